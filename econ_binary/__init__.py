@@ -1,0 +1,39 @@
+"""Binary and multi-class choice models: the right number, or a message that names the cause.
+
+The names in ``__all__`` are the public interface. Every submodule is internal.
+"""
+
+from econ_binary.diagnostics.simulation import simulate_lpm
+from econ_binary.errors import (
+    CollinearityWarning,
+    ConvergenceError,
+    DataError,
+    EconBinaryError,
+    EconBinaryWarning,
+    FormulaError,
+    SeparationError,
+)
+from econ_binary.inference.estimates import Estimates
+from econ_binary.models.binary import Binary, CLogLog, FirthLogit, Logit, Probit
+from econ_binary.models.biprobit import BiProbit
+from econ_binary.models.classifiers import GDA, LDA, NaiveBayes, Perceptron
+from econ_binary.models.conditional import ConditionalLogit, wide_to_long
+from econ_binary.models.hetprobit import HetProbit
+from econ_binary.models.ivprobit import IVProbit
+from econ_binary.models.lpm import LPM
+from econ_binary.models.multinomial import MNLogit
+from econ_binary.models.ordered import OrderedLogit, OrderedProbit
+from econ_binary.numerics.links import Link
+from econ_binary.report.document import Latex
+from econ_binary.results.plots import plot_boundaries, plot_links
+from econ_binary.validation.cross_validation import cross_validate
+from econ_binary.validation.overfitting import overfitting_curve
+from econ_binary.validation.splits import train_test_split
+
+__version__ = "0.1.0"
+__all__ = [
+    "GDA", "LDA", "LPM", "BiProbit", "Binary", "CLogLog", "CollinearityWarning", "ConditionalLogit", "ConvergenceError", "Crosscheck",
+    "DataError", "EconBinaryError", "EconBinaryWarning", "Estimates", "FirthLogit", "FormulaError", "HetProbit", "IVProbit", "Latex", "Link", "Logit",
+    "MNLogit", "NaiveBayes", "OrderedLogit", "OrderedProbit", "Perceptron", "Probit", "SeparationError", "Table", "cross_validate", "crosscheck",
+    "overfitting_curve", "plot_boundaries", "plot_links", "simulate_lpm", "table", "train_test_split", "wide_to_long",
+]

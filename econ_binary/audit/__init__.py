@@ -1,0 +1,1 @@
+"""Cross-checks against statsmodels, which is imported only when one runs."""

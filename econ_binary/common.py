@@ -1,0 +1,47 @@
+"""What every layer shares: the array type, immutability and the progress bar."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Iterable
+from typing import Any, TypeAlias, TypeVar
+
+import numpy.typing as npt
+
+Array: TypeAlias = npt.NDArray[Any]
+T = TypeVar("T")
+
+
+class Frozen:
+    """An object that cannot be changed and that pickles with the user's own functions inside."""
+
+    def _set(self, **attributes: Any) -> None:
+        self.__dict__.update(attributes)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"A {type(self).__name__} is immutable: `{name}` cannot be set.")
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"A {type(self).__name__} is immutable: `{name}` cannot be deleted.")
+
+    def _replace(self: T, **attributes: Any) -> T:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__ | attributes)
+        return twin
+
+    def __getstate__(self) -> bytes:
+        import cloudpickle
+
+        # A formula or a link may call a function that a fresh process cannot import.
+        return bytes(cloudpickle.dumps(self.__dict__))
+
+    def __setstate__(self, state: bytes) -> None:
+        self.__dict__.update(pickle.loads(state))
+
+
+def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+    """Show a progress bar once the loop has run for two seconds."""
+    from tqdm import tqdm
+
+    shown: Iterable[T] = tqdm(items, desc=description, total=total, delay=2, leave=False)
+    return shown

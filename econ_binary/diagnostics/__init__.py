@@ -1,0 +1,1 @@
+"""Goodness of fit, classification and the diagnostics of the linear probability model."""

@@ -1,0 +1,125 @@
+"""The package's errors and warnings, and the checks on options that raise them."""
+
+from __future__ import annotations
+
+import difflib
+import numbers
+import sys
+import warnings
+from collections.abc import Iterable
+from types import FrameType
+from typing import Any
+
+
+class EconBinaryError(ValueError):
+    """Base of every error that the package raises about its input."""
+
+
+class FormulaError(EconBinaryError):
+    """The formula cannot be read, or does not mean what it seems to."""
+
+
+class DataError(EconBinaryError):
+    """The data cannot be used as they stand."""
+
+
+class SeparationError(EconBinaryError):
+    """Some rows are predicted perfectly, so the likelihood has no maximum.
+
+    Attributes
+    ----------
+    variables : list of str
+        A minimal set of data columns that separates the outcome.
+    rows : int
+        How many rows they predict perfectly.
+    """
+
+    def __init__(self, message: str, variables: Iterable[str] = (), rows: int = 0) -> None:
+        super().__init__(message)
+        self.variables = list(variables)
+        self.rows = rows
+
+
+class ConvergenceError(EconBinaryError):
+    """The optimiser did not reach a maximum.
+
+    Attributes
+    ----------
+    history : pandas.DataFrame
+        A row per iteration, as ``result.history``.
+    """
+
+    def __init__(self, message: str, history: Any = None) -> None:
+        super().__init__(message)
+        self.history = history
+
+
+class EconBinaryWarning(UserWarning):
+    """Base of every warning that the package gives."""
+
+
+class CollinearityWarning(EconBinaryWarning):
+    """A column was omitted because earlier columns determine it."""
+
+
+def user_frame() -> tuple[FrameType, int]:
+    """Return the nearest stack frame outside the package, and its depth from the caller."""
+    frame, depth = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in (
+        "econ_binary",
+        "functools",
+    ):
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
+
+
+def warn(message: str, category: type[EconBinaryWarning] = EconBinaryWarning) -> None:
+    """Warn at the user's own line."""
+    warnings.warn(message, category, stacklevel=user_frame()[1])
+
+
+def listing(items: Iterable[Any], quote: str = "`", most: int = 8) -> str:
+    """Spell out a list for a message: `a`, `b` and `c`."""
+    words = [f"{quote}{item}{quote}" for item in items]
+    if len(words) > most:
+        words = [*words[:most], f"{len(words) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+
+
+def suggestion(name: Any, known: Iterable[Any]) -> str:
+    """Return a sentence that offers the nearest known name, or else lists them."""
+    names = {str(item).casefold().strip(): str(item) for item in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), names, n=1)
+    if nearest:
+        return f"Did you mean `{names[nearest[0]]}`?"
+    return f"There are {listing(names.values(), most=12) or 'none'}."
+
+
+def check_choice(option: str, value: Any, allowed: Iterable[Any]) -> None:
+    choices = list(allowed)
+    if not (isinstance(value, str | None) and value in choices):
+        raise EconBinaryError(
+            f"{option}={value!r} is not available here. Choose from {', '.join(map(repr, choices))}."
+        )
+
+
+def check_share(option: str, value: Any, closed: bool = False) -> None:
+    inside = isinstance(value, numbers.Real) and (
+        0 <= float(value) <= 1 if closed else 0 < float(value) < 1
+    )
+    if not inside:
+        raise EconBinaryError(f"{option} must be a number between 0 and 1, not {value!r}.")
+
+
+def check_count(option: str, value: Any, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise EconBinaryError(f"{option} must be a whole number, {least} or more, not {value!r}.")
+
+
+def check_positive(option: str, value: Any) -> None:
+    if not (isinstance(value, numbers.Real) and 0 < float(value) < float("inf")):
+        raise EconBinaryError(f"{option} must be a positive number, not {value!r}.")

@@ -1,0 +1,44 @@
+"""Linear hypotheses such as ``educ = age, kids = 0``, in labels as they are printed."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+import patsy
+
+from econ_binary.common import Array
+from econ_binary.errors import FormulaError, suggestion
+
+
+def squeezed(label: str) -> str:
+    return "".join(label.split())
+
+
+def linear_hypothesis(text: str, labels: list[str]) -> tuple[Array, Array]:
+    """Return R and r of R b = r. Spaces inside a label are optional."""
+    position = {squeezed(label): i for i, label in enumerate(labels)} | {x: i for i, x in enumerate(labels)}
+    spellings = (r"\s*".join(map(re.escape, squeezed(x))) for x in sorted(labels, key=len, reverse=True))
+    used: dict[int, str] = {}
+
+    def placeholder(match: re.Match[str]) -> str:
+        index = position.get(match[0], position[squeezed(match[0])])
+        return used.setdefault(index, f"\0{index}\0")
+
+    plain = re.sub(rf"(?<![\w.\]@])(?:{'|'.join(spellings)})(?![\w.\[@])", placeholder, text)
+    numbers_removed = re.sub(r"\0\d+\0|(?<![\w.])\.?\d[\d.]*([eE][-+]?\d+)?", " ", plain)
+    if strangers := re.findall(r"[^-+*/=,()\s]+", numbers_removed):
+        raise FormulaError(
+            f"The hypothesis {text!r} has `{strangers[0]}`, which is not an estimate's label. "
+            f"{suggestion(strangers[0], labels)}"
+        )
+    try:
+        constraint = patsy.DesignInfo(list(used.values())).linear_constraint(plain.replace("==", "="))
+    except (patsy.PatsyError, AssertionError, ValueError) as error:
+        raise FormulaError(
+            f"The hypothesis {text!r} cannot be read: {getattr(error, 'message', error)}. Write linear "
+            "equations such as 'a = 2*b, c = 0', or pass a function of params for a nonlinear one."
+        ) from error
+    matrix = np.zeros((len(constraint.coefs), len(labels)))
+    matrix[:, list(used)] = constraint.coefs
+    return matrix, constraint.constants[:, 0]

@@ -1,0 +1,216 @@
+"""patsy decides the columns and their coding; the filling is done here, without Python loops."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import patsy.builtins
+
+from econ_binary.common import Array
+from econ_binary.errors import DataError, FormulaError
+from econ_binary.formula.columns import MOST_COLUMNS, Columns
+from econ_binary.formula.factors import Factor
+from econ_binary.formula.parse import Formula
+from econ_binary.numerics import threads
+from econ_binary.numerics.matrix import Coded, Matrix
+
+Values = dict[str, Array]  # by factor code: a matrix of numbers, or a vector of level codes
+# Dummies are kept as codes from this width and this many cells; below, dense is as fast.
+LEAST_CODED_WIDTH, LEAST_CODED_CELLS = 6, 500_000
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Adjacent columns: every product of one column from each factor, the first varying fastest."""
+
+    codes: tuple[str, ...]
+    contrasts: tuple[Array | None, ...]  # levels × columns; None for a numeric factor
+    start: int
+    width: int
+    slots: Array | None = None  # where kept as codes: the column of each combination of levels
+
+    def columns(self, values: Values, average: Array | None) -> Iterator[Array | float]:
+        parts = []
+        for code, contrast in zip(self.codes, self.contrasts, strict=True):
+            part = values[code]
+            if contrast is not None and average is not None:
+                part = np.array([np.bincount(part, row, len(contrast)) for row in average]) @ contrast
+            elif contrast is not None:
+                part = contrast.T.take(part, axis=1).T
+            elif average is not None and len(part) > 1:
+                part = average @ part
+            parts.append(part.T)
+        for combination in itertools.product(*reversed(parts)):
+            yield math.prod(combination[-2::-1], start=combination[-1]) if parts else 1.0
+
+    def coded(self, values: Values) -> Coded:
+        assert self.slots is not None
+        codes, stride, multiplier = None, 1, None
+        for code, contrast in zip(self.codes, self.contrasts, strict=True):
+            if contrast is None:
+                multiplier = values[code][:, 0] * (1.0 if multiplier is None else multiplier)
+            else:
+                codes = values[code] if codes is None else codes + stride * values[code]
+                stride *= len(contrast)
+        assert codes is not None
+        return Coded(codes, self.slots, None if multiplier is None else np.broadcast_to(multiplier, len(codes)))
+
+
+@dataclass(frozen=True)
+class Design:
+    formula: Formula
+    factors: dict[str, Factor]
+    names: list[str]
+    pieces: list[Piece]
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+    @property
+    def has_intercept(self) -> bool:
+        return () in self.formula.terms
+
+    @cached_property
+    def variables(self) -> list[tuple[str, ...]]:
+        """The data columns behind each design column."""
+        return [
+            tuple(dict.fromkeys(n for code in piece.codes for n in self.factors[code].expression.columns))
+            for piece in self.pieces
+            for _ in range(piece.width)
+        ]
+
+    def reading(self, names: Any) -> list[Factor]:
+        """Return the factors that read any of these data columns."""
+        return [f for f in self.factors.values() if any(n in names for n in f.expression.columns)]
+
+    def values(self, columns: Columns) -> Values:
+        return {code: factor.checked(columns) for code, factor in self.factors.items()}
+
+    def blank(self, rows: int) -> Matrix:
+        """Stand in for a design that a prediction does not read."""
+        return Matrix(np.zeros((rows, 0)), self.width, np.zeros(0, dtype=int))
+
+    def matrix(self, values: Values, rows: int, average: Array | None = None) -> Matrix:
+        """Fill the design. With ``average`` (r × n), each factor is first averaged to r rows."""
+        return self._fill([(piece, [values]) for piece in self.pieces], rows, average)
+
+    def tangent(self, values: Values, slopes: Values, rows: int, average: Array | None = None) -> Matrix:
+        """Differentiate by the product rule. The result has one row if it is the same in all."""
+        moved = [
+            (piece, [values | {code: slopes[code]} for code in piece.codes if code in slopes])
+            for piece in self.pieces
+            if any(code in slopes for code in piece.codes)
+        ]
+        uniform = all(len(piece.codes) == 1 and len(slopes[piece.codes[0]]) == 1 for piece, _ in moved)
+        return self._fill(moved, 1, None) if uniform else self._fill(moved, rows, average)
+
+    def _fill(self, sums: list[tuple[Piece, list[Values]]], rows: int, average: Array | None) -> Matrix:
+        """Fill each piece with the sum of its columns over the given sets of values."""
+        dense = [(piece, terms) for piece, terms in sums if piece.slots is None or average is not None]
+        at = [j for piece, _ in dense for j in range(piece.start, piece.start + piece.width)]
+        out = np.empty((rows if average is None else len(average), len(at)), order="F")
+        starts = itertools.accumulate((piece.width for piece, _ in dense), initial=0)
+
+        def fill(job: tuple[tuple[Piece, list[Values]], int]) -> None:
+            (piece, terms), start = job
+            for j, first, *rest in zip(itertools.count(start), *(piece.columns(v, average) for v in terms)):
+                out[:, j] = sum(rest, first)
+
+        run: Callable[..., Iterator[None]] = threads.each if out.size > 2**21 else map
+        list(run(fill, list(zip(dense, starts, strict=False))))
+        coded = tuple(
+            piece.coded(values)
+            for piece, terms in sums
+            if piece.slots is not None and average is None
+            for values in terms
+        )
+        return Matrix(out, self.width, None if len(at) == self.width else np.array(at, dtype=int), coded)
+
+
+class _Prototype:
+    """Stands in for a factor, so that patsy codes the terms without seeing the data."""
+
+    origin = None
+
+    def __init__(self, factor: Factor) -> None:
+        self.factor = factor
+
+    def name(self) -> str:
+        return self.factor.code
+
+    def memorize_passes_needed(self, state: Any, environment: Any) -> int:
+        return 0
+
+    def eval(self, state: Any, data: Any) -> Any:
+        if self.factor.levels is None:
+            return np.zeros((1, self.factor.width))
+        return patsy.builtins.C([], self.factor.contrast, levels=self.factor.levels)
+
+
+def build_design(formula: Formula, learned: dict[str, Factor], rows: int) -> Design:
+    factors = {expression.code: learned[expression.code] for expression in formula.expressions}
+    _refuse_too_wide(formula, factors)
+    prototypes = {code: _Prototype(factor) for code, factor in factors.items()}
+    terms = [patsy.Term([prototypes[factor.code] for factor in term]) for term in formula.terms]
+    try:
+        (info,) = patsy.design_matrix_builders([terms], lambda: iter([{}]), patsy.EvalEnvironment([{}]))
+    except (patsy.PatsyError, TypeError, ValueError, IndexError) as error:
+        reason = getattr(error, "message", error)
+        raise FormulaError(f"The factors in {formula.text!r} cannot be coded: {reason}.") from error
+    width = len(info.column_names)
+    if width > MOST_COLUMNS:
+        raise _too_wide(formula.text, width)
+    pieces, start = [], 0
+    for subterm in itertools.chain.from_iterable(info.term_codings.values()):
+        codes = tuple(prototype.name() for prototype in subterm.factors)
+        coded = subterm.contrast_matrices
+        contrasts = tuple(coded[p].matrix if p in coded else None for p in subterm.factors)
+        count = subterm.num_columns
+        pays = count >= LEAST_CODED_WIDTH and count * rows >= LEAST_CODED_CELLS
+        single = all(factors[code].width == 1 for code in codes)
+        slots = _slots(contrasts, start, width) if pays and single else None
+        pieces.append(Piece(codes, contrasts, start, count, slots))
+        start += count
+    return Design(formula, factors, list(info.column_names), pieces)
+
+
+def _slots(contrasts: tuple[Array | None, ...], start: int, width: int) -> Array | None:
+    """Return the column of each combination of levels, if the coding is plain dummies."""
+    slots, stride = np.zeros(1), 1
+    for contrast in contrasts:
+        if contrast is None:
+            continue
+        level, column = np.nonzero(contrast)
+        if len(level) != contrast.shape[1] or len(set(level)) != len(level) or (contrast[level, column] != 1).any():
+            return None
+        own = np.full(len(contrast), np.nan)
+        own[level] = column
+        slots, stride = np.add.outer(stride * own, slots).ravel(), stride * contrast.shape[1]
+    return np.where(np.isnan(slots), width, start + slots).astype(int)
+
+
+def _refuse_too_wide(formula: Formula, factors: dict[str, Factor]) -> None:
+    def least_width(factor: Factor) -> int:
+        return factor.width if factor.levels is None else len(factor.levels) - 1
+
+    widths = {
+        ":".join(f.code for f in term): math.prod(least_width(factors[f.code]) for f in term)
+        for term in formula.terms
+    }
+    if sum(widths.values()) > MOST_COLUMNS:
+        raise _too_wide(max(widths, key=widths.__getitem__), sum(widths.values()))
+
+
+def _too_wide(term: str, width: int) -> DataError:
+    return DataError(
+        f"The design would have at least {width:,} columns, most of them from `{term}`, and the "
+        f"limit is {MOST_COLUMNS:,}. If that is an ID, take it out of the formula (cluster= may be "
+        "what you want); otherwise merge its levels."
+    )

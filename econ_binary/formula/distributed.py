@@ -1,0 +1,111 @@
+"""Partitions that stay on Dask workers. Only summaries travel to the client."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import dask.dataframe as dd
+import pandas as pd
+from tqdm.dask import TqdmCallback
+
+from econ_binary.common import progress
+from econ_binary.errors import DataError
+from econ_binary.numerics.partitions import add
+
+Function = Callable[..., Any]
+FAN_IN = 8
+
+
+@dataclass(frozen=True)
+class _Step:
+    """Functions applied one after another, opaque to Dask's search for nested tasks."""
+
+    functions: tuple[Function, ...]
+
+    def __call__(self, value: Any) -> Any:
+        for function in self.functions:
+            value = function(value)
+        return value
+
+
+@dataclass(frozen=True)
+class Distributed:
+    """Each pass rebuilds a partition from its source, so memory does not grow with the data."""
+
+    sources: list[Any]
+    empty: pd.DataFrame
+    functions: tuple[Function, ...] = ()
+    in_memory = False
+
+    @staticmethod
+    def of(frame: Any) -> Distributed:
+        return Distributed(list(frame.to_delayed()), frame._meta)
+
+    def _tasks(self, function: Function) -> list[Any]:
+        step = _Step((*self.functions, function))
+        task = dask.delayed(functools.partial(_Step.__call__, step), pure=False)
+        return [task(source) for source in self.sources]
+
+    def map(self, function: Function) -> Distributed:
+        return Distributed(self.sources, self.empty, (*self.functions, function))
+
+    def reduce(self, function: Function, combine: Function = add) -> Any:
+        tasks = self._tasks(function)
+        merge = dask.delayed(lambda *pieces: functools.reduce(combine, pieces), pure=False)
+        while len(tasks) > 1:
+            tasks = [merge(*tasks[i : i + FAN_IN]) for i in range(0, len(tasks), FAN_IN)]
+        return _compute(tasks[0])
+
+    def fold(self, step: Function, state: Any, finish: Function) -> Any:
+        prepare, carried = _Step(self.functions), dask.delayed(state, traverse=False)
+        advance = dask.delayed(lambda so_far, source: step(so_far, prepare(source)), pure=False)
+        for source in self.sources:
+            carried = advance(carried, source)
+        return _compute(dask.delayed(finish, pure=False)(carried))
+
+    def whole(self, purpose: str) -> Any:
+        raise DataError(
+            f"{purpose} needs all rows in one place, and these are a Dask DataFrame. "
+            "Use data.compute(), or data.sample(frac=...).compute() if they do not fit."
+        )
+
+    def rows(self, function: Function) -> Any:
+        meta = _Step((*self.functions, function))(self.empty)
+        return dd.from_delayed(self._tasks(function), meta=meta, verify_meta=False)
+
+
+def _compute(task: Any) -> Any:
+    client = _client()
+    if client is None:
+        shown = TqdmCallback(desc="Dask pass", delay=2, leave=False) if sys.stderr else nullcontext()
+        with shown:
+            return task.compute()
+    future = client.compute(task)
+    for _ in progress(_seconds_until(future), "Dask pass, seconds"):
+        pass
+    return future.result()
+
+
+def _seconds_until(future: Any) -> Any:
+    from distributed import wait
+
+    while not future.done():
+        try:
+            wait(future, timeout=1)
+        except TimeoutError:
+            yield None
+
+
+def _client() -> Any:
+    if "distributed" not in sys.modules:
+        return None
+    try:
+        return sys.modules["distributed"].default_client()
+    except ValueError:
+        return None

@@ -1,0 +1,199 @@
+"""An expression after it has seen the sample: its transforms are learned and its levels known."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+
+from econ_binary.common import Array
+from econ_binary.errors import DataError, EconBinaryError, FormulaError, counted, listing
+from econ_binary.formula.columns import Column, Columns, ColumnType, all_finite, clean, level_codes
+from econ_binary.formula.dual import Dual, difference_slope
+from econ_binary.formula.expression import Categories, Expression
+from econ_binary.formula.transforms import Transform
+from econ_binary.numerics.partitions import Partitions
+
+Counted = tuple[Columns, Array | None]  # a partition's columns and its frequency weights
+
+
+def row_count(columns: Columns) -> int:
+    return len(next(iter(columns.values())))
+
+
+def computed(expression: Expression, columns: Columns, learned: tuple[Transform, ...] = ()) -> tuple[Column, Categories | None]:
+    """Run an expression and return its values, with the options of its C() if it has one."""
+    values = expression.run(columns, learned)
+    if expression.source is None:
+        return values, None
+    options = None
+    if isinstance(values, Categories):
+        values, options = values.data, values._replace(data=None)
+    if np.shape(values)[:1] != (row_count(columns),):
+        raise FormulaError(f"`{expression.code}` must give one value for each row of the data.")
+    if np.ndim(values) == 2:
+        return np.asarray(values, dtype=float), options
+    if not isinstance(values, pd.Categorical | pd.Series) or getattr(values.dtype, "kind", "O") in "biuf":
+        values = np.asarray(values)
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+        return values, options
+    return clean(pd.Series(values), expression.code, options is not None)[0], options
+
+
+@dataclass(frozen=True)
+class Factor:
+    expression: Expression
+    learned: tuple[Transform, ...]
+    levels: tuple[Any, ...] | None  # None for a numeric factor
+    width: int = 1
+    contrast: Any = None
+
+    @property
+    def code(self) -> str:
+        return self.expression.code
+
+    def values(self, columns: Columns) -> Array:
+        """Return an n × width matrix, or codes; a row that cannot be coded has NaN or −1."""
+        if not row_count(columns):
+            return np.zeros((0, self.width)) if self.levels is None else np.zeros(0, dtype=int)
+        values, _ = computed(self.expression, columns, self.learned)
+        if self.levels is None:
+            return np.asarray(values, dtype=float).reshape(len(values), self.width)
+        return level_codes(values, self.levels)[0]
+
+    def faulty(self, values: Array) -> Array | None:
+        """Mark the rows that could not be coded, or return None if there is none."""
+        if self.levels is not None:
+            return values < 0 if len(values) and values.min() < 0 else None
+        if self.expression.source is None or all_finite(values):
+            return None
+        return np.asarray(~np.isfinite(values).all(axis=1))
+
+    def checked(self, columns: Columns) -> Array:
+        values = self.values(columns)
+        if (faulty := self.faulty(values)) is None:
+            return values
+        first = np.flatnonzero(faulty)[0]
+        where = ", ".join(f"{name} = {columns[name][first]}" for name in self.expression.columns)
+        if self.levels is not None:
+            raise DataError(
+                f"`{self.code}` has a level that the model has not seen, or none, where {where} "
+                f"({counted(faulty.sum(), 'row')}). Its levels are {listing(self.levels)}."
+            )
+        cause = (
+            "A spline is undefined beyond the range that it was fitted on: widen that with lower_bound= and upper_bound="
+            if "bs(" in self.code
+            else "The log of zero or of a negative number and division by zero are undefined: "
+            "change the transform, or drop those rows"
+        )
+        raise DataError(
+            f"`{self.code}` is infinite or undefined in {counted(faulty.sum(), 'row')}, "
+            f"such as where {where}. {cause}."
+        )
+
+    def slope(self, columns: Columns, name: str, step: Callable[[Array], Array]) -> Array:
+        """Return the derivative of a numeric factor in one data column. A jump counts as flat."""
+        if self.expression.source is None:
+            return np.ones((1, 1))
+        x = np.asarray(columns[name], dtype=float)
+        try:
+            exact = self.expression.run(columns | {name: Dual(x, np.ones(len(x)))}, self.learned)
+        except EconBinaryError:
+            exact = None
+        with np.errstate(invalid="ignore"):
+            if isinstance(exact, Dual):
+                slope = exact.slope.reshape(len(x), self.width)
+            else:
+                slope = difference_slope(lambda moved: self.values(columns | {name: moved}), x, step(x))
+        if not all_finite(slope):
+            raise DataError(
+                f"`{self.code}` has no finite slope where {name} = {x[~np.isfinite(slope).all(axis=1)][0]:g}. "
+                f"Use contrast({{'{name}': (a, b)}}) for the effect of a finite change."
+            )
+        return slope
+
+    def depends_on_other_rows(self, columns: Columns) -> bool:
+        """Tell whether a few rows, computed apart from the rest, come out differently."""
+        if self.expression.source is None or not (rows := row_count(columns)):
+            return False
+        whole = self.values(columns)
+        own = {name: columns[name] for name in self.expression.columns}
+        ranked = np.argsort(whole if whole.ndim == 1 else whole[:, 0], kind="stable")
+        spread = ranked[np.linspace(0, rows - 1, 7).astype(int)]
+        for chosen in (spread[:1], spread[-1:], spread[:4], spread[:2:-1]):
+            try:
+                apart = self.values({name: values[chosen] for name, values in own.items()})
+            except EconBinaryError:
+                return True
+            if not np.allclose(apart, whole[chosen], rtol=1e-9, atol=1e-12 * np.abs(whole).max()):
+                return True
+        return False
+
+
+def learn_factor(expression: Expression, partitions: Partitions[Counted], schema: dict[str, ColumnType]) -> Factor:
+    if expression.source is None:
+        column = schema[expression.columns[0]]
+        return Factor(expression, (), None if column.kind == "number" else column.levels)
+    learned: tuple[Transform, ...] = ()
+    for factory, source in expression.learners:
+        learned += (_learn(expression, learned, factory(), source, partitions),)
+
+    def describe(partition: Counted) -> tuple[ColumnType, int, Categories | None, bool] | None:
+        columns = partition[0]
+        if not row_count(columns):
+            return None
+        values, options = computed(expression, columns, learned)
+        width = values.shape[1] if values.ndim == 2 else 1
+        declared = isinstance(values, pd.Categorical) and (values.ordered or bool(expression.wrapped))
+        if isinstance(values, pd.Categorical):
+            values = values[values.codes >= 0]
+        elif options is not None and values.dtype != bool:
+            codes, levels = pd.factorize(values.ravel())
+            values = pd.Categorical.from_codes(codes[codes >= 0], levels)
+        integers = all(columns[name].dtype.kind in "iu" for name in expression.columns)
+        return ColumnType.of(values, declared), width, options, integers
+
+    found = partitions.reduce(
+        describe, lambda a, b: (a[0].merged(b[0], expression.code), *a[1:]) if a and b else a or b
+    )
+    assert found is not None
+    column, width, options, integers = found
+    if column.kind == "number":
+        return Factor(expression, learned, None, width)
+    levels = column.levels
+    if integers:  # the arithmetic ran in floats, but patsy would call the level 2, not 2.0
+        levels = tuple(int(x) if isinstance(x, float) and x.is_integer() else x for x in levels)
+    if options is not None and options.levels is not None:
+        levels = tuple(level for level in pd.Index(options.levels).tolist() if level in set(levels))
+    return Factor(expression, learned, levels, contrast=options and options.contrast)
+
+
+def _learn(
+    expression: Expression, learned: tuple[Transform, ...], transform: Transform, source: str, partitions: Partitions[Counted]
+) -> Transform:
+    def step(state: Transform, partition: Counted) -> Transform:
+        columns, counts = partition
+        if row_count(columns):
+            args, kwargs = expression.run(columns, learned, source)
+            if args and not all_finite(np.asarray(args[0], dtype=float)):
+                raise DataError(
+                    f"The inside of `{expression.code}` is infinite or undefined in some rows, as "
+                    "the log of zero is. Change the transform, or drop those rows."
+                )
+            state.learn(counts, *args, **kwargs)
+        return state
+
+    def finish(state: Transform) -> Transform:
+        state.finish()
+        return state
+
+    try:
+        return partitions.fold(step, transform, finish)
+    except EconBinaryError:
+        raise
+    except (ValueError, TypeError, patsy.PatsyError) as error:
+        raise FormulaError(f"`{expression.code}` cannot be computed: {error}.") from error

@@ -1,0 +1,183 @@
+"""The outcome's classes, and which of them is the event."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array
+from econ_binary.errors import DataError, FormulaError, listing
+from econ_binary.formula.columns import Column, Columns, ColumnType, folded, native, sorted_levels
+from econ_binary.formula.expression import Expression
+from econ_binary.formula.factors import computed, row_count
+
+MOST_CLASSES = 100
+_EVENT_PAIRS = [(0, 1), ("no", "yes"), ("false", "true"), ("0", "1")]
+
+
+@dataclass(frozen=True)
+class Observed:
+    """The outcome's distinct values, each in its most frequent spelling."""
+
+    name: str
+    labels: list[Any]
+    ordered: bool
+
+    def position(self, label: Any, option: str) -> int:
+        return position_of(label, self.labels, self.name, option)
+
+
+Coding = Callable[[Observed], list[Any]]  # puts the classes in the model's order
+
+
+@dataclass(frozen=True)
+class Outcome:
+    expression: Expression
+    labels: list[Any]  # of a binary outcome: the non-event, then the event
+
+    @property
+    def name(self) -> str:
+        return self.expression.columns[0] if self.expression.source is None else self.expression.code
+
+    def codes(self, columns: Columns) -> Array:
+        if not row_count(columns):
+            return np.zeros(0, dtype=np.int8)
+        codes, values = _distinct(computed(self.expression, columns)[0])
+        position = {folded(label): i for i, label in enumerate(self.labels)}
+        lookup = np.array([position.get(folded(value), -1) for value in values] + [-1], np.int8)
+        found: Array = lookup.take(codes)
+        if found.min() < 0:
+            stranger = [*values, np.nan][codes[found.argmin()]]
+            raise DataError(
+                f"`{self.name}` has the value {stranger!r}, which the model has not seen. "
+                f"Its values are {listing(self.labels)}."
+            )
+        return found
+
+
+def position_of(label: Any, labels: Sequence[Any], name: str, option: str) -> int:
+    keys = [folded(known) for known in labels]
+    if np.ndim(label) or folded(label) not in keys:
+        raise DataError(
+            f"{option}={label!r} is not a value of `{name}`, which has {listing(map(repr, labels), '')}."
+        )
+    return keys.index(folded(label))
+
+
+def _distinct(values: Column) -> tuple[Array, list[Any]]:
+    if isinstance(values, pd.Categorical):
+        return values.codes, values.categories.tolist()
+    ones = values == 1
+    if (ones == values).all():  # the usual case, and far quicker than hashing
+        return ones.view(np.int8), [False, True] if values.dtype == bool else [0, 1]
+    codes, uniques = pd.factorize(values)
+    return codes, uniques.tolist()
+
+
+def count_values(expression: Expression, columns: Columns) -> dict[Any, int]:
+    if not row_count(columns):
+        return {}
+    if expression.learners:
+        raise FormulaError(f"The outcome `{expression.code}` must be a set of classes, not a scaled number.")
+    values = computed(expression, columns)[0]
+    if values.ndim != 1:
+        raise FormulaError(f"The outcome `{expression.code}` must be a single column.")
+    codes, labels = _distinct(values)
+    counts = np.bincount(codes[codes >= 0], minlength=len(labels))
+    return {labels[i]: int(counts[i]) for i in np.flatnonzero(counts)[: 10 * MOST_CLASSES]}
+
+
+def learn_outcome(expression: Expression, counts: dict[Any, int], column: ColumnType, coding: Coding) -> Outcome:
+    name = Outcome(expression, []).name
+    declared = column.declared if set(counts) <= set(column.declared or ()) else None
+    spellings: dict[Any, Any] = {}
+    for value in sorted_levels(counts) if declared is None else [x for x in declared if x in counts]:
+        known = spellings.setdefault(folded(value), value)
+        if counts[value] > counts[known]:
+            spellings[folded(value)] = value
+    labels = [int(x) if isinstance(x, float) and x.is_integer() else native(x) for x in spellings.values()]
+    if len(labels) < 2:
+        raise DataError(
+            f"The outcome `{name}` is constant: every row used has {labels[0] if labels else 'no value'!r}. "
+            "There is nothing to explain; check the coding, and which rows were dropped as missing."
+        )
+    if declared is None and len(labels) < len(counts):
+        labels.sort(key=folded)
+    return Outcome(expression, coding(Observed(name, labels, column.ordered and declared is not None)))
+
+
+def binary(event: Any = None) -> Coding:
+    def coding(observed: Observed) -> list[Any]:
+        name, labels = observed.name, observed.labels
+        if len(labels) > 2 or (event is None and any(isinstance(x, float) for x in labels)):
+            raise DataError(_not_binary(observed))
+        keys = tuple(map(folded, labels))
+        if event is not None:
+            return labels if observed.position(event, "event") else labels[::-1]
+        if keys in _EVENT_PAIRS or keys[::-1] in _EVENT_PAIRS:
+            return labels if keys in _EVENT_PAIRS else labels[::-1]
+        raise DataError(
+            f"The outcome `{name}` has the values {labels[0]!r} and {labels[1]!r}, and it is not clear "
+            f"which is the event. Say so with event={labels[1]!r} or event={labels[0]!r}."
+        )
+
+    return coding
+
+
+def _not_binary(observed: Observed) -> str:
+    name, labels = observed.name, observed.labels
+    values = listing(map(repr, labels), "", most=5) if len(labels) < 9 else f"{labels[0]!r}, {labels[1]!r} and many more"
+    if any(isinstance(label, float) for label in labels):
+        return (
+            f"The outcome `{name}` has fractional values ({values}), and must have just two. For a "
+            f"threshold write I({name} > c); for shares of groups, make a row of 1s and a row of 0s "
+            "for each group and give their counts as freq_weights=."
+        )
+    return (
+        f"The outcome `{name}` has more than two values: {values}. Use MNLogit or OrderedLogit, "
+        f"write I({name} == {labels[-1]!r}) for one value against the rest, or set codes for "
+        "missing answers to NaN."
+    )
+
+
+def classes(event: Any = None) -> Coding:
+    """Any number of classes. Of two, the event comes last."""
+
+    def coding(observed: Observed) -> list[Any]:
+        labels = observed.labels
+        if len(labels) > MOST_CLASSES or (len(labels) > 20 and any(isinstance(x, float) for x in labels)):
+            raise DataError(
+                f"The outcome `{observed.name}` has too many distinct values to be a set of classes "
+                f"(the limit is {MOST_CLASSES}, or 20 if fractional). Group them first, with pd.cut for one."
+            )
+        if event is not None and len(labels) > 2:
+            raise DataError(f"event= needs an outcome with two values, and `{observed.name}` has {len(labels)}.")
+        return labels if event is None else binary(event)(observed)
+
+    return coding
+
+
+def ordered(order: Sequence[Any] | None) -> Coding:
+    def coding(observed: Observed) -> list[Any]:
+        name, labels = observed.name, classes()(observed)
+        if order is None:
+            if observed.ordered or not any(isinstance(label, str) for label in labels):
+                return labels
+            if tuple(sorted(map(folded, labels))) in _EVENT_PAIRS[1:]:
+                return binary()(observed)
+            raise DataError(
+                f"The order of `{name}` cannot be told from its labels. Give it from low to high, "
+                f"as order={labels!r} rearranged, or make the column an ordered Categorical."
+            )
+        keys = [folded(label) for label in order]
+        if isinstance(order, str) or len(set(keys)) != len(keys):
+            raise DataError(f"order= must list each value of `{name}` once, from low to high.")
+        if absent := [label for label in labels if folded(label) not in keys]:
+            raise DataError(f"order= leaves out {listing(absent)}, which `{name}` has.")
+        return sorted(labels, key=lambda label: keys.index(folded(label)))
+
+    return coding

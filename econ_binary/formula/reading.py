@@ -1,0 +1,140 @@
+"""From a frame to the rows and columns that a model uses. Missing rows are dropped once, here."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array
+from econ_binary.errors import DataError, counted
+from econ_binary.formula.columns import Columns, ColumnType, clean, refuse_infinite
+from econ_binary.formula.outcome import Coding
+from econ_binary.formula.parse import Formula
+
+
+@dataclass(frozen=True)
+class Specification:
+    """What a model asks of the data."""
+
+    formulas: tuple[Formula, ...]  # one per design
+    codings: tuple[Coding, ...]  # one per formula with an outcome; those formulas come first
+    weights: str | None = None
+    weighting: str | None = None  # "freq" or "survey"
+    offset: str | None = None
+    case: str | None = None  # in long data, the rows of a case stand or fall together
+    alternative: str | None = None
+    predictive: tuple[int, ...] | None = None  # the designs that a prediction reads; None: all
+
+    def regressors(self, predicting: bool = False) -> list[str]:
+        formulas = [f for i, f in enumerate(self.formulas) if not predicting or self.predicts_from(i)]
+        return list(dict.fromkeys(name for formula in formulas for name in formula.columns))
+
+    def predicts_from(self, design: int) -> bool:
+        return self.predictive is None or design in self.predictive
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        return [name for formula in self.formulas if formula.outcome for name in formula.outcome.columns]
+
+    @property
+    def wrapped(self) -> set[str]:
+        """The columns whose values are labels, whatever their type."""
+        inside = {name for f in self.formulas for factor in f.expressions for name in factor.wrapped}
+        return inside | set(filter(None, [self.case, self.alternative]))
+
+    def needs(self, predicting: bool = False, outcome: bool = True, weights: bool = True) -> list[str]:
+        names = [*(self.outcome_columns if outcome else []), *self.regressors(predicting)]
+        extra = [self.weights if weights else None, self.offset, self.case, self.alternative]
+        return list(dict.fromkeys([*names, *filter(None, extra)]))
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The usable rows of one partition."""
+
+    frame: pd.DataFrame
+    kept: Array | None  # positions in the frame; None: all
+    columns: Columns
+    missing: dict[str, int] = field(default_factory=dict)
+    weightless: int = 0
+
+    def __len__(self) -> int:
+        return len(self.frame) if self.kept is None else len(self.kept)
+
+    @property
+    def positions(self) -> Array:
+        return np.arange(len(self.frame)) if self.kept is None else self.kept
+
+    def where(self, keep: Array) -> Rows:
+        if keep.all():
+            return self
+        columns = {name: values[keep] for name, values in self.columns.items()}
+        return replace(self, kept=self.positions[keep], columns=columns)
+
+    def series(self, name: str) -> pd.Series:
+        """Return any column of the frame on these rows."""
+        return self.frame[name] if self.kept is None else self.frame[name].iloc[self.kept]
+
+    def types(self) -> dict[str, ColumnType] | None:
+        if not len(self):
+            return None
+        return {
+            name: ColumnType.of(values, isinstance(values, pd.Categorical) and self.frame[name].dtype == "category")
+            for name, values in self.columns.items()
+        }
+
+    def spread(self, values: Array) -> Array:
+        """Return a row for each row of the frame, with NaN where it was not used."""
+        if self.kept is None:
+            return values
+        out = np.full((len(self.frame), *values.shape[1:]), np.nan)
+        out[self.kept] = values
+        return out
+
+
+def read_rows(frame: pd.DataFrame, spec: Specification, names: list[str]) -> Rows:
+    labels = spec.wrapped
+    cleaned = {name: clean(frame[name], name, name in labels) for name in names}
+    masks = {name: mask for name, (_, mask) in cleaned.items() if mask is not None and mask.any()}
+    missing = {name: int(mask.sum()) for name, mask in masks.items()}
+    rows = Rows(frame, None, {name: values for name, (values, _) in cleaned.items()}, missing)
+    if masks:
+        rows = rows.where(whole_cases(rows, spec, ~functools.reduce(np.logical_or, masks.values())))
+    for name, (_, mask) in cleaned.items():
+        if mask is not None:
+            refuse_infinite(rows.columns[name], name)
+    for role in filter(None, [spec.weights, spec.offset]):
+        if len(rows) and isinstance(rows.columns.get(role), pd.Categorical):
+            raise DataError(f"`{role}` must hold numbers, not labels such as {rows.columns[role][0]!r}.")
+    if spec.weights in rows.columns and len(rows):
+        weights = rows.columns[spec.weights]
+        _check_weights(weights, spec)
+        weighted = whole_cases(rows, spec, weights > 0)
+        rows = replace(rows.where(weighted), weightless=int(np.sum(~weighted)))
+    if spec.alternative:
+        rows.columns[spec.alternative] = pd.Categorical(rows.columns[spec.alternative])
+    return rows
+
+
+def whole_cases(rows: Rows, spec: Specification, keep: Array) -> Array:
+    """Leave out all of a case if any of its rows goes: a changed choice set is another model."""
+    if spec.case is None:
+        return keep
+    cases, _ = pd.factorize(rows.series(spec.case))
+    return np.asarray(keep & ~np.isin(cases, cases[~keep]))
+
+
+def _check_weights(weights: Array, spec: Specification) -> None:
+    if (weights < 0).any():
+        raise DataError(
+            f"The weights `{spec.weights}` are negative in {counted(np.sum(weights < 0), 'row')}. "
+            "Correct them, or set them to NaN to drop those rows."
+        )
+    if spec.weighting == "freq" and (fractional := weights[weights.astype(float) % 1 != 0]).size:
+        raise DataError(
+            f"freq_weights count repeated rows, but `{spec.weights}` has fractions such as "
+            f"{fractional[0]:g}. For sampling weights use survey_weights=."
+        )

@@ -1,0 +1,1 @@
+"""Covariances, the delta method, effects and hypothesis tests."""

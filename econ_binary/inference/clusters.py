@@ -1,0 +1,66 @@
+"""Cluster ids, read from a data column on the estimation rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array
+from econ_binary.errors import DataError, counted
+from econ_binary.formula.frames import check_column
+from econ_binary.formula.sample import Part, Sample, require_constant_in_case
+
+MOST_DISTRIBUTED_CLUSTERS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Clusters:
+    name: str
+    labels: pd.Index
+
+    @property
+    def count(self) -> int:
+        return len(self.labels)
+
+    def codes(self, part: Part) -> Array:
+        own, labels = pd.factorize(part.rows.series(self.name))
+        return np.asarray(self.labels.get_indexer(np.asarray(labels))[own])
+
+
+def check_cluster_count(count: int, name: str) -> None:
+    if count > MOST_DISTRIBUTED_CLUSTERS:
+        raise DataError(
+            f"Clustering by {name} makes more than {MOST_DISTRIBUTED_CLUSTERS:,} groups, and their "
+            "sums would gather much of a Dask DataFrame in one place. Cluster at a coarser level."
+        )
+
+
+def find_clusters(sample: Sample, name: str) -> Clusters:
+    check_column(name, sample.names, "cluster=")
+
+    def survey(part: Part) -> tuple[pd.Index, int]:
+        codes, labels = pd.factorize(part.rows.series(name))
+        index = pd.Index(np.asarray(labels))
+        blank = [i for i, x in enumerate(index) if isinstance(x, str) and not x.strip()] if index.dtype.kind not in "iuf" else []
+        return index, int(np.sum(codes < 0) + np.isin(codes, blank).sum())
+
+    def merge(a: tuple[pd.Index, int], b: tuple[pd.Index, int]) -> tuple[pd.Index, int]:
+        labels = a[0].append(b[0]).unique() if len(a[0]) and len(b[0]) else max(a[0], b[0], key=len)
+        check_cluster_count(len(labels), f"`{name}`")
+        return labels, a[1] + b[1]
+
+    labels, missing = sample.parts.reduce(survey, merge)
+    if missing:
+        raise DataError(
+            f"The cluster column `{name}` is missing in {counted(missing, 'row')} that the model "
+            f"uses. Fill it in, or drop those rows first: data.dropna(subset=['{name}'])."
+        )
+    if len(labels) < 2:
+        raise DataError(f"`{name}` has a single cluster. Clustered errors need at least two, and many to be reliable.")
+    clusters = Clusters(name, labels)
+    if (case := sample.spec.case) and case != name:
+        part = sample.parts.whole("A choice model")
+        require_constant_in_case(part, sample.spec, clusters.codes(part), f"The cluster column `{name}`")
+    return clusters

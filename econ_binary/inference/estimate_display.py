@@ -1,0 +1,86 @@
+"""A tidy frame of estimates as a grid and as a picture."""
+
+from __future__ import annotations
+
+import itertools
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.report import numbers, style
+from econ_binary.report.document import Cell, Grid
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+NUMBERS = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
+KEYS = ["equation", "outcome", "term", "contrast", "alternative"]
+
+
+def estimate_grid(tidy: pd.DataFrame, heading: str, statistic: str, alpha: float) -> Grid:
+    """Set each equation or outcome apart as a section."""
+    group = next((name for name in KEYS[:2] if name in tidy), None)
+    keys = [name for name in tidy if name not in NUMBERS and name != group]
+    if (tidy["term"] == "prediction").all() and (group or len(keys) > 1):
+        keys.remove("term")
+    keys = [group, *keys] if group else keys
+    formats = {"statistic": numbers.statistic, "p_value": numbers.p_value}
+    rows = numbers.frame_grid(tidy[keys + NUMBERS], len(keys), formats).body
+    for row, estimate in zip(rows, tidy["estimate"], strict=True):
+        if np.isnan(estimate):
+            row[len(keys) :] = [Cell("not identified"), *[Cell()] * 5]
+    sections = [rows]
+    if group and len(keys) > 1:
+        sections = [list(section) for _, section in itertools.groupby(rows, lambda row: row[0].text)]
+        for row in (row for section in sections for row in section[1:]):
+            row[0] = Cell()
+    titles = ["" if name in KEYS[:4] else name for name in keys]
+    titles += [heading, "Std. err.", statistic, "p", f"[{100 * alpha / 2:g}%", f"{100 * (1 - alpha / 2):g}%]"]
+    return Grid([[Cell(title) for title in titles]], sections, len(keys))
+
+
+def plot_estimates(
+    tidy: pd.DataFrame, labels: list[str], title: str, null: float | None, alpha: float, ax: Axes | None
+) -> Axes:
+    settings = [name for name in tidy if name not in NUMBERS + KEYS]
+    along = [name for name in settings if tidy[name].dtype.kind in "iuf" and tidy[name].nunique() > 2]
+    measure = f"Estimate with {100 * (1 - alpha):g}% interval"
+    if along:
+        ax = style.axes(ax, along[0], measure, title)
+        draw_curves(ax, tidy, along[0])
+        style.reference(ax, y=null)
+        return ax
+    ax = style.axes(ax, measure, title=title, size=(6.4, min(1.3 + 0.32 * len(tidy), 30)))
+    positions = -np.arange(len(tidy))
+    ax.hlines(positions, tidy["conf_low"], tidy["conf_high"], color=style.colour(0), linewidth=1.6)
+    ax.plot(tidy["estimate"], positions, "o", color=style.colour(0), markersize=5)
+    ax.set_yticks(positions, [style.literal(label) for label in labels])
+    ax.set_ylim(-len(tidy) + 0.4, 0.6)
+    ax.set_ylabel("Term")
+    style.reference(ax, x=null)
+    if null == 1:
+        style.log_axis(ax)
+    return ax
+
+
+def draw_curves(ax: Axes, tidy: pd.DataFrame, along: str, prefix: str = "", first_style: int = 0) -> int:
+    """Draw a line with its band for each combination of the other keys; return how many."""
+    others = [name for name in tidy if name not in NUMBERS and name != along and tidy[name].nunique() > 1]
+    curves = list(tidy.groupby(others, sort=False, dropna=False)) if others else [((), tidy)]
+    numeric = tidy[along].dtype.kind in "iuf"
+    for index, (key, curve) in enumerate(curves, first_style):
+        words = [str(v) if n in KEYS else f"{n} = {numbers.spelled(v)}" for n, v in zip(others, key, strict=True) if not pd.isna(v)]
+        label, line = style.literal(", ".join(filter(None, [prefix, *words]))), style.line_style(index)
+        if numeric:
+            curve = curve.sort_values(along)
+            ax.plot(curve[along], curve["estimate"], label=label, **line)
+            ax.fill_between(curve[along], curve["conf_low"], curve["conf_high"], color=line["color"], alpha=0.15, linewidth=0)
+        else:
+            x = np.arange(len(curve)) + 0.08 * (index - (len(curves) - 1) / 2)
+            ax.vlines(x, curve["conf_low"], curve["conf_high"], color=line["color"], linewidth=1.6)
+            ax.scatter(x, curve["estimate"], label=label, **style.point_style(index, 32, 1))
+            ax.set_xticks(np.arange(len(curve)), [style.literal(level) for level in curve[along]])
+            ax.set_xlim(-0.5, len(curve) - 0.5)
+    style.legend(ax)
+    return len(curves)

@@ -1,0 +1,183 @@
+"""Run an optimiser, and turn each way of not reaching a maximum into an error that says why."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array
+from econ_binary.errors import (
+    ConvergenceError,
+    DataError,
+    EconBinaryError,
+    check_choice,
+    check_count,
+    check_positive,
+    counted,
+    listing,
+)
+from econ_binary.inference.fit import Fit, Problem
+from econ_binary.inference.layout import SCALES
+from econ_binary.inference.perfect import raise_if_separated
+from econ_binary.numerics import optimize
+from econ_binary.numerics.linalg import invert_definite, solve_definite
+from econ_binary.numerics.optimize import Optimum
+
+# The information per row, in its flattest direction, is above 1e-4 in ordinary fits.
+SUSPICIOUS_FLATNESS = 1e7
+_DEFAULTS = {"newton": (200, optimize.TOLERANCE), "gd": (20_000, 1e-8), "bfgs": (1000, 1e-6)}
+
+
+@dataclass(frozen=True)
+class Search:
+    """The user's choice of optimiser."""
+
+    method: str = "newton"
+    start: Any = None
+    maxiter: int | None = None
+    tol: float | None = None
+    learning_rate: float | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, _DEFAULTS)
+        if self.maxiter is not None:
+            check_count("maxiter", self.maxiter)
+        if self.tol is not None:
+            check_positive("tol", self.tol)
+        if self.learning_rate is not None:
+            check_positive("learning_rate", self.learning_rate)
+            if self.method != "gd":
+                raise EconBinaryError("learning_rate= belongs to gradient descent. Add method='gd'.")
+
+
+def check_size(problem: Problem) -> None:
+    parameters = len(problem.start)
+    if not parameters:
+        raise DataError("The formula leaves nothing to estimate. Add a regressor or the intercept.")
+    columns = max(design.width for design in problem.sample.designs)
+    if problem.nobs <= parameters or problem.sample.nobs < columns:
+        raise DataError(
+            f"There are {counted(problem.nobs, 'observation')} for {counted(max(parameters, columns), 'parameter')}. "
+            "A fit needs more observations than parameters: use fewer terms or more rows."
+        )
+
+
+def flatness(problem: Problem, inverse: Array | None) -> float:
+    """Return about 1 over the least information per row, in any direction of the index."""
+    return np.inf if inverse is None else float(np.vdot(inverse, problem.objective.metric) * problem.nobs)
+
+
+def maximise(problem: Problem, search: Search) -> Fit:
+    check_size(problem)
+    cleared = False
+
+    def check(point: Array) -> None:
+        nonlocal cleared
+        if not cleared:
+            raise_if_separated(problem, point)
+        cleared = True
+
+    def watch(iteration: int, point: Array, information: Array) -> None:
+        if iteration % 20 == 0 and flatness(problem, invert_definite(information)) > SUSPICIOUS_FLATNESS:
+            check(point)
+
+    optimum = _run(problem, search, watch)
+    bread = None if optimum.information is None else invert_definite(optimum.information)
+    # A loose tolerance can stop on the way to infinity before the likelihood looks flat.
+    if optimum.failure or flatness(problem, bread) > SUSPICIOUS_FLATNESS or (search.tol or 0) > 1e-4:
+        cleared = False  # the last point is the best hint of a direction
+        check(optimum.point)
+    if optimum.failure or bread is None or flatness(problem, bread) > 1e30:
+        raise ConvergenceError(_failure(problem, search, optimum), problem.history(optimum.path))
+    return as_fit(problem, optimum, bread, search.method)
+
+
+def as_fit(problem: Problem, optimum: Optimum, bread: Array, method: str = "newton") -> Fit:
+    def refit(weights: Array) -> Array | None:
+        return replicate(problem, problem.objective.reweighted(weights), optimum.point)  # type: ignore[attr-defined]
+
+    return Fit(problem, optimum.point, optimum.value, bread, refit, optimum.path, method, classical=bread)
+
+
+def replicate(problem: Problem, objective: Any, start: Array) -> Array | None:
+    """Refit from a warm start. The step that follows a change of 1e-5 leaves an error near 1e-10."""
+    optimum = optimize.newton(objective, start, maxiter=30, tol=1e-5)
+    if optimum.failure or optimum.information is None:
+        return None
+    relative = solve_definite(optimum.information, objective.metric)
+    return None if relative is None or relative.trace() * problem.nobs > 1e12 else optimum.point
+
+
+def last_iterate(problem: Problem) -> tuple[Fit, bool]:
+    """Return Newton's point after at most 25 steps, as R's glm does, and whether it is the maximum."""
+    check_size(problem)
+    optimum = optimize.newton(problem.objective, problem.start, maxiter=25)
+    bread = None if optimum.information is None else invert_definite(optimum.information)
+    reached = not optimum.failure and flatness(problem, bread) < 1e14
+    return as_fit(problem, optimum, np.eye(len(optimum.point)) if bread is None else bread), reached
+
+
+def _run(problem: Problem, search: Search, watch: Any) -> Optimum:
+    objective, start = problem.objective, _starting_point(problem, search.start)
+    maxiter, tol = _DEFAULTS[search.method]
+    maxiter, tol = search.maxiter or maxiter, search.tol or tol
+    if search.method == "newton":
+        curvature = None
+        if search.start is None:
+            start, curvature = optimize.head_start(objective, start)
+        return optimize.newton(objective, start, maxiter, tol, curvature, watch)
+    scaling = optimize.standardiser(objective.metric)
+    if len({parameter.equation for parameter in problem.layout.estimated}) > 1 or not problem.layout.estimated[0].constant:
+        scaling = _whitening(problem, scaling)
+    if search.method == "bfgs":
+        return optimize.bfgs(objective, start, scaling, problem.nobs, maxiter, tol)
+    return optimize.gradient_descent(objective, start, scaling, problem.nobs, maxiter, tol, search.learning_rate)
+
+
+def _whitening(problem: Problem, otherwise: Array) -> Array:
+    """With several indexes no one constant centres the columns, so use the starting curvature."""
+    information = problem.objective.evaluate(problem.start).information
+    inverse = None if information is None else invert_definite(information / problem.nobs)
+    return otherwise if inverse is None else np.linalg.cholesky(inverse)
+
+
+def _starting_point(problem: Problem, start: Any) -> Array:
+    if start is None:
+        return problem.start
+    layout = problem.layout
+    if isinstance(start, Mapping | pd.Series):
+        if strangers := [label for label in dict(start) if label not in layout.labels]:
+            raise EconBinaryError(f"start= has {listing(strangers)}; the parameters are {listing(layout.labels)}.")
+        start = [start.get(label, value) for label, value in zip(layout.labels, layout.values(problem.start), strict=True)]
+    values = pd.to_numeric(pd.Series(np.ravel(start)), errors="coerce").to_numpy(float, copy=True)
+    with np.errstate(all="ignore"):
+        for i, parameter in enumerate(layout.estimated[: len(values)]):
+            values[i] = SCALES[parameter.scale][0](values[i]) if parameter.scale else values[i]
+    if len(values) != len(layout.labels) or not np.isfinite(values).all():
+        raise EconBinaryError(f"start= needs {len(layout.labels)} valid numbers, for {listing(layout.labels)}.")
+    return np.asarray(np.linalg.solve(layout.transform[layout.shown], values))
+
+
+def _failure(problem: Problem, search: Search, optimum: Optimum) -> str:
+    with np.errstate(all="ignore"):
+        values = problem.layout.values(optimum.point)
+    for parameter, value in zip(problem.layout.estimated, values, strict=True):
+        if parameter.scale == "atanh" and abs(value) > 0.995:
+            return (
+                f"The correlation {parameter.term} runs to the boundary, {np.sign(value):+.0f}: the likelihood keeps rising "
+                "as the two errors become perfectly correlated, so it has no maximum and no standard "
+                "errors. One outcome may almost determine the other, or the instruments are too weak."
+            )
+    reason = optimum.failure or "the likelihood is flat in some direction, so a parameter is not identified"
+    remedy = (
+        "Look at error.history; method='newton' needs far fewer steps."
+        if search.method != "newton"
+        else "Raise maxiter=, or leave it out."
+        if search.maxiter
+        else "Look at error.history for a coefficient that drifts, and simplify the model or change start=."
+    )
+    return f"The fit (method={search.method!r}) did not converge: {reason}. {remedy}"

@@ -1,0 +1,123 @@
+"""The outcome of a test, and the Wald statistic."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array
+from econ_binary.errors import DataError, EconBinaryError
+from econ_binary.inference.covariance import Covariance
+from econ_binary.numerics.distributions import upper_tail
+from econ_binary.numerics.linalg import independent_columns
+from econ_binary.report import numbers
+from econ_binary.report.display import Displayed
+from econ_binary.report.document import Element, Heading
+
+
+class HypothesisTest(Displayed):
+    """A test statistic, with its null hypothesis in words.
+
+    Attributes
+    ----------
+    statistic : float
+        χ², or F where ``df_denom`` is not None.
+    df, df_denom : int
+    pvalue : float
+    null : str
+    """
+
+    __test__ = False  # not a pytest class
+    name: str
+    null: str
+    statistic: float
+    df: int
+    df_denom: int | None
+    pvalue: float
+    notes: Sequence[str]
+
+    def __init__(
+        self, name: str, null: str, statistic: float, df: int, df_denom: int | None = None, notes: Sequence[str] = ()
+    ) -> None:
+        pvalue = upper_tail(statistic, df, df_denom)
+        self._set(name=name, null=null, statistic=float(statistic), df=int(df), df_denom=df_denom, pvalue=pvalue, notes=notes)
+
+    @property
+    def _distribution(self) -> str:
+        return f"χ²({self.df})" if self.df_denom is None else f"F({self.df}, {self.df_denom})"
+
+    def _phrase(self) -> str:
+        return f"{self._distribution} = {numbers.statistic(self.statistic).text}, {numbers.p_phrase(self.pvalue)}"
+
+    def tidy(self) -> pd.DataFrame:
+        """Return one row: ``test``, ``statistic``, ``df`` and ``p_value``."""
+        return pd.DataFrame([{"test": self.name, "statistic": self.statistic, "df": self.df, "p_value": self.pvalue}])
+
+    def _document(self) -> list[Element]:
+        return [Heading(self.name), f"Null hypothesis: {self.null}.", self._phrase(), *self.notes]
+
+
+class TestSet(Displayed):
+    """Several tests side by side, reached by name: ``tests["Wald"]``.
+
+    ``statistic``, ``df`` and ``pvalue`` are those of the first.
+    """
+
+    __test__ = False
+    tests: dict[str, HypothesisTest]
+    statistic: float
+    df: int
+    pvalue: float
+    _title: str
+    _notes: Sequence[str]
+
+    def __init__(self, title: str, tests: Mapping[str, HypothesisTest], notes: Sequence[str] = ()) -> None:
+        first = next(iter(tests.values()))
+        self._set(tests=dict(tests), _title=title, _notes=notes, statistic=first.statistic, df=first.df, pvalue=first.pvalue)
+
+    def __getitem__(self, name: str) -> HypothesisTest:
+        return self.tests[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tests)
+
+    def tidy(self) -> pd.DataFrame:
+        """Return a row per test."""
+        return pd.concat([test.tidy().assign(test=name) for name, test in self.tests.items()], ignore_index=True)
+
+    def _document(self) -> list[Element]:
+        rows = [(name, test._distribution, test.statistic, test.pvalue) for name, test in self.tests.items()]
+        frame = pd.DataFrame(rows, columns=["", "Distribution", "Statistic", "p"])
+        grid = numbers.frame_grid(frame, 2, {"Statistic": numbers.statistic, "p": numbers.p_value})
+        null = next(iter(self.tests.values())).null
+        return [Heading(self._title), f"Null hypothesis: {null}.", grid, *self._notes]
+
+
+def wald(null: str, distance: Array, loading: Array, covariance: Covariance, name: str = "Wald test") -> HypothesisTest:
+    """Test that a vector is zero, given its derivative in the optimiser's point."""
+    scale = np.sqrt(np.abs(covariance.matrix.diagonal()))
+    scale[scale == 0] = 1
+    kept, whitening, redundant = independent_columns((loading * scale).T)
+    if np.any(np.abs(distance @ redundant) > 1e-6 * (np.abs(distance) @ np.abs(redundant) + np.linalg.norm(loading * scale))):
+        raise EconBinaryError(f"The hypothesis contradicts itself, or the model rules it out: {null}.")
+    if not kept:
+        raise EconBinaryError(f"There is nothing to test: by the model's construction, {null}.")
+    rotated = whitening.T @ loading[kept]
+    values, vectors = np.linalg.eigh(rotated @ covariance.matrix @ rotated.T)
+    if values[0] <= 1e-12 * max(values[-1], 0):
+        raise DataError(_untestable(covariance, len(kept), indefinite=values[0] < -1e-10 * abs(values[-1])))
+    statistic = np.sum((distance[kept] @ whitening @ vectors) ** 2 / values)
+    notes = [f"{len(distance) - len(kept)} of the restrictions follow from the others."] * (len(kept) < len(distance))
+    return HypothesisTest(name, null, statistic / (len(kept) if covariance.df else 1), len(kept), covariance.df, notes)
+
+
+def _untestable(covariance: Covariance, restrictions: int, indefinite: bool) -> str:
+    if indefinite:
+        return (
+            "The two-way clustered covariance of these estimates is indefinite (not positive "
+            "semi-definite), so their Wald test is undefined. Cluster one way, or test fewer at once."
+        )
+    cause = f"{min(covariance.clusters.values())} clusters are too few" if covariance.clusters else "the data vary too little"
+    return f"The covariance of these estimates is singular: {cause} to test {restrictions} restrictions at once."

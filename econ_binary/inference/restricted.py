@@ -1,0 +1,99 @@
+"""Refit under linear restrictions, on the same rows: LR and score tests, and profile intervals."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import linalg, special
+
+from econ_binary.common import Array, progress
+from econ_binary.errors import ConvergenceError, EconBinaryError, check_share
+from econ_binary.inference.fit import Fit
+from econ_binary.inference.hypothesis import HypothesisTest
+from econ_binary.inference.layout import SCALES
+from econ_binary.numerics.kernel import Subspace
+from econ_binary.numerics.linalg import independent_columns, solve_definite
+from econ_binary.numerics.optimize import newton
+
+
+def maximise_under(fit: Fit, matrix: Array, constants: Array) -> tuple[Array, float, int]:
+    """Return the point and value that maximise the objective where R b = r, and R's rank.
+
+    b holds the estimated coefficients, the bounded ones on their unbounded scales.
+    """
+    objective, layout = fit.problem.objective, fit.layout
+    scale = 1 / np.sqrt(objective.metric.diagonal())
+    rows = matrix @ layout.transform[layout.shown] * scale
+    kept, whitening, redundant = independent_columns(rows.T)
+    if np.any(np.abs(constants @ redundant) > 1e-9 * np.abs(constants) @ np.abs(redundant)):
+        raise EconBinaryError("The restrictions contradict each other.")
+    if not kept:
+        return fit.point, fit.value, 0
+    normals, targets = whitening.T @ rows[kept], constants[kept] @ whitening
+    directions = linalg.qr(normals.T)[0][:, len(kept) :] * scale[:, None]
+
+    def projected(point: Array, spread: Array) -> Array:
+        pull = spread @ normals.T
+        return np.asarray(point + scale * (pull @ np.linalg.solve(normals @ pull, targets - normals @ (point / scale))))
+
+    starts = [projected(fit.problem.start, np.eye(len(scale))), projected(fit.point, fit.bread / scale / scale[:, None])]
+    values = [objective.evaluate(start, second=False).value for start in starts]
+    subspace = Subspace(objective, starts[int(np.argmax(np.nan_to_num(values, nan=-np.inf)))], directions)
+    optimum = newton(subspace, np.zeros(directions.shape[1]), maxiter=200)
+    if optimum.failure:
+        raise ConvergenceError(f"The restricted fit did not converge: {optimum.failure}. Use wald_test.")
+    return subspace.embed(optimum.point), optimum.value, len(kept)
+
+
+def on_working_scale(fit: Fit, matrix: Array, constants: Array) -> tuple[Array, Array]:
+    """Restate restrictions on rho or sigma for the scales on which they are estimated."""
+    matrix, constants = matrix.copy(), constants.copy()
+    for j, parameter in enumerate(fit.layout.estimated):
+        for i in np.flatnonzero(matrix[:, j]) if parameter.scale else ():
+            with np.errstate(all="ignore"):
+                constants[i], matrix[i, j] = SCALES[str(parameter.scale)][0](constants[i] / matrix[i, j]), 1
+            if np.count_nonzero(matrix[i]) > 1 or not np.isfinite(constants[i]):
+                raise EconBinaryError(f"This test can only set `{parameter.label}` to a value inside its range. Use wald_test.")
+    return matrix, constants
+
+
+def likelihood_ratio(fit: Fit, matrix: Array, constants: Array, null: str, name: str = "Likelihood-ratio test") -> HypothesisTest:
+    _, value, rank = maximise_under(fit, *on_working_scale(fit, matrix, constants))
+    return HypothesisTest(name, null, max(2 * (fit.value - value), 0.0), rank)
+
+
+def score(fit: Fit, matrix: Array, constants: Array, null: str) -> HypothesisTest:
+    point, _, rank = maximise_under(fit, *on_working_scale(fit, matrix, constants))
+    _, gradient, information = fit.problem.objective.evaluate(point)
+    if fit.problem.expected is not None:
+        information = fit.problem.expected.evaluate(point).information
+    step = None if information is None else solve_definite(information, gradient)
+    if step is None:
+        raise EconBinaryError("The likelihood is not concave under this null, so the score test is undefined. Use lr_test.")
+    return HypothesisTest("Score test", null, gradient @ step, rank)
+
+
+def profile_intervals(fit: Fit, alpha: float) -> Array:
+    """Return the values at which the profile deviance reaches the χ²(1) critical value."""
+    from scipy.optimize import brentq
+
+    check_share("alpha", alpha)
+    layout, critical = fit.layout, -special.ndtri(alpha / 2)
+    rows = layout.transform[layout.shown]
+    centres, errors = rows @ fit.point, np.sqrt(np.einsum("ij,ij->i", rows @ fit.bread, rows))
+
+    def excess(distance: float, j: int) -> float:
+        held = np.eye(1, len(rows), j), np.array([centres[j] + distance * errors[j]])
+        return float(np.sqrt(max(2 * (fit.value - maximise_under(fit, *held)[1]), 0)) - critical)
+
+    def bound(j: int, side: int) -> float:
+        near, far = 0.0, side * 1.1 * critical
+        while excess(far, j) < 0:
+            near, far = far, 1.6 * far
+            if abs(far) > 1e4:
+                return side * np.inf
+        return float(centres[j] + errors[j] * brentq(excess, near, far, args=(j,), xtol=1e-9))
+
+    bounds = np.array([[bound(j, -1), bound(j, 1)] for j in progress(range(len(rows)), "Profile")])
+    for j, parameter in enumerate(layout.estimated):
+        bounds[j] = SCALES[parameter.scale][1](bounds[j]) if parameter.scale else bounds[j]
+    return bounds

@@ -1,0 +1,183 @@
+"""What every model shares: reading its formula and data, and maximising a likelihood."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Generic, Self, TypedDict, TypeVar
+
+import pandas as pd
+
+from econ_binary.errors import EconBinaryError, check_choice
+from econ_binary.formula import outcome
+from econ_binary.formula.frames import check_column, read_frames
+from econ_binary.formula.parse import Formula, read_formula
+from econ_binary.formula.reading import Specification
+from econ_binary.formula.sample import Sample, build_sample
+from econ_binary.inference.covariance import Request
+from econ_binary.inference.estimation import Search, last_iterate, maximise
+from econ_binary.inference.fit import Fit, Problem
+from econ_binary.inference.layout import warn_of_omissions
+from econ_binary.inference.perfect import Separated
+from econ_binary.numerics.partitions import InMemory
+from econ_binary.report.display import Displayed
+from econ_binary.report.document import Element, Heading
+from econ_binary.results.base import Result
+from econ_binary.results.likelihood import LikelihoodResult
+
+R = TypeVar("R", bound=LikelihoodResult)
+
+
+class Shared(TypedDict, total=False):
+    """The options of ``Model``, for subclasses that add their own."""
+
+    event: Any
+    freq_weights: str | None
+    survey_weights: str | None
+    offset: str | None
+
+
+class Model(Displayed):
+    """A formula on its data. The rows are read and coded here; ``fit()`` returns a new result.
+
+    Parameters
+    ----------
+    formula : str
+        A patsy formula. It is Python code, so never take one from a stranger.
+    data : DataFrame
+        pandas, polars, Arrow or Dask. It is never changed.
+    event : optional
+        The outcome's value that counts as 1. 0/1, True/False and yes/no need none.
+    freq_weights : str, optional
+        A column of counts: the same as repeating each row.
+    survey_weights : str, optional
+        A column of sampling weights, free of scale. They imply robust errors.
+    offset : str, optional
+        A column added to the index with a coefficient of 1.
+    """
+
+    formula: str
+    _sample: Sample
+    _refused: ClassVar[dict[str, str]] = {}  # shared options that mean nothing here, and why
+
+    def __init__(
+        self, formula: str, data: Any, *, event: Any = None, freq_weights: str | None = None, survey_weights: str | None = None, offset: str | None = None
+    ) -> None:
+        columns = {"freq_weights": freq_weights, "survey_weights": survey_weights, "offset": offset}
+        for option, value in (columns | {"event": event}).items():
+            if value is not None and option in self._refused:
+                raise EconBinaryError(f"{self._name} takes no {option}=: {self._refused[option]}.")
+        if freq_weights is not None and survey_weights is not None:
+            raise EconBinaryError("Give freq_weights= or survey_weights=, not both.")
+        frames, names = read_frames(data)
+        main = read_formula(formula, names)
+        for option, name in columns.items():
+            if name is not None:
+                check_column(name, names, f"{option}=")
+        weighting = "freq" if freq_weights else "survey" if survey_weights else None
+        spec = Specification((main,), (self._coding(event),), freq_weights or survey_weights, weighting, offset)
+        self._set(formula=main.text)
+        self._attach(build_sample(self._specify(spec, main, names), frames, names))
+
+    @property
+    def _name(self) -> str:
+        return type(self).__name__
+
+    def _coding(self, event: Any) -> outcome.Coding:
+        return outcome.binary(event)
+
+    def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:
+        """Add whatever else the model reads from the data."""
+        return spec
+
+    def _attach(self, sample: Sample) -> None:
+        """Take a sample, with any checks that need its rows."""
+        self._set(_sample=sample)
+
+    def _on(self, frame: pd.DataFrame) -> Self:
+        """Return the model on other rows. It learns everything anew, but for the classes."""
+        twin, sample = self._replace(), self._sample
+        twin._attach(build_sample(sample.spec, InMemory(frame), sample.names, sample.coder.outcomes))
+        return twin
+
+    @abstractmethod
+    def fit(self) -> Result:
+        """Fit the model, and return a new, immutable result."""
+
+    def _trained(self) -> tuple[Result, bool]:
+        """Fit a training split, and tell whether the estimate exists."""
+        return self.fit(), True
+
+    def _document(self) -> list[Element]:
+        return [Heading(f"{self._name}, not yet fitted"), self.formula, f"{self._sample.rows_used:,} rows. Call fit() for the estimates."]
+
+
+class LikelihoodModel(Model, Generic[R]):
+    """A model fitted by maximum likelihood. A subclass supplies ``_problem``."""
+
+    _result: type[R]
+    _remedy = "Leave it out, or merge its sparse levels or the sparse classes."
+
+    @abstractmethod
+    def _problem(self) -> Problem: ...
+
+    @property
+    def _likelihood(self) -> Any:
+        """Two models can be compared by a likelihood ratio only if this is equal."""
+        return type(self)
+
+    def _nests(self, other: Model) -> bool:
+        return isinstance(other, LikelihoodModel) and self._likelihood is not None and self._likelihood == other._likelihood
+
+    def fit(
+        self, *, method: str = "newton", cov_type: str | None = None, cluster: Any = None, reps: int | None = None, seed: int | None = None,
+        start: Any = None, maxiter: int | None = None, tol: float | None = None, learning_rate: float | None = None, on_separation: str = "raise",
+    ) -> R:
+        """Maximise the likelihood, or raise an error that says why there is no maximum.
+
+        Parameters
+        ----------
+        method : {"newton", "gd", "bfgs"}
+            Newton with step halving, gradient descent, or SciPy's BFGS.
+        cov_type : str, optional
+            ``"nonrobust"``, ``"expected"``, ``"opg"``, ``"robust"``, ``"HC0"`` to ``"HC3"``,
+            ``"cluster"`` or ``"bootstrap"``. By default clustered where ``cluster`` is given,
+            robust under survey weights, and otherwise the inverse of the observed Hessian.
+        cluster : str or list of two str, optional
+        reps, seed : int, optional
+            For the bootstrap: 1,000 and 0 by default.
+        start : array, Series or dict, optional
+        maxiter : int, optional
+        tol : float, optional
+            The fit ends when a Newton step would move the index by less (root mean square).
+        learning_rate : float, optional
+            A fixed step for ``"gd"``, on the mean loss and standardised columns.
+        on_separation : {"raise", "drop"}
+            ``"drop"`` leaves out a perfect predictor and its rows, in a binary model.
+        """
+        check_choice("on_separation", on_separation, self._separation_rules)
+        request = Request(cov_type, cluster, reps, seed)
+        with self._naming_separation():
+            fit = self._estimate(Search(method, start, maxiter, tol, learning_rate), on_separation)
+        return self._result(self, fit, request)
+
+    _separation_rules: ClassVar[tuple[str, ...]] = ("raise",)
+
+    def _estimate(self, search: Search, on_separation: str) -> Fit:
+        problem = self._problem()
+        fit = maximise(problem, search)
+        warn_of_omissions(problem.omissions)
+        return fit
+
+    @contextmanager
+    def _naming_separation(self, remedy: str | None = None) -> Iterator[None]:
+        try:
+            yield
+        except Separated as found:
+            raise found.error(remedy or self._remedy) from None
+
+    def _trained(self) -> tuple[Result, bool]:
+        with self._naming_separation():
+            fit, reached = last_iterate(self._problem())
+        return self._result(self, fit, Request()), reached

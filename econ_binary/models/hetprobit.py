@@ -1,0 +1,69 @@
+"""The heteroskedastic probit."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from econ_binary.errors import DataError
+from econ_binary.formula.parse import Formula, read_formula
+from econ_binary.formula.reading import Specification
+from econ_binary.inference.estimation import Search, maximise
+from econ_binary.inference.fit import Problem, row_problem
+from econ_binary.inference.layout import design_parameters, independent_design
+from econ_binary.inference.least_squares import row_sum
+from econ_binary.inference.single_index import index_problem
+from econ_binary.models.base import LikelihoodModel, Shared
+from econ_binary.numerics.families import Bernoulli, Expected
+from econ_binary.numerics.kernel import Kernel, RowSum
+from econ_binary.numerics.links import PROBIT
+from econ_binary.numerics.probits import Heteroskedastic
+from econ_binary.results.probits import HetProbitResult
+
+
+class HetProbit(LikelihoodModel[HetProbitResult]):
+    """P = Φ(x'β / exp(z'γ)), with the options of every `Model`.
+
+    Parameters
+    ----------
+    scale : str
+        A one-sided formula for z. It has no constant: the error's variance is 1 where z = 0.
+
+    Examples
+    --------
+    >>> fit = eb.HetProbit("inlf ~ educ + age + kidslt6", mroz, scale="~ nwifeinc").fit()
+    >>> fit.params.index[-1]
+    '[scale]nwifeinc'
+    """
+
+    _result = HetProbitResult
+    _remedy = "Leave it out, or merge its sparse levels."
+    _scale: str
+
+    def __init__(self, formula: str, data: Any, *, scale: str, **shared: Unpack[Shared]) -> None:
+        self._set(_scale=scale)
+        super().__init__(formula, data, **shared)
+
+    @property
+    def _likelihood(self) -> Any:
+        return PROBIT.name
+
+    def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:
+        return replace(spec, formulas=(formula, read_formula(self._scale, names, "scale=").with_intercept()))
+
+    def _problem(self) -> Problem:
+        sample, family = self._sample, Heteroskedastic()
+        plain = maximise(index_problem(sample, Bernoulli(PROBIT)), Search())
+        scale, omissions = independent_design(sample, 1)
+        if scale.rank < 2:
+            raise DataError(f"scale={self._scale!r} has nothing that varies. Name a column, or use Probit.")
+        kernel = Kernel(family, (0, 1), (row_sum(plain.problem).kernel.bases[0], scale.uncentred()))
+        parameters = [replace(parameter, equation=sample.outcome.name) for parameter in plain.layout.parameters]
+        equation = "scale" if sample.outcome.name != "scale" else "log scale"
+        return row_problem(
+            sample, kernel, family, parameters + design_parameters(sample, 1, kernel.bases[1], equation),
+            np.append(plain.point, np.zeros(scale.rank - 1)), omissions=plain.problem.omissions + omissions,
+            expected=RowSum(replace(kernel, family=Expected(family, family)), sample.blocks),
+        )

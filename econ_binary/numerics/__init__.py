@@ -1,0 +1,1 @@
+"""Arrays only: links, likelihoods, optimisers, rank and separation."""

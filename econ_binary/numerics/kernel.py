@@ -1,0 +1,185 @@
+"""One kernel for the score and Hessian of any likelihood that sums over rows."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from econ_binary.common import Array
+from econ_binary.numerics.basis import Basis
+from econ_binary.numerics.linalg import block_diagonal
+from econ_binary.numerics.matrix import Block, Matrix
+from econ_binary.numerics.partitions import InMemory, Partitions
+
+Curvatures = dict[tuple[int, int], Array]
+Derivatives = tuple[Array, list[Array], Curvatures]
+CONSTANT = -1  # in place of a design's number: the index is a single parameter
+CONSTANT_BASIS = Basis.unchanged(np.ones((1, 1)))
+
+
+class Family(Protocol):
+    """A row's log-likelihood as a function of m linear indexes."""
+
+    def derivatives(self, y: Array, indexes: list[Array], second: bool) -> Derivatives:
+        """Return the values, the slope in each index, and minus the second derivatives.
+
+        The last are keyed by (a, b) with a <= b. Pairs that are zero may be left out, and all of
+        them where ``second`` is false.
+        """
+
+
+class Evaluation(NamedTuple):
+    value: float
+    gradient: Array
+    information: Array | None  # minus the Hessian
+
+
+class Objective(Protocol):
+    """What an optimiser needs."""
+
+    @property
+    def metric(self) -> Array:
+        """M such that s'Ms is the mean squared change in the indexes from a step s."""
+
+    def evaluate(self, point: Array, second: bool = True) -> Evaluation: ...
+
+
+def index_matrices(designs: tuple[Matrix, ...], sources: tuple[int, ...]) -> list[Matrix]:
+    """Return the matrix that each index reads."""
+    if CONSTANT in sources:
+        designs = (*designs, Matrix.of(np.ones((len(designs[0]), 1))))
+    return [designs[source] for source in sources]
+
+
+def consecutive(widths: list[int]) -> list[slice]:
+    ends = list(itertools.accumulate(widths))
+    return [slice(end - width, end) for width, end in zip(widths, ends, strict=True)]
+
+
+def linear_indexes(matrices: list[Matrix], vector: Array, offset: Array | None) -> list[Array]:
+    """Return each index. The offset belongs to the first."""
+    indexes, start = [], 0
+    for matrix in matrices:
+        indexes.append(matrix.times(vector[start : start + matrix.width]))
+        start += matrix.width
+    if offset is not None:
+        indexes[0] = indexes[0] + offset
+    return indexes
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A family on its designs. It holds no data, so it travels to workers cheaply."""
+
+    family: Family
+    sources: tuple[int, ...]  # the design behind each index, or CONSTANT
+    bases: tuple[Basis, ...]  # one per design
+
+    @cached_property
+    def index_bases(self) -> list[Basis]:
+        return [(*self.bases, CONSTANT_BASIS)[source] for source in self.sources]
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        return consecutive([basis.rank for basis in self.index_bases])
+
+    @cached_property
+    def metric(self) -> Array:
+        return block_diagonal([basis.gram for basis in self.index_bases])
+
+    def matrices(self, block: Block) -> list[Matrix]:
+        working = tuple(map(Basis.apply, self.bases, block.designs))
+        return index_matrices(working, self.sources)
+
+    def scores(self, block: Block, point: Array) -> list[tuple[Matrix, Array]]:
+        """Return the unweighted row scores in factored form: (X, slope) for each index."""
+        matrices = self.matrices(block)
+        indexes = linear_indexes(matrices, point, block.offset)
+        _, slopes, _ = self.family.derivatives(block.y, indexes, False)
+        return list(zip(matrices, slopes, strict=True))
+
+    def sums(self, block: Block, point: Array, second: bool) -> tuple[float, Array, Array | None]:
+        matrices = self.matrices(block)
+        indexes = linear_indexes(matrices, point, block.offset)
+        # A trial step may leave the parameter space: the optimiser sees that in the value.
+        with np.errstate(all="ignore"):
+            values, slopes, curvatures = self.family.derivatives(block.y, indexes, second)
+            value = values.sum() if block.weights is None else values @ block.weights
+            gradient = [x.sums(block.weigh(s)) for x, s in zip(matrices, slopes, strict=True)]
+            information = self.assemble(block, matrices, curvatures) if second else None
+        return value, np.concatenate(gradient), information
+
+    def assemble(self, block: Block, matrices: list[Matrix], curvatures: Curvatures) -> Array:
+        """Sum X_a' diag(weight × curvature) X_b into one symmetric matrix."""
+        if len(matrices) == 1:
+            return matrices[0].cross(matrices[0], block.weigh(curvatures[0, 0]))
+        out = np.zeros((self.spans[-1].stop,) * 2)
+        for (a, b), curvature in curvatures.items():
+            piece = matrices[a].cross(matrices[b], block.weigh(curvature))
+            out[self.spans[a], self.spans[b]], out[self.spans[b], self.spans[a]] = piece, piece.T
+        return out
+
+
+@dataclass(frozen=True)
+class RowSum:
+    """A kernel with its data: the objective of every model whose rows are independent."""
+
+    kernel: Kernel
+    blocks: Partitions[Block]
+
+    @property
+    def metric(self) -> Array:
+        return self.kernel.metric
+
+    def evaluate(self, point: Array, second: bool = True) -> Evaluation:
+        kernel = self.kernel
+        return Evaluation(
+            *self.blocks.reduce(lambda block: block.sum(lambda run: kernel.sums(run, point, second)))
+        )
+
+    def reweighted(self, weights: Array) -> RowSum:
+        """Return the objective of a bootstrap replicate: the rows that were drawn, by their counts."""
+        block = replace(self.blocks.whole("The bootstrap"), weights=weights)
+        return replace(self, blocks=InMemory(block.take(np.flatnonzero(weights))))
+
+    def thinned(self) -> tuple[RowSum, float] | None:
+        """Return the objective on a fixed subsample, and its share of the weight, if that pays."""
+        if not self.blocks.in_memory:
+            return None
+        block = self.blocks.whole("A subsample")
+        rows = max(16_000, 200 * len(self.metric), len(block) // 24)
+        if len(block) < 4 * rows:
+            return None
+        # Short runs are cheap to gather; jitter keeps them from falling in step with a panel.
+        run, stride = 8, len(block) // (rows // 8)
+        starts = np.arange(rows // run) * stride
+        starts += np.random.default_rng(0).integers(0, stride - run + 1, len(starts))
+        thin = block.take((starts[:, None] + np.arange(run)).ravel())
+        whole = len(block) if block.weights is None else block.weights.sum()
+        return replace(self, blocks=InMemory(thin)), thin.row_weights.sum() / whole
+
+
+@dataclass(frozen=True)
+class Subspace:
+    """An objective confined to the points origin + directions @ u."""
+
+    inner: Objective
+    origin: Array
+    directions: Array
+
+    @cached_property
+    def metric(self) -> Array:
+        return np.asarray(self.directions.T @ self.inner.metric @ self.directions)
+
+    def embed(self, point: Array) -> Array:
+        return np.asarray(self.origin + self.directions @ point)
+
+    def evaluate(self, point: Array, second: bool = True) -> Evaluation:
+        value, gradient, information = self.inner.evaluate(self.embed(point), second)
+        if information is not None:
+            information = self.directions.T @ information @ self.directions
+        return Evaluation(value, gradient @ self.directions, information)

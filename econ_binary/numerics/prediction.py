@@ -1,0 +1,171 @@
+"""The Predictor protocol: probabilities, with their Jacobian summed over rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from econ_binary.common import Array
+from econ_binary.errors import DataError
+from econ_binary.numerics.basis import Basis
+from econ_binary.numerics.families import Response
+from econ_binary.numerics.kernel import consecutive, index_matrices, linear_indexes
+from econ_binary.numerics.matrix import Block, Matrix, spans
+
+Tangents = dict[int, Matrix]  # a design's derivative in one variable, by the design's number
+Sums = tuple[Array, Array, Array]  # over rows: K values, their K × p Jacobian, K total weights
+
+
+class Prediction(Protocol):
+    """A model on some rows, at given coefficients. ``log`` asks for log probabilities."""
+
+    indexes: list[Array]
+
+    def classes(self) -> Array:
+        """Return each class's probability in each row."""
+
+    def bands(self, covariance: Array, transform: Array) -> tuple[Array, Array]:
+        """Return the K × n probabilities and their delta-method variances."""
+
+    def level(self, weights: Array, log: bool) -> Sums: ...
+
+    def slope(self, tangents: Tangents, weights: Array, log: bool) -> Sums: ...
+
+    def identified(self, designs: dict[int, Matrix], size: float = 1.0) -> Array:
+        """Mark the rows of these designs, or tangents, that the estimates determine.
+
+        ``size`` is a typical change in the variable behind a tangent.
+        """
+
+
+class Predictor(Protocol):
+    @property
+    def outcomes(self) -> list[Any] | None:
+        """The labels of the K probabilities; None for a binary model."""
+
+    @property
+    def bounded(self) -> bool: ...
+
+    def at(self, block: Block, coefficients: Array, columns: dict[str, Any]) -> Prediction: ...
+
+    def targets(self, variable: str) -> list[Any]:
+        """Return the alternatives in which a variable can change separately, or [None]."""
+
+
+@dataclass(frozen=True)
+class RowPredictor:
+    """The predictor of any model in which a row's probabilities follow from its own indexes."""
+
+    response: Response
+    sources: tuple[int, ...]
+    bases: tuple[Basis, ...]
+    outcomes: list[Any] | None = None
+
+    @property
+    def bounded(self) -> bool:
+        return self.response.bounded
+
+    def at(self, block: Block, coefficients: Array, columns: dict[str, Any]) -> RowPrediction:
+        return RowPrediction(self, block, coefficients)
+
+    def targets(self, variable: str) -> list[Any]:
+        return [None]
+
+
+class RowPrediction:
+    def __init__(self, predictor: RowPredictor, block: Block, coefficients: Array) -> None:
+        self.predictor, self.response, self.coefficients = predictor, predictor.response, coefficients
+        self.matrices = index_matrices(block.designs, predictor.sources)
+        self.spans = consecutive([matrix.width for matrix in self.matrices])
+        self.indexes = linear_indexes(self.matrices, coefficients, block.offset)
+        self._curvatures: dict[tuple[int, bool], Array] = {}
+        self._shared: dict[tuple[int, bool], tuple[Array, tuple[Array, Array, float]]] = {}
+
+    @cached_property
+    def probabilities(self) -> Array:
+        return self.response.probabilities(self.indexes)
+
+    @cached_property
+    def gradient(self) -> Array:
+        return self.response.gradient(self.indexes)
+
+    def _gradient(self, log: bool) -> Array:
+        return np.asarray(self.gradient / positive(self.probabilities)[:, None]) if log else self.gradient
+
+    def _curvature(self, along: int, log: bool) -> Array:
+        if (along, log) not in self._curvatures:
+            curvature = self.response.curvature(self.indexes, along)
+            if log:
+                relative = self._gradient(True)
+                curvature = curvature / self.probabilities[:, None] - relative * relative[:, [along]]
+            self._curvatures[along, log] = curvature
+        return self._curvatures[along, log]
+
+    def _pulled_back(self, derivative: Array) -> Array:
+        """Turn K × m × n derivatives in the indexes into their sums in the coefficients."""
+        return np.hstack([x.sums(derivative[:, a]) for a, x in enumerate(self.matrices)])
+
+    def identified(self, designs: dict[int, Matrix], size: float = 1.0) -> Array:
+        marks = np.ones(1, dtype=bool)
+        for number, matrix in designs.items():
+            if self.predictor.bases[number].probe is not None:
+                marks = marks & self.predictor.bases[number].determines(matrix, size)
+        return marks
+
+    def level(self, weights: Array, log: bool) -> Sums:
+        values = np.log(positive(self.probabilities)) if log else self.probabilities
+        return values @ weights, self._pulled_back(self._gradient(log) * weights), np.full(len(values), weights.sum())
+
+    def slope(self, tangents: Tangents, weights: Array, log: bool) -> Sums:
+        gradient = self._gradient(log)
+        value, jacobian = np.zeros(len(gradient)), np.zeros((len(gradient), len(self.coefficients)))
+        total = 0.0
+        for a, (source, span) in enumerate(zip(self.predictor.sources, self.spans, strict=True)):
+            if (tangent := tangents.get(source)) is None:
+                continue
+            speed = tangent.times(self.coefficients[span])
+            if len(tangent) == 1:
+                slopes, bends, total = self._uniform(a, weights, log)
+                value += slopes * speed
+                jacobian += bends * speed
+                jacobian[:, span] += tangent.sums(slopes[:, None])
+            else:
+                value += gradient[:, a] @ (weights * speed)
+                jacobian += self._pulled_back(self._curvature(a, log) * (weights * speed))
+                jacobian[:, span] += tangent.sums(gradient[:, a] * weights)
+        return value, jacobian, np.full(len(value), total or weights.sum())
+
+    def _uniform(self, index: int, weights: Array, log: bool) -> tuple[Array, Array, float]:
+        """Return the sums that all variables share which move an index equally in every row."""
+        known = self._shared.get((index, log))
+        if known is None or known[0] is not weights:
+            bends = self._pulled_back(self._curvature(index, log) * weights)
+            known = self._shared[index, log] = weights, (self._gradient(log)[:, index] @ weights, bends, weights.sum())
+        return known[1]
+
+    def classes(self) -> Array:
+        return self.response.classes(self.indexes)
+
+    def bands(self, covariance: Array, transform: Array) -> tuple[Array, Array]:
+        return self.probabilities, self.variances(covariance, transform, self.gradient)
+
+    def variances(self, covariance: Array, loading: Array, gradient: Array) -> Array:
+        """Return the delta-method variances, K × n, of functions with this gradient in the indexes."""
+        pieces = []
+        for rows in spans(len(self.indexes[0]), max(256, 2**20 // loading.shape[1] // len(gradient))):
+            moved = np.array([x.take(rows).toarray() @ loading[s] for x, s in zip(self.matrices, self.spans, strict=True)])
+            jacobian = np.einsum("kan,anq->knq", gradient[..., rows], moved)
+            pieces.append(np.einsum("knq,knq->kn", jacobian @ covariance, jacobian))
+        return np.hstack(pieces)
+
+
+def positive(probabilities: Array) -> Array:
+    if (probabilities <= 0).any():
+        raise DataError(
+            "A proportional change in the probability is undefined, because some predictions are "
+            "zero or negative. Use kind='dydx' or 'dyex', or atmeans=True."
+        )
+    return probabilities

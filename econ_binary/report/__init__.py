@@ -1,0 +1,1 @@
+"""Neutral documents and grids, one renderer per format, and the plot style."""

@@ -1,0 +1,128 @@
+"""What is shown, apart from how: cells, grids and the documents made of them."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+
+class Latex(str):
+    r"""Text that goes into a LaTeX table as it is, unescaped.
+
+    Parameters
+    ----------
+    source : str
+        LaTeX code.
+    plain : str, optional
+        What every other format shows; by default the code itself.
+
+    Examples
+    --------
+    >>> label = eb.Latex(r"$\beta_{educ}$", plain="Education")
+    >>> r"$\beta_{educ}$" in eb.table([res], labels={"educ": label}).to_latex()
+    True
+    """
+
+    source: str
+
+    def __new__(cls, source: str, plain: str | None = None) -> Latex:
+        text = super().__new__(cls, source if plain is None else plain)
+        text.source = source
+        return text
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str = ""
+    number: bool = False  # lined up with its column on the decimal point
+    stars: str = ""
+    value: float | None = None  # unrounded, for spreadsheets
+    span: int = 1
+
+    def halves(self) -> tuple[str, str]:
+        """Split a number where its integer part ends."""
+        digits = re.match(r"[^\d]*\d[\d,]*(?<!,)", self.text)
+        cut = digits.end() if digits else len(self.text)
+        return self.text[:cut], self.text[cut:]
+
+
+Row: TypeAlias = list[Cell]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Rules go above and below the header, and between sections."""
+
+    header: list[Row]
+    sections: list[list[Row]]
+    stubs: int = 1  # leading columns of labels, set flush left
+    centred: bool = False  # the other columns; flush right otherwise
+    caption: str | None = None
+    notes: Sequence[str] = ()
+    label: str | None = None
+
+    @property
+    def body(self) -> list[Row]:
+        return [row for section in self.sections for row in section]
+
+    @property
+    def width(self) -> int:
+        return sum(cell.span for cell in (self.header + self.body)[0])
+
+    def is_text(self, column: int) -> bool:
+        """Tell whether a column is set flush left."""
+        wordy = not self.centred and not any(row[column].number for row in self.body)
+        return column < self.stubs or wordy
+
+    def padding(self, stars: bool = True) -> list[list[tuple[str, str]]]:
+        """Return the invisible characters that give every number in a column the same two halves."""
+
+        def shape(cell: Cell) -> list[Counter[str]]:
+            left, right = cell.halves()
+            halves = left, right + cell.stars * stars
+            return [Counter(re.sub(r"\d", "0", half)) for half in halves]
+
+        shapes = [[shape(cell) if cell.number else None for cell in row] for row in self.body]
+        widest: list[list[Counter[str]]] = [[Counter(), Counter()] for _ in range(self.width)]
+        for row in shapes:
+            for halves, most in zip(row, widest, strict=True):
+                for half, largest in zip(halves or (), most, strict=False):
+                    largest |= half
+        return [
+            [
+                ("".join((most[0] - own[0]).elements()), "".join((most[1] - own[1]).elements()))
+                if own
+                else ("", "")
+                for own, most in zip(row, widest, strict=True)
+            ]
+            for row in shapes
+        ]
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Labelled values, in lists that stand side by side."""
+
+    columns: list[list[tuple[str, str]]]
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Picture:
+    png: bytes = field(repr=False)
+    description: str
+
+
+Element: TypeAlias = str | Heading | Facts | Grid | Code | Picture  # a str is a paragraph

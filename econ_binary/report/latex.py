@@ -1,0 +1,81 @@
+"""LaTeX that needs booktabs alone. Phantom digits line the numbers up on their decimal points."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+from econ_binary.report.document import Cell, Grid, Latex
+
+_ESCAPES = {
+    **{character: "\\" + character for character in "_%&$#{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    '"': r"\texttt{\char34}",
+    "\n": " ",
+    "×": r"$\times$",
+    "−": "$-$",
+    "≥": r"$\geq$",
+    "≤": r"$\leq$",
+    "≠": r"$\neq$",
+    **{raised: rf"\textsuperscript{{{digit}}}" for digit, raised in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")},
+    **{
+        letter: "$\\" + unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda") + "$"
+        for letter in "αβγδεζηθικλμνξπρστυφχψω"
+    },
+    **{letter: "$\\" + unicodedata.name(letter).split()[-1].title().replace("Lamda", "Lambda") + "$" for letter in "ΓΔΘΛΞΠΣΦΨΩ"},
+}
+_TRANSLATION = str.maketrans(_ESCAPES)
+
+
+def escape(text: str) -> str:
+    if isinstance(text, Latex):
+        return text.source
+    escaped = re.sub(r"-(?=-)", "-{}", text.translate(_TRANSLATION))
+    # After a line's \\, a leading [ or * would be read as its argument.
+    return "{}" + escaped if escaped.lstrip().startswith(("[", "*")) else escaped
+
+
+def _digits(text: str) -> str:
+    return text.replace("-", "$-$").replace("<", "$<$").replace("%", r"\%")
+
+
+def _cell(cell: Cell, padding: tuple[str, str] = ("", "")) -> str:
+    stars = rf"\rlap{{\textsuperscript{{{cell.stars}}}}}" if cell.stars else ""
+    if cell.span > 1:
+        return rf"\multicolumn{{{cell.span}}}{{c}}{{{escape(cell.text)}}}"
+    left, right = (rf"\phantom{{{_digits(pad)}}}" if pad else "" for pad in padding)
+    return left + (_digits(cell.text) if cell.number else escape(cell.text)) + stars + right
+
+
+def to_latex(grid: Grid) -> str:
+    columns = "".join("l" if grid.is_text(j) else "c" for j in range(grid.width))
+    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
+    for row in grid.header:
+        lines.append(" & ".join(map(_cell, row)) + r" \\")
+        start = 1
+        for cell in row:
+            if cell.span > 1 and cell.text and row is not grid.header[-1]:
+                lines.append(rf"\cmidrule(lr){{{start}-{start + cell.span - 1}}}")
+            start += cell.span
+    paddings = iter(grid.padding(stars=False))
+    for section in filter(None, grid.sections):
+        lines.append(r"\midrule")
+        lines += [" & ".join(map(_cell, row, next(paddings))) + r" \\" for row in section]
+    lines += [r"\bottomrule", r"\end{tabular}"]
+    if grid.notes:
+        # The box is measured so that the notes wrap to the table's own width.
+        notes = " ".join(map(escape, grid.notes))
+        lines = [r"\sbox0{%", *lines[:-1], r"\end{tabular}}", r"\usebox0\par\smallskip"]
+        lines.append(rf"\parbox{{\wd0}}{{\footnotesize\raggedright {notes}}}")
+    head = [r"\begin{table}[htbp]", r"\centering"]
+    if grid.caption or grid.label:
+        head += [rf"\caption{{{escape(grid.caption or '')}}}", r"\smallskip"]
+    if grid.label:
+        head.append(rf"\label{{{grid.label}}}")
+    return "\n".join([*head, *lines, r"\end{table}"]) + "\n"

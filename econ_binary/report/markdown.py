@@ -1,0 +1,28 @@
+"""A pipe table, as GitHub and Pandoc read it."""
+
+from __future__ import annotations
+
+import re
+
+from econ_binary.report.document import Grid
+
+
+def escape(text: str) -> str:
+    text = re.sub(r"([\\`*_{}\[\]|$~^#])", r"\\\1", " ".join(text.splitlines()))
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def flat_header(grid: Grid) -> list[str]:
+    """Join the header's rows into one name per column, for formats with no spanning cells."""
+    rows = [[cell.text for cell in row for _ in range(cell.span)] for row in grid.header]
+    return [" ".join(filter(None, column)) for column in zip(*rows, strict=True)]
+
+
+def to_markdown(grid: Grid) -> str:
+    rows = [[escape(name) for name in flat_header(grid)]]
+    rows += [[(c.text if c.number else escape(c.text)) + escape(c.stars) for c in row] for row in grid.body]
+    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, [":" + "-" * (w - 2) + ("-" if grid.is_text(j) else ":") for j, w in enumerate(widths)])
+    table = "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
+    caption = [f"**{escape(grid.caption)}**"] if grid.caption else []
+    return "\n\n".join([*caption, table, *map(escape, grid.notes)]) + "\n"

@@ -1,0 +1,97 @@
+"""Excel and CSV, in which no label can turn into a formula."""
+
+from __future__ import annotations
+
+import csv
+import importlib
+import io
+import math
+import re
+from typing import Any
+
+from econ_binary.errors import EconBinaryError
+from econ_binary.report.document import Cell, Grid
+from econ_binary.report.markdown import flat_header
+
+
+class MissingExtraError(EconBinaryError, ImportError):
+    """An optional dependency is not installed."""
+
+
+def require_extra(module: str, purpose: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"Writing {purpose} files needs the `office` extra. Install it with "
+            "`pip install python-docx openpyxl`, or `pip install '.[office]'` in the source folder."
+        ) from error
+
+
+def xml_safe(text: str) -> str:
+    return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", " ", text)
+
+
+def to_csv(grid: Grid) -> str:
+    def inert(text: str) -> str:
+        return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, lineterminator="\n")
+    writer.writerow(map(inert, flat_header(grid)))
+    writer.writerows([(c.text if c.number else inert(c.text)) + c.stars for c in row] for row in grid.body)
+    return buffer.getvalue()
+
+
+def _number_format(cell: Cell) -> str | None:
+    """Return a format that shows the unrounded value as the cell's text, if there is one."""
+    parts = re.fullmatch(r"([(\[]?)-?[\d,]+(\.\d+)?(e[-+]\d+)?([)\]]?)", cell.text)
+    if not parts or cell.value is None or not math.isfinite(cell.value):
+        return None
+    opening, decimals, exponent, closing = parts.groups("")
+    digits = ("0." + "0" * (len(decimals) - 1) if decimals else "#,##0") + "E+00" * bool(exponent)
+    before, after = (f'"{text}"' if text else "" for text in (opening, closing + cell.stars))
+    return f"{before}{digits}{after};{before}-{digits}{after}"
+
+
+def to_xlsx(grid: Grid) -> bytes:
+    openpyxl = require_extra("openpyxl", "Excel")
+    from openpyxl.styles import Alignment, Border, Font, Side
+
+    workbook = openpyxl.Workbook()
+    sheet = workbook.active
+    sheet.title, sheet.sheet_view.showGridLines = "Table", False
+
+    def write(line: int, column: int, cell: Cell) -> Any:
+        target = sheet.cell(line, column + 1)
+        if cell.number and (number_format := _number_format(cell)):
+            target.value, target.number_format = cell.value, number_format
+        elif cell.text:
+            target.value = xml_safe(cell.text + cell.stars)
+            target.data_type, target.quotePrefix = "s", True  # or a leading = would make a formula
+        target.alignment = Alignment(horizontal="left" if column < grid.stubs else "center")
+        if cell.span > 1:
+            sheet.merge_cells(None, line, column + 1, line, column + cell.span)
+        return target
+
+    line = 1
+    if grid.caption:
+        write(line, 0, Cell(grid.caption)).font = Font(bold=True)
+        line += 1
+    for section in [grid.header, *filter(None, grid.sections), []]:
+        for column in range(grid.width):
+            sheet.cell(line, column + 1).border = Border(top=Side("thin"))
+        for row in section:
+            column = 0
+            for cell in row:
+                write(line, column, cell)
+                column += cell.span
+            line += 1
+    for offset, note in enumerate(grid.notes):
+        write(line + offset, 0, Cell(note))
+    for column in range(grid.width):
+        longest = max(len(row[column].text + row[column].stars) for row in grid.body)
+        sheet.column_dimensions[openpyxl.utils.get_column_letter(column + 1)].width = max(longest + 3, 13)
+    buffer = io.BytesIO()
+    workbook.save(buffer)
+    return buffer.getvalue()

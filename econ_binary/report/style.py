@@ -1,0 +1,111 @@
+"""One quiet plot style, applied to each Axes so that the user's rcParams stay as they are."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from econ_binary.common import Array
+from econ_binary.errors import EconBinaryError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's palette, told apart under every common colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = "os^Dv<>P"
+DASHES = ("-", "--", "-.", ":")
+GREY = "#7f7f7f"
+MOST_POINTS = 3000
+
+
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
+
+
+def line_style(index: int) -> dict[str, Any]:
+    return {"color": colour(index), "linestyle": DASHES[index % len(DASHES)], "linewidth": 1.8}
+
+
+def point_style(index: int, size: float = 12, alpha: float = 0.55) -> dict[str, Any]:
+    return {"color": colour(index), "marker": MARKERS[index % len(MARKERS)], "s": size, "alpha": alpha, "linewidths": 0}
+
+
+def literal(text: Any) -> str:
+    """Keep matplotlib from reading a name as mathematics, or hiding it from a legend."""
+    escaped = str(text).replace("$", r"\$")
+    return " " + escaped if escaped.startswith("_") else escaped
+
+
+def axes(ax: Axes | None, x: Any = None, y: Any = None, title: Any = None, size: tuple[float, float] = (6.4, 4.0)) -> Axes:
+    if ax is None:
+        ax = panels(None, 1, size=size)[0]
+    ax.spines["top"].set_visible(False)
+    ax.spines["right"].set_visible(False)
+    ax.set_axisbelow(True)
+    ax.grid(True, color=GREY, alpha=0.15, linewidth=0.6)
+    if x is not None:
+        ax.set_xlabel(literal(x))
+    if y is not None:
+        ax.set_ylabel(literal(y))
+    if title is not None:
+        ax.set_title(literal(title), loc="left", fontsize="medium", fontweight="bold")
+    return ax
+
+
+def panels(given: Any, count: int, columns: int = 3, size: tuple[float, float] = (4.2, 3.6)) -> list[Axes]:
+    """Return the user's Axes, or those of a new figure."""
+    if given is not None:
+        if np.size(given) != count:
+            raise EconBinaryError(f"This plot has {count} panels, so ax= must hold {count} Axes.")
+        return list(np.ravel(given))
+    from matplotlib import pyplot
+
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    figure = pyplot.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    return [figure.add_subplot(rows, columns, position + 1) for position in range(count)]
+
+
+def legend(ax: Axes, **options: Any) -> None:
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(**{"fontsize": "small", "framealpha": 0.8, "edgecolor": "none"} | options)
+
+
+def reference(ax: Axes, x: float | None = None, y: float | None = None) -> None:
+    if x is not None:
+        ax.axvline(x, color=GREY, linewidth=0.8, zorder=1)
+    if y is not None:
+        ax.axhline(y, color=GREY, linewidth=0.8, zorder=1)
+
+
+def some_rows(count: int) -> Array:
+    """Return the rows to scatter: all, or a fixed random choice where all would be a blot."""
+    if count <= MOST_POINTS:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, MOST_POINTS, replace=False))
+
+
+def png(draw: Callable[[Axes], Any]) -> bytes:
+    """Draw on a figure that pyplot does not know of, so that a notebook does not show it twice."""
+    from matplotlib.figure import Figure
+
+    figure, buffer = Figure(figsize=(5.2, 3.4), layout="constrained"), io.BytesIO()
+    draw(figure.add_subplot())
+    figure.savefig(buffer, format="png", dpi=100)
+    return buffer.getvalue()
+
+
+def log_axis(ax: Axes) -> None:
+    """Make the x axis logarithmic, with plain numbers as its labels."""
+    from matplotlib import ticker
+
+    ax.set_xscale("log")
+    low, high = ax.get_xlim()
+    steps = (1.0,) if high / low > 300 else (1, 2, 5)
+    ax.xaxis.set_major_locator(ticker.LogLocator(subs=steps) if high / low > 6 else ticker.MaxNLocator(6))
+    ax.xaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))
+    ax.xaxis.set_minor_formatter(ticker.NullFormatter())

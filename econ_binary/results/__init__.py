@@ -1,0 +1,1 @@
+"""What ``fit()`` returns: immutable objects whose methods delegate."""

@@ -1,0 +1,219 @@
+"""What every result can do: predict, classify, and judge its own predictions."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array
+from econ_binary.diagnostics.calibration import Calibration
+from econ_binary.diagnostics.classification import Classification, Judged, Roc, check_threshold, confusion, predicted_codes
+from econ_binary.errors import EconBinaryError, counted, warn
+from econ_binary.formula.sample import Part, Sample
+from econ_binary.report import numbers
+from econ_binary.report.display import Displayed, Summary
+from econ_binary.report.document import Element
+from econ_binary.results import plots
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from econ_binary.audit.report import Crosscheck
+
+FactList = list[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """From coded rows to class probabilities. It holds no data, so it can travel to workers."""
+
+    probabilities: Callable[[Part], Array]  # rows × classes; NaN where they are not identified
+    scores: Callable[[Part], Array] | None = None  # of a hard classifier
+
+    def judge(self, part: Part) -> Judged:
+        probabilities = self.probabilities(part)
+        return Judged(part.block.y, probabilities, part.block.row_weights, self.scores(part) if self.scores else probabilities)
+
+    def known(self, part: Part) -> Judged:
+        judged = self.judge(part)
+        lost = np.isnan(judged.probabilities[:, 0])
+        return judged.where(~lost) if lost.any() else judged
+
+
+class Result(Displayed):
+    """A fitted model. It is immutable, and prints its summary.
+
+    Attributes
+    ----------
+    model
+        The unfitted model that it came from.
+    """
+
+    model: Any
+    _sample: Sample
+    _scorer: Scorer
+    _column_per_class = False  # even of two classes
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name == "fittedvalues":
+                raise AttributeError(
+                    "There is no `fittedvalues`, which means log-odds in one statsmodels class and "
+                    "probabilities in another. Use predict() for probabilities, or linear_index() for x'β."
+                )
+            return object.__getattribute__(self, name)
+
+    @abstractmethod
+    def _document(self) -> list[Element]: ...
+
+    @abstractmethod
+    def tidy(self) -> pd.DataFrame:
+        """Return a row per estimate."""
+
+    @property
+    def nobs(self) -> int:
+        """The rows used, counting frequency weights."""
+        return self._sample.nobs
+
+    @property
+    def classes(self) -> list[Any]:
+        """The outcome's labels. Of two, the event is the last."""
+        return list(self._sample.labels)
+
+    @property
+    def _name(self) -> str:
+        return str(self.model._name)
+
+    @property
+    def _subject(self) -> str:
+        outcome = self._sample.outcome
+        return f"P({outcome.name} = {outcome.labels[1]})" if self._is_binary else f"P({outcome.name})"
+
+    @property
+    def _is_binary(self) -> bool:
+        return len(self.classes) == 2
+
+    def summary(self) -> Summary:
+        """Return the summary, which prints as text and shows as HTML."""
+        return Summary(self._document())
+
+    def glance(self) -> pd.DataFrame:
+        """Return one row of fit statistics."""
+        return pd.DataFrame([self._statistics()])
+
+    def _statistics(self) -> dict[str, Any]:
+        return {"model": self._name, "outcome": self._sample.outcome.name, "nobs": self.nobs, "accuracy": self.classification().accuracy}
+
+    def _per_row(self, data: Any, function: Callable[[Part], Array], columns: Any = None, name: str | None = None, outcome: bool = False) -> Any:
+        """Return a Series or a DataFrame with a row for each row of the input."""
+
+        def table(part: Part) -> Any:
+            values, index = function(part), part.rows.frame.index
+            if not outcome and (lost := np.isnan(values if values.ndim == 1 else values[:, 0]).sum()):
+                warn(
+                    f"The prediction is not identified in {counted(lost, 'row')}, and is NaN there: it would "
+                    "need a column that the fit omitted, such as that of an empty cell."
+                )
+            values = part.rows.spread(values)
+            return pd.Series(values, index, name=name) if values.ndim == 1 else pd.DataFrame(values, index, columns)
+
+        return self._sample.new_parts(data, outcome).rows(table)
+
+    def predict(self, data: Any = None) -> Any:
+        """Return probabilities on the input's index: a Series for the event, or a column per class.
+
+        A row with a missing value gives NaN. Without ``data``, so does any row that the fit left out.
+
+        Examples
+        --------
+        >>> res.predict(mroz.head(2)).round(3).tolist()
+        [0.701, 0.749]
+        """
+        probabilities = self._scorer.probabilities
+        if self._is_binary and not self._column_per_class:
+            return self._per_row(data, lambda part: probabilities(part)[:, 1], name="probability")
+        return self._per_row(data, probabilities, self.classes)
+
+    def classify(self, data: Any = None, threshold: float = 0.5) -> Any:
+        """Return the event where its probability reaches the threshold, or the most probable class."""
+        check_threshold(threshold, len(self.classes))
+        probabilities, labels = self._scorer.probabilities, pd.Series(self.classes, name=self._sample.outcome.name)
+
+        def labelled(part: Part) -> pd.Series:
+            codes = np.nan_to_num(part.rows.spread(predicted_codes(probabilities(part), threshold)), nan=-1)
+            return labels.reindex(codes.astype(int)).set_axis(part.rows.frame.index)
+
+        return self._sample.new_parts(data).rows(labelled)
+
+    def classification(self, threshold: float = 0.5, data: Any = None) -> Classification:
+        """Return the table of actual against predicted classes, on the sample or on new data."""
+        check_threshold(threshold, len(self.classes))
+        scorer = self._scorer
+        counts = self._sample.new_parts(data, outcome=True).reduce(lambda part: confusion(scorer.known(part), threshold))
+        return Classification(counts, self.classes, threshold)
+
+    def _judged(self, data: Any, purpose: str) -> Judged:
+        return self._scorer.known(self._sample.new_parts(data, outcome=True).whole(purpose))
+
+    def roc(self, data: Any = None) -> Roc:
+        """Return the ROC curve and the area under it, on the sample or on new data."""
+        return Roc(self._judged(data, "roc()"), self.classes)
+
+    def calibration(self, groups: int = 10, data: Any = None) -> Calibration:
+        """Return observed shares against predicted probabilities, by quantile of the prediction."""
+        return Calibration(self._judged(data, "calibration()"), self.classes, groups, self._sample.spec.weighting == "survey")
+
+    def plot(self, variable: str | None = None, *, by: Any = None, compare: Any = (), ax: Axes | None = None) -> Axes:
+        """Draw the average probability along a data column, with its 95% band, over the data.
+
+        ``by`` draws a curve per group. ``compare`` overlays other results, given as a list or a
+        dict. Without a variable it draws the coefficients, or an LDA's projection.
+        """
+        if variable is None:
+            if by is not None or plots.named(compare):
+                raise EconBinaryError("by= and compare= need a variable to draw along, as in plot('educ').")
+            return self._plot_itself(ax)
+        return plots.probability_curves([(self._name, self), *plots.named(compare)], variable, by, ax)
+
+    def _plot_itself(self, ax: Axes | None) -> Axes:
+        raise EconBinaryError(f"Name a data column to draw along, as in plot({self._sample.spec.regressors()[0]!r}).")
+
+    def _curve(self, variable: str, values: Sequence[Any], by: Any) -> pd.DataFrame:
+        """Return average predictions along a variable, as a tidy frame."""
+        return plots.plain_curve(self, variable, values, by)
+
+    def plot_boundary(self, x1: str, x2: str, *, ax: Axes | None = None) -> Axes:
+        """Draw the predicted class over two numeric columns, the others at their means or modes."""
+        return plots.boundary(self, x1, x2, self._name, ax)
+
+    def crosscheck(self) -> Crosscheck:
+        """Refit in statsmodels on the same rows, and compare every quantity that both have.
+
+        Examples
+        --------
+        >>> res.crosscheck().ok
+        True
+        """
+        from econ_binary.audit.compare import check_result
+
+        return check_result(self)
+
+    def _sample_facts(self) -> FactList:
+        sample, spec = self._sample, self._sample.spec
+        dropped = ", ".join(f"{count:,} {reason}" for reason, count in sample.dropped.items() if count)
+        facts = [*self._outcome_facts(), ("Rows used", f"{sample.rows_used:,}"), ("Rows dropped", dropped or "0")]
+        if spec.weights:
+            facts.append(("Weights", f"{spec.weights} (survey)" if spec.weighting == "survey" else f"{spec.weights} (frequency, N = {self.nobs:,})"))
+        return facts + [("Offset", spec.offset or "")] * bool(spec.offset)
+
+    def _outcome_facts(self) -> FactList:
+        outcome, shares = self._sample.outcome, self._sample.class_weights / self._sample.nobs
+        if self._is_binary:
+            return [("Event", f"{outcome.name} = {outcome.labels[1]} ({numbers.percent(shares[1])})")]
+        return [("Outcome", f"{outcome.name} ({len(shares)} classes)")]

@@ -1,0 +1,213 @@
+"""Results of the multinomial, ordered and conditional logits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array
+from econ_binary.diagnostics import goodness, specification
+from econ_binary.diagnostics.classification import Judged, check_threshold
+from econ_binary.errors import DataError, EconBinaryError, listing, suggestion
+from econ_binary.formula.outcome import position_of
+from econ_binary.formula.sample import Part
+from econ_binary.inference.effects import Where
+from econ_binary.inference.estimates import Estimates
+from econ_binary.inference.hypothesis import HypothesisTest, TestSet, wald
+from econ_binary.numerics.choice import ChoicePredictor, Groups
+from econ_binary.numerics.links import LOGIT
+from econ_binary.results.base import FactList, Scorer
+from econ_binary.results.fitted import per_part
+from econ_binary.results.likelihood import LikelihoodResult
+
+
+class Unordered(LikelihoodResult):
+    """A logit over alternatives, which assumes the independence of irrelevant ones."""
+
+    def iia_test(self, drop: Any = None) -> HypothesisTest | TestSet:
+        """Return Hausman and McFadden's test: refit without an alternative, and compare.
+
+        ``drop`` is a label or a list of them. By default each is dropped in turn.
+        """
+        if obstacle := self._obstacle():
+            raise EconBinaryError(f"The Hausman–McFadden test is not valid here: {obstacle}. Use with_covariance('nonrobust').")
+        if drop is None:
+            tests = {f"without {label}": self._without([label]) for label in self.classes}
+            notes = list(dict.fromkeys(note for test in tests.values() for note in test.notes))
+            null = "leaving out an alternative does not change the odds among the others (IIA)"
+            return TestSet("Hausman–McFadden tests", {name: test._replace(null=null) for name, test in tests.items()}, notes)
+        return self._without(list(drop) if isinstance(drop, list | tuple) else [drop])
+
+    def _without(self, labels: list[Any]) -> HypothesisTest:
+        dropped = {position_of(label, self.classes, self._sample.spec.alternative or self._sample.outcome.name, "drop") for label in labels}
+        if not 0 < len(dropped) <= len(self.classes) - 2:
+            raise DataError("The test of IIA must drop at least one alternative, and keep at least two.")
+        return specification.hausman_mcfadden(*self.model._with_and_without(self._fit, sorted(dropped)), labels)
+
+
+class MultinomialResult(Unordered):
+    """The result of ``MNLogit``. ``wald_test("x")`` tests a variable across all equations."""
+
+    _ratio_title = "Relative-risk ratios"
+    _column_per_class = True
+
+    @property
+    def base(self) -> Any:
+        """The class against which the others are measured."""
+        return self.classes[self.model._base]
+
+    @property
+    def _index_names(self) -> list[Any]:
+        return [label for j, label in enumerate(self.classes) if j != self.model._base]
+
+    @property
+    def _subject(self) -> str:
+        return f"P({self._sample.outcome.name})"
+
+    def relative_risk_ratios(self) -> Estimates:
+        """Return exp(b): the factor by which P(class) / P(base) changes. The same as ``odds_ratios``."""
+        return self.odds_ratios()
+
+    def merge_test(self, first: Any, second: Any) -> HypothesisTest:
+        """Test by Wald that two classes have the same slopes, so that they could be merged."""
+        pair = [self.classes[position_of(label, self.classes, self._sample.outcome.name, "class")] for label in (first, second)]
+        if pair[0] == pair[1]:
+            raise EconBinaryError("merge_test() takes two different classes.")
+        slopes = self._fit.layout.overall_restriction()
+        signs = [(label == pair[0]) - (label == pair[1]) for label in self._index_names]
+        matrix = np.tensordot(signs, slopes.reshape(len(signs), -1, slopes.shape[1]), 1)
+        null = f"{pair[0]} and {pair[1]} have the same slopes, so they can be merged"
+        return wald(null, matrix @ self._estimates._values, matrix @ self._estimates._loading, self._covariance)
+
+    def _outcome_facts(self) -> FactList:
+        return [*super()._outcome_facts(), ("Base", str(self.base))]
+
+
+class OrderedResult(LikelihoodResult):
+    """The result of ``OrderedLogit`` or ``OrderedProbit``: the slopes, then the cutpoints."""
+
+    _column_per_class = True
+
+    @property
+    def _ratio_title(self) -> str | None:  # type: ignore[override]
+        return "Odds ratios of a higher class" if self.model._link is LOGIT else None
+
+    @property
+    def _subject(self) -> str:
+        return f"P({self._sample.outcome.name})"
+
+    @property
+    def cutpoints(self) -> pd.Series:
+        """The cutpoints themselves, named ``low|high``."""
+        return self.params.iloc[1 - len(self.classes) :]
+
+    def brant_test(self) -> TestSet:
+        """Return Brant's test of parallel lines, overall and per data column.
+
+        Under robust or clustered errors, the separate logits get a joint sandwich covariance.
+        """
+        if self.model._link is not LOGIT:
+            raise EconBinaryError("Brant's test is for OrderedLogit.")
+        return specification.brant_test(self._fit, self._covariance)
+
+    def _measures(self) -> dict[str, float]:
+        return super()._measures() | {"mckelvey_zavoina": goodness.mckelvey_zavoina(self._fit, self.model._link.variance)}
+
+    def _outcome_facts(self) -> FactList:
+        return [("Outcome", self._sample.outcome.name), ("Order", " < ".join(map(str, self.classes)))]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseScorer(Scorer):
+    """Judges long data by case, with the alternatives as the classes."""
+
+    predictor: ChoicePredictor
+
+    def judge(self, part: Part) -> Judged:
+        cases, alternatives = Groups.of(part.rows.columns[self.predictor.case]), self.predictor.alternatives(part.rows.columns)
+        if (cases.sums(part.block.y) != 1).any():
+            raise DataError(f"Each `{self.predictor.case}` must have exactly one chosen row.")
+        probabilities, weights = np.zeros((cases.count, alternatives.count)), np.zeros(cases.count)
+        probabilities[cases.codes, alternatives.codes], weights[cases.codes] = self.probabilities(part)[:, 1], part.block.row_weights
+        probabilities[np.isnan(probabilities).any(axis=1)] = np.nan
+        return Judged(cases.sums(part.block.y * alternatives.codes).astype(int), probabilities, weights, probabilities)
+
+
+class ConditionalResult(Unordered):
+    """The result of ``ConditionalLogit``.
+
+    An attribute's effect has a row for each ``alternative`` in which it changes and each
+    ``outcome`` whose probability responds.
+    """
+
+    _ratio_title = "Odds ratios"
+
+    @property
+    def _predictor(self) -> ChoicePredictor:
+        assert isinstance(self._fit.problem.predictor, ChoicePredictor)
+        return self._fit.problem.predictor
+
+    def _make_scorer(self) -> Scorer:
+        return CaseScorer(per_part(self._fit, lambda prediction: prediction.classes()), predictor=self._predictor)
+
+    @property
+    def classes(self) -> list[Any]:
+        """The alternatives."""
+        return list(self._predictor.outcomes)
+
+    @property
+    def _is_binary(self) -> bool:
+        return False
+
+    @property
+    def _subject(self) -> str:
+        return f"P({self._predictor.alternative})"
+
+    def predict(self, data: Any = None) -> Any:
+        """Return each row's probability of being chosen within its case."""
+        probabilities = self._scorer.probabilities
+        return self._per_row(data, lambda part: probabilities(part)[:, 1], name="probability")
+
+    def classify(self, data: Any = None, threshold: float = 0.5) -> Any:
+        """Mark the most probable row of each case as chosen, in the outcome's own labels."""
+        check_threshold(threshold, 3)
+        part = self._sample.new_parts(data).whole("classify()")
+        shares = pd.Series(self._scorer.probabilities(part)[:, 1])
+        ranks = shares.groupby(Groups.of(part.rows.columns[self._predictor.case]).codes).rank(method="first", ascending=False)
+        codes: Array = np.nan_to_num(part.rows.spread(np.where(ranks.isna(), -1, ranks == 1)), nan=-1).astype(int)
+        return pd.Series(self._sample.labels, name=self._sample.outcome.name).reindex(codes).set_axis(part.rows.frame.index)
+
+    def elasticities(self, *variables: str, atmeans: bool = False) -> Estimates:
+        """Return own and cross elasticities: ``margins(kind="eyex")``, by default of every attribute."""
+        numeric = [name for name, v in self._fit.variables.items() if name in self._predictor.varying and v.levels is None and not v.dummy]
+        return self.margins(*(variables or numeric), atmeans=atmeans, kind="eyex")
+
+    def willingness_to_pay(self, cost: str) -> Estimates:
+        """Return −b / b_cost for every other attribute: what one more unit is worth, in the cost's units."""
+        parameters = self._fit.layout.estimated
+        generic = [p for p in parameters if p.equation is None]
+        if not (own := [p for p in parameters if cost in p.variables]):
+            raise DataError(f"`{cost}` is not an attribute in the model. {suggestion(cost, self._predictor.varying)}")
+        if len(own) > 1 or own[0].term not in (cost, f"Q({cost!r})"):
+            raise DataError(f"`{cost}` enters as {listing(p.label for p in own)}, so a unit of it has no single utility. Use delta_method().")
+        others = [p.label for p in generic if p is not own[0]] or [p.label for p in parameters if p is not own[0]]
+        if not others:
+            raise DataError(f"The model has nothing but `{cost}` to value.")
+        return self.delta_method(lambda b: -b[others] / b[own[0].label])._replace(title=f"Willingness to pay, in units of {cost}")
+
+    def _curve(self, variable: str, values: Sequence[Any], by: Any) -> pd.DataFrame:
+        """Draw each alternative's probability along its own attribute."""
+        curves = []
+        for only in self._predictor.targets(variable):
+            curve = self._effects().predictions(Where({variable: values}, by), only).tidy()
+            curves.append(curve if only is None else curve[curve["outcome"] == only])
+        return pd.concat(curves)
+
+    def _outcome_facts(self) -> FactList:
+        predictor = self._predictor
+        choice = f"{predictor.alternative} ({len(self.classes)} alternatives, base {self.classes[predictor.base]})"
+        return [("Choice of", choice), ("Chosen", f"{self._sample.outcome.name} = {self._sample.labels[1]}"), ("Cases", f"{self.nobs:,}")]
