@@ -3,6 +3,8 @@
 The names in ``__all__`` are the public interface. Every submodule is internal.
 """
 
+from econ_binary.audit.findings import crosscheck
+from econ_binary.audit.report import Crosscheck
 from econ_binary.diagnostics.simulation import simulate_lpm
 from econ_binary.errors import (
     CollinearityWarning,
@@ -26,6 +28,7 @@ from econ_binary.models.ordered import OrderedLogit, OrderedProbit
 from econ_binary.numerics.links import Link
 from econ_binary.report.document import Latex
 from econ_binary.results.plots import plot_boundaries, plot_links
+from econ_binary.tables.table import Table, table
 from econ_binary.validation.cross_validation import cross_validate
 from econ_binary.validation.overfitting import overfitting_curve
 from econ_binary.validation.splits import train_test_split

@@ -128,7 +128,7 @@ def estimate_covariance(fit: Fit, request: Request) -> Covariance:
 def _classical(fit: Fit, kind: str) -> tuple[Array, str]:
     if kind == "nonrobust":
         assert fit.classical is not None
-        return fit.classical, "classical" + (" (observed information)" if fit.likelihood else "")
+        return fit.classical, "classical" + (" (Hessian)" if fit.likelihood else "")
     if not fit.likelihood or (kind == "expected" and fit.problem.expected is None):
         raise EconBinaryError(f"cov_type={kind!r} does not apply to this model. Use 'nonrobust' or 'robust'.")
     if fit.problem.expected is not None and kind == "expected":

@@ -22,7 +22,7 @@ from econ_binary.errors import (
 )
 from econ_binary.inference.fit import Fit, Problem
 from econ_binary.inference.layout import SCALES
-from econ_binary.inference.perfect import raise_if_separated
+from econ_binary.inference.perfect import Separated, raise_if_separated
 from econ_binary.numerics import optimize
 from econ_binary.numerics.linalg import invert_definite, solve_definite
 from econ_binary.numerics.optimize import Optimum
@@ -113,12 +113,16 @@ def replicate(problem: Problem, objective: Any, start: Array) -> Array | None:
 
 
 def last_iterate(problem: Problem) -> tuple[Fit, bool]:
-    """Return Newton's point after at most 25 steps, as R's glm does, and whether it is the maximum."""
+    """Return the maximum, or if there is none Newton's 25th step, as R's glm does; and which it is."""
     check_size(problem)
     optimum = optimize.newton(problem.objective, problem.start, maxiter=25)
     bread = None if optimum.information is None else invert_definite(optimum.information)
-    reached = not optimum.failure and flatness(problem, bread) < 1e14
-    return as_fit(problem, optimum, np.eye(len(optimum.point)) if bread is None else bread), reached
+    if bread is not None and not optimum.failure and flatness(problem, bread) < SUSPICIOUS_FLATNESS:
+        return as_fit(problem, optimum, bread), True
+    try:
+        return maximise(problem, Search()), True
+    except (Separated, ConvergenceError):
+        return as_fit(problem, optimum, np.eye(len(optimum.point))), False
 
 
 def _run(problem: Problem, search: Search, watch: Any) -> Optimum:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Unpack
 
-from econ_binary.errors import DataError, check_choice, listing, warn
+from econ_binary.errors import DataError, check_choice, warn
 from econ_binary.inference.estimation import Search
 from econ_binary.inference.fit import Fit, Problem
 from econ_binary.inference.least_squares import row_sum
@@ -41,7 +41,7 @@ class _OneIndex(LikelihoodModel[BinaryResult]):
             rest = self._sample.without(found.system.settled, "predicted perfectly")
             if not rest.rows_used or not rest.class_weights.all():
                 raise found.error("Without those rows nothing is left to explain. Use FirthLogit.") from None
-            note = f"{found.finding}. Those rows are dropped, and with them what they alone say of {listing(found.variables)}."
+            note = f"{found.finding}. As in Stata, those rows are dropped, with the coefficient that only they determine."
         warn(note)
         fit = self._replace(_sample=rest)._estimate(replace(search, start=None), on_separation)
         return replace(fit, notes=[note, *fit.notes])

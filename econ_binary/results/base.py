@@ -103,6 +103,11 @@ class Result(Displayed):
         """Return the summary, which prints as text and shows as HTML."""
         return Summary(self._document())
 
+    def rows_used(self) -> pd.DataFrame:
+        """Return the rows of the data that the fit used, with all their columns."""
+        rows = self._sample.parts.whole("rows_used()").rows
+        return rows.frame.iloc[rows.positions].copy()
+
     def glance(self) -> pd.DataFrame:
         """Return one row of fit statistics."""
         return pd.DataFrame([self._statistics()])

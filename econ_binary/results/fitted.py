@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -172,6 +172,19 @@ class Fitted(Result):
     def bic(self) -> float:
         """−2·llf + k·log(nobs)."""
         return float(-2 * self.llf + np.log(self.nobs) * len(self._fit.point))
+
+    def design_matrices(self) -> tuple[Any, ...]:
+        """Return the outcome's codes and each design, on the rows used and without omitted columns."""
+        part = self._sample.parts.whole("design_matrices()")
+        index = part.rows.frame.index[part.rows.positions]
+        designs = (pd.DataFrame(x, index, names) for x, names in self._designs(part))
+        return pd.Series(part.block.y.astype(int), index, name=self._sample.outcome.name), *designs
+
+    def _designs(self, part: Part) -> Iterator[tuple[Array, list[str]]]:
+        instruments = getattr(self.model, "_instruments", None)
+        bases = instruments.bases if instruments else self._fit.problem.predictor.bases  # type: ignore[attr-defined]
+        for matrix, design, basis in zip(part.block.designs, self._sample.designs, bases, strict=True):
+            yield matrix.toarray()[:, basis.kept], [design.names[j] for j in basis.kept]
 
     def linear_index(self, data: Any = None) -> Any:
         """Return x'β plus any offset; with several outcome equations, a column for each."""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.diagnostics import goodness
-from econ_binary.errors import DataError, EconBinaryError, check_choice, listing, warn
+from econ_binary.errors import DataError, EconBinaryError, check_choice, counted, listing, warn
 from econ_binary.inference import restricted
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet, wald
 from econ_binary.numerics.distributions import upper_tail
@@ -197,5 +197,5 @@ class LikelihoodResult(Fitted):
         if not self._fit.likelihood:
             return []
         name = "Log pseudo-likelihood" if self._sample.spec.weighting == "survey" else "Log-likelihood"
-        facts = [("Converged", f"{len(self._fit.path) - 1:,} iterations ({_METHODS[self._fit.method]})"), (name, f"{self.llf:,.3f}")]
+        facts = [("Converged", f"{counted(len(self._fit.path) - 1, 'iteration')} ({_METHODS[self._fit.method]})"), (name, f"{self.llf:,.3f}")]
         return facts + ([("Pseudo R² (McFadden)", f"{max(self.prsquared, 0):.4f}")] if self._has_pseudo_r2 else [])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -180,6 +180,11 @@ class ConditionalResult(Unordered):
         ranks = shares.groupby(Groups.of(part.rows.columns[self._predictor.case]).codes).rank(method="first", ascending=False)
         codes: Array = np.nan_to_num(part.rows.spread(np.where(ranks.isna(), -1, ranks == 1)), nan=-1).astype(int)
         return pd.Series(self._sample.labels, name=self._sample.outcome.name).reindex(codes).set_axis(part.rows.frame.index)
+
+    def _designs(self, part: Part) -> Iterator[tuple[Array, list[str]]]:
+        attributes, own = (design.toarray() for design in part.block.designs)
+        x = self._predictor.expand(attributes, own, self._predictor.alternatives(part.rows.columns))
+        yield x[:, self._fit.layout.shown], self._fit.layout.labels
 
     def elasticities(self, *variables: str, atmeans: bool = False) -> Estimates:
         """Return own and cross elasticities: ``margins(kind="eyex")``, by default of every attribute."""

@@ -73,7 +73,7 @@ class CrossValidation(Displayed):
         rows = []
         for first, second in itertools.combinations(self.scores["model"].unique(), 2):
             gap = table[second] - table[first]
-            mean, error, df = float(gap.mean()), self._error(gap), max(gap.count() - 1, 1)
+            mean, error, df = round(float(gap.mean()), 14), self._error(gap), max(gap.count() - 1, 1)
             statistic = mean / error if error else np.copysign(np.inf, mean) if mean else 0.0
             margin = critical_value(0.05, df) * error
             rows.append((second, first, mean, error, statistic, float(two_sided(np.array(statistic), df)), mean - margin, mean + margin))

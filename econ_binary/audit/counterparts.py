@@ -1,0 +1,117 @@
+"""The statsmodels code that fits the same model on the same rows. What is printed is what runs."""
+
+from __future__ import annotations
+
+from econ_binary.numerics.links import LINKS
+from econ_binary.results.base import Result
+from econ_binary.results.binary import BinaryResult
+from econ_binary.results.fitted import Fitted
+from econ_binary.results.lpm import LPMResult
+from econ_binary.results.multiclass import ConditionalResult, MultinomialResult, OrderedResult
+
+GLM_LINKS = {"logit": "Logit", "probit": "Probit", "cloglog": "CLogLog", "loglog": "LogLog", "cauchit": "Cauchy"}
+MOST_REPEATED_ROWS = 5_000_000
+NEWTON = 'method="newton", maxiter=200, tol=1e-12, disp=0'
+RESCALE = "scale = X.abs().max()  # its numerical Hessian needs columns of like size"
+
+
+class NoCounterpart(Exception):
+    """Its message says what statsmodels lacks."""
+
+
+def statsmodels_code(res: Result) -> str:
+    """Return code that, given ``res``, leaves the statsmodels result in ``fit``."""
+    writers = {BinaryResult: _binary, LPMResult: _linear, MultinomialResult: _multinomial, OrderedResult: _ordered, ConditionalResult: _conditional}
+    if type(res) not in writers or not isinstance(res, Fitted):
+        raise NoCounterpart(res._name)
+    spec = res._sample.spec
+    lines = ["import numpy as np, pandas as pd, statsmodels.api as sm", "y, X = res.design_matrices()[:2]"]
+    if spec.weights or spec.offset or spec.case or res._covariance.clusters:
+        lines.append("rows = res.rows_used()")
+    if spec.weighting == "freq":
+        if res.nobs > MOST_REPEATED_ROWS or spec.case:
+            raise NoCounterpart(f"this {res._name} with frequency weights")
+        lines.append(f"each = np.repeat(np.arange(len(y)), rows[{spec.weights!r}].to_numpy(int))")
+        lines.append("y, X, rows = (part.iloc[each].reset_index(drop=True) for part in (y, X, rows))")
+    if spec.weighting == "survey":
+        if not isinstance(res, BinaryResult | LPMResult):
+            raise NoCounterpart(f"{res._name} with survey weights")
+        lines += [f"w = rows[{spec.weights!r}].to_numpy(float)", "w = w / w.mean()"]
+    if spec.offset:
+        lines.append(f"offset = rows[{spec.offset!r}].to_numpy(float)")
+    if ids := [f"pd.factorize(rows[{name!r}])[0]" for name in res._covariance.clusters]:
+        lines.append(f"groups = {ids[0]}" if len(ids) == 1 else f"groups = np.column_stack([{', '.join(ids)}])")
+    return "\n".join([*lines, *writers[type(res)](res)])
+
+
+def _covariance(res: Fitted, first: bool = False) -> str:
+    if res._covariance.clusters:
+        option = 'cov_type="cluster", cov_kwds={"groups": groups}'
+    elif res._covariance.classical:
+        return ""
+    else:
+        option = f'cov_type="{res.cov_type if res.cov_type.startswith("HC") else "HC1"}"'
+    return option if first else ", " + option
+
+
+def _offset(res: Fitted) -> str:
+    return ", offset=offset" * bool(res._sample.spec.offset)
+
+
+def _binary(res: Fitted) -> list[str]:
+    link, surveyed = res.model._link, res._sample.spec.weighting == "survey"
+    if LINKS.get(link.name) is not link:
+        raise NoCounterpart(f"the link `{link.name}`")
+    if link.name in ("logit", "probit") and not surveyed and res.cov_type != "expected":
+        return [f"fit = sm.{GLM_LINKS[link.name]}(y, X{_offset(res)}).fit({NEWTON}{_covariance(res)})"]
+    return [
+        f"family = sm.families.Binomial(sm.families.links.{GLM_LINKS[link.name]}())",
+        f"model = sm.GLM(y, X, family{_offset(res)}{', var_weights=w' * surveyed})",
+        f'fit = model.fit(maxiter=500, tol=1e-11, tol_criterion="params"{_covariance(res)})',
+    ]
+
+
+def _linear(res: Fitted) -> list[str]:
+    fit, spec = res._fit, res._sample.spec
+    y, w = "y - offset" if spec.offset else "y", "w" if spec.weighting == "survey" else ""
+    if fit.method == "ols":
+        return [f"fit = sm.{f'WLS({y}, X, w)' if w else f'OLS({y}, X)'}.fit({_covariance(res, True)})"]
+    if fit.method == "2sls" and not spec.weights:
+        return ["from statsmodels.sandbox.regression.gmm import IV2SLS", f"fit = IV2SLS({y}, X, res.design_matrices()[2]).fit()"]
+    if fit.method != "gls" or spec.offset or w:
+        raise NoCounterpart(f"this {res._name}")
+    if res._sample is res.model._sample:
+        first = "p = sm.OLS(y, X).fit().fittedvalues.clip(0.01, 0.99)"
+    else:
+        rows = "rows" if spec.weights else "res.rows_used()"
+        first = f"p = res.model.fit().predict({rows}).to_numpy()  # OLS before any row was dropped"
+    return [first, f"fit = sm.WLS(y, X, 1 / (p * (1 - p))).fit({_covariance(res, True)})"]
+
+
+def _multinomial(res: Fitted) -> list[str]:
+    base = res.model._base
+    recode = [f"y = y.where(y != {base}, -1)  # its base is the lowest code"] * bool(base)
+    return [*recode, f"fit = sm.MNLogit(y, X).fit({NEWTON}{_covariance(res)})"]
+
+
+def _ordered(res: Fitted) -> list[str]:
+    if not res.df_model:
+        raise NoCounterpart("an ordered model without regressors")
+    return [
+        "from statsmodels.miscmodels.ordinal_model import OrderedModel",
+        RESCALE,
+        f'model = OrderedModel(y, X / scale{_offset(res)}, distr="{res.model._link.name}")',
+        'start = model.fit(method="bfgs", maxiter=2000, disp=0).params',
+        f'fit = model.fit(start, method="newton", maxiter=5, disp=0{_covariance(res)})',
+    ]
+
+
+def _conditional(res: Fitted) -> list[str]:
+    if res._sample.spec.offset:
+        raise NoCounterpart("a conditional logit with an offset")
+    return [
+        "from statsmodels.discrete.conditional_models import ConditionalLogit",
+        RESCALE,
+        f"model = ConditionalLogit(y, X / scale, groups=pd.factorize(rows[{res._sample.spec.case!r}])[0])",
+        'fit = model.fit(method="newton", maxiter=50)',
+    ]
