@@ -55,6 +55,8 @@ def _cell(cell: Cell, padding: tuple[str, str] = ("", "")) -> str:
 
 def to_latex(grid: Grid) -> str:
     columns = "".join("l" if grid.is_text(j) else "c" for j in range(grid.width))
+    if any(row[-1].stars for row in grid.body):
+        columns += r"@{\hspace{1.3em}}"  # stars take no width, and would run past the rules
     lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
     for row in grid.header:
         lines.append(" & ".join(map(_cell, row)) + r" \\")

@@ -8,7 +8,7 @@ from typing import Any
 from econ_binary.report.document import Cell, Grid
 from econ_binary.report.spreadsheet import require_extra, xml_safe
 
-POINTS_PER_CHARACTER = 5.2  # of 10-point Times
+POINTS_PER_CHARACTER = 5.8  # of 10-point Times, with room for a wider stand-in
 TEXT_WIDTH = 468  # points, on a letter page with one-inch margins
 
 

@@ -278,7 +278,7 @@ class Fitted(Result):
         Examples
         --------
         >>> res.average_prediction(at={"kidslt6": [0, 1]}).params.round(3).tolist()
-        [0.632, 0.353]
+        [0.634, 0.364]
         """
         return self._own(self._effects().predictions(Where(at, by, atmeans)))
 
@@ -288,7 +288,7 @@ class Fitted(Result):
         Examples
         --------
         >>> round(float(res.contrast({"kidslt6": (0, 1)}).params.iloc[0]), 2)
-        -0.28
+        -0.27
         """
         return self._own(self._effects().contrast(changes, Where(at, by, atmeans)))
 

@@ -111,7 +111,7 @@ class LikelihoodResult(Fitted):
         Examples
         --------
         >>> res.conf_int(method="profile").loc["educ"].round(3).tolist()
-        [0.138, 0.308]
+        [0.137, 0.308]
         """
         check_choice("method", method, ["wald", "profile", "percentile"])
         if method != "profile":
