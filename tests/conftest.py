@@ -37,7 +37,9 @@ def simulate(rows=400, seed=0):
         }
     )
     frame["x"] = 0.7 * frame.instrument + 0.7 * rng.normal(size=rows)
-    index = 0.9 * frame.x - 0.3 * (frame.z - 2.5) + 0.5 * frame.d + 0.4 * (frame.region == "west") - 0.3
+    index = (
+        0.9 * frame.x - 0.3 * (frame.z - 2.5) + 0.5 * frame.d + 0.4 * (frame.region == "west") - 0.3
+    )
     frame["y"] = (index + rng.logistic(size=rows) > 0).astype(int)
     frame["y2"] = (0.5 * frame.x + rng.normal(size=rows) > 0).astype(int)
     frame["level"] = np.digitize(index + rng.logistic(size=rows), [-0.6, 0.7])

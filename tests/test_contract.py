@@ -20,11 +20,17 @@ def long_data(frame):
     rng = np.random.default_rng(1)
     pieces = [frame.assign(case=frame.index, option=j, y=1 * (frame.level == j)) for j in range(3)]
     data = pd.concat(pieces, ignore_index=True)
-    return data.assign(x=rng.normal(size=len(data)) + 0.6 * data.y, z=rng.uniform(1, 4, len(data)), d=rng.integers(0, 2, len(data)))
+    return data.assign(
+        x=rng.normal(size=len(data)) + 0.6 * data.y,
+        z=rng.uniform(1, 4, len(data)),
+        d=rng.integers(0, 2, len(data)),
+    )
 
 
 def on(model, outcome="y", **own):
-    return lambda data, terms=TERMS, **options: model(f"{outcome} ~ {terms}", data, **own, **options)
+    return lambda data, terms=TERMS, **options: model(
+        f"{outcome} ~ {terms}", data, **own, **options
+    )
 
 
 def bivariate(data, terms=TERMS, **options):
@@ -32,7 +38,14 @@ def bivariate(data, terms=TERMS, **options):
 
 
 def conditional(data, terms=TERMS, **options):
-    return eb.ConditionalLogit(f"y ~ {terms} - region", data, case="case", alternative="option", case_vars="~ region", **options)
+    return eb.ConditionalLogit(
+        f"y ~ {terms} - region",
+        data,
+        case="case",
+        alternative="option",
+        case_vars="~ region",
+        **options,
+    )
 
 
 IV = {"endogenous": "x", "instruments": "~ instrument"}
@@ -45,8 +58,14 @@ MODELS = {
     "LPM": (on(eb.LPM), "errors offset counterpart"),
     "2SLS": (on(eb.LPM, **IV), "errors offset counterpart"),
     "MNLogit": (on(eb.MNLogit, "party"), "errors likelihood separation counterpart"),
-    "OrderedLogit": (on(eb.OrderedLogit, "level"), "errors likelihood separation offset counterpart"),
-    "OrderedProbit": (on(eb.OrderedProbit, "level"), "errors likelihood separation offset counterpart"),
+    "OrderedLogit": (
+        on(eb.OrderedLogit, "level"),
+        "errors likelihood separation offset counterpart",
+    ),
+    "OrderedProbit": (
+        on(eb.OrderedProbit, "level"),
+        "errors likelihood separation offset counterpart",
+    ),
     "ConditionalLogit": (conditional, "errors likelihood separation offset counterpart long"),
     "HetProbit": (on(eb.HetProbit, scale="~ x"), "errors likelihood separation offset"),
     "IVProbit": (on(eb.IVProbit, **IV), "errors likelihood separation offset"),
@@ -64,7 +83,11 @@ def claims(name, feature):
 
 
 def having(feature=None, but=""):
-    names = [n for n in MODELS if (not feature or claims(n, feature)) and not any(claims(n, f) for f in but.split())]
+    names = [
+        n
+        for n in MODELS
+        if (not feature or claims(n, feature)) and not any(claims(n, f) for f in but.split())
+    ]
     return pytest.mark.parametrize("name", names)
 
 
@@ -83,7 +106,9 @@ fitted = functools.cache(fit)
 def mean_prediction(name, res, data):
     if claims(name, "long"):
         return res.predict(data).groupby(data.option).mean().to_numpy()
-    return np.atleast_1d(res.predict(data, **{"kind": "marginal"} if claims(name, "joint") else {}).mean())
+    return np.atleast_1d(
+        res.predict(data, **{"kind": "marginal"} if claims(name, "joint") else {}).mean()
+    )
 
 
 @having()
@@ -135,7 +160,13 @@ def test_judges_its_predictions(name):
 @having()
 def test_plots(name):
     res = fitted(name)
-    axes = [res.plot("x"), res.plot("z", by="region"), res.plot("region"), res.roc().plot(), res.classification().plot()]
+    axes = [
+        res.plot("x"),
+        res.plot("z", by="region"),
+        res.plot("region"),
+        res.roc().plot(),
+        res.classification().plot(),
+    ]
     axes += [] if claims(name, "long") else [res.plot_boundary("x", "z")]
     axes += [res.plot(), res.margins().plot()] if claims(name, "errors") else []
     assert all(isinstance(ax, Axes) and ax.get_xlabel() and ax.get_ylabel() for ax in axes)
@@ -144,7 +175,10 @@ def test_plots(name):
 @having(but="long")
 def test_frequency_weights_repeat_the_rows(name):
     data = simulate()
-    weighted, repeated = fit(name, freq_weights="count"), fit(name, data.loc[data.index.repeat(data["count"])])
+    weighted, repeated = (
+        fit(name, freq_weights="count"),
+        fit(name, data.loc[data.index.repeat(data["count"])]),
+    )
     pd.testing.assert_frame_equal(weighted.tidy(), repeated.tidy(), rtol=1e-7)
     pd.testing.assert_frame_equal(weighted.glance(), repeated.glance(), rtol=1e-7)
     assert weighted.roc().auc == pytest.approx(repeated.roc().auc)
@@ -156,7 +190,10 @@ def test_frequency_weights_repeat_the_rows(name):
 @having(but="hard")
 def test_survey_weights_are_free_of_scale(name):
     data = data_for(name)
-    a, b = (fit(name, data.assign(weight=data.weight * scale), survey_weights="weight") for scale in (1, 1e6))
+    a, b = (
+        fit(name, data.assign(weight=data.weight * scale), survey_weights="weight")
+        for scale in (1, 1e6)
+    )
     pd.testing.assert_frame_equal(a.tidy(), b.tidy(), rtol=1e-7)
     assert not np.allclose(a.tidy()["estimate"], fitted(name).tidy()["estimate"], rtol=1e-3)
     assert "survey" in repr(a)
@@ -165,7 +202,11 @@ def test_survey_weights_are_free_of_scale(name):
 @having(but="hard")
 def test_predictions_do_not_depend_on_units(name):
     data = data_for(name)
-    assert_allclose(fit(name, data.assign(x=data.x * 1e-9, z=data.z * 1e9)).predict(), fitted(name).predict(), atol=1e-8)
+    assert_allclose(
+        fit(name, data.assign(x=data.x * 1e-9, z=data.z * 1e9)).predict(),
+        fitted(name).predict(),
+        atol=1e-8,
+    )
 
 
 @having(but="independent")
@@ -201,12 +242,23 @@ def test_margins_are_differences_of_predictions(name):
     rows = data.option == 1 if claims(name, "long") else True
 
     def change(column, low, high):
-        up, down = (mean_prediction(name, res, data.assign(**{column: data[column].mask(pd.Series(rows, data.index), v)})) for v in (high, low))
+        up, down = (
+            mean_prediction(
+                name,
+                res,
+                data.assign(**{column: data[column].mask(pd.Series(rows, data.index), v)}),
+            )
+            for v in (high, low)
+        )
         return up - down
 
     table = res.margins("z", "d").tidy()
     table = table[table["alternative"] == 1] if claims(name, "long") else table
-    assert_allclose(table.query("term == 'z'").estimate, change("z", data.z - 1e-5, data.z + 1e-5) / 2e-5, atol=1e-8)
+    assert_allclose(
+        table.query("term == 'z'").estimate,
+        change("z", data.z - 1e-5, data.z + 1e-5) / 2e-5,
+        atol=1e-8,
+    )
     discrete = table.query("term == 'd'").estimate
     assert_allclose(discrete, change("d", 0, 1)[: len(discrete)], atol=1e-12)
     assert_allclose(res.average_prediction().params, mean_prediction(name, res, data))
@@ -216,19 +268,33 @@ def test_margins_are_differences_of_predictions(name):
 def test_delta_method_errors_match_a_numerical_jacobian(name):
     res = fitted(name)
     point, spread = res._fit.point, np.sqrt(res._covariance.matrix.diagonal())
-    effects = [res.margins(), res.margins("z", atmeans=True), res.average_prediction(at={"z": [2, 3]}, by="region")]
-    effects += [] if claims(name, "long") else [res.interaction("z", "d"), res.interaction("x", "z")]
+    effects = [
+        res.margins(),
+        res.margins("z", atmeans=True),
+        res.average_prediction(at={"z": [2, 3]}, by="region"),
+    ]
+    effects += (
+        [] if claims(name, "long") else [res.interaction("z", "d"), res.interaction("x", "z")]
+    )
     effects += [] if name in ("LPM", "2SLS") else [res.margins("z", kind="eyex")]
     for found in effects:
         steps = np.diag(1e-4 * spread)
-        jacobian = np.array([found._recompute(point + step) - found._recompute(point - step) for step in steps]).T / (2e-4 * spread)
-        assert_allclose(found.cov_params(), jacobian @ res._covariance.matrix @ jacobian.T, rtol=1e-4, atol=1e-9)
+        jacobian = np.array(
+            [found._recompute(point + step) - found._recompute(point - step) for step in steps]
+        ).T / (2e-4 * spread)
+        assert_allclose(
+            found.cov_params(), jacobian @ res._covariance.matrix @ jacobian.T, rtol=1e-4, atol=1e-9
+        )
 
 
 @having("errors")
 def test_covariances_roughly_agree_under_a_true_model(name):
     res = fitted(name)
-    for options in ({"cov_type": "robust"}, {"cluster": "firm"}, {"cov_type": "bootstrap", "reps": 60}):
+    for options in (
+        {"cov_type": "robust"},
+        {"cluster": "firm"},
+        {"cov_type": "bootstrap", "reps": 60},
+    ):
         other = res.with_covariance(**options)
         assert_allclose(other.params, res.params)
         assert np.median(other.bse / res.bse) == pytest.approx(1, abs=0.25)
@@ -239,7 +305,9 @@ def test_covariances_roughly_agree_under_a_true_model(name):
 @having("errors")
 def test_prediction_intervals_hold_the_prediction(name):
     bounds = fitted(name).predict_interval()
-    assert np.all((bounds["conf_low"] < bounds["estimate"]) & (bounds["estimate"] < bounds["conf_high"]))
+    assert np.all(
+        (bounds["conf_low"] < bounds["estimate"]) & (bounds["estimate"] < bounds["conf_high"])
+    )
     assert name in ("LPM", "2SLS") or np.all((bounds["conf_low"] >= 0) & (bounds["conf_high"] <= 1))
     assert len(fitted(name).residuals()) == len(fitted(name).linear_index()) == len(bounds)
 
@@ -254,7 +322,9 @@ def test_the_three_tests_are_close(name):
 @having("likelihood")
 def test_every_optimiser_reaches_the_maximum(name):
     res = fitted(name)
-    for options in [{"start": res.params * 0.9}] + [{"method": "gd"}, {"method": "bfgs"}] * (name != "IVProbit"):
+    for options in [{"start": res.params * 0.9}] + [{"method": "gd"}, {"method": "bfgs"}] * (
+        name != "IVProbit"
+    ):
         assert_allclose((res.model.fit(**options).params - res.params) / res.bse, 0, atol=1e-4)
     assert list(res.history.columns[:4]) == ["iteration", "loglik", "gradient_norm", "step"]
 

@@ -15,7 +15,9 @@ BINOMIAL = sm.families.Binomial()
 
 
 @pytest.mark.parametrize("model", [eb.Logit, eb.Probit, eb.CLogLog, eb.LPM])
-@pytest.mark.parametrize("options", [{}, {"freq_weights": "count"}, {"survey_weights": "weight"}, {"offset": "shift"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"freq_weights": "count"}, {"survey_weights": "weight"}, {"offset": "shift"}]
+)
 @pytest.mark.parametrize("covariance", [{}, {"cov_type": "HC3"}, {"cluster": ["firm", "year"]}])
 def test_every_difference_is_a_proven_convention(frame, model, options, covariance):
     report = model(FORMULA, frame, **options).fit(**covariance).crosscheck()
@@ -26,12 +28,20 @@ def test_every_difference_is_a_proven_convention(frame, model, options, covarian
     ("fit", "quantity", "words"),
     [
         (lambda d: eb.Logit(FORMULA, d).fit(cov_type="robust"), "standard error: x", "HC0"),
-        (lambda d: eb.Logit(FORMULA, d).fit(cluster="firm"), "standard error: x", "(n − 1)/(n − k)"),
+        (
+            lambda d: eb.Logit(FORMULA, d).fit(cluster="firm"),
+            "standard error: x",
+            "(n − 1)/(n − k)",
+        ),
         (lambda d: eb.CLogLog(FORMULA, d).fit(), "standard error: x", "expected information"),
         (lambda d: eb.CLogLog(FORMULA, d).fit(), "prsquared", "Cox"),
         (lambda d: eb.Logit("y ~ 0 + x", d).fit(), "llnull", "constant"),
         (lambda d: eb.Logit(FORMULA, d).fit(), "marginal effect: z", "design column"),
-        (lambda d: eb.Logit(FORMULA, d, survey_weights="weight").fit(), "marginal effect: x", "weights"),
+        (
+            lambda d: eb.Logit(FORMULA, d, survey_weights="weight").fit(),
+            "marginal effect: x",
+            "weights",
+        ),
         (lambda d: eb.LPM(FORMULA, d).fit(cov_type="robust"), "p-value: z", "z where we use t"),
         (lambda d: eb.OrderedLogit("level ~ x", d).fit(), "coefficient: 1|2", "increment"),
     ],
@@ -52,7 +62,11 @@ def test_a_corrupted_result_fails(frame, cov_type):
     res, fit, _ = fresh()
     assert not res._replace(_fit=replace(fit, value=fit.value + 0.01)).crosscheck().ok
     res, _, covariance = fresh()
-    assert not res._replace(_covariance=replace(covariance, matrix=covariance.matrix * 1.001)).crosscheck().ok
+    assert (
+        not res._replace(_covariance=replace(covariance, matrix=covariance.matrix * 1.001))
+        .crosscheck()
+        .ok
+    )
 
 
 def test_the_printed_code_runs(res):
@@ -69,16 +83,42 @@ def arrays(data):
 @pytest.mark.parametrize(
     ("fit", "ok", "words"),
     [
-        (lambda d: smf.glm("y ~ x", d.astype({"y": bool}), family=BINOMIAL).fit(), False, "sign is flipped"),
-        (lambda d: smf.glm("y ~ x", d.assign(y=d.y.map({0: "no", 1: "yes"})), family=BINOMIAL).fit(), False, "P(y = no)"),
-        (lambda d: smf.probit(FORMULA, d).fit(method="bfgs", maxiter=3, disp=0), False, "stopped early"),
-        (lambda d: smf.glm("y ~ x + s", d.assign(s=d.y * (d.firm < 3)), family=BINOMIAL).fit(), False, "says that it converged. `s`"),
-        (lambda d: smf.glm("y ~ x + I(2 * x)", d, family=BINOMIAL).fit(), False, "determine `I(2 * x)`"),
+        (
+            lambda d: smf.glm("y ~ x", d.astype({"y": bool}), family=BINOMIAL).fit(),
+            False,
+            "sign is flipped",
+        ),
+        (
+            lambda d: smf.glm(
+                "y ~ x", d.assign(y=d.y.map({0: "no", 1: "yes"})), family=BINOMIAL
+            ).fit(),
+            False,
+            "P(y = no)",
+        ),
+        (
+            lambda d: smf.probit(FORMULA, d).fit(method="bfgs", maxiter=3, disp=0),
+            False,
+            "stopped early",
+        ),
+        (
+            lambda d: smf.glm("y ~ x + s", d.assign(s=d.y * (d.firm < 3)), family=BINOMIAL).fit(),
+            False,
+            "says that it converged. `s`",
+        ),
+        (
+            lambda d: smf.glm("y ~ x + I(2 * x)", d, family=BINOMIAL).fit(),
+            False,
+            "determine `I(2 * x)`",
+        ),
         (lambda d: smf.logit("y ~ x", d).fit(cov_type="HC3", disp=0), True, "really HC0"),
         (lambda d: smf.logit("y ~ x * d", d).fit(disp=0), True, "get_margeff"),
         (arrays, True, "get_margeff"),
         (lambda d: smf.mnlogit("level ~ region + x", d).fit(disp=0), True, "get_margeff"),
-        (lambda d: OrderedModel(d.level, d[["x"]]).fit(method="bfgs", disp=0), True, "log of each increment"),
+        (
+            lambda d: OrderedModel(d.level, d[["x"]]).fit(method="bfgs", disp=0),
+            True,
+            "log of each increment",
+        ),
         (lambda d: smf.ols("y ~ x", d).fit(), True, "constant variance"),
     ],
 )
@@ -91,7 +131,9 @@ def test_the_audit_finds(frame, fit, ok, words):
 def test_the_audit_sees_squares_and_factors_in_arrays(frame):
     ours = eb.Logit("y ~ region + z + I(z**2)", frame).fit().margins().params
     found = eb.crosscheck(arrays(frame)).tidy().set_index("quantity")["ours"]
-    assert found[[f"marginal effect: x{j}" for j in (1, 2, 3)]].tolist() == pytest.approx(ours.tolist())
+    assert found[[f"marginal effect: x{j}" for j in (1, 2, 3)]].tolist() == pytest.approx(
+        ours.tolist()
+    )
 
 
 def test_a_sound_fit_has_no_findings(frame):

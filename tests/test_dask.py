@@ -18,7 +18,13 @@ TERMS = "region + center(x) * d + poly(z, 2)"
 
 @pytest.fixture(scope="module", autouse=True)
 def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "silence_logs": 50,
+    }
     with LocalCluster(**options) as cluster, Client(cluster) as active:
         yield active
 
@@ -48,9 +54,14 @@ def partitioned(frame):
 )
 @pytest.mark.filterwarnings("ignore:The two-way")
 def test_partitions_give_the_fit_in_memory(data, model, outcome, options, covariance):
-    ours, local = (model(f"{outcome} ~ {TERMS}", own, **options).fit(**covariance) for own in (partitioned(data), data))
+    ours, local = (
+        model(f"{outcome} ~ {TERMS}", own, **options).fit(**covariance)
+        for own in (partitioned(data), data)
+    )
     assert repr(ours) == repr(local)
-    pd.testing.assert_frame_equal(ours.margins(by="count").tidy(), local.margins(by="count").tidy(), rtol=1e-7)
+    pd.testing.assert_frame_equal(
+        ours.margins(by="count").tidy(), local.margins(by="count").tidy(), rtol=1e-7
+    )
     lazy = ours.predict()
     assert isinstance(lazy, dd.Series | dd.DataFrame)
     assert_allclose(lazy.compute(), local.predict(), atol=1e-10)
@@ -58,12 +69,16 @@ def test_partitions_give_the_fit_in_memory(data, model, outcome, options, covari
 
 
 def test_spline_knots_are_learned_over_all_partitions(data):
-    assert_allclose(*(eb.Logit("y ~ bs(z, df=5)", own).fit().params for own in (partitioned(data), data)))
+    assert_allclose(
+        *(eb.Logit("y ~ bs(z, df=5)", own).fit().params for own in (partitioned(data), data))
+    )
 
 
 def test_the_checks_on_bad_input_hold(data):
     with pytest.raises(eb.SeparationError, match="region"):
-        eb.Logit("y ~ x + region", partitioned(data.assign(y=data.y.mask(data.region == "alps", 1)))).fit()
+        eb.Logit(
+            "y ~ x + region", partitioned(data.assign(y=data.y.mask(data.region == "alps", 1)))
+        ).fit()
     with pytest.warns(eb.CollinearityWarning):
         assert eb.Logit("y ~ z + I(2 * z)", partitioned(data)).fit().omitted == ["I(2 * z)"]
     with pytest.raises(eb.DataError, match="infinite"):
@@ -72,7 +87,11 @@ def test_the_checks_on_bad_input_hold(data):
 
 def test_what_would_gather_the_rows_is_refused_by_name(data):
     res = eb.Logit("y ~ z", partitioned(data)).fit()
-    for call, name in ((res.roc, "roc"), (lambda: res.with_covariance("bootstrap"), "bootstrap"), (res.crosscheck, "crosscheck")):
+    for call, name in (
+        (res.roc, "roc"),
+        (lambda: res.with_covariance("bootstrap"), "bootstrap"),
+        (res.crosscheck, "crosscheck"),
+    ):
         with pytest.raises(eb.DataError, match=f"{name}.*Dask"):
             call()
 

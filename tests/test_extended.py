@@ -14,18 +14,29 @@ import econ_binary as eb
 IV = {"endogenous": "nwifeinc", "instruments": "~ huseduc"}
 
 
-@pytest.mark.parametrize(("ours", "theirs"), [({}, "unadjusted"), ({"cov_type": "robust"}, "robust"), ({"cluster": "age"}, "clustered")])
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [({}, "unadjusted"), ({"cov_type": "robust"}, "robust"), ({"cluster": "age"}, "clustered")],
+)
 def test_two_stages_match_linearmodels(mroz, ours, theirs):
-    res = eb.LPM("inlf ~ educ + nwifeinc", mroz, endogenous="nwifeinc", instruments="~ huseduc + huswage").fit(**ours)
+    res = eb.LPM(
+        "inlf ~ educ + nwifeinc", mroz, endogenous="nwifeinc", instruments="~ huseduc + huswage"
+    ).fit(**ours)
     model = IV2SLS.from_formula("inlf ~ 1 + educ + [nwifeinc ~ huseduc + huswage]", mroz)
-    expected = model.fit(cov_type=theirs, debiased=True, **({"clusters": mroz.age} if theirs == "clustered" else {}))
+    expected = model.fit(
+        cov_type=theirs, debiased=True, **({"clusters": mroz.age} if theirs == "clustered" else {})
+    )
     assert_allclose([res.params, res.bse], [expected.params, expected.std_errors], rtol=1e-8)
     if theirs != "clustered":
         test = expected.sargan if theirs == "unadjusted" else expected.wooldridge_overid
         assert res.overidentification_test().statistic == pytest.approx(test.stat)
         first = smf.ols("nwifeinc ~ educ + huseduc + huswage", mroz).fit(cov_type="HC1")
-        assert res.first_stage_test().statistic == pytest.approx(first.f_test("huseduc = 0, huswage = 0").fvalue)
-        second = smf.ols("inlf ~ educ + nwifeinc + v", mroz.assign(v=first.resid)).fit(cov_type="HC1" if ours else "nonrobust")
+        assert res.first_stage_test().statistic == pytest.approx(
+            first.f_test("huseduc = 0, huswage = 0").fvalue
+        )
+        second = smf.ols("inlf ~ educ + nwifeinc + v", mroz.assign(v=first.resid)).fit(
+            cov_type="HC1" if ours else "nonrobust"
+        )
         assert res.exogeneity_test().statistic == pytest.approx(second.tvalues["v"] ** 2)
 
 
@@ -36,16 +47,25 @@ def test_exactly_identified_methods_agree(mroz):
     residual = smf.ols("nwifeinc ~ huseduc" + MROZ.split("nwifeinc")[1], mroz).fit().resid
     second = smf.probit(MROZ + " + v", mroz.assign(v=residual)).fit(disp=0)
     assert_allclose(control.params[:8], second.params[:8], rtol=1e-7)
-    assert_allclose(ml.params[:8], second.params[:8] * np.sqrt(1 - ml.params["[aux]rho"] ** 2), rtol=1e-7)
+    assert_allclose(
+        ml.params[:8], second.params[:8] * np.sqrt(1 - ml.params["[aux]rho"] ** 2), rtol=1e-7
+    )
 
 
 def test_several_regressors_take_the_control_function(mroz):
-    model = eb.IVProbit("inlf ~ nwifeinc + educ + age", mroz, endogenous=["nwifeinc", "educ"], instruments="~ huswage + motheduc + fatheduc")
+    model = eb.IVProbit(
+        "inlf ~ nwifeinc + educ + age",
+        mroz,
+        endogenous=["nwifeinc", "educ"],
+        instruments="~ huswage + motheduc + fatheduc",
+    )
     with pytest.raises(eb.EconBinaryError, match="control"):
         model.fit()
     res = model.fit(method="control", cov_type="robust")
     assert res.exogeneity_test().df == 2
-    assert_allclose(res.margins().bse, res.with_covariance("bootstrap", reps=400).margins().bse, rtol=0.15)
+    assert_allclose(
+        res.margins().bse, res.with_covariance("bootstrap", reps=400).margins().bse, rtol=0.15
+    )
 
 
 @pytest.mark.parametrize("model", [eb.LPM, eb.IVProbit])
@@ -64,16 +84,26 @@ def test_a_binary_endogenous_regressor_points_to_biprobit(frame):
 def test_hetprobit_maximises_its_stated_likelihood(frame):
     res, plain = eb.HetProbit("y ~ x", frame, scale="~ z").fit(), eb.Probit("y ~ x", frame).fit()
     a, b, gamma = res.params
-    assert res.llf == pytest.approx(special.log_ndtr((2 * frame.y - 1) * (a + b * frame.x) / np.exp(gamma * frame.z)).sum())
+    assert res.llf == pytest.approx(
+        special.log_ndtr((2 * frame.y - 1) * (a + b * frame.x) / np.exp(gamma * frame.z)).sum()
+    )
     assert res.heteroskedasticity_test().statistic == pytest.approx(2 * (res.llf - plain.llf))
-    assert plain.heteroskedasticity_test("~ z").statistic == pytest.approx(res.score_test("z").statistic)
+    assert plain.heteroskedasticity_test("~ z").statistic == pytest.approx(
+        res.score_test("z").statistic
+    )
 
 
 def test_biprobit_probabilities(frame):
     res = eb.BiProbit("y ~ x", "y2 ~ z", frame).fit()
-    joint, marginal, conditional = (res.predict(kind=kind) for kind in ("joint", "marginal", "conditional"))
+    joint, marginal, conditional = (
+        res.predict(kind=kind) for kind in ("joint", "marginal", "conditional")
+    )
     rho, index = res.params["[aux]rho"], res.linear_index()
-    assert_allclose(joint.iloc[:5, 3], stats.multivariate_normal(cov=[[1, rho], [rho, 1]]).cdf(index[:5]), atol=1e-5)
+    assert_allclose(
+        joint.iloc[:5, 3],
+        stats.multivariate_normal(cov=[[1, rho], [rho, 1]]).cdf(index[:5]),
+        atol=1e-5,
+    )
     assert_allclose(marginal, special.ndtr(index))
     assert_allclose(conditional.iloc[:, 0] * marginal["y2"], joint.iloc[:, 3])
     apart = eb.Probit("y ~ x", frame).fit().llf + eb.Probit("y2 ~ z", frame).fit().llf

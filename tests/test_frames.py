@@ -56,12 +56,21 @@ def test_a_messy_frame_gives_the_clean_result(frame, form):
 @pytest.mark.parametrize(
     "terms",
     [
-        "x * region * C(d)", "0 + region:x + C(count, Sum)", "C(region, Treatment('west')) + bs(z, df=5, degree=2)", "cr(z, df=4) - 1",
-        "standardize(x):C(count, Helmert) + center(z)", "(x + z + region)**2", "region / x + I(z > 2)", "C(count, levels=[3, 1, 2]) + C(firm, Poly)",
+        "x * region * C(d)",
+        "0 + region:x + C(count, Sum)",
+        "C(region, Treatment('west')) + bs(z, df=5, degree=2)",
+        "cr(z, df=4) - 1",
+        "standardize(x):C(count, Helmert) + center(z)",
+        "(x + z + region)**2",
+        "region / x + I(z > 2)",
+        "C(count, levels=[3, 1, 2]) + C(firm, Poly)",
     ],
 )
 def test_the_design_is_patsys(frame, terms):
-    ours, theirs = eb.LPM(f"y ~ {terms}", frame).fit().design_matrices()[1], patsy.dmatrix(terms, frame, return_type="dataframe")
+    ours, theirs = (
+        eb.LPM(f"y ~ {terms}", frame).fit().design_matrices()[1],
+        patsy.dmatrix(terms, frame, return_type="dataframe"),
+    )
     pd.testing.assert_frame_equal(ours, theirs, rtol=1e-12, check_index_type=False)
 
 
@@ -77,7 +86,10 @@ def test_unusual_names_work_and_line_up(frame):
 def test_missing_rows_are_dropped_once_and_counted(frame):
     frame.loc[:4, "x"], frame.loc[3:9, "weight"] = np.nan, np.nan
     res = eb.Logit("y ~ center(x) + bs(z, df=3)", frame, survey_weights="weight").fit()
-    assert_allclose(res.params, eb.Logit(res.model.formula, frame.dropna(), survey_weights="weight").fit().params)
+    assert_allclose(
+        res.params,
+        eb.Logit(res.model.formula, frame.dropna(), survey_weights="weight").fit().params,
+    )
     assert "10 missing" in repr(res)
     assert res.predict().isna().sum() == 10
 
@@ -92,9 +104,18 @@ def test_later_changes_to_the_frame_do_not_reach_the_result(frame):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda d: d.assign(x=d.x.round(1).astype(str).str.replace(".", ",")), "`x` holds numbers stored as text"),
-        (lambda d: d.assign(x=d.year.astype(str).mask(d.d == 1, ".")), "`x` holds numbers stored as text"),
-        (lambda d: d.assign(x=pd.Timestamp("2020-01-01") + pd.to_timedelta(d.year, "D")), "`x` holds dates"),
+        (
+            lambda d: d.assign(x=d.x.round(1).astype(str).str.replace(".", ",")),
+            "`x` holds numbers stored as text",
+        ),
+        (
+            lambda d: d.assign(x=d.year.astype(str).mask(d.d == 1, ".")),
+            "`x` holds numbers stored as text",
+        ),
+        (
+            lambda d: d.assign(x=pd.Timestamp("2020-01-01") + pd.to_timedelta(d.year, "D")),
+            "`x` holds dates",
+        ),
         (lambda d: d.assign(x=d.x / d.d), "`x` is infinite"),
         (lambda d: d.assign(y=1), "constant"),
         (lambda d: d.assign(y=d.y / 2), "fractional"),
@@ -114,8 +135,15 @@ def test_bad_data_is_refused_by_name(frame, change, words):
 @pytest.mark.parametrize(
     ("formula", "words"),
     [
-        ("y ~ x^2", r"I\(x\*\*2\)"), ("y ~ I(x^2)", r"I\(x\*\*2\)"), ("y ~ x + x**2", r"I\(x\*\*2\)"), ("y ~ regoin", "Did you mean `region`"),
-        ("y ~ log(d)", "log of zero"), ("x + z", "left of ~"), ("y ~ x +", "cannot be read"), ("y ~ factor(d)", r"C\(\)"), ("y ~ frame", "no column"),
+        ("y ~ x^2", r"I\(x\*\*2\)"),
+        ("y ~ I(x^2)", r"I\(x\*\*2\)"),
+        ("y ~ x + x**2", r"I\(x\*\*2\)"),
+        ("y ~ regoin", "Did you mean `region`"),
+        ("y ~ log(d)", "log of zero"),
+        ("x + z", "left of ~"),
+        ("y ~ x +", "cannot be read"),
+        ("y ~ factor(d)", r"C\(\)"),
+        ("y ~ frame", "no column"),
     ],
 )
 def test_a_slip_in_the_formula_gets_the_right_spelling(frame, formula, words):
@@ -125,27 +153,39 @@ def test_a_slip_in_the_formula_gets_the_right_spelling(frame, formula, words):
 
 def test_a_transform_that_would_be_recomputed_is_caught(frame):
     res = eb.Logit("y ~ I(x - x.mean())", frame).fit()
-    for call in (lambda: res.predict(frame.head()), res.margins, lambda: eb.cross_validate(res.model)):
+    for call in (
+        lambda: res.predict(frame.head()),
+        res.margins,
+        lambda: eb.cross_validate(res.model),
+    ):
         with pytest.raises(eb.FormulaError, match=r"center\(\)"):
             call()
 
 
 def test_levels_that_differ_in_case_get_a_warning(frame):
     with pytest.warns(eb.EconBinaryWarning, match="differ only in case"):
-        eb.Logit("y ~ region", frame.assign(region=frame.region.mask(frame.d == 1, frame.region.str.upper())))
+        eb.Logit(
+            "y ~ region",
+            frame.assign(region=frame.region.mask(frame.d == 1, frame.region.str.upper())),
+        )
 
 
 @pytest.mark.parametrize(
     ("model", "fit", "words"),
     [
-        ({"survey_weights": "x"}, {}, "negative"), ({"freq_weights": "weight"}, {}, "survey_weights="), ({}, {"cluster": "gappy"}, "missing"),
-        ({}, {"cluster": "one"}, "single cluster"), ({"survey_weights": "weight"}, {"cov_type": "nonrobust"}, "survey"),
+        ({"survey_weights": "x"}, {}, "negative"),
+        ({"freq_weights": "weight"}, {}, "survey_weights="),
+        ({}, {"cluster": "gappy"}, "missing"),
+        ({}, {"cluster": "one"}, "single cluster"),
+        ({"survey_weights": "weight"}, {"cov_type": "nonrobust"}, "survey"),
         ({"survey_weights": "weight", "freq_weights": "count"}, {}, "not both"),
     ],
 )
 def test_bad_weights_and_clusters_are_refused(frame, model, fit, words):
     with pytest.raises(eb.EconBinaryError, match=words):
-        eb.Logit("y ~ z", frame.assign(one=1, gappy=frame.firm.where(frame.d == 1)), **model).fit(**fit)
+        eb.Logit("y ~ z", frame.assign(one=1, gappy=frame.firm.where(frame.d == 1)), **model).fit(
+            **fit
+        )
 
 
 def test_few_clusters_get_a_warning(frame):

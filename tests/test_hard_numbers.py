@@ -12,10 +12,15 @@ import econ_binary as eb
 def exact_fit(x, y, start, linear=False):
     """Newton's method for a logit, or least squares, in 80 digits."""
     with mp.workdps(80):
-        x, b = np.vectorize(mp.mpf)(np.asarray(x, float)), np.vectorize(mp.mpf)(np.asarray(start, float))
+        x, b = (
+            np.vectorize(mp.mpf)(np.asarray(x, float)),
+            np.vectorize(mp.mpf)(np.asarray(start, float)),
+        )
         for _ in range(5):
             p = x @ b if linear else np.array([1 / (1 + mp.exp(-index)) for index in x @ b])
-            inverse = np.array((mp.matrix(((x.T * (1 if linear else p * (1 - p))) @ x).tolist()) ** -1).tolist())
+            inverse = np.array(
+                (mp.matrix(((x.T * (1 if linear else p * (1 - p))) @ x).tolist()) ** -1).tolist()
+            )
             b = b + inverse @ (x.T @ (y - p))
         scale = ((y - p) ** 2).sum() / (len(y) - len(b)) if linear else 1
         return b.astype(float), np.sqrt((inverse.diagonal() * scale).astype(float))
@@ -26,8 +31,12 @@ def exact_fit(x, y, start, linear=False):
 @pytest.mark.parametrize(
     "terms",
     [
-        "I(x * 1e9) + I(z * 1e-9)", "I(year + 1990) + I((year + 1990)**2)", "poly(z, 8, raw=True)", "I(x + 1e9)",
-        "x + I(x + 1e-7 * z)", "I(x + 500 * (firm == 1) * (2 * y - 1))",
+        "I(x * 1e9) + I(z * 1e-9)",
+        "I(year + 1990) + I((year + 1990)**2)",
+        "poly(z, 8, raw=True)",
+        "I(x + 1e9)",
+        "x + I(x + 1e-7 * z)",
+        "I(x + 500 * (firm == 1) * (2 * y - 1))",
     ],
 )
 def test_hard_scales_are_right_to_a_fraction_of_an_error(frame, model, terms):
@@ -41,14 +50,22 @@ def test_hard_scales_are_right_to_a_fraction_of_an_error(frame, model, terms):
 
 def test_small_integers_do_not_overflow(frame):
     formula = "y ~ I(year**2) + year:firm"
-    assert_allclose(eb.Logit(formula, frame.astype({"year": "int8", "firm": "int8"})).fit().params, eb.Logit(formula, frame).fit().params)
+    assert_allclose(
+        eb.Logit(formula, frame.astype({"year": "int8", "firm": "int8"})).fit().params,
+        eb.Logit(formula, frame).fit().params,
+    )
 
 
 @pytest.mark.parametrize("model", [eb.Logit, eb.Probit, eb.CLogLog])
 @pytest.mark.parametrize("method", ["newton", "bfgs"])
 @pytest.mark.parametrize(
     ("outcome", "variables"),
-    [("x > 0", ["x"]), ("x + z > 2.5", ["x", "z"]), ("(y == 1) | (region == 'west')", ["region"]), ("(y == 1) & (region != 'east')", ["region"])],
+    [
+        ("x > 0", ["x"]),
+        ("x + z > 2.5", ["x", "z"]),
+        ("(y == 1) | (region == 'west')", ["region"]),
+        ("(y == 1) & (region != 'east')", ["region"]),
+    ],
 )
 def test_separation_names_a_minimal_set(frame, model, method, outcome, variables):
     with pytest.raises(eb.SeparationError, match="FirthLogit") as caught:
@@ -79,7 +96,9 @@ def test_dropping_a_perfect_predictor_fits_the_other_rows(frame):
 
 def test_firth_adds_a_half_to_each_cell():
     data = pd.DataFrame({"d": [0, 0, 1], "y": [0, 1, 1], "n": [7, 3, 5]})
-    assert eb.FirthLogit("y ~ d", data, freq_weights="n").fit().params["d"] == pytest.approx(np.log(5.5 / 0.5 * 7.5 / 3.5))
+    assert eb.FirthLogit("y ~ d", data, freq_weights="n").fit().params["d"] == pytest.approx(
+        np.log(5.5 / 0.5 * 7.5 / 3.5)
+    )
 
 
 def test_a_dummy_trap_omits_the_later_column(frame):
@@ -105,7 +124,9 @@ def test_an_empty_cell_leaves_its_effects_unidentified(frame):
 @pytest.mark.filterwarnings("error")
 def test_unused_levels_vanish_quietly(frame):
     data = frame.assign(region=pd.Categorical(frame.region, ["nowhere", "east", "north", "west"]))
-    assert eb.Logit("y ~ region", data).fit().params.equals(eb.Logit("y ~ region", frame).fit().params)
+    assert (
+        eb.Logit("y ~ region", data).fit().params.equals(eb.Logit("y ~ region", frame).fit().params)
+    )
 
 
 @pytest.mark.parametrize("term", ["name", "C(number)", "C(number % 101):C(number % 103)"])
@@ -113,4 +134,9 @@ def test_an_id_as_a_factor_is_refused_before_the_design_is_filled(term, monkeypa
     number = np.arange(200_000)
     monkeypatch.delattr("econ_binary.formula.design.Design.matrix")
     with pytest.raises(eb.DataError, match="5,000"):
-        eb.Logit(f"y ~ {term}", pd.DataFrame({"y": number % 2, "number": number, "name": np.char.add("id", number.astype(str))}))
+        eb.Logit(
+            f"y ~ {term}",
+            pd.DataFrame(
+                {"y": number % 2, "number": number, "name": np.char.add("id", number.astype(str))}
+            ),
+        )

@@ -16,13 +16,19 @@ import econ_binary as eb
 
 ROOT = Path(__file__).parent.parent
 MODULES = [module.name for module in pkgutil.walk_packages(eb.__path__, "econ_binary.")]
-PAGES = [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if "```py" in page.read_text("utf-8")]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    if "```py" in page.read_text("utf-8")
+]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE | doctest.IGNORE_EXCEPTION_DETAIL
 
 
 def test_import_is_light():
     code = "import sys, econ_binary; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout.split()
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], check=True, capture_output=True, text=True
+    ).stdout.split()
     assert not {"statsmodels", "matplotlib", "scipy.stats", "dask"} & set(loaded)
 
 
@@ -33,7 +39,10 @@ def test_every_public_name_is_in_the_manual():
 
 def test_docstring_examples(res, mroz, travel):
     scope = {"eb": eb, "pd": pd, "res": res, "mroz": mroz, "travel": travel, "formula": MROZ}
-    outcomes = [doctest.testmod(importlib.import_module(name), extraglobs=scope, optionflags=FLAGS) for name in MODULES]
+    outcomes = [
+        doctest.testmod(importlib.import_module(name), extraglobs=scope, optionflags=FLAGS)
+        for name in MODULES
+    ]
     assert sum(outcome.attempted for outcome in outcomes) > 50
     assert not any(outcome.failed for outcome in outcomes)
 
@@ -44,10 +53,14 @@ def test_manual_examples(page, tmp_path, monkeypatch):
     """A python block must run, and a pycon block must print what it shows."""
     monkeypatch.chdir(tmp_path)
     scope = {}
-    for kind, code in re.findall(r"^```(python|pycon)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE):
+    for kind, code in re.findall(
+        r"^```(python|pycon)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
+    ):
         if kind == "python":
             exec(code, scope)
         else:
             example = doctest.DocTestParser().get_doctest(code, scope, page.name, None, 0)
-            assert not doctest.DocTestRunner(optionflags=FLAGS).run(example, clear_globs=False).failed
+            assert (
+                not doctest.DocTestRunner(optionflags=FLAGS).run(example, clear_globs=False).failed
+            )
             scope = example.globs

@@ -11,9 +11,18 @@ from numpy.testing import assert_allclose
 import econ_binary as eb
 
 R = json.loads((Path(__file__).parent / "reference" / "r_values.json").read_text())
-SWISS = "participation ~ foreign + income + age + I(age**2) + education + youngkids + foreign:education"
+SWISS = (
+    "participation ~ foreign + income + age + I(age**2) + education + youngkids + foreign:education"
+)
 R_ORDER = [
-    "Intercept", "foreign[T.yes]", "income", "age", "I(age ** 2)", "education", "youngkids", "foreign[T.yes]:education",
+    "Intercept",
+    "foreign[T.yes]",
+    "income",
+    "age",
+    "I(age ** 2)",
+    "education",
+    "youngkids",
+    "foreign[T.yes]:education",
 ]
 ROWS = [0, 49, 119, 199]
 
@@ -60,7 +69,9 @@ def test_effects_match_marginaleffects(logit):
 def test_tests_and_profile_match_glm(logit):
     assert logit.lr_test("age").statistic == pytest.approx(R["logit"]["lr_age"], rel=1e-9)
     assert logit.score_test("age").statistic == pytest.approx(R["logit"]["score_age"], rel=1e-7)
-    assert_allclose(logit.conf_int(method="profile").loc["income"], R["logit"]["profile"], rtol=1e-5)
+    assert_allclose(
+        logit.conf_int(method="profile").loc["income"], R["logit"]["profile"], rtol=1e-5
+    )
 
 
 def test_influence_and_residuals_match_glm(logit):
@@ -84,8 +95,12 @@ def test_survey_weights(swiss):
 
 
 def test_poly_and_the_null_without_an_intercept(swiss):
-    assert_allclose(eb.Logit("participation ~ poly(age, 4)", swiss).fit().params, R["poly"], rtol=1e-8)
-    assert eb.Logit("participation ~ 0 + age", swiss).fit().llnull == pytest.approx(R["null_without_intercept"])
+    assert_allclose(
+        eb.Logit("participation ~ poly(age, 4)", swiss).fit().params, R["poly"], rtol=1e-8
+    )
+    assert eb.Logit("participation ~ 0 + age", swiss).fit().llnull == pytest.approx(
+        R["null_without_intercept"]
+    )
 
 
 def test_lpm(swiss):
@@ -98,14 +113,27 @@ def test_firth_matches_logistf():
     births = r_data("MASS", "birthwt").assign(many=lambda data: 1 * (data.ftv > 4))
     fit = eb.FirthLogit("low ~ lwt + smoke + many", births).fit()
     assert_allclose(fit.params, R["firth"]["params"], rtol=1e-7)
-    assert_allclose(fit.conf_int(method="profile").T, [R["firth"]["low"], R["firth"]["high"]], rtol=1e-6)
-    assert_allclose([fit.lr_test(name).pvalue for name in ("lwt", "smoke", "many")], R["firth"]["p"][1:], rtol=1e-6)
+    assert_allclose(
+        fit.conf_int(method="profile").T, [R["firth"]["low"], R["firth"]["high"]], rtol=1e-6
+    )
+    assert_allclose(
+        [fit.lr_test(name).pvalue for name in ("lwt", "smoke", "many")],
+        R["firth"]["p"][1:],
+        rtol=1e-6,
+    )
 
 
 def test_weighted_ordered_logit_matches_clm():
-    formula = "Sat ~ C(Infl, Treatment('Low')) + C(Type, Treatment('Tower')) + C(Cont, Treatment('Low'))"
-    fit = eb.OrderedLogit(formula, r_data("MASS", "housing"), order=["Low", "Medium", "High"], freq_weights="Freq").fit()
-    names = [label if "|" in label else label[2:6] + label.split("[T.")[1][:-1] for label in fit.params.index]
+    formula = (
+        "Sat ~ C(Infl, Treatment('Low')) + C(Type, Treatment('Tower')) + C(Cont, Treatment('Low'))"
+    )
+    fit = eb.OrderedLogit(
+        formula, r_data("MASS", "housing"), order=["Low", "Medium", "High"], freq_weights="Freq"
+    ).fit()
+    names = [
+        label if "|" in label else label[2:6] + label.split("[T.")[1][:-1]
+        for label in fit.params.index
+    ]
     assert_allclose(fit.params, [R["ordered"]["params"][name] for name in names], rtol=1e-8)
     assert_allclose(fit.bse, [R["ordered"]["errors"][name] for name in names], rtol=1e-7)
 
@@ -118,11 +146,23 @@ def test_multinomial_matches_nnet():
 
 def test_conditional_logit_matches_mlogit():
     fit = eb.ConditionalLogit(
-        "choice ~ vcost + travel", r_data("AER", "TravelMode"), case="individual", alternative="mode", case_vars="~ size", base="car"
+        "choice ~ vcost + travel",
+        r_data("AER", "TravelMode"),
+        case="individual",
+        alternative="mode",
+        case_vars="~ size",
+        base="car",
     ).fit()
     rows = fit.tidy().replace({"Intercept": "(Intercept)"})
-    names = [row.term if row.equation is None else f"{row.term}:{row.equation}" for row in rows.itertuples()]
-    for found, key in ((fit.params, "params"), (fit.bse, "errors"), (fit.with_covariance("HC0").bse, "HC0")):
+    names = [
+        row.term if row.equation is None else f"{row.term}:{row.equation}"
+        for row in rows.itertuples()
+    ]
+    for found, key in (
+        (fit.params, "params"),
+        (fit.bse, "errors"),
+        (fit.with_covariance("HC0").bse, "HC0"),
+    ):
         assert_allclose(found, [R["conditional"][key][name] for name in names], rtol=1e-6)
     assert fit.iia_test(drop="air").statistic == pytest.approx(R["conditional"]["iia"], rel=1e-5)
 

@@ -10,8 +10,23 @@ from scipy import stats
 
 import econ_binary as eb
 
-FORMULAS = ["y ~ x * region + d + np.log(z)", "y ~ bs(z, df=4) + C(count) + x:d", "y ~ 0 + region + center(x)"]
-SHARED = ["params", "bse", "tvalues", "pvalues", "llf", "aic", "bic", "nobs", "df_model", "df_resid"]
+FORMULAS = [
+    "y ~ x * region + d + np.log(z)",
+    "y ~ bs(z, df=4) + C(count) + x:d",
+    "y ~ 0 + region + center(x)",
+]
+SHARED = [
+    "params",
+    "bse",
+    "tvalues",
+    "pvalues",
+    "llf",
+    "aic",
+    "bic",
+    "nobs",
+    "df_model",
+    "df_resid",
+]
 
 
 def assert_same(ours, theirs, names):
@@ -27,29 +42,49 @@ def assert_same(ours, theirs, names):
 @pytest.mark.parametrize("cov_type", ["nonrobust", "HC0"])
 def test_logit_and_probit(frame, formula, ours, theirs, cov_type):
     found = ours(formula, frame).fit(cov_type=cov_type)
-    assert_same(found, theirs(formula, frame).fit(disp=0, tol=1e-13, cov_type=cov_type), [*SHARED, "llnull", "prsquared"])
+    assert_same(
+        found,
+        theirs(formula, frame).fit(disp=0, tol=1e-13, cov_type=cov_type),
+        [*SHARED, "llnull", "prsquared"],
+    )
 
 
 @pytest.mark.parametrize("formula", FORMULAS)
 @pytest.mark.parametrize("cov_type", ["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster"])
 def test_lpm(frame, formula, cov_type):
     clustered = cov_type == "cluster"
-    theirs = smf.ols(formula, frame).fit(cov_type=cov_type, use_t=True, cov_kwds={"groups": frame.firm} if clustered else None)
+    theirs = smf.ols(formula, frame).fit(
+        cov_type=cov_type, use_t=True, cov_kwds={"groups": frame.firm} if clustered else None
+    )
     ours = eb.LPM(formula, frame).fit(cov_type=cov_type, cluster="firm" if clustered else None)
     assert_same(ours, theirs, [*SHARED, "rsquared", "rsquared_adj"])
 
 
-@pytest.mark.parametrize(("link", "theirs"), [("cloglog", "CLogLog"), ("loglog", "LogLog"), ("cauchit", "Cauchy")])
+@pytest.mark.parametrize(
+    ("link", "theirs"), [("cloglog", "CLogLog"), ("loglog", "LogLog"), ("cauchit", "Cauchy")]
+)
 def test_other_links_with_weights_and_an_offset(frame, link, theirs):
     family = sm.families.Binomial(getattr(sm.families.links, theirs)())
-    model = smf.glm("y ~ x + region", frame, family=family, freq_weights=frame["count"], offset=frame["shift"])
-    ours = eb.Binary("y ~ x + region", frame, link=link, freq_weights="count", offset="shift").fit(cov_type="expected")
-    assert_same(ours, model.fit(tol=1e-13, tol_criterion="params", maxiter=500), ["params", "bse", "llf", "llnull"])
+    model = smf.glm(
+        "y ~ x + region", frame, family=family, freq_weights=frame["count"], offset=frame["shift"]
+    )
+    ours = eb.Binary("y ~ x + region", frame, link=link, freq_weights="count", offset="shift").fit(
+        cov_type="expected"
+    )
+    assert_same(
+        ours,
+        model.fit(tol=1e-13, tol_criterion="params", maxiter=500),
+        ["params", "bse", "llf", "llnull"],
+    )
 
 
 def test_a_users_link(frame):
     own = eb.Link("normal", stats.norm.cdf, stats.norm.pdf)
-    assert_same(eb.Binary("y ~ x + z", frame, link=own).fit(), smf.probit("y ~ x + z", frame).fit(disp=0), ["params", "bse"])
+    assert_same(
+        eb.Binary("y ~ x + z", frame, link=own).fit(),
+        smf.probit("y ~ x + z", frame).fit(disp=0),
+        ["params", "bse"],
+    )
     with pytest.raises(eb.EconBinaryError, match="not the derivative"):
         eb.Binary("y ~ x", frame, link=eb.Link("wrong", stats.norm.cdf, stats.logistic.pdf))
 
@@ -62,7 +97,10 @@ def test_margins_of_plain_columns(frame):
 
 
 def test_multinomial(frame):
-    ours, theirs = eb.MNLogit("level ~ x + region", frame).fit(), smf.mnlogit("level ~ x + region", frame).fit(disp=0)
+    ours, theirs = (
+        eb.MNLogit("level ~ x + region", frame).fit(),
+        smf.mnlogit("level ~ x + region", frame).fit(disp=0),
+    )
     assert_allclose(ours.params, theirs.params.to_numpy().ravel("F"), rtol=1e-8)
     assert_allclose(ours.cov_params(), theirs.cov_params(), rtol=1e-8)
 
@@ -70,8 +108,12 @@ def test_multinomial(frame):
 def test_large_data_takes_the_same_answer_twice():
     """Enough rows for the subsample start, threads, and a factor kept as codes."""
     data, formula = simulate(90_000), "y ~ x + z + C(firm) + d:C(year)"
-    theirs = smf.logit(formula, data).fit(disp=0, cov_type="cluster", cov_kwds={"groups": data.index // 9, "use_correction": False})
-    ours, again = (eb.Logit(formula, data.assign(g=data.index // 9)).fit(cluster="g") for _ in range(2))
+    theirs = smf.logit(formula, data).fit(
+        disp=0, cov_type="cluster", cov_kwds={"groups": data.index // 9, "use_correction": False}
+    )
+    ours, again = (
+        eb.Logit(formula, data.assign(g=data.index // 9)).fit(cluster="g") for _ in range(2)
+    )
     assert ours._sample.blocks.whole("").designs[0].coded
     assert_allclose((ours.params - theirs.params) / theirs.bse, 0, atol=1e-8)
     assert_allclose(ours.bse, theirs.bse * np.sqrt(10_000 / 9999), rtol=1e-8)
@@ -105,8 +147,15 @@ def test_a_fit_that_has_not_converged_raises(mroz, options, words):
 @pytest.mark.parametrize(
     "options",
     [
-        {"learning_rate": 0.1}, {"method": "nm"}, {"cov_type": "HC9"}, {"cov_type": "HC0", "cluster": "age"}, {"reps": 10},
-        {"cov_type": "cluster"}, {"start": [1, 2]}, {"tol": -1}, {"on_separation": "ignore"},
+        {"learning_rate": 0.1},
+        {"method": "nm"},
+        {"cov_type": "HC9"},
+        {"cov_type": "HC0", "cluster": "age"},
+        {"reps": 10},
+        {"cov_type": "cluster"},
+        {"start": [1, 2]},
+        {"tol": -1},
+        {"on_separation": "ignore"},
     ],
 )
 def test_an_option_is_honoured_or_refused(res, options):

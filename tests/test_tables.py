@@ -18,21 +18,32 @@ AWKWARD = r"=a_b % & $x$ # {c} ~ ^ \d <i> |"
 
 @pytest.fixture(scope="module")
 def fits():
-    return [model(FORMULA, simulate()).fit(cluster="firm") for model in (eb.LPM, eb.Logit, eb.Probit)]
+    return [
+        model(FORMULA, simulate()).fit(cluster="firm") for model in (eb.LPM, eb.Logit, eb.Probit)
+    ]
 
 
 @pytest.fixture(scope="module")
 def paper(fits):
     return eb.table(
-        fits, labels={"x": "Exposure"}, order="x", indicate={"Count dummies": "count"}, tests={"z and z² (p)": "z"},
-        rows={"Sample": ["All"] * 3}, groups={"Linear": 1, "Non-linear": 2}, caption="Three models", label="tab:three",
+        fits,
+        labels={"x": "Exposure"},
+        order="x",
+        indicate={"Count dummies": "count"},
+        tests={"z and z² (p)": "z"},
+        rows={"Sample": ["All"] * 3},
+        groups={"Linear": 1, "Non-linear": 2},
+        caption="Three models",
+        label="tab:three",
     )
 
 
 @pytest.fixture(scope="module")
 def awkward(fits):
     labels = {"x": AWKWARD, "z": "[first] *", "d": eb.Latex(r"$\delta$", "delta")}
-    return eb.table({AWKWARD: fits[1]}, "ame", labels=labels, caption=AWKWARD, notes=AWKWARD, below="ci")
+    return eb.table(
+        {AWKWARD: fits[1]}, "ame", labels=labels, caption=AWKWARD, notes=AWKWARD, below="ci"
+    )
 
 
 @pytest.mark.parametrize("suffix", ["txt", "tex", "md", "html", "csv"])
@@ -43,27 +54,47 @@ def test_expected_output(paper, suffix, tmp_path):
 
 def test_cells_hold_the_numbers_of_statsmodels():
     theirs = smf.logit("y ~ x + z", simulate()).fit(disp=0)
-    for below, beneath in {"se": f"({theirs.bse['z']:.3f})", "t": f"({theirs.tvalues['z']:.2f})", "p": f"({theirs.pvalues['z']:.3f})"}.items():
-        cells = eb.table([eb.Logit("y ~ x + z", simulate()).fit(), theirs], keep="z", below=below, stars=False).to_frame()
-        assert cells.iloc[:2].to_numpy().tolist() == [[f"{theirs.params['z']:.3f}"] * 2, [beneath] * 2]
+    for below, beneath in {
+        "se": f"({theirs.bse['z']:.3f})",
+        "t": f"({theirs.tvalues['z']:.2f})",
+        "p": f"({theirs.pvalues['z']:.3f})",
+    }.items():
+        cells = eb.table(
+            [eb.Logit("y ~ x + z", simulate()).fit(), theirs], keep="z", below=below, stars=False
+        ).to_frame()
+        assert cells.iloc[:2].to_numpy().tolist() == [
+            [f"{theirs.params['z']:.3f}"] * 2,
+            [beneath] * 2,
+        ]
 
 
 def test_mixed_columns_share_their_rows(fits):
     theirs = smf.logit(FORMULA, simulate()).fit(disp=0)
-    cells = eb.table([fits[0], fits[1].margins(), theirs, fits[1]], ["coef", "coef", "ame", "odds"], stars=False).to_frame()
+    cells = eb.table(
+        [fits[0], fits[1].margins(), theirs, fits[1]], ["coef", "coef", "ame", "odds"], stars=False
+    ).to_frame()
     assert {"z²", "x × d", "region: west"} < set(cells.index)
     assert all(cells.loc["count: 2"]) and all(cells.loc["region: west"])
-    assert cells.loc["z"].iloc[1] == cells.loc["z"].iloc[2] == f"{fits[1].margins().params['z']:.3f}"
+    assert (
+        cells.loc["z"].iloc[1] == cells.loc["z"].iloc[2] == f"{fits[1].margins().params['z']:.3f}"
+    )
 
 
 def test_a_small_estimate_never_reads_as_zero():
     res = eb.Logit("y ~ x", simulate().eval("x = x * 1e5")).fit()
-    assert float(eb.table([res], stars=False).to_frame().loc["x"].item()) == pytest.approx(res.params["x"], rel=0.05)
+    assert float(eb.table([res], stars=False).to_frame().loc["x"].item()) == pytest.approx(
+        res.params["x"], rel=0.05
+    )
 
 
 def test_equations_become_grouped_columns():
     data = simulate()
-    cells = eb.table({"Ours": eb.MNLogit("level ~ x", data).fit(), "Theirs": smf.mnlogit("level ~ x", data).fit(disp=0)}).to_frame()
+    cells = eb.table(
+        {
+            "Ours": eb.MNLogit("level ~ x", data).fit(),
+            "Theirs": smf.mnlogit("level ~ x", data).fit(disp=0),
+        }
+    ).to_frame()
     assert list(cells) == ["Ours 1", "Ours 2", "Theirs 1", "Theirs 2"]
     assert cells.iloc[:4, :2].to_numpy().tolist() == cells.iloc[:4, 2:].to_numpy().tolist()
 
@@ -73,18 +104,38 @@ def test_labels_stay_text(awkward, tmp_path):
         awkward.save(tmp_path / f"t.{suffix}")
     cells = [cell for row in openpyxl.load_workbook(tmp_path / "t.xlsx").active for cell in row]
     assert [cell.data_type for cell in cells if cell.value == AWKWARD] == ["s"] * 4
-    assert AWKWARD in [cell.text for cell in docx.Document(tmp_path / "t.docx").tables[0].columns[0].cells]
-    assert "'" + AWKWARD in [row[0] for row in csv.reader((tmp_path / "t.csv").read_text("utf-8-sig").splitlines())]
+    assert AWKWARD in [
+        cell.text for cell in docx.Document(tmp_path / "t.docx").tables[0].columns[0].cells
+    ]
+    assert "'" + AWKWARD in [
+        row[0] for row in csv.reader((tmp_path / "t.csv").read_text("utf-8-sig").splitlines())
+    ]
     assert "<i>" not in awkward.to_html() + awkward.to_markdown()
     assert r"$\delta$" in awkward.to_latex() and "delta" in awkward.to_frame().index
 
 
-@pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs TeX and Poppler")
+@pytest.mark.skipif(
+    not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs TeX and Poppler"
+)
 def test_latex_compiles_with_booktabs_alone(paper, awkward, tmp_path):
-    body = paper.to_latex() + awkward.to_latex() + eb.table([eb.OrderedLogit("level ~ x", simulate()).fit()], below="p").to_latex()
-    (tmp_path / "t.tex").write_text(rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}", "utf-8")
-    subprocess.run(["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "t.tex"], cwd=tmp_path, check=True, capture_output=True)
-    text = subprocess.run(["pdftotext", "t.pdf", "-"], cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+    body = (
+        paper.to_latex()
+        + awkward.to_latex()
+        + eb.table([eb.OrderedLogit("level ~ x", simulate()).fit()], below="p").to_latex()
+    )
+    (tmp_path / "t.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}",
+        "utf-8",
+    )
+    subprocess.run(
+        ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "t.tex"],
+        cwd=tmp_path,
+        check=True,
+        capture_output=True,
+    )
+    text = subprocess.run(
+        ["pdftotext", "t.pdf", "-"], cwd=tmp_path, check=True, capture_output=True, text=True
+    ).stdout
     assert all(part in text for part in ("% &", "# {c}", "<i>", "[first] *", "Exposure"))
 
 
@@ -106,7 +157,13 @@ def test_a_failed_save_leaves_the_file_whole(paper, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [({"keep": "regoin"}, "region"), ({"show": "odds"}, "only in logit"), ({"groups": {"A": 2}}, "covers 2"), ({"rows": {"A": [1]}}, "each of the 3"), ({"label": "a}"}, "key")],
+    [
+        ({"keep": "regoin"}, "region"),
+        ({"show": "odds"}, "only in logit"),
+        ({"groups": {"A": 2}}, "covers 2"),
+        ({"rows": {"A": [1]}}, "each of the 3"),
+        ({"label": "a}"}, "key"),
+    ],
 )
 def test_a_mistaken_option_is_refused(fits, options, words):
     with pytest.raises(eb.EconBinaryError, match=words):

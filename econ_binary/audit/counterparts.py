@@ -9,7 +9,13 @@ from econ_binary.results.fitted import Fitted
 from econ_binary.results.lpm import LPMResult
 from econ_binary.results.multiclass import ConditionalResult, MultinomialResult, OrderedResult
 
-GLM_LINKS = {"logit": "Logit", "probit": "Probit", "cloglog": "CLogLog", "loglog": "LogLog", "cauchit": "Cauchy"}
+GLM_LINKS = {
+    "logit": "Logit",
+    "probit": "Probit",
+    "cloglog": "CLogLog",
+    "loglog": "LogLog",
+    "cauchit": "Cauchy",
+}
 MOST_REPEATED_ROWS = 5_000_000
 NEWTON = 'method="newton", maxiter=200, tol=1e-12, disp=0'
 RESCALE = "scale = X.abs().max()  # its numerical Hessian needs columns of like size"
@@ -21,18 +27,29 @@ class NoCounterpart(Exception):
 
 def statsmodels_code(res: Result) -> str:
     """Return code that, given ``res``, leaves the statsmodels result in ``fit``."""
-    writers = {BinaryResult: _binary, LPMResult: _linear, MultinomialResult: _multinomial, OrderedResult: _ordered, ConditionalResult: _conditional}
+    writers = {
+        BinaryResult: _binary,
+        LPMResult: _linear,
+        MultinomialResult: _multinomial,
+        OrderedResult: _ordered,
+        ConditionalResult: _conditional,
+    }
     if type(res) not in writers or not isinstance(res, Fitted):
         raise NoCounterpart(res._name)
     spec = res._sample.spec
-    lines = ["import numpy as np, pandas as pd, statsmodels.api as sm", "y, X = res.design_matrices()[:2]"]
+    lines = [
+        "import numpy as np, pandas as pd, statsmodels.api as sm",
+        "y, X = res.design_matrices()[:2]",
+    ]
     if spec.weights or spec.offset or spec.case or res._covariance.clusters:
         lines.append("rows = res.rows_used()")
     if spec.weighting == "freq":
         if res.nobs > MOST_REPEATED_ROWS or spec.case:
             raise NoCounterpart(f"this {res._name} with frequency weights")
         lines.append(f"each = np.repeat(np.arange(len(y)), rows[{spec.weights!r}].to_numpy(int))")
-        lines.append("y, X, rows = (part.iloc[each].reset_index(drop=True) for part in (y, X, rows))")
+        lines.append(
+            "y, X, rows = (part.iloc[each].reset_index(drop=True) for part in (y, X, rows))"
+        )
     if spec.weighting == "survey":
         if not isinstance(res, BinaryResult | LPMResult):
             raise NoCounterpart(f"{res._name} with survey weights")
@@ -40,7 +57,11 @@ def statsmodels_code(res: Result) -> str:
     if spec.offset:
         lines.append(f"offset = rows[{spec.offset!r}].to_numpy(float)")
     if ids := [f"pd.factorize(rows[{name!r}])[0]" for name in res._covariance.clusters]:
-        lines.append(f"groups = {ids[0]}" if len(ids) == 1 else f"groups = np.column_stack([{', '.join(ids)}])")
+        lines.append(
+            f"groups = {ids[0]}"
+            if len(ids) == 1
+            else f"groups = np.column_stack([{', '.join(ids)}])"
+        )
     return "\n".join([*lines, *writers[type(res)](res)])
 
 
@@ -63,7 +84,9 @@ def _binary(res: Fitted) -> list[str]:
     if LINKS.get(link.name) is not link:
         raise NoCounterpart(f"the link `{link.name}`")
     if link.name in ("logit", "probit") and not surveyed and res.cov_type != "expected":
-        return [f"fit = sm.{GLM_LINKS[link.name]}(y, X{_offset(res)}).fit({NEWTON}{_covariance(res)})"]
+        return [
+            f"fit = sm.{GLM_LINKS[link.name]}(y, X{_offset(res)}).fit({NEWTON}{_covariance(res)})"
+        ]
     return [
         f"family = sm.families.Binomial(sm.families.links.{GLM_LINKS[link.name]}())",
         f"model = sm.GLM(y, X, family{_offset(res)}{', var_weights=w' * surveyed})",
@@ -75,9 +98,14 @@ def _linear(res: Fitted) -> list[str]:
     fit, spec = res._fit, res._sample.spec
     y, w = "y - offset" if spec.offset else "y", "w" if spec.weighting == "survey" else ""
     if fit.method == "ols":
-        return [f"fit = sm.{f'WLS({y}, X, w)' if w else f'OLS({y}, X)'}.fit({_covariance(res, True)})"]
+        return [
+            f"fit = sm.{f'WLS({y}, X, w)' if w else f'OLS({y}, X)'}.fit({_covariance(res, True)})"
+        ]
     if fit.method == "2sls" and not spec.weights:
-        return ["from statsmodels.sandbox.regression.gmm import IV2SLS", f"fit = IV2SLS({y}, X, res.design_matrices()[2]).fit()"]
+        return [
+            "from statsmodels.sandbox.regression.gmm import IV2SLS",
+            f"fit = IV2SLS({y}, X, res.design_matrices()[2]).fit()",
+        ]
     if fit.method != "gls" or spec.offset or w:
         raise NoCounterpart(f"this {res._name}")
     if res._sample is res.model._sample:

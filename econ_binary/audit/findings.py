@@ -47,8 +47,14 @@ def crosscheck(result: Any) -> Crosscheck:
         try:
             res: Any = rebuilt.model.fit(**(rebuilt.options or {}))  # type: ignore[call-arg]
         except (SeparationError, ConvergenceError) as error:
-            return Crosscheck(title, _without_estimate(result), findings=[*causes.values(), _no_maximum(result, error)])
-        kept = np.array([j for j, p in enumerate(res._fit.layout.parameters) if p.estimated]) - (family_of(result) == "OrderedModel")
+            return Crosscheck(
+                title,
+                _without_estimate(result),
+                findings=[*causes.values(), _no_maximum(result, error)],
+            )
+        kept = np.array([j for j, p in enumerate(res._fit.layout.parameters) if p.estimated]) - (
+            family_of(result) == "OrderedModel"
+        )
         pair = Pair(res, result, TOLERANCE, kept, _labels(res, rebuilt))
         weighted = res._sample.spec.weighting == "survey"
         rows = pair.rows(statistics=not weighted, errors=rebuilt.options is not None)
@@ -56,7 +62,10 @@ def crosscheck(result: Any) -> Crosscheck:
     if res.omitted:
         rows.insert(0, Row("rank", float(len(kept)), float(np.size(result.params)), "differs"))
     if causes:
-        rows = [row._replace(reason=" ".join(causes)) if row.verdict == "differs" else row for row in rows]
+        rows = [
+            row._replace(reason=" ".join(causes)) if row.verdict == "differs" else row
+            for row in rows
+        ]
     findings = [*causes.values(), *_hidden(res, result, rows)]
     notes = ["Its standard errors are of a kind that is not compared."] * (rebuilt.options is None)
     return Crosscheck(title, rows, findings=findings, notes=notes)
@@ -64,25 +73,43 @@ def crosscheck(result: Any) -> Crosscheck:
 
 def _labels(res: Any, rebuilt: Rebuilt) -> list[str]:
     theirs = dict(zip(res._sample.designs[0].names, rebuilt.names, strict=True))
-    return [p.label.removesuffix(p.term) + theirs.get(p.term, p.term) for p in res._fit.layout.estimated]
+    return [
+        p.label.removesuffix(p.term) + theirs.get(p.term, p.term) for p in res._fit.layout.estimated
+    ]
 
 
 def _converged(fit: Any) -> bool:
-    return bool((getattr(fit, "mle_retvals", None) or {}).get("converged", getattr(fit, "converged", True)))
+    return bool(
+        (getattr(fit, "mle_retvals", None) or {}).get("converged", getattr(fit, "converged", True))
+    )
 
 
 def _without_estimate(fit: Any) -> list[Row]:
     values = np.asarray(fit.params).ravel()
-    return [Row("largest coefficient", np.nan, values[np.abs(values).argmax()], "differs", "The likelihood has no maximum.")]
+    return [
+        Row(
+            "largest coefficient",
+            np.nan,
+            values[np.abs(values).argmax()],
+            "differs",
+            "The likelihood has no maximum.",
+        )
+    ]
 
 
 def _no_maximum(fit: Any, error: Exception) -> str:
-    claim = "although statsmodels says that it converged" if _converged(fit) else "and more iterations would not help"
+    claim = (
+        "although statsmodels says that it converged"
+        if _converged(fit)
+        else "and more iterations would not help"
+    )
     name = "Separation" if isinstance(error, SeparationError) else "No convergence"
     return f"{name}: the estimates printed are only where the optimiser stopped, {claim}. {error}"
 
 
-def _causes(res: Any, fit: Any, rebuilt: Rebuilt, rows: list[Row], weighted: bool) -> dict[str, str]:
+def _causes(
+    res: Any, fit: Any, rebuilt: Rebuilt, rows: list[Row], weighted: bool
+) -> dict[str, str]:
     """Explain the rows that differ: a short reason for each row, and the finding in full."""
     causes = {}
     if res.omitted:
@@ -92,8 +119,15 @@ def _causes(res: Any, fit: Any, rebuilt: Rebuilt, rows: list[Row], weighted: boo
             f"Collinear columns: the others determine {listing(omitted)}, so the coefficients involved are not identified. "
             f"statsmodels prints one of infinitely many solutions. {' '.join(res._fit.problem.omissions)}"
         )
-    astray = any(row.verdict == "differs" and row.quantity.startswith("coefficient") for row in rows)
-    if astray and not res._fit.least_squares and not weighted and (short := res.llf - fit.llf) > 1e-7:
+    astray = any(
+        row.verdict == "differs" and row.quantity.startswith("coefficient") for row in rows
+    )
+    if (
+        astray
+        and not res._fit.least_squares
+        and not weighted
+        and (short := res.llf - fit.llf) > 1e-7
+    ):
         causes["The optimiser stopped early."] = (
             f"The optimiser stopped early, or was penalised: its log-likelihood is {decimal(short)} below the maximum"
             f"{', although it says that it converged' * _converged(fit)}. Refit with method='newton' and a higher maxiter."
@@ -106,9 +140,16 @@ def _hidden(res: Any, fit: Any, rows: list[Row]) -> Iterator[str]:
     kind = str(getattr(fit, "cov_type", "")).upper()
     if kind in ("HC1", "HC2", "HC3") and not res._fit.least_squares:
         yield f"Its {kind} standard errors are really HC0: in likelihood models statsmodels makes no small-sample correction."
-    effects = [row for row in rows if row.quantity.startswith("marginal effect") and row.reason in (PER_COLUMN, UNWEIGHTED)]
+    effects = [
+        row
+        for row in rows
+        if row.quantity.startswith("marginal effect") and row.reason in (PER_COLUMN, UNWEIGHTED)
+    ]
     if effects := [row for row in effects if not abs(row.ours - row.theirs) < 1e-3 * abs(row.ours)]:
-        worst = max(effects, key=lambda row: np.nan_to_num(abs(row.theirs / row.ours - 1)) if row.ours else 0)
+        worst = max(
+            effects,
+            key=lambda row: np.nan_to_num(abs(row.theirs / row.ours - 1)) if row.ours else 0,
+        )
         example = f" For `{worst.quantity.partition(': ')[2]}` it gives {decimal(worst.theirs)}, and the average marginal effect is {decimal(worst.ours)}."
         yield (
             f"get_margeff() misleads for {listing(row.quantity.partition(': ')[2] for row in effects)}: it takes squares, interactions and a factor's "
@@ -116,7 +157,10 @@ def _hidden(res: Any, fit: Any, rows: list[Row]) -> Iterator[str]:
         )
     if family_of(fit) == "OrderedModel" and len(res.classes) > 2:
         yield f"{INCREMENTS} The thresholds are really {listing(map(decimal, res.cutpoints), '', 20)}."
-    if family_of(fit) in ("Logit", "Probit", "MNLogit") and any(getattr(fit.model, name, None) is not None for name in ("weights", "freq_weights", "var_weights")):
+    if family_of(fit) in ("Logit", "Probit", "MNLogit") and any(
+        getattr(fit.model, name, None) is not None
+        for name in ("weights", "freq_weights", "var_weights")
+    ):
         yield f"It was given weights, which the {family_of(fit)} of statsmodels ignores. The estimates are unweighted."
     if res._fit.least_squares and kind == "NONROBUST":
         yield "Its classical standard errors assume a constant variance, which a binary outcome cannot have. Use cov_type='HC1'."

@@ -27,23 +27,41 @@ MOST_PRODUCT_COLUMNS = 80
 
 
 def is_statsmodels(candidate: Any) -> bool:
-    return hasattr(candidate, "params") and any(kind.__module__.startswith("statsmodels.") for kind in type(getattr(candidate, "model", None)).__mro__)
+    return hasattr(candidate, "params") and any(
+        kind.__module__.startswith("statsmodels.")
+        for kind in type(getattr(candidate, "model", None)).__mro__
+    )
 
 
 def link_of(fit: Any) -> str | None:
     family, model = family_of(fit), fit.model
     if family == "GLM":
         names = {theirs.lower(): ours for ours, theirs in GLM_LINKS.items()}
-        return names.get(type(model.family.link).__name__.lower()) if type(model.family).__name__ == "Binomial" else None
+        return (
+            names.get(type(model.family.link).__name__.lower())
+            if type(model.family).__name__ == "Binomial"
+            else None
+        )
     if family == "OrderedModel":
         return {"logistic": "logit", "norm": "probit"}.get(getattr(model.distr, "name", ""))
-    return {"Logit": "logit", "MNLogit": "logit", "ConditionalLogit": "logit", "Probit": "probit", "OLS": "identity", "WLS": "identity"}.get(family)
+    return {
+        "Logit": "logit",
+        "MNLogit": "logit",
+        "ConditionalLogit": "logit",
+        "Probit": "probit",
+        "OLS": "identity",
+        "WLS": "identity",
+    }.get(family)
 
 
 def outcome_values(fit: Any) -> tuple[str, str, str] | None:
     """Where patsy made two columns of a GLM's outcome: its name, the event, and the other value."""
     names = fit.model.endog_names
-    found = [re.fullmatch(r"(.*)\[(.*)\]", str(name)) for name in names] if isinstance(names, list) else []
+    found = (
+        [re.fullmatch(r"(.*)\[(.*)\]", str(name)) for name in names]
+        if isinstance(names, list)
+        else []
+    )
     if len(found) != 2 or not (found[0] and found[1]) or family_of(fit) != "GLM":
         return None
     return found[0][1], found[0][2], found[1][2]
@@ -58,42 +76,74 @@ class Rebuilt:
 
 def rebuild(fit: Any, flip: bool = False) -> Rebuilt:
     if not is_statsmodels(fit) or link_of(fit) is None:
-        what = family_of(fit) + " with that family or link" * (family_of(fit) in ("GLM", "OrderedModel")) if is_statsmodels(fit) else type(fit).__name__
-        raise EconBinaryError(f"This takes a fitted statsmodels result ({SUPPORTED}), not a {what}. For our own, use res.crosscheck().")
+        what = (
+            family_of(fit)
+            + " with that family or link" * (family_of(fit) in ("GLM", "OrderedModel"))
+            if is_statsmodels(fit)
+            else type(fit).__name__
+        )
+        raise EconBinaryError(
+            f"This takes a fitted statsmodels result ({SUPPORTED}), not a {what}. For our own, use res.crosscheck()."
+        )
     model, family = fit.model, family_of(fit)
     if model.exog is None:
-        raise DataError("The statsmodels result holds no data: it has no regressor, or remove_data() was called.")
+        raise DataError(
+            "The statsmodels result holds no data: it has no regressor, or remove_data() was called."
+        )
     x, y = np.asarray(model.exog, dtype=float), np.asarray(model.endog)
     names = [str(name) for name in model.data.xnames[: x.shape[1]]]
-    if family not in ("MNLogit", "OrderedModel") and (y.ndim > 1 or not np.isin(y, (0, 1)).all() or np.any(getattr(model, "n_trials", 1) != 1)):
-        raise DataError(f"The outcome `{model.endog_names}` of this {family} is not 0 or 1 in every row, so it is no binary model.")
+    if family not in ("MNLogit", "OrderedModel") and (
+        y.ndim > 1 or not np.isin(y, (0, 1)).all() or np.any(getattr(model, "n_trials", 1) != 1)
+    ):
+        raise DataError(
+            f"The outcome `{model.endog_names}` of this {family} is not 0 or 1 in every row, so it is no binary model."
+        )
     columns, shared, options = _extras(fit)
     outcome = _outcome_name(fit)
     columns[outcome] = _labelled(fit, 1 - y if flip else y)
 
     def build(terms: str, frame: pd.DataFrame) -> Model:
-        formula, data = f"{_quoted(outcome)} ~ {terms}", frame.reset_index(drop=True).assign(**columns)
+        formula, data = (
+            f"{_quoted(outcome)} ~ {terms}",
+            frame.reset_index(drop=True).assign(**columns),
+        )
         if family == "MNLogit":
             return MNLogit(formula, data)
         if family == "OrderedModel":
-            return (OrderedLogit if link_of(fit) == "logit" else OrderedProbit)(formula, data, **shared)
+            return (OrderedLogit if link_of(fit) == "logit" else OrderedProbit)(
+                formula, data, **shared
+            )
         if family == "ConditionalLogit":
             return ConditionalLogit(formula, data, case="(case)", alternative="(position)")
-        return LPM(formula, data, **shared) if family in ("OLS", "WLS") else Binary(formula, data, link=str(link_of(fit)), **shared)
+        return (
+            LPM(formula, data, **shared)
+            if family in ("OLS", "WLS")
+            else Binary(formula, data, link=str(link_of(fit)), **shared)
+        )
 
     lacks_constant = family in ("OrderedModel", "ConditionalLogit")
     if isinstance(formula := getattr(model, "formula", None), str) and family != "ConditionalLogit":
         try:
             frame = pd.DataFrame(model.data.frame)
-            frame = frame.iloc[np.setdiff1d(np.arange(len(frame)), getattr(model.data, "missing_row_idx", []))]
+            frame = frame.iloc[
+                np.setdiff1d(np.arange(len(frame)), getattr(model.data, "missing_row_idx", []))
+            ]
             ours = build(formula.split("~", 1)[1], frame)
-            design = ours._sample.blocks.whole("crosscheck()").designs[0].toarray()[:, int(lacks_constant) :]
+            design = (
+                ours._sample.blocks.whole("crosscheck()")
+                .designs[0]
+                .toarray()[:, int(lacks_constant) :]
+            )
             if design.shape == x.shape and np.allclose(design, x, rtol=1e-10, atol=0):
                 return Rebuilt(ours, options, ["Intercept"] * lacks_constant + names)
         except ValueError:
             pass  # the formula may use what only its author's scope had; the arrays still serve
-    terms, frame = _terms_from_arrays(x, [f"{name} (regressor)" if name in columns else name for name in names])
-    return Rebuilt(build(" + ".join(["0", *terms]), frame), options, ["Intercept"] * lacks_constant + names)
+    terms, frame = _terms_from_arrays(
+        x, [f"{name} (regressor)" if name in columns else name for name in names]
+    )
+    return Rebuilt(
+        build(" + ".join(["0", *terms]), frame), options, ["Intercept"] * lacks_constant + names
+    )
 
 
 def _outcome_name(fit: Any) -> str:
@@ -104,7 +154,11 @@ def _outcome_name(fit: Any) -> str:
 def _labelled(fit: Any, y: Array) -> Any:
     if family_of(fit) == "MNLogit":
         return pd.Categorical.from_codes(y, list(fit.model._ynames_map.values()))
-    return pd.Categorical.from_codes(y, list(fit.model.labels), ordered=True) if family_of(fit) == "OrderedModel" else y.astype(int)
+    return (
+        pd.Categorical.from_codes(y, list(fit.model.labels), ordered=True)
+        if family_of(fit) == "OrderedModel"
+        else y.astype(int)
+    )
 
 
 def _extras(fit: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any] | None]:
@@ -124,14 +178,23 @@ def _extras(fit: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any] | 
         cases = np.full(len(model.endog), np.nan)
         for case, rows in enumerate(model._endog_grp and _case_rows(model)):
             cases[rows] = case
-        columns |= {"(case)": cases, "(position)": pd.Series(cases).groupby(cases).cumcount().to_numpy()}
+        columns |= {
+            "(case)": cases,
+            "(position)": pd.Series(cases).groupby(cases).cumcount().to_numpy(),
+        }
     kind, keywords = str(getattr(fit, "cov_type", "nonrobust")), getattr(fit, "cov_kwds", {})
     if kind == "cluster" and keywords.get("use_correction", True):
         groups = np.asarray(keywords["groups"]).reshape(len(model.endog), -1)
         columns |= {f"(cluster {j + 1})": own for j, own in enumerate(groups.T)}
-        options: dict[str, Any] | None = {"cluster": [f"(cluster {j + 1})" for j in range(groups.shape[1])]}
+        options: dict[str, Any] | None = {
+            "cluster": [f"(cluster {j + 1})" for j in range(groups.shape[1])]
+        }
     elif kind.upper() in ("HC0", "HC1", "HC2", "HC3"):
-        options = {"cov_type": "HC1" if kind.upper() > "HC1" and family in ("MNLogit", "OrderedModel") else kind.upper()}
+        options = {
+            "cov_type": "HC1"
+            if kind.upper() > "HC1" and family in ("MNLogit", "OrderedModel")
+            else kind.upper()
+        }
     else:
         options = {} if kind == "nonrobust" and "survey_weights" not in shared else None
     return columns, shared, None if options and "freq_weights" in shared else options
@@ -163,7 +226,10 @@ def _terms_from_arrays(x: Array, names: list[str]) -> tuple[list[str], pd.DataFr
             runs[-1].append(j)
     for run in (run for run in runs if len(run) > 1):
         factor = f"{names[run[0]]} to {names[run[-1]]}"
-        columns[factor] = pd.Categorical.from_codes((x[:, run] @ np.arange(1, len(run) + 1)).astype(int), ["(none)", *(names[j] for j in run)])
+        columns[factor] = pd.Categorical.from_codes(
+            (x[:, run] @ np.arange(1, len(run) + 1)).astype(int),
+            ["(none)", *(names[j] for j in run)],
+        )
         terms |= {j: f"I(1.0 * ({_quoted(factor)} == {names[j]!r}))" for j in run}
     for j, (a, b) in products.items():
         terms[j] = f"I({terms[a]} * {terms[b]})"
@@ -172,15 +238,28 @@ def _terms_from_arrays(x: Array, names: list[str]) -> tuple[list[str], pd.DataFr
 
 def _products(x: Array) -> dict[int, tuple[int, int]]:
     """Find the columns that are products of two others, in an order in which they can be built."""
-    varying = [j for j in range(x.shape[1]) if np.ptp(x[:, j])] if x.shape[1] <= MOST_PRODUCT_COLUMNS else []
+    varying = (
+        [j for j in range(x.shape[1]) if np.ptp(x[:, j])]
+        if x.shape[1] <= MOST_PRODUCT_COLUMNS
+        else []
+    )
     probe = np.random.default_rng(0).uniform(1, 2, len(x))
     sums, crossed, found = probe @ x, (x.T * probe) @ x, {}
     for a, b in itertools.combinations_with_replacement(varying, 2):
         for j in np.flatnonzero(np.isclose(sums, crossed[a, b], rtol=1e-9, atol=0)).tolist():
             copy = np.array_equal(x[:, j], x[:, a]) or np.array_equal(x[:, j], x[:, b])
-            if j in varying and j not in found and not copy and np.allclose(x[:, j], x[:, a] * x[:, b], rtol=1e-12, atol=0):
+            if (
+                j in varying
+                and j not in found
+                and not copy
+                and np.allclose(x[:, j], x[:, a] * x[:, b], rtol=1e-12, atol=0)
+            ):
                 found[j] = (a, b)
     ordered: dict[int, tuple[int, int]] = {}
     for _ in found:
-        ordered |= {j: pair for j, pair in found.items() if all(i in ordered or i not in found for i in pair)}
+        ordered |= {
+            j: pair
+            for j, pair in found.items()
+            if all(i in ordered or i not in found for i in pair)
+        }
     return ordered

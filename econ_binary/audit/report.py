@@ -25,14 +25,34 @@ class Row(NamedTuple):
     reason: str = ""
 
 
-def judge(quantity: str, ours: float, theirs: float, slack: float, conventions: Sequence[tuple[str, float]] = ()) -> Row:
+def judge(
+    quantity: str,
+    ours: float,
+    theirs: float,
+    slack: float,
+    conventions: Sequence[tuple[str, float]] = (),
+) -> Row:
     """A convention is a reason with our number recomputed under it. It counts only if that agrees."""
     candidates = [("", ours), *conventions]
-    gaps = np.array([0 if np.isnan(value) and np.isnan(theirs) else abs(value - theirs) for _, value in candidates], dtype=float)
+    gaps = np.array(
+        [
+            0 if np.isnan(value) and np.isnan(theirs) else abs(value - theirs)
+            for _, value in candidates
+        ],
+        dtype=float,
+    )
     # A factor such as √(n/(n − 1)) may be within the slack, and is named if it fits clearly better.
-    closest = int(np.argmin(np.where(gaps <= slack, gaps + 1e-3 * slack * (np.arange(len(gaps)) > 0), np.inf)))
+    closest = int(
+        np.argmin(np.where(gaps <= slack, gaps + 1e-3 * slack * (np.arange(len(gaps)) > 0), np.inf))
+    )
     if gaps[closest] <= slack:
-        return Row(quantity, float(ours), float(theirs), "convention" if closest else "agrees", candidates[closest][0])
+        return Row(
+            quantity,
+            float(ours),
+            float(theirs),
+            "convention" if closest else "agrees",
+            candidates[closest][0],
+        )
     return Row(quantity, float(ours), float(theirs), "differs", "No known convention explains it.")
 
 
@@ -60,7 +80,14 @@ class Crosscheck(Displayed):
     _rows: list[Row]
     _notes: Sequence[str]
 
-    def __init__(self, title: str, rows: list[Row], code: str = "", findings: Sequence[str] = (), notes: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        title: str,
+        rows: list[Row],
+        code: str = "",
+        findings: Sequence[str] = (),
+        notes: Sequence[str] = (),
+    ) -> None:
         ok = all(row.verdict != "differs" for row in rows) if rows else None
         self._set(ok=ok, findings=list(findings), code=code, _title=title, _rows=rows, _notes=notes)
 
@@ -75,18 +102,41 @@ class Crosscheck(Displayed):
         tally = f"Of {counted(len(self._rows), 'number')}, {counts[0]} agree, {counts[1]} differ by a proven convention, and {counts[2] or 'none'} otherwise."
         reasons = list(dict.fromkeys(row.reason for row in self._rows if row.reason))
         lines = []
-        for kind, rows in itertools.groupby(self._rows, lambda row: row.quantity.partition(": ")[0]):
+        for kind, rows in itertools.groupby(
+            self._rows, lambda row: row.quantity.partition(": ")[0]
+        ):
             groups: dict[tuple[str, str], list[Row]] = {}
             for row in rows:
                 groups.setdefault((row.verdict, row.reason), []).append(row)
             for (verdict, reason), group in groups.items():
                 widest = max(group, key=lambda row: np.nan_to_num(abs(row.ours - row.theirs)))
                 mark = f" [{reasons.index(reason) + 1}]" if reason else ""
-                example = widest.quantity.partition(": ")[2] + f" (of {len(group)})" * (len(group) > 1)
-                lines.append([Cell(kind), Cell(example), *map(_number, (widest.ours, widest.theirs)), Cell(verdict + mark)])
-        grid = Grid([list(map(Cell, ["Quantity", "Widest gap", "Ours", "statsmodels", "Verdict"]))], [lines], 2)
+                example = widest.quantity.partition(": ")[2] + f" (of {len(group)})" * (
+                    len(group) > 1
+                )
+                lines.append(
+                    [
+                        Cell(kind),
+                        Cell(example),
+                        *map(_number, (widest.ours, widest.theirs)),
+                        Cell(verdict + mark),
+                    ]
+                )
+        grid = Grid(
+            [list(map(Cell, ["Quantity", "Widest gap", "Ours", "statsmodels", "Verdict"]))],
+            [lines],
+            2,
+        )
         return [
-            Heading(self._title), tally, *(f"• {finding}" for finding in self.findings), grid,
-            *(f"[{position}] {reason}" for position, reason in enumerate(reasons, 1)), *self._notes,
-            *([Heading("The code that ran, with this result as res"), Code(self.code)] if self.code else []),
+            Heading(self._title),
+            tally,
+            *(f"• {finding}" for finding in self.findings),
+            grid,
+            *(f"[{position}] {reason}" for position, reason in enumerate(reasons, 1)),
+            *self._notes,
+            *(
+                [Heading("The code that ran, with this result as res"), Code(self.code)]
+                if self.code
+                else []
+            ),
         ]

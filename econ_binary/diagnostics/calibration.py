@@ -26,7 +26,9 @@ def quantile_bins(values: Array, weights: Array, groups: int) -> Array:
     rounded = values.round(12)  # equal predictions may differ in their last bit
     order = np.argsort(rounded, kind="stable")
     cumulative = np.cumsum(weights[order])
-    cuts = rounded[order[np.searchsorted(cumulative, cumulative[-1] * (np.arange(1, groups) / groups - 1e-12))]]
+    cuts = rounded[
+        order[np.searchsorted(cumulative, cumulative[-1] * (np.arange(1, groups) / groups - 1e-12))]
+    ]
     return np.unique(np.searchsorted(cuts, rounded), return_inverse=True)[1]
 
 
@@ -51,10 +53,19 @@ class Calibration(Displayed):
         frames = []
         for j in judged.events:
             bins = quantile_bins(judged.probabilities[:, j], judged.weights, groups)
-            predicted, observed = binned_means(bins, judged.weights, judged.probabilities[:, j], judged.y == j)
+            predicted, observed = binned_means(
+                bins, judged.weights, judged.probabilities[:, j], judged.y == j
+            )
             pull = critical_value(0.05) ** 2 / effective_rows(bins, judged.weights, surveyed)
-            centre, margin = observed + pull / 2, np.sqrt(pull * observed * (1 - observed) + pull**2 / 4)
-            columns = {"outcome": labels[j], "bin": np.arange(len(observed)) + 1, "rows": np.bincount(bins, judged.weights)}
+            centre, margin = (
+                observed + pull / 2,
+                np.sqrt(pull * observed * (1 - observed) + pull**2 / 4),
+            )
+            columns = {
+                "outcome": labels[j],
+                "bin": np.arange(len(observed)) + 1,
+                "rows": np.bincount(bins, judged.weights),
+            }
             columns |= {"predicted": predicted, "observed": observed}
             bounds = np.clip([(centre - margin) / (1 + pull), (centre + margin) / (1 + pull)], 0, 1)
             frames.append(pd.DataFrame(columns | {"conf_low": bounds[0], "conf_high": bounds[1]}))
@@ -66,12 +77,25 @@ class Calibration(Displayed):
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the bins against the diagonal on which a calibrated model lies."""
-        ax = style.axes(ax, "Mean predicted probability", "Observed share", "Calibration", (4.6, 4.4))
+        ax = style.axes(
+            ax, "Mean predicted probability", "Observed share", "Calibration", (4.6, 4.4)
+        )
         ax.axline((0, 0), slope=1, color=style.GREY, linewidth=0.8)
         several = self._table["outcome"].nunique() > 1
         for index, (outcome, bins) in enumerate(self._table.groupby("outcome", sort=False)):
-            ax.vlines(bins["predicted"], bins["conf_low"], bins["conf_high"], color=style.colour(index), alpha=0.6)
-            ax.scatter(bins["predicted"], bins["observed"], label=style.literal(outcome) if several else None, **style.point_style(index, 30, 1))
+            ax.vlines(
+                bins["predicted"],
+                bins["conf_low"],
+                bins["conf_high"],
+                color=style.colour(index),
+                alpha=0.6,
+            )
+            ax.scatter(
+                bins["predicted"],
+                bins["observed"],
+                label=style.literal(outcome) if several else None,
+                **style.point_style(index, 30, 1),
+            )
         style.legend(ax)
         return ax
 
@@ -84,12 +108,21 @@ class Calibration(Displayed):
 def hosmer_lemeshow(judged: Judged, groups: int) -> HypothesisTest:
     probability = judged.probabilities[:, 1]
     if ((probability < 0) | (probability > 1)).any():
-        raise DataError("The Hosmer–Lemeshow test needs predictions inside [0, 1]. Use calibration() instead.")
+        raise DataError(
+            "The Hosmer–Lemeshow test needs predictions inside [0, 1]. Use calibration() instead."
+        )
     bins = quantile_bins(probability, judged.weights, groups)
-    rows, (expected, observed) = np.bincount(bins, judged.weights), binned_means(bins, judged.weights, probability, judged.y)
+    rows, (expected, observed) = (
+        np.bincount(bins, judged.weights),
+        binned_means(bins, judged.weights, probability, judged.y),
+    )
     if len(rows) < 3:
-        raise DataError(f"The predictions fall into {len(rows)} groups, and the Hosmer–Lemeshow test needs at least 3.")
-    statistic = np.sum(rows * (observed - expected) ** 2 / np.maximum(expected * (1 - expected), 1e-300))
+        raise DataError(
+            f"The predictions fall into {len(rows)} groups, and the Hosmer–Lemeshow test needs at least 3."
+        )
+    statistic = np.sum(
+        rows * (observed - expected) ** 2 / np.maximum(expected * (1 - expected), 1e-300)
+    )
     notes = [f"Ties in the predictions leave {len(rows)} groups."] * (len(rows) < groups)
     null = f"in each of {len(rows)} groups of predicted probability, the observed share matches it"
     return HypothesisTest("Hosmer–Lemeshow test", null, statistic, len(rows) - 2, notes=notes)

@@ -38,13 +38,19 @@ class Judged(NamedTuple):
 def check_threshold(threshold: float, classes: int) -> None:
     check_share("threshold", threshold, closed=True)
     if classes > 2 and threshold != 0.5:
-        raise EconBinaryError("threshold= applies to two classes. With more, the most probable class is chosen.")
+        raise EconBinaryError(
+            "threshold= applies to two classes. With more, the most probable class is chosen."
+        )
 
 
 def predicted_codes(probabilities: Array, threshold: float = 0.5) -> Array:
     """Return the class of each row, or −1 where it has no prediction."""
     # A cell that is half events has p = 0.5 only to the optimiser's accuracy.
-    codes = probabilities[:, 1] >= threshold * (1 - 1e-12) if probabilities.shape[1] == 2 else probabilities.argmax(axis=1)
+    codes = (
+        probabilities[:, 1] >= threshold * (1 - 1e-12)
+        if probabilities.shape[1] == 2
+        else probabilities.argmax(axis=1)
+    )
     return np.where(np.isnan(probabilities[:, 0]), -1, codes)
 
 
@@ -75,16 +81,41 @@ class Classification(Displayed):
     _rates: pd.DataFrame
 
     def __init__(self, counts: Array, labels: list[Any], threshold: float) -> None:
-        total, right, actual, predicted = counts.sum(), counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
+        total, right, actual, predicted = (
+            counts.sum(),
+            counts.diagonal(),
+            counts.sum(axis=1),
+            counts.sum(axis=0),
+        )
         if not total:
             raise DataError("No row has both an outcome and a prediction.")
         with np.errstate(invalid="ignore", divide="ignore"):
             specificity = (total - actual - predicted + right) / (total - actual)
-            rates = pd.DataFrame({"sensitivity": right / actual, "specificity": specificity, "precision": right / predicted}, labels)
+            rates = pd.DataFrame(
+                {
+                    "sensitivity": right / actual,
+                    "specificity": specificity,
+                    "precision": right / predicted,
+                },
+                labels,
+            )
         whole = counts.astype(int) if (counts % 1 == 0).all() else counts
-        table = pd.DataFrame(whole, pd.Index(labels, name="actual"), pd.Index(labels, name="predicted"))
-        self._set(accuracy=float(right.sum() / total), baseline=float(actual.max() / total), threshold=threshold, _counts=table, _rates=rates)
-        self._set(**{name: float(rate.iloc[1]) if len(labels) == 2 else rate for name, rate in rates.items()})
+        table = pd.DataFrame(
+            whole, pd.Index(labels, name="actual"), pd.Index(labels, name="predicted")
+        )
+        self._set(
+            accuracy=float(right.sum() / total),
+            baseline=float(actual.max() / total),
+            threshold=threshold,
+            _counts=table,
+            _rates=rates,
+        )
+        self._set(
+            **{
+                name: float(rate.iloc[1]) if len(labels) == 2 else rate
+                for name, rate in rates.items()
+            }
+        )
 
     @property
     def table(self) -> pd.DataFrame:
@@ -97,12 +128,24 @@ class Classification(Displayed):
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the table, each row shaded by its own shares."""
-        ax, counts = style.axes(ax, "Predicted", "Actual", f"{numbers.percent(self.accuracy)} correct", (4.6, 4.0)), self._counts.to_numpy()
+        ax, counts = (
+            style.axes(
+                ax, "Predicted", "Actual", f"{numbers.percent(self.accuracy)} correct", (4.6, 4.0)
+            ),
+            self._counts.to_numpy(),
+        )
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
         ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         ax.grid(False)
         for (i, j), count in np.ndenumerate(counts):
-            ax.text(j, i, f"{count:,.0f}", ha="center", va="center", color="white" if shares[i, j] > 0.55 else "black")
+            ax.text(
+                j,
+                i,
+                f"{count:,.0f}",
+                ha="center",
+                va="center",
+                color="white" if shares[i, j] > 0.55 else "black",
+            )
         labels = [style.literal(label) for label in self._counts.index]
         ax.set_xticks(range(len(labels)), labels)
         ax.set_yticks(range(len(labels)), labels)
@@ -110,11 +153,27 @@ class Classification(Displayed):
 
     def _document(self) -> list[Element]:
         binary = len(self._counts) == 2
-        facts = [("Correctly classified", numbers.percent(self.accuracy)), ("Largest class", numbers.percent(self.baseline))]
-        rates = [(str(name).capitalize(), numbers.percent(rate)) for name, rate in self._rates.iloc[1].items()] if binary else []
-        table = self._counts.rename(columns=lambda label: f"Predicted {label}" if binary else str(label))
+        facts = [
+            ("Correctly classified", numbers.percent(self.accuracy)),
+            ("Largest class", numbers.percent(self.baseline)),
+        ]
+        rates = (
+            [
+                (str(name).capitalize(), numbers.percent(rate))
+                for name, rate in self._rates.iloc[1].items()
+            ]
+            if binary
+            else []
+        )
+        table = self._counts.rename(
+            columns=lambda label: f"Predicted {label}" if binary else str(label)
+        )
         table = table if binary else table.assign(Sensitivity=self._rates["sensitivity"].to_numpy())
-        title = f"Classification at threshold {self.threshold:g}" if binary else "Classification: actual in rows, most probable in columns"
+        title = (
+            f"Classification at threshold {self.threshold:g}"
+            if binary
+            else "Classification: actual in rows, most probable in columns"
+        )
         return [Heading(title), numbers.labelled_grid(table, "Actual"), Facts([facts, rates])]
 
 
@@ -123,7 +182,9 @@ def roc_curve(event: Array, score: Array, weights: Array) -> tuple[Array, Array,
     # Equal rows may differ in the last bits of their scores, and must still count as ties.
     mantissa, exponent = np.frexp(-score)
     thresholds, position = np.unique(np.ldexp(mantissa.round(13), exponent), return_inverse=True)
-    false, true = (np.append(0, np.bincount(position, weights * side).cumsum()) for side in (~event, event))
+    false, true = (
+        np.append(0, np.bincount(position, weights * side).cumsum()) for side in (~event, event)
+    )
     with np.errstate(invalid="ignore"):
         return np.append(np.inf, -thresholds), false / false[-1], true / true[-1]
 
@@ -151,29 +212,58 @@ class Roc(Displayed):
     def __init__(self, judged: Judged, labels: list[Any]) -> None:
         if len(present := np.unique(judged.y)) < 2:
             raise DataError("A ROC curve needs rows of at least two classes.")
-        curves = {labels[j]: roc_curve(judged.y == j, judged.ranking[:, j], judged.weights) for j in judged.events if j in present}
+        curves = {
+            labels[j]: roc_curve(judged.y == j, judged.ranking[:, j], judged.weights)
+            for j in judged.events
+            if j in present
+        }
         aucs = pd.Series({label: area(*curve[1:]) for label, curve in curves.items()})
         self._set(_curves=curves, aucs=aucs, auc=float(aucs.mean()))
 
     def tidy(self) -> pd.DataFrame:
         """Return the points: ``outcome``, ``threshold``, ``false_positive_rate``, ``true_positive_rate``."""
         names = ["threshold", "false_positive_rate", "true_positive_rate"]
-        frames = [pd.DataFrame({"outcome": label, **dict(zip(names, curve, strict=True))}) for label, curve in self._curves.items()]
+        frames = [
+            pd.DataFrame({"outcome": label, **dict(zip(names, curve, strict=True))})
+            for label, curve in self._curves.items()
+        ]
         return pd.concat(frames, ignore_index=True)
 
     def plot(self, *, label: str | None = None, ax: Axes | None = None) -> Axes:
         """Draw the curve. Pass one ``ax`` and a ``label`` for each model to compare several."""
-        ax = style.axes(ax, "False positive rate (1 − specificity)", "True positive rate (sensitivity)", "ROC curve", (4.6, 4.4))
+        ax = style.axes(
+            ax,
+            "False positive rate (1 − specificity)",
+            "True positive rate (sensitivity)",
+            "ROC curve",
+            (4.6, 4.4),
+        )
         drawn = len(ax.get_legend_handles_labels()[0])
         ax.plot([0, 1], [0, 1], color=style.GREY, linewidth=0.8)
         for index, (outcome, (_, false, true)) in enumerate(self._curves.items()):
-            name = [label] * bool(label) + [outcome] * (len(self._curves) > 1) + [f"AUC {self.aucs.iloc[index]:.3f}"]
-            ax.plot(false, true, label=style.literal(", ".join(map(str, name))), **style.line_style(drawn + index))
+            name = (
+                [label] * bool(label)
+                + [outcome] * (len(self._curves) > 1)
+                + [f"AUC {self.aucs.iloc[index]:.3f}"]
+            )
+            ax.plot(
+                false,
+                true,
+                label=style.literal(", ".join(map(str, name))),
+                **style.line_style(drawn + index),
+            )
         ax.set_aspect("equal")
         style.legend(ax, loc="lower right")
         return ax
 
     def _document(self) -> list[Element]:
         if len(self.aucs) == 1:
-            return [Heading("ROC curve"), f"Area under the curve: {self.auc:.4f}. Guessing gives 0.5, and a perfect ranking 1."]
-        return [Heading("ROC curves, each class against the rest"), numbers.labelled_grid(self.aucs.to_frame("AUC")), f"Mean area: {self.auc:.4f}."]
+            return [
+                Heading("ROC curve"),
+                f"Area under the curve: {self.auc:.4f}. Guessing gives 0.5, and a perfect ranking 1.",
+            ]
+        return [
+            Heading("ROC curves, each class against the rest"),
+            numbers.labelled_grid(self.aucs.to_frame("AUC")),
+            f"Mean area: {self.auc:.4f}.",
+        ]

@@ -38,7 +38,9 @@ def pick_measure(measures: dict[str, float], name: str | None) -> Any:
     key = re.sub(r"[\W_]+", "_", str(name).lower())
     key = "mcfadden_adjusted" if key in ("adjusted", "adjusted_mcfadden") else key
     if key not in measures:
-        raise EconBinaryError(f"This model has no pseudo R² called {name!r}. It has {listing(measures) or 'none'}.")
+        raise EconBinaryError(
+            f"This model has no pseudo R² called {name!r}. It has {listing(measures) or 'none'}."
+        )
     return measures[key]
 
 
@@ -90,7 +92,11 @@ def residuals_of(kind: str, y: Array, probabilities: Array) -> Array:
         if kind == "deviance":
             size = np.sqrt(-2 * np.log(np.minimum(probabilities[observed], 1)))
             return np.asarray(np.copysign(size, response[:, 1]) if binary else size)
-        values = response if kind == "response" else np.where(response == 0, 0, response / np.sqrt(probabilities * rest))
+        values = (
+            response
+            if kind == "response"
+            else np.where(response == 0, 0, response / np.sqrt(probabilities * rest))
+        )
     return values[:, 1] if binary else values
 
 
@@ -105,9 +111,13 @@ def influence_of(fit: Fit, standardised: Callable[[Part], Array]) -> Any:
         weights = part.block.row_weights if surveyed else 1.0
         hat = weights * leverage(part.block, point, bread)
         with np.errstate(all="ignore"):
-            studentised = standardised(part) * np.sqrt(weights / np.where(hat < 1 - 1e-9, 1 - hat, np.nan))
+            studentised = standardised(part) * np.sqrt(
+                weights / np.where(hat < 1 - 1e-9, 1 - hat, np.nan)
+            )
             columns = [hat, studentised**2 * hat / (1 - hat) / len(point), studentised]
         names = ["leverage", "cooks_distance", "standardized_residual"]
-        return pd.DataFrame(part.rows.spread(np.column_stack(columns)), part.rows.frame.index, names)
+        return pd.DataFrame(
+            part.rows.spread(np.column_stack(columns)), part.rows.frame.index, names
+        )
 
     return fit.sample.parts.rows(table)

@@ -79,9 +79,18 @@ class Diagnosis(Displayed):
         if not evidence.regressors:
             raise DataError("The model has no regressor, so there is nothing to diagnose.")
         fitted, outside, slopes = evidence.fitted, outside_unit(evidence.fitted), _slopes(evidence)
-        self._set(_evidence=evidence, slopes=slopes, _leading=(slopes["ols"] / slopes["classical_se"]).abs().fillna(0).idxmax())
-        self._set(breusch_pagan=evidence.breusch_pagan(), white=evidence.white(), reset=evidence.reset())
-        self._set(below_zero=evidence.count(outside & (fitted < 0)), above_one=evidence.count(outside & (fitted > 1)))
+        self._set(
+            _evidence=evidence,
+            slopes=slopes,
+            _leading=(slopes["ols"] / slopes["classical_se"]).abs().fillna(0).idxmax(),
+        )
+        self._set(
+            breusch_pagan=evidence.breusch_pagan(), white=evidence.white(), reset=evidence.reset()
+        )
+        self._set(
+            below_zero=evidence.count(outside & (fitted < 0)),
+            above_one=evidence.count(outside & (fitted > 1)),
+        )
         self._set(lowest=float(fitted.min()), highest=float(fitted.max()))
         self._set(covariance=evidence.covariances(), bias_test=evidence.bias_test())
         effects, changes, notes = _average_effects(evidence)
@@ -89,7 +98,10 @@ class Diagnosis(Displayed):
 
     def tidy(self) -> pd.DataFrame:
         """Return a row per test."""
-        return pd.concat([test.tidy() for test in (self.breusch_pagan, self.white, self.bias_test, self.reset)], ignore_index=True)
+        return pd.concat(
+            [test.tidy() for test in (self.breusch_pagan, self.white, self.bias_test, self.reset)],
+            ignore_index=True,
+        )
 
     def plot(self, panel: str | None = None, *, ax: Any = None) -> Any:
         """Draw all six panels and return the Figure, or draw one and return its Axes.
@@ -110,14 +122,19 @@ class Diagnosis(Displayed):
     def _repr_html_(self) -> str:
         elements: list[Element] = [self._title()]
         for panel, step in zip(PANELS, self._steps(), strict=True):
-            elements += [*step, Picture(style.png(functools.partial(PANELS[panel], self)), f"The {panel} panel")]
+            elements += [
+                *step,
+                Picture(style.png(functools.partial(PANELS[panel], self)), f"The {panel} panel"),
+            ]
         return to_html(elements)
 
     def _document(self) -> list[Element]:
         return [self._title(), *(element for step in self._steps() for element in step)]
 
     def _title(self) -> Heading:
-        return Heading(f"Diagnosis of the linear probability model for {self._evidence.fit.sample.outcome.name}, by OLS")
+        return Heading(
+            f"Diagnosis of the linear probability model for {self._evidence.fit.sample.outcome.name}, by OLS"
+        )
 
     def _steps(self) -> list[list[Element]]:
         others, events = (self._evidence.count(self._evidence.block.y == value) for value in (0, 1))
@@ -126,17 +143,36 @@ class Diagnosis(Displayed):
             f"With p = x'β, the error is 1 − p where y = 1 ({events:,} rows) and −p where y = 0 ({others:,} rows). "
             "Verdict: the residuals lie on two lines and cannot be normal, so t and F tests hold only in large samples.",
         ]
-        return [two_values, self._variance(), self._impossible(), self._covariance(), self._mean(), self._advice()]
+        return [
+            two_values,
+            self._variance(),
+            self._impossible(),
+            self._covariance(),
+            self._mean(),
+            self._advice(),
+        ]
 
     def _variance(self) -> list[Element]:
-        tests, ratio = (self.breusch_pagan, self.white), self.slopes["robust_se"] / self.slopes["classical_se"]
-        seen = ["neither test detects it here, but it follows from y being binary", "one test detects it here", "both tests detect it here"]
-        caveat = ["These two tests take the rows as independent."] * bool(self._evidence.robust.clusters)
+        tests, ratio = (
+            (self.breusch_pagan, self.white),
+            self.slopes["robust_se"] / self.slopes["classical_se"],
+        )
+        seen = [
+            "neither test detects it here, but it follows from y being binary",
+            "one test detects it here",
+            "both tests detect it here",
+        ]
+        caveat = ["These two tests take the rows as independent."] * bool(
+            self._evidence.robust.clusters
+        )
         finding = f"Var(u | x) = p(1 − p), which moves with x. Breusch–Pagan: {tests[0]._phrase()}. White: {tests[1]._phrase()}."
         return [
             Heading("2. The errors are heteroskedastic"),
             " ".join([finding, *self.white.notes, *caveat]),
-            *_shown(self.slopes, {"ols": "OLS", "classical_se": "Classical SE", "robust_se": "Robust SE"}),
+            *_shown(
+                self.slopes,
+                {"ols": "OLS", "classical_se": "Classical SE", "robust_se": "Robust SE"},
+            ),
             f"Verdict: {seen[sum(test.pvalue < LEVEL for test in tests)]}. The robust errors are {ratio.min():.2f} to {ratio.max():.2f} times the classical ones; report those.",
         ]
 
@@ -156,7 +192,13 @@ class Diagnosis(Displayed):
     def _covariance(self) -> list[Element]:
         table, example = self.covariance, self.covariance.loc[self._leading]
         table = table.mask(table.abs().lt(1e-9 * table["within"].abs(), axis=0), 0.0)
-        names = {"given_y0": "Given y=0", "given_y1": "Given y=1", "within": "Within", "between": "Between", "pooled": "Pooled"}
+        names = {
+            "given_y0": "Given y=0",
+            "given_y1": "Given y=1",
+            "within": "Within",
+            "between": "Between",
+            "pooled": "Pooled",
+        }
         pooled = (
             "Pooled, the within and between parts cancel. OLS makes that zero by construction, so it proves nothing."
             if self._evidence.has_constant
@@ -177,11 +219,26 @@ class Diagnosis(Displayed):
             "with x, and OLS is inconsistent for β (Horrace and Oaxaca 2006)."
         )
         if isinstance(self._evidence.ramp, str):
-            return [opening, f"{self._evidence.ramp} Verdict: the structural covariance and the bias cannot be estimated here."]
+            return [
+                opening,
+                f"{self._evidence.ramp} Verdict: the structural covariance and the bias cannot be estimated here.",
+            ]
         if not self.below_zero + self.above_one:
-            return [opening, "Verdict: no fitted value is outside, so the ramp model equals OLS and shows no such bias (p = 1)."]
-        verdict = "if the ramp is the true model, OLS is biased for β" if self.bias_test.pvalue < LEVEL else "the data do not show that OLS is biased for β"
-        names = {"structural": "Cov(y − x'β, x)", "ols": "OLS", "ramp": "Ramp", "bias": "Implied bias"}
+            return [
+                opening,
+                "Verdict: no fitted value is outside, so the ramp model equals OLS and shows no such bias (p = 1).",
+            ]
+        verdict = (
+            "if the ramp is the true model, OLS is biased for β"
+            if self.bias_test.pvalue < LEVEL
+            else "the data do not show that OLS is biased for β"
+        )
+        names = {
+            "structural": "Cov(y − x'β, x)",
+            "ols": "OLS",
+            "ramp": "Ramp",
+            "bias": "Implied bias",
+        }
         return [
             f"{opening} Both that covariance and the bias below take the ramp, P = clip(x'β, 0, 1), for the true model.",
             *_shown(self.slopes.join(table["structural"]), names),
@@ -189,15 +246,28 @@ class Diagnosis(Displayed):
         ]
 
     def _mean(self) -> list[Element]:
-        verdict = "the mean error moves with x, so the probability is not linear in these terms" if self.reset.pvalue < LEVEL else "the data do not reject a linear probability"
-        finding = self.reset.notes[0] if not self.reset.df else f"Robust RESET: {self.reset._phrase()}. Verdict: {verdict}."
-        return [Heading("4b. Is E[u | x] = 0?"), f"An error can be uncorrelated with x and still have a mean that depends on it. {finding}"]
+        verdict = (
+            "the mean error moves with x, so the probability is not linear in these terms"
+            if self.reset.pvalue < LEVEL
+            else "the data do not reject a linear probability"
+        )
+        finding = (
+            self.reset.notes[0]
+            if not self.reset.df
+            else f"Robust RESET: {self.reset._phrase()}. Verdict: {verdict}."
+        )
+        return [
+            Heading("4b. Is E[u | x] = 0?"),
+            f"An error can be uncorrelated with x and still have a mean that depends on it. {finding}",
+        ]
 
     def _advice(self) -> list[Element]:
         table = self.effects.dropna(subset="LPM")
         rivals = table.columns.drop(["LPM", "std_error"])
         slack = np.maximum(table["std_error"], 0.1 * table["LPM"].abs())
-        apart = table.index[table[rivals].sub(table["LPM"], axis=0).abs().gt(slack, axis=0).any(axis=1)]
+        apart = table.index[
+            table[rivals].sub(table["LPM"], axis=0).abs().gt(slack, axis=0).any(axis=1)
+        ]
         if not len(rivals) or not len(table):
             verdict = "there is nothing to compare with. If you keep the LPM, use robust errors."
         elif len(apart):
@@ -208,13 +278,21 @@ class Diagnosis(Displayed):
                 "For average effects the LPM with robust errors serves; for probabilities use logit or probit."
             )
         names = {name: name for name in self.effects} | {"std_error": "Robust SE"}
-        return [Heading("5. What to do"), "Average effects on the probability, by model:", *_shown(self.effects, names), *self._effect_notes, f"Verdict: {verdict}"]
+        return [
+            Heading("5. What to do"),
+            "Average effects on the probability, by model:",
+            *_shown(self.effects, names),
+            *self._effect_notes,
+            f"Verdict: {verdict}",
+        ]
 
 
 def _shown(table: pd.DataFrame, names: dict[str, str]) -> list[Element]:
     if table.empty:
         return []
-    more = [f"The first {MOST_ROWS_SHOWN} of {len(table)} rows are shown."] * (len(table) > MOST_ROWS_SHOWN)
+    more = [f"The first {MOST_ROWS_SHOWN} of {len(table)} rows are shown."] * (
+        len(table) > MOST_ROWS_SHOWN
+    )
     return [labelled_grid(table[list(names)].rename(columns=names).head(MOST_ROWS_SHOWN)), *more]
 
 
@@ -222,9 +300,18 @@ def _slopes(evidence: Evidence) -> pd.DataFrame:
     fit, rows = evidence.fit, evidence.fit.layout.transform[evidence.regressors]
     assert fit.classical is not None
     with np.errstate(invalid="ignore"):
-        classical, robust = (np.sqrt(np.einsum("ij,ij->i", rows @ v, rows)) for v in (fit.classical, evidence.robust.matrix))
+        classical, robust = (
+            np.sqrt(np.einsum("ij,ij->i", rows @ v, rows))
+            for v in (fit.classical, evidence.robust.matrix)
+        )
     ramp = np.nan if isinstance(evidence.ramp, str) else rows @ evidence.ramp.point
-    columns = {"ols": rows @ fit.point, "classical_se": classical, "robust_se": robust, "ramp": ramp, "bias": rows @ fit.point - ramp}
+    columns = {
+        "ols": rows @ fit.point,
+        "classical_se": classical,
+        "robust_se": robust,
+        "ramp": ramp,
+        "bias": rows @ fit.point - ramp,
+    }
     return pd.DataFrame(columns, index=[fit.layout.parameters[j].term for j in evidence.regressors])
 
 
@@ -239,7 +326,11 @@ def _average_effects(evidence: Evidence) -> tuple[pd.DataFrame, pd.Series, list[
     try:
         own = margins(evidence.fit, evidence.robust)
     except EconBinaryError as error:
-        return pd.DataFrame(columns=["LPM", "std_error"], dtype=float), pd.Series(dtype=float), [str(error)]
+        return (
+            pd.DataFrame(columns=["LPM", "std_error"], dtype=float),
+            pd.Series(dtype=float),
+            [str(error)],
+        )
     table, notes = pd.DataFrame({"LPM": own.params, "std_error": own.bse}), list(own.notes)
     for link in (LOGIT, PROBIT):
         try:
@@ -249,5 +340,8 @@ def _average_effects(evidence: Evidence) -> tuple[pd.DataFrame, pd.Series, list[
             notes.append(f"There is no {link.name} to compare with: {found.finding}.")
         except EconBinaryError as error:
             notes.append(f"There is no {link.name} to compare with. {error}")
-    changes = [evidence.fit.variables[key["term"]].deviation if key["contrast"] == "dy/dx" else 1.0 for key in own._keys]
+    changes = [
+        evidence.fit.variables[key["term"]].deviation if key["contrast"] == "dy/dx" else 1.0
+        for key in own._keys
+    ]
     return table, pd.Series(changes, index=table.index), notes

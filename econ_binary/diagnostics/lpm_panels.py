@@ -26,7 +26,12 @@ def errors(report: Diagnosis, ax: Axes) -> None:
     rows = style.some_rows(len(evidence.fitted))
     for value, formula in ((1, "1 − p"), (0, "−p")):
         own = rows[evidence.block.y[rows] == value]
-        ax.scatter(evidence.fitted[own], evidence.residuals[own], label=f"y = {value}: u = {formula}", **style.point_style(value))
+        ax.scatter(
+            evidence.fitted[own],
+            evidence.residuals[own],
+            label=f"y = {value}: u = {formula}",
+            **style.point_style(value),
+        )
     style.reference(ax, y=0)
     style.legend(ax, loc="upper right", markerscale=1.6)
 
@@ -47,21 +52,42 @@ def variance(report: Diagnosis, ax: Axes) -> None:
     style.axes(ax, FITTED, "Mean squared residual", "2. Their variance is p(1 − p)")
     ax.plot(grid, grid * (1 - grid), label="p(1 − p)", color=style.colour(1), linewidth=1.8)
     constant = np.average(evidence.residuals**2, weights=evidence.block.weights)
-    ax.axhline(constant, color=style.GREY, linestyle="--", linewidth=1.2, label="Constant, as OLS assumes")
-    ax.errorbar(*_binned(report, evidence.residuals**2), fmt="o", color=style.colour(0), markersize=4, linewidth=1, label="Bins, ±1.96 SE")
+    ax.axhline(
+        constant, color=style.GREY, linestyle="--", linewidth=1.2, label="Constant, as OLS assumes"
+    )
+    ax.errorbar(
+        *_binned(report, evidence.residuals**2),
+        fmt="o",
+        color=style.colour(0),
+        markersize=4,
+        linewidth=1,
+        label="Bins, ±1.96 SE",
+    )
     style.legend(ax, loc="lower center")
 
 
 def impossible(report: Diagnosis, ax: Axes) -> None:
     evidence = report._evidence
     fitted, outside = evidence.fitted, outside_unit(evidence.fitted)
-    style.axes(ax, FITTED, "Rows", f"3. Impossible: {report.below_zero:,} below 0, {report.above_one:,} above 1")
+    style.axes(
+        ax,
+        FITTED,
+        "Rows",
+        f"3. Impossible: {report.below_zero:,} below 0, {report.above_one:,} above 1",
+    )
     low, high = min(fitted.min(), 0), max(fitted.max(), 1)
     step = 1 / max(round(30 / (high - low)), 1)  # 0 and 1 fall on edges
     edges = step * np.arange(np.floor(low / step), np.ceil(high / step) + 1)
     for index, (rows, label) in enumerate(((~outside, "Inside [0, 1]"), (outside, "Outside"))):
         counts, _ = np.histogram(fitted[rows], edges, weights=evidence.block.row_weights[rows])
-        ax.stairs(counts, edges, fill=True, color=style.colour(index), alpha=(0.45, 0.95)[index], label=label)
+        ax.stairs(
+            counts,
+            edges,
+            fill=True,
+            color=style.colour(index),
+            alpha=(0.45, 0.95)[index],
+            label=label,
+        )
     style.reference(ax, x=0)
     style.reference(ax, x=1)
     ax.set_ylim(top=1.2 * ax.get_ylim()[1])
@@ -77,9 +103,16 @@ def covariance(report: Diagnosis, ax: Axes) -> None:
     for value, label in ((1, "y = 1"), (0, "y = 0"), (None, "Pooled")):
         own = np.ones(len(x), dtype=bool) if value is None else evidence.block.y == value
         if value is not None:
-            ax.scatter(x[rows[own[rows]]], evidence.residuals[rows[own[rows]]], **style.point_style(value, 9, 0.25))
+            ax.scatter(
+                x[rows[own[rows]]],
+                evidence.residuals[rows[own[rows]]],
+                **style.point_style(value, 9, 0.25),
+            )
         spread = np.cov(x[own], evidence.residuals[own], aweights=weights[own], ddof=0)
-        ends, centre = np.array([x[own].min(), x[own].max()]), np.average([x[own], evidence.residuals[own]], 1, weights[own])
+        ends, centre = (
+            np.array([x[own].min(), x[own].max()]),
+            np.average([x[own], evidence.residuals[own]], 1, weights[own]),
+        )
         line = centre[1] + (ends - centre[0]) * (spread[0, 1] / spread[0, 0] if np.ptp(ends) else 0)
         colour, dashes = ("#555555", "--") if value is None else (style.colour(value), "-")
         ax.plot(ends, line, linewidth=2, label=label, color=colour, linestyle=dashes)
@@ -90,7 +123,15 @@ def covariance(report: Diagnosis, ax: Axes) -> None:
 def mean(report: Diagnosis, ax: Axes) -> None:
     style.axes(ax, FITTED, "Mean residual", "4b. Is E[u | x] = 0?")
     centres, means, margins = _binned(report, report._evidence.residuals)
-    ax.fill_between(centres, means - margins, means + margins, color=style.colour(0), alpha=0.18, linewidth=0, label="±1.96 SE")
+    ax.fill_between(
+        centres,
+        means - margins,
+        means + margins,
+        color=style.colour(0),
+        alpha=0.18,
+        linewidth=0,
+        label="±1.96 SE",
+    )
     ax.plot(centres, means, "o-", color=style.colour(0), markersize=4, linewidth=1.2, label="Bins")
     style.reference(ax, y=0)
     style.legend(ax, ncols=2)
@@ -99,12 +140,25 @@ def mean(report: Diagnosis, ax: Axes) -> None:
 def effects(report: Diagnosis, ax: Axes) -> None:
     table = report.effects.mul(report._typical_changes, axis=0).dropna(subset="LPM")
     table = table.loc[table["LPM"].abs().nlargest(8).index]
-    style.axes(ax, "Change in P per SD (dummies: 0 to 1)", "Variable", "5. Average effects by model")
+    style.axes(
+        ax, "Change in P per SD (dummies: 0 to 1)", "Variable", "5. Average effects by model"
+    )
     positions = -np.arange(len(table))
     for index, model in enumerate(table.columns.drop("std_error")):
-        ax.scatter(table[model], positions + 0.2 * (1 - index), label=model, **style.point_style(index, 26, 1))
+        ax.scatter(
+            table[model],
+            positions + 0.2 * (1 - index),
+            label=model,
+            **style.point_style(index, 26, 1),
+        )
     margin = 1.96 * table["std_error"]
-    ax.hlines(positions + 0.2, table["LPM"] - margin, table["LPM"] + margin, color=style.colour(0), linewidth=1)
+    ax.hlines(
+        positions + 0.2,
+        table["LPM"] - margin,
+        table["LPM"] + margin,
+        color=style.colour(0),
+        linewidth=1,
+    )
     ax.set_yticks(positions, [style.literal(label) for label in table.index])
     ax.set_ylim(-len(table) + 0.4, 1.4)
     style.reference(ax, x=0)

@@ -51,18 +51,24 @@ class Evidence:
 
     @property
     def regressors(self) -> list[int]:
-        return [j for j in self.fit.layout.shown if self.fit.layout.parameters[j].term != "Intercept"]
+        return [
+            j for j in self.fit.layout.shown if self.fit.layout.parameters[j].term != "Intercept"
+        ]
 
     def count(self, marked: Array) -> int:
         return int(marked.sum() if self.surveyed else round(self.block.weigh(marked).sum()))
 
-    def _variance_test(self, name: str, unexplained: float, df: int, notes: list[str]) -> HypothesisTest:
+    def _variance_test(
+        self, name: str, unexplained: float, df: int, notes: list[str]
+    ) -> HypothesisTest:
         """Return n·R² of the squared residuals."""
         weights, squares = self.block.row_weights, self.residuals**2
         total = weights @ (squares - np.average(squares, weights=weights)) ** 2
         rows = effective_rows(np.zeros(len(weights), dtype=int), weights, self.surveyed)[0]
         statistic = rows * max(1 - unexplained / total, 0) if total > 1e-24 * rows else 0.0
-        return HypothesisTest(name, "the variance of the error does not depend on x", statistic, df, notes=notes)
+        return HypothesisTest(
+            name, "the variance of the error does not depend on x", statistic, df, notes=notes
+        )
 
     def _variance_on(self, name: str, x: Matrix, notes: list[str]) -> HypothesisTest:
         block = Block((x.extended(np.ones((len(x), 1))),), self.residuals**2, self.block.weights)
@@ -70,23 +76,33 @@ class Evidence:
         return self._variance_test(name, -2 * fit.value, len(fit.point) - 1, notes)
 
     def breusch_pagan(self) -> HypothesisTest:
-        return self._variance_on("Breusch–Pagan test", row_sum(self.fit.problem).kernel.matrices(self.block)[0], [])
+        return self._variance_on(
+            "Breusch–Pagan test", row_sum(self.fit.problem).kernel.matrices(self.block)[0], []
+        )
 
     def white(self) -> HypothesisTest:
         pairs = self._distinct_products(int(min(500, self.fit.nobs / 10)))
         if pairs is None:
             note = "With so many regressors, White's test takes the form on the fitted values and their squares."
             centred = self.fitted - self.fitted.mean()
-            return self._variance_on("White test (fitted values)", Matrix.of(np.column_stack([centred, centred**2])), [note])
+            return self._variance_on(
+                "White test (fitted values)",
+                Matrix.of(np.column_stack([centred, centred**2])),
+                [note],
+            )
         x, root = self.block.designs[0], np.sqrt(self.block.row_weights)
         means, (left, right) = x.sums(root**2) / self.fit.nobs, np.array(pairs).T
         upper = np.zeros((0, len(pairs) + 1))
         for rows in spans(len(x), 8192):
             centred = np.column_stack([x.take(rows).toarray() - means, np.ones(len(root[rows]))])
-            columns = np.column_stack([centred[:, left] * centred[:, right], self.residuals[rows] ** 2])
+            columns = np.column_stack(
+                [centred[:, left] * centred[:, right], self.residuals[rows] ** 2]
+            )
             upper = triangle(np.vstack([upper, columns * root[rows, None]]))
         kept, whitening, _ = independent_columns(upper[:, :-1])
-        unexplained = np.sum(upper[:, -1] ** 2) - np.sum((upper[:, -1] @ upper[:, kept] @ whitening) ** 2)
+        unexplained = np.sum(upper[:, -1] ** 2) - np.sum(
+            (upper[:, -1] @ upper[:, kept] @ whitening) ** 2
+        )
         return self._variance_test("White test", unexplained, len(kept) - 1, [])
 
     def _distinct_products(self, most: int) -> list[tuple[int, int]] | None:
@@ -103,11 +119,27 @@ class Evidence:
         return list(seen.values()) if len(seen) - 1 <= most else None
 
     def reset(self) -> HypothesisTest:
-        centred = self.fitted - self.fitted.mean() * (self.has_constant and self.block.offset is None)
-        block = replace(self.block, designs=(self.block.designs[0].extended(np.column_stack([centred**2, centred**3])),))
-        name, null = "RESET (robust)", "E[u | x] = 0: the square and cube of the fitted value add nothing"
+        centred = self.fitted - self.fitted.mean() * (
+            self.has_constant and self.block.offset is None
+        )
+        block = replace(
+            self.block,
+            designs=(self.block.designs[0].extended(np.column_stack([centred**2, centred**3])),),
+        )
+        name, null = (
+            "RESET (robust)",
+            "E[u | x] = 0: the square and cube of the fitted value add nothing",
+        )
         try:
-            return added_columns_test(self.fit.sample, Linear(), lambda _: block, 2, self.robust.for_auxiliary(), name, null)
+            return added_columns_test(
+                self.fit.sample,
+                Linear(),
+                lambda _: block,
+                2,
+                self.robust.for_auxiliary(),
+                name,
+                null,
+            )
         except EconBinaryError as error:
             return HypothesisTest(name, null, np.nan, 0, notes=[str(error)])
 
@@ -122,7 +154,12 @@ class Evidence:
             return str(error).removesuffix(" Use method='ols'.")
 
     def covariances(self) -> pd.DataFrame:
-        x, y, weights, u = self.block.designs[0], self.block.y, self.block.row_weights, self.residuals
+        x, y, weights, u = (
+            self.block.designs[0],
+            self.block.y,
+            self.block.row_weights,
+            self.residuals,
+        )
 
         def covariance(error: Array, rows: Array) -> Array:
             return np.asarray(x.sums(rows * (error - np.average(error, weights=rows))) / rows.sum())
@@ -132,7 +169,9 @@ class Evidence:
         group_means = np.array([np.average(u, weights=rows) for rows in groups])[y]
         structural = np.full(x.width, np.nan)
         if not isinstance(self.ramp, str):
-            structural = covariance(u + x.times(self.fit.coefficients - self.ramp.coefficients), weights)
+            structural = covariance(
+                u + x.times(self.fit.coefficients - self.ramp.coefficients), weights
+            )
         table = {
             "given_y0": given[0],
             "given_y1": given[1],
@@ -145,19 +184,34 @@ class Evidence:
 
     def bias_test(self) -> HypothesisTest:
         """Test OLS minus ramp slopes, with the variance of the difference of their influence functions."""
-        name, null = "Test of OLS against the ramp", "OLS and the ramp model estimate the same slopes"
+        name, null = (
+            "Test of OLS against the ramp",
+            "OLS and the ramp model estimate the same slopes",
+        )
         first, second, count = self.fit, self.ramp, len(self.regressors)
         if isinstance(second, str):
             return HypothesisTest(name, null, np.nan, count, notes=[second])
         if second is first:
-            return HypothesisTest(name, null, 0.0, count, notes=["No fitted value is outside [0, 1], so the two fits are one."])
+            return HypothesisTest(
+                name,
+                null,
+                0.0,
+                count,
+                notes=["No fitted value is outside [0, 1], so the two fits are one."],
+            )
         own, theirs, ramp_point = first.problem.scores, second.problem.scores, second.point
-        problem = replace(first.problem, scores=lambda block, point: own(block, point) + theirs(block, ramp_point))
+        problem = replace(
+            first.problem, scores=lambda block, point: own(block, point) + theirs(block, ramp_point)
+        )
         meat = score_variance(replace(first, problem=problem), self.robust)
         slopes = first.layout.transform[self.regressors]
-        slopes = independent_columns((slopes @ np.linalg.cholesky(first.bread)).T, cut=0)[1].T @ slopes
+        slopes = (
+            independent_columns((slopes @ np.linalg.cholesky(first.bread)).T, cut=0)[1].T @ slopes
+        )
         influence = np.hstack([slopes, -slopes]) @ block_diagonal([first.bread, second.bread])
         values, vectors = np.linalg.eigh(influence @ meat @ influence.T)
         usable = values > max(1e-13, 1e-10 * values[-1])
         distance = slopes @ (first.point - second.point) @ vectors[:, usable]
-        return HypothesisTest(name, null, float(np.sum(distance**2 / values[usable])), max(int(usable.sum()), 1))
+        return HypothesisTest(
+            name, null, float(np.sum(distance**2 / values[usable])), max(int(usable.sum()), 1)
+        )

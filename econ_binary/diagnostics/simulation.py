@@ -64,11 +64,21 @@ class Simulation(Displayed):
         return ax
 
     def _document(self) -> list[Element]:
-        return [Heading(self._title), numbers.labelled_grid(self._table.rename(columns=_MEANINGS).T), self._note]
+        return [
+            Heading(self._title),
+            numbers.labelled_grid(self._table.rename(columns=_MEANINGS).T),
+            self._note,
+        ]
 
 
 def simulate_lpm(
-    truth: str = "linear", *, beta: Sequence[float] | None = None, n: int = 1000, reps: int = 1000, seed: int = 0, x: str = "uniform"
+    truth: str = "linear",
+    *,
+    beta: Sequence[float] | None = None,
+    n: int = 1000,
+    reps: int = 1000,
+    seed: int = 0,
+    x: str = "uniform",
 ) -> Simulation:
     """Fit OLS to many samples from a known model, and report Cov(u, x), bias and coverage.
 
@@ -96,9 +106,15 @@ def simulate_lpm(
     coefficients = np.asarray(default if beta is None else beta, dtype=float)
     if coefficients.ndim != 1 or len(coefficients) < 2 or not np.isfinite(coefficients).all():
         raise EconBinaryError("beta takes an intercept and at least one slope, such as (0.5, 0.4).")
-    for option, value, least in (("n", n, len(coefficients) + 2), ("reps", reps, 2), ("seed", seed, 0)):
+    for option, value, least in (
+        ("n", n, len(coefficients) + 2),
+        ("reps", reps, 2),
+        ("seed", seed, 0),
+    ):
         check_count(option, value, least)
-    if truth == "linear" and (x == "normal" or abs(coefficients[0] - 0.5) + np.abs(coefficients[1:]).sum() > 0.5 + 1e-12):
+    if truth == "linear" and (
+        x == "normal" or abs(coefficients[0] - 0.5) + np.abs(coefficients[1:]).sum() > 0.5 + 1e-12
+    ):
         raise EconBinaryError(
             "A linear truth needs x'β inside [0, 1] for every x in [−1, 1]. Use smaller slopes and "
             "x='uniform', or truth='ramp' to see what happens when it is not."
@@ -106,9 +122,16 @@ def simulate_lpm(
     random, shape = np.random.default_rng(seed), (n, len(coefficients) - 1)
     samples, densities, outside = [], [], []
     for _ in progress(range(reps), "Simulation"):
-        design = np.column_stack([np.ones(n), random.uniform(-1, 1, shape) if x == "uniform" else random.normal(size=shape)])
+        design = np.column_stack(
+            [
+                np.ones(n),
+                random.uniform(-1, 1, shape) if x == "uniform" else random.normal(size=shape),
+            ]
+        )
         index = design @ coefficients
-        samples.append(_one_sample(design, 1.0 * (random.random(n) < response.probabilities([index])[0])))
+        samples.append(
+            _one_sample(design, 1.0 * (random.random(n) < response.probabilities([index])[0]))
+        )
         densities.append(response.gradient([index]).mean())
         outside.append(outside_unit(index).mean())
     slopes, classical, robust, *spreads = np.transpose(samples, (1, 0, 2))
@@ -117,9 +140,17 @@ def simulate_lpm(
     # Cov(y − x'b, x) = Var(x)(OLS − b) in every sample, since OLS residuals are orthogonal to x.
     covariances = np.einsum("jrk,rj->rk", spreads, slopes - target)
     reach = critical_value(0.05, n - len(coefficients))
-    columns = [target, effect, slopes.mean(axis=0), slopes.mean(axis=0) - target, slopes.std(axis=0, ddof=1) / np.sqrt(reps)]
+    columns = [
+        target,
+        effect,
+        slopes.mean(axis=0),
+        slopes.mean(axis=0) - target,
+        slopes.std(axis=0, ddof=1) / np.sqrt(reps),
+    ]
     columns += [covariances.mean(axis=0), covariances.std(axis=0, ddof=1) / np.sqrt(reps)]
-    columns += [(np.abs(slopes - target) <= reach * errors).mean(axis=0) for errors in (classical, robust)]
+    columns += [
+        (np.abs(slopes - target) <= reach * errors).mean(axis=0) for errors in (classical, robust)
+    ]
     terms = [f"x{j}" for j in range(1, len(coefficients))]
     note = (
         f"The target is β. The index is outside [0, 1] in {numbers.percent(float(np.mean(outside)))} of rows."
@@ -127,7 +158,12 @@ def simulate_lpm(
         else "The target is the average effect, since β is not on the scale of a probability."
     )
     title = f"OLS under a {truth} truth: {reps:,} samples of {n:,}"
-    return Simulation(pd.DataFrame(dict(zip(_MEANINGS, columns, strict=True)), terms), pd.DataFrame(slopes, columns=terms), title, note)
+    return Simulation(
+        pd.DataFrame(dict(zip(_MEANINGS, columns, strict=True)), terms),
+        pd.DataFrame(slopes, columns=terms),
+        title,
+        note,
+    )
 
 
 def _one_sample(x: Array, y: Array) -> Array:
@@ -136,5 +172,7 @@ def _one_sample(x: Array, y: Array) -> Array:
     bread = np.linalg.inv(x.T @ x)
     estimate = bread @ (y @ x)
     squares = (y - x @ estimate) ** 2 * rows / (rows - width)
-    errors = np.sqrt([bread.diagonal() * squares.mean(), (bread @ (x.T * squares) @ x @ bread).diagonal()])
+    errors = np.sqrt(
+        [bread.diagonal() * squares.mean(), (bread @ (x.T * squares) @ x @ bread).diagonal()]
+    )
     return np.vstack([estimate, errors, np.cov(x.T, ddof=0)[1:]])[:, 1:]

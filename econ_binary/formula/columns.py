@@ -16,7 +16,9 @@ Column: TypeAlias = Any  # a NumPy array of numbers or booleans, or a pandas Cat
 Columns: TypeAlias = dict[str, Column]
 MOST_COLUMNS = 5000
 
-_NUMBER_AS_TEXT = re.compile(r"[-+−(<>]?\s*[$€£¥]?\s*[-+−]?([.,]?\d[\d.,' \xa0\u202f]*)([eE][-+]?\d+)?\s*[%$€£)]?")
+_NUMBER_AS_TEXT = re.compile(
+    r"[-+−(<>]?\s*[$€£¥]?\s*[-+−]?([.,]?\d[\d.,' \xa0\u202f]*)([eE][-+]?\d+)?\s*[%$€£)]?"
+)
 _DATE_AS_TEXT = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}([ T].*)?")
 _PLACEHOLDERS = {".", "..", "-", "--", "?", "na", "n/a", "nan", "null", "none", "#n/a", "missing"}
 _DATES = {"date", "datetime", "datetime64", "timedelta", "timedelta64", "period", "time"}
@@ -47,7 +49,9 @@ def clean(series: pd.Series, name: str, as_labels: bool = False) -> tuple[Column
         return series.to_numpy(), None
     if dtype.kind == "f":
         return _floats(series)
-    kind = {"b": "boolean", "i": "integer", "u": "integer", "M": "date", "m": "date"}.get(dtype.kind)
+    kind = {"b": "boolean", "i": "integer", "u": "integer", "M": "date", "m": "date"}.get(
+        dtype.kind
+    )
     if isinstance(dtype, pd.ArrowDtype) and kind is None and dtype.kind != "U":
         series = series.astype(object)
     kind = kind or pd.api.types.infer_dtype(series, skipna=True)
@@ -96,7 +100,11 @@ def _factor(codes: Array, levels: pd.Index, ordered: bool) -> tuple[Column, Arra
 
 
 def refuse_infinite(values: Column, name: str) -> None:
-    if not isinstance(values, pd.Categorical) and values.dtype.kind == "f" and not all_finite(values):
+    if (
+        not isinstance(values, pd.Categorical)
+        and values.dtype.kind == "f"
+        and not all_finite(values)
+    ):
         raise DataError(
             f"`{name}` is infinite (inf) in {counted(np.isinf(values).sum(), 'row')}, often from a "
             "division by zero or the log of zero. Correct those values, or set them to NaN to drop the rows."
@@ -115,7 +123,9 @@ class ColumnType:
     @staticmethod
     def of(values: Column, declared: bool = False) -> ColumnType:
         if not isinstance(values, pd.Categorical):
-            return ColumnType("flag", (False, True)) if values.dtype == bool else ColumnType("number")
+            return (
+                ColumnType("flag", (False, True)) if values.dtype == bool else ColumnType("number")
+            )
         present = np.bincount(values.codes, minlength=len(values.categories)) > 0
         order = tuple(values.categories.tolist()) if declared else None
         # One level past the limit is enough to refuse an ID, and spares sorting a million.
@@ -124,7 +134,11 @@ class ColumnType:
 
     def _arranged(self) -> ColumnType:
         present = set(self.levels)
-        levels = sorted_levels(present) if self.declared is None else [x for x in self.declared if x in present]
+        levels = (
+            sorted_levels(present)
+            if self.declared is None
+            else [x for x in self.declared if x in present]
+        )
         return ColumnType(self.kind, tuple(levels[: MOST_COLUMNS + 2]), self.declared, self.ordered)
 
     def merged(self, other: ColumnType, name: str) -> ColumnType:
@@ -149,7 +163,9 @@ class ColumnType:
         codes, unseen = level_codes(values, self.levels)
         if self.kind == "flag":
             if unseen:
-                raise DataError(f"`{name}` must be True or False, as in the fit, not {unseen[0]!r}.")
+                raise DataError(
+                    f"`{name}` must be True or False, as in the fit, not {unseen[0]!r}."
+                )
             return codes == 1, []
         dtype = pd.CategoricalDtype(pd.Index(self.levels, tupleize_cols=False), self.ordered)
         return pd.Categorical.from_codes(codes, dtype=dtype, validate=False), unseen

@@ -17,8 +17,12 @@ def squeezed(label: str) -> str:
 
 def linear_hypothesis(text: str, labels: list[str]) -> tuple[Array, Array]:
     """Return R and r of R b = r. Spaces inside a label are optional."""
-    position = {squeezed(label): i for i, label in enumerate(labels)} | {x: i for i, x in enumerate(labels)}
-    spellings = (r"\s*".join(map(re.escape, squeezed(x))) for x in sorted(labels, key=len, reverse=True))
+    position = {squeezed(label): i for i, label in enumerate(labels)} | {
+        x: i for i, x in enumerate(labels)
+    }
+    spellings = (
+        r"\s*".join(map(re.escape, squeezed(x))) for x in sorted(labels, key=len, reverse=True)
+    )
     used: dict[int, str] = {}
 
     def placeholder(match: re.Match[str]) -> str:
@@ -33,7 +37,9 @@ def linear_hypothesis(text: str, labels: list[str]) -> tuple[Array, Array]:
             f"{suggestion(strangers[0], labels)}"
         )
     try:
-        constraint = patsy.DesignInfo(list(used.values())).linear_constraint(plain.replace("==", "="))
+        constraint = patsy.DesignInfo(list(used.values())).linear_constraint(
+            plain.replace("==", "=")
+        )
     except (patsy.PatsyError, AssertionError, ValueError) as error:
         raise FormulaError(
             f"The hypothesis {text!r} cannot be read: {getattr(error, 'message', error)}. Write linear "

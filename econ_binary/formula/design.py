@@ -40,7 +40,9 @@ class Piece:
         for code, contrast in zip(self.codes, self.contrasts, strict=True):
             part = values[code]
             if contrast is not None and average is not None:
-                part = np.array([np.bincount(part, row, len(contrast)) for row in average]) @ contrast
+                part = (
+                    np.array([np.bincount(part, row, len(contrast)) for row in average]) @ contrast
+                )
             elif contrast is not None:
                 part = contrast.T.take(part, axis=1).T
             elif average is not None and len(part) > 1:
@@ -59,7 +61,11 @@ class Piece:
                 codes = values[code] if codes is None else codes + stride * values[code]
                 stride *= len(contrast)
         assert codes is not None
-        return Coded(codes, self.slots, None if multiplier is None else np.broadcast_to(multiplier, len(codes)))
+        return Coded(
+            codes,
+            self.slots,
+            None if multiplier is None else np.broadcast_to(multiplier, len(codes)),
+        )
 
 
 @dataclass(frozen=True)
@@ -81,7 +87,11 @@ class Design:
     def variables(self) -> list[tuple[str, ...]]:
         """The data columns behind each design column."""
         return [
-            tuple(dict.fromkeys(n for code in piece.codes for n in self.factors[code].expression.columns))
+            tuple(
+                dict.fromkeys(
+                    n for code in piece.codes for n in self.factors[code].expression.columns
+                )
+            )
             for piece in self.pieces
             for _ in range(piece.width)
         ]
@@ -101,26 +111,36 @@ class Design:
         """Fill the design. With ``average`` (r × n), each factor is first averaged to r rows."""
         return self._fill([(piece, [values]) for piece in self.pieces], rows, average)
 
-    def tangent(self, values: Values, slopes: Values, rows: int, average: Array | None = None) -> Matrix:
+    def tangent(
+        self, values: Values, slopes: Values, rows: int, average: Array | None = None
+    ) -> Matrix:
         """Differentiate by the product rule. The result has one row if it is the same in all."""
         moved = [
             (piece, [values | {code: slopes[code]} for code in piece.codes if code in slopes])
             for piece in self.pieces
             if any(code in slopes for code in piece.codes)
         ]
-        uniform = all(len(piece.codes) == 1 and len(slopes[piece.codes[0]]) == 1 for piece, _ in moved)
+        uniform = all(
+            len(piece.codes) == 1 and len(slopes[piece.codes[0]]) == 1 for piece, _ in moved
+        )
         return self._fill(moved, 1, None) if uniform else self._fill(moved, rows, average)
 
-    def _fill(self, sums: list[tuple[Piece, list[Values]]], rows: int, average: Array | None) -> Matrix:
+    def _fill(
+        self, sums: list[tuple[Piece, list[Values]]], rows: int, average: Array | None
+    ) -> Matrix:
         """Fill each piece with the sum of its columns over the given sets of values."""
-        dense = [(piece, terms) for piece, terms in sums if piece.slots is None or average is not None]
+        dense = [
+            (piece, terms) for piece, terms in sums if piece.slots is None or average is not None
+        ]
         at = [j for piece, _ in dense for j in range(piece.start, piece.start + piece.width)]
         out = np.empty((rows if average is None else len(average), len(at)), order="F")
         starts = itertools.accumulate((piece.width for piece, _ in dense), initial=0)
 
         def fill(job: tuple[tuple[Piece, list[Values]], int]) -> None:
             (piece, terms), start = job
-            for j, first, *rest in zip(itertools.count(start), *(piece.columns(v, average) for v in terms)):
+            for j, first, *rest in zip(
+                itertools.count(start), *(piece.columns(v, average) for v in terms)
+            ):
                 out[:, j] = sum(rest, first)
 
         run: Callable[..., Iterator[None]] = threads.each if out.size > 2**21 else map
@@ -131,7 +151,9 @@ class Design:
             if piece.slots is not None and average is None
             for values in terms
         )
-        return Matrix(out, self.width, None if len(at) == self.width else np.array(at, dtype=int), coded)
+        return Matrix(
+            out, self.width, None if len(at) == self.width else np.array(at, dtype=int), coded
+        )
 
 
 class _Prototype:
@@ -160,7 +182,9 @@ def build_design(formula: Formula, learned: dict[str, Factor], rows: int) -> Des
     prototypes = {code: _Prototype(factor) for code, factor in factors.items()}
     terms = [patsy.Term([prototypes[factor.code] for factor in term]) for term in formula.terms]
     try:
-        (info,) = patsy.design_matrix_builders([terms], lambda: iter([{}]), patsy.EvalEnvironment([{}]))
+        (info,) = patsy.design_matrix_builders(
+            [terms], lambda: iter([{}]), patsy.EvalEnvironment([{}])
+        )
     except (patsy.PatsyError, TypeError, ValueError, IndexError) as error:
         reason = getattr(error, "message", error)
         raise FormulaError(f"The factors in {formula.text!r} cannot be coded: {reason}.") from error
@@ -188,7 +212,11 @@ def _slots(contrasts: tuple[Array | None, ...], start: int, width: int) -> Array
         if contrast is None:
             continue
         level, column = np.nonzero(contrast)
-        if len(level) != contrast.shape[1] or len(set(level)) != len(level) or (contrast[level, column] != 1).any():
+        if (
+            len(level) != contrast.shape[1]
+            or len(set(level)) != len(level)
+            or (contrast[level, column] != 1).any()
+        ):
             return None
         own = np.full(len(contrast), np.nan)
         own[level] = column

@@ -83,7 +83,9 @@ class Distributed:
 def _compute(task: Any) -> Any:
     client = _client()
     if client is None:
-        shown = TqdmCallback(desc="Dask pass", delay=2, leave=False) if sys.stderr else nullcontext()
+        shown = (
+            TqdmCallback(desc="Dask pass", delay=2, leave=False) if sys.stderr else nullcontext()
+        )
         with shown:
             return task.compute()
     future = client.compute(task)

@@ -51,7 +51,9 @@ class Expression:
     learners: tuple[tuple[Callable[[], Transform], str], ...] = ()  # with their arguments' source
     wrapped: tuple[str, ...] = ()  # columns that stand directly inside C()
 
-    def run(self, columns: Columns, learned: tuple[Transform, ...] = (), source: str | None = None) -> Any:
+    def run(
+        self, columns: Columns, learned: tuple[Transform, ...] = (), source: str | None = None
+    ) -> Any:
         source = source or self.source
         if source is None:
             return columns[self.columns[0]]
@@ -61,7 +63,9 @@ class Expression:
             if isinstance(values, Dual):
                 return values
             # Small integers would wrap round in age**2.
-            return pd.Series(values.astype(float) if values.dtype.kind in "iu" else values, copy=False)
+            return pd.Series(
+                values.astype(float) if values.dtype.kind in "iu" else values, copy=False
+            )
 
         scope = self.scope | {
             "_column_": as_series,
@@ -98,7 +102,12 @@ def read_expression(code: str, names: list[Any], caller: Mapping[str, Any]) -> E
         raise FormulaError(f"`{code}` is not a column of the data. {suggestion(code, names)}")
     bare = source == f"_column_({columns[0]!r})"
     return Expression(
-        code, columns, None if bare else source, resolver.scope, tuple(resolver.learners), tuple(resolver.wrapped)
+        code,
+        columns,
+        None if bare else source,
+        resolver.scope,
+        tuple(resolver.learners),
+        tuple(resolver.wrapped),
     )
 
 
@@ -107,12 +116,16 @@ def _call(function: str, *args: ast.expr) -> ast.Call:
 
 
 class _Resolver(ast.NodeTransformer):
-    def __init__(self, code: str, names: list[Any], caller: Mapping[str, Any], tree: ast.AST) -> None:
+    def __init__(
+        self, code: str, names: list[Any], caller: Mapping[str, Any], tree: ast.AST
+    ) -> None:
         self.code, self.names, self.caller = code, names, caller
         # Python normalises identifiers, so µ or a full-width letter arrives respelled.
         self.spelled = {unicodedata.normalize("NFKC", n): n for n in names if isinstance(n, str)}
         self.local = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)} | {
-            node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+            node.id
+            for node in ast.walk(tree)
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
         }
         self.columns: list[str] = []
         self.wrapped: list[str] = []
@@ -138,7 +151,11 @@ class _Resolver(ast.NodeTransformer):
             return BUILT_IN[name]
         if callable(own) or hasattr(builtins, name):
             return own if callable(own) else getattr(builtins, name)
-        hint = {"factor": "Write C().", "offset": "Pass offset= to the model.", "ln": "Write log()."}
+        hint = {
+            "factor": "Write C().",
+            "offset": "Pass offset= to the model.",
+            "ln": "Write log().",
+        }
         raise FormulaError(
             f"`{self.code}` calls `{name}`, which is not a known function. "
             f"{hint.get(name) or suggestion(name, BUILT_IN)}"
@@ -155,7 +172,9 @@ class _Resolver(ast.NodeTransformer):
         return self._column(node.id)
 
     def _constant(self, name: str, value: Any) -> ast.expr:
-        if isinstance(value, pd.DataFrame) or (isinstance(value, pd.Series | np.ndarray | list) and np.size(value) > 5000):
+        if isinstance(value, pd.DataFrame) or (
+            isinstance(value, pd.Series | np.ndarray | list) and np.size(value) > 5000
+        ):
             raise FormulaError(
                 f"`{self.code}` takes `{name}` from outside the data, where its rows cannot be "
                 "matched. Make it a column of the data, and refer to that by name."
@@ -175,7 +194,9 @@ class _Resolver(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         if isinstance(node.op, ast.BitXor) and not isinstance(node.right, ast.Compare):
             power = ast.unparse(node).replace(" ^ ", "**")
-            raise FormulaError(f"In `{self.code}`, ^ is Python's exclusive or, not a power. Write I({power}).")
+            raise FormulaError(
+                f"In `{self.code}`, ^ is Python's exclusive or, not a power. Write I({power})."
+            )
         return self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
@@ -186,7 +207,11 @@ class _Resolver(ast.NodeTransformer):
                     return self._column(column)
                 case ast.Name(id=variable):
                     return self._column(self.caller.get(variable, variable))
-        node.func = self._captured(self._function(name)) if name and name not in self.local else self.visit(node.func)
+        node.func = (
+            self._captured(self._function(name))
+            if name and name not in self.local
+            else self.visit(node.func)
+        )
         node.args = [self.visit(argument) for argument in node.args]
         node.keywords = [self.visit(keyword) for keyword in node.keywords]
         key = node.func.id if isinstance(node.func, ast.Name) else ""

@@ -25,7 +25,9 @@ def row_count(columns: Columns) -> int:
     return len(next(iter(columns.values())))
 
 
-def computed(expression: Expression, columns: Columns, learned: tuple[Transform, ...] = ()) -> tuple[Column, Categories | None]:
+def computed(
+    expression: Expression, columns: Columns, learned: tuple[Transform, ...] = ()
+) -> tuple[Column, Categories | None]:
     """Run an expression and return its values, with the options of its C() if it has one."""
     values = expression.run(columns, learned)
     if expression.source is None:
@@ -37,7 +39,10 @@ def computed(expression: Expression, columns: Columns, learned: tuple[Transform,
         raise FormulaError(f"`{expression.code}` must give one value for each row of the data.")
     if np.ndim(values) == 2:
         return np.asarray(values, dtype=float), options
-    if not isinstance(values, pd.Categorical | pd.Series) or getattr(values.dtype, "kind", "O") in "biuf":
+    if (
+        not isinstance(values, pd.Categorical | pd.Series)
+        or getattr(values.dtype, "kind", "O") in "biuf"
+    ):
         values = np.asarray(values)
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         return values, options
@@ -108,7 +113,9 @@ class Factor:
             if isinstance(exact, Dual):
                 slope = exact.slope.reshape(len(x), self.width)
             else:
-                slope = difference_slope(lambda moved: self.values(columns | {name: moved}), x, step(x))
+                slope = difference_slope(
+                    lambda moved: self.values(columns | {name: moved}), x, step(x)
+                )
         if not all_finite(slope):
             raise DataError(
                 f"`{self.code}` has no finite slope where {name} = {x[~np.isfinite(slope).all(axis=1)][0]:g}. "
@@ -134,7 +141,9 @@ class Factor:
         return False
 
 
-def learn_factor(expression: Expression, partitions: Partitions[Counted], schema: dict[str, ColumnType]) -> Factor:
+def learn_factor(
+    expression: Expression, partitions: Partitions[Counted], schema: dict[str, ColumnType]
+) -> Factor:
     if expression.source is None:
         column = schema[expression.columns[0]]
         return Factor(expression, (), None if column.kind == "number" else column.levels)
@@ -148,7 +157,9 @@ def learn_factor(expression: Expression, partitions: Partitions[Counted], schema
             return None
         values, options = computed(expression, columns, learned)
         width = values.shape[1] if values.ndim == 2 else 1
-        declared = isinstance(values, pd.Categorical) and (values.ordered or bool(expression.wrapped))
+        declared = isinstance(values, pd.Categorical) and (
+            values.ordered or bool(expression.wrapped)
+        )
         if isinstance(values, pd.Categorical):
             values = values[values.codes >= 0]
         elif options is not None and values.dtype != bool:
@@ -173,7 +184,11 @@ def learn_factor(expression: Expression, partitions: Partitions[Counted], schema
 
 
 def _learn(
-    expression: Expression, learned: tuple[Transform, ...], transform: Transform, source: str, partitions: Partitions[Counted]
+    expression: Expression,
+    learned: tuple[Transform, ...],
+    transform: Transform,
+    source: str,
+    partitions: Partitions[Counted],
 ) -> Transform:
     def step(state: Transform, partition: Counted) -> Transform:
         columns, counts = partition

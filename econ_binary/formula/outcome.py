@@ -41,7 +41,9 @@ class Outcome:
 
     @property
     def name(self) -> str:
-        return self.expression.columns[0] if self.expression.source is None else self.expression.code
+        return (
+            self.expression.columns[0] if self.expression.source is None else self.expression.code
+        )
 
     def codes(self, columns: Columns) -> Array:
         if not row_count(columns):
@@ -82,7 +84,9 @@ def count_values(expression: Expression, columns: Columns) -> dict[Any, int]:
     if not row_count(columns):
         return {}
     if expression.learners:
-        raise FormulaError(f"The outcome `{expression.code}` must be a set of classes, not a scaled number.")
+        raise FormulaError(
+            f"The outcome `{expression.code}` must be a set of classes, not a scaled number."
+        )
     values = computed(expression, columns)[0]
     if values.ndim != 1:
         raise FormulaError(f"The outcome `{expression.code}` must be a single column.")
@@ -91,15 +95,21 @@ def count_values(expression: Expression, columns: Columns) -> dict[Any, int]:
     return {labels[i]: int(counts[i]) for i in np.flatnonzero(counts)[: 10 * MOST_CLASSES]}
 
 
-def learn_outcome(expression: Expression, counts: dict[Any, int], column: ColumnType, coding: Coding) -> Outcome:
+def learn_outcome(
+    expression: Expression, counts: dict[Any, int], column: ColumnType, coding: Coding
+) -> Outcome:
     name = Outcome(expression, []).name
     declared = column.declared if set(counts) <= set(column.declared or ()) else None
     spellings: dict[Any, Any] = {}
-    for value in sorted_levels(counts) if declared is None else [x for x in declared if x in counts]:
+    for value in (
+        sorted_levels(counts) if declared is None else [x for x in declared if x in counts]
+    ):
         known = spellings.setdefault(folded(value), value)
         if counts[value] > counts[known]:
             spellings[folded(value)] = value
-    labels = [int(x) if isinstance(x, float) and x.is_integer() else native(x) for x in spellings.values()]
+    labels = [
+        int(x) if isinstance(x, float) and x.is_integer() else native(x) for x in spellings.values()
+    ]
     if len(labels) < 2:
         raise DataError(
             f"The outcome `{name}` is constant: every row used has {labels[0] if labels else 'no value'!r}. "
@@ -107,7 +117,9 @@ def learn_outcome(expression: Expression, counts: dict[Any, int], column: Column
         )
     if declared is None and len(labels) < len(counts):
         labels.sort(key=folded)
-    return Outcome(expression, coding(Observed(name, labels, column.ordered and declared is not None)))
+    return Outcome(
+        expression, coding(Observed(name, labels, column.ordered and declared is not None))
+    )
 
 
 def binary(event: Any = None) -> Coding:
@@ -130,7 +142,11 @@ def binary(event: Any = None) -> Coding:
 
 def _not_binary(observed: Observed) -> str:
     name, labels = observed.name, observed.labels
-    values = listing(map(repr, labels), "", most=5) if len(labels) < 9 else f"{labels[0]!r}, {labels[1]!r} and many more"
+    values = (
+        listing(map(repr, labels), "", most=5)
+        if len(labels) < 9
+        else f"{labels[0]!r}, {labels[1]!r} and many more"
+    )
     if any(isinstance(label, float) for label in labels):
         return (
             f"The outcome `{name}` has fractional values ({values}), and must have just two. For a "
@@ -149,13 +165,17 @@ def classes(event: Any = None) -> Coding:
 
     def coding(observed: Observed) -> list[Any]:
         labels = observed.labels
-        if len(labels) > MOST_CLASSES or (len(labels) > 20 and any(isinstance(x, float) for x in labels)):
+        if len(labels) > MOST_CLASSES or (
+            len(labels) > 20 and any(isinstance(x, float) for x in labels)
+        ):
             raise DataError(
                 f"The outcome `{observed.name}` has too many distinct values to be a set of classes "
                 f"(the limit is {MOST_CLASSES}, or 20 if fractional). Group them first, with pd.cut for one."
             )
         if event is not None and len(labels) > 2:
-            raise DataError(f"event= needs an outcome with two values, and `{observed.name}` has {len(labels)}.")
+            raise DataError(
+                f"event= needs an outcome with two values, and `{observed.name}` has {len(labels)}."
+            )
         return labels if event is None else binary(event)(observed)
 
     return coding

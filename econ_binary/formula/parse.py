@@ -67,7 +67,9 @@ def read_formula(text: Any, names: list[Any], option: str | None = None) -> Form
     if not option and [len(term) for term in left] != [1]:
         raise FormulaError(f"{text!r} must have one outcome to the left of ~, as in 'y ~ x1 + x2'.")
     if left and left[0] in right:
-        raise FormulaError(f"`{left[0][0]}` is on both sides of the formula. Remove it on the right.")
+        raise FormulaError(
+            f"`{left[0][0]}` is on both sides of the formula. Remove it on the right."
+        )
     terms = tuple(tuple(read[code] for code in term) for term in right)
     return Formula(" ".join(text.split()), read[left[0][0]] if left else None, terms)
 

@@ -29,7 +29,9 @@ class Specification:
     predictive: tuple[int, ...] | None = None  # the designs that a prediction reads; None: all
 
     def regressors(self, predicting: bool = False) -> list[str]:
-        formulas = [f for i, f in enumerate(self.formulas) if not predicting or self.predicts_from(i)]
+        formulas = [
+            f for i, f in enumerate(self.formulas) if not predicting or self.predicts_from(i)
+        ]
         return list(dict.fromkeys(name for formula in formulas for name in formula.columns))
 
     def predicts_from(self, design: int) -> bool:
@@ -37,15 +39,21 @@ class Specification:
 
     @property
     def outcome_columns(self) -> list[str]:
-        return [name for formula in self.formulas if formula.outcome for name in formula.outcome.columns]
+        return [
+            name for formula in self.formulas if formula.outcome for name in formula.outcome.columns
+        ]
 
     @property
     def wrapped(self) -> set[str]:
         """The columns whose values are labels, whatever their type."""
-        inside = {name for f in self.formulas for factor in f.expressions for name in factor.wrapped}
+        inside = {
+            name for f in self.formulas for factor in f.expressions for name in factor.wrapped
+        }
         return inside | set(filter(None, [self.case, self.alternative]))
 
-    def needs(self, predicting: bool = False, outcome: bool = True, weights: bool = True) -> list[str]:
+    def needs(
+        self, predicting: bool = False, outcome: bool = True, weights: bool = True
+    ) -> list[str]:
         names = [*(self.outcome_columns if outcome else []), *self.regressors(predicting)]
         extra = [self.weights if weights else None, self.offset, self.case, self.alternative]
         return list(dict.fromkeys([*names, *filter(None, extra)]))
@@ -82,7 +90,9 @@ class Rows:
         if not len(self):
             return None
         return {
-            name: ColumnType.of(values, isinstance(values, pd.Categorical) and self.frame[name].dtype == "category")
+            name: ColumnType.of(
+                values, isinstance(values, pd.Categorical) and self.frame[name].dtype == "category"
+            )
             for name, values in self.columns.items()
         }
 
@@ -108,7 +118,9 @@ def read_rows(frame: pd.DataFrame, spec: Specification, names: list[str]) -> Row
             refuse_infinite(rows.columns[name], name)
     for role in filter(None, [spec.weights, spec.offset]):
         if len(rows) and isinstance(rows.columns.get(role), pd.Categorical):
-            raise DataError(f"`{role}` must hold numbers, not labels such as {rows.columns[role][0]!r}.")
+            raise DataError(
+                f"`{role}` must hold numbers, not labels such as {rows.columns[role][0]!r}."
+            )
     if spec.weights in rows.columns and len(rows):
         weights = rows.columns[spec.weights]
         _check_weights(weights, spec)

@@ -42,7 +42,9 @@ def varies_in_case(part: Part, spec: Specification, values: Any) -> bool:
 
 def require_constant_in_case(part: Part, spec: Specification, values: Any, subject: str) -> None:
     if varies_in_case(part, spec, values):
-        raise DataError(f"{subject} varies within `{spec.case}`, and must be the same in all rows of a case.")
+        raise DataError(
+            f"{subject} varies within `{spec.case}`, and must be the same in all rows of a case."
+        )
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,12 @@ class Coder:
         for further in self.outcomes[1:] if outcome else ():
             y = y * len(further.labels) + further.codes(columns)
         weights = _numbers(columns, spec.weights)
-        block = Block(matrices, y, None if weights is None else weights * self.weight_scale, _numbers(columns, spec.offset))
+        block = Block(
+            matrices,
+            y,
+            None if weights is None else weights * self.weight_scale,
+            _numbers(columns, spec.offset),
+        )
         return Part(rows, block)
 
     def snapshot(self, part: Part) -> Part:
@@ -77,10 +84,14 @@ class Coder:
         for piece in design.pieces:
             if len(piece.codes) == 1 and piece.contrasts[0] is None:
                 expression = design.factors[piece.codes[0]].expression
-                if expression.source is None and part.rows.columns[expression.columns[0]].dtype == float:
+                if (
+                    expression.source is None
+                    and part.rows.columns[expression.columns[0]].dtype == float
+                ):
                     shared[expression.columns[0]] = matrix.dense[:, dense[piece.start]]
         columns = {
-            name: shared[name] if name in shared else values.copy() for name, values in part.rows.columns.items()
+            name: shared[name] if name in shared else values.copy()
+            for name, values in part.rows.columns.items()
         }
         return Part(replace(part.rows, columns=columns), part.block)
 
@@ -88,7 +99,12 @@ class Coder:
         """Code new rows. ``lenient`` leaves out, instead of refusing, those that cannot be coded."""
         rows = conformed(read_rows(frame, self.spec, names), self.spec, self.schema, lenient)
         if lenient:
-            factors = [f for i, d in enumerate(self.designs) if self.spec.predicts_from(i) for f in d.factors.values()]
+            factors = [
+                f
+                for i, d in enumerate(self.designs)
+                if self.spec.predicts_from(i)
+                for f in d.factors.values()
+            ]
             for factor in factors:
                 if (faulty := factor.faulty(factor.values(rows.columns))) is not None:
                     rows = rows.where(whole_cases(rows, self.spec, ~faulty))
@@ -99,7 +115,9 @@ def _numbers(columns: Columns, name: str | None) -> Array | None:
     return np.array(columns[name], dtype=float) if name is not None and name in columns else None
 
 
-def conformed(rows: Rows, spec: Specification, schema: dict[str, ColumnType], lenient: bool = False) -> Rows:
+def conformed(
+    rows: Rows, spec: Specification, schema: dict[str, ColumnType], lenient: bool = False
+) -> Rows:
     """Give each regressor the type and levels that it has in the whole estimation sample."""
     columns, known = dict(rows.columns), np.ones(len(rows), dtype=bool)
     for name in [*spec.regressors(), *filter(None, [spec.alternative])]:
@@ -155,14 +173,18 @@ class Sample:
     @cached_property
     def class_weights(self) -> Array:
         count = len(self.labels)
-        return self.blocks.reduce(lambda block: np.bincount(block.y, block.weights, count).astype(float))
+        return self.blocks.reduce(
+            lambda block: np.bincount(block.y, block.weights, count).astype(float)
+        )
 
     @cached_property
     def _recomputed(self) -> list[str]:
         factors = [factor for design in self.designs for factor in design.factors.values()]
         if all(factor.expression.source is None for factor in factors):
             return []
-        flags = self.parts.reduce(lambda part: [f.depends_on_other_rows(part.rows.columns) for f in factors])
+        flags = self.parts.reduce(
+            lambda part: [f.depends_on_other_rows(part.rows.columns) for f in factors]
+        )
         return [factor.code for factor, flag in zip(factors, flags, strict=True) if flag]
 
     def require_rowwise(self, purpose: str) -> None:
@@ -173,7 +195,9 @@ class Sample:
                 "sample, or compute the column in the data first."
             )
 
-    def new_parts(self, data: Any, outcome: bool = False, lenient: bool = False) -> Partitions[Part]:
+    def new_parts(
+        self, data: Any, outcome: bool = False, lenient: bool = False
+    ) -> Partitions[Part]:
         """Code new data; None stands for the estimation sample."""
         if data is None:
             return self.parts
@@ -188,7 +212,11 @@ class Sample:
         parts = self.parts.map(lambda part: part.where(~drop(part.block)))
         used, weight = parts.reduce(lambda part: (len(part.block), part.block.row_weights.sum()))
         if self.spec.weighting == "survey" and used:
-            parts = parts.map(lambda p: Part(p.rows, replace(p.block, weights=p.block.row_weights * used / weight)))
+            parts = parts.map(
+                lambda p: Part(
+                    p.rows, replace(p.block, weights=p.block.row_weights * used / weight)
+                )
+            )
         nobs = round(weight) if self.spec.weighting == "freq" else used
         dropped = add(self.dropped, {reason: self.rows_used - used})
         return replace(self, parts=parts, rows_used=used, nobs=nobs, dropped=dropped)
@@ -198,15 +226,23 @@ class Sample:
 
         def fingerprint(part: Part) -> list[int]:
             index = part.rows.frame.index[part.rows.positions]
-            rows = pd.DataFrame({"y": part.block.y, "weight": part.block.row_weights.round(9)}, index=index)
+            rows = pd.DataFrame(
+                {"y": part.block.y, "weight": part.block.row_weights.round(9)}, index=index
+            )
             return [int(pd.util.hash_pandas_object(rows).to_numpy().sum()), len(rows)]
 
-        (own, rows), (theirs, their_rows) = self.parts.reduce(fingerprint), other.parts.reduce(fingerprint)
+        (own, rows), (theirs, their_rows) = (
+            self.parts.reduce(fingerprint),
+            other.parts.reduce(fingerprint),
+        )
         return rows == their_rows and (own - theirs) % 2**64 == 0
 
 
 def build_sample(
-    spec: Specification, frames: Partitions[pd.DataFrame], names: list[Any], outcomes: tuple[Outcome, ...] = ()
+    spec: Specification,
+    frames: Partitions[pd.DataFrame],
+    names: list[Any],
+    outcomes: tuple[Outcome, ...] = (),
 ) -> Sample:
     """Learn the designs and code the rows. ``outcomes`` fixes the classes, as a training split needs."""
     needed = spec.needs()
@@ -217,10 +253,19 @@ def build_sample(
         weights = _numbers(rows.columns, spec.weights) if len(rows) else None
         values = [count_values(expression, rows.columns) for expression in expressions]
         weight = len(rows) if weights is None else weights.sum()
-        return rows.types(), (len(rows.frame), len(rows), weight, rows.weightless, rows.missing, values)
+        return rows.types(), (
+            len(rows.frame),
+            len(rows),
+            weight,
+            rows.weightless,
+            rows.missing,
+            values,
+        )
 
     def merge(a: tuple[Any, Any], b: tuple[Any, Any]) -> tuple[Any, Any]:
-        both = {name: a[0][name].merged(b[0][name], name) for name in a[0]} if a[0] and b[0] else None
+        both = (
+            {name: a[0][name].merged(b[0][name], name) for name in a[0]} if a[0] and b[0] else None
+        )
         return both or a[0] or b[0], add(a[1], b[1])
 
     schema, (given, used, weight, weightless, missing, values) = partitions.reduce(survey, merge)
@@ -240,20 +285,36 @@ def build_sample(
     counts = spec.weights if spec.weighting == "freq" else None
     learning = partitions.map(lambda rows: (rows.columns, _numbers(rows.columns, counts)))
     distinct = {factor.code: factor for formula in spec.formulas for factor in formula.expressions}
-    factors = {code: learn_factor(expression, learning, schema) for code, expression in distinct.items()}
+    factors = {
+        code: learn_factor(expression, learning, schema) for code, expression in distinct.items()
+    }
     designs = tuple(build_design(formula, factors, used) for formula in spec.formulas)
     nobs = round(weight) if counts else used
     coder = Coder(spec, schema, designs, outcomes, nobs / weight)
     parts = partitions.map(coder.code)
     dropped = {"missing": given - used - weightless, "zero weight": weightless}
-    sample = Sample(coder, parts.map(coder.snapshot) if parts.in_memory else parts, names, given, used, nobs, dropped)
+    sample = Sample(
+        coder,
+        parts.map(coder.snapshot) if parts.in_memory else parts,
+        names,
+        given,
+        used,
+        nobs,
+        dropped,
+    )
     if counts or not parts.in_memory:
-        sample.require_rowwise("a fit with frequency weights" if counts else "a fit over partitions")
+        sample.require_rowwise(
+            "a fit with frequency weights" if counts else "a fit over partitions"
+        )
     return sample
 
 
 def _stands_alone(spec: Specification, name: str) -> bool:
-    return any(f.source is None and f.columns == (name,) for formula in spec.formulas for f in formula.expressions)
+    return any(
+        f.source is None and f.columns == (name,)
+        for formula in spec.formulas
+        for f in formula.expressions
+    )
 
 
 def _refuse_ids(spec: Specification, schema: dict[str, ColumnType]) -> None:

@@ -69,7 +69,9 @@ class Poly:
         if len(self.points) > 10_000:
             self._compress()
         x = np.append(self.points, _numbers(x))
-        weights = np.append(self.weights, np.ones(len(x) - len(self.points)) if counts is None else counts)
+        weights = np.append(
+            self.weights, np.ones(len(x) - len(self.points)) if counts is None else counts
+        )
         self.points, position = np.unique(x, return_inverse=True)
         self.weights = np.bincount(position, weights)
 
@@ -130,7 +132,9 @@ class FromPatsy:
                     "frequency-weighted rows. Build its columns in the data instead."
                 )
             args = tuple(
-                np.repeat(np.asarray(x), counts.astype(int), axis=0) if np.shape(x)[:1] == counts.shape else x
+                np.repeat(np.asarray(x), counts.astype(int), axis=0)
+                if np.shape(x)[:1] == counts.shape
+                else x
                 for x in args
             )
         self._transform().memorize_chunk(*args, **kwargs)
@@ -140,7 +144,9 @@ class FromPatsy:
 
     def __call__(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         if self.kind is not BS:
-            return self._transform().transform(x if isinstance(x, pd.Series) else _numbers(x), *args, **kwargs)
+            return self._transform().transform(
+                x if isinstance(x, pd.Series) else _numbers(x), *args, **kwargs
+            )
         # A B-spline is undefined beyond its knots: NaN lets the caller name the rows.
         x, knots = np.asarray(x, dtype=float), self.state["_all_knots"]
         held = np.clip(x, knots.min(), knots.max())

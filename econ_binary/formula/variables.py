@@ -48,12 +48,17 @@ class Variable:
             raise DataError(
                 f"`{self.name}` has no level {value!r}. Its levels are {listing(map(repr, self.levels), '')}."
             )
-        if self.levels is None and not (isinstance(value, Real | np.bool_) and np.isfinite(float(value))):
+        if self.levels is None and not (
+            isinstance(value, Real | np.bool_) and np.isfinite(float(value))
+        ):
             raise DataError(f"`{self.name}` can be set to a finite number, not to {value!r}.")
 
     def step(self, x: Array) -> Array:
         """Return a step for finite differences that is small beside both the spread and x."""
-        scale = np.minimum(self.deviation or 1.0, np.maximum(np.abs(x), max(self.least_size, 1e-4 * self.deviation)))
+        scale = np.minimum(
+            self.deviation or 1.0,
+            np.maximum(np.abs(x), max(self.least_size, 1e-4 * self.deviation)),
+        )
         return np.asarray(np.maximum(1e-4 * scale, 1e-11 * np.abs(x)))
 
 
@@ -65,17 +70,37 @@ def describe_variables(sample: Sample) -> dict[str, Variable]:
     numeric = [name for name, variable in variables.items() if variable.levels is None]
 
     def extremes(part: Part) -> Array:
-        return np.reshape([_extremes(np.asarray(part.rows.columns[name], float), part.block.weights) for name in numeric], (-1, 6))
+        return np.reshape(
+            [
+                _extremes(np.asarray(part.rows.columns[name], float), part.block.weights)
+                for name in numeric
+            ],
+            (-1, 6),
+        )
 
     def combine(a: Array, b: Array) -> Array:
         return np.hstack([a[:, :3] + b[:, :3], np.minimum(a[:, 3:], b[:, 3:])])
 
     summary = sample.parts.reduce(extremes, combine)
-    for name, (total, squares, not_dummy, least, low, minus_high) in zip(numeric, summary, strict=True):
+    for name, (total, squares, not_dummy, least, low, minus_high) in zip(
+        numeric, summary, strict=True
+    ):
         mean, spread = total / sample.nobs, -minus_high - low
         # The one-pass variance cancels when the mean is huge; a step needs only its size.
-        deviation = float(np.clip(np.sqrt(max(squares / sample.nobs - mean**2, 0)), spread / 1e4, spread))
-        variables[name] = Variable(name, schema[name], None, not not_dummy, mean, deviation, min(least, 1e300), low, -minus_high)
+        deviation = float(
+            np.clip(np.sqrt(max(squares / sample.nobs - mean**2, 0)), spread / 1e4, spread)
+        )
+        variables[name] = Variable(
+            name,
+            schema[name],
+            None,
+            not not_dummy,
+            mean,
+            deviation,
+            min(least, 1e300),
+            low,
+            -minus_high,
+        )
     return variables
 
 
@@ -103,7 +128,9 @@ def _levels(sample: Sample, name: str) -> tuple[Any, ...] | None:
 
 def find_variable(name: Any, variables: dict[str, Variable]) -> Variable:
     if not isinstance(name, str) or name not in variables:
-        raise DataError(f"`{name}` is not a data column that the model predicts from. {suggestion(name, variables)}")
+        raise DataError(
+            f"`{name}` is not a data column that the model predicts from. {suggestion(name, variables)}"
+        )
     return variables[name]
 
 
@@ -117,16 +144,23 @@ class Grouping:
 
     @property
     def keys(self) -> list[dict[str, Any]]:
-        positions = np.unravel_index(self.cells, [len(t.levels) for t in self.types]) if self.names else ()
+        positions = (
+            np.unravel_index(self.cells, [len(t.levels) for t in self.types]) if self.names else ()
+        )
         return [
-            {name: t.levels[p[i]] for name, t, p in zip(self.names, self.types, positions, strict=True)}
+            {
+                name: t.levels[p[i]]
+                for name, t, p in zip(self.names, self.types, positions, strict=True)
+            }
             for i in range(len(self.cells))
         ]
 
     def cell_numbers(self, part: Part) -> Array:
         numbers = np.zeros(len(part.block), dtype=int)
         for name, column in zip(self.names, self.types, strict=True):
-            numbers = numbers * len(column.levels) + level_codes(_labels(part, name), column.levels)[0]
+            numbers = (
+                numbers * len(column.levels) + level_codes(_labels(part, name), column.levels)[0]
+            )
         return numbers
 
     def members(self, part: Part) -> list[tuple[int, Array | None]]:
@@ -144,7 +178,9 @@ def _labels(part: Part, name: str) -> Column:
         return part.rows.columns[name]
     values, missing = clean(part.rows.series(name), name, as_labels=True)
     if missing is not None and missing.any():
-        raise DataError(f"by=`{name}` is missing in some rows that the model uses. Fill it in first.")
+        raise DataError(
+            f"by=`{name}` is missing in some rows that the model uses. Fill it in first."
+        )
     return values
 
 
@@ -156,7 +192,9 @@ def find_groups(sample: Sample, by: Any) -> Grouping:
     def levels(part: Part, name: str) -> ColumnType | None:
         if not len(part.block):
             return None
-        return ColumnType.of(pd.Categorical(_labels(part, name)), part.rows.frame[name].dtype == "category")
+        return ColumnType.of(
+            pd.Categorical(_labels(part, name)), part.rows.frame[name].dtype == "category"
+        )
 
     types = []
     for name in names:
@@ -172,4 +210,6 @@ def find_groups(sample: Sample, by: Any) -> Grouping:
         cells = sample.parts.reduce(lambda part: np.unique(grouping.cell_numbers(part)), np.union1d)
         if len(cells) <= MOST_GROUPS:
             return Grouping(names, tuple(types), cells)
-    raise DataError(f"by={listing(names)} makes more than {MOST_GROUPS:,} groups. Bin it first, or use at=.")
+    raise DataError(
+        f"by={listing(names)} makes more than {MOST_GROUPS:,} groups. Bin it first, or use at=."
+    )

@@ -65,24 +65,36 @@ class Averager:
     queries: Sequence[Query]
 
     def __call__(self, scene: Scene, coefficients: Array) -> tuple[Array, ...]:
-        designs = {i: d for i, d in enumerate(self.coder.designs) if self.coder.spec.predicts_from(i)}
-        observed = {code: f.values(scene.columns) for d in designs.values() for code, f in d.factors.items()}
+        designs = {
+            i: d for i, d in enumerate(self.coder.designs) if self.coder.spec.predicts_from(i)
+        }
+        observed = {
+            code: f.values(scene.columns) for d in designs.values() for code, f in d.factors.items()
+        }
         by_settings: dict[tuple[Setting, ...], list[int]] = {}
         for position, query in enumerate(self.queries):
             by_settings.setdefault(query.settings, []).append(position)
         results: list[Any] = [None] * len(self.queries)
         for settings, positions in by_settings.items():
             columns, weights = self._apply(settings, scene)
-            changed, values, matrices = {s.name for s in settings}, dict(observed), list(scene.block.designs)
+            changed, values, matrices = (
+                {s.name for s in settings},
+                dict(observed),
+                list(scene.block.designs),
+            )
             for i, design in designs.items():
-                values |= {factor.code: factor.checked(columns) for factor in design.reading(changed)}
+                values |= {
+                    factor.code: factor.checked(columns) for factor in design.reading(changed)
+                }
                 if design.reading(changed) or scene.average is not None:
                     matrices[i] = design.matrix(values, _length(scene), scene.average)
             block = replace(scene.block, designs=tuple(matrices))
             prediction = self.predictor.at(block, coefficients, scene.structure or columns)
             lost = np.sum(~prediction.identified({i: matrices[i] for i in designs}))
             for position in positions:
-                results[position] = self._answer(self.queries[position], prediction, scene, columns, values, weights, lost)
+                results[position] = self._answer(
+                    self.queries[position], prediction, scene, columns, values, weights, lost
+                )
         return tuple(np.array(column) for column in zip(*results, strict=True))
 
     def _rows_of(self, alternative: Any, columns: Columns) -> Array:
@@ -108,7 +120,14 @@ class Averager:
         return columns, weights
 
     def _answer(
-        self, query: Query, prediction: Prediction, scene: Scene, columns: Columns, values: Values, weights: Array, lost: int
+        self,
+        query: Query,
+        prediction: Prediction,
+        scene: Scene,
+        columns: Columns,
+        values: Values,
+        weights: Array,
+        lost: int,
     ) -> tuple[Any, ...]:
         if query.slope is None:
             return *prediction.level(weights, query.log), lost
@@ -126,11 +145,17 @@ class Averager:
             numeric = [factor for factor in design.reading({name}) if factor.levels is None]
             if not numeric or not self.coder.spec.predicts_from(i):
                 continue
-            slopes = {factor.code: factor.slope(columns, name, self.variables[name].step) for factor in numeric}
+            slopes = {
+                factor.code: factor.slope(columns, name, self.variables[name].step)
+                for factor in numeric
+            }
             if query.times_x:
                 slopes = {code: slope * columns[name][:, None] for code, slope in slopes.items()}
             if query.only is not None:
-                slopes = {code: slope * self._rows_of(query.only, columns)[:, None] for code, slope in slopes.items()}
+                slopes = {
+                    code: slope * self._rows_of(query.only, columns)[:, None]
+                    for code, slope in slopes.items()
+                }
             tangents[i] = design.tangent(values, slopes, _length(scene), scene.average)
         return tangents
 
@@ -143,7 +168,9 @@ def _collapsed(values: Array, scene: Scene) -> Array:
     return values if scene.average is None else np.asarray(scene.average @ values)
 
 
-def averages(fit: Fit, queries: Sequence[Query], groups: Grouping, atmeans: bool) -> Callable[[Array], list[Averages]]:
+def averages(
+    fit: Fit, queries: Sequence[Query], groups: Grouping, atmeans: bool
+) -> Callable[[Array], list[Averages]]:
     """Return a function from coefficients to each group's averages."""
     sample = fit.sample
     averager = Averager(sample.coder, fit.problem.predictor, fit.variables, queries)
@@ -178,7 +205,10 @@ class _PartAverager:
         sums = {}
         for group, members in self.groups.members(part):
             count = len(part.block) if members is None else len(members)
-            runs = [rows if members is None else members[rows] for rows in spans(count, self.size or count)]
+            runs = [
+                rows if members is None else members[rows]
+                for rows in spans(count, self.size or count)
+            ]
             sums[group] = threads.total(run, runs)
         return sums
 
@@ -187,14 +217,21 @@ def _typical_rows(fit: Fit, groups: Grouping) -> list[Scene]:
     """Return, per group, the combinations of factor levels with every number at its mean."""
     spec, variables, schema = fit.sample.spec, dict(fit.variables), fit.sample.coder.schema
     if spec.alternative:
-        variables[spec.alternative] = Variable(spec.alternative, schema[spec.alternative], fit.problem.predictor.outcomes and tuple(fit.problem.predictor.outcomes))
+        variables[spec.alternative] = Variable(
+            spec.alternative,
+            schema[spec.alternative],
+            fit.problem.predictor.outcomes and tuple(fit.problem.predictor.outcomes),
+        )
     factors = [variable for variable in variables.values() if variable.levels is not None]
     numbers = [variable.name for variable in variables.values() if variable.levels is None]
     keys = list(range(len(factors) + 1))
 
     def tally(part: Part) -> pd.DataFrame:
         columns, weights = part.rows.columns, part.block.row_weights
-        codes = [groups.cell_numbers(part), *(level_codes(columns[f.name], f.levels or ())[0] for f in factors)]
+        codes = [
+            groups.cell_numbers(part),
+            *(level_codes(columns[f.name], f.levels or ())[0] for f in factors),
+        ]
         offset = 0.0 if part.block.offset is None else part.block.offset
         totals = [weights, weights * offset, *(weights * columns[name] for name in numbers)]
         return pd.DataFrame(dict(enumerate(codes + totals)), copy=False).groupby(keys).sum()
@@ -202,18 +239,39 @@ def _typical_rows(fit: Fit, groups: Grouping) -> list[Scene]:
     table = fit.sample.parts.reduce(tally, lambda a, b: pd.concat([a, b]).groupby(level=keys).sum())
     scenes = []
     for _, cells in table.groupby(level=0):
-        codes, sums = np.array(cells.index.tolist()).reshape(len(cells), -1).T[1:], cells.to_numpy().T
-        columns = {factor.name: factor.from_codes(own) for factor, own in zip(factors, codes, strict=True)}
-        rows = codes[[f.name for f in factors].index(spec.alternative)] if spec.alternative else np.zeros(len(cells), int)
+        codes, sums = (
+            np.array(cells.index.tolist()).reshape(len(cells), -1).T[1:],
+            cells.to_numpy().T,
+        )
+        columns = {
+            factor.name: factor.from_codes(own) for factor, own in zip(factors, codes, strict=True)
+        }
+        rows = (
+            codes[[f.name for f in factors].index(spec.alternative)]
+            if spec.alternative
+            else np.zeros(len(cells), int)
+        )
         member = np.arange(rows.max() + 1)[:, None] == rows
         weight = member @ sums[0]
         if np.ptp(weight) > 1e-9 * weight.max():
-            raise DataError("atmeans=True needs every case to have the same alternatives. Use the average effects.")
+            raise DataError(
+                "atmeans=True needs every case to have the same alternatives. Use the average effects."
+            )
         offset, *means = sums[1:] @ member.T / weight
         columns |= {name: mean[rows] for name, mean in zip(numbers, means, strict=True)}
         structure = None
         if spec.case and spec.alternative:
-            structure = {spec.case: np.zeros(len(member)), spec.alternative: variables[spec.alternative].from_codes(np.arange(len(member)))}
+            structure = {
+                spec.case: np.zeros(len(member)),
+                spec.alternative: variables[spec.alternative].from_codes(np.arange(len(member))),
+            }
         blanks = tuple(design.blank(len(member)) for design in fit.sample.designs)
-        scenes.append(Scene(columns, Block(blanks, np.zeros(len(member)), None, offset), member * sums[0] / weight[:, None], structure))
+        scenes.append(
+            Scene(
+                columns,
+                Block(blanks, np.zeros(len(member)), None, offset),
+                member * sums[0] / weight[:, None],
+                structure,
+            )
+        )
     return scenes

@@ -43,7 +43,11 @@ def find_clusters(sample: Sample, name: str) -> Clusters:
     def survey(part: Part) -> tuple[pd.Index, int]:
         codes, labels = pd.factorize(part.rows.series(name))
         index = pd.Index(np.asarray(labels))
-        blank = [i for i, x in enumerate(index) if isinstance(x, str) and not x.strip()] if index.dtype.kind not in "iuf" else []
+        blank = (
+            [i for i, x in enumerate(index) if isinstance(x, str) and not x.strip()]
+            if index.dtype.kind not in "iuf"
+            else []
+        )
         return index, int(np.sum(codes < 0) + np.isin(codes, blank).sum())
 
     def merge(a: tuple[pd.Index, int], b: tuple[pd.Index, int]) -> tuple[pd.Index, int]:
@@ -58,9 +62,13 @@ def find_clusters(sample: Sample, name: str) -> Clusters:
             f"uses. Fill it in, or drop those rows first: data.dropna(subset=['{name}'])."
         )
     if len(labels) < 2:
-        raise DataError(f"`{name}` has a single cluster. Clustered errors need at least two, and many to be reliable.")
+        raise DataError(
+            f"`{name}` has a single cluster. Clustered errors need at least two, and many to be reliable."
+        )
     clusters = Clusters(name, labels)
     if (case := sample.spec.case) and case != name:
         part = sample.parts.whole("A choice model")
-        require_constant_in_case(part, sample.spec, clusters.codes(part), f"The cluster column `{name}`")
+        require_constant_in_case(
+            part, sample.spec, clusters.codes(part), f"The cluster column `{name}`"
+        )
     return clusters

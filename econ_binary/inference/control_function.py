@@ -35,9 +35,13 @@ class TwoSteps:
     @staticmethod
     def of(instruments: Instruments) -> TwoSteps:
         values, weights = instruments.endogenous, instruments.block.row_weights
-        units = np.sqrt(np.average((values - instruments.projected(values)) ** 2, axis=0, weights=weights))
+        units = np.sqrt(
+            np.average((values - instruments.projected(values)) ** 2, axis=0, weights=weights)
+        )
         if (units < 1e-8 * values.std(axis=0)).any():
-            raise DataError(f"The instruments determine {listing(instruments.names)} exactly, which leaves no error to be endogenous.")
+            raise DataError(
+                f"The instruments determine {listing(instruments.names)} exactly, which leaves no error to be endogenous."
+            )
         return TwoSteps(instruments, units)
 
     @property
@@ -50,19 +54,26 @@ class TwoSteps:
         z, values = self.instruments.working(1), self.instruments.endogenous / self.units
         coefficients = least_squares(z, values, weights)
         residuals = values - z @ coefficients
-        block = replace(self.instruments.block, designs=(Matrix.of(np.hstack([self.instruments.working(0), residuals])),))
+        block = replace(
+            self.instruments.block,
+            designs=(Matrix.of(np.hstack([self.instruments.working(0), residuals])),),
+        )
         return coefficients, block, (residuals.T * weights) @ residuals / weights.sum()
 
     def stacked(self, second: Array, first: Array, spread: Array) -> Array:
         count = len(self.units)
-        return np.concatenate([second[:-count], first.T.ravel(), second[-count:], spread[np.triu_indices(count)]])
+        return np.concatenate(
+            [second[:-count], first.T.ravel(), second[-count:], spread[np.triu_indices(count)]]
+        )
 
     def estimate(self) -> tuple[Array, Fit]:
         """Return the stacked point, and the second stage's own fit."""
         first, block, spread = self.first_stage(self.instruments.block.row_weights)
         problem = auxiliary_problem(self.instruments.sample, Bernoulli(PROBIT), lambda _: block)
         if len(problem.start) < len(problem.layout.parameters):
-            raise DataError(f"The instruments are unrelated to {listing(self.instruments.names)}, so the model is not identified.")
+            raise DataError(
+                f"The instruments are unrelated to {listing(self.instruments.names)}, so the model is not identified."
+            )
         try:
             second = maximise(problem, Search())
         except ConvergenceError as error:
@@ -74,17 +85,32 @@ class TwoSteps:
         return self.stacked(second.coefficients, first, spread), second
 
     def layout(self) -> Layout:
-        sample, names, (main, first) = self.instruments.sample, self.instruments.names, self.instruments.bases
+        sample, names, (main, first) = (
+            self.instruments.sample,
+            self.instruments.names,
+            self.instruments.bases,
+        )
         several = len(names) > 1
         parameters = design_parameters(sample, 0, main, sample.outcome.name)
         for name in names:
-            own = design_parameters(sample, 1, first, f"first_stage:{name}" if several else "first_stage", "other")
+            own = design_parameters(
+                sample, 1, first, f"first_stage:{name}" if several else "first_stage", "other"
+            )
             parameters += [replace(parameter, variables=(), constant=0.0) for parameter in own]
-        parameters += [Parameter(f"rho:{name}" if several else "rho", "aux", role="aux", scale="atanh") for name in names]
+        parameters += [
+            Parameter(f"rho:{name}" if several else "rho", "aux", role="aux", scale="atanh")
+            for name in names
+        ]
         for a, b in itertools.combinations_with_replacement(names, 2):
             term = f"corr:{a}:{b}" if a != b else f"sigma:{a}" if several else "sigma"
-            parameters.append(Parameter(term, "aux", role="aux", scale="log" if a == b else "atanh"))
-        blocks = [main.transform, *(first.transform * unit for unit in self.units), np.eye(self.sources.count(CONSTANT))]
+            parameters.append(
+                Parameter(term, "aux", role="aux", scale="log" if a == b else "atanh")
+            )
+        blocks = [
+            main.transform,
+            *(first.transform * unit for unit in self.units),
+            np.eye(self.sources.count(CONSTANT)),
+        ]
         return Layout(parameters, block_diagonal(blocks))
 
 
@@ -96,10 +122,14 @@ class _Equations:
     columns: list[int]
     units: Array
 
-    def parts(self, block: Block, point: Array) -> tuple[list[Matrix], list[Array], Array, Array, Array]:
+    def parts(
+        self, block: Block, point: Array
+    ) -> tuple[list[Matrix], list[Array], Array, Array, Array]:
         count, matrices = len(self.columns), self.kernel.matrices(block)
         indexes = linear_indexes(matrices, point, block.offset)
-        residuals = (block.designs[0].toarray()[:, self.columns] / self.units).T - np.array(indexes[1 : 1 + count])
+        residuals = (block.designs[0].toarray()[:, self.columns] / self.units).T - np.array(
+            indexes[1 : 1 + count]
+        )
         control = (residuals * indexes[1 + count : 1 + 2 * count]).sum(axis=0)
         _, slope, bend = PROBIT._terms(block.y, indexes[0] + control)
         return matrices, indexes, residuals, slope, bend
@@ -107,16 +137,25 @@ class _Equations:
     def scores(self, block: Block, point: Array) -> list[tuple[Matrix, Array]]:
         matrices, indexes, v, slope, _ = self.parts(block, point)
         pairs = itertools.combinations_with_replacement(v, 2)
-        moments = [a * b - spread for (a, b), spread in zip(pairs, indexes[1 + 2 * len(v) :], strict=True)]
+        moments = [
+            a * b - spread for (a, b), spread in zip(pairs, indexes[1 + 2 * len(v) :], strict=True)
+        ]
         return list(zip(matrices, [slope, *v, *(slope * v), *moments], strict=True))
 
     def derivative_and_variance(self, block: Block, point: Array) -> tuple[Array, Array]:
         """Return minus the equations' derivative, and their variance under the model."""
         matrices, _, v, slope, bend = self.parts(block, point)
-        count, weights, spans = len(v), block.row_weights, consecutive([matrix.width for matrix in matrices])
+        count, weights, spans = (
+            len(v),
+            block.row_weights,
+            consecutive([matrix.width for matrix in matrices]),
+        )
         x, z = np.hstack([matrices[0].toarray(), v.T]), matrices[1].toarray()
         loadings = np.arange(spans[count].stop, spans[count].stop + count)
-        second, first = np.append(np.arange(spans[0].stop), loadings), slice(spans[0].stop, spans[count].stop)
+        second, first = (
+            np.append(np.arange(spans[0].stop), loadings),
+            slice(spans[0].stop, spans[count].stop),
+        )
         moments, (j, k) = slice(loadings[-1] + 1, None), np.triu_indices(count)
         spread, gram = (v * weights) @ v.T / weights.sum(), (z.T * weights) @ z
         derivative = np.zeros((len(point),) * 2)
@@ -124,9 +163,14 @@ class _Equations:
         variance = derivative.copy()
         derivative[second, first] = -np.kron(point[loadings], (x.T * (weights * bend)) @ z)
         derivative[loadings, first] += np.kron(np.eye(count), (weights * slope) @ z)
-        derivative[first, first], variance[first, first] = np.kron(np.eye(count), gram), np.kron(spread, gram)
+        derivative[first, first], variance[first, first] = (
+            np.kron(np.eye(count), gram),
+            np.kron(spread, gram),
+        )
         derivative[moments, moments] = weights.sum() * np.eye(len(j))
-        variance[moments, moments] = weights.sum() * (spread[j][:, j] * spread[k][:, k] + spread[j][:, k] * spread[k][:, j])
+        variance[moments, moments] = weights.sum() * (
+            spread[j][:, j] * spread[k][:, k] + spread[j][:, k] * spread[k][:, j]
+        )
         return derivative, variance
 
 
@@ -150,16 +194,37 @@ def control_function(steps: TwoSteps) -> Fit:
     bread = np.linalg.inv(derivative * scale * scale[:, None]) * scale * scale[:, None]
     layout = replace(steps.layout(), auxiliary=lambda aux: _correlations(aux, units))
     predictor = RowPredictor(ControlFunction(len(units)), steps.sources, instruments.bases)
-    problem = Problem(sample, layout, predictor, second.problem.objective, point, equations.scores, sample.nobs, instruments.omissions)
+    problem = Problem(
+        sample,
+        layout,
+        predictor,
+        second.problem.objective,
+        point,
+        equations.scores,
+        sample.nobs,
+        instruments.omissions,
+    )
 
     def refit(weights: Array) -> Array | None:
         first, block, spread = steps.first_stage(weights)
         objective = RowSum(row_sum(second.problem).kernel, InMemory(block)).reweighted(weights)
         found = replicate(second.problem, objective, second.point)
-        return None if found is None else steps.stacked(second.layout.transform @ found, first, spread)
+        return (
+            None if found is None else steps.stacked(second.layout.transform @ found, first, spread)
+        )
 
     note = (
         "Control function: the outcome's coefficients are on the scale of the error given the "
         "first-stage residuals, so they exceed those of method='ml'. Margins are comparable."
     )
-    return Fit(problem, point, np.nan, bread, refit, method="control", notes=[note], likelihood=False, classical=bread @ variance @ bread.T)
+    return Fit(
+        problem,
+        point,
+        np.nan,
+        bread,
+        refit,
+        method="control",
+        notes=[note],
+        likelihood=False,
+        classical=bread @ variance @ bread.T,
+    )

@@ -42,7 +42,9 @@ class Request:
     def __post_init__(self) -> None:
         check_choice("cov_type", self.kind, [None, *KINDS])
         if self.cluster is not None and len(self.clusters) not in (1, 2):
-            raise EconBinaryError("cluster= takes the name of a data column, or a list of two names.")
+            raise EconBinaryError(
+                "cluster= takes the name of a data column, or a list of two names."
+            )
         if self.clusters and self.kind not in (None, "cluster", "bootstrap"):
             raise EconBinaryError(
                 f"cov_type={self.kind!r} conflicts with cluster=. Clustered errors are already "
@@ -87,14 +89,22 @@ def estimate_covariance(fit: Fit, request: Request) -> Covariance:
     """Return the covariance. Its ``notes`` are for the caller to pass on as warnings."""
     surveyed = fit.sample.spec.weighting == "survey"
     needs_sandwich = surveyed or fit.classical is None
-    kind = request.kind or ("cluster" if request.clusters else "robust" if needs_sandwich else "nonrobust")
+    kind = request.kind or (
+        "cluster" if request.clusters else "robust" if needs_sandwich else "nonrobust"
+    )
     if kind in CLASSICAL and needs_sandwich:
         cause = "survey weights" if surveyed else f"method={fit.method!r}"
-        raise EconBinaryError(f"cov_type={kind!r} is not valid with {cause}. Use 'robust', or cluster=.")
+        raise EconBinaryError(
+            f"cov_type={kind!r} is not valid with {cause}. Use 'robust', or cluster=."
+        )
     clusters = [find_clusters(fit.sample, name) for name in request.clusters]
     counts = {str(group.name): group.count for group in clusters}
     rows, parameters = fit.nobs, len(fit.point)
-    df = min([count - 1 for count in counts.values()] or [rows - parameters]) if fit.least_squares else None
+    df = (
+        min([count - 1 for count in counts.values()] or [rows - parameters])
+        if fit.least_squares
+        else None
+    )
     by = listing((f"{name} ({count:,} clusters)" for name, count in counts.items()), "")
     notes = [
         f"`{name}` has only {count} clusters. With so few, clustered errors tend to be too small."
@@ -130,9 +140,14 @@ def _classical(fit: Fit, kind: str) -> tuple[Array, str]:
         assert fit.classical is not None
         return fit.classical, "classical" + (" (Hessian)" if fit.likelihood else "")
     if not fit.likelihood or (kind == "expected" and fit.problem.expected is None):
-        raise EconBinaryError(f"cov_type={kind!r} does not apply to this model. Use 'nonrobust' or 'robust'.")
+        raise EconBinaryError(
+            f"cov_type={kind!r} does not apply to this model. Use 'nonrobust' or 'robust'."
+        )
     if fit.problem.expected is not None and kind == "expected":
-        information, description = fit.problem.expected.evaluate(fit.point).information, "expected information"
+        information, description = (
+            fit.problem.expected.evaluate(fit.point).information,
+            "expected information",
+        )
     else:
         information, description = _meat(fit), "outer product of scores"
     inverse = None if information is None else invert_definite(information)
@@ -144,11 +159,16 @@ def _classical(fit: Fit, kind: str) -> tuple[Array, str]:
 def _robust(fit: Fit, kind: str) -> tuple[Array, str]:
     rows, parameters = fit.nobs, len(fit.point)
     if kind in ("HC2", "HC3") and fit.problem.leverage is None:
-        raise EconBinaryError(f"cov_type={kind!r} needs leverages, which this model does not have. Use 'robust'.")
+        raise EconBinaryError(
+            f"cov_type={kind!r} needs leverages, which this model does not have. Use 'robust'."
+        )
     form = "HC1" if kind == "robust" and fit.least_squares else kind
     factor = {"robust": rows / (rows - 1), "HC1": rows / (rows - parameters)}.get(form, 1.0)
     meat = _meat(fit, {"HC2": 0.5, "HC3": 1.0}.get(kind, 0.0))
-    return factor * fit.bread @ meat @ fit.bread.T, "robust" if form == "robust" else f"robust ({form})"
+    return (
+        factor * fit.bread @ meat @ fit.bread.T,
+        "robust" if form == "robust" else f"robust ({form})",
+    )
 
 
 def score_variance(fit: Fit, like: Covariance) -> Array:
@@ -163,10 +183,17 @@ def expected_bread(fit: Fit) -> Array:
 
 def _meat(fit: Fit, leverage_power: float = 0.0) -> Array:
     """Sum the outer products of the scores. A frequency weight enters once, a survey weight twice."""
-    scores, point, leverage, spec = fit.problem.scores, fit.point, fit.problem.leverage, fit.sample.spec
+    scores, point, leverage, spec = (
+        fit.problem.scores,
+        fit.point,
+        fit.problem.leverage,
+        fit.sample.spec,
+    )
     surveyed = spec.weighting == "survey"
     if spec.case:
-        return _cross(_group_sums(fit, [find_clusters(fit.sample, spec.case)], 1.0 if surveyed else 0.5))
+        return _cross(
+            _group_sums(fit, [find_clusters(fit.sample, spec.case)], 1.0 if surveyed else 0.5)
+        )
     inverse = expected_bread(fit) if leverage_power else fit.bread
 
     def products(block: Block) -> Array:
@@ -212,16 +239,25 @@ def _group_sums(fit: Fit, clusters: list[Clusters], weight_power: float) -> Any:
     def within(part: Part) -> tuple[Array, Any]:
         ids = clusters[0].codes(part)
         ids = ids * clusters[1].count + clusters[1].codes(part) if clusters[1:] else ids
-        groups, present = (ids, np.arange(clusters[0].count)) if in_memory and not clusters[1:] else pd.factorize(ids)
+        groups, present = (
+            (ids, np.arange(clusters[0].count))
+            if in_memory and not clusters[1:]
+            else pd.factorize(ids)
+        )
         weights = part.block.row_weights**weight_power
-        sums = [x.group_sums(slope * weights, groups, len(present)) for x, slope in scores(part.block, point)]
+        sums = [
+            x.group_sums(slope * weights, groups, len(present))
+            for x, slope in scores(part.block, point)
+        ]
         return present, sums[0] if len(sums) == 1 else _stacked(sums, "hstack")
 
     def merge(a: tuple[Array, Any], b: tuple[Array, Any]) -> tuple[Array, Any]:
         groups, present = pd.factorize(np.concatenate([a[0], b[0]]))
         check_cluster_count(len(present), listing(group.name for group in clusters))
         shape = len(present), len(groups)
-        adder = sparse.csc_array((np.ones(len(groups)), groups, np.arange(len(groups) + 1)), shape=shape)
+        adder = sparse.csc_array(
+            (np.ones(len(groups)), groups, np.arange(len(groups) + 1)), shape=shape
+        )
         return present, adder @ _stacked([a[1], b[1]], "vstack")
 
     return fit.sample.parts.reduce(within, merge)[1]
@@ -242,9 +278,13 @@ def _defects(fit: Fit, matrix: Array, ways: int) -> list[str]:
         scale = np.sqrt(np.abs(fit.bread.diagonal()))
         eigenvalues = np.linalg.eigvalsh(matrix / scale / scale[:, None])
         if eigenvalues[0] < -1e-10 * eigenvalues[-1]:
-            notes.append("The two-way clustered covariance is not positive semi-definite, so some joint tests are refused.")
+            notes.append(
+                "The two-way clustered covariance is not positive semi-definite, so some joint tests are refused."
+            )
     if (ratio < -1e-12).any():
-        notes.append(f"The variance of {listing(labels[ratio < -1e-12])} is negative, so its standard error is NaN.")
+        notes.append(
+            f"The variance of {listing(labels[ratio < -1e-12])} is negative, so its standard error is NaN."
+        )
     if (np.abs(ratio) <= 1e-12).any():
         notes.append(
             f"The variance of {listing(labels[np.abs(ratio) <= 1e-12])} is zero by construction, and no measure "

@@ -59,8 +59,12 @@ class Effects:
 
     def margins(self, names: Sequence[Any], where: Where, discrete: bool, kind: str) -> Estimates:
         check_choice("kind", kind, _KINDS)
-        named = [name for item in names for name in (item if isinstance(item, list | tuple) else [item])]
-        available = [name for name in self.fit.variables if name != self.fit.sample.spec.alternative]
+        named = [
+            name for item in names for name in (item if isinstance(item, list | tuple) else [item])
+        ]
+        available = [
+            name for name in self.fit.variables if name != self.fit.sample.spec.alternative
+        ]
         effects = []
         for variable in self._variables(named or available):
             obstacle = self._obstacle(variable, discrete, kind)
@@ -73,23 +77,36 @@ class Effects:
             for only in self.fit.problem.predictor.targets(variable.name):
                 effects += self._changes(variable, only, discrete, kind)
         if not effects:
-            raise DataError(" ".join(self.notes) or "The model has no regressor, so it has no marginal effects.")
+            raise DataError(
+                " ".join(self.notes) or "The model has no regressor, so it has no marginal effects."
+            )
         return self._estimate(where.title(_KINDS[kind][1]) + f" on {self.subject}", effects, where)
 
     def predictions(self, where: Where, only: Any = None) -> Estimates:
         effect = Effect("prediction", {"term": "prediction"}, [(1, Query())])
         scale = "logit" if self.fit.problem.predictor.bounded else None
-        return self._estimate(where.title("prediction") + f" of {self.subject}", [effect], where, scale, only)
+        return self._estimate(
+            where.title("prediction") + f" of {self.subject}", [effect], where, scale, only
+        )
 
     def contrast(self, changes: Any, where: Where) -> Estimates:
-        if not isinstance(changes, Mapping) or not changes or any(not isinstance(p, tuple | list) or len(p) != 2 for p in changes.values()):
-            raise EconBinaryError("contrast() takes a dict from a column to two values, such as {'kids': (0, 1)}.")
+        if (
+            not isinstance(changes, Mapping)
+            or not changes
+            or any(not isinstance(p, tuple | list) or len(p) != 2 for p in changes.values())
+        ):
+            raise EconBinaryError(
+                "contrast() takes a dict from a column to two values, such as {'kids': (0, 1)}."
+            )
         effects = []
         for variable in self._variables(list(changes)):
             start, end = map(native, changes[variable.name])
             variable.check(start)
             variable.check(end)
-            effects += [_difference(variable, start, end, only) for only in self.fit.problem.predictor.targets(variable.name)]
+            effects += [
+                _difference(variable, start, end, only)
+                for only in self.fit.problem.predictor.targets(variable.name)
+            ]
         if len(changes) > 1:
             self.notes.append("Each row changes one column, and leaves the others as they are.")
         return self._estimate(where.title("change") + f" in {self.subject}", effects, where)
@@ -102,14 +119,23 @@ class Effects:
             if obstacle := self._obstacle(variable, True, "dydx"):
                 raise DataError(obstacle)
             if self.fit.problem.predictor.targets(variable.name) != [None]:
-                raise DataError(f"`{variable.name}` differs between alternatives. Use margins('{variable.name}', at=...) instead.")
+                raise DataError(
+                    f"`{variable.name}` differs between alternatives. Use margins('{variable.name}', at=...) instead."
+                )
             sides.append(self._changes(variable, None, True, "dydx"))
         effects = [_crossed(a, b) for a, b in itertools.product(*sides)]
-        return self._estimate(where.title("interaction effect") + f" on {self.subject}", effects, where)
+        return self._estimate(
+            where.title("interaction effect") + f" on {self.subject}", effects, where
+        )
 
     def _variables(self, names: Sequence[Any]) -> list[Variable]:
         self.fit.sample.require_rowwise("marginal effects")
-        return list({variable.name: variable for variable in (find_variable(n, self.fit.variables) for n in names)}.values())
+        return list(
+            {
+                variable.name: variable
+                for variable in (find_variable(n, self.fit.variables) for n in names)
+            }.values()
+        )
 
     def _obstacle(self, variable: Variable, discrete: bool, kind: str) -> str | None:
         name = variable.name
@@ -117,24 +143,36 @@ class Effects:
             if kind in ("eyex", "dyex"):
                 return f"`{name}` is discrete, so it has no per cent change. Use kind='dydx' or 'eydx' for it."
             return None
-        factors = [factor for design in self.fit.sample.designs for factor in design.reading({name})]
+        factors = [
+            factor for design in self.fit.sample.designs for factor in design.reading({name})
+        ]
         numeric = [factor for factor in factors if factor.levels is None]
-        if not any(factor.expression.source is None for factor in numeric) and not self.fit.sample.parts.reduce(
-            lambda part: len(part.block) and sum(f.slope(part.rows.columns, name, variable.step).any() for f in numeric)
+        if not any(
+            factor.expression.source is None for factor in numeric
+        ) and not self.fit.sample.parts.reduce(
+            lambda part: (
+                len(part.block)
+                and sum(f.slope(part.rows.columns, name, variable.step).any() for f in numeric)
+            )
         ):
             return (
                 f"`{name}` enters only through steps ({listing(factor.code for factor in factors)}), so it has no "
                 f"slope. Use contrast({{'{name}': (a, b)}}) for the change from one value to another."
             )
         if steps := [factor.code for factor in factors if factor.levels is not None]:
-            self.notes.append(f"The slope in `{name}` leaves out the jump from {listing(steps)}; contrast() includes it.")
+            self.notes.append(
+                f"The slope in `{name}` leaves out the jump from {listing(steps)}; contrast() includes it."
+            )
         return None
 
     def _changes(self, variable: Variable, only: Any, discrete: bool, kind: str) -> list[Effect]:
         log = kind in ("eyex", "eydx")
         if variable.levels is not None:
             base, *others = variable.levels
-            return [_difference(variable, base, level, only, log, f"[T.{spelled(level)}]") for level in others]
+            return [
+                _difference(variable, base, level, only, log, f"[T.{spelled(level)}]")
+                for level in others
+            ]
         if variable.dummy and discrete:
             return [_difference(variable, 0, 1, only, log)]
         query = Query((), variable.name, only, kind in ("eyex", "dyex"), log)
@@ -144,11 +182,15 @@ class Effects:
         if at is None:
             return [()]
         if not isinstance(at, Mapping):
-            raise EconBinaryError("at= takes a dict from a column to values, such as {'age': [30, 40]}; for means use atmeans=True.")
+            raise EconBinaryError(
+                "at= takes a dict from a column to values, such as {'age': [30, 40]}; for means use atmeans=True."
+            )
         axes = []
         for variable in self._variables(list(at)):
             given = at[variable.name]
-            values = [native(value) for value in (given if pd.api.types.is_list_like(given) else [given])]
+            values = [
+                native(value) for value in (given if pd.api.types.is_list_like(given) else [given])
+            ]
             if not values:
                 raise EconBinaryError(f"at= gives no value for `{variable.name}`.")
             for value in values:
@@ -156,7 +198,14 @@ class Effects:
             axes.append([Setting(variable.name, value, only) for value in dict.fromkeys(values)])
         return list(itertools.product(*axes))
 
-    def _estimate(self, title: str, effects: list[Effect], where: Where, scale: str | None = None, only: Any = None) -> Estimates:
+    def _estimate(
+        self,
+        title: str,
+        effects: list[Effect],
+        where: Where,
+        scale: str | None = None,
+        only: Any = None,
+    ) -> Estimates:
         fit, outcomes = self.fit, self.fit.problem.predictor.outcomes
         grid, groups = self._grid(where.at, only), find_groups(fit.sample, where.by)
         if where.atmeans:
@@ -164,7 +213,13 @@ class Effects:
         cells = list(itertools.product(effects, grid))
         numbered: dict[Query, int] = {}
         entries = [
-            (row, numbered.setdefault(query._replace(settings=settings + query.settings), len(numbered)), sign)
+            (
+                row,
+                numbered.setdefault(
+                    query._replace(settings=settings + query.settings), len(numbered)
+                ),
+                sign,
+            )
             for row, (effect, settings) in enumerate(cells)
             for sign, query in effect.terms
         ]
@@ -177,21 +232,37 @@ class Effects:
             by_group = []
             for sums in evaluate(fit.layout.transform @ point):
                 with np.errstate(invalid="ignore"):
-                    means = np.concatenate([sums.values[..., None], sums.jacobians], axis=2) / sums.weights[..., None]
+                    means = (
+                        np.concatenate([sums.values[..., None], sums.jacobians], axis=2)
+                        / sums.weights[..., None]
+                    )
                 means[sums.unidentified > 0] = np.nan
-                by_group.append((combination @ means.reshape(len(means), -1)).reshape(len(cells), *means.shape[1:]))
+                by_group.append(
+                    (combination @ means.reshape(len(means), -1)).reshape(
+                        len(cells), *means.shape[1:]
+                    )
+                )
             return np.transpose(by_group, (2, 1, 0, 3)).reshape(-1, len(fit.coefficients) + 1)
 
         labels, keys = [], []
-        for outcome, (effect, settings), group in itertools.product(outcomes or [None], cells, groups.keys):
+        for outcome, (effect, settings), group in itertools.product(
+            outcomes or [None], cells, groups.keys
+        ):
             at = {setting.name: setting.value for setting in settings}
-            suffix = "".join(f"@{name}={spelled(value)}" for name, value in [*at.items(), *group.items()])
+            suffix = "".join(
+                f"@{name}={spelled(value)}" for name, value in [*at.items(), *group.items()]
+            )
             labels.append((f"[{outcome}]" if outcomes else "") + effect.label + suffix)
             key = ({"outcome": outcome} if outcomes else {}) | effect.keys
             key |= {f"at_{n}" if n in KEYS + NUMBERS or n in group else n: v for n, v in at.items()}
-            keys.append(key | {f"by_{n}" if n in KEYS + NUMBERS or n in at else n: v for n, v in group.items()})
+            keys.append(
+                key
+                | {f"by_{n}" if n in KEYS + NUMBERS or n in at else n: v for n, v in group.items()}
+            )
         computed = compute(fit.point)
-        if lost := [label for label, value in zip(labels, computed[:, 0], strict=True) if np.isnan(value)]:
+        if lost := [
+            label for label, value in zip(labels, computed[:, 0], strict=True) if np.isnan(value)
+        ]:
             self.notes.append(
                 f"Not identified: {listing(lost)}. The data never vary this apart from a collinear "
                 "column, or have no rows in a cell that it needs."
@@ -200,18 +271,32 @@ class Effects:
         loading = computed[:, 1:] @ fit.layout.transform
         notes = list(dict.fromkeys(self.notes))
         return Estimates(
-            title, labels, keys, computed[:, 0], loading, self.covariance,
-            lambda point: compute(point)[:, 0], [scale] * len(labels), notes=notes,
+            title,
+            labels,
+            keys,
+            computed[:, 0],
+            loading,
+            self.covariance,
+            lambda point: compute(point)[:, 0],
+            [scale] * len(labels),
+            notes=notes,
         )
 
 
-def _effect(name: str, level: str, contrast: str, only: Any, terms: list[tuple[float, Query]]) -> Effect:
+def _effect(
+    name: str, level: str, contrast: str, only: Any, terms: list[tuple[float, Query]]
+) -> Effect:
     keys = {"term": name, "contrast": contrast} | ({} if only is None else {"alternative": only})
     return Effect(name + level + ("" if only is None else f"({only})"), keys, terms)
 
 
-def _difference(variable: Variable, start: Any, end: Any, only: Any, log: bool = False, level: str = "") -> Effect:
-    terms = [(sign, Query((Setting(variable.name, value, only),), log=log)) for sign, value in ((1.0, end), (-1.0, start))]
+def _difference(
+    variable: Variable, start: Any, end: Any, only: Any, log: bool = False, level: str = ""
+) -> Effect:
+    terms = [
+        (sign, Query((Setting(variable.name, value, only),), log=log))
+        for sign, value in ((1.0, end), (-1.0, start))
+    ]
     return _effect(variable.name, level, f"{spelled(end)} - {spelled(start)}", only, terms)
 
 
@@ -224,5 +309,8 @@ def _crossed(first: Effect, second: Effect) -> Effect:
         (a * b, Query(one.settings + other.settings, one.slope or other.slope))
         for (a, one), (b, other) in itertools.product(first.terms, outer)
     ]
-    keys = {"term": f"{first.keys['term']}:{second.keys['term']}", "contrast": f"({first.keys['contrast']}) × ({second.keys['contrast']})"}
+    keys = {
+        "term": f"{first.keys['term']}:{second.keys['term']}",
+        "contrast": f"({first.keys['contrast']}) × ({second.keys['contrast']})",
+    }
     return Effect(f"{first.label}:{second.label}", keys, terms)

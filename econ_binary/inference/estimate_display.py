@@ -32,19 +32,35 @@ def estimate_grid(tidy: pd.DataFrame, heading: str, statistic: str, alpha: float
             row[len(keys) :] = [Cell("not identified"), *[Cell()] * 5]
     sections = [rows]
     if group and len(keys) > 1:
-        sections = [list(section) for _, section in itertools.groupby(rows, lambda row: row[0].text)]
+        sections = [
+            list(section) for _, section in itertools.groupby(rows, lambda row: row[0].text)
+        ]
         for row in (row for section in sections for row in section[1:]):
             row[0] = Cell()
     titles = ["" if name in KEYS[:4] else name for name in keys]
-    titles += [heading, "Std. err.", statistic, "p", f"[{100 * alpha / 2:g}%", f"{100 * (1 - alpha / 2):g}%]"]
+    titles += [
+        heading,
+        "Std. err.",
+        statistic,
+        "p",
+        f"[{100 * alpha / 2:g}%",
+        f"{100 * (1 - alpha / 2):g}%]",
+    ]
     return Grid([[Cell(title) for title in titles]], sections, len(keys))
 
 
 def plot_estimates(
-    tidy: pd.DataFrame, labels: list[str], title: str, null: float | None, alpha: float, ax: Axes | None
+    tidy: pd.DataFrame,
+    labels: list[str],
+    title: str,
+    null: float | None,
+    alpha: float,
+    ax: Axes | None,
 ) -> Axes:
     settings = [name for name in tidy if name not in NUMBERS + KEYS]
-    along = [name for name in settings if tidy[name].dtype.kind in "iuf" and tidy[name].nunique() > 2]
+    along = [
+        name for name in settings if tidy[name].dtype.kind in "iuf" and tidy[name].nunique() > 2
+    ]
     measure = f"Estimate with {100 * (1 - alpha):g}% interval"
     if along:
         ax = style.axes(ax, along[0], measure, title)
@@ -64,18 +80,36 @@ def plot_estimates(
     return ax
 
 
-def draw_curves(ax: Axes, tidy: pd.DataFrame, along: str, prefix: str = "", first_style: int = 0) -> int:
+def draw_curves(
+    ax: Axes, tidy: pd.DataFrame, along: str, prefix: str = "", first_style: int = 0
+) -> int:
     """Draw a line with its band for each combination of the other keys; return how many."""
-    others = [name for name in tidy if name not in NUMBERS and name != along and tidy[name].nunique() > 1]
+    others = [
+        name for name in tidy if name not in NUMBERS and name != along and tidy[name].nunique() > 1
+    ]
     curves = list(tidy.groupby(others, sort=False, dropna=False)) if others else [((), tidy)]
     numeric = tidy[along].dtype.kind in "iuf"
     for index, (key, curve) in enumerate(curves, first_style):
-        words = [str(v) if n in KEYS else f"{n} = {numbers.spelled(v)}" for n, v in zip(others, key, strict=True) if not pd.isna(v)]
-        label, line = style.literal(", ".join(filter(None, [prefix, *words]))), style.line_style(index)
+        words = [
+            str(v) if n in KEYS else f"{n} = {numbers.spelled(v)}"
+            for n, v in zip(others, key, strict=True)
+            if not pd.isna(v)
+        ]
+        label, line = (
+            style.literal(", ".join(filter(None, [prefix, *words]))),
+            style.line_style(index),
+        )
         if numeric:
             curve = curve.sort_values(along)
             ax.plot(curve[along], curve["estimate"], label=label, **line)
-            ax.fill_between(curve[along], curve["conf_low"], curve["conf_high"], color=line["color"], alpha=0.15, linewidth=0)
+            ax.fill_between(
+                curve[along],
+                curve["conf_low"],
+                curve["conf_high"],
+                color=line["color"],
+                alpha=0.15,
+                linewidth=0,
+            )
         else:
             x = np.arange(len(curve)) + 0.08 * (index - (len(curves) - 1) / 2)
             ax.vlines(x, curve["conf_low"], curve["conf_high"], color=line["color"], linewidth=1.6)

@@ -68,9 +68,14 @@ class Estimates(Displayed):
         groups: Sequence[tuple[str, ...]] | None = None,
         notes: Sequence[str] = (),
     ) -> None:
-        self._set(title=title, notes=notes, _labels=labels, _keys=keys, _values=values, _loading=loading)
+        self._set(
+            title=title, notes=notes, _labels=labels, _keys=keys, _values=values, _loading=loading
+        )
         self._set(_covariance=covariance, _recompute=recompute, _source=None)
-        self._set(_scales=scales or [None] * len(labels), _groups=groups or [(str(key["term"]),) for key in keys])
+        self._set(
+            _scales=scales or [None] * len(labels),
+            _groups=groups or [(str(key["term"]),) for key in keys],
+        )
 
     @property
     def _ratios(self) -> bool:
@@ -79,9 +84,16 @@ class Estimates(Displayed):
     def _where(self, keep: Sequence[bool] | Array, title: str | None = None) -> Estimates:
         rows, recompute = np.flatnonzero(keep), self._recompute
         return Estimates(
-            title or self.title, [self._labels[i] for i in rows], [self._keys[i] for i in rows], self._values[rows],
-            self._loading[rows], self._covariance, lambda point: recompute(point)[rows],
-            [self._scales[i] for i in rows], [self._groups[i] for i in rows], self.notes,
+            title or self.title,
+            [self._labels[i] for i in rows],
+            [self._keys[i] for i in rows],
+            self._values[rows],
+            self._loading[rows],
+            self._covariance,
+            lambda point: recompute(point)[rows],
+            [self._scales[i] for i in rows],
+            [self._groups[i] for i in rows],
+            self.notes,
         )._replace(_source=self._source)
 
     def _exponentiated(self, title: str) -> Estimates:
@@ -90,8 +102,14 @@ class Estimates(Displayed):
             values = np.exp(self._values)
             loading = self._loading * values[:, None]
         ratios = Estimates(
-            title, self._labels, self._keys, values, loading, self._covariance,
-            lambda point: np.exp(recompute(point)), groups=self._groups,
+            title,
+            self._labels,
+            self._keys,
+            values,
+            loading,
+            self._covariance,
+            lambda point: np.exp(recompute(point)),
+            groups=self._groups,
         )
         return ratios._replace(_logarithms=self)
 
@@ -143,7 +161,11 @@ class Estimates(Displayed):
         """
         check_choice("method", method, ["wald", "percentile"])
         check_share("alpha", alpha)
-        bounds = self._wald_bounds(alpha) if method == "wald" else np.quantile(self._draws, [alpha / 2, 1 - alpha / 2], axis=0)
+        bounds = (
+            self._wald_bounds(alpha)
+            if method == "wald"
+            else np.quantile(self._draws, [alpha / 2, 1 - alpha / 2], axis=0)
+        )
         return pd.DataFrame(bounds.T, index=self._labels)
 
     def _wald_bounds(self, alpha: float) -> Array:
@@ -160,8 +182,12 @@ class Estimates(Displayed):
     @cached_property
     def _draws(self) -> Array:
         if self._covariance.draws is None:
-            raise EconBinaryError("Percentile intervals need bootstrap replicates: fit with cov_type='bootstrap'.")
-        return np.array([self._recompute(point) for point in progress(self._covariance.draws, "Percentiles")])
+            raise EconBinaryError(
+                "Percentile intervals need bootstrap replicates: fit with cov_type='bootstrap'."
+            )
+        return np.array(
+            [self._recompute(point) for point in progress(self._covariance.draws, "Percentiles")]
+        )
 
     def tidy(self, alpha: float = 0.05, *, method: str = "wald") -> pd.DataFrame:
         """Return a row per estimate, with its error, test and interval."""
@@ -170,9 +196,20 @@ class Estimates(Displayed):
     def _tidy(self, bounds: Array) -> pd.DataFrame:
         names = dict.fromkeys(name for key in self._keys for name in key)
         keys = {name: [key.get(name) for key in self._keys] for name in names}
-        columns = {name: pd.Series(values, dtype=object if None in values else None) for name, values in keys.items()}
-        numbers = {"estimate": self._values, "std_error": self._errors, "statistic": self._statistics}
-        numbers |= {"p_value": self.pvalues.to_numpy(), "conf_low": bounds[:, 0], "conf_high": bounds[:, 1]}
+        columns = {
+            name: pd.Series(values, dtype=object if None in values else None)
+            for name, values in keys.items()
+        }
+        numbers = {
+            "estimate": self._values,
+            "std_error": self._errors,
+            "statistic": self._statistics,
+        }
+        numbers |= {
+            "p_value": self.pvalues.to_numpy(),
+            "conf_low": bounds[:, 0],
+            "conf_high": bounds[:, 1],
+        }
         return pd.DataFrame(columns | numbers, copy=True)
 
     def wald_test(self, *hypotheses: Hypothesis, equal: bool = False) -> HypothesisTest:
@@ -193,12 +230,20 @@ class Estimates(Displayed):
             derived = self.delta_method(function)
             null = f"the function of the estimates is zero (its value is {listing(map(spelled, derived._values.round(6).tolist()), '')})"
             return wald(null, derived._values, derived._loading, self._covariance)
-        matrix, constants, null = self._equalities(hypotheses) if equal else self._restriction(hypotheses)
+        matrix, constants, null = (
+            self._equalities(hypotheses) if equal else self._restriction(hypotheses)
+        )
         used = matrix.any(axis=0)
         if np.isnan(self._values[used]).any():
-            raise EconBinaryError(f"{listing(np.array(self._labels)[used & np.isnan(self._values)])} is not identified, so it cannot be tested.")
+            raise EconBinaryError(
+                f"{listing(np.array(self._labels)[used & np.isnan(self._values)])} is not identified, so it cannot be tested."
+            )
         matrix, values, loading = matrix[:, used], self._values[used], self._loading[used]
-        if self._ratios and (np.count_nonzero(matrix, axis=1) == 1).all() and (constants / matrix.sum(axis=1) > 0).all():
+        if (
+            self._ratios
+            and (np.count_nonzero(matrix, axis=1) == 1).all()
+            and (constants / matrix.sum(axis=1) > 0).all()
+        ):
             constants, matrix = np.log(constants / matrix.sum(axis=1)), 1.0 * (matrix != 0)
             values, loading = np.log(values), loading / values[:, None]
         combined = matrix @ loading
@@ -214,9 +259,15 @@ class Estimates(Displayed):
 
     def _restriction(self, hypotheses: Sequence[Any]) -> tuple[Array, Array, str]:
         """Return R, r and the null hypothesis in words."""
-        texts = [text for item in hypotheses for text in (item if isinstance(item, list | tuple) else [item])]
+        texts = [
+            text
+            for item in hypotheses
+            for text in (item if isinstance(item, list | tuple) else [item])
+        ]
         if not all(isinstance(text, str) and text.strip() for text in texts):
-            raise EconBinaryError("A hypothesis is a variable's name, or equations such as 'a = b, c = 0'.")
+            raise EconBinaryError(
+                "A hypothesis is a variable's name, or equations such as 'a = b, c = 0'."
+            )
         zero, equations = [] if texts else list(range(len(self._labels))), []
         for text in texts:
             pieces = [text] if self._named(text) else text.split(",")
@@ -227,19 +278,31 @@ class Estimates(Displayed):
         zero = list(dict.fromkeys(zero))
         parsed = [linear_hypothesis(text, self._labels) for text in equations]
         matrix = np.vstack([np.eye(len(self._labels))[zero], *(rows for rows, _ in parsed)])
-        constants = np.concatenate([np.full(len(zero), float(self._ratios)), *(right for _, right in parsed)])
+        constants = np.concatenate(
+            [np.full(len(zero), float(self._ratios)), *(right for _, right in parsed)]
+        )
         verb = "is" if len(zero) == 1 else "are both" if len(zero) == 2 else "are all"
-        words = [f"{listing((self._labels[i] for i in zero), '')} {verb} {'one' if self._ratios else 'zero'}"] * bool(zero)
+        words = [
+            f"{listing((self._labels[i] for i in zero), '')} {verb} {'one' if self._ratios else 'zero'}"
+        ] * bool(zero)
         return matrix, constants, ", and ".join(words + equations)
 
     def _equalities(self, hypotheses: Sequence[Any]) -> tuple[Array, Array, str]:
         identity, rows = np.eye(len(self._labels)), []
         first: dict[str, int] = {}
         for i in np.flatnonzero(self._restriction(hypotheses)[0].any(axis=0)):
-            rows.append(identity[i] - identity[first.setdefault(self._labels[i].split("@")[0], int(i))])
+            rows.append(
+                identity[i] - identity[first.setdefault(self._labels[i].split("@")[0], int(i))]
+            )
         if not (rows := [row for row in rows if row.any()]):
-            raise EconBinaryError("equal=True compares estimates across at= values or by= groups, and there are none.")
-        return np.array(rows), np.zeros(len(rows)), f"{listing(first, '')} is the same in every group"
+            raise EconBinaryError(
+                "equal=True compares estimates across at= values or by= groups, and there are none."
+            )
+        return (
+            np.array(rows),
+            np.zeros(len(rows)),
+            f"{listing(first, '')} is the same in every group",
+        )
 
     def delta_method(self, function: Callable[[pd.Series], Any]) -> Estimates:
         """Estimate a function of ``params`` that returns a number, a list, a dict or a Series.
@@ -256,21 +319,32 @@ class Estimates(Displayed):
             try:
                 found = function(pd.Series(values, index=labels))
             except KeyError as error:
-                raise EconBinaryError(f"There is no estimate {error}. {suggestion(error.args[0], labels)}") from error
-            return pd.Series(found if isinstance(found, Mapping | pd.Series) else np.ravel(found), dtype=float)
+                raise EconBinaryError(
+                    f"There is no estimate {error}. {suggestion(error.args[0], labels)}"
+                ) from error
+            return pd.Series(
+                found if isinstance(found, Mapping | pd.Series) else np.ravel(found), dtype=float
+            )
 
         centre = evaluate(self._values)
         steps = 1e-5 * np.sqrt(np.abs(self._covariance.matrix.diagonal()))
         loading = np.zeros((len(centre), len(steps)))
         for j in np.flatnonzero(steps * np.nan_to_num(self._loading).any(axis=0)):
             shift = steps[j] * self._loading[:, j]
-            loading[:, j] = (evaluate(self._values + shift) - evaluate(self._values - shift)) / (2 * steps[j])
+            loading[:, j] = (evaluate(self._values + shift) - evaluate(self._values - shift)) / (
+                2 * steps[j]
+            )
         if not (np.isfinite(centre).all() and np.isfinite(loading).all()):
             raise EconBinaryError("The function is not finite at the estimates.")
         names = [f"f{name + 1}" if isinstance(name, int) else str(name) for name in centre.index]
         keys = [{"term": name} for name in names]
         return Estimates(
-            "Function of the estimates", names, keys, centre.to_numpy(), loading, self._covariance,
+            "Function of the estimates",
+            names,
+            keys,
+            centre.to_numpy(),
+            loading,
+            self._covariance,
             lambda point: evaluate(recompute(point)).to_numpy(),
         )
 
@@ -281,7 +355,12 @@ class Estimates(Displayed):
 
     def _document(self) -> list[Element]:
         grid = estimate_grid(self.tidy(), "Estimate", "t" if self._covariance.df else "z", 0.05)
-        return [Heading(self.title), grid, f"Standard errors: delta method, {self._covariance.description}.", *self.notes]
+        return [
+            Heading(self.title),
+            grid,
+            f"Standard errors: delta method, {self._covariance.description}.",
+            *self.notes,
+        ]
 
 
 def scaled_bounds(values: Array, margins: Array, scale: str) -> Array:

@@ -51,7 +51,9 @@ class Search:
         if self.learning_rate is not None:
             check_positive("learning_rate", self.learning_rate)
             if self.method != "gd":
-                raise EconBinaryError("learning_rate= belongs to gradient descent. Add method='gd'.")
+                raise EconBinaryError(
+                    "learning_rate= belongs to gradient descent. Add method='gd'."
+                )
 
 
 def check_size(problem: Problem) -> None:
@@ -68,7 +70,11 @@ def check_size(problem: Problem) -> None:
 
 def flatness(problem: Problem, inverse: Array | None) -> float:
     """Return about 1 over the least information per row, in any direction of the index."""
-    return np.inf if inverse is None else float(np.vdot(inverse, problem.objective.metric) * problem.nobs)
+    return (
+        np.inf
+        if inverse is None
+        else float(np.vdot(inverse, problem.objective.metric) * problem.nobs)
+    )
 
 
 def maximise(problem: Problem, search: Search) -> Fit:
@@ -82,13 +88,20 @@ def maximise(problem: Problem, search: Search) -> Fit:
         cleared = True
 
     def watch(iteration: int, point: Array, information: Array) -> None:
-        if iteration % 20 == 0 and flatness(problem, invert_definite(information)) > SUSPICIOUS_FLATNESS:
+        if (
+            iteration % 20 == 0
+            and flatness(problem, invert_definite(information)) > SUSPICIOUS_FLATNESS
+        ):
             check(point)
 
     optimum = _run(problem, search, watch)
     bread = None if optimum.information is None else invert_definite(optimum.information)
     # A loose tolerance can stop on the way to infinity before the likelihood looks flat.
-    if optimum.failure or flatness(problem, bread) > SUSPICIOUS_FLATNESS or (search.tol or 0) > 1e-4:
+    if (
+        optimum.failure
+        or flatness(problem, bread) > SUSPICIOUS_FLATNESS
+        or (search.tol or 0) > 1e-4
+    ):
         cleared = False  # the last point is the best hint of a direction
         check(optimum.point)
     if optimum.failure or bread is None or flatness(problem, bread) > 1e30:
@@ -100,7 +113,9 @@ def as_fit(problem: Problem, optimum: Optimum, bread: Array, method: str = "newt
     def refit(weights: Array) -> Array | None:
         return replicate(problem, problem.objective.reweighted(weights), optimum.point)  # type: ignore[attr-defined]
 
-    return Fit(problem, optimum.point, optimum.value, bread, refit, optimum.path, method, classical=bread)
+    return Fit(
+        problem, optimum.point, optimum.value, bread, refit, optimum.path, method, classical=bread
+    )
 
 
 def replicate(problem: Problem, objective: Any, start: Array) -> Array | None:
@@ -135,11 +150,16 @@ def _run(problem: Problem, search: Search, watch: Any) -> Optimum:
             start, curvature = optimize.head_start(objective, start)
         return optimize.newton(objective, start, maxiter, tol, curvature, watch)
     scaling = optimize.standardiser(objective.metric)
-    if len({parameter.equation for parameter in problem.layout.estimated}) > 1 or not problem.layout.estimated[0].constant:
+    if (
+        len({parameter.equation for parameter in problem.layout.estimated}) > 1
+        or not problem.layout.estimated[0].constant
+    ):
         scaling = _whitening(problem, scaling)
     if search.method == "bfgs":
         return optimize.bfgs(objective, start, scaling, problem.nobs, maxiter, tol)
-    return optimize.gradient_descent(objective, start, scaling, problem.nobs, maxiter, tol, search.learning_rate)
+    return optimize.gradient_descent(
+        objective, start, scaling, problem.nobs, maxiter, tol, search.learning_rate
+    )
 
 
 def _whitening(problem: Problem, otherwise: Array) -> Array:
@@ -155,14 +175,21 @@ def _starting_point(problem: Problem, start: Any) -> Array:
     layout = problem.layout
     if isinstance(start, Mapping | pd.Series):
         if strangers := [label for label in dict(start) if label not in layout.labels]:
-            raise EconBinaryError(f"start= has {listing(strangers)}; the parameters are {listing(layout.labels)}.")
-        start = [start.get(label, value) for label, value in zip(layout.labels, layout.values(problem.start), strict=True)]
+            raise EconBinaryError(
+                f"start= has {listing(strangers)}; the parameters are {listing(layout.labels)}."
+            )
+        start = [
+            start.get(label, value)
+            for label, value in zip(layout.labels, layout.values(problem.start), strict=True)
+        ]
     values = pd.to_numeric(pd.Series(np.ravel(start)), errors="coerce").to_numpy(float, copy=True)
     with np.errstate(all="ignore"):
         for i, parameter in enumerate(layout.estimated[: len(values)]):
             values[i] = SCALES[parameter.scale][0](values[i]) if parameter.scale else values[i]
     if len(values) != len(layout.labels) or not np.isfinite(values).all():
-        raise EconBinaryError(f"start= needs {len(layout.labels)} valid numbers, for {listing(layout.labels)}.")
+        raise EconBinaryError(
+            f"start= needs {len(layout.labels)} valid numbers, for {listing(layout.labels)}."
+        )
     return np.asarray(np.linalg.solve(layout.transform[layout.shown], values))
 
 
@@ -176,7 +203,10 @@ def _failure(problem: Problem, search: Search, optimum: Optimum) -> str:
                 "as the two errors become perfectly correlated, so it has no maximum and no standard "
                 "errors. One outcome may almost determine the other, or the instruments are too weak."
             )
-    reason = optimum.failure or "the likelihood is flat in some direction, so a parameter is not identified"
+    reason = (
+        optimum.failure
+        or "the likelihood is flat in some direction, so a parameter is not identified"
+    )
     remedy = (
         "Look at error.history; method='newton' needs far fewer steps."
         if search.method != "newton"

@@ -53,7 +53,9 @@ class Problem:
             }
             coefficients = [self.layout.values(iteration.point) for iteration in path]
         names = [f"[coef]{label}" if label in progress else label for label in self.layout.labels]
-        return pd.concat([pd.DataFrame(progress), pd.DataFrame(coefficients, columns=names)], axis=1)
+        return pd.concat(
+            [pd.DataFrame(progress), pd.DataFrame(coefficients, columns=names)], axis=1
+        )
 
 
 def row_problem(
@@ -68,7 +70,16 @@ def row_problem(
     """Set up a model whose objective is a sum over the sample's rows."""
     layout = Layout(parameters, block_diagonal([basis.transform for basis in kernel.index_bases]))
     predictor = RowPredictor(response, kernel.sources, kernel.bases, outcomes)
-    return Problem(sample, layout, predictor, RowSum(kernel, sample.blocks), start, kernel.scores, sample.nobs, **further)
+    return Problem(
+        sample,
+        layout,
+        predictor,
+        RowSum(kernel, sample.blocks),
+        start,
+        kernel.scores,
+        sample.nobs,
+        **further,
+    )
 
 
 @dataclass(frozen=True)

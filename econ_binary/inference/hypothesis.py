@@ -39,10 +39,24 @@ class HypothesisTest(Displayed):
     notes: Sequence[str]
 
     def __init__(
-        self, name: str, null: str, statistic: float, df: int, df_denom: int | None = None, notes: Sequence[str] = ()
+        self,
+        name: str,
+        null: str,
+        statistic: float,
+        df: int,
+        df_denom: int | None = None,
+        notes: Sequence[str] = (),
     ) -> None:
         pvalue = upper_tail(statistic, df, df_denom)
-        self._set(name=name, null=null, statistic=float(statistic), df=int(df), df_denom=df_denom, pvalue=pvalue, notes=notes)
+        self._set(
+            name=name,
+            null=null,
+            statistic=float(statistic),
+            df=int(df),
+            df_denom=df_denom,
+            pvalue=pvalue,
+            notes=notes,
+        )
 
     @property
     def _distribution(self) -> str:
@@ -53,7 +67,16 @@ class HypothesisTest(Displayed):
 
     def tidy(self) -> pd.DataFrame:
         """Return one row: ``test``, ``statistic``, ``df`` and ``p_value``."""
-        return pd.DataFrame([{"test": self.name, "statistic": self.statistic, "df": self.df, "p_value": self.pvalue}])
+        return pd.DataFrame(
+            [
+                {
+                    "test": self.name,
+                    "statistic": self.statistic,
+                    "df": self.df,
+                    "p_value": self.pvalue,
+                }
+            ]
+        )
 
     def _document(self) -> list[Element]:
         return [Heading(self.name), f"Null hypothesis: {self.null}.", self._phrase(), *self.notes]
@@ -73,9 +96,18 @@ class TestSet(Displayed):
     _title: str
     _notes: Sequence[str]
 
-    def __init__(self, title: str, tests: Mapping[str, HypothesisTest], notes: Sequence[str] = ()) -> None:
+    def __init__(
+        self, title: str, tests: Mapping[str, HypothesisTest], notes: Sequence[str] = ()
+    ) -> None:
         first = next(iter(tests.values()))
-        self._set(tests=dict(tests), _title=title, _notes=notes, statistic=first.statistic, df=first.df, pvalue=first.pvalue)
+        self._set(
+            tests=dict(tests),
+            _title=title,
+            _notes=notes,
+            statistic=first.statistic,
+            df=first.df,
+            pvalue=first.pvalue,
+        )
 
     def __getitem__(self, name: str) -> HypothesisTest:
         return self.tests[name]
@@ -85,32 +117,50 @@ class TestSet(Displayed):
 
     def tidy(self) -> pd.DataFrame:
         """Return a row per test."""
-        return pd.concat([test.tidy().assign(test=name) for name, test in self.tests.items()], ignore_index=True)
+        return pd.concat(
+            [test.tidy().assign(test=name) for name, test in self.tests.items()], ignore_index=True
+        )
 
     def _document(self) -> list[Element]:
-        rows = [(name, test._distribution, test.statistic, test.pvalue) for name, test in self.tests.items()]
+        rows = [
+            (name, test._distribution, test.statistic, test.pvalue)
+            for name, test in self.tests.items()
+        ]
         frame = pd.DataFrame(rows, columns=["", "Distribution", "Statistic", "p"])
         grid = numbers.frame_grid(frame, 2, {"Statistic": numbers.statistic, "p": numbers.p_value})
         null = next(iter(self.tests.values())).null
         return [Heading(self._title), f"Null hypothesis: {null}.", grid, *self._notes]
 
 
-def wald(null: str, distance: Array, loading: Array, covariance: Covariance, name: str = "Wald test") -> HypothesisTest:
+def wald(
+    null: str, distance: Array, loading: Array, covariance: Covariance, name: str = "Wald test"
+) -> HypothesisTest:
     """Test that a vector is zero, given its derivative in the optimiser's point."""
     scale = np.sqrt(np.abs(covariance.matrix.diagonal()))
     scale[scale == 0] = 1
     kept, whitening, redundant = independent_columns((loading * scale).T)
-    if np.any(np.abs(distance @ redundant) > 1e-6 * (np.abs(distance) @ np.abs(redundant) + np.linalg.norm(loading * scale))):
-        raise EconBinaryError(f"The hypothesis contradicts itself, or the model rules it out: {null}.")
+    if np.any(
+        np.abs(distance @ redundant)
+        > 1e-6 * (np.abs(distance) @ np.abs(redundant) + np.linalg.norm(loading * scale))
+    ):
+        raise EconBinaryError(
+            f"The hypothesis contradicts itself, or the model rules it out: {null}."
+        )
     if not kept:
         raise EconBinaryError(f"There is nothing to test: by the model's construction, {null}.")
     rotated = whitening.T @ loading[kept]
     values, vectors = np.linalg.eigh(rotated @ covariance.matrix @ rotated.T)
     if values[0] <= 1e-12 * max(values[-1], 0):
-        raise DataError(_untestable(covariance, len(kept), indefinite=values[0] < -1e-10 * abs(values[-1])))
+        raise DataError(
+            _untestable(covariance, len(kept), indefinite=values[0] < -1e-10 * abs(values[-1]))
+        )
     statistic = np.sum((distance[kept] @ whitening @ vectors) ** 2 / values)
-    notes = [f"{len(distance) - len(kept)} of the restrictions follow from the others."] * (len(kept) < len(distance))
-    return HypothesisTest(name, null, statistic / (len(kept) if covariance.df else 1), len(kept), covariance.df, notes)
+    notes = [f"{len(distance) - len(kept)} of the restrictions follow from the others."] * (
+        len(kept) < len(distance)
+    )
+    return HypothesisTest(
+        name, null, statistic / (len(kept) if covariance.df else 1), len(kept), covariance.df, notes
+    )
 
 
 def _untestable(covariance: Covariance, restrictions: int, indefinite: bool) -> str:
@@ -119,5 +169,9 @@ def _untestable(covariance: Covariance, restrictions: int, indefinite: bool) -> 
             "The two-way clustered covariance of these estimates is indefinite (not positive "
             "semi-definite), so their Wald test is undefined. Cluster one way, or test fewer at once."
         )
-    cause = f"{min(covariance.clusters.values())} clusters are too few" if covariance.clusters else "the data vary too little"
+    cause = (
+        f"{min(covariance.clusters.values())} clusters are too few"
+        if covariance.clusters
+        else "the data vary too little"
+    )
     return f"The covariance of these estimates is singular: {cause} to test {restrictions} restrictions at once."

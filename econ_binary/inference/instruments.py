@@ -27,23 +27,35 @@ from econ_binary.numerics.matrix import Block, Matrix
 WEAK_F = 10
 
 
-def first_stage_formula(formula: Formula, endogenous: Any, instruments: Any, names: list[Any]) -> tuple[Formula, list[str]]:
+def first_stage_formula(
+    formula: Formula, endogenous: Any, instruments: Any, names: list[Any]
+) -> tuple[Formula, list[str]]:
     """Return the exogenous terms plus the instruments, and the endogenous data columns."""
     if not endogenous or instruments is None:
-        raise FormulaError("endogenous= and instruments= go together, as in endogenous='x', instruments='~ z'.")
+        raise FormulaError(
+            "endogenous= and instruments= go together, as in endogenous='x', instruments='~ z'."
+        )
     spellings = {squeezed(factor.code): factor.columns for factor in formula.expressions}
     spellings |= {squeezed(name): (name,) for name in formula.columns}
     given = [endogenous] if isinstance(endogenous, str) else list(endogenous)
     for name in given:
         if squeezed(str(name)) not in spellings:
-            raise FormulaError(f"The formula must list the endogenous regressor `{name}` too. {suggestion(name, formula.columns)}")
+            raise FormulaError(
+                f"The formula must list the endogenous regressor `{name}` too. {suggestion(name, formula.columns)}"
+            )
     columns = list(dict.fromkeys(column for name in given for column in spellings[squeezed(name)]))
     excluded = read_formula(instruments, names, "instruments=")
     outcome = formula.outcome.columns if formula.outcome else ()
     if clash := [name for name in excluded.columns if name in columns or name in outcome]:
         raise FormulaError(f"{listing(clash)} is endogenous, so it cannot be an instrument.")
-    exogenous = [term for term in formula.terms if not any(n in columns for factor in term for n in factor.columns)]
-    return replace(formula.with_terms([*exogenous, *filter(None, excluded.terms)]), outcome=None), columns
+    exogenous = [
+        term
+        for term in formula.terms
+        if not any(n in columns for factor in term for n in factor.columns)
+    ]
+    return replace(
+        formula.with_terms([*exogenous, *filter(None, excluded.terms)]), outcome=None
+    ), columns
 
 
 @dataclass(frozen=True)
@@ -60,13 +72,17 @@ class Instruments:
     excluded: Array  # what the instruments add to the exogenous regressors
 
     @staticmethod
-    def of(sample: Sample, columns: list[str], instrumented: list[int] | None = None) -> Instruments:
+    def of(
+        sample: Sample, columns: list[str], instrumented: list[int] | None = None
+    ) -> Instruments:
         block, design = sample.blocks.whole("Instrumental variables"), sample.designs[0]
         (basis, notes), (first, more) = independent_design(sample, 0), independent_design(sample, 1)
         affected = [int(j) for j in basis.kept if set(design.variables[j]) & set(columns)]
         instrumented = affected if instrumented is None else instrumented
         if not affected or not set(instrumented) <= set(affected):
-            raise DataError(f"The endogenous regressor {listing(columns)} is collinear with the other regressors.")
+            raise DataError(
+                f"The endogenous regressor {listing(columns)} is collinear with the other regressors."
+            )
         x, z = block.designs[0].toarray(), first.apply(block.designs[1]).toarray()
         exogenous = x[:, np.setdiff1d(basis.kept, affected)]
         kept = np.array(independent_columns(np.hstack([exogenous, z]), cut=1e-10)[0], dtype=int)
@@ -79,7 +95,16 @@ class Instruments:
                 "instrument of its own that is not in the formula."
             )
         omissions = list(dict.fromkeys(notes + more))
-        return Instruments(sample, (basis, first), omissions, instrumented, names, x[:, instrumented], exogenous, excluded)
+        return Instruments(
+            sample,
+            (basis, first),
+            omissions,
+            instrumented,
+            names,
+            x[:, instrumented],
+            exogenous,
+            excluded,
+        )
 
     @property
     def block(self) -> Block:
@@ -96,9 +121,26 @@ class Instruments:
         z = self.working(1)
         return np.asarray(z @ least_squares(z, values, self.block.row_weights))
 
-    def _added(self, y: Array, base: Array, added: Array, covariance: Covariance, robust: bool, name: str, null: str) -> HypothesisTest:
+    def _added(
+        self,
+        y: Array,
+        base: Array,
+        added: Array,
+        covariance: Covariance,
+        robust: bool,
+        name: str,
+        null: str,
+    ) -> HypothesisTest:
         block = Block((Matrix.of(np.hstack([base, added])),), y, self.block.weights)
-        return added_columns_test(self.sample, Linear(), lambda _: block, added.shape[1], covariance.for_auxiliary(robust), name, null)
+        return added_columns_test(
+            self.sample,
+            Linear(),
+            lambda _: block,
+            added.shape[1],
+            covariance.for_auxiliary(robust),
+            name,
+            null,
+        )
 
     def strength(self, covariance: Covariance) -> TestSet:
         """Return each robust first-stage F; of several, Sanderson and Windmeijer's conditional F."""
@@ -106,12 +148,22 @@ class Instruments:
         null = "the instruments add nothing to the first stage"
         for j, name in enumerate(self.names):
             others = np.hstack([np.delete(fitted, j, axis=1), self.exogenous])
-            explained = least_squares(others, fitted[:, j], self.block.row_weights)[: count - 1] if count > 1 else np.zeros(0)
+            explained = (
+                least_squares(others, fitted[:, j], self.block.row_weights)[: count - 1]
+                if count > 1
+                else np.zeros(0)
+            )
             remainder = self.endogenous[:, j] - np.delete(self.endogenous, j, axis=1) @ explained
-            test = self._added(remainder, self.exogenous, self.excluded, covariance, True, "First-stage F", null)
+            test = self._added(
+                remainder, self.exogenous, self.excluded, covariance, True, "First-stage F", null
+            )
             df = test.df - count + 1
-            tests[name] = HypothesisTest(test.name, null, test.statistic * test.df / df, df, test.df_denom)
-        return TestSet("Robust first-stage F" + ", conditional on the other regressors" * (count > 1), tests)
+            tests[name] = HypothesisTest(
+                test.name, null, test.statistic * test.df / df, df, test.df_denom
+            )
+        return TestSet(
+            "Robust first-stage F" + ", conditional on the other regressors" * (count > 1), tests
+        )
 
     def weakness(self, covariance: Covariance) -> list[str]:
         try:
@@ -128,30 +180,64 @@ class Instruments:
     def exogeneity(self, covariance: Covariance) -> HypothesisTest:
         residuals = self.endogenous - self.projected(self.endogenous)
         null = f"{listing(self.names, '')} is exogenous: uncorrelated with the error"
-        return self._added(self.outcome, self.working(0), residuals, covariance, False, "Test of exogeneity (Wu–Hausman)", null)
+        return self._added(
+            self.outcome,
+            self.working(0),
+            residuals,
+            covariance,
+            False,
+            "Test of exogeneity (Wu–Hausman)",
+            null,
+        )
 
     def overidentification(self, fit: Fit, covariance: Covariance) -> HypothesisTest:
         """Test the moments that are left over: Sargan's form if classical, else Wooldridge's robust one."""
         df, weights = self.excluded.shape[1] - len(self.names), self.block.row_weights
         if not df:
-            raise DataError("The model is exactly identified, so there is no over-identifying restriction to test.")
-        fitted, residuals = self.projected(self.working(0)), self.outcome - self.working(0) @ fit.point
+            raise DataError(
+                "The model is exactly identified, so there is no over-identifying restriction to test."
+            )
+        fitted, residuals = (
+            self.projected(self.working(0)),
+            self.outcome - self.working(0) @ fit.point,
+        )
         leftover = self.excluded - fitted @ least_squares(fitted, self.excluded, weights)
-        leftover = np.linalg.svd(leftover / np.linalg.norm(self.excluded, axis=0), full_matrices=False)[0][:, :df]
+        leftover = np.linalg.svd(
+            leftover / np.linalg.norm(self.excluded, axis=0), full_matrices=False
+        )[0][:, :df]
         moments = (weights * residuals) @ leftover
         if covariance.classical:
-            variance, name = (leftover.T * weights) @ leftover * (weights @ residuals**2) / fit.nobs, "Sargan"
+            variance, name = (
+                (leftover.T * weights) @ leftover * (weights @ residuals**2) / fit.nobs,
+                "Sargan",
+            )
         else:
-            rows = with_blocks(self.sample, lambda block: Block((Matrix.of(leftover),), residuals, block.weights))
-            problem = replace(fit.problem, sample=rows, scores=lambda block, _: [(block.designs[0], block.y)])
-            variance, name = score_variance(replace(fit, problem=problem), covariance), "robust score"
+            rows = with_blocks(
+                self.sample, lambda block: Block((Matrix.of(leftover),), residuals, block.weights)
+            )
+            problem = replace(
+                fit.problem, sample=rows, scores=lambda block, _: [(block.designs[0], block.y)]
+            )
+            variance, name = (
+                score_variance(replace(fit, problem=problem), covariance),
+                "robust score",
+            )
         if (inverse := invert_definite(variance)) is None:
             raise DataError("There are too few clusters to test the over-identifying restrictions.")
-        return HypothesisTest(f"Test of over-identification ({name})", "every instrument is uncorrelated with the error", moments @ inverse @ moments, df)
+        return HypothesisTest(
+            f"Test of over-identification ({name})",
+            "every instrument is uncorrelated with the error",
+            moments @ inverse @ moments,
+            df,
+        )
 
 
 def two_stage_least_squares(instruments: Instruments) -> Fit:
-    problem, x, y = index_problem(instruments.sample, Linear()), instruments.working(0), instruments.outcome
+    problem, x, y = (
+        index_problem(instruments.sample, Linear()),
+        instruments.working(0),
+        instruments.outcome,
+    )
     check_size(problem)
     z, weights = instruments.working(1), instruments.block.row_weights
 
@@ -159,19 +245,33 @@ def two_stage_least_squares(instruments: Instruments) -> Fit:
         first = least_squares(z, x, weights)
         fitted = z @ first
         kept, whitening, _ = independent_columns(fitted * np.sqrt(weights)[:, None], cut=1e-9)
-        return (least_squares(fitted, y, weights), whitening @ whitening.T, first) if len(kept) == x.shape[1] else None
+        return (
+            (least_squares(fitted, y, weights), whitening @ whitening.T, first)
+            if len(kept) == x.shape[1]
+            else None
+        )
 
     if (solution := solve(weights)) is None:
-        raise DataError(f"The instruments are unrelated to {listing(instruments.names)}, so the model is not identified.")
+        raise DataError(
+            f"The instruments are unrelated to {listing(instruments.names)}, so the model is not identified."
+        )
     point, bread, first = solution
     own, basis = problem.scores, instruments.bases[1]
 
     def scores(block: Block, point: Array) -> list[tuple[Matrix, Array]]:
-        return [(Matrix.of(basis.apply(block.designs[1]).toarray() @ first), own(block, point)[0][1])]
+        return [
+            (Matrix.of(basis.apply(block.designs[1]).toarray() @ first), own(block, point)[0][1])
+        ]
 
     squares = weights @ (y - x @ point) ** 2
     return Fit(
-        replace(problem, scores=scores, leverage=None, omissions=instruments.omissions), point, -squares / 2, bread,
+        replace(problem, scores=scores, leverage=None, omissions=instruments.omissions),
+        point,
+        -squares / 2,
+        bread,
         lambda weights: found[0] if (found := solve(weights)) else None,
-        method="2sls", likelihood=False, least_squares=True, classical=bread * squares / (problem.nobs - len(point)),
+        method="2sls",
+        likelihood=False,
+        least_squares=True,
+        classical=bread * squares / (problem.nobs - len(point)),
     )

@@ -21,7 +21,11 @@ from econ_binary.numerics.linalg import solve_definite
 SCALES: dict[str, tuple[Callable[[Any], Any], ...]] = {
     "log": (np.log, np.exp, lambda x: 1 / x),
     "atanh": (np.arctanh, np.tanh, lambda x: 1 / (1 - x**2)),
-    "logit": (lambda x: np.log(x) - np.log1p(-x), lambda z: 1 / (1 + np.exp(-z)), lambda x: 1 / (x * (1 - x))),
+    "logit": (
+        lambda x: np.log(x) - np.log1p(-x),
+        lambda z: 1 / (1 + np.exp(-z)),
+        lambda x: 1 / (x * (1 - x)),
+    ),
 }
 
 
@@ -40,7 +44,11 @@ class Parameter:
     def names(self) -> tuple[str, ...]:
         """What a test may call it, besides its label: a data column, its term, or its equation's."""
         whole_term = re.sub(r"\[[^][]*\](?=:|$)", "", self.term)
-        return (*self.variables, self.term, whole_term) if self.variables or self.role != "other" else ()
+        return (
+            (*self.variables, self.term, whole_term)
+            if self.variables or self.role != "other"
+            else ()
+        )
 
     @property
     def label(self) -> str:
@@ -86,26 +94,36 @@ class Layout:
         if aux:
             # These maps are analytic, so a complex step differentiates them exactly.
             steps = rows @ point + 1e-100j * np.eye(len(rows))[aux]
-            rows[aux] = np.array([self._natural(step)[aux].imag * 1e100 for step in steps]).T @ rows[aux]
+            rows[aux] = (
+                np.array([self._natural(step)[aux].imag * 1e100 for step in steps]).T @ rows[aux]
+            )
         return rows
 
     def overall_restriction(self) -> Array:
         """Return R such that R b = 0 leaves each equation nothing but its constant, if it has one."""
         identity, rows = np.eye(len(self.estimated)), []
-        anchors = {p.equation: i for i, p in reversed(list(enumerate(self.estimated))) if p.constant}
+        anchors = {
+            p.equation: i for i, p in reversed(list(enumerate(self.estimated))) if p.constant
+        }
         for i, parameter in enumerate(self.estimated):
             anchor = anchors.get(parameter.equation)
             if parameter.role == "slope" and i != anchor:
-                share = 0 if anchor is None else parameter.constant / self.estimated[anchor].constant
+                share = (
+                    0 if anchor is None else parameter.constant / self.estimated[anchor].constant
+                )
                 rows.append(identity[i] - share * identity[anchor or 0])
         return np.reshape(rows, (len(rows), len(identity)))
 
 
-def design_parameters(sample: Sample, design: int, basis: Basis, equation: Any = None, role: str = "slope") -> list[Parameter]:
+def design_parameters(
+    sample: Sample, design: int, basis: Basis, equation: Any = None, role: str = "slope"
+) -> list[Parameter]:
     source, kept, omitted = sample.designs[design], set(basis.kept.tolist()), set(basis.omitted)
     constant = constant_coefficients(sample, design, basis)
     return [
-        Parameter(name, equation, source.variables[j], role, constant[j], None, j in kept, j in omitted)
+        Parameter(
+            name, equation, source.variables[j], role, constant[j], None, j in kept, j in omitted
+        )
         for j, name in enumerate(source.names)
     ]
 
@@ -115,7 +133,12 @@ def constant_coefficients(sample: Sample, design: int, basis: Basis) -> Array:
     width = len(basis.transform)
     if sample.designs[design].has_intercept:
         return np.eye(1, width)[0]
-    means = sample.blocks.reduce(lambda block: basis.apply(block.designs[design]).sums(block.row_weights)) / sample.nobs
+    means = (
+        sample.blocks.reduce(
+            lambda block: basis.apply(block.designs[design]).sums(block.row_weights)
+        )
+        / sample.nobs
+    )
     solution = solve_definite(basis.gram, means)
     if solution is None or abs(means @ solution - 1) > 1e-11:
         return np.zeros(width)
@@ -149,7 +172,11 @@ def omission_notes(basis: Basis, names: list[str]) -> list[str]:
             else f"it is a linear combination of {listing(others)}"
         )
         notes.append(f"`{names[position]}` is omitted: {reason}.")
-    return notes if len(notes) <= 12 else [*notes[:10], f"{len(notes) - 10} more columns are omitted: see result.omitted."]
+    return (
+        notes
+        if len(notes) <= 12
+        else [*notes[:10], f"{len(notes) - 10} more columns are omitted: see result.omitted."]
+    )
 
 
 def _single_levels(design: Design) -> list[str]:

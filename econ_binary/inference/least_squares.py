@@ -60,8 +60,15 @@ def ols(problem: Problem) -> Fit:
     point, value, bread = solution
     variance = -2 * value / (problem.nobs - len(point))
     return Fit(
-        problem, point, value, bread, lambda weights: _solved_point(objective.reweighted(weights)),
-        method="ols", likelihood=False, least_squares=True, classical=bread * variance,
+        problem,
+        point,
+        value,
+        bread,
+        lambda weights: _solved_point(objective.reweighted(weights)),
+        method="ols",
+        likelihood=False,
+        least_squares=True,
+        classical=bread * variance,
     )
 
 
@@ -85,7 +92,9 @@ def gls(first: Fit, outside: str) -> Fit:
     if outside == "drop":
         kept = sample.without(lambda block: precision(block, start) == 0, "fitted outside (0, 1)")
         if not kept.rows_used or not kept.class_weights.all():
-            raise DataError("Too few OLS fitted values lie inside (0, 1) for outside='drop'. Use outside='clip'.")
+            raise DataError(
+                "Too few OLS fitted values lie inside (0, 1) for outside='drop'. Use outside='clip'."
+            )
         problem = index_problem(kept, Linear())
         note = f"GLS: {counted(sample.nobs - kept.nobs, 'row')} with an OLS fitted value outside (0, 1) dropped."
     else:
@@ -98,10 +107,17 @@ def gls(first: Fit, outside: str) -> Fit:
     assert leverage is not None
 
     def weighted(objective: RowSum, point: Array) -> RowSum:
-        return RowSum(second, objective.blocks.map(lambda block: replace(block, weights=block.weigh(precision(block, point)))))
+        return RowSum(
+            second,
+            objective.blocks.map(
+                lambda block: replace(block, weights=block.weigh(precision(block, point)))
+            ),
+        )
 
     def scores(block: Block, point: Array) -> list[tuple[Matrix, Array]]:
-        return [(x, residual * precision(block, start)) for x, residual in second.scores(block, point)]
+        return [
+            (x, residual * precision(block, start)) for x, residual in second.scores(block, point)
+        ]
 
     def refit(weights: Array) -> Array | None:
         rows = row_sum(problem).reweighted(weights)
@@ -110,8 +126,12 @@ def gls(first: Fit, outside: str) -> Fit:
 
     fit = ols(
         replace(
-            problem, objective=weighted(row_sum(problem), start), scores=scores,
-            leverage=lambda block, point, bread: leverage(block, point, bread) * precision(block, start),
+            problem,
+            objective=weighted(row_sum(problem), start),
+            scores=scores,
+            leverage=lambda block, point, bread: (
+                leverage(block, point, bread) * precision(block, start)
+            ),
         )
     )
     return replace(fit, method="gls", refit=refit, notes=[note])
@@ -125,7 +145,9 @@ def ramp(start: Fit) -> Fit:
         _, gradient, information = objective.evaluate(point)
         bread = None if information is None else invert_definite(information)
         if bread is None or flatness(problem, bread) > 1e10:
-            raise _unidentified(problem, point) or DataError("The ramp model is not identified on these data.")
+            raise _unidentified(problem, point) or DataError(
+                "The ramp model is not identified on these data."
+            )
         step = bread @ gradient
         point = point + step
         if step @ objective.metric @ step < 1e-22:
@@ -136,19 +158,29 @@ def ramp(start: Fit) -> Fit:
     bread = None if optimum.information is None else invert_definite(optimum.information)
     if optimum.failure or bread is None:
         history = problem.history(optimum.path, "objective")
-        raise ConvergenceError(f"The ramp fit did not settle: {optimum.failure}. Use method='ols'.", history)
+        raise ConvergenceError(
+            f"The ramp fit did not settle: {optimum.failure}. Use method='ols'.", history
+        )
     kernel, point = objective.kernel, optimum.point
 
     def moments(block: Block) -> Array:
         index = fitted_index(kernel, block, point)
-        return np.array([block.weigh(values).sum() for values in (index, index**2, outside_unit(index))])
+        return np.array(
+            [block.weigh(values).sum() for values in (index, index**2, outside_unit(index))]
+        )
 
     mean, square, share = objective.blocks.reduce(moments) / start.nobs
     bandwidth = min(np.sqrt(max(square - mean**2, 1e-12)) * start.nobs**-0.2, 0.5)
     problem = replace(problem, predictor=RowPredictor(Ramp(bandwidth), (0,), kernel.bases))
     return Fit(
-        problem, point, optimum.value, bread, lambda weights: replicate(problem, objective.reweighted(weights), point),
-        method="ramp", likelihood=False, least_squares=True,
+        problem,
+        point,
+        optimum.value,
+        bread,
+        lambda weights: replicate(problem, objective.reweighted(weights), point),
+        method="ramp",
+        likelihood=False,
+        least_squares=True,
         notes=[f"Ramp: P = clip(x'β, 0, 1). The index is outside [0, 1] in {share:.1%} of rows."],
     )
 
@@ -158,7 +190,9 @@ def _unidentified(problem: Problem, point: Array) -> DataError | None:
     kernel, names = row_sum(problem).kernel, problem.sample.designs[0].names
 
     def inside(block: Block) -> Block:
-        return block.take(np.flatnonzero(np.abs(fitted_index(kernel, block, point) - 0.5) < 0.5 - 1e-8))
+        return block.take(
+            np.flatnonzero(np.abs(fitted_index(kernel, block, point) - 0.5) < 0.5 - 1e-8)
+        )
 
     blocks = problem.sample.blocks.map(inside)
     kept = find_basis(blocks).kept if blocks.reduce(len) else np.zeros(0, dtype=int)
@@ -171,7 +205,13 @@ def _unidentified(problem: Problem, point: Array) -> DataError | None:
 
 
 def added_columns_test(
-    sample: Sample, family: SingleIndex, change: Callable[[Block], Block], added: int, request: Request, name: str, null: str
+    sample: Sample,
+    family: SingleIndex,
+    change: Callable[[Block], Block],
+    added: int,
+    request: Request,
+    name: str,
+    null: str,
 ) -> HypothesisTest:
     """Fit an auxiliary regression, and test its last ``added`` columns."""
     problem = auxiliary_problem(sample, family, change)
@@ -181,4 +221,10 @@ def added_columns_test(
         note = "There is nothing to test: the added columns are combinations of the others, as in a saturated model."
         return HypothesisTest(name, null, np.nan, 0, notes=[note])
     fit = maximise(problem, Search()) if isinstance(family, Bernoulli) else ols(problem)
-    return wald(null, fit.coefficients[tested], layout.transform[tested], estimate_covariance(fit, request), name)
+    return wald(
+        null,
+        fit.coefficients[tested],
+        layout.transform[tested],
+        estimate_covariance(fit, request),
+        name,
+    )

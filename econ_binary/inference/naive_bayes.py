@@ -29,9 +29,13 @@ class Feature:
         values = values if values.ndim == 1 else values[:, self.column]
         if self.levels is None:
             mean, deviation = self.table
-            return np.asarray(-(((values[:, None] - mean) / deviation) ** 2) / 2 - np.log(deviation))
+            return np.asarray(
+                -(((values[:, None] - mean) / deviation) ** 2) / 2 - np.log(deviation)
+            )
         if self.factor.levels is None and (odd := values[values * values != values]).size:
-            raise DataError(f"`{self.name}` was 0 or 1 in the fit, so naive Bayes took it as categorical. Here it has {odd[0]:g}.")
+            raise DataError(
+                f"`{self.name}` was 0 or 1 in the fit, so naive Bayes took it as categorical. Here it has {odd[0]:g}."
+            )
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(self.table)[values.astype(int)])
 
@@ -48,8 +52,12 @@ def learn_features(sample: Sample, smoothing: float) -> list[Feature]:
             if levels is None:
                 table = _moments(sample, name, x, y, weights)
             else:
-                counts = np.bincount(x.astype(int) * len(totals) + y, weights, len(levels) * len(totals))
-                table = (counts.reshape(len(levels), -1) + smoothing) / (totals + smoothing * len(levels))
+                counts = np.bincount(
+                    x.astype(int) * len(totals) + y, weights, len(levels) * len(totals)
+                )
+                table = (counts.reshape(len(levels), -1) + smoothing) / (
+                    totals + smoothing * len(levels)
+                )
             features.append(Feature(name, factor, j, levels, table))
     return features
 
@@ -58,9 +66,17 @@ def _moments(sample: Sample, name: str, x: Array, y: Array, weights: Array) -> A
     totals = sample.class_weights
     for j, label in enumerate(sample.labels):
         if not np.ptp(x[y == j]):
-            cause = f"The class `{label}` has a single row" if np.sum(y == j) == 1 else f"`{name}` is constant in the class `{label}`"
-            raise DataError(f"{cause}, so `{name}` has no variance there. Leave it out, write C({name}), or merge the class.")
+            cause = (
+                f"The class `{label}` has a single row"
+                if np.sum(y == j) == 1
+                else f"`{name}` is constant in the class `{label}`"
+            )
+            raise DataError(
+                f"{cause}, so `{name}` has no variance there. Leave it out, write C({name}), or merge the class."
+            )
     means = np.bincount(y, weights * x) / totals
     # Survey weights are not counts: this is their form of the divisor n − 1.
     lost = np.bincount(y, weights**2) / totals if sample.spec.weighting == "survey" else 1
-    return np.array([means, np.sqrt(np.bincount(y, weights * (x - means[y]) ** 2) / (totals - lost))])
+    return np.array(
+        [means, np.sqrt(np.bincount(y, weights * (x - means[y]) ** 2) / (totals - lost))]
+    )

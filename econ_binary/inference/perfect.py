@@ -23,7 +23,9 @@ class Separated(Exception):
         self.finding, self.variables, self.rows, self.system = finding, variables, rows, system
 
     def error(self, remedy: str) -> SeparationError:
-        consequence = "its coefficient has" if len(self.variables) == 1 else "their coefficients have"
+        consequence = (
+            "its coefficient has" if len(self.variables) == 1 else "their coefficients have"
+        )
         message = f"{self.finding}, so {consequence} no finite estimate. {remedy}"
         return SeparationError(message, self.variables, self.rows)
 
@@ -41,7 +43,12 @@ def raise_if_separated(problem: Problem, point: Array) -> None:
     everything = list(dict.fromkeys(name for p in layout.parameters for name in p.variables))
     if not (first := search(everything)).found:
         return
-    involved = {name for p, moved in zip(layout.parameters, first.found[0], strict=True) if moved for name in p.variables}
+    involved = {
+        name
+        for p, moved in zip(layout.parameters, first.found[0], strict=True)
+        if moved
+        for name in p.variables
+    }
     needed = [name for name in everything if name in involved]
     if alone := next(([name] for name in needed if search([name]).found), None):
         needed = alone
@@ -61,7 +68,11 @@ def _finding(problem: Problem, variables: list[str], system: Inequalities, rows:
     if sample.spec.case:
         return f"{subject} {'together rule' if several else 'rules'} out {counted(rows, 'unchosen row')} perfectly"
     verb = "together predict" if several else "predicts"
-    share = f"all {rows:,} rows" if rows == sample.rows_used else f"{rows:,} of {sample.rows_used:,} rows"
+    share = (
+        f"all {rows:,} rows"
+        if rows == sample.rows_used
+        else f"{rows:,} of {sample.rows_used:,} rows"
+    )
     general = f"{subject} {verb} `{outcome}` perfectly in {share}"
     if len(sample.labels) > 2:
         general = f"{subject} {'together rule' if several else 'rules'} out a value of `{outcome}` in {share}"
@@ -75,14 +86,19 @@ def _cells(problem: Problem, variables: list[str], system: Inequalities) -> str:
 
     def tally(part: Part) -> dict[Any, Array] | None:
         settled = system.settled(part.block)
-        frame = pd.DataFrame({name: np.asarray(part.rows.columns[name][settled]) for name in variables})
+        frame = pd.DataFrame(
+            {name: np.asarray(part.rows.columns[name][settled]) for name in variables}
+        )
         y, cells = part.block.y[settled], list(frame.groupby(variables).indices.items())[:5]
         return {key: np.bincount(y[rows], minlength=len(labels)) for key, rows in cells}
 
     cells, phrases = problem.sample.parts.reduce(tally) or {}, []
     for key, counts in cells.items() if len(cells) < 5 else ():
         values = key if isinstance(key, tuple) else (key,)
-        where = " and ".join(f"{name} = {spelled(native(value))}" for name, value in zip(variables, values, strict=True))
+        where = " and ".join(
+            f"{name} = {spelled(native(value))}"
+            for name, value in zip(variables, values, strict=True)
+        )
         present, absent = np.flatnonzero(counts), np.flatnonzero(counts == 0)
         rows = f"{counts.sum():,} rows with {where}"
         if counts.sum() == 1:

@@ -33,14 +33,24 @@ def maximise_under(fit: Fit, matrix: Array, constants: Array) -> tuple[Array, fl
 
     def projected(point: Array, spread: Array) -> Array:
         pull = spread @ normals.T
-        return np.asarray(point + scale * (pull @ np.linalg.solve(normals @ pull, targets - normals @ (point / scale))))
+        return np.asarray(
+            point
+            + scale * (pull @ np.linalg.solve(normals @ pull, targets - normals @ (point / scale)))
+        )
 
-    starts = [projected(fit.problem.start, np.eye(len(scale))), projected(fit.point, fit.bread / scale / scale[:, None])]
+    starts = [
+        projected(fit.problem.start, np.eye(len(scale))),
+        projected(fit.point, fit.bread / scale / scale[:, None]),
+    ]
     values = [objective.evaluate(start, second=False).value for start in starts]
-    subspace = Subspace(objective, starts[int(np.argmax(np.nan_to_num(values, nan=-np.inf)))], directions)
+    subspace = Subspace(
+        objective, starts[int(np.argmax(np.nan_to_num(values, nan=-np.inf)))], directions
+    )
     optimum = newton(subspace, np.zeros(directions.shape[1]), maxiter=200)
     if optimum.failure:
-        raise ConvergenceError(f"The restricted fit did not converge: {optimum.failure}. Use wald_test.")
+        raise ConvergenceError(
+            f"The restricted fit did not converge: {optimum.failure}. Use wald_test."
+        )
     return subspace.embed(optimum.point), optimum.value, len(kept)
 
 
@@ -50,13 +60,20 @@ def on_working_scale(fit: Fit, matrix: Array, constants: Array) -> tuple[Array, 
     for j, parameter in enumerate(fit.layout.estimated):
         for i in np.flatnonzero(matrix[:, j]) if parameter.scale else ():
             with np.errstate(all="ignore"):
-                constants[i], matrix[i, j] = SCALES[str(parameter.scale)][0](constants[i] / matrix[i, j]), 1
+                constants[i], matrix[i, j] = (
+                    SCALES[str(parameter.scale)][0](constants[i] / matrix[i, j]),
+                    1,
+                )
             if np.count_nonzero(matrix[i]) > 1 or not np.isfinite(constants[i]):
-                raise EconBinaryError(f"This test can only set `{parameter.label}` to a value inside its range. Use wald_test.")
+                raise EconBinaryError(
+                    f"This test can only set `{parameter.label}` to a value inside its range. Use wald_test."
+                )
     return matrix, constants
 
 
-def likelihood_ratio(fit: Fit, matrix: Array, constants: Array, null: str, name: str = "Likelihood-ratio test") -> HypothesisTest:
+def likelihood_ratio(
+    fit: Fit, matrix: Array, constants: Array, null: str, name: str = "Likelihood-ratio test"
+) -> HypothesisTest:
     _, value, rank = maximise_under(fit, *on_working_scale(fit, matrix, constants))
     return HypothesisTest(name, null, max(2 * (fit.value - value), 0.0), rank)
 
@@ -68,7 +85,9 @@ def score(fit: Fit, matrix: Array, constants: Array, null: str) -> HypothesisTes
         information = fit.problem.expected.evaluate(point).information
     step = None if information is None else solve_definite(information, gradient)
     if step is None:
-        raise EconBinaryError("The likelihood is not concave under this null, so the score test is undefined. Use lr_test.")
+        raise EconBinaryError(
+            "The likelihood is not concave under this null, so the score test is undefined. Use lr_test."
+        )
     return HypothesisTest("Score test", null, gradient @ step, rank)
 
 

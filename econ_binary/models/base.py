@@ -62,7 +62,14 @@ class Model(Displayed):
     _refused: ClassVar[dict[str, str]] = {}  # shared options that mean nothing here, and why
 
     def __init__(
-        self, formula: str, data: Any, *, event: Any = None, freq_weights: str | None = None, survey_weights: str | None = None, offset: str | None = None
+        self,
+        formula: str,
+        data: Any,
+        *,
+        event: Any = None,
+        freq_weights: str | None = None,
+        survey_weights: str | None = None,
+        offset: str | None = None,
     ) -> None:
         columns = {"freq_weights": freq_weights, "survey_weights": survey_weights, "offset": offset}
         for option, value in (columns | {"event": event}).items():
@@ -76,7 +83,9 @@ class Model(Displayed):
             if name is not None:
                 check_column(name, names, f"{option}=")
         weighting = "freq" if freq_weights else "survey" if survey_weights else None
-        spec = Specification((main,), (self._coding(event),), freq_weights or survey_weights, weighting, offset)
+        spec = Specification(
+            (main,), (self._coding(event),), freq_weights or survey_weights, weighting, offset
+        )
         self._set(formula=main.text)
         self._attach(build_sample(self._specify(spec, main, names), frames, names))
 
@@ -98,7 +107,9 @@ class Model(Displayed):
     def _on(self, frame: pd.DataFrame) -> Self:
         """Return the model on other rows. It learns everything anew, but for the classes."""
         twin, sample = self._replace(), self._sample
-        twin._attach(build_sample(sample.spec, InMemory(frame), sample.names, sample.coder.outcomes))
+        twin._attach(
+            build_sample(sample.spec, InMemory(frame), sample.names, sample.coder.outcomes)
+        )
         return twin
 
     @abstractmethod
@@ -110,7 +121,11 @@ class Model(Displayed):
         return self.fit(), True
 
     def _document(self) -> list[Element]:
-        return [Heading(f"{self._name}, not yet fitted"), self.formula, f"{self._sample.rows_used:,} rows. Call fit() for the estimates."]
+        return [
+            Heading(f"{self._name}, not yet fitted"),
+            self.formula,
+            f"{self._sample.rows_used:,} rows. Call fit() for the estimates.",
+        ]
 
 
 class LikelihoodModel(Model, Generic[R]):
@@ -128,11 +143,25 @@ class LikelihoodModel(Model, Generic[R]):
         return type(self)
 
     def _nests(self, other: Model) -> bool:
-        return isinstance(other, LikelihoodModel) and self._likelihood is not None and self._likelihood == other._likelihood
+        return (
+            isinstance(other, LikelihoodModel)
+            and self._likelihood is not None
+            and self._likelihood == other._likelihood
+        )
 
     def fit(
-        self, *, method: str = "newton", cov_type: str | None = None, cluster: Any = None, reps: int | None = None, seed: int | None = None,
-        start: Any = None, maxiter: int | None = None, tol: float | None = None, learning_rate: float | None = None, on_separation: str = "raise",
+        self,
+        *,
+        method: str = "newton",
+        cov_type: str | None = None,
+        cluster: Any = None,
+        reps: int | None = None,
+        seed: int | None = None,
+        start: Any = None,
+        maxiter: int | None = None,
+        tol: float | None = None,
+        learning_rate: float | None = None,
+        on_separation: str = "raise",
     ) -> R:
         """Maximise the likelihood, or raise an error that says why there is no maximum.
 

@@ -23,7 +23,7 @@ class _OneIndex(LikelihoodModel[BinaryResult]):
     _link: Link
     _result = BinaryResult
     _separation_rules = ("raise", "drop")
-    _remedy = "Use FirthLogit, or fit(on_separation=\"drop\") to leave out the variable and those rows as Stata does."
+    _remedy = 'Use FirthLogit, or fit(on_separation="drop") to leave out the variable and those rows as Stata does.'
 
     @property
     def _likelihood(self) -> Any:
@@ -40,7 +40,9 @@ class _OneIndex(LikelihoodModel[BinaryResult]):
                 raise
             rest = self._sample.without(found.system.settled, "predicted perfectly")
             if not rest.rows_used or not rest.class_weights.all():
-                raise found.error("Without those rows nothing is left to explain. Use FirthLogit.") from None
+                raise found.error(
+                    "Without those rows nothing is left to explain. Use FirthLogit."
+                ) from None
             note = f"{found.finding}. As in Stata, those rows are dropped, with the coefficient that only they determine."
         warn(note)
         fit = self._replace(_sample=rest)._estimate(replace(search, start=None), on_separation)
@@ -99,7 +101,9 @@ class Binary(_OneIndex):
     7
     """
 
-    def __init__(self, formula: str, data: Any, *, link: str | Link = "logit", **shared: Unpack[Shared]) -> None:
+    def __init__(
+        self, formula: str, data: Any, *, link: str | Link = "logit", **shared: Unpack[Shared]
+    ) -> None:
         if not isinstance(link, Link):
             check_choice("link", link, LINKS)
             link = LINKS[link]
@@ -141,5 +145,7 @@ class FirthLogit(LikelihoodModel[FirthResult]):
         assert fit.problem.expected is not None
         information = fit.problem.expected.evaluate(fit.point).information
         if information is None or (bread := invert_definite(information)) is None:
-            raise DataError("The information matrix is singular at Firth's estimate. Use fewer terms.")
+            raise DataError(
+                "The information matrix is singular at Firth's estimate. Use fewer terms."
+            )
         return replace(fit, bread=bread, classical=bread)

@@ -55,33 +55,63 @@ class BiProbit(LikelihoodModel[BiProbitResult]):
         super().__init__(formula1, data, **shared)
 
     def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:
-        return replace(spec, formulas=(formula, read_formula(self._second, names)), codings=tuple(map(outcome.binary, self._events)))
+        return replace(
+            spec,
+            formulas=(formula, read_formula(self._second, names)),
+            codings=tuple(map(outcome.binary, self._events)),
+        )
 
     def _attach(self, sample: Sample) -> None:
         outcomes, formulas = sample.coder.outcomes, sample.spec.formulas
-        feeds = [i for i in (0, 1) if set(outcomes[i].expression.columns) & set(formulas[1 - i].columns)]
+        feeds = [
+            i for i in (0, 1) if set(outcomes[i].expression.columns) & set(formulas[1 - i].columns)
+        ]
         if outcomes[0].name == outcomes[1].name:
-            raise FormulaError(f"Both formulas explain `{outcomes[0].name}`. BiProbit needs two different outcomes.")
+            raise FormulaError(
+                f"Both formulas explain `{outcomes[0].name}`. BiProbit needs two different outcomes."
+            )
         if len(feeds) == 2:
             raise FormulaError(
                 "Each outcome is a regressor of the other, and such a model has no coherent probabilities. Keep one direction."
             )
         if feeds and outcomes[feeds[0]].expression.source is not None:
-            raise FormulaError(f"Make `{outcomes[feeds[0]].name}` a column of the data, and use that column in both formulas.")
+            raise FormulaError(
+                f"Make `{outcomes[feeds[0]].name}` a column of the data, and use that column in both formulas."
+            )
         treatment = next(((i, outcomes[i].name, tuple(outcomes[i].labels)) for i in feeds), None)
         self._set(_sample=sample, _treatment=treatment)
 
     def _equation(self, i: int) -> Sample:
-        sample = with_blocks(self._sample, lambda block: Block((block.designs[i],), block.y // (2 - i) % 2, block.weights))
-        return replace(sample, coder=replace(sample.coder, designs=(sample.designs[i],), outcomes=(sample.coder.outcomes[i],)))
+        sample = with_blocks(
+            self._sample,
+            lambda block: Block((block.designs[i],), block.y // (2 - i) % 2, block.weights),
+        )
+        return replace(
+            sample,
+            coder=replace(
+                sample.coder, designs=(sample.designs[i],), outcomes=(sample.coder.outcomes[i],)
+            ),
+        )
 
     def _problem(self) -> Problem:
-        fits = [maximise(index_problem(self._equation(i), Bernoulli(PROBIT)), Search()) for i in (0, 1)]
+        fits = [
+            maximise(index_problem(self._equation(i), Bernoulli(PROBIT)), Search()) for i in (0, 1)
+        ]
         family = Bivariate()
-        kernel = Kernel(family, (0, 1, CONSTANT), tuple(row_sum(fit.problem).kernel.bases[0] for fit in fits))
-        parameters = [replace(p, equation=fit.sample.outcome.name) for fit in fits for p in fit.layout.parameters]
+        kernel = Kernel(
+            family, (0, 1, CONSTANT), tuple(row_sum(fit.problem).kernel.bases[0] for fit in fits)
+        )
+        parameters = [
+            replace(p, equation=fit.sample.outcome.name)
+            for fit in fits
+            for p in fit.layout.parameters
+        ]
         return row_problem(
-            self._sample, kernel, family, [*parameters, Parameter("rho", "aux", role="aux", scale="atanh")],
-            np.concatenate([fits[0].point, fits[1].point, [0.0]]), [fit.sample.outcome.name for fit in fits],
+            self._sample,
+            kernel,
+            family,
+            [*parameters, Parameter("rho", "aux", role="aux", scale="atanh")],
+            np.concatenate([fits[0].point, fits[1].point, [0.0]]),
+            [fit.sample.outcome.name for fit in fits],
             omissions=list(dict.fromkeys(note for fit in fits for note in fit.problem.omissions)),
         )

@@ -11,7 +11,16 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError, EconBinaryError, FormulaError, check_choice, check_count, counted, listing, warn
+from econ_binary.errors import (
+    DataError,
+    EconBinaryError,
+    FormulaError,
+    check_choice,
+    check_count,
+    counted,
+    listing,
+    warn,
+)
 from econ_binary.formula import outcome
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
@@ -50,25 +59,42 @@ class _Classifier(Model):
 class _Generative(_Classifier):
     _priors: Array | None
 
-    def __init__(self, formula: str, data: Any, *, priors: Any = None, **shared: Unpack[Shared]) -> None:
+    def __init__(
+        self, formula: str, data: Any, *, priors: Any = None, **shared: Unpack[Shared]
+    ) -> None:
         super().__init__(formula, data, **shared)
         self._set(_priors=None if priors is None else self._read_priors(priors))
 
     def _read_priors(self, priors: Any) -> Array:
         found = self._sample.outcome
         if isinstance(priors, Mapping | pd.Series):
-            given = {outcome.position_of(label, found.labels, found.name, "priors"): value for label, value in priors.items()}
+            given = {
+                outcome.position_of(label, found.labels, found.name, "priors"): value
+                for label, value in priors.items()
+            }
             priors = [given.get(j, np.nan) for j in range(len(found.labels))]
         values: Array = pd.to_numeric(pd.Series(np.ravel(priors)), errors="coerce").to_numpy(float)
-        if len(values) != len(found.labels) or not (values > 0).all() or abs(values.sum() - 1) > 1e-5:
-            raise EconBinaryError(f"priors= needs a positive probability for each of {listing(found.labels)}, summing to 1.")
+        if (
+            len(values) != len(found.labels)
+            or not (values > 0).all()
+            or abs(values.sum() - 1) > 1e-5
+        ):
+            raise EconBinaryError(
+                f"priors= needs a positive probability for each of {listing(found.labels)}, summing to 1."
+            )
         return np.asarray(values / values.sum())
 
     def _class_priors(self) -> Array:
         sample = self._sample
-        if absent := [label for label, weight in zip(sample.labels, sample.class_weights, strict=True) if not weight]:
+        if absent := [
+            label
+            for label, weight in zip(sample.labels, sample.class_weights, strict=True)
+            if not weight
+        ]:
             raise DataError(f"The class {listing(absent)} has no rows.")
-        return np.asarray(sample.class_weights / sample.nobs) if self._priors is None else self._priors
+        return (
+            np.asarray(sample.class_weights / sample.nobs) if self._priors is None else self._priors
+        )
 
     def _gaussians(self, shared: bool, lost_df: int) -> tuple[Gaussians, list[str]]:
         (basis, omissions), sample, priors = self._independent(), self._sample, self._class_priors()
@@ -135,7 +161,15 @@ class GDA(_Generative):
 
     _shared: bool
 
-    def __init__(self, formula: str, data: Any, *, covariance: str = "shared", priors: Any = None, **shared: Unpack[Shared]) -> None:
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        *,
+        covariance: str = "shared",
+        priors: Any = None,
+        **shared: Unpack[Shared],
+    ) -> None:
         check_choice("covariance", covariance, ["shared", "separate"])
         self._set(_shared=covariance == "shared")
         super().__init__(formula, data, priors=priors, **shared)
@@ -169,15 +203,27 @@ class NaiveBayes(_Generative):
 
     _smoothing: float
 
-    def __init__(self, formula: str, data: Any, *, smoothing: float = 1.0, priors: Any = None, **shared: Unpack[Shared]) -> None:
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        *,
+        smoothing: float = 1.0,
+        priors: Any = None,
+        **shared: Unpack[Shared],
+    ) -> None:
         if not (isinstance(smoothing, Real) and 0 <= float(smoothing) < np.inf):
             raise EconBinaryError(f"smoothing must be a number, 0 or more, not {smoothing!r}.")
         self._set(_smoothing=smoothing)
         super().__init__(formula, data, priors=priors, **shared)
 
     def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:
-        if products := [":".join(factor.code for factor in term) for term in formula.terms if len(term) > 1]:
-            raise FormulaError(f"Naive Bayes takes each column on its own, so it has no interaction such as `{products[0]}`. Make it a column.")
+        if products := [
+            ":".join(factor.code for factor in term) for term in formula.terms if len(term) > 1
+        ]:
+            raise FormulaError(
+                f"Naive Bayes takes each column on its own, so it has no interaction such as `{products[0]}`. Make it a column."
+            )
         return super()._specify(spec, formula, names)
 
     def fit(self) -> NaiveBayesResult:
@@ -198,7 +244,9 @@ class Perceptron(_Classifier):
     True
     """
 
-    _refused: ClassVar = _Classifier._refused | {"survey_weights": "its rule takes one whole row at a time"}
+    _refused: ClassVar = _Classifier._refused | {
+        "survey_weights": "its rule takes one whole row at a time"
+    }
 
     def fit(self, *, max_epochs: int = 1000, seed: int = 0) -> PerceptronResult:
         """Pass over the shuffled rows until none is wrong, or else keep the best weights seen."""
@@ -206,12 +254,16 @@ class Perceptron(_Classifier):
         check_count("seed", seed, 0)
         (basis, omissions), sample = self._independent(), self._sample
         if sample.nobs > MOST_PERCEPTRON_ROWS:
-            raise DataError(f"The perceptron visits rows one by one, and takes at most {MOST_PERCEPTRON_ROWS:,}. Use a sample, or Logit.")
+            raise DataError(
+                f"The perceptron visits rows one by one, and takes at most {MOST_PERCEPTRON_ROWS:,}. Use a sample, or Logit."
+            )
         block = sample.blocks.whole(self._name)
         rows = np.repeat(np.arange(len(block)), block.row_weights.round().astype(int))
         x = block.designs[0].toarray()[np.ix_(rows, basis.kept)]
         centre, scale = np.append(0, x[:, 1:].mean(axis=0)), np.append(1, x[:, 1:].std(axis=0))
-        training = perceptron.train((x - centre) / scale, block.y[rows], len(sample.labels), max_epochs, seed)
+        training = perceptron.train(
+            (x - centre) / scale, block.y[rows], len(sample.labels), max_epochs, seed
+        )
         weights = training.weights / scale[:, None]
         weights[0] -= centre @ weights
         result = PerceptronResult(self, basis, training._replace(weights=weights), omissions)

@@ -58,7 +58,15 @@ class ConditionalLogit(LikelihoodModel[ConditionalResult]):
     _predictor: ChoicePredictor
 
     def __init__(
-        self, formula: str, data: Any, *, case: str, alternative: str, case_vars: str | None = None, base: Any = None, **shared: Unpack[Shared]
+        self,
+        formula: str,
+        data: Any,
+        *,
+        case: str,
+        alternative: str,
+        case_vars: str | None = None,
+        base: Any = None,
+        **shared: Unpack[Shared],
     ) -> None:
         self._set(_given=(case, alternative, case_vars, base))
         super().__init__(formula, data, **shared)
@@ -69,23 +77,39 @@ class ConditionalLogit(LikelihoodModel[ConditionalResult]):
         case, alternative, case_vars, _ = self._given
         check_column(case, names, "case=")
         check_column(alternative, names, "alternative=")
-        own = Formula(formula.text, None, ()) if case_vars is None else read_formula(case_vars, names, "case_vars=")
+        own = (
+            Formula(formula.text, None, ())
+            if case_vars is None
+            else read_formula(case_vars, names, "case_vars=")
+        )
         self._set(_constants=() in formula.terms)
-        return replace(spec, formulas=(formula.with_intercept(), own.with_intercept()), case=case, alternative=alternative)
+        return replace(
+            spec,
+            formulas=(formula.with_intercept(), own.with_intercept()),
+            case=case,
+            alternative=alternative,
+        )
 
     def _attach(self, sample: Sample) -> None:
         case, alternative, _, base = self._given
         part, spec = sample.parts.whole("ConditionalLogit"), sample.spec
         labels = list(sample.coder.schema[alternative].levels)
         position = 0 if base is None else position_of(base, labels, alternative, "base")
-        varying = frozenset(name for name in spec.regressors() if varies_in_case(part, spec, part.rows.columns[name]))
+        varying = frozenset(
+            name
+            for name in spec.regressors()
+            if varies_in_case(part, spec, part.rows.columns[name])
+        )
         predictor = ChoicePredictor(case, alternative, labels, position, self._constants, varying)
         _check_cases(part, predictor)
         for name in [*spec.formulas[1].columns, *filter(None, [spec.weights])]:
             require_constant_in_case(part, spec, part.rows.columns[name], f"`{name}`")
         attributes = part.block.designs[0].toarray()
         for piece in sample.designs[0].pieces[1:]:
-            if piece.width and not any(varies_in_case(part, spec, attributes[:, piece.start + j]) for j in range(piece.width)):
+            if piece.width and not any(
+                varies_in_case(part, spec, attributes[:, piece.start + j])
+                for j in range(piece.width)
+            ):
                 term = ":".join(piece.codes)
                 raise DataError(
                     f"`{term}` never varies within `{case}`, so it cancels from every choice. "
@@ -96,7 +120,9 @@ class ConditionalLogit(LikelihoodModel[ConditionalResult]):
     def _problem(self) -> Problem:
         part, predictor = self._sample.parts.whole("ConditionalLogit"), self._predictor
         times = predictor.alternatives(part.rows.columns).sums(1.0 * part.block.y)
-        if predictor.constants and (never := [predictor.outcomes[j] for j in np.flatnonzero(times == 0)]):
+        if predictor.constants and (
+            never := [predictor.outcomes[j] for j in np.flatnonzero(times == 0)]
+        ):
             raise DataError(
                 f"{listing(never)} of `{predictor.alternative}` is never chosen, so its constant has no finite "
                 "estimate. Drop its rows, or leave out the constants with `- 1` in the formula."
@@ -112,24 +138,37 @@ class ConditionalLogit(LikelihoodModel[ConditionalResult]):
         gone |= cases.sums(1.0 * gone * part.block.y)[cases.codes] > 0
         with self._naming_separation(IIA_REMEDY):
             if predictor.base in dropped:
-                predictor = replace(predictor, base=min(set(range(len(predictor.outcomes))) - set(dropped)))
+                predictor = replace(
+                    predictor, base=min(set(range(len(predictor.outcomes))) - set(dropped))
+                )
                 fit = maximise(_conditional(sample, predictor), Search())
-            return fit, maximise(_conditional(sample.without(lambda _: gone, "alternative left out"), predictor), Search())
+            return fit, maximise(
+                _conditional(sample.without(lambda _: gone, "alternative left out"), predictor),
+                Search(),
+            )
 
 
 def _check_cases(part: Part, predictor: ChoicePredictor) -> None:
     codes, ids = pd.factorize(part.rows.columns[predictor.case])
     alternatives = predictor.alternatives(part.rows.columns)
-    chosen, cells = np.bincount(codes, part.block.y), pd.Series(codes * alternatives.count + alternatives.codes)
+    chosen, cells = (
+        np.bincount(codes, part.block.y),
+        pd.Series(codes * alternatives.count + alternatives.codes),
+    )
     for faulty, fault in (
         (np.flatnonzero(chosen == 0), "no chosen row"),
         (np.flatnonzero(chosen > 1), "several chosen rows"),
-        (np.unique(codes[cells.duplicated()]), f"the same `{predictor.alternative}` in several rows"),
+        (
+            np.unique(codes[cells.duplicated()]),
+            f"the same `{predictor.alternative}` in several rows",
+        ),
     ):
         if len(faulty):
             raise DataError(
                 f"There is {fault} in {counted(len(faulty), 'case')}: `{predictor.case}` = {listing(np.asarray(ids)[faulty], '')}. "
-                "Each case needs a row per alternative, exactly one of them chosen.".replace("is several", "are several")
+                "Each case needs a row per alternative, exactly one of them chosen.".replace(
+                    "is several", "are several"
+                )
             )
 
 
@@ -140,32 +179,61 @@ def _against_chosen(y: Array) -> list[Array]:
 def _conditional(sample: Sample, predictor: ChoicePredictor) -> Problem:
     part, (attributes, own) = sample.parts.whole("ConditionalLogit"), sample.designs
     block, cases = part.block, Groups.of(part.rows.columns[predictor.case])
-    x = predictor.expand(block.designs[0].toarray(), block.designs[1].toarray(), predictor.alternatives(part.rows.columns))
+    x = predictor.expand(
+        block.designs[0].toarray(),
+        block.designs[1].toarray(),
+        predictor.alternatives(part.rows.columns),
+    )
     chosen = np.empty(cases.count, dtype=int)
     chosen[cases.codes[block.y == 1]] = np.flatnonzero(block.y)
     rival = chosen[cases.codes]
-    differences = InMemory(Block((Matrix.of(x - x[rival]),), block.y, block.weights, None if block.offset is None else block.offset - block.offset[rival]))
+    differences = InMemory(
+        Block(
+            (Matrix.of(x - x[rival]),),
+            block.y,
+            block.weights,
+            None if block.offset is None else block.offset - block.offset[rival],
+        )
+    )
     basis = find_basis(differences)
-    parameters = [Parameter(name, None, variables) for name, variables in zip(attributes.names[1:], attributes.variables[1:], strict=True)]
+    parameters = [
+        Parameter(name, None, variables)
+        for name, variables in zip(attributes.names[1:], attributes.variables[1:], strict=True)
+    ]
     parameters += [
         Parameter(own.names[i], label, own.variables[i], constant=float(i == 0))
         for j, label in enumerate(predictor.outcomes)
         if j != predictor.base
         for i in range(not predictor.constants, own.width)
     ]
-    parameters = [replace(p, estimated=j in basis.kept, omitted=j not in basis.kept) for j, p in enumerate(parameters)]
+    parameters = [
+        replace(p, estimated=j in basis.kept, omitted=j not in basis.kept)
+        for j, p in enumerate(parameters)
+    ]
     working = replace(differences.content, designs=(basis.apply(differences.content.designs[0]),))
     objective = Choices(working, cases, basis.gram)
     return Problem(
-        sample, Layout(parameters, basis.transform), replace(predictor, basis=basis), objective, np.zeros(basis.rank), objective.scores,
+        sample,
+        Layout(parameters, basis.transform),
+        replace(predictor, basis=basis),
+        objective,
+        np.zeros(basis.rank),
+        objective.scores,
         round(block.row_weights[chosen].sum()) if sample.spec.weighting == "freq" else cases.count,
-        omission_notes(basis, [parameter.label for parameter in parameters]), (differences, Inequalities(_against_chosen, (0,))), objective,
+        omission_notes(basis, [parameter.label for parameter in parameters]),
+        (differences, Inequalities(_against_chosen, (0,))),
+        objective,
     )
 
 
 def wide_to_long(
-    data: Any, choice: str, attributes: Mapping[str, str | Mapping[Any, str]], *, alternatives: Any = None,
-    case: str = "case", alternative: str = "alternative",
+    data: Any,
+    choice: str,
+    attributes: Mapping[str, str | Mapping[Any, str]],
+    *,
+    alternatives: Any = None,
+    case: str = "case",
+    alternative: str = "alternative",
 ) -> pd.DataFrame:
     """Turn a row per chooser into a row per chooser and alternative.
 
@@ -200,7 +268,12 @@ def wide_to_long(
     if not isinstance(attributes, Mapping) or not attributes:
         raise EconBinaryError("attributes takes a dict such as {'price': 'price_{}'}.")
     sources = {
-        label: {name: given.format(label) if isinstance(given, str) else given.get(label, f"{name} of {label}") for name, given in attributes.items()}
+        label: {
+            name: given.format(label)
+            if isinstance(given, str)
+            else given.get(label, f"{name} of {label}")
+            for name, given in attributes.items()
+        }
         for label in labels
     }
     used = [column for own in sources.values() for column in own.values()]
@@ -208,13 +281,18 @@ def wide_to_long(
         check_column(column, list(frame.columns), "attributes")
     rest = frame.drop(columns=used)
     if taken := [name for name in (alternative, *attributes) if name in rest]:
-        raise DataError(f"The data already have a column {listing(taken)}. Choose another name for the new one.")
+        raise DataError(
+            f"The data already have a column {listing(taken)}. Choose another name for the new one."
+        )
     ids = rest.pop(case) if case in rest else frame.index.to_series()
     if ids.duplicated().any():
         raise DataError(f"`{case}` repeats, so it does not identify the choosers.")
     pieces = []
     for label, own in sources.items():
-        values, picked = frame[list(own.values())].set_axis(list(own), axis=1), (frame[choice] == label).fillna(False)
+        values, picked = (
+            frame[list(own.values())].set_axis(list(own), axis=1),
+            (frame[choice] == label).fillna(False),
+        )
         marks = rest.assign(**{choice: picked.astype(int).where(frame[choice].notna())})
         piece = pd.concat([pd.DataFrame({case: ids, alternative: label}), marks, values], axis=1)
         pieces.append(piece[values.notna().any(axis=1) | picked])

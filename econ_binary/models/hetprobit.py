@@ -51,19 +51,30 @@ class HetProbit(LikelihoodModel[HetProbitResult]):
         return PROBIT.name
 
     def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:
-        return replace(spec, formulas=(formula, read_formula(self._scale, names, "scale=").with_intercept()))
+        return replace(
+            spec, formulas=(formula, read_formula(self._scale, names, "scale=").with_intercept())
+        )
 
     def _problem(self) -> Problem:
         sample, family = self._sample, Heteroskedastic()
         plain = maximise(index_problem(sample, Bernoulli(PROBIT)), Search())
         scale, omissions = independent_design(sample, 1)
         if scale.rank < 2:
-            raise DataError(f"scale={self._scale!r} has nothing that varies. Name a column, or use Probit.")
+            raise DataError(
+                f"scale={self._scale!r} has nothing that varies. Name a column, or use Probit."
+            )
         kernel = Kernel(family, (0, 1), (row_sum(plain.problem).kernel.bases[0], scale.uncentred()))
-        parameters = [replace(parameter, equation=sample.outcome.name) for parameter in plain.layout.parameters]
+        parameters = [
+            replace(parameter, equation=sample.outcome.name)
+            for parameter in plain.layout.parameters
+        ]
         equation = "scale" if sample.outcome.name != "scale" else "log scale"
         return row_problem(
-            sample, kernel, family, parameters + design_parameters(sample, 1, kernel.bases[1], equation),
-            np.append(plain.point, np.zeros(scale.rank - 1)), omissions=plain.problem.omissions + omissions,
+            sample,
+            kernel,
+            family,
+            parameters + design_parameters(sample, 1, kernel.bases[1], equation),
+            np.append(plain.point, np.zeros(scale.rank - 1)),
+            omissions=plain.problem.omissions + omissions,
             expected=RowSum(replace(kernel, family=Expected(family, family)), sample.blocks),
         )

@@ -55,7 +55,15 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
     _endogenous: list[str]
     _instruments: Instruments
 
-    def __init__(self, formula: str, data: Any, *, endogenous: Any, instruments: str, **shared: Unpack[Shared]) -> None:
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        *,
+        endogenous: Any,
+        instruments: str,
+        **shared: Unpack[Shared],
+    ) -> None:
         self._set(_given=(endogenous, instruments))
         super().__init__(formula, data, **shared)
 
@@ -76,7 +84,9 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
         for name in self._endogenous:
             own = [j for j, variables in enumerate(design.variables) if variables == (name,)]
             if not own:
-                raise FormulaError(f"The formula needs a term in `{name}` alone, for the first stage to explain.")
+                raise FormulaError(
+                    f"The formula needs a term in `{name}` alone, for the first stage to explain."
+                )
             positions.append(max(own, key=lambda j: squeezed(design.names[j]) in spelled))
             if len(np.unique(x[:, positions[-1]])) <= 2:
                 raise DataError(
@@ -96,20 +106,36 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
         kernel = Kernel(family, steps.sources, instruments.bases)
 
         def paired(block: Block) -> Block:
-            return replace(block, y=np.column_stack([block.y, block.designs[0].toarray()[:, position]]))
+            return replace(
+                block, y=np.column_stack([block.y, block.designs[0].toarray()[:, position]])
+            )
 
         start, _ = steps.estimate()
         slope = start[-2] * np.sqrt(start[-1])
         start[: instruments.bases[0].rank] /= np.hypot(1, slope)
         start[-2:] = np.arcsinh(slope), np.log(unit * np.sqrt(start[-1]))
         return Problem(
-            sample, steps.layout(), RowPredictor(family, kernel.sources, kernel.bases), RowSum(kernel, sample.blocks.map(paired)), start,
-            lambda block, point: kernel.scores(paired(block), point), sample.nobs, instruments.omissions,
+            sample,
+            steps.layout(),
+            RowPredictor(family, kernel.sources, kernel.bases),
+            RowSum(kernel, sample.blocks.map(paired)),
+            start,
+            lambda block, point: kernel.scores(paired(block), point),
+            sample.nobs,
+            instruments.omissions,
         )
 
     def fit(  # type: ignore[override]
-        self, *, method: str = "ml", cov_type: str | None = None, cluster: Any = None, reps: int | None = None, seed: int | None = None,
-        start: Any = None, maxiter: int | None = None, tol: float | None = None,
+        self,
+        *,
+        method: str = "ml",
+        cov_type: str | None = None,
+        cluster: Any = None,
+        reps: int | None = None,
+        seed: int | None = None,
+        start: Any = None,
+        maxiter: int | None = None,
+        tol: float | None = None,
     ) -> IVProbitResult:
         """Fit by full maximum likelihood (``"ml"``) or by Rivers and Vuong's two steps (``"control"``).
 
@@ -120,8 +146,18 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
         check_choice("method", method, ["ml", "control"])
         if method == "ml":
             if len(self._endogenous) > 1:
-                raise EconBinaryError(f"method='ml' takes one endogenous regressor. For {listing(self._endogenous)} use method='control'.")
-            return super().fit(cov_type=cov_type, cluster=cluster, reps=reps, seed=seed, start=start, maxiter=maxiter, tol=tol)
+                raise EconBinaryError(
+                    f"method='ml' takes one endogenous regressor. For {listing(self._endogenous)} use method='control'."
+                )
+            return super().fit(
+                cov_type=cov_type,
+                cluster=cluster,
+                reps=reps,
+                seed=seed,
+                start=start,
+                maxiter=maxiter,
+                tol=tol,
+            )
         if any(option is not None for option in (start, maxiter, tol)):
             raise EconBinaryError("start=, maxiter= and tol= belong to method='ml'.")
         request = Request(cov_type, cluster, reps, seed)

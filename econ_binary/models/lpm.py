@@ -11,7 +11,11 @@ from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
 from econ_binary.inference import least_squares
 from econ_binary.inference.covariance import Request
-from econ_binary.inference.instruments import Instruments, first_stage_formula, two_stage_least_squares
+from econ_binary.inference.instruments import (
+    Instruments,
+    first_stage_formula,
+    two_stage_least_squares,
+)
 from econ_binary.inference.layout import warn_of_omissions
 from econ_binary.inference.single_index import index_problem
 from econ_binary.models.base import Model, Shared
@@ -39,7 +43,15 @@ class LPM(Model):
     _endogenous: list[str]
     _instruments: Instruments | None
 
-    def __init__(self, formula: str, data: Any, *, endogenous: Any = None, instruments: str | None = None, **shared: Unpack[Shared]) -> None:
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        *,
+        endogenous: Any = None,
+        instruments: str | None = None,
+        **shared: Unpack[Shared],
+    ) -> None:
         self._set(_given=(endogenous, instruments), _endogenous=[])
         super().__init__(formula, data, **shared)
 
@@ -51,10 +63,20 @@ class LPM(Model):
         return replace(spec, formulas=(formula, first), predictive=(0,))
 
     def _attach(self, sample: Sample) -> None:
-        self._set(_sample=sample, _instruments=Instruments.of(sample, self._endogenous) if self._endogenous else None)
+        self._set(
+            _sample=sample,
+            _instruments=Instruments.of(sample, self._endogenous) if self._endogenous else None,
+        )
 
     def fit(
-        self, *, method: str = "ols", outside: str | None = None, cov_type: str | None = None, cluster: Any = None, reps: int | None = None, seed: int | None = None
+        self,
+        *,
+        method: str = "ols",
+        outside: str | None = None,
+        cov_type: str | None = None,
+        cluster: Any = None,
+        reps: int | None = None,
+        seed: int | None = None,
     ) -> LPMResult:
         """Fit by least squares. With instruments, by two stages.
 

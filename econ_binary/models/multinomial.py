@@ -38,13 +38,20 @@ class MNLogit(LikelihoodModel[MultinomialResult]):
     """
 
     _result = MultinomialResult
-    _refused: ClassVar = {"event": "choose the reference class with base=", "offset": "each class has an index of its own"}
+    _refused: ClassVar = {
+        "event": "choose the reference class with base=",
+        "offset": "each class has an index of its own",
+    }
     _base: int
 
-    def __init__(self, formula: str, data: Any, *, base: Any = None, **shared: Unpack[Shared]) -> None:
+    def __init__(
+        self, formula: str, data: Any, *, base: Any = None, **shared: Unpack[Shared]
+    ) -> None:
         super().__init__(formula, data, **shared)
         found = self._sample.outcome
-        self._set(_base=0 if base is None else outcome.position_of(base, found.labels, found.name, "base"))
+        self._set(
+            _base=0 if base is None else outcome.position_of(base, found.labels, found.name, "base")
+        )
 
     def _coding(self, event: Any) -> outcome.Coding:
         return outcome.classes()
@@ -73,9 +80,13 @@ def _multinomial(sample: Sample, base: int) -> Problem:
     constant = working_point(basis, np.array([column.constant for column in columns]))
     logs = np.log(np.maximum(sample.class_weights, 1e-3))  # a training split may lack a class
     return row_problem(
-        sample, kernel, family,
+        sample,
+        kernel,
+        family,
         [replace(column, equation=sample.labels[j]) for j in family.others for column in columns],
-        np.kron(logs[family.others] - logs[base], constant), sample.labels,
-        omissions=omissions, expected=RowSum(kernel, sample.blocks),
+        np.kron(logs[family.others] - logs[base], constant),
+        sample.labels,
+        omissions=omissions,
+        expected=RowSum(kernel, sample.blocks),
         separation=(sample.blocks, Inequalities(family.inequalities, kernel.sources)),
     )

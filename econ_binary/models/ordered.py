@@ -29,7 +29,14 @@ class _Ordered(LikelihoodModel[OrderedResult]):
     _link: Link
     _order: Sequence[Any] | None
 
-    def __init__(self, formula: str, data: Any, *, order: Sequence[Any] | None = None, **shared: Unpack[Shared]) -> None:
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        *,
+        order: Sequence[Any] | None = None,
+        **shared: Unpack[Shared],
+    ) -> None:
         self._set(_order=order)
         super().__init__(formula, data, **shared)
 
@@ -45,13 +52,21 @@ class _Ordered(LikelihoodModel[OrderedResult]):
         basis, omissions = independent_design(sample)
         basis, family = basis.without_constant(), Ordered(self._link, len(labels))
         kernel = Kernel(family, (0, *[CONSTANT] * (len(labels) - 1)), (basis,))
-        cuts = [Parameter(f"{low}|{high}", role="other") for low, high in itertools.pairwise(labels)]
+        cuts = [
+            Parameter(f"{low}|{high}", role="other") for low, high in itertools.pairwise(labels)
+        ]
         weights = np.maximum(sample.class_weights, 1e-3)
         shares = weights.cumsum()[:-1] / weights.sum()
         start = np.array([self._link._quantile(share) for share in shares]) + mean_offset(sample)
         problem = row_problem(
-            sample, kernel, family, design_parameters(sample, 0, basis) + cuts, np.append(np.zeros(basis.rank), start), labels,
-            omissions=omissions, expected=RowSum(replace(kernel, family=Expected(family, family)), sample.blocks),
+            sample,
+            kernel,
+            family,
+            design_parameters(sample, 0, basis) + cuts,
+            np.append(np.zeros(basis.rank), start),
+            labels,
+            omissions=omissions,
+            expected=RowSum(replace(kernel, family=Expected(family, family)), sample.blocks),
             separation=(sample.blocks, Inequalities(family.inequalities, kernel.sources)),
         )
         # Centring the working columns shifts the index by a constant, which belongs in the cutpoints.

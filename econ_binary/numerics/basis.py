@@ -71,7 +71,9 @@ class Basis:
         change[0] = -self.transform[0, 1:] / self.transform[0, 0]
         transform = self.transform[:, 1:].copy()
         transform[0] = 0
-        return replace(self.without_constant(), transform=transform, gram=change.T @ self.gram @ change)
+        return replace(
+            self.without_constant(), transform=transform, gram=change.T @ self.gram @ change
+        )
 
     def without_constant(self) -> Basis:
         """Leave out the first working column, for a design whose constant lives elsewhere."""
@@ -176,6 +178,10 @@ def _refactored(
     """Orthogonalise again with the omitted columns set aside."""
     kept, width = basis.kept[independent], len(basis.transform)
     selection = Basis(np.eye(width)[:, kept], np.eye(len(kept)), null, kept)
-    selected = blocks.map(lambda block: replace(block, designs=(selection.apply(block.designs[design]),)))
+    selected = blocks.map(
+        lambda block: replace(block, designs=(selection.apply(block.designs[design]),))
+    )
     inner = _orthogonalised(selected, 0, len(kept), keep_codes=True)
-    return Basis(selection.transform @ inner.transform, inner.gram, np.hstack([basis.null, null]), kept)
+    return Basis(
+        selection.transform @ inner.transform, inner.gram, np.hstack([basis.null, null]), kept
+    )

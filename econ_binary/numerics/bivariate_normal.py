@@ -41,20 +41,33 @@ def _by_quadrature(h: Array, k: Array, rho: Array) -> Array:
     corner, reach, out = (k - rho * h) / root, np.abs(h) + np.abs(k) + 12, np.full(len(h), np.nan)
 
     if (i := np.abs(rho[:, 0]) <= 0.7).any():
-        out[i] = _log_integral(lambda x: special.log_ndtr((k[i] - rho[i] * x) / root[i]), -2 * reach[i], h[i])
+        out[i] = _log_integral(
+            lambda x: special.log_ndtr((k[i] - rho[i] * x) / root[i]), -2 * reach[i], h[i]
+        )
     if (j := rho[:, 0] > 0.7).any():
         lowest = np.maximum(corner[j], -2 * reach[j])
-        beyond = _log_integral(lambda z: special.log_ndtr((k[j] - root[j] * z) / rho[j]), lowest, np.abs(lowest) + reach[j])
+        beyond = _log_integral(
+            lambda z: special.log_ndtr((k[j] - root[j] * z) / rho[j]),
+            lowest,
+            np.abs(lowest) + reach[j],
+        )
         out[j] = np.logaddexp(beyond, (special.log_ndtr(corner[j]) + special.log_ndtr(h[j]))[:, 0])
     if (m := rho[:, 0] < -0.7).any():
         highest = np.minimum(corner[m], 2 * reach[m])
-        out[m] = _log_integral(lambda z: _log_between((k[m] - root[m] * z) / rho[m], h[m]), -np.abs(highest) - reach[m], highest)
+        out[m] = _log_integral(
+            lambda z: _log_between((k[m] - root[m] * z) / rho[m], h[m]),
+            -np.abs(highest) - reach[m],
+            highest,
+        )
     return out
 
 
 def _log_between(low: Array, high: Array) -> Array:
     mirrored = low + high > 0
-    top, bottom = special.log_ndtr(np.where(mirrored, -low, high)), special.log_ndtr(np.where(mirrored, -high, low))
+    top, bottom = (
+        special.log_ndtr(np.where(mirrored, -low, high)),
+        special.log_ndtr(np.where(mirrored, -high, low)),
+    )
     return np.asarray(top + np.log(-np.expm1(np.minimum(bottom - top, 0))))
 
 
@@ -72,7 +85,10 @@ def _log_integral(log_factor: Callable[[Array], Array], low: Array, high: Array)
         heights = log_factor(grid) - grid**2 / 2
         matters = heights >= heights.max(axis=1, keepdims=True) - 40
         first, last = matters.argmax(axis=1), 32 - matters[:, ::-1].argmax(axis=1)
-        low, high = grid[rows, np.maximum(first - 1, 0), None], grid[rows, np.minimum(last + 1, 32), None]
+        low, high = (
+            grid[rows, np.maximum(first - 1, 0), None],
+            grid[rows, np.minimum(last + 1, 32), None],
+        )
         if (last - first >= 12).all():
             break
     nodes, weights = _legendre()

@@ -32,7 +32,9 @@ class Groups:
     @cached_property
     def _adder(self) -> Any:
         rows = len(self.codes)
-        return sparse.csc_array((np.ones(rows), self.codes, np.arange(rows + 1)), shape=(self.count, rows))
+        return sparse.csc_array(
+            (np.ones(rows), self.codes, np.arange(rows + 1)), shape=(self.count, rows)
+        )
 
     def sums(self, values: Array) -> Array:
         return np.asarray(self._adder @ values)
@@ -57,7 +59,9 @@ class Choices:
 
     def _log_shares(self, point: Array) -> Array:
         utilities = self.block.designs[0].times(point)
-        return self.cases.log_shares(utilities if self.block.offset is None else utilities + self.block.offset)
+        return self.cases.log_shares(
+            utilities if self.block.offset is None else utilities + self.block.offset
+        )
 
     def evaluate(self, point: Array, second: bool = True) -> Evaluation:
         x, weights = self.block.designs[0].dense, self.block.row_weights
@@ -66,7 +70,11 @@ class Choices:
             shares = np.exp(logs)
             centred = self.cases.centred(x, shares) if second else None
             information = None if centred is None else (centred.T * (weights * shares)) @ centred
-            return Evaluation(float(weights @ np.where(self.block.y, logs, 0)), -(weights * shares) @ x, information)
+            return Evaluation(
+                float(weights @ np.where(self.block.y, logs, 0)),
+                -(weights * shares) @ x,
+                information,
+            )
 
     def scores(self, block: Block, point: Array) -> list[tuple[Matrix, Array]]:
         """Return row terms that sum to each case's score."""
@@ -99,7 +107,9 @@ class ChoicePredictor:
         own = own[:, (not self.constants) :]
         others = [j for j in range(alternatives.count) if j != self.base]
         attributes = np.broadcast_to(attributes, (len(alternatives.codes), attributes.shape[1]))
-        return np.hstack([attributes[:, 1:], *(own * (alternatives.codes == j)[:, None] for j in others)])
+        return np.hstack(
+            [attributes[:, 1:], *(own * (alternatives.codes == j)[:, None] for j in others)]
+        )
 
     def at(self, block: Block, coefficients: Array, columns: dict[str, Any]) -> ChoicePrediction:
         return ChoicePrediction(self, block, coefficients, columns)
@@ -109,9 +119,18 @@ class ChoicePredictor:
 
 
 class ChoicePrediction:
-    def __init__(self, predictor: ChoicePredictor, block: Block, coefficients: Array, columns: dict[str, Any]) -> None:
-        self.predictor, self.coefficients, self.widths = predictor, coefficients, [d.width for d in block.designs]
-        self.cases, self.alternatives = Groups.of(columns[predictor.case]), predictor.alternatives(columns)
+    def __init__(
+        self, predictor: ChoicePredictor, block: Block, coefficients: Array, columns: dict[str, Any]
+    ) -> None:
+        self.predictor, self.coefficients, self.widths = (
+            predictor,
+            coefficients,
+            [d.width for d in block.designs],
+        )
+        self.cases, self.alternatives = (
+            Groups.of(columns[predictor.case]),
+            predictor.alternatives(columns),
+        )
         self.x = self._expanded(dict(enumerate(block.designs)))
         self.indexes = [self.x @ coefficients + (0 if block.offset is None else block.offset)]
         self.logs = self.cases.log_shares(self.indexes[0])
@@ -122,7 +141,10 @@ class ChoicePrediction:
         return self.cases.centred(self.x, self.shares)
 
     def _expanded(self, designs: dict[int, Matrix]) -> Array:
-        attributes, own = (designs[i].toarray() if i in designs else np.zeros((1, w)) for i, w in enumerate(self.widths))
+        attributes, own = (
+            designs[i].toarray() if i in designs else np.zeros((1, w))
+            for i, w in enumerate(self.widths)
+        )
         return self.predictor.expand(attributes, own, self.alternatives)
 
     def classes(self) -> Array:
@@ -142,8 +164,16 @@ class ChoicePrediction:
 
     def _sums(self, values: Array, jacobian: Array, weights: Array, log: bool) -> Sums:
         # A probability is zero where its alternative is absent, but it has no logarithm there.
-        totals = self.alternatives.sums(weights) if log else np.full(self.alternatives.count, weights @ self.shares)
-        return self.alternatives.sums(values * weights), self.alternatives.sums(jacobian * weights[:, None]), totals
+        totals = (
+            self.alternatives.sums(weights)
+            if log
+            else np.full(self.alternatives.count, weights @ self.shares)
+        )
+        return (
+            self.alternatives.sums(values * weights),
+            self.alternatives.sums(jacobian * weights[:, None]),
+            totals,
+        )
 
     def level(self, weights: Array, log: bool) -> Sums:
         if log:
@@ -153,7 +183,14 @@ class ChoicePrediction:
     def slope(self, tangents: Tangents, weights: Array, log: bool) -> Sums:
         moved = self.cases.centred(self._expanded(tangents), self.shares)
         speed = moved @ self.coefficients
-        jacobian = moved - self.cases.sums(self.centred * (self.shares * speed)[:, None])[self.cases.codes]
+        jacobian = (
+            moved - self.cases.sums(self.centred * (self.shares * speed)[:, None])[self.cases.codes]
+        )
         if log:
             return self._sums(speed, jacobian, weights, log)
-        return self._sums(self.shares * speed, (jacobian + self.centred * speed[:, None]) * self.shares[:, None], weights, log)
+        return self._sums(
+            self.shares * speed,
+            (jacobian + self.centred * speed[:, None]) * self.shares[:, None],
+            weights,
+            log,
+        )

@@ -34,7 +34,11 @@ class Response(ABC):
     def classes(self, indexes: list[Array]) -> Array:
         """Return the probability of every class, the non-event included."""
         probabilities = self.probabilities(indexes)
-        return np.vstack([1 - probabilities, probabilities]) if len(probabilities) == 1 else probabilities
+        return (
+            np.vstack([1 - probabilities, probabilities])
+            if len(probabilities) == 1
+            else probabilities
+        )
 
 
 @dataclass(frozen=True)
@@ -197,7 +201,10 @@ class Ordered(Response):
 
     def probabilities(self, indexes: list[Array]) -> Array:
         edges = self._edges(indexes)
-        from_left, from_right = np.diff(self.link.cdf(edges), axis=0), -np.diff(self.link.sf(edges), axis=0)
+        from_left, from_right = (
+            np.diff(self.link.cdf(edges), axis=0),
+            -np.diff(self.link.sf(edges), axis=0),
+        )
         return np.where(edges[:-1] + edges[1:] > 0, from_right, from_left)
 
     def gradient(self, indexes: list[Array]) -> Array:

@@ -46,7 +46,9 @@ class Firth:
         if not second:
             return Evaluation(value, gradient, None)
         information = information - (x.T * (leverage * (1 - 6 * variance) / 2)) @ x
-        return Evaluation(value, gradient, information + _coupling(white, x.T * (weight * tilt)) / 2)
+        return Evaluation(
+            value, gradient, information + _coupling(white, x.T * (weight * tilt)) / 2
+        )
 
 
 def _coupling(white: Array, moved: Array) -> Array:

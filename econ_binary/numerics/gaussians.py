@@ -22,7 +22,9 @@ def posterior(log_joint: Array) -> Array:
 def within_whitening(x: Array, members: Array, weights: Array) -> tuple[Array, list[int]]:
     """Return W with W'SW = I for the scatter S within groups, and the columns that make S singular."""
     groups = members.shape[1]
-    kept, whitening, _ = independent_columns(np.hstack([members, x]) * np.sqrt(weights)[:, None], cut=1e-9)
+    kept, whitening, _ = independent_columns(
+        np.hstack([members, x]) * np.sqrt(weights)[:, None], cut=1e-9
+    )
     return whitening[groups:, groups:], [j for j in range(x.shape[1]) if j + groups not in kept]
 
 
@@ -55,7 +57,9 @@ class Gaussians:
         sphere = self.spheres[0]
         slopes = sphere @ ((self.means - self.means[0]) @ sphere).T
         midpoints = (self.means + self.means[0]) / 2
-        return np.log(self.priors / self.priors[0]) - np.einsum("kj,jk->k", midpoints, slopes), slopes
+        return np.log(self.priors / self.priors[0]) - np.einsum(
+            "kj,jk->k", midpoints, slopes
+        ), slopes
 
     def logit_coefficients(self) -> Array:
         """Return the coefficients of the design's own columns, a column for each class but the first."""

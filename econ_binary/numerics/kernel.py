@@ -138,7 +138,9 @@ class RowSum:
     def evaluate(self, point: Array, second: bool = True) -> Evaluation:
         kernel = self.kernel
         return Evaluation(
-            *self.blocks.reduce(lambda block: block.sum(lambda run: kernel.sums(run, point, second)))
+            *self.blocks.reduce(
+                lambda block: block.sum(lambda run: kernel.sums(run, point, second))
+            )
         )
 
     def reweighted(self, weights: Array) -> RowSum:

@@ -97,7 +97,11 @@ class _Exact(Link):
     """A built-in link, whose log F is written out for each tail."""
 
     def __init__(
-        self, name: str, lower: Callable[[Array], Terms], upper: Callable[[Array], Terms], **curves: Any
+        self,
+        name: str,
+        lower: Callable[[Array], Terms],
+        upper: Callable[[Array], Terms],
+        **curves: Any,
     ) -> None:
         super().__init__(name, **curves)
         self.lower, self.upper = lower, upper  # terms of log F(z), and of log(1 − F(−z))

@@ -71,7 +71,9 @@ class Matrix:
         """Append dense columns."""
         width = self.width + columns.shape[1]
         at = None if self.at is None else np.append(self.at, np.arange(self.width, width))
-        coded = tuple(replace(t, slots=np.where(t.slots == self.width, width, t.slots)) for t in self.coded)
+        coded = tuple(
+            replace(t, slots=np.where(t.slots == self.width, width, t.slots)) for t in self.coded
+        )
         return Matrix(np.vstack([self.dense.T, columns.T]).T, width, at, coded)
 
     def absolute(self) -> Matrix:
@@ -157,7 +159,9 @@ class Matrix:
         pieces = []
         for rows in spans(len(self), max(256, 2**20 // max(self.width, 1))):
             x = self.take(rows).toarray()
-            pieces.append(np.einsum("ij,ij->i", (sparse.csr_array(x) if self.coded else x) @ middle, x))
+            pieces.append(
+                np.einsum("ij,ij->i", (sparse.csr_array(x) if self.coded else x) @ middle, x)
+            )
         return np.concatenate(pieces)
 
 

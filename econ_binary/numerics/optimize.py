@@ -145,7 +145,9 @@ def _out_of_iterations(maxiter: int) -> str:
     return f"it was still moving after {maxiter:,} iteration{'s' * (maxiter != 1)}"
 
 
-def _finished(objective: Objective, point: Array, path: list[Iteration], tol: float) -> Optimum | None:
+def _finished(
+    objective: Objective, point: Array, path: list[Iteration], tol: float
+) -> Optimum | None:
     """Return the optimum if a first-order method has reached it."""
     value, gradient, information = objective.evaluate(point)
     step = None if information is None else solve_definite(information, gradient)
@@ -234,7 +236,13 @@ def bfgs(
 
     with np.errstate(all="ignore"):
         options = {"maxiter": maxiter, "gtol": 1e-12}
-        found = minimize(loss, np.zeros(len(start)), jac=True, method="BFGS", callback=record, options=options)
+        found = minimize(
+            loss, np.zeros(len(start)), jac=True, method="BFGS", callback=record, options=options
+        )
     point = start + scaling @ found.x
-    failure = _out_of_iterations(maxiter) if found.nit >= maxiter else "BFGS stopped short of the maximum"
-    return _finished(objective, point, path, tol) or Optimum(point, -found.fun * rows, None, path, failure)
+    failure = (
+        _out_of_iterations(maxiter) if found.nit >= maxiter else "BFGS stopped short of the maximum"
+    )
+    return _finished(objective, point, path, tol) or Optimum(
+        point, -found.fun * rows, None, path, failure
+    )

@@ -51,7 +51,10 @@ def _errors(x: Array, y: Array, candidates: Array) -> Array:
 
 
 def train(x: Array, y: Array, classes: int, max_epochs: int, seed: int) -> Training:
-    random, epoch = np.random.default_rng(seed), _two_class_epoch if classes == 2 else _many_class_epoch
+    random, epoch = (
+        np.random.default_rng(seed),
+        _two_class_epoch if classes == 2 else _many_class_epoch,
+    )
     weights = best = np.zeros((x.shape[1], classes))
     fewest, history, most = len(x) + 1, [], max(1, min(MOST_CANDIDATES, 2**24 // len(x)))
     for _ in progress(range(max_epochs), "Perceptron"):

@@ -77,7 +77,11 @@ class RowPredictor:
 
 class RowPrediction:
     def __init__(self, predictor: RowPredictor, block: Block, coefficients: Array) -> None:
-        self.predictor, self.response, self.coefficients = predictor, predictor.response, coefficients
+        self.predictor, self.response, self.coefficients = (
+            predictor,
+            predictor.response,
+            coefficients,
+        )
         self.matrices = index_matrices(block.designs, predictor.sources)
         self.spans = consecutive([matrix.width for matrix in self.matrices])
         self.indexes = linear_indexes(self.matrices, coefficients, block.offset)
@@ -93,14 +97,20 @@ class RowPrediction:
         return self.response.gradient(self.indexes)
 
     def _gradient(self, log: bool) -> Array:
-        return np.asarray(self.gradient / positive(self.probabilities)[:, None]) if log else self.gradient
+        return (
+            np.asarray(self.gradient / positive(self.probabilities)[:, None])
+            if log
+            else self.gradient
+        )
 
     def _curvature(self, along: int, log: bool) -> Array:
         if (along, log) not in self._curvatures:
             curvature = self.response.curvature(self.indexes, along)
             if log:
                 relative = self._gradient(True)
-                curvature = curvature / self.probabilities[:, None] - relative * relative[:, [along]]
+                curvature = (
+                    curvature / self.probabilities[:, None] - relative * relative[:, [along]]
+                )
             self._curvatures[along, log] = curvature
         return self._curvatures[along, log]
 
@@ -117,7 +127,11 @@ class RowPrediction:
 
     def level(self, weights: Array, log: bool) -> Sums:
         values = np.log(positive(self.probabilities)) if log else self.probabilities
-        return values @ weights, self._pulled_back(self._gradient(log) * weights), np.full(len(values), weights.sum())
+        return (
+            values @ weights,
+            self._pulled_back(self._gradient(log) * weights),
+            np.full(len(values), weights.sum()),
+        )
 
     def slope(self, tangents: Tangents, weights: Array, log: bool) -> Sums:
         gradient = self._gradient(log)
@@ -143,7 +157,10 @@ class RowPrediction:
         known = self._shared.get((index, log))
         if known is None or known[0] is not weights:
             bends = self._pulled_back(self._curvature(index, log) * weights)
-            known = self._shared[index, log] = weights, (self._gradient(log)[:, index] @ weights, bends, weights.sum())
+            known = self._shared[index, log] = (
+                weights,
+                (self._gradient(log)[:, index] @ weights, bends, weights.sum()),
+            )
         return known[1]
 
     def classes(self) -> Array:
@@ -155,8 +172,15 @@ class RowPrediction:
     def variances(self, covariance: Array, loading: Array, gradient: Array) -> Array:
         """Return the delta-method variances, K × n, of functions with this gradient in the indexes."""
         pieces = []
-        for rows in spans(len(self.indexes[0]), max(256, 2**20 // loading.shape[1] // len(gradient))):
-            moved = np.array([x.take(rows).toarray() @ loading[s] for x, s in zip(self.matrices, self.spans, strict=True)])
+        for rows in spans(
+            len(self.indexes[0]), max(256, 2**20 // loading.shape[1] // len(gradient))
+        ):
+            moved = np.array(
+                [
+                    x.take(rows).toarray() @ loading[s]
+                    for x, s in zip(self.matrices, self.spans, strict=True)
+                ]
+            )
             jacobian = np.einsum("kan,anq->knq", gradient[..., rows], moved)
             pieces.append(np.einsum("knq,knq->kn", jacobian @ covariance, jacobian))
         return np.hstack(pieces)

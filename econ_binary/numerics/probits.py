@@ -61,7 +61,14 @@ class Instrumented(Response):
             y[:, 0],
             z,
             [cosh, -sinh * precision, index * sinh + error * cosh, -error * sinh],
-            {(0, 2): sinh, (1, 2): -cosh * precision, (1, 3): sinh * precision, (2, 2): z, (2, 3): -error * cosh, (3, 3): error * sinh},
+            {
+                (0, 2): sinh,
+                (1, 2): -cosh * precision,
+                (1, 3): sinh * precision,
+                (2, 2): z,
+                (2, 3): -error * cosh,
+                (3, 3): error * sinh,
+            },
         )
         slopes[1] += error * precision
         slopes[3] += error**2 - 1
@@ -91,9 +98,14 @@ class ControlFunction(Response):
     def _spread(self, indexes: list[Array]) -> tuple[Array, Array]:
         """Return 1 + λ'Σλ and its derivative in every index."""
         first = 1 + self.count
-        loadings, derivative = indexes[first : first + self.count], np.zeros((len(indexes), len(indexes[0])))
+        loadings, derivative = (
+            indexes[first : first + self.count],
+            np.zeros((len(indexes), len(indexes[0]))),
+        )
         variance = np.ones(len(indexes[0]))
-        for position, (j, k) in enumerate(zip(*np.triu_indices(self.count), strict=True), first + self.count):
+        for position, (j, k) in enumerate(
+            zip(*np.triu_indices(self.count), strict=True), first + self.count
+        ):
             twice = 1 + (j != k)
             derivative[position] = twice * loadings[j] * loadings[k]
             derivative[first + j] += twice * indexes[position] * loadings[k]
@@ -147,4 +159,6 @@ class Bivariate(Response):
 
     def log_joint(self, indexes: list[Array]) -> Array:
         rho, signs = np.tanh(indexes[2]), itertools.product((-1, 1), repeat=2)
-        return np.array([log_bivariate_cdf(a * indexes[0], b * indexes[1], a * b * rho) for a, b in signs])
+        return np.array(
+            [log_bivariate_cdf(a * indexes[0], b * indexes[1], a * b * rho) for a, b in signs]
+        )

@@ -50,7 +50,9 @@ class Inequalities:
 
     def settled(self, block: Block) -> Array:
         """Mark the rows that the directions found so far predict perfectly."""
-        return np.asarray((self._open(block) != np.array(self.of_outcome(block.y))).any(axis=(0, 1)))
+        return np.asarray(
+            (self._open(block) != np.array(self.of_outcome(block.y))).any(axis=(0, 1))
+        )
 
     def totals(self, block: Block) -> tuple[Array, Array, float]:
         """Return the sums of a and of |a| over the open inequalities, and their number."""
@@ -115,7 +117,10 @@ def _direction(
         direction[free] = scaled / scale
         strict, broken = blocks.reduce(
             lambda block: system.check(block, direction, most),
-            lambda a, b: (a[0] + b[0], np.vstack([a[1], b[1]])[:: 1 + (len(a[1]) + len(b[1]) > 2 * most)]),
+            lambda a, b: (
+                a[0] + b[0],
+                np.vstack([a[1], b[1]])[:: 1 + (len(a[1]) + len(b[1]) > 2 * most)],
+            ),
         )
         rows = np.unique(np.vstack([rows, broken[:, free] / scale]), axis=0)
         return direction if strict and not len(broken) else None

@@ -40,7 +40,9 @@ def _cell(cell: Cell, tag: str, classes: str, padding: tuple[str, str] = ("", ""
         "data-l": padding[0].replace("-", "−"),
         "data-r": padding[1].replace("-", "−"),
     }
-    written = "".join(f' {name}="{html.escape(value)}"' for name, value in attributes.items() if value)
+    written = "".join(
+        f' {name}="{html.escape(value)}"' for name, value in attributes.items() if value
+    )
     return f"<{tag}{written}>{escape(text + cell.stars)}</{tag}>"
 
 
@@ -62,10 +64,15 @@ def _grid(grid: Grid) -> str:
     for section in filter(None, grid.sections):
         lines.append("<tbody>")
         for row in section:
-            cells = [_cell(cell, "td", side, pad) for cell, side, pad in zip(row, sides, next(paddings), strict=True)]
+            cells = [
+                _cell(cell, "td", side, pad)
+                for cell, side, pad in zip(row, sides, next(paddings), strict=True)
+            ]
             lines.append(f"<tr>{''.join(cells)}</tr>")
         lines.append("</tbody>")
-    return "\n".join([*lines, "</table>", *(f'<p class="s">{escape(note)}</p>' for note in grid.notes)])
+    return "\n".join(
+        [*lines, "</table>", *(f'<p class="s">{escape(note)}</p>' for note in grid.notes)]
+    )
 
 
 def _element(element: Element) -> str:
@@ -80,10 +87,17 @@ def _element(element: Element) -> str:
         return f'<img width="440" alt="{html.escape(element.description)}" src="{source}">'
     if isinstance(element, Facts):
         tables = [
-            "".join(f'<tr><td class="l k">{escape(k)}</td><td class="l">{escape(v)}</td></tr>' for k, v in column)
+            "".join(
+                f'<tr><td class="l k">{escape(k)}</td><td class="l">{escape(v)}</td></tr>'
+                for k, v in column
+            )
             for column in element.columns
         ]
-        return '<div class="f">' + "".join(f"<table>{rows}</table>" for rows in tables if rows) + "</div>"
+        return (
+            '<div class="f">'
+            + "".join(f"<table>{rows}</table>" for rows in tables if rows)
+            + "</div>"
+        )
     return f"<p>{escape(element)}</p>"
 
 

@@ -25,10 +25,17 @@ _ESCAPES = {
     "≠": r"$\neq$",
     **{raised: rf"\textsuperscript{{{digit}}}" for digit, raised in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")},
     **{
-        letter: "$\\" + unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda") + "$"
+        letter: "$\\"
+        + unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+        + "$"
         for letter in "αβγδεζηθικλμνξπρστυφχψω"
     },
-    **{letter: "$\\" + unicodedata.name(letter).split()[-1].title().replace("Lamda", "Lambda") + "$" for letter in "ΓΔΘΛΞΠΣΦΨΩ"},
+    **{
+        letter: "$\\"
+        + unicodedata.name(letter).split()[-1].title().replace("Lamda", "Lambda")
+        + "$"
+        for letter in "ΓΔΘΛΞΠΣΦΨΩ"
+    },
 }
 _TRANSLATION = str.maketrans(_ESCAPES)
 

@@ -20,9 +20,14 @@ def flat_header(grid: Grid) -> list[str]:
 
 def to_markdown(grid: Grid) -> str:
     rows = [[escape(name) for name in flat_header(grid)]]
-    rows += [[(c.text if c.number else escape(c.text)) + escape(c.stars) for c in row] for row in grid.body]
+    rows += [
+        [(c.text if c.number else escape(c.text)) + escape(c.stars) for c in row]
+        for row in grid.body
+    ]
     widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, [":" + "-" * (w - 2) + ("-" if grid.is_text(j) else ":") for j, w in enumerate(widths)])
+    rows.insert(
+        1, [":" + "-" * (w - 2) + ("-" if grid.is_text(j) else ":") for j, w in enumerate(widths)]
+    )
     table = "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
     caption = [f"**{escape(grid.caption)}**"] if grid.caption else []
     return "\n\n".join([*caption, table, *map(escape, grid.notes)]) + "\n"

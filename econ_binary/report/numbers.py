@@ -30,12 +30,22 @@ def number(value: Any, digits: int = 4, significant: int = 3) -> Cell:
 
 
 def statistic(value: float) -> Cell:
-    return number(float(value), 2, 1) if abs(value) >= 0.005 or math.isnan(value) else Cell("0.00", True, value=value)
+    return (
+        number(float(value), 2, 1)
+        if abs(value) >= 0.005 or math.isnan(value)
+        else Cell("0.00", True, value=value)
+    )
 
 
 def p_value(value: float, digits: int = 3) -> Cell:
     least = 10.0**-digits
-    text = "n/a" if math.isnan(value) else f"<{least:.{digits}f}" if value < least else f"{value:.{digits}f}"
+    text = (
+        "n/a"
+        if math.isnan(value)
+        else f"<{least:.{digits}f}"
+        if value < least
+        else f"{value:.{digits}f}"
+    )
     return Cell(text, number=True, value=value)
 
 
@@ -65,7 +75,9 @@ def frame_grid(
     """Lay out a frame's columns; the first ``stubs`` are labels."""
     columns = [
         [
-            Cell("" if value is None else spelled(value)) if j < stubs else (formats or {}).get(name, any_cell)(value)
+            Cell("" if value is None else spelled(value))
+            if j < stubs
+            else (formats or {}).get(name, any_cell)(value)
             for value in frame.iloc[:, j].tolist()
         ]
         for j, name in enumerate(frame.columns)

@@ -39,7 +39,9 @@ def to_csv(grid: Grid) -> str:
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
     writer.writerow(map(inert, flat_header(grid)))
-    writer.writerows([(c.text if c.number else inert(c.text)) + c.stars for c in row] for row in grid.body)
+    writer.writerows(
+        [(c.text if c.number else inert(c.text)) + c.stars for c in row] for row in grid.body
+    )
     return buffer.getvalue()
 
 
@@ -91,7 +93,9 @@ def to_xlsx(grid: Grid) -> bytes:
         write(line + offset, 0, Cell(note))
     for column in range(grid.width):
         longest = max(len(row[column].text + row[column].stars) for row in grid.body)
-        sheet.column_dimensions[openpyxl.utils.get_column_letter(column + 1)].width = max(longest + 3, 13)
+        sheet.column_dimensions[openpyxl.utils.get_column_letter(column + 1)].width = max(
+            longest + 3, 13
+        )
     buffer = io.BytesIO()
     workbook.save(buffer)
     return buffer.getvalue()

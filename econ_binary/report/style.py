@@ -31,7 +31,13 @@ def line_style(index: int) -> dict[str, Any]:
 
 
 def point_style(index: int, size: float = 12, alpha: float = 0.55) -> dict[str, Any]:
-    return {"color": colour(index), "marker": MARKERS[index % len(MARKERS)], "s": size, "alpha": alpha, "linewidths": 0}
+    return {
+        "color": colour(index),
+        "marker": MARKERS[index % len(MARKERS)],
+        "s": size,
+        "alpha": alpha,
+        "linewidths": 0,
+    }
 
 
 def literal(text: Any) -> str:
@@ -40,7 +46,13 @@ def literal(text: Any) -> str:
     return " " + escaped if escaped.startswith("_") else escaped
 
 
-def axes(ax: Axes | None, x: Any = None, y: Any = None, title: Any = None, size: tuple[float, float] = (6.4, 4.0)) -> Axes:
+def axes(
+    ax: Axes | None,
+    x: Any = None,
+    y: Any = None,
+    title: Any = None,
+    size: tuple[float, float] = (6.4, 4.0),
+) -> Axes:
     if ax is None:
         ax = panels(None, 1, size=size)[0]
     ax.spines["top"].set_visible(False)
@@ -56,7 +68,9 @@ def axes(ax: Axes | None, x: Any = None, y: Any = None, title: Any = None, size:
     return ax
 
 
-def panels(given: Any, count: int, columns: int = 3, size: tuple[float, float] = (4.2, 3.6)) -> list[Axes]:
+def panels(
+    given: Any, count: int, columns: int = 3, size: tuple[float, float] = (4.2, 3.6)
+) -> list[Axes]:
     """Return the user's Axes, or those of a new figure."""
     if given is not None:
         if np.size(given) != count:
@@ -106,6 +120,8 @@ def log_axis(ax: Axes) -> None:
     ax.set_xscale("log")
     low, high = ax.get_xlim()
     steps = (1.0,) if high / low > 300 else (1, 2, 5)
-    ax.xaxis.set_major_locator(ticker.LogLocator(subs=steps) if high / low > 6 else ticker.MaxNLocator(6))
+    ax.xaxis.set_major_locator(
+        ticker.LogLocator(subs=steps) if high / low > 6 else ticker.MaxNLocator(6)
+    )
     ax.xaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))
     ax.xaxis.set_minor_formatter(ticker.NullFormatter())

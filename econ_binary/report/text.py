@@ -39,7 +39,9 @@ def grid_text(grid: Grid) -> str:
         return left.rjust(lefts[column]) + (right + cell.stars).ljust(rights[column])
 
     def positioned(row: Row) -> list[tuple[int, Cell]]:
-        return list(zip(itertools.accumulate((cell.span for cell in row), initial=0), row, strict=False))
+        return list(
+            zip(itertools.accumulate((cell.span for cell in row), initial=0), row, strict=False)
+        )
 
     widths = [0] * grid.width
 
@@ -52,7 +54,10 @@ def grid_text(grid: Grid) -> str:
     shares = [0.0 if grid.is_text(j) else 0.5 if grid.centred else 1.0 for j in range(grid.width)]
 
     def line(row: Row) -> str:
-        texts = [_placed(content(c, j), room(j, c), shares[j] if c.span == 1 else 0.5) for j, c in positioned(row)]
+        texts = [
+            _placed(content(c, j), room(j, c), shares[j] if c.span == 1 else 0.5)
+            for j, c in positioned(row)
+        ]
         return (" " * GAP).join(texts).rstrip()
 
     total = sum(widths) + GAP * (grid.width - 1)
@@ -60,7 +65,10 @@ def grid_text(grid: Grid) -> str:
     for row in grid.header:
         lines.append(line(row))
         if any(cell.span > 1 and cell.text for cell in row) and row is not grid.header[-1]:
-            rules = [("─" if cell.text and cell.span > 1 else " ") * room(j, cell) for j, cell in positioned(row)]
+            rules = [
+                ("─" if cell.text and cell.span > 1 else " ") * room(j, cell)
+                for j, cell in positioned(row)
+            ]
             lines.append((" " * GAP).join(rules).rstrip())
     for section in filter(None, grid.sections):
         lines += ["─" * total, *map(line, section)]
@@ -72,12 +80,16 @@ def _facts(facts: Facts) -> str:
     blocks = []
     for column in filter(None, facts.columns):
         label_width = max(_width(label) for label, _ in column) + GAP
-        blocks.append([_placed(label, label_width, 0) + _one_line(value) for label, value in column])
+        blocks.append(
+            [_placed(label, label_width, 0) + _one_line(value) for label, value in column]
+        )
     widths = [max(map(_width, block)) + 2 * GAP for block in blocks]
     if sum(widths) > LINE + 12:
         return "\n\n".join("\n".join(block) for block in blocks)
     rows = itertools.zip_longest(*blocks, fillvalue="")
-    return "\n".join("".join(map(_placed, row, widths, itertools.repeat(0))).rstrip() for row in rows)
+    return "\n".join(
+        "".join(map(_placed, row, widths, itertools.repeat(0))).rstrip() for row in rows
+    )
 
 
 def to_text(elements: Sequence[Element]) -> str:
@@ -92,5 +104,7 @@ def to_text(elements: Sequence[Element]) -> str:
         elif isinstance(element, Code):
             pieces.append(textwrap.indent(element.text, "    "))
         elif isinstance(element, str):
-            pieces.append(textwrap.fill(element, LINE, break_long_words=False, break_on_hyphens=False))
+            pieces.append(
+                textwrap.fill(element, LINE, break_long_words=False, break_on_hyphens=False)
+            )
     return "\n".join(pieces)

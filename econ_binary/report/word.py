@@ -19,7 +19,11 @@ def to_docx(grid: Grid) -> bytes:
 
     document = docx.Document()
     style = document.styles["Normal"]
-    style.font.name, style.font.size, style.paragraph_format.space_after = "Times New Roman", Pt(10), Pt(0)
+    style.font.name, style.font.size, style.paragraph_format.space_after = (
+        "Times New Roman",
+        Pt(10),
+        Pt(0),
+    )
     rows = grid.header + grid.body
     widths = _widths(grid)
     page = document.sections[0]
@@ -44,7 +48,11 @@ def to_docx(grid: Grid) -> bytes:
     for row, target in zip(rows, table.rows, strict=True):
         cells, column = target.cells, 0
         for cell in row:
-            place = cells[column] if cell.span == 1 else cells[column].merge(cells[column + cell.span - 1])
+            place = (
+                cells[column]
+                if cell.span == 1
+                else cells[column].merge(cells[column + cell.span - 1])
+            )
             width = sum(widths[column : column + cell.span])
             place.width = Pt(width)
             _write(place.paragraphs[0], cell, grid.is_text(column), width)
@@ -63,7 +71,9 @@ def to_docx(grid: Grid) -> bytes:
 def _widths(grid: Grid) -> list[float]:
     def room(cell: Cell) -> int:
         left, right = cell.halves()
-        return 2 * max(len(left), len(right + cell.stars) - 2) + 2 if cell.number else len(cell.text)
+        return (
+            2 * max(len(left), len(right + cell.stars) - 2) + 2 if cell.number else len(cell.text)
+        )
 
     lengths = [max(room(row[j]) for row in grid.body) for j in range(grid.width)]
     return [POINTS_PER_CHARACTER * min(max(length, 10), 40) + 14 for length in lengths]
@@ -75,7 +85,9 @@ def _write(paragraph: Any, cell: Cell, flush_left: bool, width: float) -> None:
 
     if cell.number and "." in cell.text:
         # In a table cell, a decimal tab stop aligns the number without a tab character.
-        paragraph.paragraph_format.tab_stops.add_tab_stop(Pt(width / 2 - 10), WD_TAB_ALIGNMENT.DECIMAL)
+        paragraph.paragraph_format.tab_stops.add_tab_stop(
+            Pt(width / 2 - 10), WD_TAB_ALIGNMENT.DECIMAL
+        )
     elif not flush_left:
         paragraph.alignment = WD_ALIGN_PARAGRAPH.CENTER
     paragraph.add_run(cell.text.replace("-", "−") if cell.number else xml_safe(cell.text))
@@ -91,5 +103,9 @@ def _rule(place: Any, edge: str, heavy: bool) -> None:
     borders = properties.find(qn("w:tcBorders"))
     if borders is None:
         properties.append(borders := OxmlElement("w:tcBorders"))
-    attributes = {qn("w:val"): "single", qn("w:sz"): "10" if heavy else "4", qn("w:color"): "000000"}
+    attributes = {
+        qn("w:val"): "single",
+        qn("w:sz"): "10" if heavy else "4",
+        qn("w:color"): "000000",
+    }
     borders.append(OxmlElement(f"w:{edge}", attributes))

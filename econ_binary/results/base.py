@@ -12,7 +12,14 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.diagnostics.calibration import Calibration
-from econ_binary.diagnostics.classification import Classification, Judged, Roc, check_threshold, confusion, predicted_codes
+from econ_binary.diagnostics.classification import (
+    Classification,
+    Judged,
+    Roc,
+    check_threshold,
+    confusion,
+    predicted_codes,
+)
 from econ_binary.errors import EconBinaryError, counted, warn
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.report import numbers
@@ -37,7 +44,12 @@ class Scorer:
 
     def judge(self, part: Part) -> Judged:
         probabilities = self.probabilities(part)
-        return Judged(part.block.y, probabilities, part.block.row_weights, self.scores(part) if self.scores else probabilities)
+        return Judged(
+            part.block.y,
+            probabilities,
+            part.block.row_weights,
+            self.scores(part) if self.scores else probabilities,
+        )
 
     def known(self, part: Part) -> Judged:
         judged = self.judge(part)
@@ -93,7 +105,9 @@ class Result(Displayed):
     @property
     def _subject(self) -> str:
         outcome = self._sample.outcome
-        return f"P({outcome.name} = {outcome.labels[1]})" if self._is_binary else f"P({outcome.name})"
+        return (
+            f"P({outcome.name} = {outcome.labels[1]})" if self._is_binary else f"P({outcome.name})"
+        )
 
     @property
     def _is_binary(self) -> bool:
@@ -113,20 +127,38 @@ class Result(Displayed):
         return pd.DataFrame([self._statistics()])
 
     def _statistics(self) -> dict[str, Any]:
-        return {"model": self._name, "outcome": self._sample.outcome.name, "nobs": self.nobs, "accuracy": self.classification().accuracy}
+        return {
+            "model": self._name,
+            "outcome": self._sample.outcome.name,
+            "nobs": self.nobs,
+            "accuracy": self.classification().accuracy,
+        }
 
-    def _per_row(self, data: Any, function: Callable[[Part], Array], columns: Any = None, name: str | None = None, outcome: bool = False) -> Any:
+    def _per_row(
+        self,
+        data: Any,
+        function: Callable[[Part], Array],
+        columns: Any = None,
+        name: str | None = None,
+        outcome: bool = False,
+    ) -> Any:
         """Return a Series or a DataFrame with a row for each row of the input."""
 
         def table(part: Part) -> Any:
             values, index = function(part), part.rows.frame.index
-            if not outcome and (lost := np.isnan(values if values.ndim == 1 else values[:, 0]).sum()):
+            if not outcome and (
+                lost := np.isnan(values if values.ndim == 1 else values[:, 0]).sum()
+            ):
                 warn(
                     f"The prediction is not identified in {counted(lost, 'row')}, and is NaN there: it would "
                     "need a column that the fit omitted, such as that of an empty cell."
                 )
             values = part.rows.spread(values)
-            return pd.Series(values, index, name=name) if values.ndim == 1 else pd.DataFrame(values, index, columns)
+            return (
+                pd.Series(values, index, name=name)
+                if values.ndim == 1
+                else pd.DataFrame(values, index, columns)
+            )
 
         return self._sample.new_parts(data, outcome).rows(table)
 
@@ -148,10 +180,15 @@ class Result(Displayed):
     def classify(self, data: Any = None, threshold: float = 0.5) -> Any:
         """Return the event where its probability reaches the threshold, or the most probable class."""
         check_threshold(threshold, len(self.classes))
-        probabilities, labels = self._scorer.probabilities, pd.Series(self.classes, name=self._sample.outcome.name)
+        probabilities, labels = (
+            self._scorer.probabilities,
+            pd.Series(self.classes, name=self._sample.outcome.name),
+        )
 
         def labelled(part: Part) -> pd.Series:
-            codes = np.nan_to_num(part.rows.spread(predicted_codes(probabilities(part), threshold)), nan=-1)
+            codes = np.nan_to_num(
+                part.rows.spread(predicted_codes(probabilities(part), threshold)), nan=-1
+            )
             return labels.reindex(codes.astype(int)).set_axis(part.rows.frame.index)
 
         return self._sample.new_parts(data).rows(labelled)
@@ -160,7 +197,9 @@ class Result(Displayed):
         """Return the table of actual against predicted classes, on the sample or on new data."""
         check_threshold(threshold, len(self.classes))
         scorer = self._scorer
-        counts = self._sample.new_parts(data, outcome=True).reduce(lambda part: confusion(scorer.known(part), threshold))
+        counts = self._sample.new_parts(data, outcome=True).reduce(
+            lambda part: confusion(scorer.known(part), threshold)
+        )
         return Classification(counts, self.classes, threshold)
 
     def _judged(self, data: Any, purpose: str) -> Judged:
@@ -172,9 +211,21 @@ class Result(Displayed):
 
     def calibration(self, groups: int = 10, data: Any = None) -> Calibration:
         """Return observed shares against predicted probabilities, by quantile of the prediction."""
-        return Calibration(self._judged(data, "calibration()"), self.classes, groups, self._sample.spec.weighting == "survey")
+        return Calibration(
+            self._judged(data, "calibration()"),
+            self.classes,
+            groups,
+            self._sample.spec.weighting == "survey",
+        )
 
-    def plot(self, variable: str | None = None, *, by: Any = None, compare: Any = (), ax: Axes | None = None) -> Axes:
+    def plot(
+        self,
+        variable: str | None = None,
+        *,
+        by: Any = None,
+        compare: Any = (),
+        ax: Axes | None = None,
+    ) -> Axes:
         """Draw the average probability along a data column, with its 95% band, over the data.
 
         ``by`` draws a curve per group. ``compare`` overlays other results, given as a list or a
@@ -182,12 +233,18 @@ class Result(Displayed):
         """
         if variable is None:
             if by is not None or plots.named(compare):
-                raise EconBinaryError("by= and compare= need a variable to draw along, as in plot('educ').")
+                raise EconBinaryError(
+                    "by= and compare= need a variable to draw along, as in plot('educ')."
+                )
             return self._plot_itself(ax)
-        return plots.probability_curves([(self._name, self), *plots.named(compare)], variable, by, ax)
+        return plots.probability_curves(
+            [(self._name, self), *plots.named(compare)], variable, by, ax
+        )
 
     def _plot_itself(self, ax: Axes | None) -> Axes:
-        raise EconBinaryError(f"Name a data column to draw along, as in plot({self._sample.spec.regressors()[0]!r}).")
+        raise EconBinaryError(
+            f"Name a data column to draw along, as in plot({self._sample.spec.regressors()[0]!r})."
+        )
 
     def _curve(self, variable: str, values: Sequence[Any], by: Any) -> pd.DataFrame:
         """Return average predictions along a variable, as a tidy frame."""
@@ -211,14 +268,29 @@ class Result(Displayed):
 
     def _sample_facts(self) -> FactList:
         sample, spec = self._sample, self._sample.spec
-        dropped = ", ".join(f"{count:,} {reason}" for reason, count in sample.dropped.items() if count)
-        facts = [*self._outcome_facts(), ("Rows used", f"{sample.rows_used:,}"), ("Rows dropped", dropped or "0")]
+        dropped = ", ".join(
+            f"{count:,} {reason}" for reason, count in sample.dropped.items() if count
+        )
+        facts = [
+            *self._outcome_facts(),
+            ("Rows used", f"{sample.rows_used:,}"),
+            ("Rows dropped", dropped or "0"),
+        ]
         if spec.weights:
-            facts.append(("Weights", f"{spec.weights} (survey)" if spec.weighting == "survey" else f"{spec.weights} (frequency, N = {self.nobs:,})"))
+            facts.append(
+                (
+                    "Weights",
+                    f"{spec.weights} (survey)"
+                    if spec.weighting == "survey"
+                    else f"{spec.weights} (frequency, N = {self.nobs:,})",
+                )
+            )
         return facts + [("Offset", spec.offset or "")] * bool(spec.offset)
 
     def _outcome_facts(self) -> FactList:
         outcome, shares = self._sample.outcome, self._sample.class_weights / self._sample.nobs
         if self._is_binary:
-            return [("Event", f"{outcome.name} = {outcome.labels[1]} ({numbers.percent(shares[1])})")]
+            return [
+                ("Event", f"{outcome.name} = {outcome.labels[1]} ({numbers.percent(shares[1])})")
+            ]
         return [("Outcome", f"{outcome.name} ({len(shares)} classes)")]

@@ -28,7 +28,9 @@ class TwoClasses(Fitted):
     def hosmer_lemeshow(self, groups: int = 10) -> HypothesisTest:
         """Return Σ (O − E)² / (E(1 − E/n)) over Stata's quantile bins, on groups − 2 degrees of freedom."""
         if self._sample.spec.weighting == "survey":
-            raise EconBinaryError("Under survey weights the Hosmer–Lemeshow statistic is not χ². Use calibration() or link_test().")
+            raise EconBinaryError(
+                "Under survey weights the Hosmer–Lemeshow statistic is not χ². Use calibration() or link_test()."
+            )
         return calibration.hosmer_lemeshow(self._judged(None, "hosmer_lemeshow()"), groups)
 
 
@@ -45,13 +47,22 @@ class OneIndex(TwoClasses):
         return specification.link_test(self._fit, self._family, self._covariance)
 
     def _interval(self, reach: float) -> Callable[[Prediction], Array]:
-        matrix, transform, family = self._covariance.matrix, self._fit.layout.transform, self._family
+        matrix, transform, family = (
+            self._covariance.matrix,
+            self._fit.layout.transform,
+            self._family,
+        )
 
         def interval(prediction: Prediction) -> Array:
             assert isinstance(prediction, RowPrediction)
-            variances = prediction.variances(matrix, transform, np.ones_like(prediction.gradient))[0]
+            variances = prediction.variances(matrix, transform, np.ones_like(prediction.gradient))[
+                0
+            ]
             errors = np.sqrt(np.where(variances >= 0, variances, np.nan))
-            bounds = [family.probabilities([prediction.indexes[0] + side * reach * errors]) for side in (-1, 1)]
+            bounds = [
+                family.probabilities([prediction.indexes[0] + side * reach * errors])
+                for side in (-1, 1)
+            ]
             return np.vstack([prediction.probabilities, prediction.gradient[0] * errors, *bounds])
 
         return interval
@@ -75,7 +86,10 @@ class BinaryResult(OneIndex, LikelihoodResult):
         r is the Pearson residual, and h uses the expected-information weights, as in R.
         """
         probabilities = self._scorer.probabilities
-        return goodness.influence_of(self._fit, lambda part: goodness.residuals_of("pearson", part.block.y, probabilities(part)))
+        return goodness.influence_of(
+            self._fit,
+            lambda part: goodness.residuals_of("pearson", part.block.y, probabilities(part)),
+        )
 
     def heteroskedasticity_test(self, scale: str | None = None) -> HypothesisTest:
         """Return a probit's score test against ``HetProbit(scale=...)``; by default, on its regressors."""
@@ -86,7 +100,9 @@ class BinaryResult(OneIndex, LikelihoodResult):
 
     def _measures(self) -> dict[str, float]:
         variance = self._link.variance
-        return super()._measures() | ({"mckelvey_zavoina": goodness.mckelvey_zavoina(self._fit, variance)} if variance else {})
+        return super()._measures() | (
+            {"mckelvey_zavoina": goodness.mckelvey_zavoina(self._fit, variance)} if variance else {}
+        )
 
 
 class FirthResult(BinaryResult):
@@ -121,4 +137,7 @@ class FirthResult(BinaryResult):
         return [*super()._fit_facts(), ("With the penalty", f"{self.llf_penalized:,.3f}")]
 
     def _notes(self) -> list[str]:
-        return [*super()._notes(), "Near separation, prefer conf_int(method='profile') and lr_test() to these Wald figures."]
+        return [
+            *super()._notes(),
+            "Near separation, prefer conf_int(method='profile') and lr_test() to these Wald figures.",
+        ]

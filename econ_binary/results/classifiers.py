@@ -29,7 +29,10 @@ def stacked(table: pd.DataFrame) -> pd.Series:
     """Return a table of terms by equations as ``params`` are: one Series, labelled ``[equation]term``."""
     if table.shape[1] == 1:
         return table.iloc[:, 0].rename(None)
-    return pd.Series(table.to_numpy().ravel("F"), [f"[{equation}]{term}" for equation in table for term in table.index])
+    return pd.Series(
+        table.to_numpy().ravel("F"),
+        [f"[{equation}]{term}" for equation in table for term in table.index],
+    )
 
 
 class Classifier(Result):
@@ -49,7 +52,11 @@ class Classifier(Result):
     @property
     def omitted(self) -> list[str]:
         """The design columns left out as collinear."""
-        return [] if self._basis is None else [self._sample.designs[0].names[j] for j in self._basis.omitted]
+        return (
+            []
+            if self._basis is None
+            else [self._sample.designs[0].names[j] for j in self._basis.omitted]
+        )
 
     @property
     def _terms(self) -> list[str]:
@@ -59,14 +66,26 @@ class Classifier(Result):
     def tidy(self) -> pd.DataFrame:
         """Return a row per estimate. The columns that need a standard error are NaN."""
         table = self._table
-        rows = [(equation, term, value) for equation, column in table.items() for term, value in column.items()]
-        tidy = pd.DataFrame(rows, columns=["equation", "term", "estimate"]).assign(**dict.fromkeys(NUMBERS[1:], np.nan))
+        rows = [
+            (equation, term, value)
+            for equation, column in table.items()
+            for term, value in column.items()
+        ]
+        tidy = pd.DataFrame(rows, columns=["equation", "term", "estimate"]).assign(
+            **dict.fromkeys(NUMBERS[1:], np.nan)
+        )
         return tidy.drop(columns="equation") if table.shape[1] == 1 else tidy
 
     def _document(self) -> list[Element]:
         facts, details = self._details()
         facts = [*facts, ("Correctly predicted", numbers.percent(self.classification().accuracy))]
-        return [Heading(self._name), self.model.formula, Facts([self._sample_facts(), facts]), *details, *self._omissions]
+        return [
+            Heading(self._name),
+            self.model.formula,
+            Facts([self._sample_facts(), facts]),
+            *details,
+            *self._omissions,
+        ]
 
 
 class NaiveBayesResult(Classifier):
@@ -77,9 +96,20 @@ class NaiveBayesResult(Classifier):
 
     def __init__(self, model: Any, priors: Array, features: list[Feature]) -> None:
         def probabilities(part: Part) -> Array:
-            return posterior(sum((feature.log_density(part.rows.columns) for feature in features), np.log(priors)))
+            return posterior(
+                sum(
+                    (feature.log_density(part.rows.columns) for feature in features), np.log(priors)
+                )
+            )
 
-        self._set(model=model, _sample=model._sample, _scorer=Scorer(probabilities), _priors=priors, _features=features, _omissions=[])
+        self._set(
+            model=model,
+            _sample=model._sample,
+            _scorer=Scorer(probabilities),
+            _priors=priors,
+            _features=features,
+            _omissions=[],
+        )
 
     @property
     def priors(self) -> pd.Series:
@@ -89,19 +119,34 @@ class NaiveBayesResult(Classifier):
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
         """For each variable, a row per class: ``mean`` and ``sd``, or the probability of each level."""
-        return {f.name: pd.DataFrame(f.table.T, self.classes, list(f.levels or ("mean", "sd")), copy=True) for f in self._features}
+        return {
+            f.name: pd.DataFrame(
+                f.table.T, self.classes, list(f.levels or ("mean", "sd")), copy=True
+            )
+            for f in self._features
+        }
 
     @property
     def _table(self) -> pd.DataFrame:
         names = [
             name
             for f in self._features
-            for name in ([f"P({f.name} = {level})" for level in f.levels] if f.levels else [f"{f.name}, mean", f"{f.name}, sd"])
+            for name in (
+                [f"P({f.name} = {level})" for level in f.levels]
+                if f.levels
+                else [f"{f.name}, mean", f"{f.name}, sd"]
+            )
         ]
-        return pd.DataFrame(np.vstack([self._priors, *(f.table for f in self._features)]), ["Prior", *names], self.classes)
+        return pd.DataFrame(
+            np.vstack([self._priors, *(f.table for f in self._features)]),
+            ["Prior", *names],
+            self.classes,
+        )
 
     def _details(self) -> tuple[FactList, list[Element]]:
-        return [("Smoothing", f"{self.model._smoothing:g}")], [numbers.labelled_grid(self._table, "Within class")]
+        return [("Smoothing", f"{self.model._smoothing:g}")], [
+            numbers.labelled_grid(self._table, "Within class")
+        ]
 
 
 class PerceptronResult(Classifier):
@@ -112,13 +157,22 @@ class PerceptronResult(Classifier):
     def __init__(self, model: Any, basis: Basis, training: Training, omissions: list[str]) -> None:
         def scores(part: Part) -> Array:
             x = part.block.designs[0]
-            return np.where(basis.determines(x)[:, None], x.toarray()[:, basis.kept] @ training.weights, np.nan)
+            return np.where(
+                basis.determines(x)[:, None], x.toarray()[:, basis.kept] @ training.weights, np.nan
+            )
 
         def decisions(part: Part) -> Array:
             codes = predicted_codes(posterior(own := scores(part)))
             return np.where(codes[:, None] < 0, np.nan, np.eye(own.shape[1])[codes])
 
-        self._set(model=model, _sample=model._sample, _scorer=Scorer(decisions, scores), _basis=basis, _training=training, _omissions=omissions)
+        self._set(
+            model=model,
+            _sample=model._sample,
+            _scorer=Scorer(decisions, scores),
+            _basis=basis,
+            _training=training,
+            _omissions=omissions,
+        )
 
     @property
     def converged(self) -> bool:
@@ -145,13 +199,25 @@ class PerceptronResult(Classifier):
         """Return the score w'x; with more than two classes, a column for each."""
         scores, binary = self._scorer.scores, self._is_binary
         assert scores is not None
-        return self._per_row(data, lambda part: scores(part)[:, 1] if binary else scores(part), self.classes, "index")
+        return self._per_row(
+            data, lambda part: scores(part)[:, 1] if binary else scores(part), self.classes, "index"
+        )
 
     def plot_history(self, *, ax: Axes | None = None) -> Axes:
         """Draw the mistakes of each epoch, and the errors of the best weights so far."""
         ax, history = style.axes(ax, "Epoch", "Rows", "The perceptron's mistakes"), self.history
-        ax.plot(history["epoch"], history["mistakes"], label="Mistakes in the epoch", **style.line_style(0) | {"linewidth": 1})
-        ax.plot(history["epoch"], history["pocket_errors"], label="Errors of the best weights", **style.line_style(1))
+        ax.plot(
+            history["epoch"],
+            history["mistakes"],
+            label="Mistakes in the epoch",
+            **style.line_style(0) | {"linewidth": 1},
+        )
+        ax.plot(
+            history["epoch"],
+            history["pocket_errors"],
+            label="Errors of the best weights",
+            **style.line_style(1),
+        )
         ax.set_ylim(bottom=0)
         ax.locator_params(integer=True)
         style.legend(ax)
@@ -162,11 +228,17 @@ class PerceptronResult(Classifier):
 
     @property
     def _verdict(self) -> str:
-        epochs, errors = counted(len(self._training.history), "epoch"), counted(self._training.history[-1][1], "error")
+        epochs, errors = (
+            counted(len(self._training.history), "epoch"),
+            counted(self._training.history[-1][1], "error"),
+        )
         if self.converged:
             return f"The perceptron separated the classes in {epochs}."
         return f"The perceptron did not separate the classes in {epochs}. These are the best weights seen (the pocket), with {errors}."
 
     def _details(self) -> tuple[FactList, list[Element]]:
         table = self._table.set_axis(["Weight"], axis=1) if self._is_binary else self._table
-        return [("Epochs", f"{len(self._training.history):,}")], [numbers.labelled_grid(table), self._verdict]
+        return [("Epochs", f"{len(self._training.history):,}")], [
+            numbers.labelled_grid(table),
+            self._verdict,
+        ]

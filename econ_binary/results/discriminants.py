@@ -26,17 +26,29 @@ class _Discriminants(Classifier):
 
     def __init__(self, model: Any, gaussians: Gaussians, omissions: list[str]) -> None:
         scorer = Scorer(lambda part: gaussians.probabilities(part.block.designs[0]))
-        self._set(model=model, _sample=model._sample, _scorer=scorer, _gaussians=gaussians, _basis=gaussians.basis, _omissions=omissions)
+        self._set(
+            model=model,
+            _sample=model._sample,
+            _scorer=scorer,
+            _gaussians=gaussians,
+            _basis=gaussians.basis,
+            _omissions=omissions,
+        )
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
         """Each class's means and scatter, in the design's own columns."""
         block = self._sample.blocks.whole(self._name)
-        x, weights = block.designs[0].toarray()[:, self._gaussians.basis.kept[1:]], block.row_weights
+        x, weights = (
+            block.designs[0].toarray()[:, self._gaussians.basis.kept[1:]],
+            block.row_weights,
+        )
         groups = [block.y == j for j in range(len(self.classes))]
         means = np.array([np.average(x[rows], axis=0, weights=weights[rows]) for rows in groups])
         centred = x - means[block.y]
-        return means, np.array([(centred[rows].T * weights[rows]) @ centred[rows] for rows in groups])
+        return means, np.array(
+            [(centred[rows].T * weights[rows]) @ centred[rows] for rows in groups]
+        )
 
     def _square(self, matrix: Array) -> pd.DataFrame:
         return pd.DataFrame(matrix, self._terms[1:], self._terms[1:], copy=True)
@@ -63,8 +75,15 @@ class GDAResult(_Discriminants):
     def covariances(self) -> dict[Any, pd.DataFrame]:
         """The covariance in each class, with divisor n_k; if it is shared, the same one, with n."""
         scatters, sizes = self._moments[1], self._sample.class_weights
-        matrices = [scatters.sum(axis=0) / sizes.sum()] * len(sizes) if self.model._shared else scatters / sizes[:, None, None]
-        return {label: self._square(matrix) for label, matrix in zip(self.classes, matrices, strict=True)}
+        matrices = (
+            [scatters.sum(axis=0) / sizes.sum()] * len(sizes)
+            if self.model._shared
+            else scatters / sizes[:, None, None]
+        )
+        return {
+            label: self._square(matrix)
+            for label, matrix in zip(self.classes, matrices, strict=True)
+        }
 
     @property
     def _table(self) -> pd.DataFrame:
@@ -76,13 +95,18 @@ class GDAResult(_Discriminants):
     def params(self) -> pd.Series:
         """The logit coefficients that a shared covariance implies: slopes Σ⁻¹(μ_k − μ_first)."""
         if not self.model._shared:
-            raise EconBinaryError("With separate covariances the log odds are quadratic, so there are no logit coefficients. See means and covariances.")
+            raise EconBinaryError(
+                "With separate covariances the log odds are quadratic, so there are no logit coefficients. See means and covariances."
+            )
         return stacked(self._table)
 
     def _details(self) -> tuple[FactList, list[Element]]:
         details: list[Element] = [numbers.labelled_grid(self._class_table, "Class")]
         if self.model._shared:
-            details += [f"The implied logit coefficients, against {self.classes[0]}:", numbers.labelled_grid(self._table)]
+            details += [
+                f"The implied logit coefficients, against {self.classes[0]}:",
+                numbers.labelled_grid(self._table),
+            ]
         return [("Covariance", "shared" if self.model._shared else "one per class")], details
 
 
@@ -93,9 +117,13 @@ class LDAResult(_Discriminants):
         """Return the eigenvalues and the directions, in working columns, for classes of these sizes."""
         gaussians, rows, count = self._gaussians, self.nobs, len(shares)
         apart = (gaussians.means - shares @ gaussians.means) @ gaussians.spheres[0]
-        _, values, vectors = np.linalg.svd(apart * np.sqrt(shares * rows / (rows - count))[:, None], full_matrices=False)
+        _, values, vectors = np.linalg.svd(
+            apart * np.sqrt(shares * rows / (rows - count))[:, None], full_matrices=False
+        )
         vectors = vectors[: count - 1].T
-        return values[: count - 1] ** 2, gaussians.spheres[0] @ vectors * np.where(apart[-1] @ vectors < 0, -1, 1)
+        return values[: count - 1] ** 2, gaussians.spheres[0] @ vectors * np.where(
+            apart[-1] @ vectors < 0, -1, 1
+        )
 
     @cached_property
     def _directions(self) -> Array:
@@ -109,7 +137,9 @@ class LDAResult(_Discriminants):
     def scalings(self) -> pd.DataFrame:
         """Fisher's directions, each with variance 1 within classes and pointing to the last class."""
         basis = self._gaussians.basis
-        return pd.DataFrame(basis.transform[basis.kept[1:], 1:] @ self._directions, self._terms[1:], self._axes)
+        return pd.DataFrame(
+            basis.transform[basis.kept[1:], 1:] @ self._directions, self._terms[1:], self._axes
+        )
 
     @property
     def _table(self) -> pd.DataFrame:
@@ -144,30 +174,59 @@ class LDAResult(_Discriminants):
     def wilks_test(self) -> HypothesisTest:
         """Return Bartlett's −(n − 1 − (p + K)/2) log Λ, which is χ² on p(K − 1) degrees of freedom."""
         if self._sample.spec.weighting == "survey":
-            raise EconBinaryError("Under survey weights Wilks' lambda has no known distribution. Use a logit's wald_test().")
+            raise EconBinaryError(
+                "Under survey weights Wilks' lambda has no known distribution. Use a logit's wald_test()."
+            )
         count, width = self._gaussians.means.shape
         statistic = -(self.nobs - 1 - (width + count) / 2) * np.log(self.wilks_lambda)
-        return HypothesisTest("Wilks' test", "all classes have the same means", statistic, width * (count - 1))
+        return HypothesisTest(
+            "Wilks' test", "all classes have the same means", statistic, width * (count - 1)
+        )
 
     def transform(self, data: Any = None) -> Any:
         """Return each row's position along the discriminants, measured from the overall mean."""
         gaussians, directions = self._gaussians, self._directions
         centre = gaussians.priors @ gaussians.means
-        return self._per_row(data, lambda part: (gaussians.working(part.block.designs[0]) - centre) @ directions, self._axes)
+        return self._per_row(
+            data,
+            lambda part: (gaussians.working(part.block.designs[0]) - centre) @ directions,
+            self._axes,
+        )
 
     def _plot_itself(self, ax: Axes | None) -> Axes:
         part = self._sample.parts.whole("A plot")
         scores, y = self.transform().to_numpy()[part.rows.positions], part.block.y
-        names = [f"{name} ({numbers.percent(share)} of the separation)" for name, share in self.shares.items()]
+        names = [
+            f"{name} ({numbers.percent(share)} of the separation)"
+            for name, share in self.shares.items()
+        ]
         line = len(names) == 1
-        ax = style.axes(ax, "LD1" if line else names[0], "Rows" if line else names[1], "The classes along Fisher's discriminants")
+        ax = style.axes(
+            ax,
+            "LD1" if line else names[0],
+            "Rows" if line else names[1],
+            "The classes along Fisher's discriminants",
+        )
         edges, shown = np.histogram_bin_edges(scores[:, 0], 30), style.some_rows(len(y))
         for j, label in enumerate(self.classes):
             if line:
-                counts, _ = np.histogram(scores[y == j, 0], edges, weights=part.block.row_weights[y == j])
-                ax.stairs(counts, edges, fill=True, alpha=0.45, color=style.colour(j), label=style.literal(label))
+                counts, _ = np.histogram(
+                    scores[y == j, 0], edges, weights=part.block.row_weights[y == j]
+                )
+                ax.stairs(
+                    counts,
+                    edges,
+                    fill=True,
+                    alpha=0.45,
+                    color=style.colour(j),
+                    label=style.literal(label),
+                )
             else:
-                ax.scatter(*scores[shown[y[shown] == j], :2].T, label=style.literal(label), **style.point_style(j, 18, 0.7))
+                ax.scatter(
+                    *scores[shown[y[shown] == j], :2].T,
+                    label=style.literal(label),
+                    **style.point_style(j, 18, 0.7),
+                )
         style.legend(ax, title=style.literal(self._sample.outcome.name), title_fontsize="small")
         return ax
 
@@ -175,5 +234,10 @@ class LDAResult(_Discriminants):
         facts = [("Wilks' lambda", numbers.decimal(self.wilks_lambda))]
         if self._sample.spec.weighting != "survey":
             facts.append(("Equal means", self.wilks_test()._phrase()))
-        table = pd.concat([self.scalings, pd.DataFrame({"Eigenvalue": self.eigenvalues, "Share": self.shares}).T])
-        return facts, [numbers.labelled_grid(self._class_table, "Class"), numbers.labelled_grid(table, "Direction")]
+        table = pd.concat(
+            [self.scalings, pd.DataFrame({"Eigenvalue": self.eigenvalues, "Share": self.shares}).T]
+        )
+        return facts, [
+            numbers.labelled_grid(self._class_table, "Class"),
+            numbers.labelled_grid(table, "Direction"),
+        ]

@@ -37,7 +37,9 @@ def per_part(fit: Fit, quantity: Callable[[Prediction], Array]) -> Callable[[Par
 
     def evaluate(part: Part) -> Array:
         prediction = predictor.at(part.block, coefficients, part.rows.columns)
-        identified = prediction.identified({i: x for i, x in enumerate(part.block.designs) if spec.predicts_from(i)})
+        identified = prediction.identified(
+            {i: x for i, x in enumerate(part.block.designs) if spec.predicts_from(i)}
+        )
         values = quantity(prediction)
         return (values if identified.all() else np.where(identified, values, np.nan)).T
 
@@ -65,7 +67,14 @@ class Fitted(Result):
     def _cautions(self) -> list[str]:
         return []
 
-    def with_covariance(self, cov_type: str | None = None, *, cluster: Any = None, reps: int | None = None, seed: int | None = None) -> Self:
+    def with_covariance(
+        self,
+        cov_type: str | None = None,
+        *,
+        cluster: Any = None,
+        reps: int | None = None,
+        seed: int | None = None,
+    ) -> Self:
         """Return the same fit with another covariance.
 
         Examples
@@ -80,10 +89,15 @@ class Fitted(Result):
         fit, parameters = self._fit, self._fit.layout.estimated
         several = any(parameter.equation is not None for parameter in parameters)
         return Estimates(
-            "Coefficients", fit.layout.labels,
+            "Coefficients",
+            fit.layout.labels,
             [({"equation": p.equation} if several else {}) | {"term": p.term} for p in parameters],
-            fit.layout.values(fit.point), fit.layout.loading(fit.point), self._covariance, fit.layout.values,
-            [p.scale for p in parameters], [p.names for p in parameters],
+            fit.layout.values(fit.point),
+            fit.layout.loading(fit.point),
+            self._covariance,
+            fit.layout.values,
+            [p.scale for p in parameters],
+            [p.names for p in parameters],
         )
 
     @property
@@ -183,13 +197,20 @@ class Fitted(Result):
     def _designs(self, part: Part) -> Iterator[tuple[Array, list[str]]]:
         instruments = getattr(self.model, "_instruments", None)
         bases = instruments.bases if instruments else self._fit.problem.predictor.bases  # type: ignore[attr-defined]
-        for matrix, design, basis in zip(part.block.designs, self._sample.designs, bases, strict=True):
+        for matrix, design, basis in zip(
+            part.block.designs, self._sample.designs, bases, strict=True
+        ):
             yield matrix.toarray()[:, basis.kept], [design.names[j] for j in basis.kept]
 
     def linear_index(self, data: Any = None) -> Any:
         """Return x'β plus any offset; with several outcome equations, a column for each."""
         names = self._index_names
-        function = per_part(self._fit, lambda prediction: np.array(prediction.indexes[: len(names)]) if names else prediction.indexes[0])
+        function = per_part(
+            self._fit,
+            lambda prediction: (
+                np.array(prediction.indexes[: len(names)]) if names else prediction.indexes[0]
+            ),
+        )
         return self._per_row(data, function, names, "index")
 
     @property
@@ -214,7 +235,13 @@ class Fitted(Result):
         def interval(prediction: Prediction) -> Array:
             values, variances = prediction.bands(matrix, transform)
             errors = np.sqrt(np.where(variances >= 0, variances, np.nan))
-            return np.vstack([values, errors, *(scaled_bounds(values, side * reach * errors, "logit") for side in (-1, 1))])
+            return np.vstack(
+                [
+                    values,
+                    errors,
+                    *(scaled_bounds(values, side * reach * errors, "logit") for side in (-1, 1)),
+                ]
+            )
 
         return interval
 
@@ -224,8 +251,15 @@ class Fitted(Result):
         ``"response"`` is y − p, ``"pearson"`` that over √(p(1 − p)), ``"deviance"`` √(−2ℓ) with its
         sign, and ``"generalized"`` the derivative of a row's ℓ in its index.
         """
-        check_choice("kind", kind, ["response", "pearson", "deviance", "generalized", "generalised"])
-        probabilities, scores, point, names = self._scorer.probabilities, self._fit.problem.scores, self._fit.point, self._index_names
+        check_choice(
+            "kind", kind, ["response", "pearson", "deviance", "generalized", "generalised"]
+        )
+        probabilities, scores, point, names = (
+            self._scorer.probabilities,
+            self._fit.problem.scores,
+            self._fit.point,
+            self._index_names,
+        )
 
         def generalised(part: Part) -> Array:
             slopes = [slope for _, slope in scores(part.block, point)]
@@ -234,7 +268,13 @@ class Fitted(Result):
         if kind.startswith("general") and not self._sample.spec.case:
             return self._per_row(None, generalised, names, kind, outcome=True)
         form = "response" if kind.startswith("general") else kind
-        return self._per_row(None, lambda part: residuals_of(form, part.block.y, probabilities(part)), self.classes, kind, outcome=True)
+        return self._per_row(
+            None,
+            lambda part: residuals_of(form, part.block.y, probabilities(part)),
+            self.classes,
+            kind,
+            outcome=True,
+        )
 
     def _effects(self) -> Effects:
         return Effects(self._fit, self._covariance, self._subject)
@@ -243,7 +283,13 @@ class Fitted(Result):
         return estimates._replace(_source=self)
 
     def margins(
-        self, *variables: str, at: Mapping[str, Any] | None = None, by: Any = None, atmeans: bool = False, discrete: bool = True, kind: str = "dydx"
+        self,
+        *variables: str,
+        at: Mapping[str, Any] | None = None,
+        by: Any = None,
+        atmeans: bool = False,
+        discrete: bool = True,
+        kind: str = "dydx",
     ) -> Estimates:
         """Return average marginal effects, a row per data column, with delta-method errors.
 
@@ -272,7 +318,9 @@ class Fitted(Result):
         """
         return self._own(self._effects().margins(variables, Where(at, by, atmeans), discrete, kind))
 
-    def average_prediction(self, *, at: Mapping[str, Any] | None = None, by: Any = None, atmeans: bool = False) -> Estimates:
+    def average_prediction(
+        self, *, at: Mapping[str, Any] | None = None, by: Any = None, atmeans: bool = False
+    ) -> Estimates:
         """Return predictive margins: the weighted mean of P, with options as for ``margins``.
 
         Examples
@@ -282,7 +330,14 @@ class Fitted(Result):
         """
         return self._own(self._effects().predictions(Where(at, by, atmeans)))
 
-    def contrast(self, changes: Mapping[str, Sequence[Any]], *, at: Mapping[str, Any] | None = None, by: Any = None, atmeans: bool = False) -> Estimates:
+    def contrast(
+        self,
+        changes: Mapping[str, Sequence[Any]],
+        *,
+        at: Mapping[str, Any] | None = None,
+        by: Any = None,
+        atmeans: bool = False,
+    ) -> Estimates:
         """Return the mean change in P as a column goes from one value to another.
 
         Examples
@@ -292,15 +347,27 @@ class Fitted(Result):
         """
         return self._own(self._effects().contrast(changes, Where(at, by, atmeans)))
 
-    def interaction(self, first: str, second: str, *, at: Mapping[str, Any] | None = None, by: Any = None, atmeans: bool = False) -> Estimates:
+    def interaction(
+        self,
+        first: str,
+        second: str,
+        *,
+        at: Mapping[str, Any] | None = None,
+        by: Any = None,
+        atmeans: bool = False,
+    ) -> Estimates:
         """Return Ai and Norton's interaction effect: the mean cross derivative or difference of P."""
         return self._own(self._effects().interaction(first, second, Where(at, by, atmeans)))
 
     def odds_ratios(self) -> Estimates:
         """Return exp(b), with error exp(b)·se, exponentiated interval ends and b's own p-value."""
         if self._ratio_title is None:
-            raise EconBinaryError(f"exp(b) is an odds ratio only in logit models, not in a {self._name}. Use margins().")
-        slopes = self._estimates._where([parameter.role == "slope" for parameter in self._fit.layout.estimated])
+            raise EconBinaryError(
+                f"exp(b) is an odds ratio only in logit models, not in a {self._name}. Use margins()."
+            )
+        slopes = self._estimates._where(
+            [parameter.role == "slope" for parameter in self._fit.layout.estimated]
+        )
         return self._own(slopes._exponentiated(self._ratio_title))
 
     def delta_method(self, function: Callable[[pd.Series], Any]) -> Estimates:
@@ -320,7 +387,12 @@ class Fitted(Result):
         if hypotheses:
             return self._estimates.wald_test(*hypotheses)
         matrix, _, null = self._restriction(())
-        return wald(null, matrix @ self._estimates._values, matrix @ self._estimates._loading, self._covariance)
+        return wald(
+            null,
+            matrix @ self._estimates._values,
+            matrix @ self._estimates._loading,
+            self._covariance,
+        )
 
     def _restriction(self, hypotheses: Sequence[Any]) -> tuple[Array, Array, str]:
         if hypotheses:
@@ -337,8 +409,22 @@ class Fitted(Result):
 
     def _statistics(self) -> dict[str, Any]:
         clusters = min(self._covariance.clusters.values(), default=np.nan)
-        own = {"df_model": self.df_model, "df_resid": self.df_resid, "llf": self.llf, "aic": self.aic, "bic": self.bic}
-        return super()._statistics() | own | {"cov_type": self.cov_type, "std_errors": self._covariance.description, "clusters": clusters}
+        own = {
+            "df_model": self.df_model,
+            "df_resid": self.df_resid,
+            "llf": self.llf,
+            "aic": self.aic,
+            "bic": self.bic,
+        }
+        return (
+            super()._statistics()
+            | own
+            | {
+                "cov_type": self.cov_type,
+                "std_errors": self._covariance.description,
+                "clusters": clusters,
+            }
+        )
 
     def _overall_test(self) -> tuple[str, HypothesisTest]:
         return "Wald test", self.wald_test()
@@ -351,7 +437,12 @@ class Fitted(Result):
         return Summary(self._document(alpha))
 
     def _notes(self) -> list[str]:
-        return [*self._fit.problem.omissions, *self._fit.notes, *self._covariance.notes, *self._cautions]
+        return [
+            *self._fit.problem.omissions,
+            *self._fit.notes,
+            *self._covariance.notes,
+            *self._cautions,
+        ]
 
     def _document(self, alpha: float = 0.05) -> list[Element]:
         facts, notes = self._fit_facts(), self._notes()

@@ -55,7 +55,9 @@ class LikelihoodResult(Fitted):
     def llr_pvalue(self) -> float:
         """Its p-value, which takes the model as right and the rows as independent."""
         if self._sample.spec.weighting == "survey":
-            warn("Under survey weights the likelihood ratio is not χ², so llr_pvalue is NaN. Use wald_test().")
+            warn(
+                "Under survey weights the likelihood ratio is not χ², so llr_pvalue is NaN. Use wald_test()."
+            )
             return np.nan
         return upper_tail(self.llr, self.df_model)
 
@@ -71,7 +73,9 @@ class LikelihoodResult(Fitted):
 
     def plot_history(self, *, ax: Axes | None = None) -> Axes:
         """Draw how the gradient shrinks. Pass one ``ax`` to several results to compare optimisers."""
-        return plots.optimiser_path(self.history, _METHODS.get(self._fit.method, self._fit.method), ax)
+        return plots.optimiser_path(
+            self.history, _METHODS.get(self._fit.method, self._fit.method), ax
+        )
 
     def pseudo_r2(self, kind: str | None = None) -> Any:
         """Return every pseudo R² that applies, as a Series, or the one named.
@@ -87,10 +91,18 @@ class LikelihoodResult(Fitted):
         return goodness.pick_measure(self._measures(), kind)
 
     def _measures(self) -> dict[str, float]:
-        measures = goodness.likelihood_measures(self.llf, self.llnull, self.nobs, len(self._fit.point)) if self._has_pseudo_r2 else {}
+        measures = (
+            goodness.likelihood_measures(self.llf, self.llnull, self.nobs, len(self._fit.point))
+            if self._has_pseudo_r2
+            else {}
+        )
         if self._is_binary:
             scorer = self._scorer
-            measures |= goodness.probability_measures(self._sample.parts.reduce(lambda part: goodness.probability_sums(scorer.known(part))))
+            measures |= goodness.probability_measures(
+                self._sample.parts.reduce(
+                    lambda part: goodness.probability_sums(scorer.known(part))
+                )
+            )
         return measures
 
     def _obstacle(self) -> str | None:
@@ -103,7 +115,9 @@ class LikelihoodResult(Fitted):
 
     def _require_likelihood(self, what: str, instead: str = "wald_test()") -> None:
         if obstacle := self._obstacle():
-            raise EconBinaryError(f"{what} is not valid here: {obstacle}. Use the Wald form, {instead}.")
+            raise EconBinaryError(
+                f"{what} is not valid here: {obstacle}. Use the Wald form, {instead}."
+            )
 
     def conf_int(self, alpha: float = 0.05, *, method: str = "wald") -> pd.DataFrame:
         """Return intervals in the columns 0 and 1: ``"wald"``, ``"profile"`` or ``"percentile"``.
@@ -117,7 +131,9 @@ class LikelihoodResult(Fitted):
         if method != "profile":
             return super().conf_int(alpha, method=method)
         self._require_likelihood("A profile interval", "conf_int()")
-        return pd.DataFrame(restricted.profile_intervals(self._fit, alpha), index=self._fit.layout.labels)
+        return pd.DataFrame(
+            restricted.profile_intervals(self._fit, alpha), index=self._fit.layout.labels
+        )
 
     def lr_test(self, *hypotheses: Any) -> HypothesisTest:
         """Return 2(ℓ − ℓ₀), for data columns by name, linear equations, or another, nested result.
@@ -134,7 +150,9 @@ class LikelihoodResult(Fitted):
 
     def _against(self, other: Fitted) -> HypothesisTest:
         if not isinstance(other, LikelihoodResult) or not self.model._nests(other.model):
-            raise EconBinaryError(f"A {self._name} and a {other._name} cannot be compared by a likelihood ratio. Use aic or bic, or name the variables to test.")
+            raise EconBinaryError(
+                f"A {self._name} and a {other._name} cannot be compared by a likelihood ratio. Use aic or bic, or name the variables to test."
+            )
         other._require_likelihood("The likelihood-ratio test")
         if not self._sample.same_rows(other._sample):
             raise DataError(
@@ -145,19 +163,43 @@ class LikelihoodResult(Fitted):
         small, large = sorted((self, other), key=lambda result: len(result._fit.point))
         df = len(large._fit.point) - len(small._fit.point)
         if not df or large.llf < small.llf - 1e-8 or not small._lies_in(large):
-            raise EconBinaryError("Neither model is nested in the other, so the likelihood ratio is not χ². Compare aic or bic.")
-        extra = [label for label in large._fit.layout.labels if label not in small._fit.layout.labels]
-        null = f"the smaller model is right: {listing(extra, '')} can be left out" if len(extra) == df else "the smaller model is right"
-        return HypothesisTest("Likelihood-ratio test", null, max(2 * (large.llf - small.llf), 0.0), df)
+            raise EconBinaryError(
+                "Neither model is nested in the other, so the likelihood ratio is not χ². Compare aic or bic."
+            )
+        extra = [
+            label for label in large._fit.layout.labels if label not in small._fit.layout.labels
+        ]
+        null = (
+            f"the smaller model is right: {listing(extra, '')} can be left out"
+            if len(extra) == df
+            else "the smaller model is right"
+        )
+        return HypothesisTest(
+            "Likelihood-ratio test", null, max(2 * (large.llf - small.llf), 0.0), df
+        )
 
     def _lies_in(self, larger: LikelihoodResult) -> bool:
         """Tell whether the larger model's designs span ours, offsets included."""
-        own, theirs = (result._sample.parts.whole("lr_test() against another result") for result in (self, larger))
-        orders = [np.argsort(part.rows.frame.index[part.rows.positions], kind="stable") for part in (own, theirs)]
-        small, large = (part.block.take(order) for part, order in zip((own, theirs), orders, strict=True))
-        gap = np.zeros(len(small)) + (0 if small.offset is None else small.offset) - (0 if large.offset is None else large.offset)
+        own, theirs = (
+            result._sample.parts.whole("lr_test() against another result")
+            for result in (self, larger)
+        )
+        orders = [
+            np.argsort(part.rows.frame.index[part.rows.positions], kind="stable")
+            for part in (own, theirs)
+        ]
+        small, large = (
+            part.block.take(order) for part, order in zip((own, theirs), orders, strict=True)
+        )
+        gap = (
+            np.zeros(len(small))
+            + (0 if small.offset is None else small.offset)
+            - (0 if large.offset is None else large.offset)
+        )
         for i, (inner, outer) in enumerate(zip(small.designs, large.designs, strict=False)):
-            kept, _, _ = independent_columns(np.column_stack([outer.toarray(), inner.toarray(), gap * (i == 0)]), cut=1e-9)
+            kept, _, _ = independent_columns(
+                np.column_stack([outer.toarray(), inner.toarray(), gap * (i == 0)]), cut=1e-9
+            )
             if max(kept) >= outer.width:
                 return False
         return True
@@ -171,8 +213,15 @@ class LikelihoodResult(Fitted):
         """Return the Wald, likelihood-ratio and score tests side by side."""
         tests = {"Wald": self.wald_test(*hypotheses)}
         if obstacle := self._obstacle():
-            return TestSet("Tests", tests, [f"The likelihood-ratio test is left out, like the score test: {obstacle}."])
-        return TestSet("Tests", tests | {"LR": self.lr_test(*hypotheses), "Score": self.score_test(*hypotheses)})
+            return TestSet(
+                "Tests",
+                tests,
+                [f"The likelihood-ratio test is left out, like the score test: {obstacle}."],
+            )
+        return TestSet(
+            "Tests",
+            tests | {"LR": self.lr_test(*hypotheses), "Score": self.score_test(*hypotheses)},
+        )
 
     def _zero_test(self, rows: list[int], null: str) -> HypothesisTest:
         """Test that some parameters are zero on their estimation scale: by LR if valid, else Wald."""
@@ -188,14 +237,30 @@ class LikelihoodResult(Fitted):
     def _overall_test(self) -> tuple[str, HypothesisTest]:
         if self._obstacle() or not self._has_pseudo_r2:
             return super()._overall_test()
-        return "LR test", HypothesisTest("Likelihood-ratio test", "all slopes are zero", self.llr, self.df_model)
+        return "LR test", HypothesisTest(
+            "Likelihood-ratio test", "all slopes are zero", self.llr, self.df_model
+        )
 
     def _statistics(self) -> dict[str, Any]:
-        return super()._statistics() | ({"llnull": self.llnull, "prsquared": self.prsquared} if self._has_pseudo_r2 else {})
+        return super()._statistics() | (
+            {"llnull": self.llnull, "prsquared": self.prsquared} if self._has_pseudo_r2 else {}
+        )
 
     def _fit_facts(self) -> FactList:
         if not self._fit.likelihood:
             return []
-        name = "Log pseudo-likelihood" if self._sample.spec.weighting == "survey" else "Log-likelihood"
-        facts = [("Converged", f"{counted(len(self._fit.path) - 1, 'iteration')} ({_METHODS[self._fit.method]})"), (name, f"{self.llf:,.3f}")]
-        return facts + ([("Pseudo R² (McFadden)", f"{max(self.prsquared, 0):.4f}")] if self._has_pseudo_r2 else [])
+        name = (
+            "Log pseudo-likelihood" if self._sample.spec.weighting == "survey" else "Log-likelihood"
+        )
+        facts = [
+            (
+                "Converged",
+                f"{counted(len(self._fit.path) - 1, 'iteration')} ({_METHODS[self._fit.method]})",
+            ),
+            (name, f"{self.llf:,.3f}"),
+        ]
+        return facts + (
+            [("Pseudo R² (McFadden)", f"{max(self.prsquared, 0):.4f}")]
+            if self._has_pseudo_r2
+            else []
+        )

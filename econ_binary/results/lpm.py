@@ -30,7 +30,9 @@ class Instrumented(Fitted):
     def _instruments(self) -> Instruments:
         instruments: Instruments | None = self.model._instruments
         if instruments is None:
-            raise EconBinaryError("This needs instruments: build the model with endogenous= and instruments=.")
+            raise EconBinaryError(
+                "This needs instruments: build the model with endogenous= and instruments=."
+            )
         return instruments
 
     @cached_property
@@ -45,10 +47,15 @@ class Instrumented(Fitted):
         if not self.model._instruments:
             return []
         try:
-            strengths = ", ".join(f"{test.statistic:.2f}" for test in self.first_stage_test().tests.values())
+            strengths = ", ".join(
+                f"{test.statistic:.2f}" for test in self.first_stage_test().tests.values()
+            )
         except DataError:
             strengths = "n/a"
-        return [("Instrumented", ", ".join(self._instruments.names)), ("Robust first-stage F", strengths)]
+        return [
+            ("Instrumented", ", ".join(self._instruments.names)),
+            ("Robust first-stage F", strengths),
+        ]
 
 
 class LPMResult(OneIndex, Instrumented):
@@ -56,7 +63,11 @@ class LPMResult(OneIndex, Instrumented):
 
     @property
     def _name(self) -> str:
-        return "LPM" if self._fit.method == "ols" else f"LPM ({'ramp' if self._fit.method == 'ramp' else self._fit.method.upper()})"
+        return (
+            "LPM"
+            if self._fit.method == "ols"
+            else f"LPM ({'ramp' if self._fit.method == 'ramp' else self._fit.method.upper()})"
+        )
 
     @cached_property
     def _sums(self) -> Array:
@@ -64,7 +75,9 @@ class LPMResult(OneIndex, Instrumented):
 
         def sums(block: Block) -> Array:
             y = block.y - (0.0 if block.offset is None else block.offset)
-            return np.array([block.row_weights.sum(), block.weigh(y).sum(), block.weigh(y * y).sum()])
+            return np.array(
+                [block.row_weights.sum(), block.weigh(y).sum(), block.weigh(y * y).sum()]
+            )
 
         return row_sum(self._fit.problem).blocks.reduce(sums)
 
@@ -77,7 +90,9 @@ class LPMResult(OneIndex, Instrumented):
     def rsquared(self) -> float:
         """1 − SSR / SST. As in statsmodels, SST is uncentred where there is no constant."""
         weight, total, squares = self._sums
-        return float(1 - self.ssr / (squares - total**2 / weight * (self.df_model < len(self._fit.point))))
+        return float(
+            1 - self.ssr / (squares - total**2 / weight * (self.df_model < len(self._fit.point)))
+        )
 
     @property
     def rsquared_adj(self) -> float:
@@ -111,8 +126,14 @@ class LPMResult(OneIndex, Instrumented):
         (16, 17)
         """
         if self._fit.method == "2sls":
-            raise EconBinaryError("diagnose() examines OLS. With instruments use exogeneity_test(), first_stage_test() and overidentification_test().")
-        fit = self._fit if self._fit.method == "ols" else ols(index_problem(self.model._sample, Linear()))
+            raise EconBinaryError(
+                "diagnose() examines OLS. With instruments use exogeneity_test(), first_stage_test() and overidentification_test()."
+            )
+        fit = (
+            self._fit
+            if self._fit.method == "ols"
+            else ols(index_problem(self.model._sample, Linear()))
+        )
         return Diagnosis(fit, self._covariance)
 
     def exogeneity_test(self) -> HypothesisTest:
@@ -125,22 +146,35 @@ class LPMResult(OneIndex, Instrumented):
 
     def residuals(self, kind: str = "response") -> Any:
         """Return y − p. Other kinds are NaN, with a warning, where p is not a probability."""
-        check_choice("kind", kind, ["response", "pearson", "deviance", "generalized", "generalised"])
+        check_choice(
+            "kind", kind, ["response", "pearson", "deviance", "generalized", "generalised"]
+        )
         if kind in ("pearson", "deviance"):
             probabilities = self._scorer.probabilities
-            if outside := self._sample.parts.reduce(lambda part: outside_unit(probabilities(part)[:, 1]).sum()):
-                warn(f"{outside:,} fitted values are outside [0, 1], so their {kind} residuals are NaN.")
+            if outside := self._sample.parts.reduce(
+                lambda part: outside_unit(probabilities(part)[:, 1]).sum()
+            ):
+                warn(
+                    f"{outside:,} fitted values are outside [0, 1], so their {kind} residuals are NaN."
+                )
             return self._per_row(
                 None,
-                lambda part: np.where(outside_unit((p := probabilities(part))[:, 1]), np.nan, goodness.residuals_of(kind, part.block.y, p)),
-                name=kind, outcome=True,
+                lambda part: np.where(
+                    outside_unit((p := probabilities(part))[:, 1]),
+                    np.nan,
+                    goodness.residuals_of(kind, part.block.y, p),
+                ),
+                name=kind,
+                outcome=True,
             )
         return super().residuals("response")
 
     def influence(self) -> Any:
         """Return OLS's ``leverage``, ``cooks_distance`` and ``standardized_residual``."""
         if self._fit.method != "ols":
-            raise EconBinaryError("Influence measures are defined here for method='ols' without instruments.")
+            raise EconBinaryError(
+                "Influence measures are defined here for method='ols' without instruments."
+            )
         probabilities, scale = self._scorer.probabilities, np.sqrt(self.ssr / self.df_resid)
 
         def standardised(part: Part) -> Array:
@@ -156,26 +190,41 @@ class LPMResult(OneIndex, Instrumented):
 
     def lr_test(self, *hypotheses: Any) -> NoReturn:
         """Refused, like ``score_test``: the errors are not normal, so there is no likelihood."""
-        raise EconBinaryError("The LPM is fitted by least squares and has no valid likelihood. Use the Wald test, wald_test().")
+        raise EconBinaryError(
+            "The LPM is fitted by least squares and has no valid likelihood. Use the Wald test, wald_test()."
+        )
 
     score_test = lr_test
 
     def test(self, *hypotheses: Any) -> TestSet:
         """Return the Wald F test, the one of the three that applies."""
-        return TestSet("Tests", {"Wald": self.wald_test(*hypotheses)}, ["The LPM has no likelihood, so it has no LR or score test."])
+        return TestSet(
+            "Tests",
+            {"Wald": self.wald_test(*hypotheses)},
+            ["The LPM has no likelihood, so it has no LR or score test."],
+        )
 
     def _overall_test(self) -> tuple[str, HypothesisTest]:
         return "F test" if self._covariance.classical else "Wald test", self.wald_test()
 
     def _statistics(self) -> dict[str, Any]:
-        return super()._statistics() | {"rsquared": self.rsquared, "rsquared_adj": self.rsquared_adj}
+        return super()._statistics() | {
+            "rsquared": self.rsquared,
+            "rsquared_adj": self.rsquared_adj,
+        }
 
     def _fit_facts(self) -> FactList:
-        return [*self._instrument_facts(), ("R²", f"{self.rsquared:.4f}"), ("Adjusted R²", f"{self.rsquared_adj:.4f}")]
+        return [
+            *self._instrument_facts(),
+            ("R²", f"{self.rsquared:.4f}"),
+            ("Adjusted R²", f"{self.rsquared_adj:.4f}"),
+        ]
 
     def _notes(self) -> list[str]:
         advice = (
             "Classical errors assume a constant variance, but a binary outcome's is p(1 − p): the errors "
             "are heteroskedastic. Prefer fit(cov_type='robust')."
         )
-        return super()._notes() + [advice] * (self._covariance.classical and self._fit.method != "gls")
+        return super()._notes() + [advice] * (
+            self._covariance.classical and self._fit.method != "gls"
+        )

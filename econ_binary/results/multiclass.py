@@ -34,19 +34,37 @@ class Unordered(LikelihoodResult):
         ``drop`` is a label or a list of them. By default each is dropped in turn.
         """
         if obstacle := self._obstacle():
-            raise EconBinaryError(f"The Hausman–McFadden test is not valid here: {obstacle}. Use with_covariance('nonrobust').")
+            raise EconBinaryError(
+                f"The Hausman–McFadden test is not valid here: {obstacle}. Use with_covariance('nonrobust')."
+            )
         if drop is None:
             tests = {f"without {label}": self._without([label]) for label in self.classes}
             notes = list(dict.fromkeys(note for test in tests.values() for note in test.notes))
             null = "leaving out an alternative does not change the odds among the others (IIA)"
-            return TestSet("Hausman–McFadden tests", {name: test._replace(null=null) for name, test in tests.items()}, notes)
+            return TestSet(
+                "Hausman–McFadden tests",
+                {name: test._replace(null=null) for name, test in tests.items()},
+                notes,
+            )
         return self._without(list(drop) if isinstance(drop, list | tuple) else [drop])
 
     def _without(self, labels: list[Any]) -> HypothesisTest:
-        dropped = {position_of(label, self.classes, self._sample.spec.alternative or self._sample.outcome.name, "drop") for label in labels}
+        dropped = {
+            position_of(
+                label,
+                self.classes,
+                self._sample.spec.alternative or self._sample.outcome.name,
+                "drop",
+            )
+            for label in labels
+        }
         if not 0 < len(dropped) <= len(self.classes) - 2:
-            raise DataError("The test of IIA must drop at least one alternative, and keep at least two.")
-        return specification.hausman_mcfadden(*self.model._with_and_without(self._fit, sorted(dropped)), labels)
+            raise DataError(
+                "The test of IIA must drop at least one alternative, and keep at least two."
+            )
+        return specification.hausman_mcfadden(
+            *self.model._with_and_without(self._fit, sorted(dropped)), labels
+        )
 
 
 class MultinomialResult(Unordered):
@@ -74,14 +92,22 @@ class MultinomialResult(Unordered):
 
     def merge_test(self, first: Any, second: Any) -> HypothesisTest:
         """Test by Wald that two classes have the same slopes, so that they could be merged."""
-        pair = [self.classes[position_of(label, self.classes, self._sample.outcome.name, "class")] for label in (first, second)]
+        pair = [
+            self.classes[position_of(label, self.classes, self._sample.outcome.name, "class")]
+            for label in (first, second)
+        ]
         if pair[0] == pair[1]:
             raise EconBinaryError("merge_test() takes two different classes.")
         slopes = self._fit.layout.overall_restriction()
         signs = [(label == pair[0]) - (label == pair[1]) for label in self._index_names]
         matrix = np.tensordot(signs, slopes.reshape(len(signs), -1, slopes.shape[1]), 1)
         null = f"{pair[0]} and {pair[1]} have the same slopes, so they can be merged"
-        return wald(null, matrix @ self._estimates._values, matrix @ self._estimates._loading, self._covariance)
+        return wald(
+            null,
+            matrix @ self._estimates._values,
+            matrix @ self._estimates._loading,
+            self._covariance,
+        )
 
     def _outcome_facts(self) -> FactList:
         return [*super()._outcome_facts(), ("Base", str(self.base))]
@@ -115,10 +141,15 @@ class OrderedResult(LikelihoodResult):
         return specification.brant_test(self._fit, self._covariance)
 
     def _measures(self) -> dict[str, float]:
-        return super()._measures() | {"mckelvey_zavoina": goodness.mckelvey_zavoina(self._fit, self.model._link.variance)}
+        return super()._measures() | {
+            "mckelvey_zavoina": goodness.mckelvey_zavoina(self._fit, self.model._link.variance)
+        }
 
     def _outcome_facts(self) -> FactList:
-        return [("Outcome", self._sample.outcome.name), ("Order", " < ".join(map(str, self.classes)))]
+        return [
+            ("Outcome", self._sample.outcome.name),
+            ("Order", " < ".join(map(str, self.classes))),
+        ]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,13 +159,24 @@ class CaseScorer(Scorer):
     predictor: ChoicePredictor
 
     def judge(self, part: Part) -> Judged:
-        cases, alternatives = Groups.of(part.rows.columns[self.predictor.case]), self.predictor.alternatives(part.rows.columns)
+        cases, alternatives = (
+            Groups.of(part.rows.columns[self.predictor.case]),
+            self.predictor.alternatives(part.rows.columns),
+        )
         if (cases.sums(part.block.y) != 1).any():
             raise DataError(f"Each `{self.predictor.case}` must have exactly one chosen row.")
         probabilities, weights = np.zeros((cases.count, alternatives.count)), np.zeros(cases.count)
-        probabilities[cases.codes, alternatives.codes], weights[cases.codes] = self.probabilities(part)[:, 1], part.block.row_weights
+        probabilities[cases.codes, alternatives.codes], weights[cases.codes] = (
+            self.probabilities(part)[:, 1],
+            part.block.row_weights,
+        )
         probabilities[np.isnan(probabilities).any(axis=1)] = np.nan
-        return Judged(cases.sums(part.block.y * alternatives.codes).astype(int), probabilities, weights, probabilities)
+        return Judged(
+            cases.sums(part.block.y * alternatives.codes).astype(int),
+            probabilities,
+            weights,
+            probabilities,
+        )
 
 
 class ConditionalResult(Unordered):
@@ -152,7 +194,9 @@ class ConditionalResult(Unordered):
         return self._fit.problem.predictor
 
     def _make_scorer(self) -> Scorer:
-        return CaseScorer(per_part(self._fit, lambda prediction: prediction.classes()), predictor=self._predictor)
+        return CaseScorer(
+            per_part(self._fit, lambda prediction: prediction.classes()), predictor=self._predictor
+        )
 
     @property
     def classes(self) -> list[Any]:
@@ -177,9 +221,17 @@ class ConditionalResult(Unordered):
         check_threshold(threshold, 3)
         part = self._sample.new_parts(data).whole("classify()")
         shares = pd.Series(self._scorer.probabilities(part)[:, 1])
-        ranks = shares.groupby(Groups.of(part.rows.columns[self._predictor.case]).codes).rank(method="first", ascending=False)
-        codes: Array = np.nan_to_num(part.rows.spread(np.where(ranks.isna(), -1, ranks == 1)), nan=-1).astype(int)
-        return pd.Series(self._sample.labels, name=self._sample.outcome.name).reindex(codes).set_axis(part.rows.frame.index)
+        ranks = shares.groupby(Groups.of(part.rows.columns[self._predictor.case]).codes).rank(
+            method="first", ascending=False
+        )
+        codes: Array = np.nan_to_num(
+            part.rows.spread(np.where(ranks.isna(), -1, ranks == 1)), nan=-1
+        ).astype(int)
+        return (
+            pd.Series(self._sample.labels, name=self._sample.outcome.name)
+            .reindex(codes)
+            .set_axis(part.rows.frame.index)
+        )
 
     def _designs(self, part: Part) -> Iterator[tuple[Array, list[str]]]:
         attributes, own = (design.toarray() for design in part.block.designs)
@@ -188,7 +240,11 @@ class ConditionalResult(Unordered):
 
     def elasticities(self, *variables: str, atmeans: bool = False) -> Estimates:
         """Return own and cross elasticities: ``margins(kind="eyex")``, by default of every attribute."""
-        numeric = [name for name, v in self._fit.variables.items() if name in self._predictor.varying and v.levels is None and not v.dummy]
+        numeric = [
+            name
+            for name, v in self._fit.variables.items()
+            if name in self._predictor.varying and v.levels is None and not v.dummy
+        ]
         return self.margins(*(variables or numeric), atmeans=atmeans, kind="eyex")
 
     def willingness_to_pay(self, cost: str) -> Estimates:
@@ -196,13 +252,21 @@ class ConditionalResult(Unordered):
         parameters = self._fit.layout.estimated
         generic = [p for p in parameters if p.equation is None]
         if not (own := [p for p in parameters if cost in p.variables]):
-            raise DataError(f"`{cost}` is not an attribute in the model. {suggestion(cost, self._predictor.varying)}")
+            raise DataError(
+                f"`{cost}` is not an attribute in the model. {suggestion(cost, self._predictor.varying)}"
+            )
         if len(own) > 1 or own[0].term not in (cost, f"Q({cost!r})"):
-            raise DataError(f"`{cost}` enters as {listing(p.label for p in own)}, so a unit of it has no single utility. Use delta_method().")
-        others = [p.label for p in generic if p is not own[0]] or [p.label for p in parameters if p is not own[0]]
+            raise DataError(
+                f"`{cost}` enters as {listing(p.label for p in own)}, so a unit of it has no single utility. Use delta_method()."
+            )
+        others = [p.label for p in generic if p is not own[0]] or [
+            p.label for p in parameters if p is not own[0]
+        ]
         if not others:
             raise DataError(f"The model has nothing but `{cost}` to value.")
-        return self.delta_method(lambda b: -b[others] / b[own[0].label])._replace(title=f"Willingness to pay, in units of {cost}")
+        return self.delta_method(lambda b: -b[others] / b[own[0].label])._replace(
+            title=f"Willingness to pay, in units of {cost}"
+        )
 
     def _curve(self, variable: str, values: Sequence[Any], by: Any) -> pd.DataFrame:
         """Draw each alternative's probability along its own attribute."""
@@ -215,4 +279,8 @@ class ConditionalResult(Unordered):
     def _outcome_facts(self) -> FactList:
         predictor = self._predictor
         choice = f"{predictor.alternative} ({len(self.classes)} alternatives, base {self.classes[predictor.base]})"
-        return [("Choice of", choice), ("Chosen", f"{self._sample.outcome.name} = {self._sample.labels[1]}"), ("Cases", f"{self.nobs:,}")]
+        return [
+            ("Choice of", choice),
+            ("Chosen", f"{self._sample.outcome.name} = {self._sample.labels[1]}"),
+            ("Cases", f"{self.nobs:,}"),
+        ]

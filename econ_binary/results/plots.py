@@ -31,16 +31,28 @@ def named(items: Any) -> list[tuple[str, Any]]:
         return [(str(name), item) for name, item in items.items()]
     listed = list(items) if isinstance(items, list | tuple) else [items]
     kinds = [getattr(item, "_name", type(item).__name__) for item in listed]
-    return [(kind if kinds.count(kind) == 1 else f"{kind} {kinds[: i + 1].count(kind)}", listed[i]) for i, kind in enumerate(kinds)]
+    return [
+        (kind if kinds.count(kind) == 1 else f"{kind} {kinds[: i + 1].count(kind)}", listed[i])
+        for i, kind in enumerate(kinds)
+    ]
 
 
-def probability_curves(results: list[tuple[str, Result]], name: str, by: Any, ax: Axes | None, bands: bool = True) -> Axes:
+def probability_curves(
+    results: list[tuple[str, Result]], name: str, by: Any, ax: Axes | None, bands: bool = True
+) -> Axes:
     first = results[0][1]
     sample = first._sample
     variable = find_variable(name, describe_variables(sample))
     continuous = variable.levels is None and not variable.dummy
-    values = np.linspace(variable.low, variable.high, 60 if bands else 300).tolist() if continuous else list(variable.type.levels or variable.levels or (0, 1))
-    curves = [(label, result._curve(name, values, by) if bands else plain_curve(result, name, values, by)) for label, result in results]
+    values = (
+        np.linspace(variable.low, variable.high, 60 if bands else 300).tolist()
+        if continuous
+        else list(variable.type.levels or variable.levels or (0, 1))
+    )
+    curves = [
+        (label, result._curve(name, values, by) if bands else plain_curve(result, name, values, by))
+        for label, result in results
+    ]
     ax, drawn = style.axes(ax, name, first._subject), 0
     for label, curve in curves:
         along = f"at_{name}" if f"at_{name}" in curve else name
@@ -51,7 +63,15 @@ def probability_curves(results: list[tuple[str, Result]], name: str, by: Any, ax
         rows = style.some_rows(len(part.block))
         jitter = np.random.default_rng(0).uniform(-0.015, 0.015, len(rows))
         heights = jitter + (part.block.y[rows] if first._is_binary else 0)
-        ax.scatter(part.rows.columns[name][rows], heights, s=7, color=style.GREY, alpha=0.3, linewidths=0, zorder=1)
+        ax.scatter(
+            part.rows.columns[name][rows],
+            heights,
+            s=7,
+            color=style.GREY,
+            alpha=0.3,
+            linewidths=0,
+            zorder=1,
+        )
     if first._is_binary and continuous:
         style.reference(ax, y=0)
         style.reference(ax, y=1)
@@ -62,16 +82,33 @@ def plain_curve(result: Result, name: str, values: Sequence[Any], by: Any) -> pd
     """Average predictions for a model with no covariance, and so with no band."""
     sample = result._sample
     sample.require_rowwise("a plot")
-    part, groups, variable = sample.parts.whole("A plot"), find_groups(sample, by), find_variable(name, describe_variables(sample))
+    part, groups, variable = (
+        sample.parts.whole("A plot"),
+        find_groups(sample, by),
+        find_variable(name, describe_variables(sample)),
+    )
     members, keys, records = groups.members(part), groups.keys, []
     for value in values:
-        rows = replace(part.rows, columns=part.rows.columns | {name: variable.constant(value, len(part.block))})
-        probabilities = result._scorer.probabilities(sample.coder.code(rows, outcome=False, predicting=True))
+        rows = replace(
+            part.rows, columns=part.rows.columns | {name: variable.constant(value, len(part.block))}
+        )
+        probabilities = result._scorer.probabilities(
+            sample.coder.code(rows, outcome=False, predicting=True)
+        )
         for group, chosen in members:
             own = slice(None) if chosen is None else chosen
             means = np.average(probabilities[own], axis=0, weights=part.block.row_weights[own])
             for label, mean in list(zip(result.classes, means, strict=True))[result._is_binary :]:
-                records.append({"outcome": label, **keys[group], name: value, "estimate": mean, "conf_low": np.nan, "conf_high": np.nan})
+                records.append(
+                    {
+                        "outcome": label,
+                        **keys[group],
+                        name: value,
+                        "estimate": mean,
+                        "conf_low": np.nan,
+                        "conf_high": np.nan,
+                    }
+                )
     return pd.DataFrame(records)
 
 
@@ -80,35 +117,66 @@ def boundary(result: Result, x1: str, x2: str, title: str, ax: Axes | None) -> A
 
     sample, size = result._sample, 200
     if sample.spec.case:
-        raise EconBinaryError("A conditional logit's choice depends on all rows of a case, so it has no boundary in two columns. Use plot().")
+        raise EconBinaryError(
+            "A conditional logit's choice depends on all rows of a case, so it has no boundary in two columns. Use plot()."
+        )
     sample.require_rowwise("a plot")
     part, variables = sample.parts.whole("plot_boundary()"), describe_variables(sample)
     pair = [find_variable(name, variables) for name in (x1, x2)]
     if x1 == x2 or any(variable.levels is not None or variable.dummy for variable in pair):
-        raise DataError("plot_boundary() takes two different continuous columns. For a factor or a dummy use plot(x, by=).")
+        raise DataError(
+            "plot_boundary() takes two different continuous columns. For a factor or a dummy use plot(x, by=)."
+        )
     columns = {}
     for name, variable in variables.items():
         typical = round(variable.mean) if variable.dummy else variable.mean
         if variable.levels is not None:
-            typical = variable.levels[np.bincount(level_codes(part.rows.columns[name], variable.levels)[0], part.block.weights).argmax()]
+            typical = variable.levels[
+                np.bincount(
+                    level_codes(part.rows.columns[name], variable.levels)[0], part.block.weights
+                ).argmax()
+            ]
         columns[name] = variable.constant(typical, size**2)
     if sample.spec.offset and part.block.offset is not None:
-        columns.setdefault(sample.spec.offset, np.full(size**2, np.average(part.block.offset, weights=part.block.weights)))
+        columns.setdefault(
+            sample.spec.offset,
+            np.full(size**2, np.average(part.block.offset, weights=part.block.weights)),
+        )
     across, up = np.meshgrid(*(np.linspace(variable.low, variable.high, size) for variable in pair))
-    rows = Rows(pd.DataFrame(index=range(size**2)), None, columns | {x1: across.ravel(), x2: up.ravel()})
+    rows = Rows(
+        pd.DataFrame(index=range(size**2)), None, columns | {x1: across.ravel(), x2: up.ravel()}
+    )
     grid = sample.coder.code(rows, outcome=False, predicting=True)
     judged, count = result._scorer.judge(grid), len(result.classes)
-    ax, codes = style.axes(ax, x1, x2, title, (5.4, 4.4)), predicted_codes(judged.probabilities).reshape(size, size)
+    ax, codes = (
+        style.axes(ax, x1, x2, title, (5.4, 4.4)),
+        predicted_codes(judged.probabilities).reshape(size, size),
+    )
     colours = ListedColormap([style.colour(j) for j in range(count)])
     extent = (pair[0].low, pair[0].high, pair[1].low, pair[1].high)
-    ax.imshow(np.ma.masked_less(codes, 0), colours, extent=extent, origin="lower", aspect="auto", alpha=0.13, vmin=-0.5, vmax=count - 0.5)
+    ax.imshow(
+        np.ma.masked_less(codes, 0),
+        colours,
+        extent=extent,
+        origin="lower",
+        aspect="auto",
+        alpha=0.13,
+        vmin=-0.5,
+        vmax=count - 0.5,
+    )
     shown = style.some_rows(len(part.block))
     for j, label in enumerate(result.classes):
         lead = judged.ranking[:, j] - np.delete(judged.ranking, j, axis=1).max(axis=1)
         if j and (lead > 0).any() and (lead < 0).any():
             ax.contour(across, up, lead.reshape(size, size), [0], colors="#444444", linewidths=1.1)
         own = shown[part.block.y[shown] == j]
-        ax.scatter(part.rows.columns[x1][own], part.rows.columns[x2][own], label=style.literal(label), clip_on=False, **style.point_style(j, 14, 0.7))
+        ax.scatter(
+            part.rows.columns[x1][own],
+            part.rows.columns[x2][own],
+            label=style.literal(label),
+            clip_on=False,
+            **style.point_style(j, 14, 0.7),
+        )
     ax.grid(False)
     style.legend(ax, title=style.literal(sample.outcome.name), title_fontsize="small")
     return ax
@@ -125,7 +193,9 @@ def plot_boundaries(results: Any, x1: str, x2: str, *, ax: Any = None) -> Figure
     """
     pairs = named(results)
     if not pairs or not all(hasattr(result, "_scorer") for _, result in pairs):
-        raise EconBinaryError("plot_boundaries() takes fitted results: call fit() on each model first.")
+        raise EconBinaryError(
+            "plot_boundaries() takes fitted results: call fit() on each model first."
+        )
     grid = style.panels(ax, len(pairs), 2 if len(pairs) == 4 else 3)
     for (name, result), own in zip(pairs, grid, strict=True):
         boundary(result, x1, x2, name, own)
@@ -141,12 +211,17 @@ def plot_links(links: Sequence[str | Link] = tuple(LINKS), *, ax: Axes | None = 
     >>> len(eb.plot_links(["logit", "probit"]).get_legend().get_texts())
     2
     """
-    ax, index = style.axes(ax, "Index x'β", "Probability", "Link functions"), np.linspace(-5, 5, 301)
+    ax, index = (
+        style.axes(ax, "Index x'β", "Probability", "Link functions"),
+        np.linspace(-5, 5, 301),
+    )
     for position, link in enumerate(links):
         if not isinstance(link, Link):
             check_choice("link", link, LINKS)
             link = LINKS[link]
-        ax.plot(index, link.cdf(index), label=style.literal(link.name), **style.line_style(position))
+        ax.plot(
+            index, link.cdf(index), label=style.literal(link.name), **style.line_style(position)
+        )
     style.legend(ax)
     return ax
 
@@ -155,7 +230,14 @@ def optimiser_path(history: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
     ax = style.axes(ax, "Iteration", "Length of the mean gradient", "The optimiser's path")
     drawn = len(ax.get_legend_handles_labels()[0])
     path = history.drop_duplicates("gradient_norm")
-    ax.plot(path["iteration"], path["gradient_norm"], marker="o" if len(path) < 40 else "", markersize=4, label=style.literal(label), **style.line_style(drawn))
+    ax.plot(
+        path["iteration"],
+        path["gradient_norm"],
+        marker="o" if len(path) < 40 else "",
+        markersize=4,
+        label=style.literal(label),
+        **style.line_style(drawn),
+    )
     ax.set_yscale("log")
     ax.locator_params(axis="x", integer=True)
     style.legend(ax)

@@ -26,11 +26,18 @@ class HetProbitResult(TwoClasses, LikelihoodResult):
 
     def heteroskedasticity_test(self) -> HypothesisTest:
         """Test γ = 0: by likelihood ratio, or by Wald under robust errors."""
-        rows = [i for i, parameter in enumerate(self._fit.layout.estimated) if parameter.equation != self._sample.outcome.name]
+        rows = [
+            i
+            for i, parameter in enumerate(self._fit.layout.estimated)
+            if parameter.equation != self._sample.outcome.name
+        ]
         return self._zero_test(rows, "the variance of the latent error is constant")
 
     def _fit_facts(self) -> FactList:
-        return [*super()._fit_facts(), ("Constant variance", self.heteroskedasticity_test()._phrase())]
+        return [
+            *super()._fit_facts(),
+            ("Constant variance", self.heteroskedasticity_test()._phrase()),
+        ]
 
 
 class IVProbitResult(TwoClasses, Instrumented, LikelihoodResult):
@@ -40,11 +47,23 @@ class IVProbitResult(TwoClasses, Instrumented, LikelihoodResult):
 
     def exogeneity_test(self) -> HypothesisTest:
         """Test by Wald that ρ = 0: on atanh ρ, or for the control function on the residuals' coefficients."""
-        rows = [i for i, p in enumerate(self._fit.layout.estimated) if p.role == "aux" and p.term.startswith("rho")]
-        return self._wald_zero(rows, f"{listing(self._instruments.names, '')} is exogenous (ρ = 0)", "Wald test of exogeneity")
+        rows = [
+            i
+            for i, p in enumerate(self._fit.layout.estimated)
+            if p.role == "aux" and p.term.startswith("rho")
+        ]
+        return self._wald_zero(
+            rows,
+            f"{listing(self._instruments.names, '')} is exogenous (ρ = 0)",
+            "Wald test of exogeneity",
+        )
 
     def _fit_facts(self) -> FactList:
-        return [*self._instrument_facts(), *super()._fit_facts(), ("Exogeneity", self.exogeneity_test()._phrase())]
+        return [
+            *self._instrument_facts(),
+            *super()._fit_facts(),
+            ("Exogeneity", self.exogeneity_test()._phrase()),
+        ]
 
 
 class BiProbitResult(LikelihoodResult):
@@ -63,7 +82,10 @@ class BiProbitResult(LikelihoodResult):
         return "each outcome's probability"
 
     def _log_joint(self) -> Any:
-        joint, coder = per_part(self._fit, lambda prediction: Bivariate().log_joint(prediction.indexes)), self._sample.coder
+        joint, coder = (
+            per_part(self._fit, lambda prediction: Bivariate().log_joint(prediction.indexes)),
+            self._sample.coder,
+        )
         if self.model._treatment is None:
             return joint
         equation, name, values = self.model._treatment
@@ -71,8 +93,14 @@ class BiProbitResult(LikelihoodResult):
 
         def recursive(part: Part) -> Array:
             """Each cell takes the outcome's index at the treatment that the cell has."""
-            settings = (part.rows.columns | {name: variable.constant(value, len(part.block))} for value in values)
-            without, given = (joint(coder.code(replace(part.rows, columns=columns), outcome=False)) for columns in settings)
+            settings = (
+                part.rows.columns | {name: variable.constant(value, len(part.block))}
+                for value in values
+            )
+            without, given = (
+                joint(coder.code(replace(part.rows, columns=columns), outcome=False))
+                for columns in settings
+            )
             return np.where(treated, given, without)
 
         return recursive
@@ -88,30 +116,53 @@ class BiProbitResult(LikelihoodResult):
         check_choice("kind", kind, ["joint", "marginal", "conditional"])
         if kind == "joint":
             return super().predict(data)
-        log_joint, (one, two) = self._log_joint(), (f"{o.name}={o.labels[1]}" for o in self._sample.coder.outcomes)
+        log_joint, (one, two) = (
+            self._log_joint(),
+            (f"{o.name}={o.labels[1]}" for o in self._sample.coder.outcomes),
+        )
 
         def probabilities(part: Part) -> Array:
             logs = log_joint(part)
-            marginal = special.logsumexp(logs[:, [[2, 3], [1, 3]]], axis=2) if len(logs) else logs[:, :2]
-            return np.asarray(np.exp(np.minimum(marginal if kind == "marginal" else logs[:, [3]] - marginal[:, ::-1], 0)))
+            marginal = (
+                special.logsumexp(logs[:, [[2, 3], [1, 3]]], axis=2) if len(logs) else logs[:, :2]
+            )
+            return np.asarray(
+                np.exp(
+                    np.minimum(
+                        marginal if kind == "marginal" else logs[:, [3]] - marginal[:, ::-1], 0
+                    )
+                )
+            )
 
-        return self._per_row(data, probabilities, self._index_names if kind == "marginal" else [f"{one} | {two}", f"{two} | {one}"])
+        return self._per_row(
+            data,
+            probabilities,
+            self._index_names if kind == "marginal" else [f"{one} | {two}", f"{two} | {one}"],
+        )
 
     def _own(self, estimates: Estimates) -> Estimates:
         # A variable that an equation does not hold has no effect on it to estimate.
         estimated = estimates._loading.any(axis=1)
-        return super()._own(estimates._where(estimated) if estimated.any() and not estimated.all() else estimates)
+        return super()._own(
+            estimates._where(estimated) if estimated.any() and not estimated.all() else estimates
+        )
 
     def treatment_effect(self, *, by: Any = None) -> Estimates:
         """Return the recursive form's average treatment effect: the mean of Φ(x'β + δ) − Φ(x'β)."""
         if self.model._treatment is None:
-            raise EconBinaryError("There is no treatment: neither outcome is a regressor in the other's formula.")
+            raise EconBinaryError(
+                "There is no treatment: neither outcome is a regressor in the other's formula."
+            )
         _, name, values = self.model._treatment
-        return self.contrast({name: values}, by=by)._replace(title=f"Average treatment effect of {name}")
+        return self.contrast({name: values}, by=by)._replace(
+            title=f"Average treatment effect of {name}"
+        )
 
     def rho_test(self) -> HypothesisTest:
         """Test ρ = 0: by likelihood ratio, or under robust errors by Wald on atanh ρ."""
-        return self._zero_test([len(self._fit.point) - 1], "the errors of the two equations are uncorrelated (ρ = 0)")
+        return self._zero_test(
+            [len(self._fit.point) - 1], "the errors of the two equations are uncorrelated (ρ = 0)"
+        )
 
     def exogeneity_test(self) -> HypothesisTest:
         """Return ``rho_test()``: in the recursive form, ρ = 0 says that the treatment is exogenous."""
@@ -121,7 +172,9 @@ class BiProbitResult(LikelihoodResult):
         return super()._statistics() | {"outcome": ", ".join(self._index_names)}
 
     def _outcome_facts(self) -> FactList:
-        return [("Events", ", ".join(f"{o.name} = {o.labels[1]}" for o in self._sample.coder.outcomes))]
+        return [
+            ("Events", ", ".join(f"{o.name} = {o.labels[1]}" for o in self._sample.coder.outcomes))
+        ]
 
     def _fit_facts(self) -> FactList:
         return [*super()._fit_facts(), ("ρ = 0", self.rho_test()._phrase())]

@@ -28,7 +28,11 @@ def _split_level(piece: str) -> tuple[str, str | None]:
 
 
 def _unwrapped(code: str) -> str:
-    code = re.sub(r"""\bQ\((['"])(.*?)\1\)""", r"\2", re.sub(r"""^C\((Q\(.*?['"]\)|[^,()]+)(,.*)?\)$""", r"\1", code))
+    code = re.sub(
+        r"""\bQ\((['"])(.*?)\1\)""",
+        r"\2",
+        re.sub(r"""^C\((Q\(.*?['"]\)|[^,()]+)(,.*)?\)$""", r"\1", code),
+    )
     return re.sub(r"^I\((.*)\)$", r"\1", code).replace("np.", "")
 
 
@@ -37,7 +41,9 @@ def key_of(term: str) -> str:
     keys = []
     for code, level in map(_split_level, pieces(term)):
         name = squeezed(_unwrapped(code))
-        keys.append(name if level is None else f"{name}[{re.sub(r'^(T[.])|(?<=[0-9])[.]0$', '', level)}]")
+        keys.append(
+            name if level is None else f"{name}[{re.sub(r'^(T[.])|(?<=[0-9])[.]0$', '', level)}]"
+        )
     return ":".join(sorted(keys))
 
 
@@ -50,8 +56,14 @@ def readable(term: str, labels: Mapping[str, str]) -> str:
     for piece in pieces(term):
         code, level = _split_level(piece)
         power = re.fullmatch(r"(.+?)\s*\*\*\s*(\d+)", name := _unwrapped(code))
-        base = power[1] if power and (power[1].isidentifier() or key_of(power[1]) in known or "Q(" in code) else name
-        word = known.get(key_of(base), base) + (power[2].translate(_RAISED) if power and base != name else "")
+        base = (
+            power[1]
+            if power and (power[1].isidentifier() or key_of(power[1]) in known or "Q(" in code)
+            else name
+        )
+        word = known.get(key_of(base), base) + (
+            power[2].translate(_RAISED) if power and base != name else ""
+        )
         if level is not None and not (level == "T.True" and not code.startswith("C(")):
             word += ": " + level.removeprefix("T.")
         words.append(known.get(key_of(piece), word))

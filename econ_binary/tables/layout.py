@@ -16,11 +16,24 @@ from econ_binary.tables.columns import Source
 from econ_binary.tables.labels import key_of, readable
 
 STATISTICS = {
-    "nobs": "Observations", "clusters": "Clusters", "rsquared": "R²", "rsquared_adj": "Adjusted R²", "prsquared": "Pseudo R²",
-    "llf": "Log-likelihood", "llnull": "Null log-likelihood", "aic": "AIC", "bic": "BIC", "accuracy": "Correctly predicted",
+    "nobs": "Observations",
+    "clusters": "Clusters",
+    "rsquared": "R²",
+    "rsquared_adj": "Adjusted R²",
+    "prsquared": "Pseudo R²",
+    "llf": "Log-likelihood",
+    "llnull": "Null log-likelihood",
+    "aic": "AIC",
+    "bic": "BIC",
+    "accuracy": "Correctly predicted",
 }
 DEFAULT_STATISTICS = ("nobs", "clusters", "rsquared", "prsquared", "llf")
-BENEATH = {"se": "Standard errors", "t": "Test statistics", "p": "p-values", "ci": "confidence intervals"}
+BENEATH = {
+    "se": "Standard errors",
+    "t": "Test statistics",
+    "p": "p-values",
+    "ci": "confidence intervals",
+}
 
 
 @dataclass(frozen=True)
@@ -61,8 +74,20 @@ class Layout:
         return [list(dict.fromkeys(source.tidy["part"])) for source in self.sources]
 
     def grid(self, caption: str | None, label: str | None) -> Grid:
-        sections = [self._estimates(), self._indicators() + self._own_rows() + self._tests(), self._statistics()]
-        return Grid(self._header(), [section for section in sections if section], 1, True, caption, self._notes(), label)
+        sections = [
+            self._estimates(),
+            self._indicators() + self._own_rows() + self._tests(),
+            self._statistics(),
+        ]
+        return Grid(
+            self._header(),
+            [section for section in sections if section],
+            1,
+            True,
+            caption,
+            self._notes(),
+            label,
+        )
 
     def _header(self) -> list[Row]:
         widths, count = list(map(len, self._parts)), len(self.sources)
@@ -70,19 +95,41 @@ class Layout:
         if groups := self.options.groups:
             ends = list(itertools.accumulate(groups.values()))
             if ends[-1] != count:
-                raise EconBinaryError(f"groups= covers {ends[-1]} columns, and the table has {count}. Use an empty name for the rest.")
-            rows.append([Cell(name, span=sum(widths[end - size : end])) for (name, size), end in zip(groups.items(), ends, strict=True)])
+                raise EconBinaryError(
+                    f"groups= covers {ends[-1]} columns, and the table has {count}. Use an empty name for the rest."
+                )
+            rows.append(
+                [
+                    Cell(name, span=sum(widths[end - size : end]))
+                    for (name, size), end in zip(groups.items(), ends, strict=True)
+                ]
+            )
         if not self.titles and count > 1:
             rows.append([Cell(f"({i})", span=width) for i, width in enumerate(widths, 1)])
-        rows.append([Cell(title, span=width) for title, width in zip(self.titles or [s.name for s in self.sources], widths, strict=True)])
+        rows.append(
+            [
+                Cell(title, span=width)
+                for title, width in zip(
+                    self.titles or [s.name for s in self.sources], widths, strict=True
+                )
+            ]
+        )
         if any(any(parts) for parts in self._parts):
-            rows.append([Cell(self.options.labels.get(part, part)) for parts in self._parts for part in parts])
+            rows.append(
+                [
+                    Cell(self.options.labels.get(part, part))
+                    for parts in self._parts
+                    for part in parts
+                ]
+            )
         return [[Cell(), *row] for row in rows]
 
     def _lines(self) -> dict[tuple[str, str], Line]:
         lines: dict[tuple[str, str], Line] = {}
         for source in self.sources:
-            for term, suffix, names in zip(source.tidy["term"], source.tidy["suffix"], source.tidy["names"], strict=True):
+            for term, suffix, names in zip(
+                source.tidy["term"], source.tidy["suffix"], source.tidy["names"], strict=True
+            ):
                 known = lines.get((names[0], suffix), Line(term, suffix, frozenset()))
                 lines[names[0], suffix] = Line(known.term, suffix, known.names | set(names))
         return lines
@@ -90,29 +137,51 @@ class Layout:
     def _picks(self, option: str, name: str, lines: Sequence[Line]) -> list[Line]:
         """A name picks a row by its term or its label, or every row of a data column."""
         picked = [line for line in lines if key_of(name) in line.names or name == self._label(line)]
-        if not picked and not any(key_of(name) in names for source in self.sources for names in source.terms):
-            raise EconBinaryError(f"{option} has `{name}`, which is in no column. {suggestion(name, (line.term for line in lines))}")
+        if not picked and not any(
+            key_of(name) in names for source in self.sources for names in source.terms
+        ):
+            raise EconBinaryError(
+                f"{option} has `{name}`, which is in no column. {suggestion(name, (line.term for line in lines))}"
+            )
         return picked
 
     def _label(self, line: Line) -> str:
         label = readable(line.term, self.options.labels)
-        return label if not line.suffix else line.suffix if line.term == "prediction" else f"{label} ({line.suffix})"
+        return (
+            label
+            if not line.suffix
+            else line.suffix
+            if line.term == "prediction"
+            else f"{label} ({line.suffix})"
+        )
 
     def _chosen(self) -> list[tuple[tuple[str, str], Line]]:
         options, found = self.options, self._lines()
         lines = list(found.values())
-        headings = {key_of(part) for parts in self._parts for part in parts} | {key_of(str(s.statistics.get("outcome"))) for s in self.sources}
+        headings = {key_of(part) for parts in self._parts for part in parts} | {
+            key_of(str(s.statistics.get("outcome"))) for s in self.sources
+        }
         for name in options.labels:
             if key_of(name) not in headings:
                 self._picks("labels=", name, lines)
         gone = {line for name in options.drop for line in self._picks("drop=", name, lines)}
-        gone |= {line for names in options.indicate.values() for name in names for line in self._picks("indicate=", name, lines)}
+        gone |= {
+            line
+            for names in options.indicate.values()
+            for name in names
+            for line in self._picks("indicate=", name, lines)
+        }
         if options.keep is not None:
-            gone |= set(lines) - {line for name in options.keep for line in self._picks("keep=", name, lines)}
+            gone |= set(lines) - {
+                line for name in options.keep for line in self._picks("keep=", name, lines)
+            }
         first = [line for name in options.order for line in self._picks("order=", name, lines)]
         shown = sorted(
             (item for item in found.items() if item[1] not in gone),
-            key=lambda item: (first.index(item[1]) if item[1] in first else len(first), item[1].term == "Intercept" or "|" in item[1].term),
+            key=lambda item: (
+                first.index(item[1]) if item[1] in first else len(first),
+                item[1].term == "Intercept" or "|" in item[1].term,
+            ),
         )
         if not shown:
             raise EconBinaryError("keep= and drop= leave no row of estimates.")
@@ -120,34 +189,65 @@ class Layout:
 
     def _estimates(self) -> list[Row]:
         columns = [
-            {(row["names"][0], row["suffix"]): row for row in source.tidy.to_dict("records") if row["part"] == part}
+            {
+                (row["names"][0], row["suffix"]): row
+                for row in source.tidy.to_dict("records")
+                if row["part"] == part
+            }
             for source, parts in zip(self.sources, self._parts, strict=True)
             for part in parts
         ]
         rows = []
         for key, line in self._chosen():
-            pairs = [self._cells(column[key]) if key in column else (Cell(), Cell()) for column in columns]
+            pairs = [
+                self._cells(column[key]) if key in column else (Cell(), Cell())
+                for column in columns
+            ]
             rows.append([Cell(self._label(line)), *(top for top, _ in pairs)])
             if any(bottom.text for _, bottom in pairs):
                 rows.append([Cell(), *(bottom for _, bottom in pairs)])
         return rows
 
     def _number(self, value: float) -> str:
-        return numbers.decimal(value, self.options.digits, 1 if abs(value) >= 10.0**-self.options.digits else 2)
+        return numbers.decimal(
+            value, self.options.digits, 1 if abs(value) >= 10.0**-self.options.digits else 2
+        )
 
     def _cells(self, row: dict[str, Any]) -> tuple[Cell, Cell]:
-        below, stars = self.options.below, "*" * sum(row["p_value"] < level for level in self.options.stars)
+        below, stars = (
+            self.options.below,
+            "*" * sum(row["p_value"] < level for level in self.options.stars),
+        )
         top = Cell(self._number(row["estimate"]), True, stars, row["estimate"])
         if below is None or np.isnan(row["std_error"]):
             return top, Cell()
         if below == "ci":
-            return top, Cell(f"[{self._number(row['conf_low'])}, {self._number(row['conf_high'])}]".replace("-", "−"))
+            return top, Cell(
+                f"[{self._number(row['conf_low'])}, {self._number(row['conf_high'])}]".replace(
+                    "-", "−"
+                )
+            )
         value = row[{"se": "std_error", "t": "statistic", "p": "p_value"}[below]]
-        text = self._number(value) if below == "se" else (numbers.statistic(value) if below == "t" else numbers.p_value(value, max(self.options.digits, 2))).text
+        text = (
+            self._number(value)
+            if below == "se"
+            else (
+                numbers.statistic(value)
+                if below == "t"
+                else numbers.p_value(value, max(self.options.digits, 2))
+            ).text
+        )
         return top, Cell(f"({text})", True, value=value)
 
     def _per_source(self, label: str, cells: Sequence[Cell]) -> Row:
-        return [Cell(label), *(own for cell, parts in zip(cells, self._parts, strict=True) for own in [cell, *[Cell()] * (len(parts) - 1)])]
+        return [
+            Cell(label),
+            *(
+                own
+                for cell, parts in zip(cells, self._parts, strict=True)
+                for own in [cell, *[Cell()] * (len(parts) - 1)]
+            ),
+        ]
 
     def _holds(self, source: Source, name: str) -> bool:
         return any(key_of(name) in names for names in source.terms or source.tidy["names"])
@@ -157,14 +257,28 @@ class Layout:
             held = [self._holds(source, name) for name in names]
             return Cell("Yes" if all(held) else "Partly" if any(held) else "No")
 
-        return [self._per_source(label, [verdict(s, names) for s in self.sources]) for label, names in self.options.indicate.items()]
+        return [
+            self._per_source(label, [verdict(s, names) for s in self.sources])
+            for label, names in self.options.indicate.items()
+        ]
 
     def _own_rows(self) -> list[Row]:
         rows = []
         for label, values in self.options.rows.items():
-            if isinstance(values, str) or not hasattr(values, "__len__") or len(values) != len(self.sources):
-                raise EconBinaryError(f"The row `{label}` needs a list with a value for each of the {len(self.sources)} columns.")
-            cells = [Cell(self._number(value), True, value=value) if isinstance(value, float) else numbers.any_cell(value) for value in values]
+            if (
+                isinstance(values, str)
+                or not hasattr(values, "__len__")
+                or len(values) != len(self.sources)
+            ):
+                raise EconBinaryError(
+                    f"The row `{label}` needs a list with a value for each of the {len(self.sources)} columns."
+                )
+            cells = [
+                Cell(self._number(value), True, value=value)
+                if isinstance(value, float)
+                else numbers.any_cell(value)
+                for value in values
+            ]
             rows.append(self._per_source(label, cells))
         return rows
 
@@ -175,7 +289,9 @@ class Layout:
             for source in self.sources:
                 try:
                     if source.tested is None:
-                        raise EconBinaryError("Joint tests need results of econ_binary that have standard errors.")
+                        raise EconBinaryError(
+                            "Joint tests need results of econ_binary that have standard errors."
+                        )
                     cells.append(numbers.p_value(source.tested.wald_test(hypothesis).pvalue))
                 except EconBinaryError as error:  # a column without those terms stays empty
                     cells.append(Cell())
@@ -189,14 +305,23 @@ class Layout:
         def cell(source: Source, name: str) -> Cell:
             value = source.statistics.get(name, np.nan)
             # An LPM's normal likelihood is not on the scale of a logit's.
-            if np.isnan(value) or (self.options.stats is None and name == "llf" and "rsquared" in source.statistics):
+            if np.isnan(value) or (
+                self.options.stats is None and name == "llf" and "rsquared" in source.statistics
+            ):
                 return Cell()
             if name == "accuracy":
                 return Cell(numbers.percent(value), True)
-            return numbers.number(int(value)) if name in ("nobs", "clusters") else numbers.number(value, 3 if "rsquared" in name else 2, 1)
+            return (
+                numbers.number(int(value))
+                if name in ("nobs", "clusters")
+                else numbers.number(value, 3 if "rsquared" in name else 2, 1)
+            )
 
         names = DEFAULT_STATISTICS if self.options.stats is None else self.options.stats
-        rows = [self._per_source(STATISTICS[name], [cell(source, name) for source in self.sources]) for name in names]
+        rows = [
+            self._per_source(STATISTICS[name], [cell(source, name) for source in self.sources])
+            for name in names
+        ]
         return [row for row in rows if any(own.text for own in row[1:])]
 
     def _by_column(self, values: list[Any]) -> str:
@@ -211,19 +336,34 @@ class Layout:
 
     def _notes(self) -> list[str]:
         options, sources, sentences = self.options, self.sources, []
-        outcomes = [str(options.labels.get(name, name)) if (name := s.statistics.get("outcome")) else "" for s in sources]
+        outcomes = [
+            str(options.labels.get(name, name)) if (name := s.statistics.get("outcome")) else ""
+            for s in sources
+        ]
         if any(outcomes):
             sentences.append(f"Outcome: {self._by_column(outcomes)}.")
         sentences.append(f"Entries are {self._by_column([source.content for source in sources])}.")
-        errors = [str(source.statistics.get("std_errors", "")).replace(" (Hessian)", "") for source in sources]
+        errors = [
+            str(source.statistics.get("std_errors", "")).replace(" (Hessian)", "")
+            for source in sources
+        ]
         if any(errors):
             if options.below == "ci":
-                sentences.append(f"{100 * (1 - options.alpha):g}% confidence intervals in brackets.")
+                sentences.append(
+                    f"{100 * (1 - options.alpha):g}% confidence intervals in brackets."
+                )
             elif options.below in ("t", "p"):
                 sentences.append(f"{BENEATH[options.below]} in parentheses.")
-            sentences.append(f"Standard errors{', in parentheses,' * (options.below == 'se')} are {self._by_column(errors)}.")
+            sentences.append(
+                f"Standard errors{', in parentheses,' * (options.below == 'se')} are {self._by_column(errors)}."
+            )
         sentences += dict.fromkeys(note for source in sources for note in source.notes)
         sentences += ["Joint tests show the p-value of a Wald test."] * bool(options.tests)
         if options.stars and any(errors):
-            sentences.append(", ".join(f"{'*' * count} p < {level:g}" for count, level in enumerate(options.stars, 1)) + ".")
+            sentences.append(
+                ", ".join(
+                    f"{'*' * count} p < {level:g}" for count, level in enumerate(options.stars, 1)
+                )
+                + "."
+            )
         return [" ".join(sentences), *options.notes]

@@ -62,14 +62,20 @@ class Table(Displayed):
             ".tex": lambda: self.to_latex().encode(),
             ".docx": lambda: to_docx(self._grid),
             ".xlsx": lambda: to_xlsx(self._grid),
-            ".html": lambda: f'<!doctype html>\n<meta charset="utf-8">\n<title>Table</title>\n{self.to_html()}\n'.encode(),
+            ".html": lambda: (
+                f'<!doctype html>\n<meta charset="utf-8">\n<title>Table</title>\n{self.to_html()}\n'.encode()
+            ),
             ".md": lambda: self.to_markdown().encode(),
-            ".csv": lambda: to_csv(self._grid).encode("utf-8-sig"),  # Excel needs the mark to read ² and ×
+            ".csv": lambda: to_csv(self._grid).encode(
+                "utf-8-sig"
+            ),  # Excel needs the mark to read ² and ×
             ".txt": lambda: (self.to_text() + "\n").encode(),
         }
         target = Path(path).expanduser()
         if target.suffix.lower() not in writers:
-            raise EconBinaryError(f"`{target.name}` must end in one of {', '.join(writers)}, which sets its format.")
+            raise EconBinaryError(
+                f"`{target.name}` must end in one of {', '.join(writers)}, which sets its format."
+            )
         content, target = writers[target.suffix.lower()](), target.resolve()
         if not target.parent.is_dir():
             raise FileNotFoundError(f"The folder {target.parent} does not exist.")
@@ -85,12 +91,25 @@ def _listed(names: str | Sequence[str] | None) -> list[str]:
 
 
 def table(
-    columns: Any, show: str | Sequence[str] = "coef", *, labels: Mapping[str, str] | None = None,
-    keep: str | Sequence[str] | None = None, drop: str | Sequence[str] | None = None, order: str | Sequence[str] | None = None,
-    indicate: Mapping[str, str | Sequence[str]] | None = None, stats: Sequence[str] | None = None,
-    tests: Mapping[str, Any] | None = None, rows: Mapping[str, Sequence[Any]] | None = None,
-    below: str | None = "se", stars: Sequence[float] | bool | None = (0.1, 0.05, 0.01), digits: int = 3, alpha: float = 0.05,
-    groups: Mapping[str, int] | None = None, caption: str | None = None, label: str | None = None, notes: str | Sequence[str] | None = None,
+    columns: Any,
+    show: str | Sequence[str] = "coef",
+    *,
+    labels: Mapping[str, str] | None = None,
+    keep: str | Sequence[str] | None = None,
+    drop: str | Sequence[str] | None = None,
+    order: str | Sequence[str] | None = None,
+    indicate: Mapping[str, str | Sequence[str]] | None = None,
+    stats: Sequence[str] | None = None,
+    tests: Mapping[str, Any] | None = None,
+    rows: Mapping[str, Sequence[Any]] | None = None,
+    below: str | None = "se",
+    stars: Sequence[float] | bool | None = (0.1, 0.05, 0.01),
+    digits: int = 3,
+    alpha: float = 0.05,
+    groups: Mapping[str, int] | None = None,
+    caption: str | None = None,
+    label: str | None = None,
+    notes: str | Sequence[str] | None = None,
 ) -> Table:
     """Set results side by side, as a journal does.
 
@@ -132,17 +151,37 @@ def table(
     >>> eb.table(fits, show="ame").to_frame().loc["educ"].tolist()
     ['0.046***', '0.047***']
     """
-    items = list(columns.values()) if isinstance(columns, Mapping) else list(columns) if isinstance(columns, list | tuple) else [columns]
+    items = (
+        list(columns.values())
+        if isinstance(columns, Mapping)
+        else list(columns)
+        if isinstance(columns, list | tuple)
+        else [columns]
+    )
     shows = [show] * len(items) if isinstance(show, str) else _listed(show)
     if not items or len(shows) != len(items):
-        raise EconBinaryError("A table needs at least one column, and show= one value or one for each column.")
-    for option, values, allowed in (("show", shows, ["coef", "ame", "odds"]), ("below", [below], [*BENEATH, None]), ("stats", _listed(stats), STATISTICS)):
+        raise EconBinaryError(
+            "A table needs at least one column, and show= one value or one for each column."
+        )
+    for option, values, allowed in (
+        ("show", shows, ["coef", "ame", "odds"]),
+        ("below", [below], [*BENEATH, None]),
+        ("stats", _listed(stats), STATISTICS),
+    ):
         for value in values:
             check_choice(option, value, allowed)
-    for option, mapping in {"labels": labels, "indicate": indicate, "tests": tests, "rows": rows, "groups": groups}.items():
+    for option, mapping in {
+        "labels": labels,
+        "indicate": indicate,
+        "tests": tests,
+        "rows": rows,
+        "groups": groups,
+    }.items():
         if not isinstance(mapping, Mapping | None):
             raise EconBinaryError(f"{option}= takes a dict, not a {type(mapping).__name__}.")
-    levels: list[Any] = [0.1, 0.05, 0.01] if stars is True else pd.Series(stars or [], dtype=object).tolist()
+    levels: list[Any] = (
+        [0.1, 0.05, 0.01] if stars is True else pd.Series(stars or [], dtype=object).tolist()
+    )
     for level in levels:
         check_share("Each of stars", level)
     for size in (groups or {}).values():
@@ -150,12 +189,29 @@ def table(
     check_count("digits", digits, 0)
     check_share("alpha", alpha)
     if label is not None and not re.fullmatch(r"[\w:.\-/ ]+", label, re.ASCII):
-        raise EconBinaryError(f"label={label!r} is a key for LaTeX, so it takes only letters, digits and : . - _ /.")
+        raise EconBinaryError(
+            f"label={label!r} is a key for LaTeX, so it takes only letters, digits and : . - _ /."
+        )
     options = Options(
-        labels or {}, None if keep is None else _listed(keep), _listed(drop), _listed(order),
-        {name: _listed(names) for name, names in (indicate or {}).items()}, None if stats is None else _listed(stats),
-        tests or {}, rows or {}, below, sorted(set(levels), reverse=True), digits, alpha, groups or {}, _listed(notes),
+        labels or {},
+        None if keep is None else _listed(keep),
+        _listed(drop),
+        _listed(order),
+        {name: _listed(names) for name, names in (indicate or {}).items()},
+        None if stats is None else _listed(stats),
+        tests or {},
+        rows or {},
+        below,
+        sorted(set(levels), reverse=True),
+        digits,
+        alpha,
+        groups or {},
+        _listed(notes),
     )
-    titles = [name if isinstance(name, str) else str(name) for name in columns] if isinstance(columns, Mapping) else None
+    titles = (
+        [name if isinstance(name, str) else str(name) for name in columns]
+        if isinstance(columns, Mapping)
+        else None
+    )
     sources = [read_source(item, own, alpha) for item, own in zip(items, shows, strict=True)]
     return Table(Layout(sources, titles, options).grid(caption, label))

@@ -24,7 +24,13 @@ from econ_binary.validation.splits import Plan
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-METRICS = {"accuracy": "Test accuracy", "train_accuracy": "Training accuracy", "log_loss": "Log loss", "brier": "Brier", "auc": "AUC"}
+METRICS = {
+    "accuracy": "Test accuracy",
+    "train_accuracy": "Training accuracy",
+    "log_loss": "Log loss",
+    "brier": "Brier",
+    "auc": "AUC",
+}
 BASELINE = "Majority class"
 
 
@@ -49,7 +55,15 @@ class CrossValidation(Displayed):
     _pooled_auc: dict[str, float]
     _plan: str
 
-    def __init__(self, scores: pd.DataFrame, guesses: pd.DataFrame, overlap: float, pooled_auc: dict[str, float], plan: str, notes: list[str]) -> None:
+    def __init__(
+        self,
+        scores: pd.DataFrame,
+        guesses: pd.DataFrame,
+        overlap: float,
+        pooled_auc: dict[str, float],
+        plan: str,
+        notes: list[str],
+    ) -> None:
         self._set(scores=scores, baseline=float(guesses["accuracy"].mean()), notes=notes)
         self._set(_guesses=guesses, _overlap=overlap, _pooled_auc=pooled_auc, _plan=plan)
 
@@ -60,7 +74,15 @@ class CrossValidation(Displayed):
     def tidy(self) -> pd.DataFrame:
         """Return a row per ``model`` and ``metric``: its mean, ``std`` over splits, and ``std_error``."""
         rows = [
-            (name, metric, self._pooled_auc.get(name, own[metric].mean()) if metric == "auc" else own[metric].mean(), own[metric].std(), self._error(own[metric]))
+            (
+                name,
+                metric,
+                self._pooled_auc.get(name, own[metric].mean())
+                if metric == "auc"
+                else own[metric].mean(),
+                own[metric].std(),
+                self._error(own[metric]),
+            )
             for name, own in self.scores.groupby("model", sort=False)
             for metric in METRICS
         ]
@@ -73,11 +95,38 @@ class CrossValidation(Displayed):
         rows = []
         for first, second in itertools.combinations(self.scores["model"].unique(), 2):
             gap = table[second] - table[first]
-            mean, error, df = round(float(gap.mean()), 14), self._error(gap), max(gap.count() - 1, 1)
+            mean, error, df = (
+                round(float(gap.mean()), 14),
+                self._error(gap),
+                max(gap.count() - 1, 1),
+            )
             statistic = mean / error if error else np.copysign(np.inf, mean) if mean else 0.0
             margin = critical_value(0.05, df) * error
-            rows.append((second, first, mean, error, statistic, float(two_sided(np.array(statistic), df)), mean - margin, mean + margin))
-        return pd.DataFrame(rows, columns=["model", "against", "estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"])
+            rows.append(
+                (
+                    second,
+                    first,
+                    mean,
+                    error,
+                    statistic,
+                    float(two_sided(np.array(statistic), df)),
+                    mean - margin,
+                    mean + margin,
+                )
+            )
+        return pd.DataFrame(
+            rows,
+            columns=[
+                "model",
+                "against",
+                "estimate",
+                "std_error",
+                "statistic",
+                "p_value",
+                "conf_low",
+                "conf_high",
+            ],
+        )
 
     def summary(self) -> Summary:
         """Return the summary, which prints as text and shows as HTML."""
@@ -87,11 +136,27 @@ class CrossValidation(Displayed):
         """Draw each split's score, and each model's mean with one Nadeau–Bengio error either side."""
         check_choice("metric", metric, METRICS)
         table = self.tidy().query("metric == @metric")
-        ax = style.axes(ax, METRICS[metric], "Model", "Cross-validation", (6.4, 1.8 + 0.5 * len(table)))
+        ax = style.axes(
+            ax, METRICS[metric], "Model", "Cross-validation", (6.4, 1.8 + 0.5 * len(table))
+        )
         random, positions = np.random.default_rng(0), -np.arange(len(table))
-        for position, (_, own) in zip(positions, self.scores.groupby("model", sort=False), strict=True):
-            ax.scatter(own[metric], position + random.uniform(-0.2, 0.2, len(own)), **style.point_style(0, 10, 0.3))
-        ax.errorbar(table["estimate"], positions, xerr=table["std_error"], fmt="D", color=style.colour(1), markersize=5, label="Mean ± 1 SE")
+        for position, (_, own) in zip(
+            positions, self.scores.groupby("model", sort=False), strict=True
+        ):
+            ax.scatter(
+                own[metric],
+                position + random.uniform(-0.2, 0.2, len(own)),
+                **style.point_style(0, 10, 0.3),
+            )
+        ax.errorbar(
+            table["estimate"],
+            positions,
+            xerr=table["std_error"],
+            fmt="D",
+            color=style.colour(1),
+            markersize=5,
+            label="Mean ± 1 SE",
+        )
         if np.isfinite(guess := self._guesses[metric].mean()):
             ax.axvline(guess, color=style.GREY, linestyle="--", label=BASELINE)
         ax.set_yticks(positions, [style.literal(name) for name in table["model"]])
@@ -101,23 +166,45 @@ class CrossValidation(Displayed):
 
     def _document(self) -> list[Element]:
         def cells(values: Any, form: str = "{:.3f}") -> list[Cell]:
-            return [Cell(form.format(value), number=True) if np.isfinite(value) else Cell() for value in values]
+            return [
+                Cell(form.format(value), number=True) if np.isfinite(value) else Cell()
+                for value in values
+            ]
 
         rows = []
         for name, own in self.tidy().groupby("model", sort=False):
-            rows += [[Cell(name), *cells(own["estimate"])], [Cell(), *cells(own["std"], "({:.3f})")]]
+            rows += [
+                [Cell(name), *cells(own["estimate"])],
+                [Cell(), *cells(own["std"], "({:.3f})")],
+            ]
         baseline = [[Cell(BASELINE), *cells(self._guesses[list(METRICS)].mean())]]
-        grid = Grid([[Cell(), *map(Cell, METRICS.values())]], [rows, baseline], centred=True, notes=["Means over splits, with standard deviations beneath."])
+        grid = Grid(
+            [[Cell(), *map(Cell, METRICS.values())]],
+            [rows, baseline],
+            centred=True,
+            notes=["Means over splits, with standard deviations beneath."],
+        )
         elements: list[Element] = [Heading(f"Cross-validation: {self._plan}"), grid]
         if 0 < len(pairs := self.differences()) <= 21 and len(self._guesses) > 1:
-            shown = pairs[["model", "against", "estimate", "std_error", "p_value"]].set_axis(["Model", "Against", "Difference", "Std. err.", "p"], axis=1)
-            elements += ["Paired differences in test accuracy, allowing for overlapping training sets:", numbers.frame_grid(shown, 2, {"p": numbers.p_value})]
+            shown = pairs[["model", "against", "estimate", "std_error", "p_value"]].set_axis(
+                ["Model", "Against", "Difference", "Std. err.", "p"], axis=1
+            )
+            elements += [
+                "Paired differences in test accuracy, allowing for overlapping training sets:",
+                numbers.frame_grid(shown, 2, {"p": numbers.p_value}),
+            ]
         return [*elements, *self.notes]
 
 
 def cross_validate(
-    models: Any, test_size: float | None = None, repeats: int | None = None, folds: int | str | None = None,
-    groups: str | None = None, seed: int = 0, *, n_jobs: int = 1,
+    models: Any,
+    test_size: float | None = None,
+    repeats: int | None = None,
+    folds: int | str | None = None,
+    groups: str | None = None,
+    seed: int = 0,
+    *,
+    n_jobs: int = 1,
 ) -> CrossValidation:
     """Score models on rows that they were not fitted to. All see the same rows and splits.
 
@@ -151,36 +238,67 @@ def cross_validate(
     plan = Plan(None if folds and test_size == 0.2 else test_size, repeats, folds, seed)
     chosen: dict[str, Model] = dict(named(models))
     if not chosen or not all(isinstance(model, Model) for model in chosen.values()):
-        raise EconBinaryError("cross_validate() takes unfitted models, such as eb.Logit(formula, data) without .fit(). A result has its own as .model.")
+        raise EconBinaryError(
+            "cross_validate() takes unfitted models, such as eb.Logit(formula, data) without .fit(). A result has its own as .model."
+        )
     if not isinstance(n_jobs, Integral) or not n_jobs:
-        raise EconBinaryError(f"n_jobs must be a number of processes, or -1 for all cores, not {n_jobs!r}.")
+        raise EconBinaryError(
+            f"n_jobs must be a number of processes, or -1 for all cores, not {n_jobs!r}."
+        )
     common = common_rows(chosen, groups)
     units = np.arange(len(common.y)) if common.groups is None else common.groups
-    tests = list(plan.tests(common.y if common.groups is None else np.zeros(units.max() + 1, dtype=int)))
+    tests = list(
+        plan.tests(common.y if common.groups is None else np.zeros(units.max() + 1, dtype=int))
+    )
     if len(tests) < 2 and folds:
         raise DataError("There must be at least two rows or groups to leave out.")
 
     def run(test: Array) -> list[tuple[dict[str, Any], Judged | None]]:
         train = ~np.isin(units, test)
         guess = guessed(common, train)
-        baseline = measures(guess.where(~train), False) | {"train_accuracy": accuracy(guess.where(train)), "held": np.mean(~train)}
-        scored = [score_split(model, frame, common, train) for model, frame in zip(chosen.values(), common.frames, strict=True)]
-        return [*((row, judged if folds == "loo" else None) for row, judged in scored), (baseline, None)]
+        baseline = measures(guess.where(~train), False) | {
+            "train_accuracy": accuracy(guess.where(train)),
+            "held": np.mean(~train),
+        }
+        scored = [
+            score_split(model, frame, common, train)
+            for model, frame in zip(chosen.values(), common.frames, strict=True)
+        ]
+        return [
+            *((row, judged if folds == "loo" else None) for row, judged in scored),
+            (baseline, None),
+        ]
 
     jobs = Parallel(n_jobs, return_as="generator")(delayed(run)(test) for test in tests)
     *by_model, guesses = zip(*progress(jobs, "Cross-validation", len(tests)), strict=True)
-    rows = [{"model": name, "split": split} | row for name, own in zip(chosen, by_model, strict=True) for split, (row, _) in enumerate(own)]
+    rows = [
+        {"model": name, "split": split} | row
+        for name, own in zip(chosen, by_model, strict=True)
+        for split, (row, _) in enumerate(own)
+    ]
     scores = pd.DataFrame(rows)[["model", "split", *METRICS, "separated", "unpredicted", "failure"]]
     if troubles := _troubles(scores):
         warn(" ".join(troubles))
-    notes = [f"{counted(common.dropped, 'row')} that not every model can use are left out for all."] * bool(common.dropped)
+    notes = [
+        f"{counted(common.dropped, 'row')} that not every model can use are left out for all."
+    ] * bool(common.dropped)
     pooled = {}
     if folds == "loo" and groups is None:
-        pooled = {name: measures(Judged(*map(np.concatenate, zip(*(j for _, j in own), strict=True))), True)["auc"] for name, own in zip(chosen, by_model, strict=True)}
+        pooled = {
+            name: measures(
+                Judged(*map(np.concatenate, zip(*(j for _, j in own), strict=True))), True
+            )["auc"]
+            for name, own in zip(chosen, by_model, strict=True)
+        }
         notes.append("One row has no AUC, so it is taken over all left-out predictions together.")
     baseline = pd.DataFrame([row for row, _ in guesses])
-    held, unit = baseline["held"].mean(), "group" if groups else "case" if len(common.y) < len(common.observation) else "row"
-    return CrossValidation(scores, baseline, held / (1 - held), pooled, plan.describe(unit), troubles + notes)
+    held, unit = (
+        baseline["held"].mean(),
+        "group" if groups else "case" if len(common.y) < len(common.observation) else "row",
+    )
+    return CrossValidation(
+        scores, baseline, held / (1 - held), pooled, plan.describe(unit), troubles + notes
+    )
 
 
 def _troubles(scores: pd.DataFrame) -> list[str]:
@@ -190,9 +308,18 @@ def _troubles(scores: pd.DataFrame) -> list[str]:
         if len(failures) == len(own):
             raise DataError(f"{name} could not be fitted on any training set. {failures.iloc[0]}")
         for count, rule in (
-            (own["separated"].sum(), "Splits whose training rows are separated, scored after 25 Newton steps"),
-            (own["unpredicted"].sum(), "Test rows with an unseen level or out of a spline's range, given the training shares"),
-            (len(failures), "Splits whose fit failed (see scores.failure), scored by the training shares"),
+            (
+                own["separated"].sum(),
+                "Splits whose training rows are separated, scored after 25 Newton steps",
+            ),
+            (
+                own["unpredicted"].sum(),
+                "Test rows with an unseen level or out of a spline's range, given the training shares",
+            ),
+            (
+                len(failures),
+                "Splits whose fit failed (see scores.failure), scored by the training shares",
+            ),
         ):
             if count:
                 found.setdefault(rule, []).append(f"{count:,} for {name}")

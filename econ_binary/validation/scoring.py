@@ -39,26 +39,45 @@ def common_rows(models: dict[str, Model], groups: str | None) -> Common:
     for sample in samples:
         sample.require_rowwise("cross-validation, by leaking between training and test rows")
     if any(not part.rows.frame.index.equals(parts[0].rows.frame.index) for part in parts):
-        raise DataError("The models are on different data. Build them all from one frame, so that they see the same splits.")
+        raise DataError(
+            "The models are on different data. Build them all from one frame, so that they see the same splits."
+        )
     rows = functools.reduce(np.intersect1d, [part.rows.positions for part in parts])
     if not len(rows):
         raise DataError("No row is complete for all of the models.")
     blocks = [part.block.take(np.searchsorted(part.rows.positions, rows)) for part in parts]
     for name, sample, block in zip(models, samples, blocks, strict=True):
-        if not np.array_equal(pd.factorize(block.y)[0], pd.factorize(blocks[0].y)[0]) or sample.spec.case != first.spec.case:
-            raise DataError(f"{listing([next(iter(models)), name])} explain different outcomes, so their scores cannot be compared.")
-        if (sample.spec.weights, sample.spec.weighting) != (first.spec.weights, first.spec.weighting):
-            raise DataError(f"{listing([next(iter(models)), name])} have different weights, so their scores cannot be compared.")
-    frames = [part.rows.frame[sample.spec.needs()].iloc[rows] for sample, part in zip(samples, parts, strict=True)]
+        if (
+            not np.array_equal(pd.factorize(block.y)[0], pd.factorize(blocks[0].y)[0])
+            or sample.spec.case != first.spec.case
+        ):
+            raise DataError(
+                f"{listing([next(iter(models)), name])} explain different outcomes, so their scores cannot be compared."
+            )
+        if (sample.spec.weights, sample.spec.weighting) != (
+            first.spec.weights,
+            first.spec.weighting,
+        ):
+            raise DataError(
+                f"{listing([next(iter(models)), name])} have different weights, so their scores cannot be compared."
+            )
+    frames = [
+        part.rows.frame[sample.spec.needs()].iloc[rows]
+        for sample, part in zip(samples, parts, strict=True)
+    ]
     y, weights, ids = blocks[0].y.astype(int), blocks[0].row_weights, None
     if groups is not None:
         check_column(groups, first.names, "groups=")
         if (ids := pd.factorize(parts[0].rows.frame[groups].iloc[rows])[0]).min() < 0:
-            raise DataError(f"groups=`{groups}` is missing in some rows that the models use. Fill it in first.")
+            raise DataError(
+                f"groups=`{groups}` is missing in some rows that the models use. Fill it in first."
+            )
     order = np.arange(len(rows))
     if first.spec.weighting == "freq" and not first.spec.case:
         if weights.sum() > MOST_REPEATED_ROWS:
-            raise DataError(f"Cross-validation splits the repeated rows, and takes at most {MOST_REPEATED_ROWS:,} of them.")
+            raise DataError(
+                f"Cross-validation splits the repeated rows, and takes at most {MOST_REPEATED_ROWS:,} of them."
+            )
         order, weights = np.repeat(order, weights.round().astype(int)), np.ones(len(rows))
         frames = [frame.assign(**{str(first.spec.weights): 1}) for frame in frames]
     frames, classes = [frame.iloc[order].reset_index(drop=True) for frame in frames], first.labels
@@ -69,7 +88,15 @@ def common_rows(models: dict[str, Model], groups: str | None) -> Common:
         classes = list(first.coder.schema[str(first.spec.alternative)].levels)
         y = pd.Index(classes).get_indexer(frames[0][first.spec.alternative])
     dropped = len(parts[0].rows.frame) - len(rows)
-    return Common(frames, observation, y[leading], weights[leading], classes, None if ids is None else pd.factorize(ids[leading])[0], dropped)
+    return Common(
+        frames,
+        observation,
+        y[leading],
+        weights[leading],
+        classes,
+        None if ids is None else pd.factorize(ids[leading])[0],
+        dropped,
+    )
 
 
 def measures(judged: Judged, hard: bool) -> dict[str, float]:
@@ -77,7 +104,11 @@ def measures(judged: Judged, hard: bool) -> dict[str, float]:
     p = np.clip(judged.probabilities, 0, 1)  # the LPM's predictions may lie outside
     squares = np.sum((p - np.eye(p.shape[1])[y]) ** 2, axis=1) / (2 if p.shape[1] == 2 else 1)
     loss = -np.log(np.maximum(p[np.arange(len(y)), y], LEAST_PROBABILITY))
-    areas = [area(*roc_curve(y == j, judged.ranking[:, j], weights)[1:]) for j in judged.events if 0 < np.sum(y == j) < len(y)]
+    areas = [
+        area(*roc_curve(y == j, judged.ranking[:, j], weights)[1:])
+        for j in judged.events
+        if 0 < np.sum(y == j) < len(y)
+    ]
     return {
         "accuracy": accuracy(judged),
         "log_loss": np.nan if hard else float(np.average(loss, weights=weights)),
@@ -87,17 +118,24 @@ def measures(judged: Judged, hard: bool) -> dict[str, float]:
 
 
 def accuracy(judged: Judged) -> float:
-    return float(np.average(predicted_codes(judged.probabilities) == judged.y, weights=judged.weights))
+    return float(
+        np.average(predicted_codes(judged.probabilities) == judged.y, weights=judged.weights)
+    )
 
 
 def guessed(common: Common, train: Array) -> Judged:
     """Give every observation the class shares of the training set."""
-    shares = np.bincount(common.y[train], common.weights[train], len(common.classes)) / common.weights[train].sum()
+    shares = (
+        np.bincount(common.y[train], common.weights[train], len(common.classes))
+        / common.weights[train].sum()
+    )
     probabilities = np.tile(shares, (len(common.y), 1))
     return Judged(common.y, probabilities, common.weights, probabilities.copy())
 
 
-def score_split(model: Model, frame: pd.DataFrame, common: Common, train: Array) -> tuple[dict[str, Any], Judged]:
+def score_split(
+    model: Model, frame: pd.DataFrame, common: Common, train: Array
+) -> tuple[dict[str, Any], Judged]:
     """Return a row of scores, and the test predictions behind it."""
     judged, known, hard = guessed(common, train), np.zeros(len(train), dtype=bool), False
     separated, failure = False, ""
@@ -110,21 +148,34 @@ def score_split(model: Model, frame: pd.DataFrame, common: Common, train: Array)
         else:
             sample, separated, hard = result._sample, not reached, result._scorer.scores is not None
             part = sample.coder.read_new(frame, sample.spec.needs(True), outcome=True, lenient=True)
-            own, seen = result._scorer.judge(part), pd.unique(common.observation[part.rows.positions])
+            own, seen = (
+                result._scorer.judge(part),
+                pd.unique(common.observation[part.rows.positions]),
+            )
             valid = ~np.isnan(own.probabilities).any(axis=1)
             seen, own = seen[valid], own.where(valid)
             # Models may order the classes differently, and a training set may lack an alternative.
             place = _places(result.classes, common.classes, own.y, common.y[seen])
             known[seen], judged.probabilities[seen], judged.ranking[seen] = True, 0, 0
-            judged.probabilities[np.ix_(seen, place)], judged.ranking[np.ix_(seen, place)] = own.probabilities, own.ranking
+            judged.probabilities[np.ix_(seen, place)], judged.ranking[np.ix_(seen, place)] = (
+                own.probabilities,
+                own.ranking,
+            )
             if hard:
                 judged.ranking[~known] = 0
     test = judged.where(~train)
-    trouble = {"separated": separated, "unpredicted": 0 if failure else int(np.sum(~known & ~train)), "failure": failure}
+    trouble = {
+        "separated": separated,
+        "unpredicted": 0 if failure else int(np.sum(~known & ~train)),
+        "failure": failure,
+    }
     return measures(test, hard) | {"train_accuracy": accuracy(judged.where(train))} | trouble, test
 
 
 def _places(own: list[Any], common: list[Any], own_y: Array, common_y: Array) -> list[int]:
     matched = dict(zip(own_y.tolist(), common_y.tolist(), strict=True))
     spare = [j for j in range(len(common)) if j not in matched.values()]
-    return [matched[j] if j in matched else common.index(label) if label in common else spare.pop(0) for j, label in enumerate(own)]
+    return [
+        matched[j] if j in matched else common.index(label) if label in common else spare.pop(0)
+        for j, label in enumerate(own)
+    ]

@@ -18,7 +18,9 @@ def stratified_test(strata: Array, test_size: float, random: np.random.Generator
     """Return the test positions: each stratum's share, to the nearest whole row."""
     total = round(len(strata) * test_size)
     if not 0 < total < len(strata):
-        raise DataError(f"test_size={test_size:g} of {len(strata):,} rows or groups leaves nothing to test or to train on.")
+        raise DataError(
+            f"test_size={test_size:g} of {len(strata):,} rows or groups leaves nothing to test or to train on."
+        )
     # Even steps through rows sorted by stratum take the right number from each.
     steps = (np.arange(total) + random.random()) * len(strata) / total
     return np.sort(_shuffled_by_stratum(strata, random)[steps.astype(int)])
@@ -49,21 +51,30 @@ class Plan:
         if self.folds is not None and self.test_size is not None:
             raise EconBinaryError("folds= sets the size of the test sets, so leave test_size= out.")
         if self.folds == "loo" and (self.repeats or 1) > 1:
-            raise EconBinaryError("Leaving one out gives the same splits every time, so leave repeats= out.")
+            raise EconBinaryError(
+                "Leaving one out gives the same splits every time, so leave repeats= out."
+            )
 
     def describe(self, unit: str) -> str:
         if self.folds == "loo":
             return f"leaving out one {unit} at a time"
         kind = "stratified" if unit != "group" else "grouped"
         if self.folds:
-            return f"{self.folds} {kind} folds" + f", repeated {self.repeats} times" * ((self.repeats or 1) > 1)
-        return f"{self.repeats or 100} {kind} splits with {100 * (self.test_size or 0.2):g}% held out"
+            return f"{self.folds} {kind} folds" + f", repeated {self.repeats} times" * (
+                (self.repeats or 1) > 1
+            )
+        return (
+            f"{self.repeats or 100} {kind} splits with {100 * (self.test_size or 0.2):g}% held out"
+        )
 
     def tests(self, strata: Array) -> Iterator[Array]:
         """Yield the test positions of each split."""
         random, count = np.random.default_rng(self.seed), len(strata)
         if self.folds is None:
-            yield from (stratified_test(strata, self.test_size or 0.2, random) for _ in range(self.repeats or 100))
+            yield from (
+                stratified_test(strata, self.test_size or 0.2, random)
+                for _ in range(self.repeats or 100)
+            )
         elif self.folds == "loo":
             yield from np.arange(count)[:, None]
         elif (folds := int(self.folds)) > count:
@@ -74,7 +85,9 @@ class Plan:
                 yield from (np.sort(order[fold::folds]) for fold in range(folds))
 
 
-def train_test_split(data: Any, test_size: float = 0.2, stratify: str | None = None, seed: int = 0) -> tuple[Any, Any]:
+def train_test_split(
+    data: Any, test_size: float = 0.2, stratify: str | None = None, seed: int = 0
+) -> tuple[Any, Any]:
     """Split a frame's rows at random into a training frame and a test frame of the same kind.
 
     ``stratify`` names a column whose shares both frames keep. Rows keep their order and index.
