@@ -123,6 +123,16 @@ def test_prints_and_is_immutable(name):
         res.model = None
 
 
+@having("errors")
+def test_bootstrap_replicates_are_the_same_together_and_alone(name, monkeypatch):
+    def draws():
+        return fitted(name).with_covariance("bootstrap", reps=6).bootstrap_params
+
+    together = draws()
+    monkeypatch.setattr("econ_binary.numerics.replicates.MOST_PRODUCT_CELLS", 0)
+    assert_allclose(together, draws(), rtol=1e-6, atol=1e-7)
+
+
 @having()
 def test_predicts_a_row_for_each_row(name):
     res, data = fitted(name), data_for(name)

@@ -175,6 +175,8 @@ def level_codes(values: Column, levels: tuple[Any, ...]) -> tuple[Array, list[An
     """Return each value's position among the levels (−1 if absent), and the absent values."""
     if isinstance(values, pd.Categorical):
         codes, labels = values.codes, values.categories.tolist()
+        if tuple(labels) == levels and codes.min(initial=0) >= 0:
+            return codes.astype(np.intp), []
     elif values.dtype == bool:
         codes, labels = values.view(np.int8), [False, True]
     else:

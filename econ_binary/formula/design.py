@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -110,6 +110,14 @@ class Design:
     def matrix(self, values: Values, rows: int, average: Array | None = None) -> Matrix:
         """Fill the design. With ``average`` (r × n), each factor is first averaged to r rows."""
         return self._fill([(piece, [values]) for piece in self.pieces], rows, average)
+
+    def refilled(self, matrix: Matrix, values: Values, changed: Any) -> Matrix:
+        """Fill the design anew after some data columns changed, keeping its dense part if it can."""
+        moved = {factor.code for factor in self.reading(changed)}
+        if any(piece.slots is None and moved & set(piece.codes) for piece in self.pieces):
+            return self.matrix(values, len(matrix))
+        coded = tuple(piece.coded(values) for piece in self.pieces if piece.slots is not None)
+        return replace(matrix, coded=coded)
 
     def tangent(
         self, values: Values, slopes: Values, rows: int, average: Array | None = None

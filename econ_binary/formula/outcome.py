@@ -91,7 +91,10 @@ def count_values(expression: Expression, columns: Columns) -> dict[Any, int]:
     if values.ndim != 1:
         raise FormulaError(f"The outcome `{expression.code}` must be a single column.")
     codes, labels = _distinct(values)
-    counts = np.bincount(codes[codes >= 0], minlength=len(labels))
+    if len(labels) == 2:
+        counts = np.array([np.count_nonzero(codes == code) for code in (0, 1)])
+    else:
+        counts = np.bincount(codes[codes >= 0], minlength=len(labels))
     return {labels[i]: int(counts[i]) for i in np.flatnonzero(counts)[: 10 * MOST_CLASSES]}
 
 

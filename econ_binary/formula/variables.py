@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -34,7 +35,11 @@ class Variable:
         """Return the column with every row set to one value."""
         if self.levels is None:
             return np.full(rows, float(value))
-        return self.from_codes(np.array([self.levels.index(value)]))[np.zeros(rows, dtype=int)]
+        return self._each_level.take(np.full(rows, self.levels.index(value)))
+
+    @cached_property
+    def _each_level(self) -> Column:
+        return self.from_codes(np.arange(len(self.levels or ())))
 
     def from_codes(self, codes: Array) -> Column:
         """Return the column whose rows have the levels at these positions."""

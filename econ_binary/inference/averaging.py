@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array
+from econ_binary.common import Array, progress
 from econ_binary.errors import DataError
 from econ_binary.formula.columns import Columns, level_codes
 from econ_binary.formula.design import Values
@@ -18,6 +19,7 @@ from econ_binary.formula.variables import Grouping, Variable
 from econ_binary.inference.fit import Fit
 from econ_binary.numerics import threads
 from econ_binary.numerics.matrix import BLOCK_ROWS, Block, spans
+from econ_binary.numerics.partitions import add
 from econ_binary.numerics.prediction import Prediction, Predictor, Tangents
 
 
@@ -86,8 +88,10 @@ class Averager:
                 values |= {
                     factor.code: factor.checked(columns) for factor in design.reading(changed)
                 }
-                if design.reading(changed) or scene.average is not None:
+                if scene.average is not None:
                     matrices[i] = design.matrix(values, _length(scene), scene.average)
+                elif design.reading(changed):
+                    matrices[i] = design.refilled(matrices[i], values, changed)
             block = replace(scene.block, designs=tuple(matrices))
             prediction = self.predictor.at(block, coefficients, scene.structure or columns)
             lost = np.sum(~prediction.identified({i: matrices[i] for i in designs}))
@@ -184,7 +188,9 @@ def averages(
     def evaluate(coefficients: Array) -> list[Averages]:
         if typical is not None:
             return [Averages(*averager(scene, coefficients)) for scene in typical]
-        sums = sample.parts.reduce(_PartAverager(averager, groups, size, coefficients))
+        sums = sample.parts.reduce(
+            _PartAverager(averager, groups, size, coefficients, sample.parts.in_memory)
+        )
         return [Averages(*sums[group]) for group in range(len(groups.cells))]
 
     return evaluate
@@ -196,6 +202,7 @@ class _PartAverager:
     groups: Grouping
     size: int | None  # rows in a run; None keeps the cases of long data whole
     coefficients: Array
+    shown: bool  # whether to show progress; Dask shows its own
 
     def __call__(self, part: Part) -> dict[int, tuple[Array, ...]]:
         def run(rows: Any) -> tuple[Array, ...]:
@@ -209,7 +216,10 @@ class _PartAverager:
                 rows if members is None else members[rows]
                 for rows in spans(count, self.size or count)
             ]
-            sums[group] = threads.total(run, runs)
+            pieces: Iterable[Any] = threads.each(run, runs)
+            if self.shown and len(runs) > 2:
+                pieces = progress(pieces, "Effects", len(runs))
+            sums[group] = functools.reduce(add, pieces)
         return sums
 
 

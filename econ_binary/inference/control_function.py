@@ -9,7 +9,8 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import ConvergenceError, DataError, listing
-from econ_binary.inference.estimation import Search, maximise, replicate
+from econ_binary.inference.bootstrap import replicate
+from econ_binary.inference.estimation import Search, maximise
 from econ_binary.inference.fit import Fit, Problem
 from econ_binary.inference.instruments import Instruments
 from econ_binary.inference.layout import Layout, Parameter, design_parameters

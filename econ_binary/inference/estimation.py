@@ -24,7 +24,7 @@ from econ_binary.inference.fit import Fit, Problem
 from econ_binary.inference.layout import SCALES
 from econ_binary.inference.perfect import Separated, raise_if_separated
 from econ_binary.numerics import optimize
-from econ_binary.numerics.linalg import invert_definite, solve_definite
+from econ_binary.numerics.linalg import invert_definite
 from econ_binary.numerics.optimize import Optimum
 
 # The information per row, in its flattest direction, is above 1e-4 in ordinary fits.
@@ -110,21 +110,9 @@ def maximise(problem: Problem, search: Search) -> Fit:
 
 
 def as_fit(problem: Problem, optimum: Optimum, bread: Array, method: str = "newton") -> Fit:
-    def refit(weights: Array) -> Array | None:
-        return replicate(problem, problem.objective.reweighted(weights), optimum.point)  # type: ignore[attr-defined]
-
     return Fit(
-        problem, optimum.point, optimum.value, bread, refit, optimum.path, method, classical=bread
+        problem, optimum.point, optimum.value, bread, None, optimum.path, method, classical=bread
     )
-
-
-def replicate(problem: Problem, objective: Any, start: Array) -> Array | None:
-    """Refit from a warm start. The step that follows a change of 1e-5 leaves an error near 1e-10."""
-    optimum = optimize.newton(objective, start, maxiter=30, tol=1e-5)
-    if optimum.failure or optimum.information is None:
-        return None
-    relative = solve_definite(optimum.information, objective.metric)
-    return None if relative is None or relative.trace() * problem.nobs > 1e12 else optimum.point
 
 
 def last_iterate(problem: Problem) -> tuple[Fit, bool]:

@@ -88,7 +88,8 @@ class Fit:
     point: Array
     value: float
     bread: Array  # the inverse of the estimating equations' derivative
-    refit: Callable[[Array], Array | None]  # the point under other row weights; None if that fails
+    # The point under other row weights (None if that fails), unless it just maximises the objective.
+    refit: Callable[[Array], Array | None] | None = None
     path: list[Iteration] = field(default_factory=list)
     method: str = "newton"
     notes: list[str] = field(default_factory=list)

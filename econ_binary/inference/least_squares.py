@@ -10,8 +10,9 @@ import numpy as np
 from econ_binary.common import Array
 from econ_binary.errors import ConvergenceError, DataError, counted, listing
 from econ_binary.formula.sample import Sample
+from econ_binary.inference.bootstrap import replicate
 from econ_binary.inference.covariance import Request, estimate_covariance
-from econ_binary.inference.estimation import Search, check_size, flatness, maximise, replicate
+from econ_binary.inference.estimation import Search, check_size, flatness, maximise
 from econ_binary.inference.fit import Fit, Problem
 from econ_binary.inference.hypothesis import HypothesisTest, wald
 from econ_binary.inference.single_index import SingleIndex, auxiliary_problem, index_problem
@@ -64,7 +65,6 @@ def ols(problem: Problem) -> Fit:
         point,
         value,
         bread,
-        lambda weights: _solved_point(objective.reweighted(weights)),
         method="ols",
         likelihood=False,
         least_squares=True,

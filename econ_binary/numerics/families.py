@@ -134,10 +134,11 @@ class Multinomial(Response):
         p = np.exp(utilities)
         total = p.sum(axis=0)
         p /= total
-        value = utilities[y, np.arange(len(y))] - np.log(total)
+        chosen = y == np.arange(self.count, dtype=y.dtype)[:, None]
+        value = np.einsum("kn,kn->n", utilities, chosen) - np.log(total)
         # 1 − p is the sum of the other classes, which keeps its digits where p is near 1.
         rest = (1 - np.eye(self.count))[self.others] @ p
-        slopes = [np.where(y == j, rest[a], -p[j]) for a, j in enumerate(self.others)]
+        slopes = [rest[a] * chosen[j] - p[j] * ~chosen[j] for a, j in enumerate(self.others)]
         curvatures: Curvatures = {}
         for a, j in enumerate(self.others if second else []):
             curvatures[a, a] = p[j] * rest[a]

@@ -148,8 +148,8 @@ class RowSum:
         block = replace(self.blocks.whole("The bootstrap"), weights=weights)
         return replace(self, blocks=InMemory(block.take(np.flatnonzero(weights))))
 
-    def thinned(self) -> tuple[RowSum, float] | None:
-        """Return the objective on a fixed subsample, and its share of the weight, if that pays."""
+    def thinned(self) -> RowSum | None:
+        """Return the objective on a fixed subsample, if starting from that pays."""
         if not self.blocks.in_memory:
             return None
         block = self.blocks.whole("A subsample")
@@ -160,9 +160,21 @@ class RowSum:
         run, stride = 8, len(block) // (rows // 8)
         starts = np.arange(rows // run) * stride
         starts += np.random.default_rng(0).integers(0, stride - run + 1, len(starts))
-        thin = block.take((starts[:, None] + np.arange(run)).ravel())
-        whole = len(block) if block.weights is None else block.weights.sum()
-        return replace(self, blocks=InMemory(thin)), thin.row_weights.sum() / whole
+        return replace(self, blocks=InMemory(block.take((starts[:, None] + np.arange(run)).ravel())))
+
+    def enlarged(self, thin: RowSum, information: Array) -> Array | None:
+        """Stretch a subsample's information as its cross products stretch into the whole's."""
+        whole, kernel = self.blocks.whole("A subsample"), self.kernel
+        weight = len(whole) if whole.weights is None else whole.weights.sum()
+        grams = thin.blocks.whole("A subsample").sum(
+            lambda run: [x.cross(x, run.weights) for x in kernel.matrices(run)]
+        )
+        try:
+            own, theirs = map(np.linalg.cholesky, (self.metric * weight, block_diagonal(grams)))
+        except np.linalg.LinAlgError:
+            return None
+        stretch = np.linalg.solve(theirs.T, own.T)
+        return np.asarray(stretch.T @ information @ stretch)
 
 
 @dataclass(frozen=True)

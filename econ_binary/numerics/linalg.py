@@ -26,9 +26,10 @@ def invert_definite(matrix: Array) -> Array | None:
     factor, failed = lapack.dpotrf(matrix)
     if failed:
         return None
-    upper, _ = lapack.dpotri(factor)
-    inverse: Array = upper + upper.T
-    inverse.flat[:: len(inverse) + 1] /= 2
+    # dpotri would wake OpenBLAS's threads, which then spin for 0.1 s on cores that a pass needs.
+    root, _ = lapack.dtrtri(factor)
+    with np.errstate(over="ignore", invalid="ignore"):
+        inverse: Array = root @ root.T
     return inverse if np.isfinite(inverse).all() else None
 
 
@@ -58,6 +59,10 @@ def independent_columns(rows: Array, cut: float = RANK_CUT) -> tuple[list[int], 
     lengths = np.linalg.norm(rows, axis=0)
     lengths[lengths == 0] = 1
     unit = triangle(rows / lengths)
+    if 0 < width == len(unit):  # most often every column is kept, and one inversion shows it
+        inverse, failed = lapack.dtrtri(unit * np.sign(unit.diagonal())[:, None])
+        if not failed and np.abs(inverse).max() < 1e6:
+            return list(range(width)), inverse / lengths[:, None], np.zeros((width, 0))
     basis, inverse = np.zeros((len(unit), width), order="F"), np.zeros((width, width), order="F")
     kept: list[int] = []
     null = []

@@ -14,7 +14,7 @@ from econ_binary.numerics.threads import total
 
 U = TypeVar("U")
 BLOCK_ROWS = 32_768  # long enough to hide Python's overhead, short enough to stay in cache
-PRODUCT_CELLS = 32_768  # a weighted copy this size is multiplied straight from the L2 cache
+MOST_WEIGHTED_CELLS = 2**20  # of a temporary weighted copy
 
 
 def spans(rows: int, size: int) -> list[slice]:
@@ -92,7 +92,7 @@ class Matrix:
 
     def sums(self, vector: Array) -> Array:
         """Return X'v, or a row of it for each row of a stack of vectors."""
-        dense: Array = vector @ self.dense
+        dense = _product(vector, self.dense)
         if self.at is None:
             return dense
         if vector.ndim > 1:
@@ -165,16 +165,28 @@ class Matrix:
         return np.concatenate(pieces)
 
 
+def _product(left: Array, right: Array) -> Array:
+    """Return ``left @ right``, a sum over many rows, in a way that lets other threads run.
+
+    NumPy keeps the interpreter's lock through a product with 500 cells or fewer, however long
+    it takes. A stack of products over runs of rows has more cells.
+    """
+    rows, width = right.shape
+    cells = left.size // max(rows, 1) * width
+    if rows < 4096 or not 0 < cells <= 500:
+        return np.asarray(left @ right)
+    runs = 500 // cells + 1
+    cut = rows - rows % runs
+    stack = left[..., :cut].reshape(-1, runs, cut // runs).transpose(1, 0, 2)
+    whole = (stack @ right[:cut].reshape(runs, -1, width)).sum(axis=0)
+    return np.asarray(whole.reshape(*left.shape[:-1], width) + left[..., cut:] @ right[cut:])
+
+
 def _dense_cross(left: Array, right: Array, weights: Array | None) -> Array:
-    size = max(1024, PRODUCT_CELLS // max(left.shape[1], 1))
     if weights is None:
-        return np.asarray(left.T @ right)
-    if len(left) <= size:
-        return np.asarray((left.T * weights) @ right)
-    out = np.zeros((left.shape[1], right.shape[1]))
-    for rows in spans(len(left), size):
-        out += (left[rows].T * weights[rows]) @ right[rows]
-    return out
+        return _product(left.T, right)
+    runs = spans(len(left), max(4096, MOST_WEIGHTED_CELLS // max(left.shape[1], 1)))
+    return np.asarray(sum(_product(left[rows].T * weights[rows], right[rows]) for rows in runs))
 
 
 def _coded_by_dense(term: Coded, dense: Array, weights: Array) -> Array:

@@ -84,7 +84,7 @@ def newton(
     path = [Iteration(state.value, state.gradient, np.nan, point)]
     if not _usable(state):
         return Optimum(point, state.value, None, path, "the starting values have no likelihood")
-    previous = math.inf
+    previous, rate = math.inf, 1e-3
     for iteration in range(1, maxiter + 1):
         exact = state.information is not None
         information = curvature if state.information is None else state.information
@@ -99,8 +99,8 @@ def newton(
             watch(iteration, point, information)
         size = _size(objective, step)
         if curvature is not None:
-            rate = size / previous
-            if rate > 0.3 or size * max(rate, 1e-3) < tol:
+            rate = max(rate, size / previous)
+            if rate > 0.3 or size * rate < tol:
                 curvature = None
         previous = size
         # A nearly singular Hessian can propose a step that no number of halvings would tame.
@@ -133,11 +133,10 @@ def _secant_update(information: Array, step: Array, change: Array) -> Array:
 
 def head_start(objective: Objective, start: Array) -> tuple[Array, Array | None]:
     """On large data, return a subsample's maximum and its information scaled to the whole."""
-    thinned = objective.thinned() if isinstance(objective, RowSum) else None
-    if thinned is not None:
-        rough = newton(thinned[0], start, maxiter=9, tol=1e-2)
+    if isinstance(objective, RowSum) and (thin := objective.thinned()) is not None:
+        rough = newton(thin, start, maxiter=9, tol=1e-2)
         if rough.failure is None and rough.information is not None:
-            return rough.point, rough.information / thinned[1]
+            return rough.point, objective.enlarged(thin, rough.information)
     return start, None
 
 

@@ -35,7 +35,7 @@ def _thread_count() -> int:
 
 def each(function: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
     """Yield ``function(item)`` in order, computed on several threads where that can pay."""
-    threads = _thread_count() if len(items) > 2 else 1
+    threads = _thread_count() if len(items) > 1 else 1
     if threads == 1:
         yield from map(function, items)
         return

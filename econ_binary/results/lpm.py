@@ -136,6 +136,14 @@ class LPMResult(OneIndex, Instrumented):
         )
         return Diagnosis(fit, self._covariance)
 
+    def link_test(self) -> HypothesisTest:
+        """Regress on the fitted value and its square, and test the square, as Stata's ``linktest``."""
+        if self._fit.method != "ols":
+            raise EconBinaryError(
+                "The link test is defined here for method='ols' without instruments."
+            )
+        return super().link_test()
+
     def exogeneity_test(self) -> HypothesisTest:
         """Add the first-stage residuals to OLS and test them, with this result's kind of covariance."""
         return self._instruments.exogeneity(self._covariance)
