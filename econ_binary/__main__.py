@@ -15,9 +15,9 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     voters = anes96.load_pandas().data
     formula = "vote ~ selfLR + age + I(age**2) + educ + income"
-    lpm, logit, probit = (
-        model(formula, voters).fit(cov_type="robust") for model in (eb.LPM, eb.Logit, eb.Probit)
-    )
+    lpm = eb.LPM(formula, voters).fit(cov_type="robust")
+    logit = eb.Logit(formula, voters).fit(cov_type="robust")
+    probit = eb.Probit(formula, voters).fit(cov_type="robust")
     report = lpm.diagnose()
     print("Who voted for Dole in 1996? (American National Election Study)")
     for call, output in {

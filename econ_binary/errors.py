@@ -103,7 +103,8 @@ def check_choice(option: str, value: Any, allowed: Iterable[Any]) -> None:
     choices = list(allowed)
     if not (isinstance(value, str | None) and value in choices):
         raise EconBinaryError(
-            f"{option}={value!r} is not available here. Choose from {', '.join(map(repr, choices))}."
+            f"{option}={value!r} is not available here. Choose from "
+            f"{', '.join(map(repr, choices))}."
         )
 
 

@@ -117,7 +117,8 @@ def test_the_pocket_keeps_the_best_weights(frame):
 
 
 def test_scores_are_those_of_a_fit_on_the_training_rows_alone(frame):
-    formula = "y ~ cr(x, df=3, constraints='center') + center(z):d"  # both change with what they learn from
+    # Both transforms change with what they learn from.
+    formula = "y ~ cr(x, df=3, constraints='center') + center(z):d"
     scores = eb.cross_validate(eb.Logit(formula, frame), repeats=3, seed=4).scores
     for row, test in zip(
         scores.itertuples(), Plan(None, 3, None, 4).tests(frame.y.to_numpy()), strict=True

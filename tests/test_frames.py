@@ -199,7 +199,10 @@ def test_a_result_predicts_in_a_fresh_process(frame, tmp_path):
 
     res, path = eb.Logit("y ~ bs(z, df=4) + cube(x) + region", frame).fit(), tmp_path / "result"
     path.write_bytes(pickle.dumps((res, frame)))
-    code = "import sys, pandas as pd; res, new = pd.read_pickle(sys.argv[1]); res.predict(new).to_pickle(sys.argv[1])"
+    code = (
+        "import sys, pandas as pd; res, new = pd.read_pickle(sys.argv[1]); "
+        "res.predict(new).to_pickle(sys.argv[1])"
+    )
     subprocess.run([sys.executable, "-c", code, path], check=True)
     assert_allclose(pd.read_pickle(path), res.predict())
 

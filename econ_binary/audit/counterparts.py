@@ -81,7 +81,7 @@ def _offset(res: Fitted) -> str:
 
 def _binary(res: Fitted) -> list[str]:
     link, surveyed = res.model._link, res._sample.spec.weighting == "survey"
-    if LINKS.get(link.name) is not link:
+    if link not in LINKS.values():
         raise NoCounterpart(f"the link `{link.name}`")
     if link.name in ("logit", "probit") and not surveyed and res.cov_type != "expected":
         return [
@@ -140,6 +140,7 @@ def _conditional(res: Fitted) -> list[str]:
     return [
         "from statsmodels.discrete.conditional_models import ConditionalLogit",
         RESCALE,
-        f"model = ConditionalLogit(y, X / scale, groups=pd.factorize(rows[{res._sample.spec.case!r}])[0])",
+        "model = ConditionalLogit(y, X / scale, "
+        f"groups=pd.factorize(rows[{res._sample.spec.case!r}])[0])",
         'fit = model.fit(method="newton", maxiter=50)',
     ]

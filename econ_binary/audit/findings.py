@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from econ_binary.audit.compare import INCREMENTS, PER_COLUMN, UNWEIGHTED, Pair, family_of, quietly
+from econ_binary.audit.compare import compare
+from econ_binary.audit.margins import PER_COLUMN, UNWEIGHTED
+from econ_binary.audit.pair import INCREMENTS, Pair, family_of, quietly
 from econ_binary.audit.refit import Rebuilt, is_statsmodels, outcome_values, rebuild
 from econ_binary.audit.report import Crosscheck, Row
 from econ_binary.errors import ConvergenceError, SeparationError, listing
@@ -38,14 +40,16 @@ def crosscheck(result: Any) -> Crosscheck:
     flipped = values is not None and values[1].strip().lower() not in ("true", "yes", "1")
     with quietly():
         rebuilt = rebuild(result, flipped)
-        title, causes = f"Audit of a statsmodels {family_of(result)}", {}
+        title = f"Audit of a statsmodels {family_of(result)}"
+        causes = {}
         if values and flipped:
             causes["The signs are flipped."] = (
-                f"Every sign is flipped: statsmodels models P({values[0]} = {values[1]}), the first level of a boolean or text "
-                f"outcome. Ours, like R's, is P({values[0]} = {values[2]}). Code the outcome as 0 and 1."
+                f"Every sign is flipped: statsmodels models P({values[0]} = {values[1]}), the "
+                f"first level of a boolean or text outcome. Ours, like R's, is P({values[0]} = "
+                f"{values[2]}). Code the outcome as 0 and 1."
             )
         try:
-            res: Any = rebuilt.model.fit(**(rebuilt.options or {}))  # type: ignore[call-arg]
+            res: Any = rebuilt.model.fit(**(rebuilt.options or {}))
         except (SeparationError, ConvergenceError) as error:
             return Crosscheck(
                 title,
@@ -57,7 +61,7 @@ def crosscheck(result: Any) -> Crosscheck:
         )
         pair = Pair(res, result, TOLERANCE, kept, _labels(res, rebuilt))
         weighted = res._sample.spec.weighting == "survey"
-        rows = pair.rows(statistics=not weighted, errors=rebuilt.options is not None)
+        rows = compare(pair, statistics=not weighted, errors=rebuilt.options is not None)
         causes |= _causes(res, result, rebuilt, rows, weighted)
     if res.omitted:
         rows.insert(0, Row("rank", float(len(kept)), float(np.size(result.params)), "differs"))
@@ -116,8 +120,9 @@ def _causes(
         names = res._sample.designs[0].names
         omitted = [rebuilt.names[names.index(term)] for term in res.omitted]
         causes["Columns are collinear."] = (
-            f"Collinear columns: the others determine {listing(omitted)}, so the coefficients involved are not identified. "
-            f"statsmodels prints one of infinitely many solutions. {' '.join(res._fit.problem.omissions)}"
+            f"Collinear columns: the others determine {listing(omitted)}, so the coefficients "
+            "involved are not identified. statsmodels prints one of infinitely many solutions. "
+            f"{' '.join(res._fit.problem.omissions)}"
         )
     astray = any(
         row.verdict == "differs" and row.quantity.startswith("coefficient") for row in rows
@@ -129,8 +134,10 @@ def _causes(
         and (short := res.llf - fit.llf) > 1e-7
     ):
         causes["The optimiser stopped early."] = (
-            f"The optimiser stopped early, or was penalised: its log-likelihood is {decimal(short)} below the maximum"
-            f"{', although it says that it converged' * _converged(fit)}. Refit with method='newton' and a higher maxiter."
+            "The optimiser stopped early, or was penalised: its log-likelihood is "
+            f"{decimal(short)} below the "
+            f"maximum{', although it says that it converged' * _converged(fit)}. Refit with "
+            "method='newton' and a higher maxiter."
         )
     return causes
 
@@ -139,7 +146,10 @@ def _hidden(res: Any, fit: Any, rows: list[Row]) -> Iterator[str]:
     """Say what is right by the conventions of statsmodels, and yet misleads."""
     kind = str(getattr(fit, "cov_type", "")).upper()
     if kind in ("HC1", "HC2", "HC3") and not res._fit.least_squares:
-        yield f"Its {kind} standard errors are really HC0: in likelihood models statsmodels makes no small-sample correction."
+        yield (
+            f"Its {kind} standard errors are really HC0: in likelihood models statsmodels makes "
+            "no small-sample correction."
+        )
     effects = [
         row
         for row in rows
@@ -150,17 +160,32 @@ def _hidden(res: Any, fit: Any, rows: list[Row]) -> Iterator[str]:
             effects,
             key=lambda row: np.nan_to_num(abs(row.theirs / row.ours - 1)) if row.ours else 0,
         )
-        example = f" For `{worst.quantity.partition(': ')[2]}` it gives {decimal(worst.theirs)}, and the average marginal effect is {decimal(worst.ours)}."
+        example = (
+            f" For `{worst.quantity.partition(': ')[2]}` it gives {decimal(worst.theirs)}, and "
+            f"the average marginal effect is {decimal(worst.ours)}."
+        )
         yield (
-            f"get_margeff() misleads for {listing(row.quantity.partition(': ')[2] for row in effects)}: it takes squares, interactions and a factor's "
-            f"dummies as unrelated, continuous columns{', and ignores the weights' * (worst.reason == UNWEIGHTED)}.{example * bool(np.isfinite(worst.ours))}"
+            "get_margeff() misleads for "
+            f"{listing(row.quantity.partition(': ')[2] for row in effects)}: it takes squares, "
+            "interactions and a factor's dummies as unrelated, continuous "
+            f"columns{', and ignores the weights' * (worst.reason == UNWEIGHTED)}."
+            f"{example * bool(np.isfinite(worst.ours))}"
         )
     if family_of(fit) == "OrderedModel" and len(res.classes) > 2:
-        yield f"{INCREMENTS} The thresholds are really {listing(map(decimal, res.cutpoints), '', 20)}."
+        yield (
+            f"{INCREMENTS} The thresholds are really "
+            f"{listing(map(decimal, res.cutpoints), '', 20)}."
+        )
     if family_of(fit) in ("Logit", "Probit", "MNLogit") and any(
         getattr(fit.model, name, None) is not None
         for name in ("weights", "freq_weights", "var_weights")
     ):
-        yield f"It was given weights, which the {family_of(fit)} of statsmodels ignores. The estimates are unweighted."
+        yield (
+            f"It was given weights, which the {family_of(fit)} of statsmodels ignores. The "
+            "estimates are unweighted."
+        )
     if res._fit.least_squares and kind == "NONROBUST":
-        yield "Its classical standard errors assume a constant variance, which a binary outcome cannot have. Use cov_type='HC1'."
+        yield (
+            "Its classical standard errors assume a constant variance, which a binary outcome "
+            "cannot have. Use cov_type='HC1'."
+        )

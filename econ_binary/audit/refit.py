@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from econ_binary.audit.compare import family_of
 from econ_binary.audit.counterparts import GLM_LINKS
+from econ_binary.audit.pair import family_of
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.models.base import Model
@@ -22,7 +22,10 @@ from econ_binary.models.lpm import LPM
 from econ_binary.models.multinomial import MNLogit
 from econ_binary.models.ordered import OrderedLogit, OrderedProbit
 
-SUPPORTED = "OLS or WLS on a 0/1 outcome, Logit, Probit, a binomial GLM, MNLogit, OrderedModel or ConditionalLogit"
+SUPPORTED = (
+    "OLS or WLS on a 0/1 outcome, Logit, Probit, a binomial GLM, MNLogit, OrderedModel or "
+    "ConditionalLogit"
+)
 MOST_PRODUCT_COLUMNS = 80
 
 
@@ -83,12 +86,14 @@ def rebuild(fit: Any, flip: bool = False) -> Rebuilt:
             else type(fit).__name__
         )
         raise EconBinaryError(
-            f"This takes a fitted statsmodels result ({SUPPORTED}), not a {what}. For our own, use res.crosscheck()."
+            f"This takes a fitted statsmodels result ({SUPPORTED}), not a {what}. For our own, "
+            "use res.crosscheck()."
         )
     model, family = fit.model, family_of(fit)
     if model.exog is None:
         raise DataError(
-            "The statsmodels result holds no data: it has no regressor, or remove_data() was called."
+            "The statsmodels result holds no data: it has no regressor, or remove_data() was "
+            "called."
         )
     x, y = np.asarray(model.exog, dtype=float), np.asarray(model.endog)
     names = [str(name) for name in model.data.xnames[: x.shape[1]]]
@@ -96,17 +101,16 @@ def rebuild(fit: Any, flip: bool = False) -> Rebuilt:
         y.ndim > 1 or not np.isin(y, (0, 1)).all() or np.any(getattr(model, "n_trials", 1) != 1)
     ):
         raise DataError(
-            f"The outcome `{model.endog_names}` of this {family} is not 0 or 1 in every row, so it is no binary model."
+            f"The outcome `{model.endog_names}` of this {family} is not 0 or 1 in every row, so "
+            "it is no binary model."
         )
     columns, shared, options = _extras(fit)
     outcome = _outcome_name(fit)
     columns[outcome] = _labelled(fit, 1 - y if flip else y)
 
     def build(terms: str, frame: pd.DataFrame) -> Model:
-        formula, data = (
-            f"{_quoted(outcome)} ~ {terms}",
-            frame.reset_index(drop=True).assign(**columns),
-        )
+        formula = f"{_quoted(outcome)} ~ {terms}"
+        data = frame.reset_index(drop=True).assign(**columns)
         if family == "MNLogit":
             return MNLogit(formula, data)
         if family == "OrderedModel":
@@ -173,7 +177,8 @@ def _extras(fit: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any] | 
         given["survey_weights"] = model.weights
     for option, values in given.items():
         if values is not None and np.any(values != (option != "offset")):
-            shared[option], columns[f"({option})"] = f"({option})", np.asarray(values, dtype=float)
+            shared[option] = f"({option})"
+            columns[f"({option})"] = np.asarray(values, dtype=float)
     if family == "ConditionalLogit":
         cases = np.full(len(model.endog), np.nan)
         for case, rows in enumerate(model._endog_grp and _case_rows(model)):
@@ -182,7 +187,8 @@ def _extras(fit: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any] | 
             "(case)": cases,
             "(position)": pd.Series(cases).groupby(cases).cumcount().to_numpy(),
         }
-    kind, keywords = str(getattr(fit, "cov_type", "nonrobust")), getattr(fit, "cov_kwds", {})
+    kind = str(getattr(fit, "cov_type", "nonrobust"))
+    keywords = getattr(fit, "cov_kwds", {})
     if kind == "cluster" and keywords.get("use_correction", True):
         groups = np.asarray(keywords["groups"]).reshape(len(model.endog), -1)
         columns |= {f"(cluster {j + 1})": own for j, own in enumerate(groups.T)}
@@ -202,7 +208,8 @@ def _extras(fit: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any] | 
 
 def _case_rows(model: Any) -> list[Array]:
     """It keeps no ids, only each informative case's rows in order of first appearance."""
-    ids, y = pd.factorize(np.asarray(model.groups).ravel())[0], np.asarray(model.endog)
+    ids = pd.factorize(np.asarray(model.groups).ravel())[0]
+    y = np.asarray(model.endog)
     return [rows for rows in pd.Series(ids).groupby(ids).indices.values() if np.ptp(y[rows])]
 
 

@@ -32,7 +32,7 @@ def judge(
     slack: float,
     conventions: Sequence[tuple[str, float]] = (),
 ) -> Row:
-    """A convention is a reason with our number recomputed under it. It counts only if that agrees."""
+    """A convention is a reason with our number recomputed under it, and counts if that agrees."""
     candidates = [("", ours), *conventions]
     gaps = np.array(
         [
@@ -66,7 +66,7 @@ class Crosscheck(Displayed):
     Attributes
     ----------
     ok : bool or None
-        False if any row differs. None if statsmodels has no such model, so that nothing was compared.
+        False if any row differs. None if statsmodels has no such model to compare with.
     findings : list of str
         What the statsmodels output gets wrong or hides, in plain words.
     code : str
@@ -92,14 +92,17 @@ class Crosscheck(Displayed):
         self._set(ok=ok, findings=list(findings), code=code, _title=title, _rows=rows, _notes=notes)
 
     def tidy(self) -> pd.DataFrame:
-        """Return a row per number: ``quantity``, ``ours``, ``theirs``, ``verdict`` and ``reason``."""
+        """Return each ``quantity``, with ``ours``, ``theirs``, ``verdict`` and ``reason``."""
         return pd.DataFrame(self._rows, columns=list(Row._fields))
 
     def _document(self) -> list[Element]:
         if not self._rows:
             return [Heading(self._title), *self._notes]
         counts = [sum(row.verdict == verdict for row in self._rows) for verdict in VERDICTS]
-        tally = f"Of {counted(len(self._rows), 'number')}, {counts[0]} agree, {counts[1]} differ by a proven convention, and {counts[2] or 'none'} otherwise."
+        tally = (
+            f"Of {counted(len(self._rows), 'number')}, {counts[0]} agree, {counts[1]} differ by a "
+            f"proven convention, and {counts[2] or 'none'} otherwise."
+        )
         reasons = list(dict.fromkeys(row.reason for row in self._rows if row.reason))
         lines = []
         for kind, rows in itertools.groupby(
@@ -127,16 +130,14 @@ class Crosscheck(Displayed):
             [lines],
             2,
         )
-        return [
+        elements: list[Element] = [
             Heading(self._title),
             tally,
             *(f"• {finding}" for finding in self.findings),
             grid,
             *(f"[{position}] {reason}" for position, reason in enumerate(reasons, 1)),
             *self._notes,
-            *(
-                [Heading("The code that ran, with this result as res"), Code(self.code)]
-                if self.code
-                else []
-            ),
         ]
+        if self.code:
+            elements += [Heading("The code that ran, with this result as res"), Code(self.code)]
+        return elements

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def quantile_bins(values: Array, weights: Array, groups: int) -> Array:
-    """Number the rows by quantile as Stata does: a bin includes its upper cut, and ties stay together."""
+    """Bin rows by quantile as Stata does: a bin includes its upper cut, and ties stay together."""
     check_count("groups", groups, 2)
     rounded = values.round(12)  # equal predictions may differ in their last bit
     order = np.argsort(rounded, kind="stable")
@@ -43,7 +43,7 @@ def effective_rows(bins: Array, weights: Array, surveyed: bool) -> Array:
 
 
 class Calibration(Displayed):
-    """Observed shares against mean predictions, in bins of equal weight, with 95% Wilson intervals."""
+    """Observed shares against mean predictions in quantile bins, with 95% Wilson intervals."""
 
     _table: pd.DataFrame
 
@@ -57,10 +57,8 @@ class Calibration(Displayed):
                 bins, judged.weights, judged.probabilities[:, j], judged.y == j
             )
             pull = critical_value(0.05) ** 2 / effective_rows(bins, judged.weights, surveyed)
-            centre, margin = (
-                observed + pull / 2,
-                np.sqrt(pull * observed * (1 - observed) + pull**2 / 4),
-            )
+            centre = observed + pull / 2
+            margin = np.sqrt(pull * observed * (1 - observed) + pull**2 / 4)
             columns = {
                 "outcome": labels[j],
                 "bin": np.arange(len(observed)) + 1,
@@ -112,13 +110,12 @@ def hosmer_lemeshow(judged: Judged, groups: int) -> HypothesisTest:
             "The Hosmer–Lemeshow test needs predictions inside [0, 1]. Use calibration() instead."
         )
     bins = quantile_bins(probability, judged.weights, groups)
-    rows, (expected, observed) = (
-        np.bincount(bins, judged.weights),
-        binned_means(bins, judged.weights, probability, judged.y),
-    )
+    rows = np.bincount(bins, judged.weights)
+    (expected, observed) = binned_means(bins, judged.weights, probability, judged.y)
     if len(rows) < 3:
         raise DataError(
-            f"The predictions fall into {len(rows)} groups, and the Hosmer–Lemeshow test needs at least 3."
+            f"The predictions fall into {len(rows)} groups, and the Hosmer–Lemeshow test needs at "
+            "least 3."
         )
     statistic = np.sum(
         rows * (observed - expected) ** 2 / np.maximum(expected * (1 - expected), 1e-300)

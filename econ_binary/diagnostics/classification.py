@@ -81,12 +81,10 @@ class Classification(Displayed):
     _rates: pd.DataFrame
 
     def __init__(self, counts: Array, labels: list[Any], threshold: float) -> None:
-        total, right, actual, predicted = (
-            counts.sum(),
-            counts.diagonal(),
-            counts.sum(axis=1),
-            counts.sum(axis=0),
-        )
+        total = counts.sum()
+        right = counts.diagonal()
+        actual = counts.sum(axis=1)
+        predicted = counts.sum(axis=0)
         if not total:
             raise DataError("No row has both an outcome and a prediction.")
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -128,12 +126,10 @@ class Classification(Displayed):
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the table, each row shaded by its own shares."""
-        ax, counts = (
-            style.axes(
-                ax, "Predicted", "Actual", f"{numbers.percent(self.accuracy)} correct", (4.6, 4.0)
-            ),
-            self._counts.to_numpy(),
+        ax = style.axes(
+            ax, "Predicted", "Actual", f"{numbers.percent(self.accuracy)} correct", (4.6, 4.0)
         )
+        counts = self._counts.to_numpy()
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
         ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         ax.grid(False)
@@ -221,7 +217,7 @@ class Roc(Displayed):
         self._set(_curves=curves, aucs=aucs, auc=float(aucs.mean()))
 
     def tidy(self) -> pd.DataFrame:
-        """Return the points: ``outcome``, ``threshold``, ``false_positive_rate``, ``true_positive_rate``."""
+        """Return each ``threshold``, with ``false_positive_rate`` and ``true_positive_rate``."""
         names = ["threshold", "false_positive_rate", "true_positive_rate"]
         frames = [
             pd.DataFrame({"outcome": label, **dict(zip(names, curve, strict=True))})
@@ -260,7 +256,8 @@ class Roc(Displayed):
         if len(self.aucs) == 1:
             return [
                 Heading("ROC curve"),
-                f"Area under the curve: {self.auc:.4f}. Guessing gives 0.5, and a perfect ranking 1.",
+                f"Area under the curve: {self.auc:.4f}. Guessing gives 0.5, and a perfect ranking "
+                "1.",
             ]
         return [
             Heading("ROC curves, each class against the rest"),

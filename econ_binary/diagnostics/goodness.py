@@ -101,8 +101,10 @@ def residuals_of(kind: str, y: Array, probabilities: Array) -> Array:
 
 
 def influence_of(fit: Fit, standardised: Callable[[Part], Array]) -> Any:
-    """Return leverage and Cook's distance; ``standardised(part)`` is the residual over its scale."""
-    leverage, point, bread = fit.problem.leverage, fit.point, expected_bread(fit)
+    """Return leverage and Cook's distance. ``standardised`` gives residuals over their scale."""
+    leverage = fit.problem.leverage
+    point = fit.point
+    bread = expected_bread(fit)
     if leverage is None:
         raise EconBinaryError("This model has no leverages, so it has no influence measures.")
     surveyed = fit.sample.spec.weighting == "survey"

@@ -78,7 +78,9 @@ class Diagnosis(Displayed):
         evidence = Evidence(fit, estimate_covariance(fit, like.for_auxiliary(robust=True)))
         if not evidence.regressors:
             raise DataError("The model has no regressor, so there is nothing to diagnose.")
-        fitted, outside, slopes = evidence.fitted, outside_unit(evidence.fitted), _slopes(evidence)
+        fitted = evidence.fitted
+        outside = outside_unit(evidence.fitted)
+        slopes = _slopes(evidence)
         self._set(
             _evidence=evidence,
             slopes=slopes,
@@ -133,15 +135,17 @@ class Diagnosis(Displayed):
 
     def _title(self) -> Heading:
         return Heading(
-            f"Diagnosis of the linear probability model for {self._evidence.fit.sample.outcome.name}, by OLS"
+            "Diagnosis of the linear probability model for "
+            f"{self._evidence.fit.sample.outcome.name}, by OLS"
         )
 
     def _steps(self) -> list[list[Element]]:
         others, events = (self._evidence.count(self._evidence.block.y == value) for value in (0, 1))
         two_values: list[Element] = [
             Heading("1. The errors take two values"),
-            f"With p = x'β, the error is 1 − p where y = 1 ({events:,} rows) and −p where y = 0 ({others:,} rows). "
-            "Verdict: the residuals lie on two lines and cannot be normal, so t and F tests hold only in large samples.",
+            f"With p = x'β, the error is 1 − p where y = 1 ({events:,} rows) and −p where y = 0 "
+            f"({others:,} rows). Verdict: the residuals lie on two lines and cannot be normal, so "
+            "t and F tests hold only in large samples.",
         ]
         return [
             two_values,
@@ -153,10 +157,8 @@ class Diagnosis(Displayed):
         ]
 
     def _variance(self) -> list[Element]:
-        tests, ratio = (
-            (self.breusch_pagan, self.white),
-            self.slopes["robust_se"] / self.slopes["classical_se"],
-        )
+        tests = (self.breusch_pagan, self.white)
+        ratio = self.slopes["robust_se"] / self.slopes["classical_se"]
         seen = [
             "neither test detects it here, but it follows from y being binary",
             "one test detects it here",
@@ -165,7 +167,10 @@ class Diagnosis(Displayed):
         caveat = ["These two tests take the rows as independent."] * bool(
             self._evidence.robust.clusters
         )
-        finding = f"Var(u | x) = p(1 − p), which moves with x. Breusch–Pagan: {tests[0]._phrase()}. White: {tests[1]._phrase()}."
+        finding = (
+            f"Var(u | x) = p(1 − p), which moves with x. Breusch–Pagan: {tests[0]._phrase()}. "
+            f"White: {tests[1]._phrase()}."
+        )
         return [
             Heading("2. The errors are heteroskedastic"),
             " ".join([finding, *self.white.notes, *caveat]),
@@ -173,20 +178,23 @@ class Diagnosis(Displayed):
                 self.slopes,
                 {"ols": "OLS", "classical_se": "Classical SE", "robust_se": "Robust SE"},
             ),
-            f"Verdict: {seen[sum(test.pvalue < LEVEL for test in tests)]}. The robust errors are {ratio.min():.2f} to {ratio.max():.2f} times the classical ones; report those.",
+            f"Verdict: {seen[sum(test.pvalue < LEVEL for test in tests)]}. The robust errors are "
+            f"{ratio.min():.2f} to {ratio.max():.2f} times the classical ones; report those.",
         ]
 
     def _impossible(self) -> list[Element]:
         rows, outside = self._evidence.fit.nobs, self.below_zero + self.above_one
         verdict = (
-            f"{percent(outside / rows)} of the fitted values are not probabilities. This describes the fit; it is no test of bias."
+            f"{percent(outside / rows)} of the fitted values are not probabilities. This "
+            "describes the fit; it is no test of bias."
             if outside
             else "all are probabilities in this sample, though other values of x may not give one."
         )
         return [
             Heading("3. Fitted values can be impossible"),
-            f"Of {rows:,} fitted values, {self.below_zero:,} are below 0 and {self.above_one:,} are above 1. "
-            f"They run from {self.lowest:.3f} to {self.highest:.3f}. Verdict: {verdict}",
+            f"Of {rows:,} fitted values, {self.below_zero:,} are below 0 and {self.above_one:,} "
+            f"are above 1. They run from {self.lowest:.3f} to {self.highest:.3f}. Verdict: "
+            f"{verdict}",
         ]
 
     def _covariance(self) -> list[Element]:
@@ -200,33 +208,40 @@ class Diagnosis(Displayed):
             "pooled": "Pooled",
         }
         pooled = (
-            "Pooled, the within and between parts cancel. OLS makes that zero by construction, so it proves nothing."
+            "Pooled, the within and between parts cancel. OLS makes that zero by construction, "
+            "so it proves nothing."
             if self._evidence.has_constant
-            else "With an intercept, OLS would make the pooled covariance zero by construction, which would prove nothing."
+            else (
+                "With an intercept, OLS would make the pooled covariance zero by construction, "
+                "which would prove nothing."
+            )
         )
         return [
             Heading("4a. Cov(u, x) ≠ 0: where it is true, and where it is not"),
-            f"Given the outcome, the residual is y − x'β̂ with y fixed, so Cov(û, x | y) = −Var(x | y)·β̂. For {self._leading} "
-            f"that is {decimal(example['given_y0'])} where y = 0 and {decimal(example['given_y1'])} where y = 1. {pooled} "
-            "Where P(y = 1 | x) really is linear, the true error is uncorrelated with x too.",
+            "Given the outcome, the residual is y − x'β̂ with y fixed, so Cov(û, x | y) = −Var(x "
+            f"| y)·β̂. For {self._leading} that is {decimal(example['given_y0'])} where y = 0 and "
+            f"{decimal(example['given_y1'])} where y = 1. {pooled} Where P(y = 1 | x) really is "
+            "linear, the true error is uncorrelated with x too.",
             *_shown(table, names),
             *self._bias(table),
         ]
 
     def _bias(self, table: pd.DataFrame) -> list[Element]:
         opening = (
-            "Once x'β leaves [0, 1] the probability must bend, the structural error y − x'β is correlated "
-            "with x, and OLS is inconsistent for β (Horrace and Oaxaca 2006)."
+            "Once x'β leaves [0, 1] the probability must bend, the structural error y − x'β is "
+            "correlated with x, and OLS is inconsistent for β (Horrace and Oaxaca 2006)."
         )
         if isinstance(self._evidence.ramp, str):
             return [
                 opening,
-                f"{self._evidence.ramp} Verdict: the structural covariance and the bias cannot be estimated here.",
+                f"{self._evidence.ramp} Verdict: the structural covariance and the bias cannot be "
+                "estimated here.",
             ]
         if not self.below_zero + self.above_one:
             return [
                 opening,
-                "Verdict: no fitted value is outside, so the ramp model equals OLS and shows no such bias (p = 1).",
+                "Verdict: no fitted value is outside, so the ramp model equals OLS and shows no "
+                "such bias (p = 1).",
             ]
         verdict = (
             "if the ramp is the true model, OLS is biased for β"
@@ -240,7 +255,8 @@ class Diagnosis(Displayed):
             "bias": "Implied bias",
         }
         return [
-            f"{opening} Both that covariance and the bias below take the ramp, P = clip(x'β, 0, 1), for the true model.",
+            f"{opening} Both that covariance and the bias below take the ramp, P = clip(x'β, 0, "
+            "1), for the true model.",
             *_shown(self.slopes.join(table["structural"]), names),
             f"OLS against the ramp: {self.bias_test._phrase()}. Verdict: {verdict}.",
         ]
@@ -258,7 +274,8 @@ class Diagnosis(Displayed):
         )
         return [
             Heading("4b. Is E[u | x] = 0?"),
-            f"An error can be uncorrelated with x and still have a mean that depends on it. {finding}",
+            "An error can be uncorrelated with x and still have a mean that depends on it. "
+            f"{finding}",
         ]
 
     def _advice(self) -> list[Element]:
@@ -271,11 +288,15 @@ class Diagnosis(Displayed):
         if not len(rivals) or not len(table):
             verdict = "there is nothing to compare with. If you keep the LPM, use robust errors."
         elif len(apart):
-            verdict = f"the effects of {listing(apart, '')} differ by more than a standard error and a tenth. Prefer logit or probit, or add terms."
+            verdict = (
+                f"the effects of {listing(apart, '')} differ by more than a standard error and a "
+                "tenth. Prefer logit or probit, or add terms."
+            )
         else:
             verdict = (
-                "the average effects are close (within a standard error, or a tenth), as they often are even when β is biased. "
-                "For average effects the LPM with robust errors serves; for probabilities use logit or probit."
+                "the average effects are close (within a standard error, or a tenth), as they "
+                "often are even when β is biased. For average effects the LPM with robust errors "
+                "serves; for probabilities use logit or probit."
             )
         names = {name: name for name in self.effects} | {"std_error": "Robust SE"}
         return [
@@ -331,7 +352,8 @@ def _average_effects(evidence: Evidence) -> tuple[pd.DataFrame, pd.Series, list[
             pd.Series(dtype=float),
             [str(error)],
         )
-    table, notes = pd.DataFrame({"LPM": own.params, "std_error": own.bse}), list(own.notes)
+    table = pd.DataFrame({"LPM": own.params, "std_error": own.bse})
+    notes = list(own.notes)
     for link in (LOGIT, PROBIT):
         try:
             fit = maximise(index_problem(evidence.fit.sample, Bernoulli(link)), Search())

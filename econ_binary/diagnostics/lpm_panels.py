@@ -109,10 +109,8 @@ def covariance(report: Diagnosis, ax: Axes) -> None:
                 **style.point_style(value, 9, 0.25),
             )
         spread = np.cov(x[own], evidence.residuals[own], aweights=weights[own], ddof=0)
-        ends, centre = (
-            np.array([x[own].min(), x[own].max()]),
-            np.average([x[own], evidence.residuals[own]], 1, weights[own]),
-        )
+        ends = np.array([x[own].min(), x[own].max()])
+        centre = np.average([x[own], evidence.residuals[own]], 1, weights[own])
         line = centre[1] + (ends - centre[0]) * (spread[0, 1] / spread[0, 0] if np.ptp(ends) else 0)
         colour, dashes = ("#555555", "--") if value is None else (style.colour(value), "-")
         ax.plot(ends, line, linewidth=2, label=label, color=colour, linestyle=dashes)

@@ -83,7 +83,10 @@ class Evidence:
     def white(self) -> HypothesisTest:
         pairs = self._distinct_products(int(min(500, self.fit.nobs / 10)))
         if pairs is None:
-            note = "With so many regressors, White's test takes the form on the fitted values and their squares."
+            note = (
+                "With so many regressors, White's test takes the form on the fitted values and "
+                "their squares."
+            )
             centred = self.fitted - self.fitted.mean()
             return self._variance_on(
                 "White test (fitted values)",
@@ -91,7 +94,8 @@ class Evidence:
                 [note],
             )
         x, root = self.block.designs[0], np.sqrt(self.block.row_weights)
-        means, (left, right) = x.sums(root**2) / self.fit.nobs, np.array(pairs).T
+        means = x.sums(root**2) / self.fit.nobs
+        (left, right) = np.array(pairs).T
         upper = np.zeros((0, len(pairs) + 1))
         for rows in spans(len(x), 8192):
             centred = np.column_stack([x.take(rows).toarray() - means, np.ones(len(root[rows]))])
@@ -106,7 +110,7 @@ class Evidence:
         return self._variance_test("White test", unexplained, len(kept) - 1, [])
 
     def _distinct_products(self, most: int) -> list[tuple[int, int]] | None:
-        """List White's columns as pairs, −1 standing for the constant; None if there are too many."""
+        """List White's columns as pairs, with −1 for the constant; None if there are too many."""
         if len(self.regressors) > most:
             return None
         x = self.block.designs[0].extended(np.ones((len(self.block), 1)))
@@ -126,10 +130,8 @@ class Evidence:
             self.block,
             designs=(self.block.designs[0].extended(np.column_stack([centred**2, centred**3])),),
         )
-        name, null = (
-            "RESET (robust)",
-            "E[u | x] = 0: the square and cube of the fitted value add nothing",
-        )
+        name = "RESET (robust)"
+        null = "E[u | x] = 0: the square and cube of the fitted value add nothing"
         try:
             return added_columns_test(
                 self.fit.sample,
@@ -154,12 +156,10 @@ class Evidence:
             return str(error).removesuffix(" Use method='ols'.")
 
     def covariances(self) -> pd.DataFrame:
-        x, y, weights, u = (
-            self.block.designs[0],
-            self.block.y,
-            self.block.row_weights,
-            self.residuals,
-        )
+        x = self.block.designs[0]
+        y = self.block.y
+        weights = self.block.row_weights
+        u = self.residuals
 
         def covariance(error: Array, rows: Array) -> Array:
             return np.asarray(x.sums(rows * (error - np.average(error, weights=rows))) / rows.sum())
@@ -183,11 +183,9 @@ class Evidence:
         return pd.DataFrame(table, index=self.fit.sample.designs[0].names).iloc[self.regressors]
 
     def bias_test(self) -> HypothesisTest:
-        """Test OLS minus ramp slopes, with the variance of the difference of their influence functions."""
-        name, null = (
-            "Test of OLS against the ramp",
-            "OLS and the ramp model estimate the same slopes",
-        )
+        """Test OLS minus ramp slopes, with a variance from their joint influence functions."""
+        name = "Test of OLS against the ramp"
+        null = "OLS and the ramp model estimate the same slopes"
         first, second, count = self.fit, self.ramp, len(self.regressors)
         if isinstance(second, str):
             return HypothesisTest(name, null, np.nan, count, notes=[second])
@@ -199,7 +197,9 @@ class Evidence:
                 count,
                 notes=["No fitted value is outside [0, 1], so the two fits are one."],
             )
-        own, theirs, ramp_point = first.problem.scores, second.problem.scores, second.point
+        own = first.problem.scores
+        theirs = second.problem.scores
+        ramp_point = second.point
         problem = replace(
             first.problem, scores=lambda block, point: own(block, point) + theirs(block, ramp_point)
         )

@@ -56,7 +56,8 @@ class Simulation(Displayed):
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the first slope's estimates against its target."""
-        ax, first = style.axes(ax, "OLS slope of x1", "Samples", self._title), self._table.iloc[0]
+        ax = style.axes(ax, "OLS slope of x1", "Samples", self._title)
+        first = self._table.iloc[0]
         ax.hist(self.estimates["x1"], bins=30, color=style.colour(0), alpha=0.5)
         ax.axvline(first["target"], label="Target slope", **style.line_style(1))
         ax.axvline(first["average_effect"], label="True average effect", **style.line_style(2))
@@ -119,7 +120,8 @@ def simulate_lpm(
             "A linear truth needs x'β inside [0, 1] for every x in [−1, 1]. Use smaller slopes and "
             "x='uniform', or truth='ramp' to see what happens when it is not."
         )
-    random, shape = np.random.default_rng(seed), (n, len(coefficients) - 1)
+    random = np.random.default_rng(seed)
+    shape = (n, len(coefficients) - 1)
     samples, densities, outside = [], [], []
     for _ in progress(range(reps), "Simulation"):
         design = np.column_stack(
@@ -153,7 +155,8 @@ def simulate_lpm(
     ]
     terms = [f"x{j}" for j in range(1, len(coefficients))]
     note = (
-        f"The target is β. The index is outside [0, 1] in {numbers.percent(float(np.mean(outside)))} of rows."
+        "The target is β. The index is outside [0, 1] in "
+        f"{numbers.percent(float(np.mean(outside)))} of rows."
         if isinstance(response, Ramp)
         else "The target is the average effect, since β is not on the scale of a probability."
     )

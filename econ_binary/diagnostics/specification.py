@@ -42,7 +42,8 @@ def link_test(fit: Fit, family: SingleIndex, covariance: Covariance) -> Hypothes
 
 def variance_score_test(fit: Fit, scale: str | None) -> HypothesisTest:
     """The score test of γ = 0 in Φ(x'β / exp(z'γ)), with the expected information."""
-    sample, part = fit.sample, fit.sample.parts.whole("The test of constant variance")
+    sample = fit.sample
+    part = fit.sample.parts.whole("The test of constant variance")
     block = part.block
     if scale is None:
         z, subject = block.designs[0].toarray(), "the regressors"
@@ -57,14 +58,14 @@ def variance_score_test(fit: Fit, scale: str | None) -> HypothesisTest:
         )
         if wider.rows_used < sample.rows_used:
             raise DataError(
-                f"{listing(formula.columns)} is missing in rows that the model uses. Drop those rows and refit."
+                f"{listing(formula.columns)} is missing in rows that the model uses. Drop those "
+                "rows and refit."
             )
-        z, subject = (
-            wider.blocks.whole("The test").designs[-1].toarray(),
-            listing(formula.columns, ""),
-        )
+        z = wider.blocks.whole("The test").designs[-1].toarray()
+        subject = listing(formula.columns, "")
     kernel = row_sum(fit.problem).kernel
-    index, x = fitted_index(kernel, block, fit.point), kernel.matrices(block)[0].toarray()
+    index = fitted_index(kernel, block, fit.point)
+    x = kernel.matrices(block)[0].toarray()
     z = z[
         :,
         np.array(independent_columns(np.column_stack([np.ones(len(z)), z]))[0][1:], dtype=int) - 1,
@@ -76,7 +77,8 @@ def variance_score_test(fit: Fit, scale: str | None) -> HypothesisTest:
     )
     if len(kept) == x.shape[1]:
         raise DataError(
-            f"A variance that depends on {subject} cannot be told from the model's own terms, so there is nothing to test."
+            f"A variance that depends on {subject} cannot be told from the model's own terms, so "
+            "there is nothing to test."
         )
     score = block.weigh(np.where(block.y, if_one, if_zero)) @ columns[:, kept] @ whitening
     null = f"the variance of the latent error does not depend on {subject}"
@@ -109,22 +111,19 @@ def brant_test(fit: Fit, covariance: Covariance) -> TestSet:
             )
         except Separated as found:
             raise SeparationError(
-                f"Brant's test needs a logit for {sample.outcome.name} above {label}, but {listing(found.variables)} "
-                f"predicts that perfectly in {found.rows:,} rows. Merge sparse classes or levels.",
+                f"Brant's test needs a logit for {sample.outcome.name} above {label}, but "
+                f"{listing(found.variables)} predicts that perfectly in {found.rows:,} rows. "
+                "Merge sparse classes or levels.",
                 found.variables,
                 found.rows,
             ) from None
-    kernel, points, layout = (
-        row_sum(fits[0].problem).kernel,
-        [f.point for f in fits],
-        fits[0].layout,
-    )
+    kernel = row_sum(fits[0].problem).kernel
+    points = [f.point for f in fits]
+    layout = fits[0].layout
 
     def model_variance(block: Block) -> Array:
-        x, above = (
-            kernel.matrices(block)[0],
-            [LOGIT.cdf(fitted_index(kernel, block, point)) for point in points],
-        )
+        x = kernel.matrices(block)[0]
+        above = [LOGIT.cdf(fitted_index(kernel, block, point)) for point in points]
         cuts = range(len(points))
         return np.block(
             [
@@ -184,16 +183,19 @@ def hausman_mcfadden(full: Fit, restricted: Fit, dropped: list[Any]) -> Hypothes
     statistic, notes = float(np.sum(distance**2 / values[usable])), []
     if not usable.any():
         notes.append(
-            "The two fits are the same by construction, as in a saturated model, so there is nothing to test."
+            "The two fits are the same by construction, as in a saturated model, so there is "
+            "nothing to test."
         )
     elif statistic < 0:
         notes.append(
-            "The statistic is negative because the difference of the two covariances is not positive "
-            "definite, which is common in finite samples. It is no evidence against IIA, so p is set to 1."
+            "The statistic is negative because the difference of the two covariances is not "
+            "positive definite, which is common in finite samples. It is no evidence against "
+            "IIA, so p is set to 1."
         )
     elif values[0] < -1e-8:
         notes.append(
-            "The difference of the two covariances is not positive definite, so read the p-value with caution."
+            "The difference of the two covariances is not positive definite, so read the p-value "
+            "with caution."
         )
     null = f"leaving out {listing(dropped, '')} does not change the odds among the others (IIA)"
     return HypothesisTest("Hausman–McFadden test", null, statistic, int(usable.sum()), notes=notes)

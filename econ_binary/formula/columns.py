@@ -106,8 +106,9 @@ def refuse_infinite(values: Column, name: str) -> None:
         and not all_finite(values)
     ):
         raise DataError(
-            f"`{name}` is infinite (inf) in {counted(np.isinf(values).sum(), 'row')}, often from a "
-            "division by zero or the log of zero. Correct those values, or set them to NaN to drop the rows."
+            f"`{name}` is infinite (inf) in {counted(np.isinf(values).sum(), 'row')}, often from "
+            "a division by zero or the log of zero. Correct those values, or set them to NaN to "
+            "drop the rows."
         )
 
 
@@ -154,8 +155,8 @@ class ColumnType:
                 return values, []
             if values.categories.dtype.kind not in "iuf" and len(values):
                 raise DataError(
-                    f"`{name}` was numeric when the model was fitted, but here it holds text such as "
-                    f"{values[0]!r}. Convert it with pd.to_numeric."
+                    f"`{name}` was numeric when the model was fitted, but here it holds text such "
+                    f"as {values[0]!r}. Convert it with pd.to_numeric."
                 )
             return np.asarray(values, dtype=float), []
         if self.kind == "flag" and not isinstance(values, pd.Categorical) and values.dtype == bool:
@@ -203,15 +204,17 @@ def check_text(name: str, column: ColumnType, wrapped: bool) -> None:
         if 2 * sum(bool(_NUMBER_AS_TEXT.fullmatch(word)) for word in words) > len(words):
             odd = [text for text in texts if not re.fullmatch(r"\s*-?\d+\.?\d*\s*", text)]
             raise DataError(
-                f"`{name}` holds numbers stored as text, such as {listing((odd or texts)[:3], chr(34))}. "
-                "Read them as numbers (pd.read_csv takes decimal=, thousands= and na_values=; or use "
-                f"pd.to_numeric), or write C({name}) if they are categories."
+                f"`{name}` holds numbers stored as text, such as "
+                f"{listing((odd or texts)[:3], chr(34))}. Read them as numbers (pd.read_csv takes "
+                f"decimal=, thousands= and na_values=; or use pd.to_numeric), or write C({name}) "
+                "if they are categories."
             )
     spellings: dict[str, list[str]] = {}
     for text in texts:
         spellings.setdefault(folded(text), []).append(text)
     if twins := next((group for group in spellings.values() if len(group) > 1), None):
         warn(
-            f"`{name}` has levels that differ only in case or spaces, such as {listing(twins, chr(34))}. "
-            "They are fitted as different levels; .str.strip().str.lower() would merge them."
+            f"`{name}` has levels that differ only in case or spaces, such as "
+            f"{listing(twins, chr(34))}. They are fitted as different levels; "
+            ".str.strip().str.lower() would merge them."
         )

@@ -42,8 +42,9 @@ def linear_hypothesis(text: str, labels: list[str]) -> tuple[Array, Array]:
         )
     except (patsy.PatsyError, AssertionError, ValueError) as error:
         raise FormulaError(
-            f"The hypothesis {text!r} cannot be read: {getattr(error, 'message', error)}. Write linear "
-            "equations such as 'a = 2*b, c = 0', or pass a function of params for a nonlinear one."
+            f"The hypothesis {text!r} cannot be read: {getattr(error, 'message', error)}. Write "
+            "linear equations such as 'a = 2*b, c = 0', or pass a function of params for a "
+            "nonlinear one."
         ) from error
     matrix = np.zeros((len(constraint.coefs), len(labels)))
     matrix[:, list(used)] = constraint.coefs

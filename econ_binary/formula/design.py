@@ -112,7 +112,7 @@ class Design:
         return self._fill([(piece, [values]) for piece in self.pieces], rows, average)
 
     def refilled(self, matrix: Matrix, values: Values, changed: Any) -> Matrix:
-        """Fill the design anew after some data columns changed, keeping its dense part if it can."""
+        """Fill the design anew after some columns changed, keeping its dense part if it can."""
         moved = {factor.code for factor in self.reading(changed)}
         if any(piece.slots is None and moved & set(piece.codes) for piece in self.pieces):
             return self.matrix(values, len(matrix))
@@ -228,7 +228,8 @@ def _slots(contrasts: tuple[Array | None, ...], start: int, width: int) -> Array
             return None
         own = np.full(len(contrast), np.nan)
         own[level] = column
-        slots, stride = np.add.outer(stride * own, slots).ravel(), stride * contrast.shape[1]
+        slots = np.add.outer(stride * own, slots).ravel()
+        stride = stride * contrast.shape[1]
     return np.where(np.isnan(slots), width, start + slots).astype(int)
 
 

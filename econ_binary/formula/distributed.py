@@ -63,7 +63,8 @@ class Distributed:
         return _compute(tasks[0])
 
     def fold(self, step: Function, state: Any, finish: Function) -> Any:
-        prepare, carried = _Step(self.functions), dask.delayed(state, traverse=False)
+        prepare = _Step(self.functions)
+        carried = dask.delayed(state, traverse=False)
         advance = dask.delayed(lambda so_far, source: step(so_far, prepare(source)), pure=False)
         for source in self.sources:
             carried = advance(carried, source)

@@ -66,10 +66,12 @@ class Dual(NDArrayOperatorsMixin):
 
 def difference_slope(function: Callable[[Array], Array], x: Array, step: Array) -> Array:
     """Differentiate row by row from both sides, ignoring a side that jumps or is undefined."""
-    centre, total, sides = function(x), 0.0, 0
+    centre = function(x)
+    total, sides = np.zeros(centre.shape), np.zeros(centre.shape)
     for sign in (1, -1):
         full = (x + sign * step) - x
-        far, near = function(x + full) - centre, function(x + full / 2) - centre
+        far = function(x + full) - centre
+        near = function(x + full / 2) - centre
         # Over half the step a smooth function changes by about half, a jump by all or nothing.
         noise = 1e-14 * np.abs(centre)
         smooth = np.abs(2 * near - far) <= 0.9 * np.abs(far) + noise

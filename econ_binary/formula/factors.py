@@ -19,6 +19,8 @@ from econ_binary.formula.transforms import Transform
 from econ_binary.numerics.partitions import Partitions
 
 Counted = tuple[Columns, Array | None]  # a partition's columns and its frequency weights
+# Of an expression: its type and width, the options of its C(), and whether it reads only integers.
+Description = tuple[ColumnType, int, Categories | None, bool]
 
 
 def row_count(columns: Columns) -> int:
@@ -90,7 +92,8 @@ class Factor:
                 f"({counted(faulty.sum(), 'row')}). Its levels are {listing(self.levels)}."
             )
         cause = (
-            "A spline is undefined beyond the range that it was fitted on: widen that with lower_bound= and upper_bound="
+            "A spline is undefined beyond the range that it was fitted on: widen that with "
+            "lower_bound= and upper_bound="
             if "bs(" in self.code
             else "The log of zero or of a negative number and division by zero are undefined: "
             "change the transform, or drop those rows"
@@ -118,7 +121,8 @@ class Factor:
                 )
         if not all_finite(slope):
             raise DataError(
-                f"`{self.code}` has no finite slope where {name} = {x[~np.isfinite(slope).all(axis=1)][0]:g}. "
+                f"`{self.code}` has no finite slope where {name} = "
+                f"{x[~np.isfinite(slope).all(axis=1)][0]:g}. "
                 f"Use contrast({{'{name}': (a, b)}}) for the effect of a finite change."
             )
         return slope
@@ -151,7 +155,7 @@ def learn_factor(
     for factory, source in expression.learners:
         learned += (_learn(expression, learned, factory(), source, partitions),)
 
-    def describe(partition: Counted) -> tuple[ColumnType, int, Categories | None, bool] | None:
+    def describe(partition: Counted) -> Description | None:
         columns = partition[0]
         if not row_count(columns):
             return None
@@ -168,9 +172,10 @@ def learn_factor(
         integers = all(columns[name].dtype.kind in "iu" for name in expression.columns)
         return ColumnType.of(values, declared), width, options, integers
 
-    found = partitions.reduce(
-        describe, lambda a, b: (a[0].merged(b[0], expression.code), *a[1:]) if a and b else a or b
-    )
+    def merge(a: Description | None, b: Description | None) -> Description | None:
+        return (a[0].merged(b[0], expression.code), *a[1:]) if a and b else a or b
+
+    found = partitions.reduce(describe, merge)
     assert found is not None
     column, width, options, integers = found
     if column.kind == "number":

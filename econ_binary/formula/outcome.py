@@ -65,7 +65,8 @@ def position_of(label: Any, labels: Sequence[Any], name: str, option: str) -> in
     keys = [folded(known) for known in labels]
     if np.ndim(label) or folded(label) not in keys:
         raise DataError(
-            f"{option}={label!r} is not a value of `{name}`, which has {listing(map(repr, labels), '')}."
+            f"{option}={label!r} is not a value of `{name}`, which has "
+            f"{listing(map(repr, labels), '')}."
         )
     return keys.index(folded(label))
 
@@ -115,8 +116,9 @@ def learn_outcome(
     ]
     if len(labels) < 2:
         raise DataError(
-            f"The outcome `{name}` is constant: every row used has {labels[0] if labels else 'no value'!r}. "
-            "There is nothing to explain; check the coding, and which rows were dropped as missing."
+            f"The outcome `{name}` is constant: every row used has "
+            f"{labels[0] if labels else 'no value'!r}. There is nothing to explain; check the "
+            "coding, and which rows were dropped as missing."
         )
     if declared is None and len(labels) < len(counts):
         labels.sort(key=folded)
@@ -136,8 +138,8 @@ def binary(event: Any = None) -> Coding:
         if keys in _EVENT_PAIRS or keys[::-1] in _EVENT_PAIRS:
             return labels if keys in _EVENT_PAIRS else labels[::-1]
         raise DataError(
-            f"The outcome `{name}` has the values {labels[0]!r} and {labels[1]!r}, and it is not clear "
-            f"which is the event. Say so with event={labels[1]!r} or event={labels[0]!r}."
+            f"The outcome `{name}` has the values {labels[0]!r} and {labels[1]!r}, and it is not "
+            f"clear which is the event. Say so with event={labels[1]!r} or event={labels[0]!r}."
         )
 
     return coding
@@ -152,9 +154,9 @@ def _not_binary(observed: Observed) -> str:
     )
     if any(isinstance(label, float) for label in labels):
         return (
-            f"The outcome `{name}` has fractional values ({values}), and must have just two. For a "
-            f"threshold write I({name} > c); for shares of groups, make a row of 1s and a row of 0s "
-            "for each group and give their counts as freq_weights=."
+            f"The outcome `{name}` has fractional values ({values}), and must have just two. For "
+            f"a threshold write I({name} > c); for shares of groups, make a row of 1s and a row "
+            "of 0s for each group and give their counts as freq_weights=."
         )
     return (
         f"The outcome `{name}` has more than two values: {values}. Use MNLogit or OrderedLogit, "
@@ -172,8 +174,9 @@ def classes(event: Any = None) -> Coding:
             len(labels) > 20 and any(isinstance(x, float) for x in labels)
         ):
             raise DataError(
-                f"The outcome `{observed.name}` has too many distinct values to be a set of classes "
-                f"(the limit is {MOST_CLASSES}, or 20 if fractional). Group them first, with pd.cut for one."
+                f"The outcome `{observed.name}` has too many distinct values to be a set of "
+                f"classes (the limit is {MOST_CLASSES}, or 20 if fractional). Group them first, "
+                "with pd.cut for one."
             )
         if event is not None and len(labels) > 2:
             raise DataError(

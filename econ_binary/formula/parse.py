@@ -49,8 +49,8 @@ def read_formula(text: Any, names: list[Any], option: str | None = None) -> Form
     """
     if not isinstance(text, str):
         raise FormulaError(
-            f"{option or 'The formula'} must be a string such as '{'' if option else 'y '}~ x1 + x2', "
-            f"not a {type(text).__name__}."
+            f"{option or 'The formula'} must be a string such as '{'' if option else 'y '}~ x1 + "
+            f"x2', not a {type(text).__name__}."
         )
     left, right = _parsed(text)
     frame, _ = user_frame()

@@ -140,9 +140,9 @@ def whole_cases(rows: Rows, spec: Specification, keep: Array) -> Array:
 
 
 def _check_weights(weights: Array, spec: Specification) -> None:
-    if (weights < 0).any():
+    if negative := int(np.sum(weights < 0)):
         raise DataError(
-            f"The weights `{spec.weights}` are negative in {counted(np.sum(weights < 0), 'row')}. "
+            f"The weights `{spec.weights}` are negative in {counted(negative, 'row')}. "
             "Correct them, or set them to NaN to drop those rows."
         )
     if spec.weighting == "freq" and (fractional := weights[weights.astype(float) % 1 != 0]).size:

@@ -36,7 +36,8 @@ class Part:
 
 def varies_in_case(part: Part, spec: Specification, values: Any) -> bool:
     cases, _ = pd.factorize(part.rows.columns[str(spec.case)])
-    values, first = np.asarray(values), np.unique(cases, return_index=True)[1]
+    values = np.asarray(values)
+    first = np.unique(cases, return_index=True)[1]
     return bool((values != values[first[cases]]).any())
 
 
@@ -49,7 +50,7 @@ def require_constant_in_case(part: Part, spec: Specification, values: Any, subje
 
 @dataclass(frozen=True)
 class Coder:
-    """Everything learned from the estimation sample that it takes to code rows. It holds no data."""
+    """All that coding rows needs from the estimation sample. It holds no data."""
 
     spec: Specification
     schema: dict[str, ColumnType]
@@ -79,7 +80,9 @@ class Coder:
 
     def snapshot(self, part: Part) -> Part:
         """Detach the columns from the user's frame, sharing memory with the design where it can."""
-        design, matrix, shared = self.designs[0], part.block.designs[0], {}
+        design = self.designs[0]
+        matrix = part.block.designs[0]
+        shared = {}
         dense = {int(column): j for j, column in enumerate(matrix.dense_columns)}
         for piece in design.pieces:
             if len(piece.codes) == 1 and piece.contrasts[0] is None:
@@ -96,7 +99,7 @@ class Coder:
         return Part(replace(part.rows, columns=columns), part.block)
 
     def read_new(self, frame: pd.DataFrame, names: list[str], outcome: bool, lenient: bool) -> Part:
-        """Code new rows. ``lenient`` leaves out, instead of refusing, those that cannot be coded."""
+        """Code new rows. ``lenient`` leaves out those that cannot be coded, and does not raise."""
         rows = conformed(read_rows(frame, self.spec, names), self.spec, self.schema, lenient)
         if lenient:
             factors = [
@@ -203,7 +206,8 @@ class Sample:
             return self.parts
         self.require_rowwise("a prediction on new data")
         frames, names = read_frames(data)
-        coder, needed = self.coder, self.spec.needs(True, outcome, weights=outcome)
+        coder = self.coder
+        needed = self.spec.needs(True, outcome, weights=outcome)
         for name in needed:
             check_column(name, names, "the model needs it")
         return frames.map(lambda frame: coder.read_new(frame, needed, outcome, lenient))
@@ -231,10 +235,8 @@ class Sample:
             )
             return [int(pd.util.hash_pandas_object(rows).to_numpy().sum()), len(rows)]
 
-        (own, rows), (theirs, their_rows) = (
-            self.parts.reduce(fingerprint),
-            other.parts.reduce(fingerprint),
-        )
+        (own, rows) = self.parts.reduce(fingerprint)
+        (theirs, their_rows) = other.parts.reduce(fingerprint)
         return rows == their_rows and (own - theirs) % 2**64 == 0
 
 
@@ -244,7 +246,7 @@ def build_sample(
     names: list[Any],
     outcomes: tuple[Outcome, ...] = (),
 ) -> Sample:
-    """Learn the designs and code the rows. ``outcomes`` fixes the classes, as a training split needs."""
+    """Learn the designs and code the rows. ``outcomes`` fixes the classes of a training split."""
     needed = spec.needs()
     partitions = frames.map(lambda frame: read_rows(frame, spec, needed))
     expressions = [formula.outcome for formula in spec.formulas if formula.outcome]
@@ -322,8 +324,8 @@ def _refuse_ids(spec: Specification, schema: dict[str, ColumnType]) -> None:
         if len(schema[name].levels) > MOST_COLUMNS:
             raise DataError(
                 f"`{name}` has more than {MOST_COLUMNS:,} levels, and a design may have at most "
-                f"{MOST_COLUMNS:,} columns. If it is an ID, take it out of the formula (cluster= may "
-                "be what you want); otherwise merge its levels."
+                f"{MOST_COLUMNS:,} columns. If it is an ID, take it out of the formula (cluster= "
+                "may be what you want); otherwise merge its levels."
             )
 
 
@@ -334,4 +336,7 @@ def _no_rows(given: int, missing: dict[str, int]) -> str:
         return "No rows are left: every weight is zero."
     worst = sorted(missing, key=lambda name: -missing[name])[:3]
     gaps = listing((f"`{name}` is missing in {missing[name]:,}" for name in worst), "")
-    return f"No rows are left once missing values are dropped: of {counted(given, 'row')}, {gaps}. Fill or leave out those columns."
+    return (
+        f"No rows are left once missing values are dropped: of {counted(given, 'row')}, {gaps}. "
+        "Fill or leave out those columns."
+    )

@@ -32,7 +32,9 @@ class Standardize:
     """``standardize(x, center=True, rescale=True, ddof=0)``, as patsy's but vectorised."""
 
     def __init__(self) -> None:
-        self.count, self.mean, self.squares = 0.0, 0.0, 0.0
+        self.count = 0.0
+        self.mean: Any = 0.0
+        self.squares: Any = 0.0
 
     def learn(self, counts: Array | None, /, x: Any, *args: Any, **kwargs: Any) -> None:
         x = _numbers(x)
@@ -60,7 +62,9 @@ class Poly:
     """``poly(x, degree, raw=False)``: R's orthogonal polynomials, each column of length 1."""
 
     def __init__(self) -> None:
-        self.points, self.weights, self.degree = np.zeros(0), np.zeros(0), 0
+        self.points = np.zeros(0)
+        self.weights: Array = np.zeros(0)
+        self.degree = 0
 
     def learn(self, counts: Array | None, /, x: Any, degree: int = 1, raw: bool = False) -> None:
         if degree != int(degree) or not 1 <= degree <= 100:
@@ -78,7 +82,8 @@ class Poly:
     def _recurrence(self) -> tuple[Array, Array]:
         """Return the centres and norms of the three-term recurrence (Stieltjes' procedure)."""
         centres, norms = [], [np.sqrt(self.weights.sum())]
-        previous, current = 0.0, np.full(len(self.points), 1 / norms[0])
+        current = np.full(len(self.points), 1 / norms[0])
+        previous = np.zeros_like(current)
         for _ in range(self.degree):
             centres.append(self.weights @ (self.points * current**2))
             following = (self.points - centres[-1]) * current - norms[-1] * previous

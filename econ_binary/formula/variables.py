@@ -51,7 +51,8 @@ class Variable:
     def check(self, value: Any) -> None:
         if self.levels is not None and (np.ndim(value) or value not in self.levels):
             raise DataError(
-                f"`{self.name}` has no level {value!r}. Its levels are {listing(map(repr, self.levels), '')}."
+                f"`{self.name}` has no level {value!r}. Its levels are "
+                f"{listing(map(repr, self.levels), '')}."
             )
         if self.levels is None and not (
             isinstance(value, Real | np.bool_) and np.isfinite(float(value))
@@ -114,7 +115,7 @@ def _extremes(x: Array, weights: Array | None) -> tuple[float, ...]:
     weighted = x if weights is None else x * weights
     not_dummy = low < 0 or high > 1 or bool((x * x != x).any())
     least = low if low > 0 else np.abs(x[x != 0]).min(initial=np.inf) if low == 0 else 0.0
-    return weighted.sum(), weighted @ x, not_dummy, least, low, -high
+    return weighted.sum(), float(weighted @ x), not_dummy, least, low, -high
 
 
 def _levels(sample: Sample, name: str) -> tuple[Any, ...] | None:
@@ -134,7 +135,8 @@ def _levels(sample: Sample, name: str) -> tuple[Any, ...] | None:
 def find_variable(name: Any, variables: dict[str, Variable]) -> Variable:
     if not isinstance(name, str) or name not in variables:
         raise DataError(
-            f"`{name}` is not a data column that the model predicts from. {suggestion(name, variables)}"
+            f"`{name}` is not a data column that the model predicts from. "
+            f"{suggestion(name, variables)}"
         )
     return variables[name]
 

@@ -79,11 +79,9 @@ class Averager:
         results: list[Any] = [None] * len(self.queries)
         for settings, positions in by_settings.items():
             columns, weights = self._apply(settings, scene)
-            changed, values, matrices = (
-                {s.name for s in settings},
-                dict(observed),
-                list(scene.block.designs),
-            )
+            changed = {s.name for s in settings}
+            values = dict(observed)
+            matrices = list(scene.block.designs)
             for i, design in designs.items():
                 values |= {
                     factor.code: factor.checked(columns) for factor in design.reading(changed)
@@ -114,7 +112,8 @@ class Averager:
                 # At the edge of the data a spline may be undefined, so the difference is one-sided.
                 up = np.where(x <= variable.high, np.minimum(x + step, variable.high), x + step)
                 down = np.where(x >= variable.low, np.maximum(x - step, variable.low), x - step)
-                moved, weights = up if value > 0 else down, weights / _collapsed(up - down, scene)
+                moved = up if value > 0 else down
+                weights = weights / _collapsed(up - down, scene)
             else:
                 moved = variable.constant(value, _length(scene))
             if only is not None:
@@ -225,12 +224,14 @@ class _PartAverager:
 
 def _typical_rows(fit: Fit, groups: Grouping) -> list[Scene]:
     """Return, per group, the combinations of factor levels with every number at its mean."""
-    spec, variables, schema = fit.sample.spec, dict(fit.variables), fit.sample.coder.schema
+    spec = fit.sample.spec
+    variables = dict(fit.variables)
+    schema = fit.sample.coder.schema
     if spec.alternative:
         variables[spec.alternative] = Variable(
             spec.alternative,
             schema[spec.alternative],
-            fit.problem.predictor.outcomes and tuple(fit.problem.predictor.outcomes),
+            tuple(fit.problem.predictor.outcomes or ()),
         )
     factors = [variable for variable in variables.values() if variable.levels is not None]
     numbers = [variable.name for variable in variables.values() if variable.levels is None]
@@ -249,10 +250,8 @@ def _typical_rows(fit: Fit, groups: Grouping) -> list[Scene]:
     table = fit.sample.parts.reduce(tally, lambda a, b: pd.concat([a, b]).groupby(level=keys).sum())
     scenes = []
     for _, cells in table.groupby(level=0):
-        codes, sums = (
-            np.array(cells.index.tolist()).reshape(len(cells), -1).T[1:],
-            cells.to_numpy().T,
-        )
+        codes = np.array(cells.index.tolist()).reshape(len(cells), -1).T[1:]
+        sums = cells.to_numpy().T
         columns = {
             factor.name: factor.from_codes(own) for factor, own in zip(factors, codes, strict=True)
         }
@@ -265,7 +264,8 @@ def _typical_rows(fit: Fit, groups: Grouping) -> list[Scene]:
         weight = member @ sums[0]
         if np.ptp(weight) > 1e-9 * weight.max():
             raise DataError(
-                "atmeans=True needs every case to have the same alternatives. Use the average effects."
+                "atmeans=True needs every case to have the same alternatives. Use the average "
+                "effects."
             )
         offset, *means = sums[1:] @ member.T / weight
         columns |= {name: mean[rows] for name, mean in zip(numbers, means, strict=True)}

@@ -31,7 +31,8 @@ def replicate(problem: Problem, objective: Any, start: Array) -> Array | None:
 
 def _resampler(fit: Fit, clusters: Clusters | None) -> Callable[[np.random.Generator, int], Array]:
     """Return a function that draws the row weights of some replicates."""
-    part, spec = fit.sample.parts.whole("The bootstrap"), fit.sample.spec
+    part = fit.sample.parts.whole("The bootstrap")
+    spec = fit.sample.spec
     weights = part.block.row_weights
     resampled = clusters or (find_clusters(fit.sample, spec.case) if spec.case else None)
     units = np.arange(len(weights)) if resampled is None else resampled.codes(part)
@@ -52,7 +53,8 @@ def _resampler(fit: Fit, clusters: Clusters | None) -> Callable[[np.random.Gener
 
 def draw_replicates(fit: Fit, clusters: Clusters | None, reps: int, seed: int) -> Array:
     """Return the point of each replicate that could be fitted."""
-    draw, random = _resampler(fit, clusters), np.random.default_rng(seed)
+    draw = _resampler(fit, clusters)
+    random = np.random.default_rng(seed)
     objective: Any = fit.problem.objective
     stack = Stack.of(objective) if fit.refit is None else None
     stacked = max(1, 2 * BLOCK_ROWS // fit.sample.rows_used)

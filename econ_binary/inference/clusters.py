@@ -63,7 +63,8 @@ def find_clusters(sample: Sample, name: str) -> Clusters:
         )
     if len(labels) < 2:
         raise DataError(
-            f"`{name}` has a single cluster. Clustered errors need at least two, and many to be reliable."
+            f"`{name}` has a single cluster. Clustered errors need at least two, and many to be "
+            "reliable."
         )
     clusters = Clusters(name, labels)
     if (case := sample.spec.case) and case != name:

@@ -1,4 +1,4 @@
-"""Rivers and Vuong's two-step probit, with both steps stacked so that the errors allow for the first."""
+"""Rivers and Vuong's two-step probit, stacked so that the errors allow for the first step."""
 
 from __future__ import annotations
 
@@ -41,7 +41,8 @@ class TwoSteps:
         )
         if (units < 1e-8 * values.std(axis=0)).any():
             raise DataError(
-                f"The instruments determine {listing(instruments.names)} exactly, which leaves no error to be endogenous."
+                f"The instruments determine {listing(instruments.names)} exactly, which leaves no "
+                "error to be endogenous."
             )
         return TwoSteps(instruments, units)
 
@@ -52,7 +53,8 @@ class TwoSteps:
 
     def first_stage(self, weights: Array) -> tuple[Array, Block, Array]:
         """Return the coefficients, the second stage's rows, and the residuals' covariance."""
-        z, values = self.instruments.working(1), self.instruments.endogenous / self.units
+        z = self.instruments.working(1)
+        values = self.instruments.endogenous / self.units
         coefficients = least_squares(z, values, weights)
         residuals = values - z @ coefficients
         block = replace(
@@ -73,24 +75,24 @@ class TwoSteps:
         problem = auxiliary_problem(self.instruments.sample, Bernoulli(PROBIT), lambda _: block)
         if len(problem.start) < len(problem.layout.parameters):
             raise DataError(
-                f"The instruments are unrelated to {listing(self.instruments.names)}, so the model is not identified."
+                f"The instruments are unrelated to {listing(self.instruments.names)}, so the "
+                "model is not identified."
             )
         try:
             second = maximise(problem, Search())
         except ConvergenceError as error:
             raise ConvergenceError(
-                "The correlation rho runs to the boundary: the first-stage residual and the regressors "
-                "together predict the outcome perfectly, so there is no finite estimate.",
+                "The correlation rho runs to the boundary: the first-stage residual and the "
+                "regressors together predict the outcome perfectly, so there is no finite "
+                "estimate.",
                 error.history,
             ) from error
         return self.stacked(second.coefficients, first, spread), second
 
     def layout(self) -> Layout:
-        sample, names, (main, first) = (
-            self.instruments.sample,
-            self.instruments.names,
-            self.instruments.bases,
-        )
+        sample = self.instruments.sample
+        names = self.instruments.names
+        (main, first) = self.instruments.bases
         several = len(names) > 1
         parameters = design_parameters(sample, 0, main, sample.outcome.name)
         for name in names:
@@ -146,28 +148,25 @@ class _Equations:
     def derivative_and_variance(self, block: Block, point: Array) -> tuple[Array, Array]:
         """Return minus the equations' derivative, and their variance under the model."""
         matrices, _, v, slope, bend = self.parts(block, point)
-        count, weights, spans = (
-            len(v),
-            block.row_weights,
-            consecutive([matrix.width for matrix in matrices]),
-        )
-        x, z = np.hstack([matrices[0].toarray(), v.T]), matrices[1].toarray()
+        count = len(v)
+        weights = block.row_weights
+        spans = consecutive([matrix.width for matrix in matrices])
+        x = np.hstack([matrices[0].toarray(), v.T])
+        z = matrices[1].toarray()
         loadings = np.arange(spans[count].stop, spans[count].stop + count)
-        second, first = (
-            np.append(np.arange(spans[0].stop), loadings),
-            slice(spans[0].stop, spans[count].stop),
-        )
-        moments, (j, k) = slice(loadings[-1] + 1, None), np.triu_indices(count)
-        spread, gram = (v * weights) @ v.T / weights.sum(), (z.T * weights) @ z
+        second = np.append(np.arange(spans[0].stop), loadings)
+        first = slice(spans[0].stop, spans[count].stop)
+        moments = slice(loadings[-1] + 1, None)
+        (j, k) = np.triu_indices(count)
+        spread = (v * weights) @ v.T / weights.sum()
+        gram = (z.T * weights) @ z
         derivative = np.zeros((len(point),) * 2)
         derivative[np.ix_(second, second)] = (x.T * (weights * bend)) @ x
         variance = derivative.copy()
         derivative[second, first] = -np.kron(point[loadings], (x.T * (weights * bend)) @ z)
         derivative[loadings, first] += np.kron(np.eye(count), (weights * slope) @ z)
-        derivative[first, first], variance[first, first] = (
-            np.kron(np.eye(count), gram),
-            np.kron(spread, gram),
-        )
+        derivative[first, first] = np.kron(np.eye(count), gram)
+        variance[first, first] = np.kron(spread, gram)
         derivative[moments, moments] = weights.sum() * np.eye(len(j))
         variance[moments, moments] = weights.sum() * (
             spread[j][:, j] * spread[k][:, k] + spread[j][:, k] * spread[k][:, j]
@@ -176,7 +175,7 @@ class _Equations:
 
 
 def _correlations(aux: Array, units: Array) -> Array:
-    """Turn (λ, Σ) into each residual's correlation with the structural error, then σ and the rest."""
+    """Turn (λ, Σ) into each residual's ρ with the structural error, then σ and the rest."""
     count, (j, k) = len(units), np.triu_indices(len(units))
     loadings, spread = aux[:count], np.zeros((count, count), aux.dtype)
     spread[j, k] = spread[k, j] = aux[count:]

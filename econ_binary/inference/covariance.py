@@ -115,12 +115,13 @@ def estimate_covariance(fit: Fit, request: Request) -> Covariance:
     if kind == "bootstrap":
         reps = request.reps or 1000
         draws = draw_replicates(fit, clusters[0] if clusters else None, reps, request.seed or 0)
-        matrix, failed = np.atleast_2d(np.cov(draws.T)), reps - len(draws)
+        matrix = np.atleast_2d(np.cov(draws.T))
+        failed = reps - len(draws)
         description = f"bootstrap, {len(draws):,} replicates" + (f", resampling {by}" if by else "")
         if failed:
             notes.append(
-                f"{failed:,} of {reps:,} bootstrap replicates failed (separation, an empty level or "
-                "no convergence) and are left out, which can make the errors too small."
+                f"{failed:,} of {reps:,} bootstrap replicates failed (separation, an empty level "
+                "or no convergence) and are left out, which can make the errors too small."
             )
     elif kind == "cluster":
         matrix = fit.bread @ _clustered_meat(fit, clusters) @ fit.bread.T
@@ -144,10 +145,8 @@ def _classical(fit: Fit, kind: str) -> tuple[Array, str]:
             f"cov_type={kind!r} does not apply to this model. Use 'nonrobust' or 'robust'."
         )
     if fit.problem.expected is not None and kind == "expected":
-        information, description = (
-            fit.problem.expected.evaluate(fit.point).information,
-            "expected information",
-        )
+        information = fit.problem.expected.evaluate(fit.point).information
+        description = "expected information"
     else:
         information, description = _meat(fit), "outer product of scores"
     inverse = None if information is None else invert_definite(information)
@@ -182,13 +181,11 @@ def expected_bread(fit: Fit) -> Array:
 
 
 def _meat(fit: Fit, leverage_power: float = 0.0) -> Array:
-    """Sum the outer products of the scores. A frequency weight enters once, a survey weight twice."""
-    scores, point, leverage, spec = (
-        fit.problem.scores,
-        fit.point,
-        fit.problem.leverage,
-        fit.sample.spec,
-    )
+    """Sum the scores' outer products. A frequency weight enters once, a survey weight twice."""
+    scores = fit.problem.scores
+    point = fit.point
+    leverage = fit.problem.leverage
+    spec = fit.sample.spec
     surveyed = spec.weighting == "survey"
     if spec.case:
         return _cross(
@@ -234,7 +231,9 @@ def _cross(sums: Any) -> Array:
 
 def _group_sums(fit: Fit, clusters: list[Clusters], weight_power: float) -> Any:
     """Return the scores summed within each combination of the cluster columns."""
-    scores, point, in_memory = fit.problem.scores, fit.point, fit.sample.parts.in_memory
+    scores = fit.problem.scores
+    point = fit.point
+    in_memory = fit.sample.parts.in_memory
 
     def within(part: Part) -> tuple[Array, Any]:
         ids = clusters[0].codes(part)
@@ -271,7 +270,9 @@ def _stacked(pieces: list[Any], how: str) -> Any:
 
 def _defects(fit: Fit, matrix: Array, ways: int) -> list[str]:
     """Name the variances that a sandwich gets negative, or zero."""
-    loading, labels, notes = fit.layout.loading(fit.point), np.array(fit.layout.labels), []
+    loading = fit.layout.loading(fit.point)
+    labels = np.array(fit.layout.labels)
+    notes = []
     variances = np.einsum("ij,ij->i", loading @ matrix, loading)
     ratio = variances / np.abs(np.einsum("ij,ij->i", loading @ fit.bread, loading))
     if ways == 2:
@@ -279,15 +280,18 @@ def _defects(fit: Fit, matrix: Array, ways: int) -> list[str]:
         eigenvalues = np.linalg.eigvalsh(matrix / scale / scale[:, None])
         if eigenvalues[0] < -1e-10 * eigenvalues[-1]:
             notes.append(
-                "The two-way clustered covariance is not positive semi-definite, so some joint tests are refused."
+                "The two-way clustered covariance is not positive semi-definite, so some joint "
+                "tests are refused."
             )
     if (ratio < -1e-12).any():
         notes.append(
-            f"The variance of {listing(labels[ratio < -1e-12])} is negative, so its standard error is NaN."
+            f"The variance of {listing(labels[ratio < -1e-12])} is negative, so its standard "
+            "error is NaN."
         )
     if (np.abs(ratio) <= 1e-12).any():
         notes.append(
-            f"The variance of {listing(labels[np.abs(ratio) <= 1e-12])} is zero by construction, and no measure "
-            "of precision: it rests on a single cluster, or on rows that all have one outcome."
+            f"The variance of {listing(labels[np.abs(ratio) <= 1e-12])} is zero by construction, "
+            "and no measure of precision: it rests on a single cluster, or on rows that all have "
+            "one outcome."
         )
     return notes

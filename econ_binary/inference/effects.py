@@ -14,6 +14,7 @@ from scipy import sparse
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, check_choice, listing, warn
 from econ_binary.formula.columns import native
+from econ_binary.formula.sample import Part
 from econ_binary.formula.variables import Variable, find_groups, find_variable
 from econ_binary.inference.averaging import Query, Setting, averages
 from econ_binary.inference.covariance import Covariance
@@ -120,7 +121,8 @@ class Effects:
                 raise DataError(obstacle)
             if self.fit.problem.predictor.targets(variable.name) != [None]:
                 raise DataError(
-                    f"`{variable.name}` differs between alternatives. Use margins('{variable.name}', at=...) instead."
+                    f"`{variable.name}` differs between alternatives. Use "
+                    f"margins('{variable.name}', at=...) instead."
                 )
             sides.append(self._changes(variable, None, True, "dydx"))
         effects = [_crossed(a, b) for a, b in itertools.product(*sides)]
@@ -141,27 +143,31 @@ class Effects:
         name = variable.name
         if variable.levels is not None or (variable.dummy and discrete):
             if kind in ("eyex", "dyex"):
-                return f"`{name}` is discrete, so it has no per cent change. Use kind='dydx' or 'eydx' for it."
+                return (
+                    f"`{name}` is discrete, so it has no per cent change. Use kind='dydx' or "
+                    "'eydx' for it."
+                )
             return None
         factors = [
             factor for design in self.fit.sample.designs for factor in design.reading({name})
         ]
         numeric = [factor for factor in factors if factor.levels is None]
-        if not any(
-            factor.expression.source is None for factor in numeric
-        ) and not self.fit.sample.parts.reduce(
-            lambda part: (
-                len(part.block)
-                and sum(f.slope(part.rows.columns, name, variable.step).any() for f in numeric)
-            )
-        ):
+
+        def has_slope(part: Part) -> bool:
+            slopes = (f.slope(part.rows.columns, name, variable.step) for f in numeric)
+            return len(part.block) > 0 and any(slope.any() for slope in slopes)
+
+        bare = any(factor.expression.source is None for factor in numeric)
+        if not bare and not self.fit.sample.parts.reduce(has_slope):
             return (
-                f"`{name}` enters only through steps ({listing(factor.code for factor in factors)}), so it has no "
-                f"slope. Use contrast({{'{name}': (a, b)}}) for the change from one value to another."
+                f"`{name}` enters only through steps ({listing(f.code for f in factors)}), so it "
+                f"has no slope. Use contrast({{'{name}': (a, b)}}) for the change from one value "
+                "to another."
             )
         if steps := [factor.code for factor in factors if factor.levels is not None]:
             self.notes.append(
-                f"The slope in `{name}` leaves out the jump from {listing(steps)}; contrast() includes it."
+                f"The slope in `{name}` leaves out the jump from {listing(steps)}; contrast() "
+                "includes it."
             )
         return None
 
@@ -183,7 +189,8 @@ class Effects:
             return [()]
         if not isinstance(at, Mapping):
             raise EconBinaryError(
-                "at= takes a dict from a column to values, such as {'age': [30, 40]}; for means use atmeans=True."
+                "at= takes a dict from a column to values, such as {'age': [30, 40]}; "
+                "for means use atmeans=True."
             )
         axes = []
         for variable in self._variables(list(at)):
@@ -207,7 +214,8 @@ class Effects:
         only: Any = None,
     ) -> Estimates:
         fit, outcomes = self.fit, self.fit.problem.predictor.outcomes
-        grid, groups = self._grid(where.at, only), find_groups(fit.sample, where.by)
+        grid = self._grid(where.at, only)
+        groups = find_groups(fit.sample, where.by)
         if where.atmeans:
             fit.sample.require_rowwise("effects at the means")
         cells = list(itertools.product(effects, grid))

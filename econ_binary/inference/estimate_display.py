@@ -95,10 +95,8 @@ def draw_curves(
             for n, v in zip(others, key, strict=True)
             if not pd.isna(v)
         ]
-        label, line = (
-            style.literal(", ".join(filter(None, [prefix, *words]))),
-            style.line_style(index),
-        )
+        label = style.literal(", ".join(filter(None, [prefix, *words])))
+        line = style.line_style(index)
         if numeric:
             curve = curve.sort_values(along)
             ax.plot(curve[along], curve["estimate"], label=label, **line)

@@ -82,7 +82,7 @@ class Estimates(Displayed):
         return self._logarithms is not None
 
     def _where(self, keep: Sequence[bool] | Array, title: str | None = None) -> Estimates:
-        rows, recompute = np.flatnonzero(keep), self._recompute
+        rows, recompute = np.flatnonzero(keep).tolist(), self._recompute
         return Estimates(
             title or self.title,
             [self._labels[i] for i in rows],
@@ -228,7 +228,10 @@ class Estimates(Displayed):
             if len(hypotheses) > 1 or equal or not callable(function := hypotheses[0]):
                 raise EconBinaryError("Give a single function; it may return several restrictions.")
             derived = self.delta_method(function)
-            null = f"the function of the estimates is zero (its value is {listing(map(spelled, derived._values.round(6).tolist()), '')})"
+            null = (
+                "the function of the estimates is zero (its value is "
+                f"{listing(map(spelled, derived._values.round(6).tolist()), '')})"
+            )
             return wald(null, derived._values, derived._loading, self._covariance)
         matrix, constants, null = (
             self._equalities(hypotheses) if equal else self._restriction(hypotheses)
@@ -236,18 +239,22 @@ class Estimates(Displayed):
         used = matrix.any(axis=0)
         if np.isnan(self._values[used]).any():
             raise EconBinaryError(
-                f"{listing(np.array(self._labels)[used & np.isnan(self._values)])} is not identified, so it cannot be tested."
+                f"{listing(np.array(self._labels)[used & np.isnan(self._values)])} is not "
+                "identified, so it cannot be tested."
             )
-        matrix, values, loading = matrix[:, used], self._values[used], self._loading[used]
+        matrix = matrix[:, used]
+        values = self._values[used]
+        loading = self._loading[used]
         if (
             self._ratios
             and (np.count_nonzero(matrix, axis=1) == 1).all()
             and (constants / matrix.sum(axis=1) > 0).all()
         ):
-            constants, matrix = np.log(constants / matrix.sum(axis=1)), 1.0 * (matrix != 0)
+            constants = np.log(constants / matrix.sum(axis=1))
+            matrix = 1.0 * (matrix != 0)
             values, loading = np.log(values), loading / values[:, None]
         combined = matrix @ loading
-        # Estimates that are equal by construction differ by rounding error, which is no restriction.
+        # Estimates that are equal by construction differ by rounding error: no restriction.
         combined[(np.abs(combined) <= 1e-10 * np.abs(matrix) @ np.abs(loading)).all(axis=1)] = 0
         return wald(null, matrix @ values - constants, combined, self._covariance)
 
@@ -268,7 +275,8 @@ class Estimates(Displayed):
             raise EconBinaryError(
                 "A hypothesis is a variable's name, or equations such as 'a = b, c = 0'."
             )
-        zero, equations = [] if texts else list(range(len(self._labels))), []
+        zero = [] if texts else list(range(len(self._labels)))
+        equations = []
         for text in texts:
             pieces = [text] if self._named(text) else text.split(",")
             if all(map(self._named, pieces)):
@@ -283,7 +291,8 @@ class Estimates(Displayed):
         )
         verb = "is" if len(zero) == 1 else "are both" if len(zero) == 2 else "are all"
         words = [
-            f"{listing((self._labels[i] for i in zero), '')} {verb} {'one' if self._ratios else 'zero'}"
+            f"{listing((self._labels[i] for i in zero), '')} {verb} "
+            f"{'one' if self._ratios else 'zero'}"
         ] * bool(zero)
         return matrix, constants, ", and ".join(words + equations)
 

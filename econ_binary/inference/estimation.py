@@ -63,8 +63,9 @@ def check_size(problem: Problem) -> None:
     columns = max(design.width for design in problem.sample.designs)
     if problem.nobs <= parameters or problem.sample.nobs < columns:
         raise DataError(
-            f"There are {counted(problem.nobs, 'observation')} for {counted(max(parameters, columns), 'parameter')}. "
-            "A fit needs more observations than parameters: use fewer terms or more rows."
+            f"There are {counted(problem.nobs, 'observation')} for "
+            f"{counted(max(parameters, columns), 'parameter')}. A fit needs more observations "
+            "than parameters: use fewer terms or more rows."
         )
 
 
@@ -116,7 +117,7 @@ def as_fit(problem: Problem, optimum: Optimum, bread: Array, method: str = "newt
 
 
 def last_iterate(problem: Problem) -> tuple[Fit, bool]:
-    """Return the maximum, or if there is none Newton's 25th step, as R's glm does; and which it is."""
+    """Return the maximum and True or, like R's glm where there is none, step 25 and False."""
     check_size(problem)
     optimum = optimize.newton(problem.objective, problem.start, maxiter=25)
     bread = None if optimum.information is None else invert_definite(optimum.information)
@@ -129,7 +130,8 @@ def last_iterate(problem: Problem) -> tuple[Fit, bool]:
 
 
 def _run(problem: Problem, search: Search, watch: Any) -> Optimum:
-    objective, start = problem.objective, _starting_point(problem, search.start)
+    objective = problem.objective
+    start = _starting_point(problem, search.start)
     maxiter, tol = _DEFAULTS[search.method]
     maxiter, tol = search.maxiter or maxiter, search.tol or tol
     if search.method == "newton":
@@ -187,9 +189,10 @@ def _failure(problem: Problem, search: Search, optimum: Optimum) -> str:
     for parameter, value in zip(problem.layout.estimated, values, strict=True):
         if parameter.scale == "atanh" and abs(value) > 0.995:
             return (
-                f"The correlation {parameter.term} runs to the boundary, {np.sign(value):+.0f}: the likelihood keeps rising "
-                "as the two errors become perfectly correlated, so it has no maximum and no standard "
-                "errors. One outcome may almost determine the other, or the instruments are too weak."
+                f"The correlation {parameter.term} runs to the boundary, {np.sign(value):+.0f}: "
+                "the likelihood keeps rising as the two errors become perfectly correlated, so "
+                "it has no maximum and no standard errors. One outcome may almost determine the "
+                "other, or the instruments are too weak."
             )
     reason = (
         optimum.failure
@@ -200,6 +203,9 @@ def _failure(problem: Problem, search: Search, optimum: Optimum) -> str:
         if search.method != "newton"
         else "Raise maxiter=, or leave it out."
         if search.maxiter
-        else "Look at error.history for a coefficient that drifts, and simplify the model or change start=."
+        else (
+            "Look at error.history for a coefficient that drifts, and simplify the model or "
+            "change start=."
+        )
     )
     return f"The fit (method={search.method!r}) did not converge: {reason}. {remedy}"

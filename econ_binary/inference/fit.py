@@ -88,7 +88,7 @@ class Fit:
     point: Array
     value: float
     bread: Array  # the inverse of the estimating equations' derivative
-    # The point under other row weights (None if that fails), unless it just maximises the objective.
+    # The point under other row weights, or None on failure. By default, the objective's maximum.
     refit: Callable[[Array], Array | None] | None = None
     path: list[Iteration] = field(default_factory=list)
     method: str = "newton"

@@ -63,7 +63,10 @@ class HypothesisTest(Displayed):
         return f"χ²({self.df})" if self.df_denom is None else f"F({self.df}, {self.df_denom})"
 
     def _phrase(self) -> str:
-        return f"{self._distribution} = {numbers.statistic(self.statistic).text}, {numbers.p_phrase(self.pvalue)}"
+        return (
+            f"{self._distribution} = {numbers.statistic(self.statistic).text}, "
+            f"{numbers.p_phrase(self.pvalue)}"
+        )
 
     def tidy(self) -> pd.DataFrame:
         """Return one row: ``test``, ``statistic``, ``df`` and ``p_value``."""
@@ -167,11 +170,15 @@ def _untestable(covariance: Covariance, restrictions: int, indefinite: bool) -> 
     if indefinite:
         return (
             "The two-way clustered covariance of these estimates is indefinite (not positive "
-            "semi-definite), so their Wald test is undefined. Cluster one way, or test fewer at once."
+            "semi-definite), so their Wald test is undefined. Cluster one way, or test fewer at "
+            "once."
         )
     cause = (
         f"{min(covariance.clusters.values())} clusters are too few"
         if covariance.clusters
         else "the data vary too little"
     )
-    return f"The covariance of these estimates is singular: {cause} to test {restrictions} restrictions at once."
+    return (
+        f"The covariance of these estimates is singular: {cause} to test {restrictions} "
+        "restrictions at once."
+    )

@@ -41,7 +41,8 @@ def first_stage_formula(
     for name in given:
         if squeezed(str(name)) not in spellings:
             raise FormulaError(
-                f"The formula must list the endogenous regressor `{name}` too. {suggestion(name, formula.columns)}"
+                f"The formula must list the endogenous regressor `{name}` too. "
+                f"{suggestion(name, formula.columns)}"
             )
     columns = list(dict.fromkeys(column for name in given for column in spellings[squeezed(name)]))
     excluded = read_formula(instruments, names, "instruments=")
@@ -75,24 +76,28 @@ class Instruments:
     def of(
         sample: Sample, columns: list[str], instrumented: list[int] | None = None
     ) -> Instruments:
-        block, design = sample.blocks.whole("Instrumental variables"), sample.designs[0]
-        (basis, notes), (first, more) = independent_design(sample, 0), independent_design(sample, 1)
+        block = sample.blocks.whole("Instrumental variables")
+        design = sample.designs[0]
+        (basis, notes) = independent_design(sample, 0)
+        (first, more) = independent_design(sample, 1)
         affected = [int(j) for j in basis.kept if set(design.variables[j]) & set(columns)]
         instrumented = affected if instrumented is None else instrumented
         if not affected or not set(instrumented) <= set(affected):
             raise DataError(
-                f"The endogenous regressor {listing(columns)} is collinear with the other regressors."
+                f"The endogenous regressor {listing(columns)} is collinear with the other "
+                "regressors."
             )
-        x, z = block.designs[0].toarray(), first.apply(block.designs[1]).toarray()
+        x = block.designs[0].toarray()
+        z = first.apply(block.designs[1]).toarray()
         exogenous = x[:, np.setdiff1d(basis.kept, affected)]
         kept = np.array(independent_columns(np.hstack([exogenous, z]), cut=1e-10)[0], dtype=int)
         excluded = z[:, kept[kept >= exogenous.shape[1]] - exogenous.shape[1]]
         names = [design.names[j] for j in instrumented]
         if excluded.shape[1] < len(names):
             raise DataError(
-                f"Too few instruments: {counted(len(names), 'endogenous column')} ({listing(names)}) and "
-                f"{counted(excluded.shape[1], 'instrument')} beyond the regressors. Each needs an "
-                "instrument of its own that is not in the formula."
+                f"Too few instruments: {counted(len(names), 'endogenous column')} "
+                f"({listing(names)}) and {counted(excluded.shape[1], 'instrument')} beyond the "
+                "regressors. Each needs an instrument of its own that is not in the formula."
             )
         omissions = list(dict.fromkeys(notes + more))
         return Instruments(
@@ -143,8 +148,10 @@ class Instruments:
         )
 
     def strength(self, covariance: Covariance) -> TestSet:
-        """Return each robust first-stage F; of several, Sanderson and Windmeijer's conditional F."""
-        count, fitted, tests = len(self.names), self.projected(self.endogenous), {}
+        """Return each robust first-stage F; of several, Sanderson and Windmeijer's form."""
+        count = len(self.names)
+        fitted = self.projected(self.endogenous)
+        tests = {}
         null = "the instruments add nothing to the first stage"
         for j, name in enumerate(self.names):
             others = np.hstack([np.delete(fitted, j, axis=1), self.exogenous])
@@ -171,8 +178,9 @@ class Instruments:
         except DataError as error:
             return [f"The strength of the instruments cannot be tested. {error}"]
         return [
-            f"The instruments for `{name}` are weak: the robust first-stage F is {test.statistic:.1f}, below "
-            f"{WEAK_F}. The estimates may be badly biased, and the intervals too narrow."
+            f"The instruments for `{name}` are weak: the robust first-stage F is "
+            f"{test.statistic:.1f}, below {WEAK_F}. The estimates may be badly biased, and the "
+            "intervals too narrow."
             for name, test in tests.items()
             if test.statistic < WEAK_F
         ]
@@ -191,26 +199,24 @@ class Instruments:
         )
 
     def overidentification(self, fit: Fit, covariance: Covariance) -> HypothesisTest:
-        """Test the moments that are left over: Sargan's form if classical, else Wooldridge's robust one."""
-        df, weights = self.excluded.shape[1] - len(self.names), self.block.row_weights
+        """Test the spare moments: by Sargan's form if classical, else Wooldridge's robust one."""
+        df = self.excluded.shape[1] - len(self.names)
+        weights = self.block.row_weights
         if not df:
             raise DataError(
-                "The model is exactly identified, so there is no over-identifying restriction to test."
+                "The model is exactly identified, so there is no over-identifying restriction to "
+                "test."
             )
-        fitted, residuals = (
-            self.projected(self.working(0)),
-            self.outcome - self.working(0) @ fit.point,
-        )
+        fitted = self.projected(self.working(0))
+        residuals = self.outcome - self.working(0) @ fit.point
         leftover = self.excluded - fitted @ least_squares(fitted, self.excluded, weights)
         leftover = np.linalg.svd(
             leftover / np.linalg.norm(self.excluded, axis=0), full_matrices=False
         )[0][:, :df]
         moments = (weights * residuals) @ leftover
         if covariance.classical:
-            variance, name = (
-                (leftover.T * weights) @ leftover * (weights @ residuals**2) / fit.nobs,
-                "Sargan",
-            )
+            variance = (leftover.T * weights) @ leftover * (weights @ residuals**2) / fit.nobs
+            name = "Sargan"
         else:
             rows = with_blocks(
                 self.sample, lambda block: Block((Matrix.of(leftover),), residuals, block.weights)
@@ -218,10 +224,8 @@ class Instruments:
             problem = replace(
                 fit.problem, sample=rows, scores=lambda block, _: [(block.designs[0], block.y)]
             )
-            variance, name = (
-                score_variance(replace(fit, problem=problem), covariance),
-                "robust score",
-            )
+            variance = score_variance(replace(fit, problem=problem), covariance)
+            name = "robust score"
         if (inverse := invert_definite(variance)) is None:
             raise DataError("There are too few clusters to test the over-identifying restrictions.")
         return HypothesisTest(
@@ -233,11 +237,9 @@ class Instruments:
 
 
 def two_stage_least_squares(instruments: Instruments) -> Fit:
-    problem, x, y = (
-        index_problem(instruments.sample, Linear()),
-        instruments.working(0),
-        instruments.outcome,
-    )
+    problem = index_problem(instruments.sample, Linear())
+    x = instruments.working(0)
+    y = instruments.outcome
     check_size(problem)
     z, weights = instruments.working(1), instruments.block.row_weights
 
@@ -253,7 +255,8 @@ def two_stage_least_squares(instruments: Instruments) -> Fit:
 
     if (solution := solve(weights)) is None:
         raise DataError(
-            f"The instruments are unrelated to {listing(instruments.names)}, so the model is not identified."
+            f"The instruments are unrelated to {listing(instruments.names)}, so the model is not "
+            "identified."
         )
     point, bread, first = solution
     own, basis = problem.scores, instruments.bases[1]

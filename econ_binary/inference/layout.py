@@ -42,7 +42,7 @@ class Parameter:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """What a test may call it, besides its label: a data column, its term, or its equation's."""
+        """What a test may call it, besides its label: a data column, its term, or a factor's."""
         whole_term = re.sub(r"\[[^][]*\](?=:|$)", "", self.term)
         return (
             (*self.variables, self.term, whole_term)
@@ -100,7 +100,7 @@ class Layout:
         return rows
 
     def overall_restriction(self) -> Array:
-        """Return R such that R b = 0 leaves each equation nothing but its constant, if it has one."""
+        """Return R such that R b = 0 leaves each equation nothing but any constant."""
         identity, rows = np.eye(len(self.estimated)), []
         anchors = {
             p.equation: i for i, p in reversed(list(enumerate(self.estimated))) if p.constant
@@ -118,7 +118,9 @@ class Layout:
 def design_parameters(
     sample: Sample, design: int, basis: Basis, equation: Any = None, role: str = "slope"
 ) -> list[Parameter]:
-    source, kept, omitted = sample.designs[design], set(basis.kept.tolist()), set(basis.omitted)
+    source = sample.designs[design]
+    kept = set(basis.kept.tolist())
+    omitted = set(basis.omitted)
     constant = constant_coefficients(sample, design, basis)
     return [
         Parameter(
@@ -132,7 +134,7 @@ def constant_coefficients(sample: Sample, design: int, basis: Basis) -> Array:
     """Return b with X b = 1, as a full set of dummies has, or zeros if there is none."""
     width = len(basis.transform)
     if sample.designs[design].has_intercept:
-        return np.eye(1, width)[0]
+        return np.eye(1, width).ravel()
     means = (
         sample.blocks.reduce(
             lambda block: basis.apply(block.designs[design]).sums(block.row_weights)

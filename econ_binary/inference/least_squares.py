@@ -74,7 +74,9 @@ def ols(problem: Problem) -> Fit:
 
 def gls(first: Fit, outside: str) -> Fit:
     """Weight each row by 1 / (p(1 − p)), with p from the OLS fit."""
-    sample, kernel, start = first.sample, row_sum(first.problem).kernel, first.point
+    sample = first.sample
+    kernel = row_sum(first.problem).kernel
+    start = first.point
     repeated = sample.spec.weighting == "freq"
 
     def precision(block: Block, point: Array) -> Array:
@@ -93,15 +95,20 @@ def gls(first: Fit, outside: str) -> Fit:
         kept = sample.without(lambda block: precision(block, start) == 0, "fitted outside (0, 1)")
         if not kept.rows_used or not kept.class_weights.all():
             raise DataError(
-                "Too few OLS fitted values lie inside (0, 1) for outside='drop'. Use outside='clip'."
+                "Too few OLS fitted values lie inside (0, 1) for outside='drop'. Use "
+                "outside='clip'."
             )
         problem = index_problem(kept, Linear())
-        note = f"GLS: {counted(sample.nobs - kept.nobs, 'row')} with an OLS fitted value outside (0, 1) dropped."
-    else:
-        problem, (impossible, clipped) = first.problem, sample.blocks.reduce(counts)
         note = (
-            f"GLS: the OLS fitted values of {counted(clipped, 'row')} are clipped to [{CLIP}, {1 - CLIP}] "
-            f"for the weights; {impossible:,.0f} were outside [0, 1]."
+            f"GLS: {counted(sample.nobs - kept.nobs, 'row')} with an OLS fitted value outside (0, "
+            "1) dropped."
+        )
+    else:
+        problem = first.problem
+        (impossible, clipped) = sample.blocks.reduce(counts)
+        note = (
+            f"GLS: the OLS fitted values of {counted(clipped, 'row')} are clipped to [{CLIP}, "
+            f"{1 - CLIP}] for the weights; {impossible:,.0f} were outside [0, 1]."
         )
     second, leverage = row_sum(problem).kernel, problem.leverage
     assert leverage is not None
@@ -187,7 +194,8 @@ def ramp(start: Fit) -> Fit:
 
 def _unidentified(problem: Problem, point: Array) -> DataError | None:
     """Only rows strictly inside (0, 1) pin the coefficients down; name what they leave free."""
-    kernel, names = row_sum(problem).kernel, problem.sample.designs[0].names
+    kernel = row_sum(problem).kernel
+    names = problem.sample.designs[0].names
 
     def inside(block: Block) -> Block:
         return block.take(
@@ -199,8 +207,9 @@ def _unidentified(problem: Problem, point: Array) -> DataError | None:
     if not (free := [names[j] for j in np.setdiff1d(kernel.bases[0].kept, kept)]):
         return None
     return DataError(
-        "The ramp model is not identified: the rows whose index lies inside (0, 1) do not determine "
-        f"{listing(free)}. That happens when a group of rows all have the same outcome. Use method='ols'."
+        "The ramp model is not identified: the rows whose index lies inside (0, 1) do not "
+        f"determine {listing(free)}. That happens when a group of rows all have the same outcome. "
+        "Use method='ols'."
     )
 
 
@@ -218,7 +227,10 @@ def added_columns_test(
     layout = problem.layout
     tested = [j for j in layout.shown if j >= len(layout.parameters) - added]
     if not tested:
-        note = "There is nothing to test: the added columns are combinations of the others, as in a saturated model."
+        note = (
+            "There is nothing to test: the added columns are combinations of the others, as in a "
+            "saturated model."
+        )
         return HypothesisTest(name, null, np.nan, 0, notes=[note])
     fit = maximise(problem, Search()) if isinstance(family, Bernoulli) else ols(problem)
     return wald(

@@ -34,7 +34,8 @@ class Feature:
             )
         if self.factor.levels is None and (odd := values[values * values != values]).size:
             raise DataError(
-                f"`{self.name}` was 0 or 1 in the fit, so naive Bayes took it as categorical. Here it has {odd[0]:g}."
+                f"`{self.name}` was 0 or 1 in the fit, so naive Bayes took it as categorical. "
+                f"Here it has {odd[0]:g}."
             )
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(self.table)[values.astype(int)])
@@ -42,7 +43,9 @@ class Feature:
 
 def learn_features(sample: Sample, smoothing: float) -> list[Feature]:
     part = sample.parts.whole("NaiveBayes")
-    y, weights, totals = part.block.y.astype(int), part.block.row_weights, sample.class_weights
+    y = part.block.y.astype(int)
+    weights = part.block.row_weights
+    totals = sample.class_weights
     features = []
     for factor in sample.designs[0].factors.values():
         values = factor.checked(part.rows.columns)
@@ -72,7 +75,8 @@ def _moments(sample: Sample, name: str, x: Array, y: Array, weights: Array) -> A
                 else f"`{name}` is constant in the class `{label}`"
             )
             raise DataError(
-                f"{cause}, so `{name}` has no variance there. Leave it out, write C({name}), or merge the class."
+                f"{cause}, so `{name}` has no variance there. Leave it out, write C({name}), or "
+                "merge the class."
             )
     means = np.bincount(y, weights * x) / totals
     # Survey weights are not counts: this is their form of the divisor n − 1.

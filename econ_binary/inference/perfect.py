@@ -20,7 +20,10 @@ class Separated(Exception):
     """Carries the evidence from the optimiser to the model, which adds the remedy."""
 
     def __init__(self, finding: str, variables: list[str], rows: int, system: Inequalities) -> None:
-        self.finding, self.variables, self.rows, self.system = finding, variables, rows, system
+        self.finding = finding
+        self.variables = variables
+        self.rows = rows
+        self.system = system
 
     def error(self, remedy: str) -> SeparationError:
         consequence = (
@@ -66,7 +69,10 @@ def _finding(problem: Problem, variables: list[str], system: Inequalities, rows:
     sample, subject = problem.sample, listing(variables)
     outcome, several = sample.outcome.name, len(variables) > 1
     if sample.spec.case:
-        return f"{subject} {'together rule' if several else 'rules'} out {counted(rows, 'unchosen row')} perfectly"
+        return (
+            f"{subject} {'together rule' if several else 'rules'} out "
+            f"{counted(rows, 'unchosen row')} perfectly"
+        )
     verb = "together predict" if several else "predicts"
     share = (
         f"all {rows:,} rows"
@@ -75,7 +81,10 @@ def _finding(problem: Problem, variables: list[str], system: Inequalities, rows:
     )
     general = f"{subject} {verb} `{outcome}` perfectly in {share}"
     if len(sample.labels) > 2:
-        general = f"{subject} {'together rule' if several else 'rules'} out a value of `{outcome}` in {share}"
+        general = (
+            f"{subject} {'together rule' if several else 'rules'} out a value of `{outcome}` in "
+            f"{share}"
+        )
     cells = _cells(problem, variables, system) if len(variables) in (1, 2) else ""
     return f"{general}: {cells}" if cells else general
 
@@ -89,7 +98,8 @@ def _cells(problem: Problem, variables: list[str], system: Inequalities) -> str:
         frame = pd.DataFrame(
             {name: np.asarray(part.rows.columns[name][settled]) for name in variables}
         )
-        y, cells = part.block.y[settled], list(frame.groupby(variables).indices.items())[:5]
+        y = part.block.y[settled]
+        cells = list(frame.groupby(variables).indices.items())[:5]
         return {key: np.bincount(y[rows], minlength=len(labels)) for key, rows in cells}
 
     cells, phrases = problem.sample.parts.reduce(tally) or {}, []
@@ -99,7 +109,8 @@ def _cells(problem: Problem, variables: list[str], system: Inequalities) -> str:
             f"{name} = {spelled(native(value))}"
             for name, value in zip(variables, values, strict=True)
         )
-        present, absent = np.flatnonzero(counts), np.flatnonzero(counts == 0)
+        present = np.flatnonzero(counts)
+        absent = np.flatnonzero(counts == 0)
         rows = f"{counts.sum():,} rows with {where}"
         if counts.sum() == 1:
             phrases.append(f"the 1 row with {where} has {outcome} = {labels[present[0]]}")

@@ -60,13 +60,12 @@ def on_working_scale(fit: Fit, matrix: Array, constants: Array) -> tuple[Array, 
     for j, parameter in enumerate(fit.layout.estimated):
         for i in np.flatnonzero(matrix[:, j]) if parameter.scale else ():
             with np.errstate(all="ignore"):
-                constants[i], matrix[i, j] = (
-                    SCALES[str(parameter.scale)][0](constants[i] / matrix[i, j]),
-                    1,
-                )
+                constants[i] = SCALES[str(parameter.scale)][0](constants[i] / matrix[i, j])
+                matrix[i, j] = 1
             if np.count_nonzero(matrix[i]) > 1 or not np.isfinite(constants[i]):
                 raise EconBinaryError(
-                    f"This test can only set `{parameter.label}` to a value inside its range. Use wald_test."
+                    f"This test can only set `{parameter.label}` to a value inside its range. Use "
+                    "wald_test."
                 )
     return matrix, constants
 
@@ -86,9 +85,10 @@ def score(fit: Fit, matrix: Array, constants: Array, null: str) -> HypothesisTes
     step = None if information is None else solve_definite(information, gradient)
     if step is None:
         raise EconBinaryError(
-            "The likelihood is not concave under this null, so the score test is undefined. Use lr_test."
+            "The likelihood is not concave under this null, so the score test is undefined. Use "
+            "lr_test."
         )
-    return HypothesisTest("Score test", null, gradient @ step, rank)
+    return HypothesisTest("Score test", null, float(gradient @ step), rank)
 
 
 def profile_intervals(fit: Fit, alpha: float) -> Array:
@@ -98,7 +98,8 @@ def profile_intervals(fit: Fit, alpha: float) -> Array:
     check_share("alpha", alpha)
     layout, critical = fit.layout, -special.ndtri(alpha / 2)
     rows = layout.transform[layout.shown]
-    centres, errors = rows @ fit.point, np.sqrt(np.einsum("ij,ij->i", rows @ fit.bread, rows))
+    centres = rows @ fit.point
+    errors = np.sqrt(np.einsum("ij,ij->i", rows @ fit.bread, rows))
 
     def excess(distance: float, j: int) -> float:
         held = np.eye(1, len(rows), j), np.array([centres[j] + distance * errors[j]])

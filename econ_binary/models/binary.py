@@ -23,7 +23,10 @@ class _OneIndex(LikelihoodModel[BinaryResult]):
     _link: Link
     _result = BinaryResult
     _separation_rules = ("raise", "drop")
-    _remedy = 'Use FirthLogit, or fit(on_separation="drop") to leave out the variable and those rows as Stata does.'
+    _remedy = (
+        'Use FirthLogit, or fit(on_separation="drop") to leave out the variable and those rows '
+        "as Stata does."
+    )
 
     @property
     def _likelihood(self) -> Any:
@@ -43,7 +46,10 @@ class _OneIndex(LikelihoodModel[BinaryResult]):
                 raise found.error(
                     "Without those rows nothing is left to explain. Use FirthLogit."
                 ) from None
-            note = f"{found.finding}. As in Stata, those rows are dropped, with the coefficient that only they determine."
+            note = (
+                f"{found.finding}. As in Stata, those rows are dropped, with the coefficient that "
+                "only they determine."
+            )
         warn(note)
         fit = self._replace(_sample=rest)._estimate(replace(search, start=None), on_separation)
         return replace(fit, notes=[note, *fit.notes])
@@ -52,7 +58,7 @@ class _OneIndex(LikelihoodModel[BinaryResult]):
 class Logit(_OneIndex):
     """Logistic regression: P = 1 / (1 + exp(−x'β)), by maximum likelihood and with no penalty.
 
-    The options are those of every `Model`: ``event``, ``freq_weights``, ``survey_weights``, ``offset``.
+    It has the options of every `Model`: ``event``, the two kinds of weights, and ``offset``.
 
     Examples
     --------

@@ -68,15 +68,18 @@ class BiProbit(LikelihoodModel[BiProbitResult]):
         ]
         if outcomes[0].name == outcomes[1].name:
             raise FormulaError(
-                f"Both formulas explain `{outcomes[0].name}`. BiProbit needs two different outcomes."
+                f"Both formulas explain `{outcomes[0].name}`. BiProbit needs two different "
+                "outcomes."
             )
         if len(feeds) == 2:
             raise FormulaError(
-                "Each outcome is a regressor of the other, and such a model has no coherent probabilities. Keep one direction."
+                "Each outcome is a regressor of the other, and such a model has no coherent "
+                "probabilities. Keep one direction."
             )
         if feeds and outcomes[feeds[0]].expression.source is not None:
             raise FormulaError(
-                f"Make `{outcomes[feeds[0]].name}` a column of the data, and use that column in both formulas."
+                f"Make `{outcomes[feeds[0]].name}` a column of the data, and use that column in "
+                "both formulas."
             )
         treatment = next(((i, outcomes[i].name, tuple(outcomes[i].labels)) for i in feeds), None)
         self._set(_sample=sample, _treatment=treatment)

@@ -1,4 +1,4 @@
-"""The neighbours of logistic regression: LDA, Gaussian discriminants, naive Bayes, the perceptron."""
+"""The neighbours of logit: LDA, Gaussian discriminants, naive Bayes and the perceptron."""
 
 from __future__ import annotations
 
@@ -80,7 +80,8 @@ class _Generative(_Classifier):
             or abs(values.sum() - 1) > 1e-5
         ):
             raise EconBinaryError(
-                f"priors= needs a positive probability for each of {listing(found.labels)}, summing to 1."
+                f"priors= needs a positive probability for each of {listing(found.labels)}, "
+                "summing to 1."
             )
         return np.asarray(values / values.sum())
 
@@ -97,9 +98,12 @@ class _Generative(_Classifier):
         )
 
     def _gaussians(self, shared: bool, lost_df: int) -> tuple[Gaussians, list[str]]:
-        (basis, omissions), sample, priors = self._independent(), self._sample, self._class_priors()
+        (basis, omissions) = self._independent()
+        sample = self._sample
+        priors = self._class_priors()
         block, labels = sample.blocks.whole(self._name), sample.labels
-        x, weights = basis.apply(block.designs[0]).toarray()[:, 1:], block.row_weights
+        x = basis.apply(block.designs[0]).toarray()[:, 1:]
+        weights = block.row_weights
         members = 1.0 * (block.y[:, None] == np.arange(len(labels)))
         spheres = []
         for group in [np.arange(len(labels))] if shared else np.arange(len(labels))[:, None]:
@@ -107,14 +111,17 @@ class _Generative(_Classifier):
             where = "within the classes" if shared else f"in the class `{labels[group[0]]}`"
             if rows.sum() < x.shape[1] + len(group):
                 raise DataError(
-                    f"There are too few rows {where} for a covariance: {counted(rows.sum(), 'row')}, and "
-                    f"{counted(x.shape[1], 'column')} need {x.shape[1] + len(group)}. Use fewer columns, or merge small classes."
+                    f"There are too few rows {where} for a covariance: "
+                    f"{counted(rows.sum(), 'row')}, and {counted(x.shape[1], 'column')} need "
+                    f"{x.shape[1] + len(group)}. Use fewer columns, or merge small classes."
                 )
             whitening, singular = within_whitening(x[rows], members[rows][:, group], weights[rows])
             if singular:
                 raise DataError(
-                    f"The covariance {where} is singular: there {listing(sample.designs[0].names[basis.kept[j + 1]] for j in singular)} "
-                    f"is constant, or a combination of the other columns. Leave it out{'' if shared else ', or share the covariance'}."
+                    f"The covariance {where} is singular: there "
+                    f"{listing(sample.designs[0].names[basis.kept[j + 1]] for j in singular)} is "
+                    "constant, or a combination of the other columns. Leave it "
+                    f"out{'' if shared else ', or share the covariance'}."
                 )
             spheres.append(whitening * np.sqrt(weights[rows].sum() - lost_df))
         means = (members.T * weights) @ x / sample.class_weights[:, None]
@@ -125,7 +132,7 @@ class LDA(_Generative):
     """Fisher's linear discriminants: the directions a that maximise a'Ba / a'Wa.
 
     B and W are the scatter between and within classes. Probabilities take the classes as normal
-    with the covariance W / (n − K), as R's MASS does. ``event`` and weights are as in every `Model`.
+    with the covariance W / (n − K), as R's MASS does. ``event`` and weights are those of `Model`.
 
     Parameters
     ----------
@@ -222,7 +229,8 @@ class NaiveBayes(_Generative):
             ":".join(factor.code for factor in term) for term in formula.terms if len(term) > 1
         ]:
             raise FormulaError(
-                f"Naive Bayes takes each column on its own, so it has no interaction such as `{products[0]}`. Make it a column."
+                "Naive Bayes takes each column on its own, so it has no interaction such as "
+                f"`{products[0]}`. Make it a column."
             )
         return super()._specify(spec, formula, names)
 
@@ -255,12 +263,14 @@ class Perceptron(_Classifier):
         (basis, omissions), sample = self._independent(), self._sample
         if sample.nobs > MOST_PERCEPTRON_ROWS:
             raise DataError(
-                f"The perceptron visits rows one by one, and takes at most {MOST_PERCEPTRON_ROWS:,}. Use a sample, or Logit."
+                "The perceptron visits rows one by one, and takes at most "
+                f"{MOST_PERCEPTRON_ROWS:,}. Use a sample, or Logit."
             )
         block = sample.blocks.whole(self._name)
         rows = np.repeat(np.arange(len(block)), block.row_weights.round().astype(int))
         x = block.designs[0].toarray()[np.ix_(rows, basis.kept)]
-        centre, scale = np.append(0, x[:, 1:].mean(axis=0)), np.append(1, x[:, 1:].std(axis=0))
+        centre = np.append(0, x[:, 1:].mean(axis=0))
+        scale = np.append(1, x[:, 1:].std(axis=0))
         training = perceptron.train(
             (x - centre) / scale, block.y[rows], len(sample.labels), max_epochs, seed
         )

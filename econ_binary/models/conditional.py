@@ -47,7 +47,8 @@ class ConditionalLogit(LikelihoodModel[ConditionalResult]):
 
     Examples
     --------
-    >>> fit = eb.ConditionalLogit("choice ~ gc + ttme", travel, case="individual", alternative="mode").fit()
+    >>> roles = {"case": "individual", "alternative": "mode"}
+    >>> fit = eb.ConditionalLogit("choice ~ gc + ttme", travel, **roles).fit()
     >>> fit.nobs
     210
     """
@@ -113,19 +114,22 @@ class ConditionalLogit(LikelihoodModel[ConditionalResult]):
                 term = ":".join(piece.codes)
                 raise DataError(
                     f"`{term}` never varies within `{case}`, so it cancels from every choice. "
-                    f"Give it a slope per alternative with case_vars='~ {term}', or interact it with an attribute."
+                    f"Give it a slope per alternative with case_vars='~ {term}', or interact it "
+                    "with an attribute."
                 )
         self._set(_sample=sample, _predictor=predictor)
 
     def _problem(self) -> Problem:
-        part, predictor = self._sample.parts.whole("ConditionalLogit"), self._predictor
+        part = self._sample.parts.whole("ConditionalLogit")
+        predictor = self._predictor
         times = predictor.alternatives(part.rows.columns).sums(1.0 * part.block.y)
         if predictor.constants and (
             never := [predictor.outcomes[j] for j in np.flatnonzero(times == 0)]
         ):
             raise DataError(
-                f"{listing(never)} of `{predictor.alternative}` is never chosen, so its constant has no finite "
-                "estimate. Drop its rows, or leave out the constants with `- 1` in the formula."
+                f"{listing(never)} of `{predictor.alternative}` is never chosen, so its constant "
+                "has no finite estimate. Drop its rows, or leave out the constants with `- 1` in "
+                "the formula."
             )
         return _conditional(self._sample, predictor)
 
@@ -151,10 +155,8 @@ class ConditionalLogit(LikelihoodModel[ConditionalResult]):
 def _check_cases(part: Part, predictor: ChoicePredictor) -> None:
     codes, ids = pd.factorize(part.rows.columns[predictor.case])
     alternatives = predictor.alternatives(part.rows.columns)
-    chosen, cells = (
-        np.bincount(codes, part.block.y),
-        pd.Series(codes * alternatives.count + alternatives.codes),
-    )
+    chosen = np.bincount(codes, part.block.y)
+    cells = pd.Series(codes * alternatives.count + alternatives.codes)
     for faulty, fault in (
         (np.flatnonzero(chosen == 0), "no chosen row"),
         (np.flatnonzero(chosen > 1), "several chosen rows"),
@@ -165,10 +167,9 @@ def _check_cases(part: Part, predictor: ChoicePredictor) -> None:
     ):
         if len(faulty):
             raise DataError(
-                f"There is {fault} in {counted(len(faulty), 'case')}: `{predictor.case}` = {listing(np.asarray(ids)[faulty], '')}. "
-                "Each case needs a row per alternative, exactly one of them chosen.".replace(
-                    "is several", "are several"
-                )
+                f"There is {fault} in {counted(len(faulty), 'case')}: `{predictor.case}` = "
+                f"{listing(np.asarray(ids)[faulty], '')}. Each case needs a row per alternative, "
+                "exactly one of them chosen.".replace("is several", "are several")
             )
 
 
@@ -177,8 +178,10 @@ def _against_chosen(y: Array) -> list[Array]:
 
 
 def _conditional(sample: Sample, predictor: ChoicePredictor) -> Problem:
-    part, (attributes, own) = sample.parts.whole("ConditionalLogit"), sample.designs
-    block, cases = part.block, Groups.of(part.rows.columns[predictor.case])
+    part = sample.parts.whole("ConditionalLogit")
+    (attributes, own) = sample.designs
+    block = part.block
+    cases = Groups.of(part.rows.columns[predictor.case])
     x = predictor.expand(
         block.designs[0].toarray(),
         block.designs[1].toarray(),
@@ -289,10 +292,8 @@ def wide_to_long(
         raise DataError(f"`{case}` repeats, so it does not identify the choosers.")
     pieces = []
     for label, own in sources.items():
-        values, picked = (
-            frame[list(own.values())].set_axis(list(own), axis=1),
-            (frame[choice] == label).fillna(False),
-        )
+        values = frame[list(own.values())].set_axis(list(own), axis=1)
+        picked = (frame[choice] == label).fillna(False)
         marks = rest.assign(**{choice: picked.astype(int).where(frame[choice].notna())})
         piece = pd.concat([pd.DataFrame({case: ids, alternative: label}), marks, values], axis=1)
         pieces.append(piece[values.notna().any(axis=1) | picked])

@@ -90,8 +90,9 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
             positions.append(max(own, key=lambda j: squeezed(design.names[j]) in spelled))
             if len(np.unique(x[:, positions[-1]])) <= 2:
                 raise DataError(
-                    f"`{name}` is binary or a factor, and IVProbit needs a continuous endogenous regressor. "
-                    f"Use BiProbit('{sample.outcome.name} ~ {name} + ...', '{name} ~ instruments + ...', data), or LPM."
+                    f"`{name}` is binary or a factor, and IVProbit needs a continuous endogenous "
+                    f"regressor. Use BiProbit('{sample.outcome.name} ~ {name} + ...', '{name} ~ "
+                    "instruments + ...', data), or LPM."
                 )
         self._set(_sample=sample, _instruments=Instruments.of(sample, self._endogenous, positions))
 
@@ -100,7 +101,9 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
         return TwoSteps.of(self._instruments)
 
     def _problem(self) -> Problem:
-        steps, instruments, sample = self._steps(), self._instruments, self._sample
+        steps = self._steps()
+        instruments = self._instruments
+        sample = self._sample
         (unit,), (position,) = steps.units, instruments.positions
         family = Instrumented(unit)
         kernel = Kernel(family, steps.sources, instruments.bases)
@@ -137,7 +140,7 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
         maxiter: int | None = None,
         tol: float | None = None,
     ) -> IVProbitResult:
-        """Fit by full maximum likelihood (``"ml"``) or by Rivers and Vuong's two steps (``"control"``).
+        """Fit by maximum likelihood (``"ml"``) or Rivers and Vuong's two steps (``"control"``).
 
         ML coefficients have Var(u) = 1. Those of the control function have Var(u | v) = 1, so
         they are larger by 1 / √(1 − ρ²); its errors allow for the first stage. Margins are on one
@@ -147,7 +150,8 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
         if method == "ml":
             if len(self._endogenous) > 1:
                 raise EconBinaryError(
-                    f"method='ml' takes one endogenous regressor. For {listing(self._endogenous)} use method='control'."
+                    f"method='ml' takes one endogenous regressor. For {listing(self._endogenous)} "
+                    "use method='control'."
                 )
             return super().fit(
                 cov_type=cov_type,

@@ -23,7 +23,7 @@ IIA_REMEDY = "That is without the dropped alternative, so this test of IIA canno
 
 
 class MNLogit(LikelihoodModel[MultinomialResult]):
-    """The multinomial logit, P(y = j) = exp(x'β_j) / Σ exp(x'β_k), with weights as in every `Model`.
+    """The multinomial logit, P(y = j) = exp(x'β_j) / Σ exp(x'β_k), with the weights of `Model`.
 
     Parameters
     ----------
@@ -74,7 +74,8 @@ class MNLogit(LikelihoodModel[MultinomialResult]):
 
 
 def _multinomial(sample: Sample, base: int) -> Problem:
-    (basis, omissions), family = independent_design(sample), Multinomial(len(sample.labels), base)
+    (basis, omissions) = independent_design(sample)
+    family = Multinomial(len(sample.labels), base)
     kernel = Kernel(family, (0,) * len(family.others), (basis,))
     columns = design_parameters(sample, 0, basis)
     constant = working_point(basis, np.array([column.constant for column in columns]))

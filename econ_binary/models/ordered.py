@@ -50,7 +50,8 @@ class _Ordered(LikelihoodModel[OrderedResult]):
     def _problem(self) -> Problem:
         sample, labels = self._sample, self._sample.labels
         basis, omissions = independent_design(sample)
-        basis, family = basis.without_constant(), Ordered(self._link, len(labels))
+        basis = basis.without_constant()
+        family = Ordered(self._link, len(labels))
         kernel = Kernel(family, (0, *[CONSTANT] * (len(labels) - 1)), (basis,))
         cuts = [
             Parameter(f"{low}|{high}", role="other") for low, high in itertools.pairwise(labels)
@@ -69,7 +70,7 @@ class _Ordered(LikelihoodModel[OrderedResult]):
             expected=RowSum(replace(kernel, family=Expected(family, family)), sample.blocks),
             separation=(sample.blocks, Inequalities(family.inequalities, kernel.sources)),
         )
-        # Centring the working columns shifts the index by a constant, which belongs in the cutpoints.
+        # Centring the working columns shifts the index by a constant, which the cutpoints take.
         transform = problem.layout.transform.copy()
         transform[-len(cuts) :] -= transform[0]
         transform[0] = 0

@@ -134,13 +134,14 @@ def _orthogonalised(blocks: Partitions[Block], design: int, width: int, keep_cod
             run = matrix.take(rows)
             dense = run.dense if keep_codes else run.toarray()
             upper = triangle(np.vstack([upper, dense * root[rows, None]]))
-        return upper, columns, root @ root
+        return upper, columns, float(root @ root)
 
     upper, columns, weight = blocks.reduce(
         factor, lambda a, b: (triangle(np.vstack([a[0], b[0]])), a[1], a[2] + b[2])
     )
     independent, whitening, dense_null = independent_columns(upper / np.sqrt(weight))
-    transform, null = np.eye(width), np.zeros((width, dense_null.shape[1]))
+    transform = np.eye(width)
+    null = np.zeros((width, dense_null.shape[1]))
     transform[np.ix_(columns[independent], columns[independent])] = whitening
     null[columns] = dense_null
     kept = np.setdiff1d(np.arange(width), np.delete(columns, independent))
@@ -160,7 +161,7 @@ def _without_dependent_codes(blocks: Partitions[Block], design: int, basis: Basi
     *squares, rows = blocks.reduce(lambda block: block.sum(squared_residuals))
     inexact = np.array(squares) / rows > 1e-20 * basis.gram.diagonal()[dropped]
     # An orthogonalised column is built from earlier ones, so one that goes must be unused.
-    still_used = basis.transform[np.ix_(basis.kept[dropped], independent)].any()
+    still_used = basis.transform[basis.kept[dropped]][:, independent].any()
     gram = basis.gram[np.ix_(independent, independent)]
     if inexact.any() or invert_definite(gram) is None:
         return None

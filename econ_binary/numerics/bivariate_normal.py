@@ -38,7 +38,9 @@ def _by_quadrature(h: Array, k: Array, rho: Array) -> Array:
     """Write Y = rho X + root Z, and integrate over whichever of X and Z gives the gentler slope."""
     h, k, rho = np.minimum(h, k)[:, None], np.maximum(h, k)[:, None], rho[:, None]
     root = np.sqrt((1 - rho) * (1 + rho))
-    corner, reach, out = (k - rho * h) / root, np.abs(h) + np.abs(k) + 12, np.full(len(h), np.nan)
+    corner = (k - rho * h) / root
+    reach = np.abs(h) + np.abs(k) + 12
+    out = np.full(len(h), np.nan)
 
     if (i := np.abs(rho[:, 0]) <= 0.7).any():
         out[i] = _log_integral(
@@ -64,10 +66,8 @@ def _by_quadrature(h: Array, k: Array, rho: Array) -> Array:
 
 def _log_between(low: Array, high: Array) -> Array:
     mirrored = low + high > 0
-    top, bottom = (
-        special.log_ndtr(np.where(mirrored, -low, high)),
-        special.log_ndtr(np.where(mirrored, -high, low)),
-    )
+    top = special.log_ndtr(np.where(mirrored, -low, high))
+    bottom = special.log_ndtr(np.where(mirrored, -high, low))
     return np.asarray(top + np.log(-np.expm1(np.minimum(bottom - top, 0))))
 
 
@@ -84,11 +84,10 @@ def _log_integral(log_factor: Callable[[Array], Array], low: Array, high: Array)
         grid = low + (high - low) * np.linspace(0, 1, 33)
         heights = log_factor(grid) - grid**2 / 2
         matters = heights >= heights.max(axis=1, keepdims=True) - 40
-        first, last = matters.argmax(axis=1), 32 - matters[:, ::-1].argmax(axis=1)
-        low, high = (
-            grid[rows, np.maximum(first - 1, 0), None],
-            grid[rows, np.minimum(last + 1, 32), None],
-        )
+        first = matters.argmax(axis=1)
+        last = 32 - matters[:, ::-1].argmax(axis=1)
+        low = grid[rows, np.maximum(first - 1, 0), None]
+        high = grid[rows, np.minimum(last + 1, 32), None]
         if (last - first >= 12).all():
             break
     nodes, weights = _legendre()

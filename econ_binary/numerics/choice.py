@@ -86,7 +86,7 @@ class Choices:
 
 @dataclass(frozen=True)
 class ChoicePredictor:
-    """Design 0 holds the attributes and design 1 the case's own columns, each after an intercept."""
+    """Design 0 holds the attributes and design 1 the case's columns, each after an intercept."""
 
     case: str
     alternative: str
@@ -122,15 +122,11 @@ class ChoicePrediction:
     def __init__(
         self, predictor: ChoicePredictor, block: Block, coefficients: Array, columns: dict[str, Any]
     ) -> None:
-        self.predictor, self.coefficients, self.widths = (
-            predictor,
-            coefficients,
-            [d.width for d in block.designs],
-        )
-        self.cases, self.alternatives = (
-            Groups.of(columns[predictor.case]),
-            predictor.alternatives(columns),
-        )
+        self.predictor = predictor
+        self.coefficients = coefficients
+        self.widths = [d.width for d in block.designs]
+        self.cases = Groups.of(columns[predictor.case])
+        self.alternatives = predictor.alternatives(columns)
         self.x = self._expanded(dict(enumerate(block.designs)))
         self.indexes = [self.x @ coefficients + (0 if block.offset is None else block.offset)]
         self.logs = self.cases.log_shares(self.indexes[0])
@@ -158,7 +154,8 @@ class ChoicePrediction:
         basis = self.predictor.basis
         if basis is None or basis.probe is None:
             return np.ones(len(self.x), dtype=bool)
-        x, first = self._expanded(designs), np.unique(self.cases.codes, return_index=True)[1]
+        x = self._expanded(designs)
+        first = np.unique(self.cases.codes, return_index=True)[1]
         lost = ~basis.determines(Matrix.of(x - x[first[self.cases.codes]]), size)
         return np.asarray(self.cases.sums(lost)[self.cases.codes] == 0)
 

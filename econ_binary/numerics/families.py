@@ -1,7 +1,8 @@
-"""Row likelihoods of the binary, linear, multinomial and ordered models, with their probabilities."""
+"""Row likelihoods and probabilities of the binary, linear, multinomial and ordered models."""
 
 from __future__ import annotations
 
+import itertools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
@@ -29,7 +30,7 @@ class Response(ABC):
         """Return the derivative of ``gradient`` in one index, here by central differences."""
         up, down = list(indexes), list(indexes)
         up[along], down[along] = indexes[along] + 1e-5, indexes[along] - 1e-5
-        return (self.gradient(up) - self.gradient(down)) / 2e-5
+        return np.asarray((self.gradient(up) - self.gradient(down)) / 2e-5)
 
     def classes(self, indexes: list[Array]) -> Array:
         """Return the probability of every class, the non-event included."""
@@ -92,7 +93,8 @@ class Ramp(Response):
     bandwidth: float = 0.05
 
     def derivatives(self, y: Array, indexes: list[Array], second: bool) -> Derivatives:
-        residual, inside = y - self.probabilities(indexes)[0], self.gradient(indexes)[0, 0]
+        residual = y - self.probabilities(indexes)[0]
+        inside = self.gradient(indexes)[0, 0]
         return -0.5 * residual**2, [residual * inside], {(0, 0): inside}
 
     def probabilities(self, indexes: list[Array]) -> Array:
@@ -108,7 +110,7 @@ class Ramp(Response):
 
 
 def outside_unit(fitted: Array) -> Array:
-    """Mark values outside [0, 1]. A cell mean of exactly 0 or 1 is inside, whatever the rounding."""
+    """Mark values outside [0, 1]. A cell mean of 0 or 1 is inside, whatever the rounding."""
     return (fitted < -1e-10) | (fitted > 1 + 1e-10)
 
 
@@ -175,14 +177,16 @@ class Ordered(Response):
         low, high = edges[y, rows], edges[y + 1, rows]
         # Mirror the intervals that lie to the right, so that F(top) − F(bottom) never cancels.
         mirrored = low + high > 0
-        top, bottom = np.where(mirrored, -low, high), np.where(mirrored, -high, low)
+        top = np.where(mirrored, -low, high)
+        bottom = np.where(mirrored, -high, low)
         log_top, top_slope, top_bend = self.link._terms(np.ones(1), top)
         log_bottom, bottom_slope, bottom_bend = self.link._terms(np.ones(1), bottom)
         with np.errstate(over="ignore"):
             odds = 1 / np.expm1(log_top - log_bottom)  # F(bottom) / (F(top) − F(bottom))
         value = log_top + np.log(-np.expm1(log_bottom - log_top))
         d_top, d_bottom = (1 + odds) * top_slope, -odds * bottom_slope
-        d_high, d_low = np.where(mirrored, -d_bottom, d_top), np.where(mirrored, -d_top, d_bottom)
+        d_high = np.where(mirrored, -d_bottom, d_top)
+        d_low = np.where(mirrored, -d_top, d_bottom)
         above = [y == j for j in range(len(indexes))]  # cutpoint j + 1 lies above class j
         cuts = range(1, len(indexes))
         slopes = [-d_high - d_low] + [d_high * above[j - 1] + d_low * above[j] for j in cuts]
@@ -190,7 +194,8 @@ class Ordered(Response):
         if second:
             w_top = (1 + odds) * (top_bend + odds * top_slope**2)
             w_bottom = odds * ((1 + odds) * bottom_slope**2 - bottom_bend)
-            w_high, w_low = np.where(mirrored, w_bottom, w_top), np.where(mirrored, w_top, w_bottom)
+            w_high = np.where(mirrored, w_bottom, w_top)
+            w_low = np.where(mirrored, w_top, w_bottom)
             both = d_top * d_bottom
             curvatures[0, 0] = w_high + w_low + 2 * both
             for j in cuts:
@@ -202,14 +207,13 @@ class Ordered(Response):
 
     def probabilities(self, indexes: list[Array]) -> Array:
         edges = self._edges(indexes)
-        from_left, from_right = (
-            np.diff(self.link.cdf(edges), axis=0),
-            -np.diff(self.link.sf(edges), axis=0),
-        )
+        from_left = np.diff(self.link.cdf(edges), axis=0)
+        from_right = -np.diff(self.link.sf(edges), axis=0)
         return np.where(edges[:-1] + edges[1:] > 0, from_right, from_left)
 
     def gradient(self, indexes: list[Array]) -> Array:
-        density, count = self.link.pdf(self._edges(indexes)), len(indexes)
+        density = self.link.pdf(self._edges(indexes))
+        count = len(indexes)
         out = np.zeros((count, count, len(indexes[0])))
         out[:, 0] = -np.diff(density, axis=0)
         for j in range(1, count):
@@ -236,7 +240,7 @@ class Expected:
         curvatures: Curvatures = {}
         for outcome, probability in enumerate(self.response.classes(indexes)):
             _, possible, _ = self.family.derivatives(np.full(len(y), outcome), indexes, False)
-            for a, b in zip(*np.triu_indices(len(indexes)), strict=True):
+            for a, b in itertools.combinations_with_replacement(range(len(indexes)), 2):
                 term = np.where(probability > 0, probability * possible[a] * possible[b], 0.0)
                 curvatures[a, b] = curvatures.get((a, b), 0.0) + term
         return value, slopes, curvatures

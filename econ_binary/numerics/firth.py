@@ -36,7 +36,8 @@ class Firth:
             return Evaluation(-np.inf, gradient, information)
         block = self.likelihood.blocks.whole("FirthLogit")
         matrices = self.likelihood.kernel.matrices(block)
-        x, index = matrices[0].toarray(), linear_indexes(matrices, point, block.offset)[0]
+        x = matrices[0].toarray()
+        index = linear_indexes(matrices, point, block.offset)[0]
         white = solve_triangular(root, x.T, lower=True, check_finite=False)
         variance, tilt = LOGIT.pdf(index), 1 - 2 * special.expit(index)
         weight = block.weigh(variance)

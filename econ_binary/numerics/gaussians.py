@@ -20,7 +20,7 @@ def posterior(log_joint: Array) -> Array:
 
 
 def within_whitening(x: Array, members: Array, weights: Array) -> tuple[Array, list[int]]:
-    """Return W with W'SW = I for the scatter S within groups, and the columns that make S singular."""
+    """Return W with W'SW = I for the scatter S within groups, and any columns that are singular."""
     groups = members.shape[1]
     kept, whitening, _ = independent_columns(
         np.hstack([members, x]) * np.sqrt(weights)[:, None], cut=1e-9
@@ -30,7 +30,7 @@ def within_whitening(x: Array, members: Array, weights: Array) -> tuple[Array, l
 
 @dataclass(frozen=True)
 class Gaussians:
-    """In the working columns of a design with an intercept. Σ_k⁻¹ is ``spheres[k] @ spheres[k].T``."""
+    """In the working columns of a design with an intercept. Σ_k⁻¹ is SS' for S = spheres[k]."""
 
     basis: Basis
     priors: Array
@@ -62,7 +62,7 @@ class Gaussians:
         ), slopes
 
     def logit_coefficients(self) -> Array:
-        """Return the coefficients of the design's own columns, a column for each class but the first."""
+        """Return the coefficients of the design's own columns, for each class but the first."""
         constants, slopes = self._linear()
         coefficients: Array = self.basis.transform[:, 1:] @ slopes
         coefficients[0] += constants

@@ -111,7 +111,7 @@ class Kernel:
             value = values.sum() if block.weights is None else values @ block.weights
             gradient = [x.sums(block.weigh(s)) for x, s in zip(matrices, slopes, strict=True)]
             information = self.assemble(block, matrices, curvatures) if second else None
-        return value, np.concatenate(gradient), information
+        return float(value), np.concatenate(gradient), information
 
     def assemble(self, block: Block, matrices: list[Matrix], curvatures: Curvatures) -> Array:
         """Sum X_a' diag(weight × curvature) X_b into one symmetric matrix."""
@@ -144,7 +144,7 @@ class RowSum:
         )
 
     def reweighted(self, weights: Array) -> RowSum:
-        """Return the objective of a bootstrap replicate: the rows that were drawn, by their counts."""
+        """Return a bootstrap replicate's objective: the rows that were drawn, by their counts."""
         block = replace(self.blocks.whole("The bootstrap"), weights=weights)
         return replace(self, blocks=InMemory(block.take(np.flatnonzero(weights))))
 
@@ -160,7 +160,9 @@ class RowSum:
         run, stride = 8, len(block) // (rows // 8)
         starts = np.arange(rows // run) * stride
         starts += np.random.default_rng(0).integers(0, stride - run + 1, len(starts))
-        return replace(self, blocks=InMemory(block.take((starts[:, None] + np.arange(run)).ravel())))
+        return replace(
+            self, blocks=InMemory(block.take((starts[:, None] + np.arange(run)).ravel()))
+        )
 
     def enlarged(self, thin: RowSum, information: Array) -> Array | None:
         """Stretch a subsample's information as its cross products stretch into the whole's."""

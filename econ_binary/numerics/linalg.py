@@ -1,4 +1,4 @@
-"""Small dense linear algebra, straight on LAPACK where the wrappers would cost more than the work."""
+"""Small dense linear algebra, straight on LAPACK where wrappers would outweigh the work."""
 
 from __future__ import annotations
 
@@ -63,7 +63,8 @@ def independent_columns(rows: Array, cut: float = RANK_CUT) -> tuple[list[int], 
         inverse, failed = lapack.dtrtri(unit * np.sign(unit.diagonal())[:, None])
         if not failed and np.abs(inverse).max() < 1e6:
             return list(range(width)), inverse / lengths[:, None], np.zeros((width, 0))
-    basis, inverse = np.zeros((len(unit), width), order="F"), np.zeros((width, width), order="F")
+    basis = np.zeros((len(unit), width), order="F")
+    inverse = np.zeros((width, width), order="F")
     kept: list[int] = []
     null = []
     for j in range(width):
@@ -105,10 +106,11 @@ def dependent_in_gram(gram: Array, cut: float = 1e-10) -> tuple[list[int], Array
             factor[j, j:] = remainder / np.sqrt(remainder[0])
             kept.append(j)
     dropped = np.setdiff1d(np.arange(len(unit)), kept)
-    weights = solve_triangular(factor[np.ix_(kept, kept)], factor[np.ix_(kept, dropped)])
+    weights = solve_triangular(factor[kept][:, kept], factor[kept][:, dropped])
     null = np.zeros((len(unit), len(dropped)))
     for position, j in enumerate(dropped):
-        null[kept, position], null[j, position] = -without_noise(weights[:, position]), 1
+        null[kept, position] = -without_noise(weights[:, position])
+        null[j, position] = 1
     return kept, null / lengths[:, None] * lengths[dropped]
 
 

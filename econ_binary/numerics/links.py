@@ -51,7 +51,10 @@ class Link:
         sf: Curve | None = None,
         variance: float | None = None,
     ) -> None:
-        self.name, self.cdf, self.pdf, self.variance = name, cdf, pdf, variance
+        self.name = name
+        self.cdf = cdf
+        self.pdf = pdf
+        self.variance = variance
         self.pdf_slope = pdf_slope or self._numerical_slope
         self.sf = sf or self._complement
 
@@ -59,7 +62,7 @@ class Link:
         return f"Link({self.name!r})"
 
     def _numerical_slope(self, z: Array) -> Array:
-        return (self.pdf(z + 1e-5) - self.pdf(z - 1e-5)) / 2e-5
+        return np.asarray((self.pdf(z + 1e-5) - self.pdf(z - 1e-5)) / 2e-5)
 
     def _complement(self, z: Array) -> Array:
         return 1 - self.cdf(z)
@@ -179,7 +182,7 @@ def _cauchy_cdf(z: Array) -> Array:
 
 
 def _cauchy_pdf(z: Array) -> Array:
-    return 1 / (np.pi * (1 + z * z))
+    return np.asarray(1 / (np.pi * (1 + z * z)))
 
 
 def _log_cauchy(z: Array) -> Terms:

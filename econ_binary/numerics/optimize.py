@@ -63,7 +63,7 @@ def _uphill(information: Array, gradient: Array) -> Array:
 def _arrived(objective: Objective, step: Array, gradient: Array, tol: float) -> bool:
     size = _size(objective, step)
     # With a nearly flat likelihood, rounding error keeps the step above any tolerance.
-    return size < tol or (size < 1e-5 and abs(step @ gradient) < tol**2)
+    return size < tol or (size < 1e-5 and abs(float(step @ gradient)) < tol**2)
 
 
 def newton(
@@ -80,7 +80,8 @@ def newton(
     which saves passes over large data; the last step always uses the exact one.
     ``watch(iteration, point, information)`` may raise to end a hopeless climb.
     """
-    point, state = start, objective.evaluate(start, second=curvature is None)
+    point = start
+    state = objective.evaluate(start, second=curvature is None)
     path = [Iteration(state.value, state.gradient, np.nan, point)]
     if not _usable(state):
         return Optimum(point, state.value, None, path, "the starting values have no likelihood")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -48,13 +48,16 @@ class Partitions(Protocol[T_co]):
 
 
 @dataclass(frozen=True)
-class InMemory(Generic[T]):
+class InMemory(Partitions[T]):
     """The single partition of data that fit in memory."""
 
     content: T
-    in_memory = True
 
-    def map(self, function: Callable[[T], U]) -> InMemory[U]:
+    @property
+    def in_memory(self) -> bool:
+        return True
+
+    def map(self, function: Callable[[T], U]) -> Partitions[U]:
         return InMemory(function(self.content))
 
     def reduce(self, function: Callable[[T], U], combine: Callable[[U, U], U] = add) -> U:

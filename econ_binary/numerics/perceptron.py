@@ -19,7 +19,10 @@ class Training(NamedTuple):
 
 
 def _two_class_epoch(x: Array, y: Array, weights: Array) -> list[Array]:
-    signed, own, visited, start = x * (2.0 * y - 1)[:, None], weights[:, 1], [], 0
+    signed = x * (2.0 * y - 1)[:, None]
+    own = weights[:, 1]
+    visited = []
+    start = 0
     while start < len(x):
         wrong = signed[start : start + LOOK_AHEAD].dot(own) <= 0
         if wrong[first := int(wrong.argmax())]:
@@ -51,12 +54,12 @@ def _errors(x: Array, y: Array, candidates: Array) -> Array:
 
 
 def train(x: Array, y: Array, classes: int, max_epochs: int, seed: int) -> Training:
-    random, epoch = (
-        np.random.default_rng(seed),
-        _two_class_epoch if classes == 2 else _many_class_epoch,
-    )
+    random = np.random.default_rng(seed)
+    epoch = _two_class_epoch if classes == 2 else _many_class_epoch
     weights = best = np.zeros((x.shape[1], classes))
-    fewest, history, most = len(x) + 1, [], max(1, min(MOST_CANDIDATES, 2**24 // len(x)))
+    fewest = len(x) + 1
+    history: list[tuple[int, int]] = []
+    most = max(1, min(MOST_CANDIDATES, 2**24 // len(x)))
     for _ in progress(range(max_epochs), "Perceptron"):
         order = random.permutation(len(x))
         if not (visited := epoch(x[order], y[order], weights)):
@@ -64,6 +67,7 @@ def train(x: Array, y: Array, classes: int, max_epochs: int, seed: int) -> Train
         weights, candidates = visited[-1], np.array(visited[-most:])
         errors = _errors(x, y, candidates)
         if errors.min() < fewest:
-            fewest, best = int(errors.min()), candidates[errors.argmin()]
+            fewest = int(errors.min())
+            best = candidates[errors.argmin()]
         history.append((len(visited), fewest))
     return Training(best, history, not fewest)

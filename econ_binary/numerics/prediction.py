@@ -77,11 +77,9 @@ class RowPredictor:
 
 class RowPrediction:
     def __init__(self, predictor: RowPredictor, block: Block, coefficients: Array) -> None:
-        self.predictor, self.response, self.coefficients = (
-            predictor,
-            predictor.response,
-            coefficients,
-        )
+        self.predictor = predictor
+        self.response = predictor.response
+        self.coefficients = coefficients
         self.matrices = index_matrices(block.designs, predictor.sources)
         self.spans = consecutive([matrix.width for matrix in self.matrices])
         self.indexes = linear_indexes(self.matrices, coefficients, block.offset)
@@ -135,7 +133,8 @@ class RowPrediction:
 
     def slope(self, tangents: Tangents, weights: Array, log: bool) -> Sums:
         gradient = self._gradient(log)
-        value, jacobian = np.zeros(len(gradient)), np.zeros((len(gradient), len(self.coefficients)))
+        value = np.zeros(len(gradient))
+        jacobian = np.zeros((len(gradient), len(self.coefficients)))
         total = 0.0
         for a, (source, span) in enumerate(zip(self.predictor.sources, self.spans, strict=True)):
             if (tangent := tangents.get(source)) is None:
@@ -170,7 +169,7 @@ class RowPrediction:
         return self.probabilities, self.variances(covariance, transform, self.gradient)
 
     def variances(self, covariance: Array, loading: Array, gradient: Array) -> Array:
-        """Return the delta-method variances, K × n, of functions with this gradient in the indexes."""
+        """Return the K × n variances of functions that have this gradient in the indexes."""
         pieces = []
         for rows in spans(
             len(self.indexes[0]), max(256, 2**20 // loading.shape[1] // len(gradient))

@@ -54,7 +54,9 @@ class Instrumented(Response):
 
     def derivatives(self, y: Array, indexes: list[Array], second: bool) -> Derivatives:
         index, fitted, angle, log_sigma = indexes
-        cosh, sinh, precision = np.cosh(angle), np.sinh(angle), self.unit * np.exp(-log_sigma)
+        cosh = np.cosh(angle)
+        sinh = np.sinh(angle)
+        precision = self.unit * np.exp(-log_sigma)
         error = (y[:, 1] / self.unit - fitted) * precision
         z = index * cosh + error * sinh
         value, slopes, curvatures = _probit_of(
@@ -98,10 +100,8 @@ class ControlFunction(Response):
     def _spread(self, indexes: list[Array]) -> tuple[Array, Array]:
         """Return 1 + λ'Σλ and its derivative in every index."""
         first = 1 + self.count
-        loadings, derivative = (
-            indexes[first : first + self.count],
-            np.zeros((len(indexes), len(indexes[0]))),
-        )
+        loadings = indexes[first : first + self.count]
+        derivative = np.zeros((len(indexes), len(indexes[0])))
         variance = np.ones(len(indexes[0]))
         for position, (j, k) in enumerate(
             zip(*np.triu_indices(self.count), strict=True), first + self.count
@@ -126,11 +126,13 @@ class ControlFunction(Response):
 
 @dataclass(frozen=True)
 class Bivariate(Response):
-    """The indexes are each equation's and atanh ρ; y is 2·y1 + y2. The probabilities are marginal."""
+    """The indexes are each equation's and atanh ρ; y is 2·y1 + y2. Probabilities are marginal."""
 
     def derivatives(self, y: Array, indexes: list[Array], second: bool) -> Derivatives:
         one, two = 2.0 * (y // 2) - 1, 2.0 * (y % 2) - 1
-        h, k, rho = one * indexes[0], two * indexes[1], one * two * np.tanh(indexes[2])
+        h = one * indexes[0]
+        k = two * indexes[1]
+        rho = one * two * np.tanh(indexes[2])
         root = 1 / np.cosh(indexes[2])
         value = np.where(np.abs(indexes[2]) < 12, log_bivariate_cdf(h, k, rho), -np.inf)
         given_h, given_k = (k - rho * h) / root, (h - rho * k) / root
@@ -158,7 +160,8 @@ class Bivariate(Response):
         return np.asarray(np.exp(self.log_joint(indexes)))
 
     def log_joint(self, indexes: list[Array]) -> Array:
-        rho, signs = np.tanh(indexes[2]), itertools.product((-1, 1), repeat=2)
+        rho = np.tanh(indexes[2])
+        signs = itertools.product((-1, 1), repeat=2)
         return np.array(
             [log_bivariate_cdf(a * indexes[0], b * indexes[1], a * b * rho) for a, b in signs]
         )

@@ -49,8 +49,12 @@ class Stack:
 
     def _derivatives(self, points: Array, weights: Array) -> tuple[Array, Array]:
         """Return a gradient and an information matrix for each row of weights."""
-        kernel, block, count = self.objective.kernel, self.block, len(points)
-        indexes = [points[:, span] @ x.T for x, span in zip(self._columns, kernel.spans, strict=True)]
+        kernel = self.objective.kernel
+        block = self.block
+        count = len(points)
+        indexes = [
+            points[:, span] @ x.T for x, span in zip(self._columns, kernel.spans, strict=True)
+        ]
         if block.offset is not None:
             indexes[0] += block.offset
         y = np.tile(block.y.T, count).T

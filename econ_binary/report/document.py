@@ -78,7 +78,7 @@ class Grid:
         return column < self.stubs or wordy
 
     def padding(self, stars: bool = True) -> list[list[tuple[str, str]]]:
-        """Return the invisible characters that give every number in a column the same two halves."""
+        """Return invisible characters that give all numbers in a column the same two halves."""
 
         def shape(cell: Cell) -> list[Counter[str]]:
             left, right = cell.halves()

@@ -14,7 +14,8 @@ STYLE = (
     ".eb.eb.eb table{border-collapse:collapse;margin:.5em 0;font-variant-numeric:tabular-nums;"
     "table-layout:auto;color:inherit;font-size:inherit}"
     ".eb.eb.eb tr{background:none}"
-    ".eb.eb.eb :is(td,th){padding:.15em .6em;text-align:right;vertical-align:top;border:0;max-width:none}"
+    ".eb.eb.eb :is(td,th){padding:.15em .6em;text-align:right;vertical-align:top;"
+    "border:0;max-width:none}"
     ".eb.eb.eb .c{text-align:center}.eb.eb.eb .l{text-align:left}.eb.eb.eb .n{white-space:nowrap}"
     ".eb.eb.eb table.g{border-top:2px solid;border-bottom:2px solid}"
     ".eb.eb.eb .g tbody{border-top:1px solid}.eb.eb.eb .u{border-bottom:1px solid}"
@@ -22,7 +23,8 @@ STYLE = (
     ".eb .n::after{content:attr(data-r);visibility:hidden}"
     ".eb .f{display:flex;flex-wrap:wrap;gap:0 2em;align-items:start}.eb .k{opacity:.7}"
     ".eb.eb.eb caption{caption-side:top;text-align:left;font-weight:600;color:inherit}"
-    ".eb.eb.eb p{margin:.3em 0;text-align:left}.eb .s{font-size:.9em}.eb.eb.eb p.h{font-weight:600;margin-top:.8em}"
+    ".eb.eb.eb p{margin:.3em 0;text-align:left}.eb .s{font-size:.9em}"
+    ".eb.eb.eb p.h{font-weight:600;margin-top:.8em}"
     ".eb.eb.eb pre{margin:.3em 0;white-space:pre-wrap;background:none;color:inherit}</style>"
 )
 

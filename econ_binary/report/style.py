@@ -107,7 +107,8 @@ def png(draw: Callable[[Axes], Any]) -> bytes:
     """Draw on a figure that pyplot does not know of, so that a notebook does not show it twice."""
     from matplotlib.figure import Figure
 
-    figure, buffer = Figure(figsize=(5.2, 3.4), layout="constrained"), io.BytesIO()
+    figure = Figure(figsize=(5.2, 3.4), layout="constrained")
+    buffer = io.BytesIO()
     draw(figure.add_subplot())
     figure.savefig(buffer, format="png", dpi=100)
     return buffer.getvalue()

@@ -19,11 +19,9 @@ def to_docx(grid: Grid) -> bytes:
 
     document = docx.Document()
     style = document.styles["Normal"]
-    style.font.name, style.font.size, style.paragraph_format.space_after = (
-        "Times New Roman",
-        Pt(10),
-        Pt(0),
-    )
+    style.font.name = "Times New Roman"
+    style.font.size = Pt(10)
+    style.paragraph_format.space_after = Pt(0)
     rows = grid.header + grid.body
     widths = _widths(grid)
     page = document.sections[0]

@@ -76,8 +76,9 @@ class Result(Displayed):
         def __getattr__(self, name: str) -> Any:
             if name == "fittedvalues":
                 raise AttributeError(
-                    "There is no `fittedvalues`, which means log-odds in one statsmodels class and "
-                    "probabilities in another. Use predict() for probabilities, or linear_index() for x'β."
+                    "There is no `fittedvalues`, which means log-odds in one statsmodels class "
+                    "and probabilities in another. Use predict() for probabilities, or "
+                    "linear_index() for x'β."
                 )
             return object.__getattribute__(self, name)
 
@@ -150,8 +151,9 @@ class Result(Displayed):
                 lost := np.isnan(values if values.ndim == 1 else values[:, 0]).sum()
             ):
                 warn(
-                    f"The prediction is not identified in {counted(lost, 'row')}, and is NaN there: it would "
-                    "need a column that the fit omitted, such as that of an empty cell."
+                    f"The prediction is not identified in {counted(lost, 'row')}, and is NaN "
+                    "there: it would need a column that the fit omitted, such as that of an "
+                    "empty cell."
                 )
             values = part.rows.spread(values)
             return (
@@ -165,7 +167,7 @@ class Result(Displayed):
     def predict(self, data: Any = None) -> Any:
         """Return probabilities on the input's index: a Series for the event, or a column per class.
 
-        A row with a missing value gives NaN. Without ``data``, so does any row that the fit left out.
+        A row with a missing value gives NaN. Without ``data``, so does any that the fit left out.
 
         Examples
         --------
@@ -178,12 +180,10 @@ class Result(Displayed):
         return self._per_row(data, probabilities, self.classes)
 
     def classify(self, data: Any = None, threshold: float = 0.5) -> Any:
-        """Return the event where its probability reaches the threshold, or the most probable class."""
+        """Return the event where its probability reaches the threshold, or the likeliest class."""
         check_threshold(threshold, len(self.classes))
-        probabilities, labels = (
-            self._scorer.probabilities,
-            pd.Series(self.classes, name=self._sample.outcome.name),
-        )
+        probabilities = self._scorer.probabilities
+        labels = pd.Series(self.classes, name=self._sample.outcome.name)
 
         def labelled(part: Part) -> pd.Series:
             codes = np.nan_to_num(

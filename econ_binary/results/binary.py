@@ -26,10 +26,11 @@ class TwoClasses(Fitted):
     """Checks of fit for any model of one binary outcome."""
 
     def hosmer_lemeshow(self, groups: int = 10) -> HypothesisTest:
-        """Return Σ (O − E)² / (E(1 − E/n)) over Stata's quantile bins, on groups − 2 degrees of freedom."""
+        """Return Σ (O − E)² / (E(1 − E/n)) over Stata's quantile bins: χ² with groups − 2 df."""
         if self._sample.spec.weighting == "survey":
             raise EconBinaryError(
-                "Under survey weights the Hosmer–Lemeshow statistic is not χ². Use calibration() or link_test()."
+                "Under survey weights the Hosmer–Lemeshow statistic is not χ². Use calibration() "
+                "or link_test()."
             )
         return calibration.hosmer_lemeshow(self._judged(None, "hosmer_lemeshow()"), groups)
 
@@ -47,11 +48,9 @@ class OneIndex(TwoClasses):
         return specification.link_test(self._fit, self._family, self._covariance)
 
     def _interval(self, reach: float) -> Callable[[Prediction], Array]:
-        matrix, transform, family = (
-            self._covariance.matrix,
-            self._fit.layout.transform,
-            self._family,
-        )
+        matrix = self._covariance.matrix
+        transform = self._fit.layout.transform
+        family = self._family
 
         def interval(prediction: Prediction) -> Array:
             assert isinstance(prediction, RowPrediction)
@@ -81,7 +80,7 @@ class BinaryResult(OneIndex, LikelihoodResult):
         return "Odds ratios" if self._link is LOGIT else None
 
     def influence(self) -> Any:
-        """Return ``leverage`` h, ``cooks_distance`` r²h / (k(1 − h)²) and ``standardized_residual``.
+        """Return ``leverage`` h, ``cooks_distance`` r²h / (k(1 − h)²), ``standardized_residual``.
 
         r is the Pearson residual, and h uses the expected-information weights, as in R.
         """
@@ -92,7 +91,7 @@ class BinaryResult(OneIndex, LikelihoodResult):
         )
 
     def heteroskedasticity_test(self, scale: str | None = None) -> HypothesisTest:
-        """Return a probit's score test against ``HetProbit(scale=...)``; by default, on its regressors."""
+        """Return a probit's score test against ``HetProbit(scale=)``, by default on all of x."""
         if self._link is not PROBIT:
             raise EconBinaryError("This score test is for Probit, whose alternative is HetProbit.")
         self._require_likelihood("The score test", "HetProbit(...).fit().heteroskedasticity_test()")
@@ -106,7 +105,7 @@ class BinaryResult(OneIndex, LikelihoodResult):
 
 
 class FirthResult(BinaryResult):
-    """The result of ``FirthLogit``. Its LR tests and profile intervals use the penalised likelihood."""
+    """The result of ``FirthLogit``. LR tests and profile intervals use the penalised likelihood."""
 
     def _unpenalised(self, point: Array) -> float:
         objective = self._fit.problem.objective
@@ -114,13 +113,13 @@ class FirthResult(BinaryResult):
         return float(objective.likelihood.evaluate(point, second=False).value)
 
     @cached_property
-    def llf(self) -> float:  # type: ignore[override]
+    def llf(self) -> float:
         """The log-likelihood at the estimate, without the penalty."""
         return self._unpenalised(self._fit.point)
 
     @property
     def llnull(self) -> float:
-        """The log-likelihood, without the penalty, at the penalised fit with every slope at zero."""
+        """The log-likelihood, without the penalty, at the penalised fit with no slopes."""
         return self._unpenalised(self._null[0])
 
     @property
@@ -139,5 +138,6 @@ class FirthResult(BinaryResult):
     def _notes(self) -> list[str]:
         return [
             *super()._notes(),
-            "Near separation, prefer conf_int(method='profile') and lr_test() to these Wald figures.",
+            "Near separation, prefer conf_int(method='profile') and lr_test() to these Wald "
+            "figures.",
         ]

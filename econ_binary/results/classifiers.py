@@ -1,4 +1,4 @@
-"""Results of the classifiers that have no standard errors: what they share, naive Bayes, the perceptron."""
+"""Results without standard errors: what they share, naive Bayes, and the perceptron."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def stacked(table: pd.DataFrame) -> pd.Series:
-    """Return a table of terms by equations as ``params`` are: one Series, labelled ``[equation]term``."""
+    """Return a table of terms by equations as one Series, labelled ``[equation]term``."""
     if table.shape[1] == 1:
         return table.iloc[:, 0].rename(None)
     return pd.Series(
@@ -118,7 +118,7 @@ class NaiveBayesResult(Classifier):
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        """For each variable, a row per class: ``mean`` and ``sd``, or the probability of each level."""
+        """For each variable, a row per class: ``mean`` and ``sd``, or each level's probability."""
         return {
             f.name: pd.DataFrame(
                 f.table.T, self.classes, list(f.levels or ("mean", "sd")), copy=True
@@ -181,7 +181,7 @@ class PerceptronResult(Classifier):
 
     @property
     def history(self) -> pd.DataFrame:
-        """A row per ``epoch``: its ``mistakes``, and the ``pocket_errors`` of the best weights so far."""
+        """A row per ``epoch``: its ``mistakes``, and the ``pocket_errors`` of the best weights."""
         rows = [(epoch, *counts) for epoch, counts in enumerate(self._training.history, 1)]
         return pd.DataFrame(rows, columns=["epoch", "mistakes", "pocket_errors"])
 
@@ -205,12 +205,14 @@ class PerceptronResult(Classifier):
 
     def plot_history(self, *, ax: Axes | None = None) -> Axes:
         """Draw the mistakes of each epoch, and the errors of the best weights so far."""
-        ax, history = style.axes(ax, "Epoch", "Rows", "The perceptron's mistakes"), self.history
+        ax = style.axes(ax, "Epoch", "Rows", "The perceptron's mistakes")
+        history = self.history
         ax.plot(
             history["epoch"],
             history["mistakes"],
             label="Mistakes in the epoch",
-            **style.line_style(0) | {"linewidth": 1},
+            color=style.colour(0),
+            linewidth=1,
         )
         ax.plot(
             history["epoch"],
@@ -228,13 +230,14 @@ class PerceptronResult(Classifier):
 
     @property
     def _verdict(self) -> str:
-        epochs, errors = (
-            counted(len(self._training.history), "epoch"),
-            counted(self._training.history[-1][1], "error"),
-        )
+        epochs = counted(len(self._training.history), "epoch")
+        errors = counted(self._training.history[-1][1], "error")
         if self.converged:
             return f"The perceptron separated the classes in {epochs}."
-        return f"The perceptron did not separate the classes in {epochs}. These are the best weights seen (the pocket), with {errors}."
+        return (
+            f"The perceptron did not separate the classes in {epochs}. These are the best weights "
+            f"seen (the pocket), with {errors}."
+        )
 
     def _details(self) -> tuple[FactList, list[Element]]:
         table = self._table.set_axis(["Weight"], axis=1) if self._is_binary else self._table

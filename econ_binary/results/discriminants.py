@@ -39,10 +39,8 @@ class _Discriminants(Classifier):
     def _moments(self) -> tuple[Array, Array]:
         """Each class's means and scatter, in the design's own columns."""
         block = self._sample.blocks.whole(self._name)
-        x, weights = (
-            block.designs[0].toarray()[:, self._gaussians.basis.kept[1:]],
-            block.row_weights,
-        )
+        x = block.designs[0].toarray()[:, self._gaussians.basis.kept[1:]]
+        weights = block.row_weights
         groups = [block.y == j for j in range(len(self.classes))]
         means = np.array([np.average(x[rows], axis=0, weights=weights[rows]) for rows in groups])
         centred = x - means[block.y]
@@ -96,7 +94,8 @@ class GDAResult(_Discriminants):
         """The logit coefficients that a shared covariance implies: slopes Σ⁻¹(μ_k − μ_first)."""
         if not self.model._shared:
             raise EconBinaryError(
-                "With separate covariances the log odds are quadratic, so there are no logit coefficients. See means and covariances."
+                "With separate covariances the log odds are quadratic, so there are no logit "
+                "coefficients. See means and covariances."
             )
         return stacked(self._table)
 
@@ -114,7 +113,7 @@ class LDAResult(_Discriminants):
     """The result of ``LDA``. ``plot()`` shows the classes along the discriminants."""
 
     def _spread(self, shares: Array) -> tuple[Array, Array]:
-        """Return the eigenvalues and the directions, in working columns, for classes of these sizes."""
+        """Return eigenvalues and directions, in working columns, for classes of these sizes."""
         gaussians, rows, count = self._gaussians, self.nobs, len(shares)
         apart = (gaussians.means - shares @ gaussians.means) @ gaussians.spheres[0]
         _, values, vectors = np.linalg.svd(
@@ -135,7 +134,7 @@ class LDAResult(_Discriminants):
 
     @property
     def scalings(self) -> pd.DataFrame:
-        """Fisher's directions, each with variance 1 within classes and pointing to the last class."""
+        """Fisher's directions: each has variance 1 within classes, and points to the last."""
         basis = self._gaussians.basis
         return pd.DataFrame(
             basis.transform[basis.kept[1:], 1:] @ self._directions, self._terms[1:], self._axes
@@ -172,10 +171,11 @@ class LDAResult(_Discriminants):
         return float(np.prod(1 / (1 + self._spread(self._sample.class_weights / self.nobs)[0])))
 
     def wilks_test(self) -> HypothesisTest:
-        """Return Bartlett's −(n − 1 − (p + K)/2) log Λ, which is χ² on p(K − 1) degrees of freedom."""
+        """Return Bartlett's −(n − 1 − (p + K)/2) log Λ, which is χ² with p(K − 1) df."""
         if self._sample.spec.weighting == "survey":
             raise EconBinaryError(
-                "Under survey weights Wilks' lambda has no known distribution. Use a logit's wald_test()."
+                "Under survey weights Wilks' lambda has no known distribution. Use a logit's "
+                "wald_test()."
             )
         count, width = self._gaussians.means.shape
         statistic = -(self.nobs - 1 - (width + count) / 2) * np.log(self.wilks_lambda)
@@ -195,7 +195,8 @@ class LDAResult(_Discriminants):
 
     def _plot_itself(self, ax: Axes | None) -> Axes:
         part = self._sample.parts.whole("A plot")
-        scores, y = self.transform().to_numpy()[part.rows.positions], part.block.y
+        scores = self.transform().to_numpy()[part.rows.positions]
+        y = part.block.y
         names = [
             f"{name} ({numbers.percent(share)} of the separation)"
             for name, share in self.shares.items()
@@ -207,7 +208,8 @@ class LDAResult(_Discriminants):
             "Rows" if line else names[1],
             "The classes along Fisher's discriminants",
         )
-        edges, shown = np.histogram_bin_edges(scores[:, 0], 30), style.some_rows(len(y))
+        edges = np.histogram_bin_edges(scores[:, 0], 30)
+        shown = style.some_rows(len(y))
         for j, label in enumerate(self.classes):
             if line:
                 counts, _ = np.histogram(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,8 +14,7 @@ from econ_binary.common import Array
 from econ_binary.diagnostics.goodness import residuals_of
 from econ_binary.errors import ConvergenceError, DataError, EconBinaryError, check_choice, warn
 from econ_binary.formula.sample import Part
-from econ_binary.inference.covariance import Covariance, Request, estimate_covariance
-from econ_binary.inference.effects import Effects, Where
+from econ_binary.inference.covariance import Request, estimate_covariance
 from econ_binary.inference.estimate_display import estimate_grid
 from econ_binary.inference.estimates import Estimates, Hypothesis, scaled_bounds
 from econ_binary.inference.fit import Fit
@@ -25,7 +24,8 @@ from econ_binary.numerics.prediction import Prediction
 from econ_binary.report import numbers
 from econ_binary.report.display import Summary
 from econ_binary.report.document import Element, Facts, Heading
-from econ_binary.results.base import FactList, Result, Scorer
+from econ_binary.results.base import FactList, Scorer
+from econ_binary.results.effects import WithEffects
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,7 +33,9 @@ if TYPE_CHECKING:
 
 def per_part(fit: Fit, quantity: Callable[[Prediction], Array]) -> Callable[[Part], Array]:
     """Return a function of rows, with NaN in those whose prediction is not identified."""
-    predictor, coefficients, spec = fit.problem.predictor, fit.coefficients, fit.sample.spec
+    predictor = fit.problem.predictor
+    coefficients = fit.coefficients
+    spec = fit.sample.spec
 
     def evaluate(part: Part) -> Array:
         prediction = predictor.at(part.block, coefficients, part.rows.columns)
@@ -46,11 +48,9 @@ def per_part(fit: Fit, quantity: Callable[[Prediction], Array]) -> Callable[[Par
     return evaluate
 
 
-class Fitted(Result):
+class Fitted(WithEffects):
     """A fitted model with standard errors. Attributes named as in statsmodels mean the same."""
 
-    _fit: Fit
-    _covariance: Covariance
     _ratio_title: str | None = None  # what exp(b) is called, where it means something
 
     def __init__(self, model: Any, fit: Fit, request: Request) -> None:
@@ -130,7 +130,7 @@ class Fitted(Result):
         return self._estimates.cov_params()
 
     def conf_int(self, alpha: float = 0.05, *, method: str = "wald") -> pd.DataFrame:
-        """Return intervals in the columns 0 and 1: ``"wald"``, ``"profile"`` or ``"percentile"``."""
+        """Return intervals in columns 0 and 1: ``"wald"``, ``"profile"`` or ``"percentile"``."""
         return self._estimates.conf_int(alpha, method=method)
 
     def tidy(self, alpha: float = 0.05, *, method: str = "wald") -> pd.DataFrame:
@@ -188,7 +188,7 @@ class Fitted(Result):
         return float(-2 * self.llf + np.log(self.nobs) * len(self._fit.point))
 
     def design_matrices(self) -> tuple[Any, ...]:
-        """Return the outcome's codes and each design, on the rows used and without omitted columns."""
+        """Return the outcome's codes and each design, on the rows and columns that were used."""
         part = self._sample.parts.whole("design_matrices()")
         index = part.rows.frame.index[part.rows.positions]
         designs = (pd.DataFrame(x, index, names) for x, names in self._designs(part))
@@ -254,12 +254,10 @@ class Fitted(Result):
         check_choice(
             "kind", kind, ["response", "pearson", "deviance", "generalized", "generalised"]
         )
-        probabilities, scores, point, names = (
-            self._scorer.probabilities,
-            self._fit.problem.scores,
-            self._fit.point,
-            self._index_names,
-        )
+        probabilities = self._scorer.probabilities
+        scores = self._fit.problem.scores
+        point = self._fit.point
+        names = self._index_names
 
         def generalised(part: Part) -> Array:
             slopes = [slope for _, slope in scores(part.block, point)]
@@ -276,94 +274,12 @@ class Fitted(Result):
             outcome=True,
         )
 
-    def _effects(self) -> Effects:
-        return Effects(self._fit, self._covariance, self._subject)
-
-    def _own(self, estimates: Estimates) -> Estimates:
-        return estimates._replace(_source=self)
-
-    def margins(
-        self,
-        *variables: str,
-        at: Mapping[str, Any] | None = None,
-        by: Any = None,
-        atmeans: bool = False,
-        discrete: bool = True,
-        kind: str = "dydx",
-    ) -> Estimates:
-        """Return average marginal effects, a row per data column, with delta-method errors.
-
-        The effect of x is the weighted mean of ∂P/∂x through every term that holds x. For a 0/1
-        column or a factor it is the mean change in P from the base.
-
-        Parameters
-        ----------
-        *variables : str
-            Data columns; by default all.
-        at : dict, optional
-            Set these columns to each given value in every row.
-        by : str or list of str, optional
-            Average within groups.
-        atmeans : bool
-            Evaluate at the means of numbers and the shares of factors, as Stata does.
-        discrete : bool
-            If false, give the slope for a 0/1 column too.
-        kind : {"dydx", "eyex", "eydx", "dyex"}
-            ``e`` marks a proportional change in P (y) or in x.
-
-        Examples
-        --------
-        >>> round(float(res.margins("exper").params["exper"]), 4)
-        0.0254
-        """
-        return self._own(self._effects().margins(variables, Where(at, by, atmeans), discrete, kind))
-
-    def average_prediction(
-        self, *, at: Mapping[str, Any] | None = None, by: Any = None, atmeans: bool = False
-    ) -> Estimates:
-        """Return predictive margins: the weighted mean of P, with options as for ``margins``.
-
-        Examples
-        --------
-        >>> res.average_prediction(at={"kidslt6": [0, 1]}).params.round(3).tolist()
-        [0.634, 0.364]
-        """
-        return self._own(self._effects().predictions(Where(at, by, atmeans)))
-
-    def contrast(
-        self,
-        changes: Mapping[str, Sequence[Any]],
-        *,
-        at: Mapping[str, Any] | None = None,
-        by: Any = None,
-        atmeans: bool = False,
-    ) -> Estimates:
-        """Return the mean change in P as a column goes from one value to another.
-
-        Examples
-        --------
-        >>> round(float(res.contrast({"kidslt6": (0, 1)}).params.iloc[0]), 2)
-        -0.27
-        """
-        return self._own(self._effects().contrast(changes, Where(at, by, atmeans)))
-
-    def interaction(
-        self,
-        first: str,
-        second: str,
-        *,
-        at: Mapping[str, Any] | None = None,
-        by: Any = None,
-        atmeans: bool = False,
-    ) -> Estimates:
-        """Return Ai and Norton's interaction effect: the mean cross derivative or difference of P."""
-        return self._own(self._effects().interaction(first, second, Where(at, by, atmeans)))
-
     def odds_ratios(self) -> Estimates:
         """Return exp(b), with error exp(b)·se, exponentiated interval ends and b's own p-value."""
         if self._ratio_title is None:
             raise EconBinaryError(
-                f"exp(b) is an odds ratio only in logit models, not in a {self._name}. Use margins()."
+                f"exp(b) is an odds ratio only in logit models, not in a {self._name}. Use "
+                "margins()."
             )
         slopes = self._estimates._where(
             [parameter.role == "slope" for parameter in self._fit.layout.estimated]
@@ -399,9 +315,6 @@ class Fitted(Result):
             return self._estimates._restriction(hypotheses)
         matrix = self._fit.layout.overall_restriction()
         return matrix, np.zeros(len(matrix)), "all slopes are zero"
-
-    def _curve(self, variable: str, values: Sequence[Any], by: Any) -> pd.DataFrame:
-        return self.average_prediction(at={variable: values}, by=by).tidy()
 
     def _plot_itself(self, ax: Axes | None) -> Axes:
         slopes = [p.role == "slope" and p.term != "Intercept" for p in self._fit.layout.estimated]

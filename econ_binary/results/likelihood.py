@@ -56,7 +56,8 @@ class LikelihoodResult(Fitted):
         """Its p-value, which takes the model as right and the rows as independent."""
         if self._sample.spec.weighting == "survey":
             warn(
-                "Under survey weights the likelihood ratio is not χ², so llr_pvalue is NaN. Use wald_test()."
+                "Under survey weights the likelihood ratio is not χ², so llr_pvalue is NaN. Use "
+                "wald_test()."
             )
             return np.nan
         return upper_tail(self.llr, self.df_model)
@@ -68,11 +69,11 @@ class LikelihoodResult(Fitted):
 
     @property
     def history(self) -> pd.DataFrame:
-        """A row per iteration, from 0: ``loglik``, ``gradient_norm``, ``step`` and the coefficients."""
+        """A row per iteration from 0: ``loglik``, ``gradient_norm``, ``step`` and coefficients."""
         return self._fit.problem.history(self._fit.path)
 
     def plot_history(self, *, ax: Axes | None = None) -> Axes:
-        """Draw how the gradient shrinks. Pass one ``ax`` to several results to compare optimisers."""
+        """Draw how the gradient shrinks. Pass one ``ax`` to several results to compare them."""
         return plots.optimiser_path(
             self.history, _METHODS.get(self._fit.method, self._fit.method), ax
         )
@@ -110,7 +111,10 @@ class LikelihoodResult(Fitted):
         if not self._fit.likelihood:
             return f"method={self._fit.method!r} does not maximise a likelihood"
         if not self._covariance.classical:
-            return f"it takes the likelihood as right, and this result's errors are {self._covariance.description}"
+            return (
+                "it takes the likelihood as right, and this result's errors are "
+                f"{self._covariance.description}"
+            )
         return None
 
     def _require_likelihood(self, what: str, instead: str = "wald_test()") -> None:
@@ -151,20 +155,23 @@ class LikelihoodResult(Fitted):
     def _against(self, other: Fitted) -> HypothesisTest:
         if not isinstance(other, LikelihoodResult) or not self.model._nests(other.model):
             raise EconBinaryError(
-                f"A {self._name} and a {other._name} cannot be compared by a likelihood ratio. Use aic or bic, or name the variables to test."
+                f"A {self._name} and a {other._name} cannot be compared by a likelihood ratio. "
+                "Use aic or bic, or name the variables to test."
             )
         other._require_likelihood("The likelihood-ratio test")
         if not self._sample.same_rows(other._sample):
             raise DataError(
-                f"The two results use different rows, outcomes or weights ({self._sample.rows_used:,} and "
-                f"{other._sample.rows_used:,} rows), so their likelihoods cannot be compared. Name the "
-                "variables instead, as in lr_test('x'): that refits on the same sample."
+                "The two results use different rows, outcomes or weights "
+                f"({self._sample.rows_used:,} and {other._sample.rows_used:,} rows), so their "
+                "likelihoods cannot be compared. Name the variables instead, as in lr_test('x'): "
+                "that refits on the same sample."
             )
         small, large = sorted((self, other), key=lambda result: len(result._fit.point))
         df = len(large._fit.point) - len(small._fit.point)
         if not df or large.llf < small.llf - 1e-8 or not small._lies_in(large):
             raise EconBinaryError(
-                "Neither model is nested in the other, so the likelihood ratio is not χ². Compare aic or bic."
+                "Neither model is nested in the other, so the likelihood ratio is not χ². "
+                "Compare aic or bic."
             )
         extra = [
             label for label in large._fit.layout.labels if label not in small._fit.layout.labels
@@ -224,7 +231,7 @@ class LikelihoodResult(Fitted):
         )
 
     def _zero_test(self, rows: list[int], null: str) -> HypothesisTest:
-        """Test that some parameters are zero on their estimation scale: by LR if valid, else Wald."""
+        """Test that some parameters are zero on their working scale: by LR if valid, else Wald."""
         matrix = np.eye(len(self._fit.layout.estimated))[rows]
         if not self._obstacle():
             return restricted.likelihood_ratio(self._fit, matrix, np.zeros(len(rows)), null)

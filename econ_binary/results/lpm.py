@@ -71,7 +71,7 @@ class LPMResult(OneIndex, Instrumented):
 
     @cached_property
     def _sums(self) -> Array:
-        """The weight, the outcome net of any offset, and its square, under the fit's own weights."""
+        """The weight, the outcome net of any offset, and its square, under the fit's weights."""
 
         def sums(block: Block) -> Array:
             y = block.y - (0.0 if block.offset is None else block.offset)
@@ -111,7 +111,7 @@ class LPMResult(OneIndex, Instrumented):
 
     @property
     def llf(self) -> float:
-        """The normal log-likelihood of OLS, not comparable with a logit's; NaN for other methods."""
+        """OLS's normal log-likelihood, not comparable with a logit's; NaN for other methods."""
         if self._fit.method != "ols" or not self.ssr:
             return np.nan
         return float(-self.nobs / 2 * (np.log(2 * np.pi * self.ssr / self.nobs) + 1))
@@ -127,7 +127,8 @@ class LPMResult(OneIndex, Instrumented):
         """
         if self._fit.method == "2sls":
             raise EconBinaryError(
-                "diagnose() examines OLS. With instruments use exogeneity_test(), first_stage_test() and overidentification_test()."
+                "diagnose() examines OLS. With instruments use exogeneity_test(), "
+                "first_stage_test() and overidentification_test()."
             )
         fit = (
             self._fit
@@ -137,7 +138,7 @@ class LPMResult(OneIndex, Instrumented):
         return Diagnosis(fit, self._covariance)
 
     def link_test(self) -> HypothesisTest:
-        """Regress on the fitted value and its square, and test the square, as Stata's ``linktest``."""
+        """Refit on the fitted value and its square, and test the square, as Stata does."""
         if self._fit.method != "ols":
             raise EconBinaryError(
                 "The link test is defined here for method='ols' without instruments."
@@ -145,7 +146,7 @@ class LPMResult(OneIndex, Instrumented):
         return super().link_test()
 
     def exogeneity_test(self) -> HypothesisTest:
-        """Add the first-stage residuals to OLS and test them, with this result's kind of covariance."""
+        """Add the first-stage residuals to OLS and test them, with this kind of covariance."""
         return self._instruments.exogeneity(self._covariance)
 
     def overidentification_test(self) -> HypothesisTest:
@@ -163,7 +164,8 @@ class LPMResult(OneIndex, Instrumented):
                 lambda part: outside_unit(probabilities(part)[:, 1]).sum()
             ):
                 warn(
-                    f"{outside:,} fitted values are outside [0, 1], so their {kind} residuals are NaN."
+                    f"{outside:,} fitted values are outside [0, 1], so their {kind} residuals are "
+                    "NaN."
                 )
             return self._per_row(
                 None,
@@ -183,7 +185,8 @@ class LPMResult(OneIndex, Instrumented):
             raise EconBinaryError(
                 "Influence measures are defined here for method='ols' without instruments."
             )
-        probabilities, scale = self._scorer.probabilities, np.sqrt(self.ssr / self.df_resid)
+        probabilities = self._scorer.probabilities
+        scale = np.sqrt(self.ssr / self.df_resid)
 
         def standardised(part: Part) -> Array:
             return np.asarray((part.block.y - probabilities(part)[:, 1]) / scale)
@@ -191,7 +194,7 @@ class LPMResult(OneIndex, Instrumented):
         return goodness.influence_of(self._fit, standardised)
 
     def pseudo_r2(self, kind: str | None = None) -> Any:
-        """Return the two measures that need no likelihood, ``efron`` and ``tjur``, or the one named."""
+        """Return the measures that need no likelihood, ``efron`` and ``tjur``, or the one named."""
         scorer = self._scorer
         sums = self._sample.parts.reduce(lambda part: goodness.probability_sums(scorer.known(part)))
         return goodness.pick_measure(goodness.probability_measures(sums), kind)
@@ -199,7 +202,8 @@ class LPMResult(OneIndex, Instrumented):
     def lr_test(self, *hypotheses: Any) -> NoReturn:
         """Refused, like ``score_test``: the errors are not normal, so there is no likelihood."""
         raise EconBinaryError(
-            "The LPM is fitted by least squares and has no valid likelihood. Use the Wald test, wald_test()."
+            "The LPM is fitted by least squares and has no valid likelihood. Use the Wald test, "
+            "wald_test()."
         )
 
     score_test = lr_test
@@ -230,8 +234,8 @@ class LPMResult(OneIndex, Instrumented):
 
     def _notes(self) -> list[str]:
         advice = (
-            "Classical errors assume a constant variance, but a binary outcome's is p(1 − p): the errors "
-            "are heteroskedastic. Prefer fit(cov_type='robust')."
+            "Classical errors assume a constant variance, but a binary outcome's is p(1 − p): "
+            "the errors are heteroskedastic. Prefer fit(cov_type='robust')."
         )
         return super()._notes() + [advice] * (
             self._covariance.classical and self._fit.method != "gls"

@@ -35,7 +35,8 @@ class Unordered(LikelihoodResult):
         """
         if obstacle := self._obstacle():
             raise EconBinaryError(
-                f"The Hausman–McFadden test is not valid here: {obstacle}. Use with_covariance('nonrobust')."
+                f"The Hausman–McFadden test is not valid here: {obstacle}. Use "
+                "with_covariance('nonrobust')."
             )
         if drop is None:
             tests = {f"without {label}": self._without([label]) for label in self.classes}
@@ -62,9 +63,8 @@ class Unordered(LikelihoodResult):
             raise DataError(
                 "The test of IIA must drop at least one alternative, and keep at least two."
             )
-        return specification.hausman_mcfadden(
-            *self.model._with_and_without(self._fit, sorted(dropped)), labels
-        )
+        full, restricted = self.model._with_and_without(self._fit, sorted(dropped))
+        return specification.hausman_mcfadden(full, restricted, labels)
 
 
 class MultinomialResult(Unordered):
@@ -87,7 +87,7 @@ class MultinomialResult(Unordered):
         return f"P({self._sample.outcome.name})"
 
     def relative_risk_ratios(self) -> Estimates:
-        """Return exp(b): the factor by which P(class) / P(base) changes. The same as ``odds_ratios``."""
+        """Return exp(b), the factor by which P(class) / P(base) changes, as ``odds_ratios``."""
         return self.odds_ratios()
 
     def merge_test(self, first: Any, second: Any) -> HypothesisTest:
@@ -159,17 +159,14 @@ class CaseScorer(Scorer):
     predictor: ChoicePredictor
 
     def judge(self, part: Part) -> Judged:
-        cases, alternatives = (
-            Groups.of(part.rows.columns[self.predictor.case]),
-            self.predictor.alternatives(part.rows.columns),
-        )
+        cases = Groups.of(part.rows.columns[self.predictor.case])
+        alternatives = self.predictor.alternatives(part.rows.columns)
         if (cases.sums(part.block.y) != 1).any():
             raise DataError(f"Each `{self.predictor.case}` must have exactly one chosen row.")
-        probabilities, weights = np.zeros((cases.count, alternatives.count)), np.zeros(cases.count)
-        probabilities[cases.codes, alternatives.codes], weights[cases.codes] = (
-            self.probabilities(part)[:, 1],
-            part.block.row_weights,
-        )
+        probabilities = np.zeros((cases.count, alternatives.count))
+        weights = np.zeros(cases.count)
+        probabilities[cases.codes, alternatives.codes] = self.probabilities(part)[:, 1]
+        weights[cases.codes] = part.block.row_weights
         probabilities[np.isnan(probabilities).any(axis=1)] = np.nan
         return Judged(
             cases.sums(part.block.y * alternatives.codes).astype(int),
@@ -239,7 +236,7 @@ class ConditionalResult(Unordered):
         yield x[:, self._fit.layout.shown], self._fit.layout.labels
 
     def elasticities(self, *variables: str, atmeans: bool = False) -> Estimates:
-        """Return own and cross elasticities: ``margins(kind="eyex")``, by default of every attribute."""
+        """Return own and cross elasticities, by default of every attribute."""
         numeric = [
             name
             for name, v in self._fit.variables.items()
@@ -248,16 +245,18 @@ class ConditionalResult(Unordered):
         return self.margins(*(variables or numeric), atmeans=atmeans, kind="eyex")
 
     def willingness_to_pay(self, cost: str) -> Estimates:
-        """Return −b / b_cost for every other attribute: what one more unit is worth, in the cost's units."""
+        """Return −b / b_cost for each other attribute: what a unit is worth, in units of cost."""
         parameters = self._fit.layout.estimated
         generic = [p for p in parameters if p.equation is None]
         if not (own := [p for p in parameters if cost in p.variables]):
             raise DataError(
-                f"`{cost}` is not an attribute in the model. {suggestion(cost, self._predictor.varying)}"
+                f"`{cost}` is not an attribute in the model. "
+                f"{suggestion(cost, self._predictor.varying)}"
             )
         if len(own) > 1 or own[0].term not in (cost, f"Q({cost!r})"):
             raise DataError(
-                f"`{cost}` enters as {listing(p.label for p in own)}, so a unit of it has no single utility. Use delta_method()."
+                f"`{cost}` enters as {listing(p.label for p in own)}, so a unit of it has no "
+                "single utility. Use delta_method()."
             )
         others = [p.label for p in generic if p is not own[0]] or [
             p.label for p in parameters if p is not own[0]
@@ -278,7 +277,10 @@ class ConditionalResult(Unordered):
 
     def _outcome_facts(self) -> FactList:
         predictor = self._predictor
-        choice = f"{predictor.alternative} ({len(self.classes)} alternatives, base {self.classes[predictor.base]})"
+        choice = (
+            f"{predictor.alternative} ({len(self.classes)} alternatives, base "
+            f"{self.classes[predictor.base]})"
+        )
         return [
             ("Choice of", choice),
             ("Chosen", f"{self._sample.outcome.name} = {self._sample.labels[1]}"),

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def named(items: Any) -> list[tuple[str, Any]]:
-    """Pair each result or model with a name: its key in a dict, else its kind, numbered if need be."""
+    """Name each result or model: by its key in a dict, else by its kind, numbered if need be."""
     if isinstance(items, Mapping):
         return [(str(name), item) for name, item in items.items()]
     listed = list(items) if isinstance(items, list | tuple) else [items]
@@ -82,11 +82,9 @@ def plain_curve(result: Result, name: str, values: Sequence[Any], by: Any) -> pd
     """Average predictions for a model with no covariance, and so with no band."""
     sample = result._sample
     sample.require_rowwise("a plot")
-    part, groups, variable = (
-        sample.parts.whole("A plot"),
-        find_groups(sample, by),
-        find_variable(name, describe_variables(sample)),
-    )
+    part = sample.parts.whole("A plot")
+    groups = find_groups(sample, by)
+    variable = find_variable(name, describe_variables(sample))
     members, keys, records = groups.members(part), groups.keys, []
     for value in values:
         rows = replace(
@@ -118,14 +116,17 @@ def boundary(result: Result, x1: str, x2: str, title: str, ax: Axes | None) -> A
     sample, size = result._sample, 200
     if sample.spec.case:
         raise EconBinaryError(
-            "A conditional logit's choice depends on all rows of a case, so it has no boundary in two columns. Use plot()."
+            "A conditional logit's choice depends on all rows of a case, so it has no boundary "
+            "in two columns. Use plot()."
         )
     sample.require_rowwise("a plot")
-    part, variables = sample.parts.whole("plot_boundary()"), describe_variables(sample)
+    part = sample.parts.whole("plot_boundary()")
+    variables = describe_variables(sample)
     pair = [find_variable(name, variables) for name in (x1, x2)]
     if x1 == x2 or any(variable.levels is not None or variable.dummy for variable in pair):
         raise DataError(
-            "plot_boundary() takes two different continuous columns. For a factor or a dummy use plot(x, by=)."
+            "plot_boundary() takes two different continuous columns. For a factor or a dummy use "
+            "plot(x, by=)."
         )
     columns = {}
     for name, variable in variables.items():
@@ -148,10 +149,8 @@ def boundary(result: Result, x1: str, x2: str, title: str, ax: Axes | None) -> A
     )
     grid = sample.coder.code(rows, outcome=False, predicting=True)
     judged, count = result._scorer.judge(grid), len(result.classes)
-    ax, codes = (
-        style.axes(ax, x1, x2, title, (5.4, 4.4)),
-        predicted_codes(judged.probabilities).reshape(size, size),
-    )
+    ax = style.axes(ax, x1, x2, title, (5.4, 4.4))
+    codes = predicted_codes(judged.probabilities).reshape(size, size)
     colours = ListedColormap([style.colour(j) for j in range(count)])
     extent = (pair[0].low, pair[0].high, pair[1].low, pair[1].high)
     ax.imshow(
@@ -211,10 +210,8 @@ def plot_links(links: Sequence[str | Link] = tuple(LINKS), *, ax: Axes | None = 
     >>> len(eb.plot_links(["logit", "probit"]).get_legend().get_texts())
     2
     """
-    ax, index = (
-        style.axes(ax, "Index x'β", "Probability", "Link functions"),
-        np.linspace(-5, 5, 301),
-    )
+    ax = style.axes(ax, "Index x'β", "Probability", "Link functions")
+    index = np.linspace(-5, 5, 301)
     for position, link in enumerate(links):
         if not isinstance(link, Link):
             check_choice("link", link, LINKS)

@@ -46,7 +46,7 @@ class IVProbitResult(TwoClasses, Instrumented, LikelihoodResult):
     _has_pseudo_r2 = False
 
     def exogeneity_test(self) -> HypothesisTest:
-        """Test by Wald that ρ = 0: on atanh ρ, or for the control function on the residuals' coefficients."""
+        """Test ρ = 0 by Wald: on atanh ρ, or on the control function's residual coefficients."""
         rows = [
             i
             for i, p in enumerate(self._fit.layout.estimated)
@@ -82,14 +82,13 @@ class BiProbitResult(LikelihoodResult):
         return "each outcome's probability"
 
     def _log_joint(self) -> Any:
-        joint, coder = (
-            per_part(self._fit, lambda prediction: Bivariate().log_joint(prediction.indexes)),
-            self._sample.coder,
-        )
+        joint = per_part(self._fit, lambda prediction: Bivariate().log_joint(prediction.indexes))
+        coder = self._sample.coder
         if self.model._treatment is None:
             return joint
         equation, name, values = self.model._treatment
-        variable, treated = self._fit.variables[name], np.arange(4) // (2 - equation) % 2 == 1
+        variable = self._fit.variables[name]
+        treated = np.arange(4) // (2 - equation) % 2 == 1
 
         def recursive(part: Part) -> Array:
             """Each cell takes the outcome's index at the treatment that the cell has."""
@@ -116,10 +115,8 @@ class BiProbitResult(LikelihoodResult):
         check_choice("kind", kind, ["joint", "marginal", "conditional"])
         if kind == "joint":
             return super().predict(data)
-        log_joint, (one, two) = (
-            self._log_joint(),
-            (f"{o.name}={o.labels[1]}" for o in self._sample.coder.outcomes),
-        )
+        log_joint = self._log_joint()
+        (one, two) = (f"{o.name}={o.labels[1]}" for o in self._sample.coder.outcomes)
 
         def probabilities(part: Part) -> Array:
             logs = log_joint(part)
@@ -142,7 +139,7 @@ class BiProbitResult(LikelihoodResult):
 
     def _own(self, estimates: Estimates) -> Estimates:
         # A variable that an equation does not hold has no effect on it to estimate.
-        estimated = estimates._loading.any(axis=1)
+        estimated = np.asarray(estimates._loading.any(axis=1))
         return super()._own(
             estimates._where(estimated) if estimated.any() and not estimated.all() else estimates
         )
@@ -165,7 +162,7 @@ class BiProbitResult(LikelihoodResult):
         )
 
     def exogeneity_test(self) -> HypothesisTest:
-        """Return ``rho_test()``: in the recursive form, ρ = 0 says that the treatment is exogenous."""
+        """Return ``rho_test()``: in the recursive form, ρ = 0 makes the treatment exogenous."""
         return self.rho_test()
 
     def _statistics(self) -> dict[str, Any]:

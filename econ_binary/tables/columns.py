@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from econ_binary.audit.compare import family_of, quietly
+from econ_binary.audit.pair import family_of, quietly
 from econ_binary.audit.refit import is_statsmodels, link_of, outcome_values, rebuild
 from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.inference.estimate_display import KEYS, NUMBERS
@@ -60,7 +60,8 @@ def read_source(item: Any, show: str, alpha: float) -> Source:
         return _of_statsmodels(item, show, alpha)
     hint = " Call fit() on it first." if hasattr(item, "fit") else ""
     raise EconBinaryError(
-        f"A table's column is a result, Estimates or a statsmodels result, not a {type(item).__name__}.{hint}"
+        "A table's column is a result, Estimates or a statsmodels result, not a "
+        f"{type(item).__name__}.{hint}"
     )
 
 
@@ -69,7 +70,7 @@ def _names(tidy: pd.DataFrame) -> list[tuple[str, ...]]:
 
 
 def names_of(term: str, variables: tuple[str, ...] = ()) -> tuple[str, ...]:
-    """Return the keys by which keep=, drop= and order= may pick a row: itself, its term, its columns."""
+    """Return the keys by which an option may pick a row: itself, its term, and its columns."""
     bare = [key_of(piece).partition("[")[0] for piece in pieces(term)]
     return (
         key_of(term),
@@ -179,7 +180,8 @@ def _of_statsmodels(fit: Any, show: str, alpha: float) -> Source:
     if show == "odds":
         if link_of(fit) != "logit":
             raise EconBinaryError(
-                f"exp(b) is an odds ratio only in logit models, not in this {family}. Use show='ame'."
+                f"exp(b) is an odds ratio only in logit models, not in this {family}. Use "
+                "show='ame'."
             )
         tidy = tidy.iloc[: fit.model.exog.shape[1]].copy() if family == "OrderedModel" else tidy
         tidy[["estimate", "conf_low", "conf_high"]] = np.exp(
@@ -201,7 +203,8 @@ def _of_statsmodels(fit: Any, show: str, alpha: float) -> Source:
 
 
 def _statsmodels_tidy(fit: Any, alpha: float) -> pd.DataFrame:
-    values, bounds = np.asarray(fit.params), np.asarray(fit.conf_int(alpha)).reshape(-1, 2)
+    values = np.asarray(fit.params)
+    bounds = np.asarray(fit.conf_int(alpha)).reshape(-1, 2)
     names = list(fit.params.index) if hasattr(fit.params, "index") else list(fit.model.exog_names)
     names = ["Intercept" if name == "const" else str(name) for name in names]
     numbers = [
@@ -222,10 +225,11 @@ def _refitted_effects(
     rebuilt = rebuild(fit)
     if rebuilt.options is None:
         raise DataError(
-            f"The standard errors of this statsmodels {family_of(fit)} have no equal here, so neither have its effects. Fit it with econ_binary."
+            f"The standard errors of this statsmodels {family_of(fit)} have no equal here, so "
+            "neither have its effects. Fit it with econ_binary."
         )
     with quietly():
-        res: Any = rebuilt.model.fit(**rebuilt.options)  # type: ignore[call-arg]
+        res: Any = rebuilt.model.fit(**rebuilt.options)
     own = _of_estimates(
         res.margins([name for name, v in res._fit.variables.items() if v.levels or v.low < v.high]),
         alpha,

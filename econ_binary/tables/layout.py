@@ -96,7 +96,8 @@ class Layout:
             ends = list(itertools.accumulate(groups.values()))
             if ends[-1] != count:
                 raise EconBinaryError(
-                    f"groups= covers {ends[-1]} columns, and the table has {count}. Use an empty name for the rest."
+                    f"groups= covers {ends[-1]} columns, and the table has {count}. Use an empty "
+                    "name for the rest."
                 )
             rows.append(
                 [
@@ -141,7 +142,8 @@ class Layout:
             key_of(name) in names for source in self.sources for names in source.terms
         ):
             raise EconBinaryError(
-                f"{option} has `{name}`, which is in no column. {suggestion(name, (line.term for line in lines))}"
+                f"{option} has `{name}`, which is in no column. "
+                f"{suggestion(name, (line.term for line in lines))}"
             )
         return picked
 
@@ -214,10 +216,8 @@ class Layout:
         )
 
     def _cells(self, row: dict[str, Any]) -> tuple[Cell, Cell]:
-        below, stars = (
-            self.options.below,
-            "*" * sum(row["p_value"] < level for level in self.options.stars),
-        )
+        below = self.options.below
+        stars = "*" * sum(row["p_value"] < level for level in self.options.stars)
         top = Cell(self._number(row["estimate"]), True, stars, row["estimate"])
         if below is None or np.isnan(row["std_error"]):
             return top, Cell()
@@ -271,7 +271,8 @@ class Layout:
                 or len(values) != len(self.sources)
             ):
                 raise EconBinaryError(
-                    f"The row `{label}` needs a list with a value for each of the {len(self.sources)} columns."
+                    f"The row `{label}` needs a list with a value for each of the "
+                    f"{len(self.sources)} columns."
                 )
             cells = [
                 Cell(self._number(value), True, value=value)
@@ -326,7 +327,8 @@ class Layout:
 
     def _by_column(self, values: list[Any]) -> str:
         """Say a value once if all columns share it, and else say which column has which."""
-        names, where = self.titles or [f"({i + 1})" for i in range(len(values))], {}  # type: ignore[var-annotated]
+        names = self.titles or [f"({i + 1})" for i in range(len(values))]
+        where: dict[Any, list[str]] = {}
         for name, value in zip(names, values, strict=True):
             if value:
                 where.setdefault(value, []).append(name)
@@ -355,7 +357,8 @@ class Layout:
             elif options.below in ("t", "p"):
                 sentences.append(f"{BENEATH[options.below]} in parentheses.")
             sentences.append(
-                f"Standard errors{', in parentheses,' * (options.below == 'se')} are {self._by_column(errors)}."
+                f"Standard errors{', in parentheses,' * (options.below == 'se')} are "
+                f"{self._by_column(errors)}."
             )
         sentences += dict.fromkeys(note for source in sources for note in source.notes)
         sentences += ["Joint tests show the p-value of a Wald test."] * bool(options.tests)

@@ -22,6 +22,8 @@ from econ_binary.report.word import to_docx
 from econ_binary.tables.columns import read_source
 from econ_binary.tables.layout import BENEATH, STATISTICS, Layout, Options
 
+_PAGE_HEAD = '<!doctype html>\n<meta charset="utf-8">\n<title>Table</title>\n'
+
 
 class Table(Displayed):
     """What ``eb.table`` returns. It prints as text, and shows as HTML in Jupyter."""
@@ -57,18 +59,15 @@ class Table(Displayed):
         return pd.DataFrame(cells, [str(row[0].text) for row in body], flat_header(self._grid)[1:])
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write .tex, .docx, .xlsx, .html, .md, .csv or .txt. If that fails, an existing file stays whole."""
+        """Write .tex, .docx, .xlsx, .html, .md, .csv or .txt. A failure leaves any file whole."""
         writers: dict[str, Callable[[], bytes]] = {
             ".tex": lambda: self.to_latex().encode(),
             ".docx": lambda: to_docx(self._grid),
             ".xlsx": lambda: to_xlsx(self._grid),
-            ".html": lambda: (
-                f'<!doctype html>\n<meta charset="utf-8">\n<title>Table</title>\n{self.to_html()}\n'.encode()
-            ),
+            ".html": lambda: (_PAGE_HEAD + self.to_html() + "\n").encode(),
             ".md": lambda: self.to_markdown().encode(),
-            ".csv": lambda: to_csv(self._grid).encode(
-                "utf-8-sig"
-            ),  # Excel needs the mark to read ² and ×
+            # Excel needs the byte order mark to read ² and ×.
+            ".csv": lambda: to_csv(self._grid).encode("utf-8-sig"),
             ".txt": lambda: (self.to_text() + "\n").encode(),
         }
         target = Path(path).expanduser()
@@ -76,7 +75,8 @@ class Table(Displayed):
             raise EconBinaryError(
                 f"`{target.name}` must end in one of {', '.join(writers)}, which sets its format."
             )
-        content, target = writers[target.suffix.lower()](), target.resolve()
+        content = writers[target.suffix.lower()]()
+        target = target.resolve()
         if not target.parent.is_dir():
             raise FileNotFoundError(f"The folder {target.parent} does not exist.")
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
@@ -126,8 +126,8 @@ def table(
     indicate : dict, optional
         ``{"Region dummies": "region"}`` puts a Yes/No row in place of those terms.
     stats : list of str, optional
-        From ``nobs``, ``clusters``, ``rsquared``, ``rsquared_adj``, ``prsquared``, ``llf``, ``llnull``,
-        ``aic``, ``bic`` and ``accuracy``. By default, those that suit each model.
+        From ``nobs``, ``clusters``, ``rsquared``, ``rsquared_adj``, ``prsquared``, ``llf``,
+        ``llnull``, ``aic``, ``bic`` and ``accuracy``. By default, those that suit each model.
     tests : dict, optional
         ``{"Experience (p)": "exper"}`` adds the p-value of each column's ``wald_test``.
     rows : dict, optional

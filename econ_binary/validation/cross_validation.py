@@ -72,7 +72,7 @@ class CrossValidation(Displayed):
         return float(np.sqrt((1 / max(values.count(), 1) + self._overlap) * values.var()))
 
     def tidy(self) -> pd.DataFrame:
-        """Return a row per ``model`` and ``metric``: its mean, ``std`` over splits, and ``std_error``."""
+        """Return each ``model`` and ``metric``, with its mean, ``std`` and ``std_error``."""
         rows = [
             (
                 name,
@@ -89,17 +89,15 @@ class CrossValidation(Displayed):
         return pd.DataFrame(rows, columns=["model", "metric", "estimate", "std", "std_error"])
 
     def differences(self, metric: str = "accuracy") -> pd.DataFrame:
-        """Return, for each pair, the mean of ``model`` minus ``against``, with Nadeau and Bengio's t test."""
+        """Return each mean of ``model`` minus ``against``, with Nadeau and Bengio's t test."""
         check_choice("metric", metric, METRICS)
         table = self.scores.pivot(index="split", columns="model", values=metric)
         rows = []
         for first, second in itertools.combinations(self.scores["model"].unique(), 2):
             gap = table[second] - table[first]
-            mean, error, df = (
-                round(float(gap.mean()), 14),
-                self._error(gap),
-                max(gap.count() - 1, 1),
-            )
+            mean = round(float(gap.mean()), 14)
+            error = self._error(gap)
+            df = max(gap.count() - 1, 1)
             statistic = mean / error if error else np.copysign(np.inf, mean) if mean else 0.0
             margin = critical_value(0.05, df) * error
             rows.append(
@@ -133,13 +131,14 @@ class CrossValidation(Displayed):
         return Summary(self._document())
 
     def plot(self, metric: str = "accuracy", *, ax: Axes | None = None) -> Axes:
-        """Draw each split's score, and each model's mean with one Nadeau–Bengio error either side."""
+        """Draw each split's score, and each model's mean ± one Nadeau–Bengio error."""
         check_choice("metric", metric, METRICS)
         table = self.tidy().query("metric == @metric")
         ax = style.axes(
             ax, METRICS[metric], "Model", "Cross-validation", (6.4, 1.8 + 0.5 * len(table))
         )
-        random, positions = np.random.default_rng(0), -np.arange(len(table))
+        random = np.random.default_rng(0)
+        positions = -np.arange(len(table))
         for position, (_, own) in zip(
             positions, self.scores.groupby("model", sort=False), strict=True
         ):
@@ -239,7 +238,8 @@ def cross_validate(
     chosen: dict[str, Model] = dict(named(models))
     if not chosen or not all(isinstance(model, Model) for model in chosen.values()):
         raise EconBinaryError(
-            "cross_validate() takes unfitted models, such as eb.Logit(formula, data) without .fit(). A result has its own as .model."
+            "cross_validate() takes unfitted models, such as eb.Logit(formula, data) without "
+            ".fit(). A result has its own as .model."
         )
     if not isinstance(n_jobs, Integral) or not n_jobs:
         raise EconBinaryError(
@@ -292,10 +292,8 @@ def cross_validate(
         }
         notes.append("One row has no AUC, so it is taken over all left-out predictions together.")
     baseline = pd.DataFrame([row for row, _ in guesses])
-    held, unit = (
-        baseline["held"].mean(),
-        "group" if groups else "case" if len(common.y) < len(common.observation) else "row",
-    )
+    held = baseline["held"].mean()
+    unit = "group" if groups else "case" if len(common.y) < len(common.observation) else "row"
     return CrossValidation(
         scores, baseline, held / (1 - held), pooled, plan.describe(unit), troubles + notes
     )
@@ -314,7 +312,8 @@ def _troubles(scores: pd.DataFrame) -> list[str]:
             ),
             (
                 own["unpredicted"].sum(),
-                "Test rows with an unseen level or out of a spline's range, given the training shares",
+                "Test rows with an unseen level or out of a spline's range, given the training "
+                "shares",
             ),
             (
                 len(failures),

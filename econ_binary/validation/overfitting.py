@@ -67,12 +67,13 @@ class OverfittingCurve(Displayed):
         )
 
     def tidy(self) -> pd.DataFrame:
-        """Return a row per degree: mean scores, the error of ``accuracy``, and the splits that separated."""
+        """Return a row per degree: mean scores, the error of ``accuracy``, and separated splits."""
         return self._table.copy()
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw training and test accuracy, the latter with one standard error either side."""
-        ax, table = style.axes(ax, "Degree", "Accuracy", "Overfitting"), self._table
+        ax = style.axes(ax, "Degree", "Accuracy", "Overfitting")
+        table = self._table
         ax.plot(
             table["degree"],
             table["train_accuracy"],
@@ -107,7 +108,7 @@ class OverfittingCurve(Displayed):
         degrees: Iterable[int] | None = None,
         ax: Axes | None = None,
     ) -> Axes:
-        """Draw the curves fitted to all rows: by default of the lowest, the best and the highest degree."""
+        """Draw curves fitted to all rows: by default the lowest, best and highest degrees."""
         chosen = (
             sorted({min(self._models), self.best, max(self._models)})
             if degrees is None
@@ -138,7 +139,10 @@ class OverfittingCurve(Displayed):
             "AUC",
             "Separated",
         ]
-        verdict = f"Best: degree {self.best}, the lowest within one standard error of the top test accuracy."
+        verdict = (
+            f"Best: degree {self.best}, the lowest within one standard error of the top test "
+            "accuracy."
+        )
         return [
             Heading(f"Overfitting: {self._validation._plan}"),
             numbers.frame_grid(self._table.set_axis(names, axis=1)),
@@ -166,13 +170,15 @@ def overfitting_curve(
 
     Examples
     --------
-    >>> curve = eb.overfitting_curve(eb.Logit, "inlf ~ poly(exper, {degree})", mroz, range(1, 4), folds=5)
+    >>> family = "inlf ~ poly(exper, {degree})"
+    >>> curve = eb.overfitting_curve(eb.Logit, family, mroz, range(1, 4), folds=5)
     >>> curve.tidy()["degree"].tolist()
     [1, 2, 3]
     """
     if not callable(model) or not isinstance(degree, Iterable):
         raise EconBinaryError(
-            "Call it as overfitting_curve(eb.Logit, 'y ~ poly(x, {degree})', data, degree=range(1, 11))."
+            "Call it as overfitting_curve(eb.Logit, 'y ~ poly(x, {degree})', data, "
+            "degree=range(1, 11))."
         )
     if not isinstance(formula, str) or "{degree}" not in formula:
         raise FormulaError(

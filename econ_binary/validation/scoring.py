@@ -35,12 +35,14 @@ class Common:
 
 def common_rows(models: dict[str, Model], groups: str | None) -> Common:
     samples = [model._sample for model in models.values()]
-    parts, first = [sample.parts.whole("Cross-validation") for sample in samples], samples[0]
+    parts = [sample.parts.whole("Cross-validation") for sample in samples]
+    first = samples[0]
     for sample in samples:
         sample.require_rowwise("cross-validation, by leaking between training and test rows")
     if any(not part.rows.frame.index.equals(parts[0].rows.frame.index) for part in parts):
         raise DataError(
-            "The models are on different data. Build them all from one frame, so that they see the same splits."
+            "The models are on different data. Build them all from one frame, so that they see "
+            "the same splits."
         )
     rows = functools.reduce(np.intersect1d, [part.rows.positions for part in parts])
     if not len(rows):
@@ -52,20 +54,24 @@ def common_rows(models: dict[str, Model], groups: str | None) -> Common:
             or sample.spec.case != first.spec.case
         ):
             raise DataError(
-                f"{listing([next(iter(models)), name])} explain different outcomes, so their scores cannot be compared."
+                f"{listing([next(iter(models)), name])} explain different outcomes, so their "
+                "scores cannot be compared."
             )
         if (sample.spec.weights, sample.spec.weighting) != (
             first.spec.weights,
             first.spec.weighting,
         ):
             raise DataError(
-                f"{listing([next(iter(models)), name])} have different weights, so their scores cannot be compared."
+                f"{listing([next(iter(models)), name])} have different weights, so their scores "
+                "cannot be compared."
             )
     frames = [
         part.rows.frame[sample.spec.needs()].iloc[rows]
         for sample, part in zip(samples, parts, strict=True)
     ]
-    y, weights, ids = blocks[0].y.astype(int), blocks[0].row_weights, None
+    y = blocks[0].y.astype(int)
+    weights = blocks[0].row_weights
+    ids = None
     if groups is not None:
         check_column(groups, first.names, "groups=")
         if (ids := pd.factorize(parts[0].rows.frame[groups].iloc[rows])[0]).min() < 0:
@@ -76,11 +82,14 @@ def common_rows(models: dict[str, Model], groups: str | None) -> Common:
     if first.spec.weighting == "freq" and not first.spec.case:
         if weights.sum() > MOST_REPEATED_ROWS:
             raise DataError(
-                f"Cross-validation splits the repeated rows, and takes at most {MOST_REPEATED_ROWS:,} of them."
+                "Cross-validation splits the repeated rows, and takes at most "
+                f"{MOST_REPEATED_ROWS:,} of them."
             )
-        order, weights = np.repeat(order, weights.round().astype(int)), np.ones(len(rows))
+        order = np.repeat(order, weights.round().astype(int))
+        weights = np.ones(len(rows))
         frames = [frame.assign(**{str(first.spec.weights): 1}) for frame in frames]
-    frames, classes = [frame.iloc[order].reset_index(drop=True) for frame in frames], first.labels
+    frames = [frame.iloc[order].reset_index(drop=True) for frame in frames]
+    classes = first.labels
     observation, leading = np.arange(len(order)), order
     if first.spec.case:
         observation = pd.factorize(frames[0][first.spec.case])[0]
@@ -137,7 +146,9 @@ def score_split(
     model: Model, frame: pd.DataFrame, common: Common, train: Array
 ) -> tuple[dict[str, Any], Judged]:
     """Return a row of scores, and the test predictions behind it."""
-    judged, known, hard = guessed(common, train), np.zeros(len(train), dtype=bool), False
+    judged = guessed(common, train)
+    known = np.zeros(len(train), dtype=bool)
+    hard = False
     separated, failure = False, ""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", EconBinaryWarning)
@@ -146,21 +157,21 @@ def score_split(
         except EconBinaryError as error:
             failure = str(error)
         else:
-            sample, separated, hard = result._sample, not reached, result._scorer.scores is not None
+            sample = result._sample
+            separated = not reached
+            hard = result._scorer.scores is not None
             part = sample.coder.read_new(frame, sample.spec.needs(True), outcome=True, lenient=True)
-            own, seen = (
-                result._scorer.judge(part),
-                pd.unique(common.observation[part.rows.positions]),
-            )
-            valid = ~np.isnan(own.probabilities).any(axis=1)
+            own = result._scorer.judge(part)
+            seen = pd.unique(common.observation[part.rows.positions])
+            valid = np.asarray(~np.isnan(own.probabilities).any(axis=1))
             seen, own = seen[valid], own.where(valid)
             # Models may order the classes differently, and a training set may lack an alternative.
             place = _places(result.classes, common.classes, own.y, common.y[seen])
-            known[seen], judged.probabilities[seen], judged.ranking[seen] = True, 0, 0
-            judged.probabilities[np.ix_(seen, place)], judged.ranking[np.ix_(seen, place)] = (
-                own.probabilities,
-                own.ranking,
-            )
+            known[seen] = True
+            judged.probabilities[seen] = 0
+            judged.ranking[seen] = 0
+            judged.probabilities[np.ix_(seen, place)] = own.probabilities
+            judged.ranking[np.ix_(seen, place)] = own.ranking
             if hard:
                 judged.ranking[~known] = 0
     test = judged.where(~train)

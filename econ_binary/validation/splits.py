@@ -19,7 +19,8 @@ def stratified_test(strata: Array, test_size: float, random: np.random.Generator
     total = round(len(strata) * test_size)
     if not 0 < total < len(strata):
         raise DataError(
-            f"test_size={test_size:g} of {len(strata):,} rows or groups leaves nothing to test or to train on."
+            f"test_size={test_size:g} of {len(strata):,} rows or groups leaves nothing to test or "
+            "to train on."
         )
     # Even steps through rows sorted by stratum take the right number from each.
     steps = (np.arange(total) + random.random()) * len(strata) / total

@@ -81,7 +81,10 @@ def main(folder, rows):
         timed("Clustered errors", lambda: res.with_covariance(cluster="firm"))
         timed("Average effects", res.margins)
         peak = max(client.run(peak_memory).values())
-    print(f"  Peak memory: a worker {peak / 2**20:,.0f} MiB, the client {peak_memory() / 2**20:,.0f} MiB")
+    print(
+        f"  Peak memory: a worker {peak / 2**20:,.0f} MiB, the client "
+        f"{peak_memory() / 2**20:,.0f} MiB"
+    )
     check(folder, res)
 
 

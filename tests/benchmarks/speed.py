@@ -209,7 +209,8 @@ def memory(rscript):
         tracemalloc.stop()
         share = peak / (8 * len(data) * len(res.params))
         print(
-            f"  {numbers} numeric, {levels} levels: {peak / 2**20:,.0f} MiB, {share:.2f} of the dense design ({fitted - start:.1f} s + {done - fitted:.1f} s)"
+            f"  {numbers} numeric, {levels} levels: {peak / 2**20:,.0f} MiB, {share:.2f} of the "
+            f"dense design ({fitted - start:.1f} s + {done - fitted:.1f} s)"
         )
 
 

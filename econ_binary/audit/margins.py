@@ -1,0 +1,133 @@
+"""Compare our marginal effects with those of ``get_margeff``."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from econ_binary.audit.pair import Pair
+from econ_binary.audit.report import Row, judge
+from econ_binary.common import Array
+from econ_binary.errors import EconBinaryError
+from econ_binary.numerics.matrix import Matrix
+from econ_binary.results.fitted import Fitted
+
+MOST_MARGIN_CELLS = 5e7  # get_margeff builds an array of rows × parameters²
+PER_COLUMN = (
+    "statsmodels differentiates each design column alone; ours moves the data column through all "
+    "its terms, and a dummy from 0 to 1."
+)
+UNWEIGHTED = (
+    "statsmodels leaves the weights out of its margins, and differentiates each design column "
+    "alone."
+)
+
+
+def has_margins(pair: Pair) -> bool:
+    res = pair.res
+    whole = len(pair.places) == np.size(pair.fit.params)
+    return (
+        hasattr(pair.fit, "get_margeff")
+        and res.df_model > 0
+        and whole
+        and not res._sample.spec.offset
+    )
+
+
+def affords_margins(pair: Pair) -> bool:
+    return bool(pair.res.nobs * len(pair.places) ** 2 <= MOST_MARGIN_CELLS)
+
+
+def margin_rows(pair: Pair) -> Iterator[Row]:
+    if not has_margins(pair) or not affords_margins(pair):
+        return
+    res = pair.res
+    found = pair.fit.get_margeff()
+    exog = pair.fit.model.exog
+    block = res._sample.blocks.whole("crosscheck()")
+    width = res._sample.designs[0].width
+    unweighted = block.weights is not None and len(exog) == len(block)
+    weights, reason = (
+        (np.ones(len(block)), UNWEIGHTED) if unweighted else (block.row_weights, PER_COLUMN)
+    )
+    predictor, (convention, covariance) = res._fit.problem.predictor, pair.their_covariance
+    prediction = predictor.at(block, res._fit.coefficients, {})
+    ours = _our_margins(res)
+    columns = [
+        (pair.labels[i], j) for i, j in enumerate(predictor.bases[0].kept) if np.ptp(exog[:, i])
+    ]
+    order = pair.class_order if predictor.outcomes else [0]
+    theirs, their_errors = (
+        np.reshape(x, (len(columns), -1)) for x in (found.margeff, found.margeff_se)
+    )
+    effects, errors = [], []
+    for position, (name, j) in enumerate(columns):
+        value, jacobian, total = prediction.slope(
+            {0: Matrix.of(np.eye(1, width, j))}, weights, False
+        )
+        loading = jacobian / total[:, None] @ res._fit.layout.transform
+        spread = np.sqrt(np.einsum("ij,ij->i", loading @ covariance, loading))
+        name = name.removeprefix(f"[{res._fit.layout.estimated[0].equation}]")
+        label, plain = _effect_of(res, j, name)
+        for place, k in enumerate(order):
+            prefix = f"[{res.classes[k]}]" if predictor.outcomes else ""
+            mine, error, own_loading = ours.get(prefix + label, (np.nan, np.nan, None))
+            if plain and not unweighted and own_loading is not None:
+                excuses = []
+                proof = (
+                    convention,
+                    pair.converted(np.array([error]), own_loading[None], loading[[k]])[0],
+                )
+            else:
+                excuses, proof = [(reason, value[k] / total[k])], (reason, spread[k])
+            slack = max(pair.tolerance, 1e-5) * np.nan_to_num(
+                spread[k], nan=abs(theirs[position, place])
+            )
+            effects.append(
+                judge(
+                    f"marginal effect: {prefix}{name}",
+                    mine,
+                    theirs[position, place],
+                    slack,
+                    excuses,
+                )
+            )
+            errors.append(
+                judge(
+                    f"its standard error: {prefix}{name}",
+                    error,
+                    their_errors[position, place],
+                    10 * slack,
+                    [proof],
+                )
+            )
+    yield from effects + errors
+
+
+def _our_margins(res: Fitted) -> dict[str, tuple[float, float, Array]]:
+    try:
+        found = res.margins()
+    except EconBinaryError:  # as where a transform depends on other rows
+        return {}
+    return dict(
+        zip(
+            found.params.index,
+            zip(found.params, found.bse, found._loading, strict=True),
+            strict=True,
+        )
+    )
+
+
+def _effect_of(res: Fitted, column: int, name: str) -> tuple[str, bool]:
+    """Return the label of our effect for a design column, and whether it is just its slope."""
+    design = res._sample.designs[0]
+    if len(names := design.variables[column]) != 1:
+        return "", False
+    variable, term = res._fit.variables[names[0]], design.names[column]
+    if variable.levels is not None:
+        level = term[term.rindex("[") + 1 : -1].removeprefix("T.") if term.endswith("]") else name
+        return f"{variable.name}[T.{level.removesuffix('.0')}]", False
+    alone = sum(variable.name in own for own in design.variables) == 1
+    bare = term in (variable.name, f"Q({variable.name!r})")
+    return variable.name if bare or alone else "", bare and alone and not variable.dummy

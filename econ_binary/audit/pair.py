@@ -1,0 +1,179 @@
+"""One of our results beside a statsmodels fit: their coefficients, errors and predictions."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from econ_binary.audit.report import Row, judge
+from econ_binary.common import Array
+from econ_binary.numerics.distributions import two_sided
+
+INCREMENTS = (
+    "After the first threshold, statsmodels gives the log of each increment, not the cutpoint."
+)
+
+
+def family_of(fit: Any) -> str:
+    return type(fit.model).__name__
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The report itself says what any warning would."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        yield
+
+
+@dataclass(frozen=True)
+class Pair:
+    res: Any
+    fit: Any  # of statsmodels
+    tolerance: float  # relative, or in standard errors
+    places: Array  # where each of our parameters stands among theirs
+    labels: list[str]
+    scale: Any = 1.0  # their columns were divided by this
+
+    @property
+    def linear(self) -> bool:
+        return bool(self.res._fit.least_squares)
+
+    def _theirs(self, values: Any, rescale: bool = True) -> Array:
+        flat = np.asarray(values, dtype=float).ravel("F")[self.places]
+        if rescale and np.ndim(self.scale):
+            flat[: len(self.scale)] /= np.asarray(self.scale)
+        return flat
+
+    @cached_property
+    def their_covariance(self) -> tuple[str, Array]:
+        """Name their convention, and return our covariance of the point under it."""
+        res = self.res
+        kind = str(getattr(self.fit, "cov_type", "nonrobust"))
+        factor = 1.0
+        clusters = list(res._covariance.clusters) or None
+        if (kind not in ("cluster", "nonrobust") and not kind.upper().startswith("HC")) or (
+            kind == "cluster" and not clusters
+        ):
+            return "", res._covariance.matrix
+        if kind == "nonrobust" and res._sample.spec.weighting == "survey":
+            return "", res._covariance.matrix
+        if kind == "cluster":
+            reason = "statsmodels multiplies a clustered covariance by (n − 1)/(n − k) too."
+            factor = 1 if self.linear else (res.nobs - 1) / res.df_resid
+        elif kind.startswith("HC") and not self.linear:
+            reason = (
+                f"In likelihood models the {kind} of statsmodels is really HC0, with no "
+                "small-sample correction."
+            )
+            kind = "HC0"
+        elif family_of(self.fit) == "GLM" and getattr(self.fit, "method", "IRLS") == "IRLS":
+            reason, kind = "A statsmodels GLM uses the expected information.", "expected"
+        else:
+            reason = ""
+        if not reason or res.cov_type in ("bootstrap", "opg"):
+            reason = (
+                f"Our errors are {res._covariance.description}; statsmodels gives {kind} ones here."
+            )
+        return reason, factor * res.with_covariance(
+            kind, cluster=clusters if kind == "cluster" else None
+        )._covariance.matrix
+
+    def converted(self, errors: Array, loading: Array, their_loading: Array) -> Array:
+        """Carry our printed errors over to their convention, so that a fault in ours shows."""
+        res = self.res
+        fresh = (
+            res
+            if res.cov_type == "bootstrap"
+            else res.with_covariance(res.cov_type, cluster=list(res._covariance.clusters) or None)
+        )
+        theirs, ours = (
+            np.einsum("ij,ij->i", j @ v, j)
+            for j, v in (
+                (their_loading, self.their_covariance[1]),
+                (loading, fresh._covariance.matrix),
+            )
+        )
+        return np.asarray(np.where(ours > 0, errors / np.sqrt(ours), 1) * np.sqrt(theirs))
+
+    def estimate_rows(self) -> Iterator[Row]:
+        res, fit, tolerance = self.res, self.fit, self.tolerance
+        values = res.params.to_numpy()
+        errors = res.bse.to_numpy()
+        loading = res._estimates._loading
+        restated = values.copy()
+        moved = loading.copy()
+        reasons = [self.their_covariance[0]] * len(values)
+        for j in range(res.df_model + 1, len(values)) if family_of(fit) == "OrderedModel" else ():
+            gap = values[j] - values[j - 1]
+            restated[j] = np.log(gap)
+            moved[j] = (loading[j] - loading[j - 1]) / gap
+            reasons[j] = INCREMENTS
+        converted = self.converted(errors, loading, moved)
+        size = np.nan_to_num(np.fmax(converted, errors)) + 1e-7 * np.abs(values)
+        for j, (label, theirs) in enumerate(
+            zip(self.labels, self._theirs(fit.params), strict=True)
+        ):
+            yield judge(
+                f"coefficient: {label}",
+                values[j],
+                theirs,
+                tolerance * size[j],
+                [(INCREMENTS, restated[j])],
+            )
+        for j, (label, theirs) in enumerate(zip(self.labels, self._theirs(fit.bse), strict=True)):
+            yield judge(
+                f"standard error: {label}",
+                errors[j],
+                theirs,
+                tolerance * size[j],
+                [(reasons[j], converted[j])],
+            )
+        df = getattr(fit, "df_resid_inference", fit.df_resid) if fit.use_t else None
+        ours = res.pvalues.to_numpy()
+        recomputed = two_sided(restated / converted, df)
+        normal = (
+            "With robust errors statsmodels uses z where we use t."
+            if self.linear and df is None
+            else ""
+        )
+        for j, (label, theirs) in enumerate(
+            zip(self.labels, self._theirs(fit.pvalues, False), strict=True)
+        ):
+            yield judge(
+                f"p-value: {label}",
+                ours[j],
+                theirs,
+                tolerance,
+                [(normal or reasons[j], recomputed[j])],
+            )
+
+    def prediction_rows(self) -> Iterator[Row]:
+        res, family = self.res, family_of(self.fit)
+        if family == "ConditionalLogit":
+            return
+        part = res._sample.parts.whole("crosscheck()")
+        ours = res.predict().to_numpy()[part.rows.positions]
+        theirs = np.asarray(self.fit.predict())
+        offset = part.block.offset
+        if len(theirs) > len(ours):
+            each = np.repeat(np.arange(len(ours)), part.block.row_weights.round().astype(int))
+            ours, offset = ours[each], None if offset is None else offset[each]
+        if family == "MNLogit":
+            ours = ours[:, self.class_order]
+        theirs = theirs + offset if self.linear and offset is not None else theirs
+        worst = int(np.argmax(np.nan_to_num(np.abs(ours - theirs), nan=np.inf)))
+        yield judge(
+            "prediction: the worst row", ours.flat[worst], theirs.flat[worst], self.tolerance
+        )
+
+    @property
+    def class_order(self) -> list[int]:
+        base = self.res.model._base
+        return [base, *(j for j in range(len(self.res.classes)) if j != base)]

@@ -1,0 +1,125 @@
+"""Compare the statistics of fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from econ_binary.audit.pair import Pair, family_of
+from econ_binary.audit.report import Row, judge
+from econ_binary.inference.estimation import Search, maximise
+from econ_binary.inference.single_index import auxiliary_problem
+from econ_binary.numerics.distributions import upper_tail
+from econ_binary.numerics.matrix import Matrix
+
+
+def _constant_only(pair: Pair) -> list[tuple[str, float]]:
+    """Our log-likelihood of the null models that statsmodels may mean."""
+    sample = pair.res._sample
+    shares = float(sample.class_weights @ np.log(sample.class_weights / sample.nobs))
+    found = [
+        (
+            "The null model of statsmodels is a constant alone, whatever the formula and the "
+            "offset.",
+            shares,
+        )
+    ]
+    if sample.spec.offset and family_of(pair.fit) != "OrderedModel":
+        problem = auxiliary_problem(
+            sample,
+            pair.res._family,
+            lambda block: replace(block, designs=(Matrix.of(np.ones((len(block), 1))),)),
+        )
+        found.insert(
+            0,
+            (
+                "The null model of statsmodels keeps a constant, even if the formula has none.",
+                maximise(problem, Search()).value,
+            ),
+        )
+    return found
+
+
+def statistic_rows(pair: Pair) -> Iterator[Row]:
+    res, fit, family = pair.res, pair.fit, family_of(pair.fit)
+    others: dict[str, list[tuple[str, float]]] = {
+        name: [] for name in ("nobs", "df_model", "df_resid", "llf", "aic", "bic")
+    }
+    theirs: dict[str, float] = {}
+    if family == "ConditionalLogit":
+        others = {"llf": []}
+    elif pair.linear:
+        others |= {"rsquared": [], "rsquared_adj": []} | (
+            {"fvalue": []} if res.df_model and _their_f_is_ours(pair) else {}
+        )
+        shift = (
+            np.log(res._sample.blocks.whole("crosscheck()").row_weights).sum()
+            if res._sample.spec.weighting == "survey"
+            else 0
+        )
+        for name, factor in (("llf", 0.5), ("aic", -1), ("bic", -1)):
+            others[name] = [
+                (
+                    "The WLS likelihood of statsmodels adds half the sum of the log weights.",
+                    getattr(res, name) + factor * shift,
+                )
+            ]
+    else:
+        df = len(res.params) - len(res.classes) + 1
+        nulls = _constant_only(pair)
+        others["df_model"] = [
+            ("statsmodels takes one parameter for a constant, even if there is none.", df)
+        ]
+        others["llnull"] = nulls
+        if family == "GLM":
+            theirs = {"bic": fit.bic_llf, "prsquared": fit.pseudo_rsquared()}
+            rows = len(fit.model.endog)
+            others["nobs"] = [
+                (
+                    "A statsmodels GLM counts the rows, not their frequency weights.",
+                    res._sample.rows_used,
+                )
+            ]
+            others["prsquared"] = [
+                (
+                    "A statsmodels GLM gives Cox and Snell's pseudo R², not McFadden's.",
+                    -np.expm1(2 * (null - res.llf) / rows),
+                )
+                for _, null in nulls
+            ]
+        else:
+            others["prsquared"] = [(reason, 1 - res.llf / null) for reason, null in nulls]
+            others["llr"] = [(reason, 2 * (res.llf - null)) for reason, null in nulls]
+            others["llr_pvalue"] = [
+                (reason, upper_tail(2 * (res.llf - null), df)) for reason, null in nulls
+            ]
+    for name, conventions in others.items():
+        if not np.isnan(ours := getattr(res, name)):
+            size = (
+                abs(res.llf)
+                if name == "llr"
+                else 100
+                if name == "llr_pvalue"
+                else max(abs(ours), 1)
+            )
+            yield judge(
+                name,
+                ours,
+                theirs[name] if name in theirs else getattr(fit, name),
+                0.1 * pair.tolerance * size,
+                conventions,
+            )
+
+
+def _their_f_is_ours(pair: Pair) -> bool:
+    """A joint test compares only under one covariance, and needs that to have full rank."""
+    res, covariance = pair.res, pair.res._covariance
+    same = np.allclose(pair.their_covariance[1], covariance.matrix, rtol=1e-9, atol=0)
+    same &= (pair.fit.cov_type == "nonrobust") == covariance.classical
+    return bool(
+        same
+        and len(covariance.clusters) < 2
+        and min(covariance.clusters.values(), default=np.inf) > len(res.params)
+    ) and (covariance.classical or sum(bool(p.constant) for p in res._fit.layout.estimated) == 1)
