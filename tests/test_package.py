@@ -59,6 +59,7 @@ def test_manual_examples(page, tmp_path, monkeypatch):
         if kind == "python":
             exec(code, scope)
         else:
+            code = code.replace("\n\n", "\n")  # a blank line would end the expected output
             example = doctest.DocTestParser().get_doctest(code, scope, page.name, None, 0)
             assert (
                 not doctest.DocTestRunner(optionflags=FLAGS).run(example, clear_globs=False).failed

@@ -26,6 +26,8 @@ with tempfile.TemporaryDirectory() as folder:
     preamble = r"\documentclass{article}\usepackage{booktabs}\pagestyle{empty}"
     Path(folder, "t.tex").write_text(rf"{preamble}\begin{{document}}{table}\end{{document}}")
     subprocess.run(["pdflatex", "-interaction=batchmode", "t.tex"], cwd=folder, check=True)
-    subprocess.run(["pdftoppm", "-gray", "-r", "130", "-singlefile", "t.pdf", "t"], cwd=folder, check=True)
+    subprocess.run(
+        ["pdftoppm", "-gray", "-r", "130", "-singlefile", "t.pdf", "t"], cwd=folder, check=True
+    )
     page = Image.open(Path(folder, "t.pgm"))
     ImageOps.expand(page.crop(ImageOps.invert(page).getbbox()), 16, 255).save(HERE / "table.png")

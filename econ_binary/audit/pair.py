@@ -138,6 +138,7 @@ class Pair:
         df = getattr(fit, "df_resid_inference", fit.df_resid) if fit.use_t else None
         ours = res.pvalues.to_numpy()
         recomputed = two_sided(restated / converted, df)
+        slack = 4 * tolerance * (1 + np.abs(restated / converted)) ** 2 * recomputed + 1e-300
         normal = (
             "With robust errors statsmodels uses z where we use t."
             if self.linear and df is None
@@ -150,7 +151,7 @@ class Pair:
                 f"p-value: {label}",
                 ours[j],
                 theirs,
-                tolerance,
+                np.fmin(slack[j], tolerance),  # relative, so that 1e-9 and 2e-9 do not agree
                 [(normal or reasons[j], recomputed[j])],
             )
 

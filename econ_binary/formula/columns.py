@@ -20,7 +20,7 @@ _NUMBER_AS_TEXT = re.compile(
     r"[-+−(<>]?\s*[$€£¥]?\s*[-+−]?([.,]?\d[\d.,' \xa0\u202f]*)([eE][-+]?\d+)?\s*[%$€£)]?"
 )
 _DATE_AS_TEXT = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}([ T].*)?")
-_PLACEHOLDERS = {".", "..", "-", "--", "?", "na", "n/a", "nan", "null", "none", "#n/a", "missing"}
+PLACEHOLDERS = {".", "..", "-", "--", "?", "na", "n/a", "nan", "null", "none", "#n/a", "missing"}
 _DATES = {"date", "datetime", "datetime64", "timedelta", "timedelta64", "period", "time"}
 
 
@@ -195,7 +195,7 @@ def check_text(name: str, column: ColumnType, wrapped: bool) -> None:
     """Refuse numbers or dates stored as text, and warn of levels that are probably one."""
     texts = [level for level in column.levels if isinstance(level, str)]
     if not wrapped and column.declared is None:
-        words = [text.strip() for text in texts if folded(text) not in _PLACEHOLDERS]
+        words = [text.strip() for text in texts if folded(text) not in PLACEHOLDERS]
         if 2 * sum(bool(_DATE_AS_TEXT.fullmatch(word)) for word in words) > len(words):
             raise DataError(
                 f"`{name}` holds dates stored as text, such as {words[0]!r}. Make a numeric column "

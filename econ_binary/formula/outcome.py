@@ -11,7 +11,15 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, FormulaError, listing
-from econ_binary.formula.columns import Column, Columns, ColumnType, folded, native, sorted_levels
+from econ_binary.formula.columns import (
+    PLACEHOLDERS,
+    Column,
+    Columns,
+    ColumnType,
+    folded,
+    native,
+    sorted_levels,
+)
 from econ_binary.formula.expression import Expression
 from econ_binary.formula.factors import computed, row_count
 
@@ -152,6 +160,11 @@ def _not_binary(observed: Observed) -> str:
         if len(labels) < 9
         else f"{labels[0]!r}, {labels[1]!r} and many more"
     )
+    if codes := [label for label in labels if folded(label) in PLACEHOLDERS]:
+        return (
+            f"The outcome `{name}` has more than two values: {values}. If {codes[0]!r} stands for "
+            f"a missing answer, set it to NaN: data.replace({codes[0]!r}, None)."
+        )
     if any(isinstance(label, float) for label in labels):
         return (
             f"The outcome `{name}` has fractional values ({values}), and must have just two. For "

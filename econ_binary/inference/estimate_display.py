@@ -31,7 +31,7 @@ def estimate_grid(tidy: pd.DataFrame, heading: str, statistic: str, alpha: float
         if np.isnan(estimate):
             row[len(keys) :] = [Cell("not identified"), *[Cell()] * 5]
     sections = [rows]
-    if group and len(keys) > 1:
+    if group and len(keys) > 1 and tidy[group].duplicated().any():
         sections = [
             list(section) for _, section in itertools.groupby(rows, lambda row: row[0].text)
         ]
@@ -63,6 +63,10 @@ def plot_estimates(
     ]
     measure = f"Estimate with {100 * (1 - alpha):g}% interval"
     if along:
+        terms = [term for term in tidy["term"].unique() if term != "prediction"]
+        measure = (
+            measure.replace("Estimate", f"Effect of {terms[0]},") if len(terms) == 1 else measure
+        )
         ax = style.axes(ax, along[0], measure, title)
         draw_curves(ax, tidy, along[0])
         style.reference(ax, y=null)

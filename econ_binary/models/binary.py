@@ -40,7 +40,8 @@ class _OneIndex(LikelihoodModel[BinaryResult]):
             return super()._estimate(search, on_separation)
         except Separated as found:
             if on_separation == "raise":
-                raise
+                complete = found.rows == self._sample.rows_used  # so dropping would leave nothing
+                raise found.error("Use FirthLogit." if complete else self._remedy) from None
             rest = self._sample.without(found.system.settled, "predicted perfectly")
             if not rest.rows_used or not rest.class_weights.all():
                 raise found.error(

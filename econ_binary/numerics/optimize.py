@@ -94,7 +94,7 @@ def newton(
         if step is None or not math.isfinite(step.sum()):
             step = _uphill(information, state.gradient)
         elif exact and _arrived(objective, step, state.gradient, tol):
-            path.append(Iteration(state.value, state.gradient, 1.0, point + step))
+            path[-1] = path[-1]._replace(point=point + step)  # too small a step to count
             return Optimum(point + step, state.value, information, path)
         if watch and exact:
             watch(iteration, point, information)

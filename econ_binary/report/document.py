@@ -41,6 +41,7 @@ class Cell:
     stars: str = ""
     value: float | None = None  # unrounded, for spreadsheets
     span: int = 1
+    ruled: bool = False  # a heading with a rule beneath it
 
     def halves(self) -> tuple[str, str]:
         """Split a number where its integer part ends."""

@@ -18,7 +18,8 @@ STYLE = (
     "border:0;max-width:none}"
     ".eb.eb.eb .c{text-align:center}.eb.eb.eb .l{text-align:left}.eb.eb.eb .n{white-space:nowrap}"
     ".eb.eb.eb table.g{border-top:2px solid;border-bottom:2px solid}"
-    ".eb.eb.eb .g tbody{border-top:1px solid}.eb.eb.eb .u{border-bottom:1px solid}"
+    ".eb.eb.eb .g tbody{border-top:1px solid}.eb.eb.eb .u{background:"
+    "linear-gradient(currentColor 0 0) bottom/calc(100% - 1em) 1px no-repeat}"
     ".eb .n::before{content:attr(data-l);visibility:hidden}"
     ".eb .n::after{content:attr(data-r);visibility:hidden}"
     ".eb .f{display:flex;flex-wrap:wrap;gap:0 2em;align-items:start}.eb .k{opacity:.7}"
@@ -57,8 +58,8 @@ def _grid(grid: Grid) -> str:
     for row in grid.header:
         column, cells = 0, []
         for cell in row:
-            grouped = "c u" if cell.text and row is not grid.header[-1] else "c"
-            cells.append(_cell(cell, "th", sides[column] if cell.span == 1 else grouped))
+            side = sides[column] if cell.span == 1 else "c"
+            cells.append(_cell(cell, "th", side + " u" * cell.ruled))
             column += cell.span
         lines.append(f"<tr>{''.join(cells)}</tr>")
     lines.append("</thead>")

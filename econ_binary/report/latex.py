@@ -69,7 +69,7 @@ def to_latex(grid: Grid) -> str:
         lines.append(" & ".join(map(_cell, row)) + r" \\")
         start = 1
         for cell in row:
-            if cell.span > 1 and cell.text and row is not grid.header[-1]:
+            if cell.ruled:
                 lines.append(rf"\cmidrule(lr){{{start}-{start + cell.span - 1}}}")
             start += cell.span
     paddings = iter(grid.padding(stars=False))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 import textwrap
 from collections.abc import Sequence
 
@@ -25,6 +26,13 @@ def _placed(text: str, width: int, share_left: float) -> str:
 
 def _one_line(text: str) -> str:
     return " ".join(text.splitlines()).expandtabs(1)
+
+
+def _wrapped(text: str, width: int) -> str:
+    """Break lines at spaces, but not inside a relation such as * p < 0.05 or E[u | x]."""
+    bound = re.sub(r"(?<=\*) (?=p )| [<=|] ", lambda found: found[0].replace(" ", "\0"), text)
+    filled = textwrap.fill(bound, width, break_long_words=False, break_on_hyphens=False)
+    return filled.replace("\0", " ")
 
 
 def grid_text(grid: Grid) -> str:
@@ -64,15 +72,12 @@ def grid_text(grid: Grid) -> str:
     lines = [*([_one_line(grid.caption)] if grid.caption else []), "─" * total]
     for row in grid.header:
         lines.append(line(row))
-        if any(cell.span > 1 and cell.text for cell in row) and row is not grid.header[-1]:
-            rules = [
-                ("─" if cell.text and cell.span > 1 else " ") * room(j, cell)
-                for j, cell in positioned(row)
-            ]
+        if any(cell.ruled for cell in row):
+            rules = [("─" if cell.ruled else " ") * room(j, cell) for j, cell in positioned(row)]
             lines.append((" " * GAP).join(rules).rstrip())
     for section in filter(None, grid.sections):
         lines += ["─" * total, *map(line, section)]
-    notes = [textwrap.fill(note, max(total, 60)) for note in grid.notes]
+    notes = [_wrapped(note, max(total, 60)) for note in grid.notes]
     return "\n".join([*lines, "─" * total, *notes])
 
 
@@ -104,7 +109,5 @@ def to_text(elements: Sequence[Element]) -> str:
         elif isinstance(element, Code):
             pieces.append(textwrap.indent(element.text, "    "))
         elif isinstance(element, str):
-            pieces.append(
-                textwrap.fill(element, LINE, break_long_words=False, break_on_hyphens=False)
-            )
+            pieces.append(_wrapped(element, LINE))
     return "\n".join(pieces)

@@ -56,7 +56,7 @@ def to_docx(grid: Grid) -> bytes:
             _write(place.paragraphs[0], cell, grid.is_text(column), width)
             if row is rows[0] or any(row is start for start in section_starts):
                 _rule(place, "top", heavy=row is rows[0])
-            if row is rows[-1] or (cell.span > 1 and cell.text):
+            if row is rows[-1] or cell.ruled:
                 _rule(place, "bottom", heavy=row is rows[-1])
             column += cell.span
     if grid.notes:

@@ -131,6 +131,7 @@ class Result(Displayed):
         return {
             "model": self._name,
             "outcome": self._sample.outcome.name,
+            "event": self.classes[1] if self._is_binary and not self._column_per_class else None,
             "nobs": self.nobs,
             "accuracy": self.classification().accuracy,
         }

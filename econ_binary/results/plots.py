@@ -226,11 +226,10 @@ def plot_links(links: Sequence[str | Link] = tuple(LINKS), *, ax: Axes | None = 
 def optimiser_path(history: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
     ax = style.axes(ax, "Iteration", "Length of the mean gradient", "The optimiser's path")
     drawn = len(ax.get_legend_handles_labels()[0])
-    path = history.drop_duplicates("gradient_norm")
     ax.plot(
-        path["iteration"],
-        path["gradient_norm"],
-        marker="o" if len(path) < 40 else "",
+        history["iteration"],
+        history["gradient_norm"],
+        marker="o" if len(history) < 40 else "",
         markersize=4,
         label=style.literal(label),
         **style.line_style(drawn),

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from econ_binary.errors import EconBinaryError, listing, suggestion
+from econ_binary.formula.columns import folded
 from econ_binary.report import numbers
 from econ_binary.report.document import Cell, Grid, Row
 from econ_binary.tables.columns import Source
@@ -101,7 +102,7 @@ class Layout:
                 )
             rows.append(
                 [
-                    Cell(name, span=sum(widths[end - size : end]))
+                    Cell(name, span=sum(widths[end - size : end]), ruled=bool(name))
                     for (name, size), end in zip(groups.items(), ends, strict=True)
                 ]
             )
@@ -116,6 +117,7 @@ class Layout:
             ]
         )
         if any(any(parts) for parts in self._parts):
+            rows[-1] = [replace(cell, ruled=cell.span > 1) for cell in rows[-1]]
             rows.append(
                 [
                     Cell(self.options.labels.get(part, part))
@@ -210,33 +212,28 @@ class Layout:
                 rows.append([Cell(), *(bottom for _, bottom in pairs)])
         return rows
 
-    def _number(self, value: float) -> str:
-        return numbers.decimal(
-            value, self.options.digits, 1 if abs(value) >= 10.0**-self.options.digits else 2
-        )
+    def _number(self, value: float, digits: int | None = None) -> str:
+        digits = self.options.digits if digits is None else digits
+        return numbers.decimal(value, digits, 1 if abs(value) >= 10.0**-digits else 2)
 
     def _cells(self, row: dict[str, Any]) -> tuple[Cell, Cell]:
-        below = self.options.below
+        below, digits = self.options.below, self.options.digits
+        # An error too small for the table's decimals gets more, and so does its estimate.
+        if below in ("se", "ci") and 1e-5 <= row["std_error"] < 10.0**-digits and digits:
+            digits = len(self._number(row["std_error"]).partition(".")[2])
         stars = "*" * sum(row["p_value"] < level for level in self.options.stars)
-        top = Cell(self._number(row["estimate"]), True, stars, row["estimate"])
+        top = Cell(self._number(row["estimate"], digits), True, stars, row["estimate"])
         if below is None or np.isnan(row["std_error"]):
             return top, Cell()
         if below == "ci":
-            return top, Cell(
-                f"[{self._number(row['conf_low'])}, {self._number(row['conf_high'])}]".replace(
-                    "-", "−"
-                )
-            )
+            low, high = (self._number(row[end], digits) for end in ("conf_low", "conf_high"))
+            return top, Cell(f"[{low}, {high}]".replace("-", "−"))
         value = row[{"se": "std_error", "t": "statistic", "p": "p_value"}[below]]
-        text = (
-            self._number(value)
-            if below == "se"
-            else (
-                numbers.statistic(value)
-                if below == "t"
-                else numbers.p_value(value, max(self.options.digits, 2))
-            ).text
-        )
+        text = {
+            "se": self._number(row["std_error"]),
+            "t": numbers.statistic(row["statistic"]).text,
+            "p": numbers.p_value(row["p_value"], max(digits, 2)).text,
+        }[below]
         return top, Cell(f"({text})", True, value=value)
 
     def _per_source(self, label: str, cells: Sequence[Cell]) -> Row:
@@ -336,12 +333,15 @@ class Layout:
             return str(values[0])
         return "; ".join(f"{value} in {listing(own, '', 99)}" for value, own in where.items())
 
+    def _outcome(self, source: Source) -> str:
+        """Name the outcome, and its event where that does not go without saying."""
+        name, event = source.statistics.get("outcome", ""), source.statistics.get("event")
+        obvious = event is None or folded(event) in (1, "1", "yes", "true")
+        return str(self.options.labels.get(name, name)) + f" = {event}" * (not obvious)
+
     def _notes(self) -> list[str]:
         options, sources, sentences = self.options, self.sources, []
-        outcomes = [
-            str(options.labels.get(name, name)) if (name := s.statistics.get("outcome")) else ""
-            for s in sources
-        ]
+        outcomes = [self._outcome(source) for source in sources]
         if any(outcomes):
             sentences.append(f"Outcome: {self._by_column(outcomes)}.")
         sentences.append(f"Entries are {self._by_column([source.content for source in sources])}.")

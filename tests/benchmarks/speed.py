@@ -201,16 +201,15 @@ def memory(rscript):
     for numbers, levels in ((20, 0), (10, 50), (10, 2000)):
         formula, data = make(1_000_000, numbers, levels)
         tracemalloc.start()
-        start = time.perf_counter()
         res = eb.Logit(formula, data).fit(cluster="firm")
-        fitted = time.perf_counter()
-        res.margins()
-        peak, done = tracemalloc.get_traced_memory()[1], time.perf_counter()
+        # The effect of a level takes a pass of its own, so 2,000 of them are left out.
+        res.margins(*(["x0", "x1"] if levels > 100 else []))
+        peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         share = peak / (8 * len(data) * len(res.params))
         print(
             f"  {numbers} numeric, {levels} levels: {peak / 2**20:,.0f} MiB, {share:.2f} of the "
-            f"dense design ({fitted - start:.1f} s + {done - fitted:.1f} s)"
+            f"dense design"
         )
 
 
