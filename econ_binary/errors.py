@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import numbers
+import re
 import sys
 import warnings
 from collections.abc import Iterable
@@ -94,8 +95,11 @@ def suggestion(name: Any, known: Iterable[Any]) -> str:
     """Return a sentence that offers the nearest known name, or else lists them."""
     names = {str(item).casefold().strip(): str(item) for item in known}
     nearest = difflib.get_close_matches(str(name).casefold(), names, n=1)
+    if len(names) == 1 and (separator := re.search(r"[;\t]", only := next(iter(names.values())))):
+        return f"The only name is {only!r}. Read the file with sep={separator[0]!r}."
     if nearest:
-        return f"Did you mean `{names[nearest[0]]}`?"
+        found = names[nearest[0]]
+        return f"Did you mean `{found}`?" + " It has stray spaces." * (found != found.strip())
     return f"There are {listing(names.values(), most=12) or 'none'}."
 
 

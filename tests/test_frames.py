@@ -120,6 +120,7 @@ def test_later_changes_to_the_frame_do_not_reach_the_result(frame):
         (lambda d: d.assign(y=1), "constant"),
         (lambda d: d.assign(y=d.y / 2), "fractional"),
         (lambda d: d.assign(y=d.level), "more than two"),
+        (lambda d: d.assign(y=d.y.astype(str).mask(d.d == 1, ".")), "stands for a missing answer"),
         (lambda d: d.assign(y=d.y + 1), "event="),
         (lambda d: d.assign(x=np.nan), "`x` is missing in 400"),
         (lambda d: d.groupby("y").head(2), "observations"),
@@ -162,12 +163,16 @@ def test_a_transform_that_would_be_recomputed_is_caught(frame):
             call()
 
 
-def test_levels_that_differ_in_case_get_a_warning(frame):
+@pytest.mark.parametrize("twin", ["ZÜRICH", " Zürich", "Zu\u0308rich"])
+def test_levels_that_look_the_same_get_a_warning(frame, twin):
     with pytest.warns(eb.EconBinaryWarning, match="differ only in case"):
-        eb.Logit(
-            "y ~ region",
-            frame.assign(region=frame.region.mask(frame.d == 1, frame.region.str.upper())),
-        )
+        eb.Logit("y ~ town", frame.assign(town=np.where(frame.d, "Zürich", twin)))
+
+
+@pytest.mark.parametrize(("header", "words"), [("y;x", "sep=';'"), ("y ", "stray spaces")])
+def test_a_misread_header_is_named(header, words):
+    with pytest.raises(eb.FormulaError, match=words):
+        eb.Logit("y ~ x", pd.DataFrame({header: [0, 1]}))
 
 
 @pytest.mark.parametrize(

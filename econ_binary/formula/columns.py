@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -25,8 +26,10 @@ _DATES = {"date", "datetime", "datetime64", "timedelta", "timedelta64", "period"
 
 
 def folded(value: Any) -> Any:
-    """Return text with case and spacing made uniform."""
-    return " ".join(value.split()).casefold() if isinstance(value, str) else value
+    """Return text with its case, spacing and Unicode form made uniform."""
+    if not isinstance(value, str):
+        return value
+    return " ".join(unicodedata.normalize("NFKC", value).split()).casefold()
 
 
 def native(value: Any) -> Any:
