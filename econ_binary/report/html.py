@@ -14,7 +14,7 @@ STYLE = (
     ".eb.eb.eb table{border-collapse:collapse;margin:.5em 0;font-variant-numeric:tabular-nums;"
     "table-layout:auto;color:inherit;font-size:inherit}"
     ".eb.eb.eb tr{background:none}"
-    ".eb.eb.eb :is(td,th){padding:.15em .6em;text-align:right;vertical-align:top;"
+    ".eb.eb.eb :is(td,th){padding:.15em .6em;text-align:right;vertical-align:baseline;"
     "border:0;max-width:none}"
     ".eb.eb.eb .c{text-align:center}.eb.eb.eb .l{text-align:left}.eb.eb.eb .n{white-space:nowrap}"
     ".eb.eb.eb table.g{border-top:2px solid;border-bottom:2px solid}"
@@ -26,7 +26,8 @@ STYLE = (
     ".eb.eb.eb caption{caption-side:top;text-align:left;font-weight:600;color:inherit}"
     ".eb.eb.eb p{margin:.3em 0;text-align:left}.eb .s{font-size:.9em}"
     ".eb.eb.eb p.h{font-weight:600;margin-top:.8em}"
-    ".eb.eb.eb pre{margin:.3em 0;white-space:pre-wrap;background:none;color:inherit}</style>"
+    ".eb.eb.eb pre{margin:.3em 0;white-space:pre-wrap;font-family:monospace;"
+    "background:none;color:inherit}</style>"
 )
 
 

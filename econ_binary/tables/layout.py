@@ -214,12 +214,12 @@ class Layout:
 
     def _number(self, value: float, digits: int | None = None) -> str:
         digits = self.options.digits if digits is None else digits
-        return numbers.decimal(value, digits, 1 if abs(value) >= 10.0**-digits else 2)
+        return numbers.decimal(value, digits, 0 if round(value, digits) else 2)
 
     def _cells(self, row: dict[str, Any]) -> tuple[Cell, Cell]:
         below, digits = self.options.below, self.options.digits
         # An error too small for the table's decimals gets more, and so does its estimate.
-        if below in ("se", "ci") and 1e-5 <= row["std_error"] < 10.0**-digits and digits:
+        if below in ("se", "ci") and 1e-5 <= row["std_error"] < 0.5 * 10.0**-digits and digits:
             digits = len(self._number(row["std_error"]).partition(".")[2])
         stars = "*" * sum(row["p_value"] < level for level in self.options.stars)
         top = Cell(self._number(row["estimate"], digits), True, stars, row["estimate"])
