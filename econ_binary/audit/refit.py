@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import keyword
 import re
 from dataclasses import dataclass
@@ -21,12 +20,12 @@ from econ_binary.models.conditional import ConditionalLogit
 from econ_binary.models.lpm import LPM
 from econ_binary.models.multinomial import MNLogit
 from econ_binary.models.ordered import OrderedLogit, OrderedProbit
+from econ_binary.numerics.products import product_columns
 
 SUPPORTED = (
     "OLS or WLS on a 0/1 outcome, Logit, Probit, a binomial GLM, MNLogit, OrderedModel or "
     "ConditionalLogit"
 )
-MOST_PRODUCT_COLUMNS = 80
 
 
 def is_statsmodels(candidate: Any) -> bool:
@@ -245,23 +244,7 @@ def _terms_from_arrays(x: Array, names: list[str]) -> tuple[list[str], pd.DataFr
 
 def _products(x: Array) -> dict[int, tuple[int, int]]:
     """Find the columns that are products of two others, in an order in which they can be built."""
-    varying = (
-        [j for j in range(x.shape[1]) if np.ptp(x[:, j])]
-        if x.shape[1] <= MOST_PRODUCT_COLUMNS
-        else []
-    )
-    probe = np.random.default_rng(0).uniform(1, 2, len(x))
-    sums, crossed, found = probe @ x, (x.T * probe) @ x, {}
-    for a, b in itertools.combinations_with_replacement(varying, 2):
-        for j in np.flatnonzero(np.isclose(sums, crossed[a, b], rtol=1e-9, atol=0)).tolist():
-            copy = np.array_equal(x[:, j], x[:, a]) or np.array_equal(x[:, j], x[:, b])
-            if (
-                j in varying
-                and j not in found
-                and not copy
-                and np.allclose(x[:, j], x[:, a] * x[:, b], rtol=1e-12, atol=0)
-            ):
-                found[j] = (a, b)
+    found = product_columns(list(x.T), rtol=1e-12)
     ordered: dict[int, tuple[int, int]] = {}
     for _ in found:
         ordered |= {

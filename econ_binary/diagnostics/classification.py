@@ -36,6 +36,8 @@ class Judged(NamedTuple):
 
 
 def check_threshold(threshold: float, classes: int) -> None:
+    if hasattr(threshold, "columns"):
+        raise EconBinaryError("The threshold comes first here. Pass new data as data=.")
     check_share("threshold", threshold, closed=True)
     if classes > 2 and threshold != 0.5:
         raise EconBinaryError(
@@ -143,7 +145,7 @@ class Classification(Displayed):
                 color="white" if shares[i, j] > 0.55 else "black",
             )
         labels = [style.literal(label) for label in self._counts.index]
-        ax.set_xticks(range(len(labels)), labels)
+        style.category_ticks(ax, self._counts.index)
         ax.set_yticks(range(len(labels)), labels)
         return ax
 

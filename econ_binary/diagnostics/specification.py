@@ -168,11 +168,11 @@ def brant_test(fit: Fit, covariance: Covariance) -> TestSet:
 
 def hausman_mcfadden(full: Fit, restricted: Fit, dropped: list[Any]) -> HypothesisTest:
     """Compare the coefficients that both fits have: d'(V_restricted − V_full)⁻¹d."""
-    common = [label for label in restricted.layout.labels if label in full.layout.labels]
-    own, theirs = (
-        f.layout.loading(f.point)[[f.layout.labels.index(label) for label in common]]
-        for f in (restricted, full)
-    )
+    # Without the alternative some columns may be collinear, and the rest then mean something else.
+    rows = {parameter.label: i for i, parameter in enumerate(full.layout.parameters)}
+    shared = [rows[parameter.label] for parameter in restricted.layout.parameters]
+    own = restricted.layout.transform[restricted.layout.shown]
+    theirs = restricted.layout.as_estimated(full.layout.transform[shared])
     _, whitening, _ = independent_columns((own @ np.linalg.cholesky(restricted.bread)).T, cut=0)
     own, theirs = whitening.T @ own, whitening.T @ theirs
     values, vectors = np.linalg.eigh(

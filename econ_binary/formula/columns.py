@@ -205,10 +205,13 @@ def check_text(name: str, column: ColumnType, wrapped: bool) -> None:
                 f"from them, such as the year, or write C({name}) for a dummy per date."
             )
         if 2 * sum(bool(_NUMBER_AS_TEXT.fullmatch(word)) for word in words) > len(words):
-            odd = [text for text in texts if not re.fullmatch(r"\s*-?\d+\.?\d*\s*", text)]
+            digits = [word for word in words if _NUMBER_AS_TEXT.fullmatch(word)]
+            digits.sort(key=lambda word: bool(re.fullmatch(r"-?\d+\.?\d*", word)))  # odd ones first
+            others = [text for text in texts if not _NUMBER_AS_TEXT.fullmatch(text.strip())]
+            beside = f", beside {listing(others[:3], chr(34))}" * bool(others)
             raise DataError(
                 f"`{name}` holds numbers stored as text, such as "
-                f"{listing((odd or texts)[:3], chr(34))}. Read them as numbers (pd.read_csv takes "
+                f"{listing(digits[:2], chr(34))}{beside}. Read them as numbers (pd.read_csv takes "
                 f"decimal=, thousands= and na_values=; or use pd.to_numeric), or write C({name}) "
                 "if they are categories."
             )

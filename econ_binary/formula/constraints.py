@@ -29,6 +29,9 @@ def linear_hypothesis(text: str, labels: list[str]) -> tuple[Array, Array]:
         index = position.get(match[0], position[squeezed(match[0])])
         return used.setdefault(index, f"\0{index}\0")
 
+    def label_of(match: re.Match[str]) -> str:
+        return labels[int(match[1] or match[2])]
+
     plain = re.sub(rf"(?<![\w.\]@])(?:{'|'.join(spellings)})(?![\w.\[@])", placeholder, text)
     numbers_removed = re.sub(r"\0\d+\0|(?<![\w.])\.?\d[\d.]*([eE][-+]?\d+)?", " ", plain)
     if strangers := re.findall(r"[^-+*/=,()\s]+", numbers_removed):
@@ -41,8 +44,11 @@ def linear_hypothesis(text: str, labels: list[str]) -> tuple[Array, Array]:
             plain.replace("==", "=")
         )
     except (patsy.PatsyError, AssertionError, ValueError) as error:
+        reason = re.sub(
+            r"\0(\d+)\0|\\x00(\d+)\\x00", label_of, str(getattr(error, "message", error))
+        )
         raise FormulaError(
-            f"The hypothesis {text!r} cannot be read: {getattr(error, 'message', error)}. Write "
+            f"The hypothesis {text!r} cannot be read: {reason}. Write "
             "linear equations such as 'a = 2*b, c = 0', or pass a function of params for a "
             "nonlinear one."
         ) from error

@@ -6,6 +6,7 @@ import ast
 import builtins
 import copy
 import functools
+import re
 import types
 import unicodedata
 from collections.abc import Callable, Mapping
@@ -81,6 +82,8 @@ class Expression:
         except Exception as error:
             texts = [name for name in self.columns if isinstance(columns[name], pd.Categorical)]
             hint = f" Note that `{texts[0]}` holds labels, not numbers." if texts else ""
+            if re.search("'r?(and|or)_'|bitwise_|'invert'", str(error)):
+                hint = " Put each comparison in parentheses: (a == 1) & (b == 0)."
             raise FormulaError(f"`{self.code}` cannot be computed: {error}.{hint}") from error
 
 
@@ -109,6 +112,15 @@ def read_expression(code: str, names: list[Any], caller: Mapping[str, Any]) -> E
         tuple(resolver.learners),
         tuple(resolver.wrapped),
     )
+
+
+def _added(left: Any, right: Any) -> Any:
+    if all(getattr(getattr(side, "dtype", None), "kind", "") == "b" for side in (left, right)):
+        raise TypeError(
+            "NumPy takes True + True as True, where Stata and R give 2. "
+            "Write 1*(a) + 1*(b) to count, or (a) | (b) for either"
+        )
+    return left + right
 
 
 def _call(function: str, *args: ast.expr) -> ast.Call:
@@ -189,6 +201,15 @@ class _Resolver(ast.NodeTransformer):
                 return self._captured(getattr(module, node.attr))
         if (dotted := ast.unparse(node)) in self.names:
             return self._column(dotted)
+        if (
+            re.fullmatch(r"(c|i|ib?\d+)\.\w+", dotted)
+            and dotted.partition(".")[0] not in self.names
+            and node.attr in self.names
+        ):
+            raise FormulaError(
+                f"`{dotted}` is Stata's spelling. Write C({node.attr}) for a factor, or just "
+                f"{node.attr}."
+            )
         return self.generic_visit(node)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
@@ -197,7 +218,10 @@ class _Resolver(ast.NodeTransformer):
             raise FormulaError(
                 f"In `{self.code}`, ^ is Python's exclusive or, not a power. Write I({power})."
             )
-        return self.generic_visit(node)
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Add):
+            return ast.Call(self._captured(_added), [node.left, node.right], [])
+        return node
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         name = node.func.id if isinstance(node.func, ast.Name) else None

@@ -171,6 +171,11 @@ def _not_binary(observed: Observed) -> str:
             f"a threshold write I({name} > c); for shares of groups, make a row of 1s and a row "
             "of 0s for each group and give their counts as freq_weights=."
         )
+    if len(labels) > 5 and not any(isinstance(label, str) for label in labels):
+        return (
+            f"The outcome `{name}` has more than two values: {values}. For a threshold write "
+            f"I({name} > {min(labels)}); for grades use OrderedLogit."
+        )
     return (
         f"The outcome `{name}` has more than two values: {values}. Use MNLogit or OrderedLogit, "
         f"write I({name} == {labels[-1]!r}) for one value against the rest, or set codes for "

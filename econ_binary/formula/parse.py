@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections import ChainMap
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -84,6 +85,10 @@ def _parsed(text: str) -> tuple[Codes, Codes]:
         raise
     except Exception as error:  # the tokeniser's own errors come through patsy unwrapped
         hint = " For a power write I(x**2), and for all pairs (a + b)**2." if "^" in text else ""
+        if "#" in text:
+            hint = " Stata's a#b is a:b here, and a##b is a*b."
+        if "numbers besides" in str(error):
+            hint = " Put arithmetic inside I(), as in I(x / 1000)."
         if re.search(r"[＋～（）：＊]", text):
             hint = " It has full-width punctuation: type ~ + : * ( ) in ASCII."
         reason = getattr(error, "message", error)
@@ -95,11 +100,25 @@ def _parsed(text: str) -> tuple[Codes, Codes]:
     return left, right
 
 
-def _refuse_bare_powers(tree: Any) -> None:
+def _nodes(tree: Any) -> Iterator[Any]:
     nodes = [tree]
     while nodes:
-        node = nodes.pop()
+        yield (node := nodes.pop())
         nodes.extend(node.args)
+
+
+def bare_quotients(formula: Formula) -> list[tuple[str, str]]:
+    """Return each a / b outside I(), which patsy reads as a + a:b."""
+    nodes = _nodes(parse_formula(formula.text)) if "/" in formula.text else ()
+    return [
+        (node.args[0].token.extra, node.args[1].token.extra)
+        for node in nodes
+        if node.type == "/" and all(side.type == "PYTHON_EXPR" for side in node.args)
+    ]
+
+
+def _refuse_bare_powers(tree: Any) -> None:
+    for node in _nodes(tree):
         if node.type not in ("**", "*", ":") or node.args[0].type != "PYTHON_EXPR":
             continue
         left, right = (getattr(side.token, "extra", None) for side in node.args)

@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError, FormulaError, counted, listing
+from econ_binary.errors import DataError, FormulaError, counted, listing, warn
 from econ_binary.formula.columns import MOST_COLUMNS, Columns, ColumnType, check_text
 from econ_binary.formula.design import Design, build_design
 from econ_binary.formula.factors import learn_factor
 from econ_binary.formula.frames import check_column, read_frames
 from econ_binary.formula.outcome import Outcome, count_values, learn_outcome
+from econ_binary.formula.parse import bare_quotients
 from econ_binary.formula.reading import Rows, Specification, read_rows, whole_cases
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.partitions import Partitions, add
@@ -290,6 +291,12 @@ def build_sample(
     factors = {
         code: learn_factor(expression, learning, schema) for code, expression in distinct.items()
     }
+    for top, bottom in bare_quotients(spec.formulas[0]):
+        if all(code in factors and factors[code].levels is None for code in (top, bottom)):
+            warn(
+                f"In a formula `{top}/{bottom}` means {top} + {top}:{bottom}. "
+                f"For the ratio write I({top} / {bottom})."
+            )
     designs = tuple(build_design(formula, factors, used) for formula in spec.formulas)
     nobs = round(weight) if counts else used
     coder = Coder(spec, schema, designs, outcomes, nobs / weight)

@@ -15,6 +15,7 @@ from econ_binary.errors import DataError, listing, suggestion
 from econ_binary.formula.columns import Column, ColumnType, clean, level_codes
 from econ_binary.formula.frames import check_column
 from econ_binary.formula.sample import Part, Sample
+from econ_binary.numerics.products import product_columns
 
 MOST_GROUPS = 1000
 
@@ -130,6 +131,23 @@ def _levels(sample: Sample, name: str) -> tuple[Any, ...] | None:
                     return (factor.levels[base], *factor.levels[:base], *factor.levels[base + 1 :])
     column = sample.coder.schema[name]
     return None if column.kind == "number" else column.levels
+
+
+def ready_made_products(sample: Sample) -> dict[str, tuple[str, str]]:
+    """Find regressors such as agesq, which are the product of two others in every row."""
+    names = [
+        name
+        for name in sample.spec.regressors(predicting=True)
+        if sample.coder.schema[name].kind == "number"
+    ]
+
+    def search(part: Part) -> list[set[tuple[int, tuple[int, int]]]]:
+        # Stata's files hold them in single precision.
+        found = product_columns([part.rows.columns[name] for name in names], rtol=1e-5)
+        return [set(found.items())] if len(part.block) else []
+
+    found = set.intersection(*sample.parts.reduce(search, lambda a, b: a + b))
+    return {names[j]: (names[a], names[b]) for j, (a, b) in sorted(found)}
 
 
 def find_variable(name: Any, variables: dict[str, Variable]) -> Variable:

@@ -148,7 +148,7 @@ def _classical(fit: Fit, kind: str) -> tuple[Array, str]:
         information = fit.problem.expected.evaluate(fit.point).information
         description = "expected information"
     else:
-        information, description = _meat(fit), "outer product of scores"
+        information, description = score_products(fit), "outer product of scores"
     inverse = None if information is None else invert_definite(information)
     if inverse is None:
         raise DataError(f"The {description} is singular on these data. Use cov_type='nonrobust'.")
@@ -163,7 +163,7 @@ def _robust(fit: Fit, kind: str) -> tuple[Array, str]:
         )
     form = "HC1" if kind == "robust" and fit.least_squares else kind
     factor = {"robust": rows / (rows - 1), "HC1": rows / (rows - parameters)}.get(form, 1.0)
-    meat = _meat(fit, {"HC2": 0.5, "HC3": 1.0}.get(kind, 0.0))
+    meat = score_products(fit, {"HC2": 0.5, "HC3": 1.0}.get(kind, 0.0))
     return (
         factor * fit.bread @ meat @ fit.bread.T,
         "robust" if form == "robust" else f"robust ({form})",
@@ -173,14 +173,14 @@ def _robust(fit: Fit, kind: str) -> tuple[Array, str]:
 def score_variance(fit: Fit, like: Covariance) -> Array:
     """Return the robust variance of the summed scores, clustered if ``like`` is."""
     clusters = [find_clusters(fit.sample, name) for name in like.clusters]
-    return _clustered_meat(fit, clusters) if clusters else _meat(fit)
+    return _clustered_meat(fit, clusters) if clusters else score_products(fit)
 
 
 def expected_bread(fit: Fit) -> Array:
     return fit.bread if fit.problem.expected is None else _classical(fit, "expected")[0]
 
 
-def _meat(fit: Fit, leverage_power: float = 0.0) -> Array:
+def score_products(fit: Fit, leverage_power: float = 0.0) -> Array:
     """Sum the scores' outer products. A frequency weight enters once, a survey weight twice."""
     scores = fit.problem.scores
     point = fit.point

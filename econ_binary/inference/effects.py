@@ -205,6 +205,32 @@ class Effects:
             axes.append([Setting(variable.name, value, only) for value in dict.fromkeys(values)])
         return list(itertools.product(*axes))
 
+    def _note_caveats(self, queries: list[Query], by: Sequence[str], atmeans: bool) -> None:
+        moved = {s.name for query in queries for s in query.settings} | {q.slope for q in queries}
+        for name, (a, b) in self.fit.products.items():
+            if moved & {name, a, b}:
+                term = f"I({a}**2)" if a == b else f"{a}:{b}"
+                self.notes.append(
+                    f"`{name}` equals {a} × {b}, but as a column of its own it stays fixed while "
+                    f"`{a}` moves, so these figures mislead. Write {term} in the formula instead."
+                )
+                warn(self.notes[-1])
+        fixed = set.intersection(*({s.name for s in query.settings} for query in queries))
+        averaged = {name for name, v in self.fit.variables.items() if v.levels is None} - fixed
+        factors = (f for design in self.fit.sample.designs for f in design.reading(averaged))
+        if atmeans and (steps := [f.code for f in factors if f.levels is not None]):
+            self.notes.append(
+                f"{listing(steps)} is computed from the means, so it is fully on or off. To hold "
+                "it at its share, make it a column of the data."
+            )
+            warn(self.notes[-1])
+        if outside := [name for name in by if name not in self.fit.variables]:
+            self.notes.append(
+                f"{listing(outside)} is not in the model, so the groups differ here only through "
+                "their regressors, which count as fixed. To ask whether it matters, add it to "
+                "the formula."
+            )
+
     def _estimate(
         self,
         title: str,
@@ -231,6 +257,7 @@ class Effects:
             for row, (effect, settings) in enumerate(cells)
             for sign, query in effect.terms
         ]
+        self._note_caveats(list(numbered), groups.names, where.atmeans)
         rows, queries, signs = zip(*entries, strict=True)
         combination = sparse.csr_array((np.array(signs, dtype=float), (rows, queries)))
         evaluate = averages(fit, list(numbered), groups, where.atmeans)
@@ -288,7 +315,7 @@ class Effects:
             lambda point: compute(point)[:, 0],
             [scale] * len(labels),
             notes=notes,
-        )
+        )._replace(_nonlinear=True)
 
 
 def _effect(

@@ -71,7 +71,12 @@ def plot_estimates(
         draw_curves(ax, tidy, along[0])
         style.reference(ax, y=null)
         return ax
-    ax = style.axes(ax, measure, title=title, size=(6.4, min(1.3 + 0.32 * len(tidy), 30)))
+    ax = style.axes(
+        ax,
+        measure,
+        title=title,
+        size=(5.4 + 0.08 * min(max(map(len, labels)), 60), min(1.3 + 0.32 * len(tidy), 30)),
+    )
     positions = -np.arange(len(tidy))
     ax.hlines(positions, tidy["conf_low"], tidy["conf_high"], color=style.colour(0), linewidth=1.6)
     ax.plot(tidy["estimate"], positions, "o", color=style.colour(0), markersize=5)
@@ -79,6 +84,7 @@ def plot_estimates(
     ax.set_ylim(-len(tidy) + 0.4, 0.6)
     ax.set_ylabel("Term")
     style.reference(ax, x=null)
+    ax.locator_params(axis="x", nbins=5)
     if null == 1:
         style.log_axis(ax)
     return ax
@@ -101,6 +107,9 @@ def draw_curves(
         ]
         label = style.literal(", ".join(filter(None, [prefix, *words])))
         line = style.line_style(index)
+        if len(others) == 2 and not first_style:  # colour for one key, dashes for the other
+            hue, dash = (list(tidy[n].unique()).index(v) for n, v in zip(others, key, strict=True))
+            line = style.line_style(dash) | {"color": style.colour(hue)}
         if numeric:
             curve = curve.sort_values(along)
             ax.plot(curve[along], curve["estimate"], label=label, **line)
@@ -115,8 +124,9 @@ def draw_curves(
         else:
             x = np.arange(len(curve)) + 0.08 * (index - (len(curves) - 1) / 2)
             ax.vlines(x, curve["conf_low"], curve["conf_high"], color=line["color"], linewidth=1.6)
-            ax.scatter(x, curve["estimate"], label=label, **style.point_style(index, 32, 1))
-            ax.set_xticks(np.arange(len(curve)), [style.literal(level) for level in curve[along]])
+            marker = style.point_style(index, 32, 1) | {"color": line["color"]}
+            ax.scatter(x, curve["estimate"], label=label, **marker)
+            style.category_ticks(ax, curve[along])
             ax.set_xlim(-0.5, len(curve) - 0.5)
     style.legend(ax)
     return len(curves)

@@ -14,7 +14,7 @@ from econ_binary.errors import EconBinaryError, check_choice, check_share, listi
 from econ_binary.formula.constraints import linear_hypothesis, squeezed
 from econ_binary.inference.covariance import Covariance
 from econ_binary.inference.estimate_display import estimate_grid, plot_estimates
-from econ_binary.inference.hypothesis import HypothesisTest, wald
+from econ_binary.inference.hypothesis import NONLINEAR_CUT, HypothesisTest, wald
 from econ_binary.inference.layout import SCALES
 from econ_binary.numerics.distributions import critical_value, two_sided
 from econ_binary.report.display import Displayed
@@ -53,6 +53,7 @@ class Estimates(Displayed):
     _groups: Sequence[tuple[str, ...]]  # further names by which a test may select each estimate
     _recompute: Callable[[Array], Array]  # the values at another point
     _logarithms: Estimates | None = None  # of ratios, which are tested against 1 on that scale
+    _nonlinear = False  # in the point, beyond one parameter at a time
     _source: Any  # the result, for the fit rows of a table
 
     def __init__(
@@ -94,7 +95,7 @@ class Estimates(Displayed):
             [self._scales[i] for i in rows],
             [self._groups[i] for i in rows],
             self.notes,
-        )._replace(_source=self._source)
+        )._replace(_source=self._source, _nonlinear=self._nonlinear)
 
     def _exponentiated(self, title: str) -> Estimates:
         recompute = self._recompute
@@ -126,7 +127,15 @@ class Estimates(Displayed):
         if self._logarithms is not None:
             return self._logarithms._statistics
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.asarray(self._values / self._errors)
+            statistics: Array = self._values / self._errors
+            # A correlation is tested on the scale of its interval, and σ = 0 is no hypothesis.
+            for i, scale in enumerate(self._scales):
+                if scale == "atanh":
+                    rho = self._values[i]
+                    statistics[i] = np.arctanh(rho) * (1 - rho**2) / self._errors[i]
+                elif scale == "log":
+                    statistics[i] = np.nan
+        return statistics
 
     @property
     def params(self) -> pd.Series:
@@ -140,7 +149,7 @@ class Estimates(Displayed):
 
     @property
     def tvalues(self) -> pd.Series:
-        """Estimate over standard error; for a ratio, that of its logarithm."""
+        """Estimate over standard error; for a ratio that of its logarithm, and for ρ of atanh ρ."""
         return self._series(self._statistics)
 
     @property
@@ -232,7 +241,7 @@ class Estimates(Displayed):
                 "the function of the estimates is zero (its value is "
                 f"{listing(map(spelled, derived._values.round(6).tolist()), '')})"
             )
-            return wald(null, derived._values, derived._loading, self._covariance)
+            return wald(null, derived._values, derived._loading, self._covariance, nonlinear=True)
         matrix, constants, null = (
             self._equalities(hypotheses) if equal else self._restriction(hypotheses)
         )
@@ -253,10 +262,22 @@ class Estimates(Displayed):
             constants = np.log(constants / matrix.sum(axis=1))
             matrix = 1.0 * (matrix != 0)
             values, loading = np.log(values), loading / values[:, None]
-        combined = matrix @ loading
+        combined, distance = matrix @ loading, matrix @ values - constants
         # Estimates that are equal by construction differ by rounding error: no restriction.
-        combined[(np.abs(combined) <= 1e-10 * np.abs(matrix) @ np.abs(loading)).all(axis=1)] = 0
-        return wald(null, matrix @ values - constants, combined, self._covariance)
+        noise = NONLINEAR_CUT * self._nonlinear
+        sizes = np.abs(matrix) @ np.abs(loading * self._spreads).max(axis=1)
+        fixed = np.abs(combined * self._spreads).max(axis=1) <= noise * sizes
+        combined[fixed] = 0
+        distance[
+            fixed & (np.abs(distance) <= noise * (sizes + np.abs(matrix) @ np.abs(values)))
+        ] = 0
+        test = wald(null, distance, combined, self._covariance, nonlinear=self._nonlinear)
+        return test._replace(notes=[*test.notes, *self.notes])
+
+    @property
+    def _spreads(self) -> Array:
+        """The standard errors of the optimiser's point."""
+        return np.asarray(np.sqrt(np.abs(self._covariance.matrix.diagonal())))
 
     def _named(self, name: str) -> list[int]:
         """Return the estimates that a variable's name, a term or a label selects."""
@@ -278,7 +299,7 @@ class Estimates(Displayed):
         zero = [] if texts else list(range(len(self._labels)))
         equations = []
         for text in texts:
-            pieces = [text] if self._named(text) else text.split(",")
+            pieces = [text] if self._named(text) else text.split("," if "," in text else None)
             if all(map(self._named, pieces)):
                 zero += [i for piece in pieces for i in self._named(piece)]
             else:
@@ -336,7 +357,7 @@ class Estimates(Displayed):
             )
 
         centre = evaluate(self._values)
-        steps = 1e-5 * np.sqrt(np.abs(self._covariance.matrix.diagonal()))
+        steps = 1e-5 * self._spreads
         loading = np.zeros((len(centre), len(steps)))
         for j in np.flatnonzero(steps * np.nan_to_num(self._loading).any(axis=0)):
             shift = steps[j] * self._loading[:, j]
@@ -355,7 +376,7 @@ class Estimates(Displayed):
             loading,
             self._covariance,
             lambda point: evaluate(recompute(point)).to_numpy(),
-        )
+        )._replace(_nonlinear=True)
 
     def plot(self, *, alpha: float = 0.05, ax: Axes | None = None) -> Axes:
         """Draw each estimate with its interval, or a curve where they run along an ``at`` value."""

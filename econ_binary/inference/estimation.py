@@ -20,15 +20,21 @@ from econ_binary.errors import (
     counted,
     listing,
 )
+from econ_binary.inference.covariance import score_products
 from econ_binary.inference.fit import Fit, Problem
 from econ_binary.inference.layout import SCALES
 from econ_binary.inference.perfect import Separated, raise_if_separated
 from econ_binary.numerics import optimize
-from econ_binary.numerics.linalg import invert_definite
+from econ_binary.numerics.linalg import dependent_in_gram, invert_definite
 from econ_binary.numerics.optimize import Optimum
 
 # The information per row, in its flattest direction, is above 1e-4 in ordinary fits.
 SUSPICIOUS_FLATNESS = 1e7
+_UNIDENTIFIED = (
+    "The model is not identified: different parameters give the same probabilities, as when there "
+    "are more of them than distinct cells in the data. Use fewer terms, or add a regressor or an "
+    "instrument that only one equation has."
+)
 _DEFAULTS = {"newton": (200, optimize.TOLERANCE), "gd": (20_000, 1e-8), "bfgs": (1000, 1e-6)}
 
 
@@ -105,9 +111,18 @@ def maximise(problem: Problem, search: Search) -> Fit:
     ):
         cleared = False  # the last point is the best hint of a direction
         check(optimum.point)
+        if problem.separation is None and _has_redundant_parameter(problem, optimum):
+            optimum.failure = _UNIDENTIFIED
     if optimum.failure or bread is None or flatness(problem, bread) > 1e30:
         raise ConvergenceError(_failure(problem, search, optimum), problem.history(optimum.path))
     return as_fit(problem, optimum, bread, search.method)
+
+
+def _has_redundant_parameter(problem: Problem, optimum: Optimum) -> bool:
+    """Tell whether some direction moves no row's likelihood, which the Hessian only hints at."""
+    with np.errstate(all="ignore"):
+        products = score_products(as_fit(problem, optimum, np.eye(len(optimum.point))))
+    return bool(np.isfinite(products).all()) and dependent_in_gram(products, 1e-12)[1].size > 0
 
 
 def as_fit(problem: Problem, optimum: Optimum, bread: Array, method: str = "newton") -> Fit:
@@ -194,6 +209,8 @@ def _failure(problem: Problem, search: Search, optimum: Optimum) -> str:
                 "it has no maximum and no standard errors. One outcome may almost determine the "
                 "other, or the instruments are too weak."
             )
+    if optimum.failure == _UNIDENTIFIED:
+        return _UNIDENTIFIED
     reason = (
         optimum.failure
         or "the likelihood is flat in some direction, so a parameter is not identified"

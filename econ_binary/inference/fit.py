@@ -12,7 +12,7 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.formula.sample import Sample
-from econ_binary.formula.variables import Variable, describe_variables
+from econ_binary.formula.variables import Variable, describe_variables, ready_made_products
 from econ_binary.inference.layout import Layout, Parameter
 from econ_binary.numerics.families import Response
 from econ_binary.numerics.kernel import Kernel, Objective, RowSum
@@ -68,7 +68,9 @@ def row_problem(
     **further: Any,
 ) -> Problem:
     """Set up a model whose objective is a sum over the sample's rows."""
-    layout = Layout(parameters, block_diagonal([basis.transform for basis in kernel.index_bases]))
+    transform = block_diagonal([basis.transform for basis in kernel.index_bases])
+    null = block_diagonal([basis.null for basis in kernel.index_bases])
+    layout = Layout(parameters, transform, null=null)
     predictor = RowPredictor(response, kernel.sources, kernel.bases, outcomes)
     return Problem(
         sample,
@@ -116,3 +118,7 @@ class Fit:
     @cached_property
     def variables(self) -> dict[str, Variable]:
         return describe_variables(self.sample)
+
+    @cached_property
+    def products(self) -> dict[str, tuple[str, str]]:
+        return ready_made_products(self.sample)

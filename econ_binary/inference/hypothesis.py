@@ -11,10 +11,14 @@ from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.inference.covariance import Covariance
 from econ_binary.numerics.distributions import upper_tail
-from econ_binary.numerics.linalg import independent_columns
+from econ_binary.numerics.linalg import RANK_CUT, independent_columns
 from econ_binary.report import numbers
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
+
+# The derivatives of effects may be differences, good to 1e-10. That error must not pass for a
+# restriction of its own, as it would where effects sum to zero over the classes.
+NONLINEAR_CUT = 1e-7
 
 
 class HypothesisTest(Displayed):
@@ -136,18 +140,29 @@ class TestSet(Displayed):
 
 
 def wald(
-    null: str, distance: Array, loading: Array, covariance: Covariance, name: str = "Wald test"
+    null: str,
+    distance: Array,
+    loading: Array,
+    covariance: Covariance,
+    name: str = "Wald test",
+    nonlinear: bool = False,
 ) -> HypothesisTest:
     """Test that a vector is zero, given its derivative in the optimiser's point."""
     scale = np.sqrt(np.abs(covariance.matrix.diagonal()))
     scale[scale == 0] = 1
-    kept, whitening, redundant = independent_columns((loading * scale).T)
+    kept, whitening, redundant = independent_columns(
+        (loading * scale).T, NONLINEAR_CUT if nonlinear else RANK_CUT
+    )
     if np.any(
         np.abs(distance @ redundant)
         > 1e-6 * (np.abs(distance) @ np.abs(redundant) + np.linalg.norm(loading * scale))
     ):
         raise EconBinaryError(
-            f"The hypothesis contradicts itself, or the model rules it out: {null}."
+            f"These {len(distance)} restrictions rest on so few coefficients that only {len(kept)} "
+            "can vary apart, so their joint Wald test is undefined. Test fewer of them, or test "
+            "the coefficients behind them."
+            if nonlinear and kept
+            else f"The hypothesis contradicts itself, or the model rules it out: {null}."
         )
     if not kept:
         raise EconBinaryError(f"There is nothing to test: by the model's construction, {null}.")

@@ -228,11 +228,16 @@ class Instruments:
             name = "robust score"
         if (inverse := invert_definite(variance)) is None:
             raise DataError("There are too few clusters to test the over-identifying restrictions.")
+        caveat = (
+            "Sargan's test assumes a constant variance, which a binary outcome lacks. Prefer "
+            "cov_type='robust'."
+        )
         return HypothesisTest(
             f"Test of over-identification ({name})",
             "every instrument is uncorrelated with the error",
             moments @ inverse @ moments,
             df,
+            notes=[caveat] * covariance.classical,
         )
 
 

@@ -62,6 +62,13 @@ class Layout:
     parameters: list[Parameter]
     transform: Array
     auxiliary: Callable[[Array], Array] | None = None  # for aux values that are not one to one
+    null: Array | None = None  # a column for each omitted coefficient, as in Basis
+
+    def as_estimated(self, coefficients: Array) -> Array:
+        """Fold coefficients of omitted columns into the kept ones, as this fit has to."""
+        for vector in () if self.null is None else self.null.T:
+            coefficients = coefficients - np.outer(vector, coefficients[np.flatnonzero(vector)[-1]])
+        return coefficients[self.shown]
 
     @cached_property
     def shown(self) -> list[int]:

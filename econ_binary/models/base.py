@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, Generic, Self, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypedDict, TypeVar
 
 import pandas as pd
 
@@ -15,6 +15,7 @@ from econ_binary.formula.frames import check_column, read_frames
 from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample, build_sample
+from econ_binary.habits import naming_options
 from econ_binary.inference.covariance import Request
 from econ_binary.inference.estimation import Search, last_iterate, maximise
 from econ_binary.inference.fit import Fit, Problem
@@ -61,6 +62,7 @@ class Model(Displayed):
     _sample: Sample
     _refused: ClassVar[dict[str, str]] = {}  # shared options that mean nothing here, and why
 
+    @naming_options
     def __init__(
         self,
         formula: str,
@@ -88,6 +90,13 @@ class Model(Displayed):
         )
         self._set(formula=main.text)
         self._attach(build_sample(self._specify(spec, main, names), frames, names))
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if not name.startswith("_") and hasattr(LikelihoodResult, name):
+                raise AttributeError(f"The model is not fitted yet. Write .fit().{name}.")
+            return object.__getattribute__(self, name)
 
     @property
     def _name(self) -> str:
@@ -149,6 +158,7 @@ class LikelihoodModel(Model, Generic[R]):
             and self._likelihood == other._likelihood
         )
 
+    @naming_options
     def fit(
         self,
         *,

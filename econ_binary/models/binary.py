@@ -41,7 +41,8 @@ class _OneIndex(LikelihoodModel[BinaryResult]):
         except Separated as found:
             if on_separation == "raise":
                 complete = found.rows == self._sample.rows_used  # so dropping would leave nothing
-                raise found.error("Use FirthLogit." if complete else self._remedy) from None
+                remedy = "Leave out what only restates the outcome, or else use FirthLogit."
+                raise found.error(remedy if complete else self._remedy) from None
             rest = self._sample.without(found.system.settled, "predicted perfectly")
             if not rest.rows_used or not rest.class_weights.all():
                 raise found.error(

@@ -217,7 +217,7 @@ def _conditional(sample: Sample, predictor: ChoicePredictor) -> Problem:
     objective = Choices(working, cases, basis.gram)
     return Problem(
         sample,
-        Layout(parameters, basis.transform),
+        Layout(parameters, basis.transform, null=basis.null),
         replace(predictor, basis=basis),
         objective,
         np.zeros(basis.rank),

@@ -12,6 +12,7 @@ from econ_binary.formula.constraints import squeezed
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
+from econ_binary.habits import naming_options
 from econ_binary.inference.control_function import TwoSteps, control_function
 from econ_binary.inference.covariance import Request
 from econ_binary.inference.estimation import Search, maximise
@@ -128,6 +129,7 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
             instruments.omissions,
         )
 
+    @naming_options
     def fit(  # type: ignore[override]
         self,
         *,

@@ -9,6 +9,7 @@ from econ_binary.errors import EconBinaryError, check_choice
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
+from econ_binary.habits import naming_options
 from econ_binary.inference import least_squares
 from econ_binary.inference.covariance import Request
 from econ_binary.inference.instruments import (
@@ -68,6 +69,7 @@ class LPM(Model):
             _instruments=Instruments.of(sample, self._endogenous) if self._endogenous else None,
         )
 
+    @naming_options
     def fit(
         self,
         *,

@@ -156,6 +156,12 @@ class Multinomial(Response):
         p = self.probabilities(indexes)
         return np.asarray(p[:, None] * (np.eye(self.count)[:, self.others, None] - p[self.others]))
 
+    def curvature(self, indexes: list[Array], along: int) -> Array:
+        p, identity = self.probabilities(indexes), np.eye(self.count)
+        moved = p * (identity[:, self.others[along], None] - p[self.others[along]])
+        own = identity[:, self.others, None] - p[self.others]
+        return np.asarray(moved[:, None] * own - p[:, None] * moved[self.others])
+
     def inequalities(self, y: Array) -> list[Array]:
         chosen = 1.0 * (np.array(self.others)[:, None] == y)
         return [chosen - np.eye(self.count)[self.others, j][:, None] for j in range(self.count)]

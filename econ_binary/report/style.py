@@ -89,6 +89,14 @@ def legend(ax: Axes, **options: Any) -> None:
         ax.legend(**{"fontsize": "small", "framealpha": 0.8, "edgecolor": "none"} | options)
 
 
+def category_ticks(ax: Axes, levels: Any) -> None:
+    """Name the positions 0, 1, … along x, at a slant if the names would run together."""
+    names = [literal(level) for level in levels]
+    crowded = len(names) * max(map(len, names)) > 55
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(range(len(names)), names, **(slant if crowded else {}))
+
+
 def reference(ax: Axes, x: float | None = None, y: float | None = None) -> None:
     if x is not None:
         ax.axvline(x, color=GREY, linewidth=0.8, zorder=1)

@@ -22,6 +22,7 @@ from econ_binary.diagnostics.classification import (
 )
 from econ_binary.errors import EconBinaryError, counted, warn
 from econ_binary.formula.sample import Part, Sample
+from econ_binary.habits import ATTRIBUTES
 from econ_binary.report import numbers
 from econ_binary.report.display import Displayed, Summary
 from econ_binary.report.document import Element
@@ -74,12 +75,8 @@ class Result(Displayed):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
-            if name == "fittedvalues":
-                raise AttributeError(
-                    "There is no `fittedvalues`, which means log-odds in one statsmodels class "
-                    "and probabilities in another. Use predict() for probabilities, or "
-                    "linear_index() for x'β."
-                )
+            if name in ATTRIBUTES:
+                raise AttributeError(f"There is no `{name}` here. {ATTRIBUTES[name]}")
             return object.__getattribute__(self, name)
 
     @abstractmethod
@@ -128,11 +125,13 @@ class Result(Displayed):
         return pd.DataFrame([self._statistics()])
 
     def _statistics(self) -> dict[str, Any]:
+        spec = self._sample.spec
         return {
             "model": self._name,
             "outcome": self._sample.outcome.name,
             "event": self.classes[1] if self._is_binary and not self._column_per_class else None,
             "nobs": self.nobs,
+            "survey_weights": spec.weights if spec.weighting == "survey" else None,
             "accuracy": self.classification().accuracy,
         }
 

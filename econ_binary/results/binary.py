@@ -10,7 +10,7 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.diagnostics import calibration, goodness, specification
-from econ_binary.errors import EconBinaryError
+from econ_binary.errors import EconBinaryError, listing
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.inference.single_index import SingleIndex
 from econ_binary.numerics.families import Bernoulli
@@ -27,10 +27,10 @@ class TwoClasses(Fitted):
 
     def hosmer_lemeshow(self, groups: int = 10) -> HypothesisTest:
         """Return Σ (O − E)² / (E(1 − E/n)) over Stata's quantile bins: χ² with groups − 2 df."""
-        if self._sample.spec.weighting == "survey":
+        if self._sample.spec.weighting == "survey" or self._covariance.clusters:
             raise EconBinaryError(
-                "Under survey weights the Hosmer–Lemeshow statistic is not χ². Use calibration() "
-                "or link_test()."
+                "With survey weights or clusters the Hosmer–Lemeshow statistic is not χ². "
+                "Use calibration() or link_test()."
             )
         return calibration.hosmer_lemeshow(self._judged(None, "hosmer_lemeshow()"), groups)
 
@@ -135,9 +135,22 @@ class FirthResult(BinaryResult):
     def _fit_facts(self) -> FactList:
         return [*super()._fit_facts(), ("With the penalty", f"{self.llf_penalized:,.3f}")]
 
-    def _notes(self) -> list[str]:
+    @cached_property
+    def _cautions(self) -> list[str]:
+        loading = self._estimates._loading
+        classical = np.sqrt(np.einsum("ij,ij->i", loading @ self._fit.bread, loading))
+        if self._covariance.classical or not len(
+            small := self.bse.index[self.bse < 0.7 * classical]
+        ):
+            return []
         return [
-            *super()._notes(),
-            "Near separation, prefer conf_int(method='profile') and lr_test() to these Wald "
-            "figures.",
+            f"The error of {listing(small)} is far below the classical one. Near separation, "
+            "robust and bootstrap errors are much too small."
         ]
+
+    def _notes(self) -> list[str]:
+        advice = (
+            "Near separation, prefer conf_int(method='profile') and lr_test() to these Wald "
+            "figures."
+        )
+        return super()._notes() + [advice] * self._covariance.classical

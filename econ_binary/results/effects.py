@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from econ_binary.habits import naming_options
 from econ_binary.inference.covariance import Covariance
 from econ_binary.inference.effects import Effects, Where
 from econ_binary.inference.estimates import Estimates
@@ -26,6 +27,7 @@ class WithEffects(Result):
     def _own(self, estimates: Estimates) -> Estimates:
         return estimates._replace(_source=self)
 
+    @naming_options
     def margins(
         self,
         *variables: str,
@@ -62,6 +64,7 @@ class WithEffects(Result):
         """
         return self._own(self._effects().margins(variables, Where(at, by, atmeans), discrete, kind))
 
+    @naming_options
     def average_prediction(
         self, *, at: Mapping[str, Any] | None = None, by: Any = None, atmeans: bool = False
     ) -> Estimates:

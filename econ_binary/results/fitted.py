@@ -14,6 +14,7 @@ from econ_binary.common import Array
 from econ_binary.diagnostics.goodness import residuals_of
 from econ_binary.errors import ConvergenceError, DataError, EconBinaryError, check_choice, warn
 from econ_binary.formula.sample import Part
+from econ_binary.habits import naming_options
 from econ_binary.inference.covariance import Request, estimate_covariance
 from econ_binary.inference.estimate_display import estimate_grid
 from econ_binary.inference.estimates import Estimates, Hypothesis, scaled_bounds
@@ -67,6 +68,7 @@ class Fitted(WithEffects):
     def _cautions(self) -> list[str]:
         return []
 
+    @naming_options
     def with_covariance(
         self,
         cov_type: str | None = None,

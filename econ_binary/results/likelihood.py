@@ -60,6 +60,8 @@ class LikelihoodResult(Fitted):
                 "wald_test()."
             )
             return np.nan
+        if self._covariance.clusters:
+            warn("llr_pvalue takes the rows as independent, and ignores clusters. Use wald_test().")
         return upper_tail(self.llr, self.df_model)
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -9,9 +10,12 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.diagnostics import goodness
+from econ_binary.diagnostics.calibration import Calibration
 from econ_binary.diagnostics.lpm import Diagnosis
 from econ_binary.errors import DataError, EconBinaryError, check_choice, warn
 from econ_binary.formula.sample import Part
+from econ_binary.formula.variables import find_variable
+from econ_binary.inference.estimates import Estimates
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet
 from econ_binary.inference.instruments import Instruments
 from econ_binary.inference.least_squares import ols, row_sum
@@ -19,11 +23,15 @@ from econ_binary.inference.single_index import index_problem
 from econ_binary.numerics.families import Linear, outside_unit
 from econ_binary.numerics.matrix import Block
 from econ_binary.results.base import FactList
-from econ_binary.results.binary import OneIndex
-from econ_binary.results.fitted import Fitted
+from econ_binary.results.binary import OneIndex, TwoClasses
+
+_STRUCTURAL = (
+    "With instruments the predictions are structural: they say what setting the regressor would "
+    "do, and need not match the observed shares"
+)
 
 
-class Instrumented(Fitted):
+class Instrumented(TwoClasses):
     """What every model with instruments reports."""
 
     @property
@@ -42,6 +50,16 @@ class Instrumented(Fitted):
     def first_stage_test(self) -> TestSet:
         """Return the robust F of the instruments in each first stage; below 10 they are weak."""
         return self._instruments.strength(self._covariance)
+
+    def hosmer_lemeshow(self, groups: int = 10) -> HypothesisTest:
+        if self.model._instruments:
+            raise EconBinaryError(f"{_STRUCTURAL}, so this test would reject a right model.")
+        return super().hosmer_lemeshow(groups)
+
+    def calibration(self, groups: int = 10, data: Any = None) -> Calibration:
+        if self.model._instruments:
+            warn(f"{_STRUCTURAL}.")
+        return super().calibration(groups, data)
 
     def _instrument_facts(self) -> FactList:
         if not self.model._instruments:
@@ -136,6 +154,24 @@ class LPMResult(OneIndex, Instrumented):
             else ols(index_problem(self.model._sample, Linear()))
         )
         return Diagnosis(fit, self._covariance)
+
+    def interaction(
+        self,
+        first: str,
+        second: str,
+        *,
+        at: Mapping[str, Any] | None = None,
+        by: Any = None,
+        atmeans: bool = False,
+    ) -> Estimates:
+        """Return the interaction effect. The ramp has none for two continuous columns."""
+        pair = [find_variable(name, self._fit.variables) for name in (first, second)]
+        if self._fit.method == "ramp" and all(v.levels is None and not v.dummy for v in pair):
+            raise EconBinaryError(
+                f"The ramp has kinks, so it has no cross derivative. "
+                f"Use margins('{first}', at={{'{second}': [a, b]}})."
+            )
+        return super().interaction(first, second, at=at, by=by, atmeans=atmeans)
 
     def link_test(self) -> HypothesisTest:
         """Refit on the fitted value and its square, and test the square, as Stata does."""
@@ -233,10 +269,19 @@ class LPMResult(OneIndex, Instrumented):
         ]
 
     def _notes(self) -> list[str]:
-        advice = (
+        advice = {
+            "gls": (
+                "Classical errors take the weights as right, which they are not for rows near 0 "
+                "or 1, and can be much too small. Prefer cov_type='robust'."
+            ),
+            "ramp": (
+                "These errors take the ramp for the true model. Those of cov_type='bootstrap' do "
+                "not."
+            ),
+        }.get(
+            self._fit.method,
             "Classical errors assume a constant variance, but a binary outcome's is p(1 − p): "
-            "the errors are heteroskedastic. Prefer fit(cov_type='robust')."
+            "the errors are heteroskedastic. Prefer fit(cov_type='robust').",
         )
-        return super()._notes() + [advice] * (
-            self._covariance.classical and self._fit.method != "gls"
-        )
+        sandwiched_ramp = self._fit.method == "ramp" and self.cov_type != "bootstrap"
+        return super()._notes() + [advice] * (self._covariance.classical or sandwiched_ramp)

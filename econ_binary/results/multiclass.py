@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -27,6 +28,15 @@ from econ_binary.results.likelihood import LikelihoodResult
 
 class Unordered(LikelihoodResult):
     """A logit over alternatives, which assumes the independence of irrelevant ones."""
+
+    @property
+    @abstractmethod
+    def base(self) -> Any:
+        """The class or alternative against which the others are measured."""
+
+    def _statistics(self) -> dict[str, Any]:
+        several = any(parameter.equation is not None for parameter in self._fit.layout.estimated)
+        return super()._statistics() | {"base": self.base if several else None}
 
     def iia_test(self, drop: Any = None) -> HypothesisTest | TestSet:
         """Return Hausman and McFadden's test: refit without an alternative, and compare.
@@ -75,7 +85,6 @@ class MultinomialResult(Unordered):
 
     @property
     def base(self) -> Any:
-        """The class against which the others are measured."""
         return self.classes[self.model._base]
 
     @property
@@ -199,6 +208,10 @@ class ConditionalResult(Unordered):
     def classes(self) -> list[Any]:
         """The alternatives."""
         return list(self._predictor.outcomes)
+
+    @property
+    def base(self) -> Any:
+        return self.classes[self._predictor.base]
 
     @property
     def _is_binary(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,10 +41,14 @@ class HetProbitResult(TwoClasses, LikelihoodResult):
         ]
 
 
-class IVProbitResult(TwoClasses, Instrumented, LikelihoodResult):
+class IVProbitResult(Instrumented, LikelihoodResult):
     """The result of ``IVProbit``. Predictions and margins use the average structural function."""
 
     _has_pseudo_r2 = False
+
+    @property
+    def _name(self) -> str:
+        return "IVProbit (control)" if self._fit.method == "control" else "IVProbit"
 
     def exogeneity_test(self) -> HypothesisTest:
         """Test ρ = 0 by Wald: on atanh ρ, or on the control function's residual coefficients."""
@@ -80,6 +85,19 @@ class BiProbitResult(LikelihoodResult):
     @property
     def _subject(self) -> str:
         return "each outcome's probability"
+
+    @cached_property
+    def _cautions(self) -> list[str]:
+        if self.model._treatment is None:
+            return []
+        equation, name, _ = self.model._treatment
+        formulas = self._sample.spec.formulas
+        if set(formulas[equation].columns) - set(formulas[1 - equation].columns):
+            return []
+        return [
+            f"Every regressor of `{name}` is in the other formula too. Without an instrument, its "
+            "effect is identified by the normal distribution's shape alone, and is fragile."
+        ]
 
     def _log_joint(self) -> Any:
         joint = per_part(self._fit, lambda prediction: Bivariate().log_joint(prediction.indexes))
@@ -151,6 +169,11 @@ class BiProbitResult(LikelihoodResult):
                 "There is no treatment: neither outcome is a regressor in the other's formula."
             )
         _, name, values = self.model._treatment
+        if name in np.ravel(by):
+            raise EconBinaryError(
+                f"by={name!r} would not give the effect on the treated, who differ in their "
+                "errors as well as in their regressors. Group by other columns."
+            )
         return self.contrast({name: values}, by=by)._replace(
             title=f"Average treatment effect of {name}"
         )

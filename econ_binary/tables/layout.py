@@ -165,6 +165,7 @@ class Layout:
         headings = {key_of(part) for parts in self._parts for part in parts} | {
             key_of(str(s.statistics.get("outcome"))) for s in self.sources
         }
+        headings |= {key_of(str(source.statistics.get("base"))) for source in self.sources}
         for name in options.labels:
             if key_of(name) not in headings:
                 self._picks("labels=", name, lines)
@@ -184,6 +185,7 @@ class Layout:
             (item for item in found.items() if item[1] not in gone),
             key=lambda item: (
                 first.index(item[1]) if item[1] in first else len(first),
+                item[1].term.partition(":")[0] in ("rho", "sigma", "corr"),
                 item[1].term == "Intercept" or "|" in item[1].term,
             ),
         )
@@ -320,7 +322,12 @@ class Layout:
             self._per_source(STATISTICS[name], [cell(source, name) for source in self.sources])
             for name in names
         ]
-        return [row for row in rows if any(own.text for own in row[1:])]
+        filled = [any(own.text for own in row[1:]) for row in rows]
+        if self.options.stats and not all(filled):
+            raise EconBinaryError(
+                f"stats= has `{names[filled.index(False)]}`, which no column has."
+            )
+        return list(itertools.compress(rows, filled))
 
     def _by_column(self, values: list[Any]) -> str:
         """Say a value once if all columns share it, and else say which column has which."""
@@ -345,6 +352,16 @@ class Layout:
         if any(outcomes):
             sentences.append(f"Outcome: {self._by_column(outcomes)}.")
         sentences.append(f"Entries are {self._by_column([source.content for source in sources])}.")
+        bases = [
+            ""
+            if base is None or "effect" in s.content
+            else str(options.labels.get(str(base), base))
+            for s in sources
+            for base in [s.statistics.get("base")]
+        ]
+        weights = [source.statistics.get("survey_weights") for source in sources]
+        for title, values in (("Base", bases), ("Survey weights", weights)):
+            sentences += [f"{title}: {self._by_column(values)}."] if any(values) else []
         errors = [
             str(source.statistics.get("std_errors", "")).replace(" (Hessian)", "")
             for source in sources

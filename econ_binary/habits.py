@@ -1,0 +1,57 @@
+"""What people bring from Stata and statsmodels, and what it is called here."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from econ_binary.errors import EconBinaryError, suggestion
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+OPTIONS = {
+    "cluster": "It belongs to fit().",
+    "cov_type": "It belongs to fit().",
+    "cov_kwds": "Write fit(cluster='name').",
+    "disp": "A fit prints nothing, so leave it out.",
+    "dydx": "Write margins('name').",
+    "over": "Write by=.",
+    "robust": "Write fit(cov_type='robust').",
+    "vce": "Write fit(cov_type='robust') or fit(cluster='name').",
+    "weights": "Give the model freq_weights= for counts, or survey_weights= for sampling weights.",
+}
+ATTRIBUTES = {
+    "fittedvalues": (
+        "It means log-odds in one statsmodels class and probabilities in another. "
+        "Use predict() for probabilities, or linear_index() for x'β."
+    ),
+    "get_margeff": "Use margins().",
+    "get_prediction": "Use predict_interval().",
+    "margins": "A classifier has no standard errors. Use plot(), or fit a Logit or MNLogit.",
+    "pred_table": "Use classification().",
+    "resid": "Use residuals().",
+    "t_test": "Use wald_test().",
+}
+
+
+class UnknownOptionError(EconBinaryError, TypeError):
+    """A keyword that the call does not take."""
+
+
+def naming_options(function: Callable[P, T]) -> Callable[P, T]:
+    """Answer an unknown keyword with the right spelling."""
+    parameters = inspect.signature(function).parameters
+    known = [name for name, p in parameters.items() if p.kind is p.KEYWORD_ONLY]
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> T:
+        for name in kwargs:
+            if name not in parameters:
+                hint = OPTIONS.get(name) or suggestion(name, known)
+                raise UnknownOptionError(f"There is no option {name}= here. {hint}")
+        return function(*args, **kwargs)
+
+    return checked
