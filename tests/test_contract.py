@@ -358,3 +358,11 @@ def test_cross_validation_beats_the_baseline(name):
     found = eb.cross_validate(fitted(name).model, folds=4)
     assert len(found.scores) == 4
     assert found.scores["accuracy"].mean() > found.baseline
+
+
+def test_an_unpickled_result_knows_its_link(frame):
+    logit, probit = (model("y ~ x + d", frame).fit() for model in (eb.Logit, eb.Probit))
+    own_logit, own_probit = pickle.loads(pickle.dumps((logit, probit)))
+    assert_allclose(own_logit.odds_ratios().params, np.exp(logit.params))
+    assert own_probit.heteroskedasticity_test().pvalue == probit.heteroskedasticity_test().pvalue
+    assert own_logit.crosscheck().ok

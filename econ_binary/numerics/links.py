@@ -119,6 +119,10 @@ class _Exact(Link):
         slope *= sign
         return value, slope, curvature
 
+    def __reduce__(self) -> str:
+        """Pickle as the module's constant, since results recognise a built-in link by identity."""
+        return self.name.upper()
+
     def _check(self) -> None:
         """The tests hold the built-in links to their definitions."""
 
