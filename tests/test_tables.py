@@ -168,3 +168,18 @@ def test_a_failed_save_leaves_the_file_whole(paper, tmp_path, monkeypatch):
 def test_a_mistaken_option_is_refused(fits, options, words):
     with pytest.raises(eb.EconBinaryError, match=words):
         eb.table(fits, **options)
+
+
+@pytest.mark.parametrize("name", ["level", "part", "names", "suffix"])
+def test_every_group_keeps_its_row_whatever_its_column_is_called(frame, name):
+    res = eb.Logit(f"y ~ x * {name}", frame.assign(**{name: frame.d})).fit()
+    effects = res.margins("x", by=name)
+    cells = eb.table([effects], below=None, stars=False, stats=[], digits=5).to_frame()
+    assert list(cells.index) == [f"x ({name} = 0)", f"x ({name} = 1)"]
+    assert cells.iloc[:, 0].astype(float).tolist() == effects.params.round(5).tolist()
+
+
+def test_two_terms_never_share_a_row(frame):
+    res = eb.Logit("y ~ Q('a b') + ab", frame.rename(columns={"x": "a b", "z": "ab"})).fit()
+    with pytest.raises(eb.DataError, match="share one row"):
+        eb.table([res])

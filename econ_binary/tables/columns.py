@@ -81,24 +81,18 @@ def names_of(term: str, variables: tuple[str, ...] = ()) -> tuple[str, ...]:
     )
 
 
-def _normalised(tidy: pd.DataFrame, variables: dict[str, tuple[str, ...]]) -> pd.DataFrame:
+def _normalised(
+    tidy: pd.DataFrame, variables: dict[str, tuple[str, ...]], labels: list[str] | None = None
+) -> pd.DataFrame:
+    """``labels`` are those of effects, and tell a factor's level from any other contrast."""
     group = next((name for name in ("equation", "outcome") if name in tidy), None)
     rows = []
-    for row in tidy.to_dict("records"):
+    for i, row in enumerate(tidy.to_dict("records")):
         term, contrast = str(row["term"]), row.get("contrast") or ""
         settings = [f"{name} = {spelled(row[name])}" for name in tidy if name not in KEYS + NUMBERS]
-        if row.get("level") is not None:
-            term, settings = f"{term}[T.{row['level']}]", settings[:-1]
-        elif "level" in row:
-            settings = settings[:-1]
-        if row.get("level") is None and contrast not in (
-            "",
-            "dy/dx",
-            "1 - 0",
-            "ey/ex",
-            "ey/dx",
-            "dy/ex",
-        ):
+        if labels and (level := _level(labels[i], term, contrast)):
+            term = f"{term}[T.{level}]"
+        elif contrast not in ("", "dy/dx", "1 - 0", "ey/ex", "ey/dx", "dy/ex"):
             settings.insert(0, contrast)
         if row.get("alternative") is not None:
             settings.insert(0, f"of {row['alternative']}")
@@ -112,19 +106,23 @@ def _normalised(tidy: pd.DataFrame, variables: dict[str, tuple[str, ...]]) -> pd
             }
             | {n: row[n] for n in NUMBERS}
         )
+    _refuse_shared_rows(rows)
     return pd.DataFrame(rows)
+
+
+def _refuse_shared_rows(rows: list[dict[str, Any]]) -> None:
+    seen: dict[tuple[str, str, str], dict[str, Any]] = {}
+    for row in rows:
+        first = seen.setdefault((row["part"], row["names"][0], row["suffix"]), row)
+        if first is not row:
+            raise DataError(
+                f"`{first['term']}` and `{row['term']}` would share one row of the table, since "
+                "rows are matched without regard to spaces. Rename one of them in the data."
+            )
 
 
 def _of_estimates(estimates: Estimates, alpha: float) -> Source:
     result, tidy = estimates._source, estimates.tidy(alpha)
-    if "contrast" in tidy:
-        levels = [
-            contrast[: _level_length(label, term, contrast)] or None
-            for label, term, contrast in zip(
-                estimates._labels, tidy["term"], tidy["contrast"], strict=True
-            )
-        ]
-        tidy["level"] = pd.Series(levels, dtype=object)
     parameters = result._fit.layout.estimated if result else []
     statistics = (
         result.glance().iloc[0].to_dict()
@@ -136,7 +134,7 @@ def _of_estimates(estimates: Estimates, alpha: float) -> Source:
     return Source(
         result._name if result else "",
         content[0].lower() + content[1:],
-        _normalised(tidy, {p.term: p.variables for p in parameters}),
+        _normalised(tidy, {p.term: p.variables for p in parameters}, estimates._labels),
         statistics,
         result or estimates,
         [names_of(p.term, p.variables) for p in parameters],
@@ -144,10 +142,10 @@ def _of_estimates(estimates: Estimates, alpha: float) -> Source:
     )
 
 
-def _level_length(label: str, term: str, contrast: str) -> int:
-    """Of a contrast "west - east" whose label is region[T.west], the length of the level."""
-    ends = [i for i in range(len(contrast)) if contrast.startswith(" - ", i)]
-    return next((end for end in ends if f"{term}[T.{contrast[:end]}]" in label), 0)
+def _level(label: str, term: str, contrast: str) -> str:
+    """Of a contrast "west - east" whose label is region[T.west], the level."""
+    starts = [contrast[:i] for i in range(len(contrast)) if contrast.startswith(" - ", i)]
+    return next((start for start in starts if f"{term}[T.{start}]" in label), "")
 
 
 def _of_statsmodels(fit: Any, show: str, alpha: float) -> Source:
