@@ -111,7 +111,7 @@ def hosmer_lemeshow(judged: Judged, groups: int) -> HypothesisTest:
         )
     bins = quantile_bins(probability, judged.weights, groups)
     rows = np.bincount(bins, judged.weights)
-    (expected, observed) = binned_means(bins, judged.weights, probability, judged.y)
+    expected, observed = binned_means(bins, judged.weights, probability, judged.y)
     if len(rows) < 3:
         raise DataError(
             f"The predictions fall into {len(rows)} groups, and the Hosmer–Lemeshow test needs at "

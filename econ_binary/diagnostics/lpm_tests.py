@@ -95,7 +95,7 @@ class Evidence:
             )
         x, root = self.block.designs[0], np.sqrt(self.block.row_weights)
         means = x.sums(root**2) / self.fit.nobs
-        (left, right) = np.array(pairs).T
+        left, right = np.array(pairs).T
         upper = np.zeros((0, len(pairs) + 1))
         for rows in spans(len(x), 8192):
             centred = np.column_stack([x.take(rows).toarray() - means, np.ones(len(root[rows]))])

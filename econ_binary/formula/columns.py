@@ -220,7 +220,7 @@ def check_text(name: str, column: ColumnType, wrapped: bool) -> None:
         spellings.setdefault(folded(text), []).append(text)
     if twins := next((group for group in spellings.values() if len(group) > 1), None):
         warn(
-            f"`{name}` has levels that differ only in case or spaces, such as "
+            f"`{name}` has levels that differ only in case, spaces or Unicode form, such as "
             f"{listing(twins, chr(34))}. They are fitted as different levels; "
-            ".str.strip().str.lower() would merge them."
+            ".str.normalize('NFKC').str.casefold().str.split().str.join(' ') would merge them."
         )

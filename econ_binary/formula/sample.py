@@ -144,7 +144,6 @@ class Sample:
     coder: Coder
     parts: Partitions[Part]
     names: list[Any]  # every column of the user's data
-    rows_given: int
     rows_used: int
     nobs: int  # rows, or the sum of frequency weights; the weights always sum to this
     dropped: dict[str, int]  # rows by reason
@@ -236,8 +235,8 @@ class Sample:
             )
             return [int(pd.util.hash_pandas_object(rows).to_numpy().sum()), len(rows)]
 
-        (own, rows) = self.parts.reduce(fingerprint)
-        (theirs, their_rows) = other.parts.reduce(fingerprint)
+        own, rows = self.parts.reduce(fingerprint)
+        theirs, their_rows = other.parts.reduce(fingerprint)
         return rows == their_rows and (own - theirs) % 2**64 == 0
 
 
@@ -306,7 +305,6 @@ def build_sample(
         coder,
         parts.map(coder.snapshot) if parts.in_memory else parts,
         names,
-        given,
         used,
         nobs,
         dropped,

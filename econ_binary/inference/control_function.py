@@ -92,7 +92,7 @@ class TwoSteps:
     def layout(self) -> Layout:
         sample = self.instruments.sample
         names = self.instruments.names
-        (main, first) = self.instruments.bases
+        main, first = self.instruments.bases
         several = len(names) > 1
         parameters = design_parameters(sample, 0, main, sample.outcome.name)
         for name in names:
@@ -157,7 +157,7 @@ class _Equations:
         second = np.append(np.arange(spans[0].stop), loadings)
         first = slice(spans[0].stop, spans[count].stop)
         moments = slice(loadings[-1] + 1, None)
-        (j, k) = np.triu_indices(count)
+        j, k = np.triu_indices(count)
         spread = (v * weights) @ v.T / weights.sum()
         gram = (z.T * weights) @ z
         derivative = np.zeros((len(point),) * 2)

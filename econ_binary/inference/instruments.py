@@ -78,8 +78,8 @@ class Instruments:
     ) -> Instruments:
         block = sample.blocks.whole("Instrumental variables")
         design = sample.designs[0]
-        (basis, notes) = independent_design(sample, 0)
-        (first, more) = independent_design(sample, 1)
+        basis, notes = independent_design(sample, 0)
+        first, more = independent_design(sample, 1)
         affected = [int(j) for j in basis.kept if set(design.variables[j]) & set(columns)]
         instrumented = affected if instrumented is None else instrumented
         if not affected or not set(instrumented) <= set(affected):

@@ -105,7 +105,7 @@ def gls(first: Fit, outside: str) -> Fit:
         )
     else:
         problem = first.problem
-        (impossible, clipped) = sample.blocks.reduce(counts)
+        impossible, clipped = sample.blocks.reduce(counts)
         note = (
             f"GLS: the OLS fitted values of {counted(clipped, 'row')} are clipped to [{CLIP}, "
             f"{1 - CLIP}] for the weights; {impossible:,.0f} were outside [0, 1]."

@@ -98,7 +98,7 @@ class _Generative(_Classifier):
         )
 
     def _gaussians(self, shared: bool, lost_df: int) -> tuple[Gaussians, list[str]]:
-        (basis, omissions) = self._independent()
+        basis, omissions = self._independent()
         sample = self._sample
         priors = self._class_priors()
         block, labels = sample.blocks.whole(self._name), sample.labels

@@ -158,18 +158,18 @@ def _check_cases(part: Part, predictor: ChoicePredictor) -> None:
     chosen = np.bincount(codes, part.block.y)
     cells = pd.Series(codes * alternatives.count + alternatives.codes)
     for faulty, fault in (
-        (np.flatnonzero(chosen == 0), "no chosen row"),
-        (np.flatnonzero(chosen > 1), "several chosen rows"),
+        (np.flatnonzero(chosen == 0), "is no chosen row"),
+        (np.flatnonzero(chosen > 1), "are several chosen rows"),
         (
             np.unique(codes[cells.duplicated()]),
-            f"the same `{predictor.alternative}` in several rows",
+            f"is the same `{predictor.alternative}` in several rows",
         ),
     ):
         if len(faulty):
             raise DataError(
-                f"There is {fault} in {counted(len(faulty), 'case')}: `{predictor.case}` = "
+                f"There {fault} in {counted(len(faulty), 'case')}: `{predictor.case}` = "
                 f"{listing(np.asarray(ids)[faulty], '')}. Each case needs a row per alternative, "
-                "exactly one of them chosen.".replace("is several", "are several")
+                "exactly one of them chosen."
             )
 
 
@@ -179,7 +179,7 @@ def _against_chosen(y: Array) -> list[Array]:
 
 def _conditional(sample: Sample, predictor: ChoicePredictor) -> Problem:
     part = sample.parts.whole("ConditionalLogit")
-    (attributes, own) = sample.designs
+    attributes, own = sample.designs
     block = part.block
     cases = Groups.of(part.rows.columns[predictor.case])
     x = predictor.expand(

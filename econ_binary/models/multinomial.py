@@ -74,7 +74,7 @@ class MNLogit(LikelihoodModel[MultinomialResult]):
 
 
 def _multinomial(sample: Sample, base: int) -> Problem:
-    (basis, omissions) = independent_design(sample)
+    basis, omissions = independent_design(sample)
     family = Multinomial(len(sample.labels), base)
     kernel = Kernel(family, (0,) * len(family.others), (basis,))
     columns = design_parameters(sample, 0, basis)

@@ -134,7 +134,7 @@ class BiProbitResult(LikelihoodResult):
         if kind == "joint":
             return super().predict(data)
         log_joint = self._log_joint()
-        (one, two) = (f"{o.name}={o.labels[1]}" for o in self._sample.coder.outcomes)
+        one, two = (f"{o.name}={o.labels[1]}" for o in self._sample.coder.outcomes)
 
         def probabilities(part: Part) -> Array:
             logs = log_joint(part)
