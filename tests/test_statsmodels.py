@@ -89,6 +89,34 @@ def test_a_users_link(frame):
         eb.Binary("y ~ x", frame, link=eb.Link("wrong", stats.norm.cdf, stats.logistic.pdf))
 
 
+def test_a_link_is_known_by_its_curve_and_not_its_name(frame):
+    def fit(formula, name, curve):
+        return eb.Binary(formula, frame, link=eb.Link(name, curve.cdf, curve.pdf)).fit()
+
+    logit = eb.Logit("y ~ x", frame).fit()
+    misnamed = fit("y ~ x + z", "logit", stats.t(5))
+    for smaller in (logit, fit("y ~ x", "logit", stats.t(3))):
+        with pytest.raises(eb.EconBinaryError, match="cannot be compared"):
+            misnamed.lr_test(smaller)
+    assert misnamed.crosscheck().ok is None
+    small, large = (smf.logit(f, frame).fit(disp=0).llf for f in ("y ~ x", "y ~ x + z"))
+    test = fit("y ~ x + z", "mine", stats.logistic).lr_test(logit)
+    assert test.statistic == pytest.approx(2 * (large - small), rel=1e-8)
+
+
+def test_the_lpms_f_test(frame):
+    ours = eb.LPM("y ~ z + d", frame).fit(cov_type="HC1")
+    theirs = smf.ols("y ~ z + d", frame).fit(cov_type="HC1", use_t=True)
+    assert_allclose([ours.fvalue, ours.f_pvalue], [theirs.fvalue, theirs.f_pvalue], rtol=1e-8)
+
+
+def test_a_summary_as_text_and_as_html(res, mroz):
+    theirs, summary = smf.logit(MROZ, mroz).fit(disp=0), res.summary()
+    text, html = summary.as_text(), summary.as_html()
+    assert "<table" in html and "<table" not in text
+    assert f"{theirs.params['educ']:.4f}" in text and f"{theirs.params['educ']:.4f}" in html
+
+
 def test_margins_of_plain_columns(frame):
     theirs = smf.logit("y ~ x + z + d", frame).fit(disp=0).get_margeff(dummy=True)
     ours = eb.Logit("y ~ x + z + d", frame).fit().margins()
@@ -103,6 +131,8 @@ def test_multinomial(frame):
     )
     assert_allclose(ours.params, theirs.params.to_numpy().ravel("F"), rtol=1e-8)
     assert_allclose(ours.cov_params(), theirs.cov_params(), rtol=1e-8)
+    ratios = ours.relative_risk_ratios().params
+    assert_allclose(ratios[["[1]x", "[2]x"]], np.exp(theirs.params.loc["x"]), rtol=1e-8)
 
 
 def test_large_data_takes_the_same_answer_twice():

@@ -30,7 +30,7 @@ class _OneIndex(LikelihoodModel[BinaryResult]):
 
     @property
     def _likelihood(self) -> Any:
-        return self._link.name
+        return self._link._shape()
 
     def _problem(self) -> Problem:
         return index_problem(self._sample, Bernoulli(self._link))

@@ -48,7 +48,7 @@ class HetProbit(LikelihoodModel[HetProbitResult]):
 
     @property
     def _likelihood(self) -> Any:
-        return PROBIT.name
+        return PROBIT._shape()
 
     def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:
         return replace(

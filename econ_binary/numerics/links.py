@@ -79,6 +79,10 @@ class Link:
         grid = np.linspace(-12, 12, 481)
         return float(np.interp(probability, self.cdf(grid), grid))
 
+    def _shape(self) -> tuple[float, ...]:
+        """Return F on a grid, which tells two links apart where their names may not."""
+        return tuple(np.round(self.cdf(np.linspace(-12, 12, 97)), 10))
+
     def _check(self) -> None:
         grid = np.array([-2.1, -0.9, -0.3, 0.2, 0.7, 1.6])
         cdf, pdf = self.cdf(grid), self.pdf(grid)

@@ -157,8 +157,9 @@ class LikelihoodResult(Fitted):
     def _against(self, other: Fitted) -> HypothesisTest:
         if not isinstance(other, LikelihoodResult) or not self.model._nests(other.model):
             raise EconBinaryError(
-                f"A {self._name} and a {other._name} cannot be compared by a likelihood ratio. "
-                "Use aic or bic, or name the variables to test."
+                f"A {self._name} and a {other._name} cannot be compared by a likelihood ratio, "
+                "since what they maximise differs in form. Use aic or bic, or name the variables "
+                "to test."
             )
         other._require_likelihood("The likelihood-ratio test")
         if not self._sample.same_rows(other._sample):
