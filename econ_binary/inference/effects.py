@@ -29,6 +29,7 @@ _KINDS = {
     "eydx": ("ey/dx", "semi-elasticities (d log P / dx)"),
     "dyex": ("dy/ex", "semi-elasticities (dP / d log x)"),
 }
+SLOPES = tuple(symbol for symbol, _ in _KINDS.values())
 
 
 class Effect(NamedTuple):

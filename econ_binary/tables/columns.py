@@ -11,6 +11,7 @@ import pandas as pd
 from econ_binary.audit.pair import family_of, quietly
 from econ_binary.audit.refit import is_statsmodels, link_of, outcome_values, rebuild
 from econ_binary.errors import DataError, EconBinaryError
+from econ_binary.inference.effects import SLOPES
 from econ_binary.inference.estimate_display import KEYS, NUMBERS
 from econ_binary.inference.estimates import Estimates
 from econ_binary.report.numbers import spelled
@@ -25,7 +26,7 @@ class Source:
 
     name: str
     content: str  # what the numbers are, for the note
-    tidy: pd.DataFrame  # ``part``, ``term``, ``suffix``, ``variables`` and the numbers
+    tidy: pd.DataFrame  # ``part``, ``term``, ``suffix``, ``key``, ``names`` and the numbers
     statistics: dict[str, Any]
     tested: Any = None  # has wald_test
     terms: list[tuple[str, ...]] = field(
@@ -92,16 +93,18 @@ def _normalised(
         settings = [f"{name} = {spelled(row[name])}" for name in tidy if name not in KEYS + NUMBERS]
         if labels and (level := _level(labels[i], term, contrast)):
             term = f"{term}[T.{level}]"
-        elif contrast not in ("", "dy/dx", "1 - 0", "ey/ex", "ey/dx", "dy/ex"):
+        elif contrast not in ("", "1 - 0", *SLOPES):
             settings.insert(0, contrast)
         if row.get("alternative") is not None:
             settings.insert(0, f"of {row['alternative']}")
         part = "" if group is None or pd.isna(row[group]) else str(row[group])
+        suffix = ", ".join(settings)
         rows.append(
             {
                 "part": part,
                 "term": term,
-                "suffix": ", ".join(settings),
+                "suffix": suffix,
+                "key": (key_of(term), suffix),  # estimates with one key share a row of the table
                 "names": names_of(term, variables.get(term, ())),
             }
             | {n: row[n] for n in NUMBERS}
@@ -111,9 +114,9 @@ def _normalised(
 
 
 def _refuse_shared_rows(rows: list[dict[str, Any]]) -> None:
-    seen: dict[tuple[str, str, str], dict[str, Any]] = {}
+    seen: dict[tuple[str, tuple[str, str]], dict[str, Any]] = {}
     for row in rows:
-        first = seen.setdefault((row["part"], row["names"][0], row["suffix"]), row)
+        first = seen.setdefault((row["part"], row["key"]), row)
         if first is not row:
             raise DataError(
                 f"`{first['term']}` and `{row['term']}` would share one row of the table, since "

@@ -130,11 +130,9 @@ class Layout:
     def _lines(self) -> dict[tuple[str, str], Line]:
         lines: dict[tuple[str, str], Line] = {}
         for source in self.sources:
-            for term, suffix, names in zip(
-                source.tidy["term"], source.tidy["suffix"], source.tidy["names"], strict=True
-            ):
-                known = lines.get((names[0], suffix), Line(term, suffix, frozenset()))
-                lines[names[0], suffix] = Line(known.term, suffix, known.names | set(names))
+            for row in source.tidy.to_dict("records"):
+                known = lines.get(row["key"], Line(row["term"], row["suffix"], frozenset()))
+                lines[row["key"]] = Line(known.term, known.suffix, known.names | set(row["names"]))
         return lines
 
     def _picks(self, option: str, name: str, lines: Sequence[Line]) -> list[Line]:
@@ -195,11 +193,7 @@ class Layout:
 
     def _estimates(self) -> list[Row]:
         columns = [
-            {
-                (row["names"][0], row["suffix"]): row
-                for row in source.tidy.to_dict("records")
-                if row["part"] == part
-            }
+            {row["key"]: row for row in source.tidy.to_dict("records") if row["part"] == part}
             for source, parts in zip(self.sources, self._parts, strict=True)
             for part in parts
         ]
