@@ -22,6 +22,7 @@ from econ_binary.numerics.matrix import Block
 CLASSICAL = ("nonrobust", "expected", "opg")
 KINDS = (*CLASSICAL, "robust", "HC0", "HC1", "HC2", "HC3", "cluster", "bootstrap")
 FEW_CLUSTERS = 20
+ZERO_VARIANCE = 1e-12  # as a share of the bread's; what is left is rounding error
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,14 @@ class Covariance:
     draws: Array | None = None
     failed: int = 0
     notes: list[str] = field(default_factory=list)
+    bread: Array | None = None  # the size that a variance would ordinarily have
+
+    def degenerate(self, loading: Array) -> Array:
+        """Mark the rows of a loading whose variance is zero by construction."""
+        variances = np.abs(np.einsum("ij,ij->i", loading @ self.matrix, loading))
+        usual = self.matrix if self.bread is None else self.bread
+        sizes = np.abs(np.einsum("ij,ij->i", loading @ usual, loading))
+        return np.asarray(variances <= ZERO_VARIANCE * sizes)
 
     @property
     def classical(self) -> bool:
@@ -133,7 +142,7 @@ def estimate_covariance(fit: Fit, request: Request) -> Covariance:
         matrix, description = _robust(fit, kind)
     matrix = (matrix + matrix.T) / 2
     notes += [] if kind in CLASSICAL else _defects(fit, matrix, len(clusters))
-    return Covariance(kind, matrix, description, df, counts, draws, failed, notes)
+    return Covariance(kind, matrix, description, df, counts, draws, failed, notes, fit.bread)
 
 
 def _classical(fit: Fit, kind: str) -> tuple[Array, str]:
@@ -283,14 +292,14 @@ def _defects(fit: Fit, matrix: Array, ways: int) -> list[str]:
                 "The two-way clustered covariance is not positive semi-definite, so some joint "
                 "tests are refused."
             )
-    if (ratio < -1e-12).any():
+    if (ratio < -ZERO_VARIANCE).any():
         notes.append(
-            f"The variance of {listing(labels[ratio < -1e-12])} is negative, so its standard "
+            f"The variance of {listing(labels[ratio < -ZERO_VARIANCE])} is negative, so its standard "
             "error is NaN."
         )
-    if (np.abs(ratio) <= 1e-12).any():
+    if (np.abs(ratio) <= ZERO_VARIANCE).any():
         notes.append(
-            f"The variance of {listing(labels[np.abs(ratio) <= 1e-12])} is zero by construction, "
+            f"The variance of {listing(labels[np.abs(ratio) <= ZERO_VARIANCE])} is zero by construction, "
             "and no measure of precision: it rests on a single cluster, or on rows that all have "
             "one outcome."
         )

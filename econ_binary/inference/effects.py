@@ -15,9 +15,11 @@ from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, check_choice, listing, warn
 from econ_binary.formula.columns import native
 from econ_binary.formula.sample import Part
+from econ_binary.formula.terms import Atom, Term
 from econ_binary.formula.variables import Variable, find_groups, find_variable
 from econ_binary.inference.averaging import Query, Setting, averages
 from econ_binary.inference.covariance import Covariance
+from econ_binary.inference.entry import Entry
 from econ_binary.inference.estimate_display import KEYS, NUMBERS
 from econ_binary.inference.estimates import Estimates
 from econ_binary.inference.fit import Fit
@@ -38,6 +40,19 @@ class Effect(NamedTuple):
     label: str
     keys: dict[str, Any]
     terms: list[tuple[float, Query]]
+    atoms: Term = ()  # the data columns that change; none in a prediction
+
+    def entry(self, outcome: Any, settings: Sequence[tuple[str, Any]]) -> Entry:
+        return Entry(
+            str(self.keys["term"]),
+            self.atoms,
+            outcome,
+            tuple(atom.code for atom in self.atoms),
+            "effect" if self.atoms else "prediction",
+            self.keys.get("contrast", ""),
+            self.keys.get("alternative"),
+            tuple(settings),
+        )
 
 
 @dataclass(frozen=True)
@@ -280,7 +295,7 @@ class Effects:
                 )
             return np.transpose(by_group, (2, 1, 0, 3)).reshape(-1, len(fit.coefficients) + 1)
 
-        labels, keys = [], []
+        labels, keys, described = [], [], []
         for outcome, (effect, settings), group in itertools.product(
             outcomes or [None], cells, groups.keys
         ):
@@ -289,6 +304,7 @@ class Effects:
                 f"@{name}={spelled(value)}" for name, value in [*at.items(), *group.items()]
             )
             labels.append((f"[{outcome}]" if outcomes else "") + effect.label + suffix)
+            described.append(effect.entry(outcome, [*at.items(), *group.items()]))
             key = ({"outcome": outcome} if outcomes else {}) | effect.keys
             key |= {f"at_{n}" if n in KEYS + NUMBERS or n in group else n: v for n, v in at.items()}
             keys.append(
@@ -316,6 +332,7 @@ class Effects:
             lambda point: compute(point)[:, 0],
             [scale] * len(labels),
             notes=notes,
+            entries=described.copy,
         )._replace(_nonlinear=True)
 
 
@@ -323,7 +340,9 @@ def _effect(
     name: str, level: str, contrast: str, only: Any, terms: list[tuple[float, Query]]
 ) -> Effect:
     keys = {"term": name, "contrast": contrast} | ({} if only is None else {"alternative": only})
-    return Effect(name + level + ("" if only is None else f"({only})"), keys, terms)
+    return Effect(
+        name + level + ("" if only is None else f"({only})"), keys, terms, (Atom(name, name),)
+    )
 
 
 def _difference(
@@ -333,7 +352,9 @@ def _difference(
         (sign, Query((Setting(variable.name, value, only),), log=log))
         for sign, value in ((1.0, end), (-1.0, start))
     ]
-    return _effect(variable.name, level, f"{spelled(end)} - {spelled(start)}", only, terms)
+    effect = _effect(variable.name, level, f"{spelled(end)} - {spelled(start)}", only, terms)
+    dummy = Atom(variable.name, variable.name, level=end, base=start)
+    return effect._replace(atoms=(dummy,)) if level else effect
 
 
 def _crossed(first: Effect, second: Effect) -> Effect:
@@ -349,4 +370,4 @@ def _crossed(first: Effect, second: Effect) -> Effect:
         "term": f"{first.keys['term']}:{second.keys['term']}",
         "contrast": f"({first.keys['contrast']}) × ({second.keys['contrast']})",
     }
-    return Effect(f"{first.label}:{second.label}", keys, terms)
+    return Effect(f"{first.label}:{second.label}", keys, terms, first.atoms + second.atoms)

@@ -12,7 +12,9 @@ import pandas as pd
 from econ_binary.common import Array, progress
 from econ_binary.errors import EconBinaryError, check_choice, check_share, listing, suggestion
 from econ_binary.formula.constraints import linear_hypothesis, squeezed
+from econ_binary.formula.terms import Atom
 from econ_binary.inference.covariance import Covariance
+from econ_binary.inference.entry import Entry
 from econ_binary.inference.estimate_display import estimate_grid, plot_estimates
 from econ_binary.inference.hypothesis import NONLINEAR_CUT, HypothesisTest, wald
 from econ_binary.inference.layout import SCALES
@@ -46,6 +48,7 @@ class Estimates(Displayed):
     notes: Sequence[str]
     _labels: list[str]
     _keys: list[dict[str, Any]]  # the leading columns of tidy()
+    _entries: Callable[[], list[Entry]]  # what each estimate is of; only tables ask
     _values: Array
     _loading: Array  # the derivative of the values in the optimiser's point
     _covariance: Covariance
@@ -68,11 +71,13 @@ class Estimates(Displayed):
         scales: Sequence[str | None] | None = None,
         groups: Sequence[tuple[str, ...]] | None = None,
         notes: Sequence[str] = (),
+        *,
+        entries: Callable[[], list[Entry]],
     ) -> None:
         self._set(
             title=title, notes=notes, _labels=labels, _keys=keys, _values=values, _loading=loading
         )
-        self._set(_covariance=covariance, _recompute=recompute, _source=None)
+        self._set(_covariance=covariance, _recompute=recompute, _entries=entries, _source=None)
         self._set(
             _scales=scales or [None] * len(labels),
             _groups=groups or [(str(key["term"]),) for key in keys],
@@ -84,6 +89,12 @@ class Estimates(Displayed):
 
     def _where(self, keep: Sequence[bool] | Array, title: str | None = None) -> Estimates:
         rows, recompute = np.flatnonzero(keep).tolist(), self._recompute
+        entries = self._entries
+
+        def chosen() -> list[Entry]:
+            every = entries()
+            return [every[i] for i in rows]
+
         return Estimates(
             title or self.title,
             [self._labels[i] for i in rows],
@@ -95,6 +106,7 @@ class Estimates(Displayed):
             [self._scales[i] for i in rows],
             [self._groups[i] for i in rows],
             self.notes,
+            entries=chosen,
         )._replace(_source=self._source, _nonlinear=self._nonlinear)
 
     def _exponentiated(self, title: str) -> Estimates:
@@ -111,6 +123,7 @@ class Estimates(Displayed):
             self._covariance,
             lambda point: np.exp(recompute(point)),
             groups=self._groups,
+            entries=self._entries,
         )
         return ratios._replace(_logarithms=self)
 
@@ -121,6 +134,12 @@ class Estimates(Displayed):
     def _errors(self) -> Array:
         variances = np.einsum("ij,ij->i", self._loading @ self._covariance.matrix, self._loading)
         return np.asarray(np.sqrt(np.where(variances >= 0, variances, np.nan)))
+
+    @property
+    def _degenerate(self) -> Array:
+        """Mark the estimates whose variance is zero by construction."""
+        own = self if self._logarithms is None else self._logarithms
+        return self._covariance.degenerate(own._loading)
 
     @cached_property
     def _statistics(self) -> Array:
@@ -376,6 +395,7 @@ class Estimates(Displayed):
             loading,
             self._covariance,
             lambda point: evaluate(recompute(point)).to_numpy(),
+            entries=lambda: [Entry(name, (Atom(name),), role="function") for name in names],
         )._replace(_nonlinear=True)
 
     def plot(self, *, alpha: float = 0.05, ax: Axes | None = None) -> Axes:

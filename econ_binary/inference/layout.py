@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,8 @@ from econ_binary.common import Array
 from econ_binary.errors import CollinearityWarning, listing, warn
 from econ_binary.formula.design import Design
 from econ_binary.formula.sample import Sample
+from econ_binary.formula.terms import Atom, DesignTerms, Term
+from econ_binary.inference.entry import Entry
 from econ_binary.numerics.basis import Basis, find_basis
 from econ_binary.numerics.linalg import solve_definite
 
@@ -39,6 +41,12 @@ class Parameter:
     scale: str | None = None  # estimated on this scale, which keeps it within its bounds
     estimated: bool = True
     omitted: bool = False
+    identified: bool = True  # false if it depends on which collinear column is omitted
+    origin: tuple[DesignTerms, int] | None = field(default=None, compare=False)  # its design column
+
+    @property
+    def atoms(self) -> Term:
+        return (Atom(self.term),) if self.origin is None else self.origin[0][self.origin[1]]
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -81,6 +89,18 @@ class Layout:
     @cached_property
     def labels(self) -> list[str]:
         return [parameter.label for parameter in self.estimated]
+
+    def entries(self) -> list[Entry]:
+        entries = []
+        for p in self.estimated:
+            role, identified = "aux" if p.role == "aux" else "coefficient", p.identified
+            if p.role == "other" and p.origin is None:
+                # Cutpoints take the place of the intercept, and share its fate.
+                role, identified = "cut", self.parameters[0].identified
+            entries.append(
+                Entry(p.term, p.atoms, p.equation, p.variables, role, identified=identified)
+            )
+        return entries
 
     def values(self, point: Array) -> Array:
         return self._natural((self.transform @ point)[self.shown])
@@ -129,9 +149,19 @@ def design_parameters(
     kept = set(basis.kept.tolist())
     omitted = set(basis.omitted)
     constant = constant_coefficients(sample, design, basis)
+    terms, tangled = DesignTerms(source), basis.null.any(axis=1).tolist()
     return [
         Parameter(
-            name, equation, source.variables[j], role, constant[j], None, j in kept, j in omitted
+            name,
+            equation,
+            source.variables[j],
+            role,
+            constant[j],
+            None,
+            j in kept,
+            j in omitted,
+            not tangled[j],
+            (terms, j),
         )
         for j, name in enumerate(source.names)
     ]

@@ -16,6 +16,7 @@ from econ_binary.formula.outcome import position_of
 from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Part, Sample, require_constant_in_case, varies_in_case
+from econ_binary.formula.terms import DesignTerms
 from econ_binary.inference.estimation import Search, maximise
 from econ_binary.inference.fit import Fit, Problem
 from econ_binary.inference.layout import Layout, Parameter, omission_notes
@@ -199,18 +200,26 @@ def _conditional(sample: Sample, predictor: ChoicePredictor) -> Problem:
         )
     )
     basis = find_basis(differences)
+    attribute_terms, own_terms = DesignTerms(attributes), DesignTerms(own)
     parameters = [
-        Parameter(name, None, variables)
-        for name, variables in zip(attributes.names[1:], attributes.variables[1:], strict=True)
+        Parameter(attributes.names[i], None, attributes.variables[i], origin=(attribute_terms, i))
+        for i in range(1, attributes.width)
     ]
     parameters += [
-        Parameter(own.names[i], label, own.variables[i], constant=float(i == 0))
+        Parameter(
+            own.names[i], label, own.variables[i], constant=float(i == 0), origin=(own_terms, i)
+        )
         for j, label in enumerate(predictor.outcomes)
         if j != predictor.base
         for i in range(not predictor.constants, own.width)
     ]
     parameters = [
-        replace(p, estimated=j in basis.kept, omitted=j not in basis.kept)
+        replace(
+            p,
+            estimated=j in basis.kept,
+            omitted=j not in basis.kept,
+            identified=not basis.null[j].any(),
+        )
         for j, p in enumerate(parameters)
     ]
     working = replace(differences.content, designs=(basis.apply(differences.content.designs[0]),))

@@ -100,6 +100,7 @@ class Fitted(WithEffects):
             fit.layout.values,
             [p.scale for p in parameters],
             [p.names for p in parameters],
+            entries=fit.layout.entries,
         )
 
     @property

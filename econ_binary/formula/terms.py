@@ -1,0 +1,120 @@
+"""What each design column stands for, as data: its variables, powers, levels and bases."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from patsy.contrasts import Treatment, code_contrast_matrix
+
+from econ_binary.common import Array
+from econ_binary.formula.design import Design
+from econ_binary.formula.factors import Factor
+
+
+@dataclass(frozen=True)
+class Atom:
+    """One factor's share in a design column."""
+
+    code: str  # the factor, as the formula spells it
+    column: str | None = None  # if the factor is that data column, C() of it, or a power of it
+    power: int = 1
+    level: Any = None  # of a dummy, as the data hold it
+    base: Any = None  # what the dummy is measured against; None if every level has a dummy
+    suffix: str = ""  # which of the factor's columns otherwise: "0" of a spline, "H.b" of Helmert
+    among: tuple[Any, ...] = ()  # the levels that a contrast other than a dummy is built from
+
+
+Term: TypeAlias = tuple[Atom, ...]  # their product; the intercept is the empty one
+
+
+class DesignTerms:
+    """The term of each design column, worked out on first use because a fit needs none."""
+
+    def __init__(self, design: Design) -> None:
+        self._design = design
+
+    @cached_property
+    def _terms(self) -> list[Term]:
+        return design_terms(self._design)
+
+    def __getitem__(self, column: int) -> Term:
+        return self._terms[column]
+
+
+def design_terms(design: Design) -> list[Term]:
+    """Return a term for each of ``design.names``."""
+    terms = []
+    for piece in design.pieces:
+        factors = [design.factors[code] for code in piece.codes]
+        terms += products(list(map(_atoms, factors, piece.contrasts)))
+    return terms
+
+
+def products(factors: Sequence[Sequence[Atom]]) -> list[Term]:
+    """Take one atom from each factor in every way, the first factor varying fastest."""
+    return [combination[::-1] for combination in itertools.product(*reversed(factors))]
+
+
+def numeric_atoms(whole: Atom, width: int) -> list[Atom]:
+    return [whole] if width == 1 else [replace(whole, suffix=str(j)) for j in range(width)]
+
+
+def contrast_atoms(
+    whole: Atom, levels: Sequence[Any], contrast: Array, suffixes: Sequence[str]
+) -> list[Atom]:
+    """Describe each column of a levels × columns contrast, which patsy gave these suffixes."""
+    columns, rows = np.nonzero(contrast.T)
+    left_out = np.flatnonzero(~contrast.any(axis=1))
+    one_each = columns.tolist() == list(range(contrast.shape[1]))
+    if one_each and len(left_out) <= 1 and (contrast[rows, columns] == 1).all():
+        base = levels[left_out[0]] if len(left_out) else None
+        return [replace(whole, level=levels[row], base=base) for row in rows]
+    atoms = []
+    for suffix in suffixes:
+        text = suffix.removeprefix("[").removesuffix("]")
+        kind, _, named = text.partition(".")
+        spelled = (f"{kind}.{level_text(level)}" for level in levels if repr(level) == named)
+        atoms.append(replace(whole, suffix=next(spelled, text), among=tuple(levels)))
+    return atoms
+
+
+def whole_atom(code: str, columns: Sequence[str]) -> Atom:
+    """Describe a factor that may read these data columns, apart from its level."""
+    if code in columns:
+        return Atom(code, code)
+    for column in columns:
+        literal = re.escape(str(column))
+        name = rf"""(?:{literal}|Q\((?:'{literal}'|"{literal}"|{re.escape(repr(column))})\))"""
+        if re.fullmatch(rf"{name}|I\({name}\)|C\({name}(,.*)?\)", code, re.DOTALL):
+            return Atom(code, column)
+        if power := re.fullmatch(rf"(?:I\()?{name}\s*\*\*\s*([0-9]+)\)?", code):
+            return Atom(code, column, int(power[1]))
+    return Atom(code)
+
+
+def level_text(level: Any) -> str:
+    """Spell a level as ``str`` does, but a date without its midnight."""
+    text = str(level)
+    return (
+        text if isinstance(level, str) else re.sub(r" 00:00:00(?![.\d])([-+]\d\d:\d\d)?", "", text)
+    )
+
+
+def _atoms(factor: Factor, contrast: Array | None) -> list[Atom]:
+    expression = factor.expression
+    whole = (
+        Atom(factor.code, expression.columns[0])
+        if expression.source is None
+        else whole_atom(factor.code, expression.columns)
+    )
+    if contrast is None or factor.levels is None:
+        return numeric_atoms(whole, factor.width)
+    full_rank = contrast.shape[1] == len(factor.levels)
+    coding = code_contrast_matrix(full_rank, factor.levels, factor.contrast, default=Treatment)
+    return contrast_atoms(whole, factor.levels, contrast, coding.column_suffixes)
