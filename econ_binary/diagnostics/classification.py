@@ -251,7 +251,7 @@ class Roc(Displayed):
                 **style.line_style(drawn + index),
             )
         ax.set_aspect("equal")
-        style.legend(ax, loc="lower right")
+        style.legend(ax)
         return ax
 
     def _document(self) -> list[Element]:

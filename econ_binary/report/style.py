@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 # Okabe and Ito's palette, told apart under every common colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "os^Dv<>P"
+CLASS_MARKERS = "o^sv<>DP"  # neighbours differ enough to show on one spot
 DASHES = ("-", "--", "-.", ":")
 GREY = "#7f7f7f"
 MOST_POINTS = 3000
@@ -85,8 +87,51 @@ def panels(
 
 
 def legend(ax: Axes, **options: Any) -> None:
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(**{"fontsize": "small", "framealpha": 0.8, "edgecolor": "none"} | options)
+    """Put the legend under the x axis, where it covers no data. Call it once the axis is labelled.
+
+    It stays inside if ``loc=`` places it, or if the user's figure has no layout engine: nothing
+    would then make room for it, and a saved picture would cut it off.
+    """
+    from matplotlib.transforms import ScaledTranslation
+
+    labels = ax.get_legend_handles_labels()[1]
+    if not labels:
+        return
+    chosen: dict[str, Any] = {"fontsize": "small", "framealpha": 0.8, "edgecolor": "none"}
+    figure: Any = ax.figure.figure  # the whole figure, also for the Axes of a subfigure
+    if "loc" not in options and figure.get_layout_engine() is not None:
+        axis = ax.xaxis.get_tightbbox()
+        drop = (ax.bbox.y0 - axis.y0) / figure.dpi if axis else 0.0
+        entry = 0.55 + 0.065 * max(map(len, labels))  # inches, for a handle and its words
+        rows = math.ceil(len(labels) / max(1, int(ax.bbox.width / figure.dpi / entry)))
+        chosen |= {
+            "loc": "upper center",
+            "bbox_to_anchor": (0.5, 0),
+            "bbox_transform": ax.transAxes + ScaledTranslation(0, -drop, figure.dpi_scale_trans),
+            "ncols": math.ceil(len(labels) / rows),
+            "columnspacing": 1.2,
+        }
+    ax.legend(**chosen | options)
+
+
+def scatter_classes(ax: Axes, x: Array, y: Array, codes: Array, labels: Sequence[Any]) -> None:
+    """Scatter the rows by class, with open marks and in turns, so that no class hides another."""
+    turns = 8
+    for turn in range(turns):
+        for code, label in enumerate(labels):
+            rows = np.flatnonzero(codes == code)[turn::turns]
+            ax.scatter(
+                x[rows],
+                y[rows],
+                s=16,
+                marker=CLASS_MARKERS[code % len(CLASS_MARKERS)],
+                facecolors="none",
+                edgecolors=colour(code),
+                linewidths=0.8,
+                alpha=0.8,
+                clip_on=False,
+                label=literal(label) if turn == 0 else None,
+            )
 
 
 def category_ticks(ax: Axes, levels: Any) -> None:

@@ -67,7 +67,7 @@ class _Discriminants(Classifier):
 
 
 class GDAResult(_Discriminants):
-    """The result of ``GDA``."""
+    """The result of ``GDA`` and ``QDA``."""
 
     @property
     def covariances(self) -> dict[Any, pd.DataFrame]:
@@ -208,27 +208,17 @@ class LDAResult(_Discriminants):
             "Rows" if line else names[1],
             "The classes along Fisher's discriminants",
         )
-        edges = np.histogram_bin_edges(scores[:, 0], 30)
-        shown = style.some_rows(len(y))
-        for j, label in enumerate(self.classes):
-            if line:
+        if line:
+            edges = np.histogram_bin_edges(scores[:, 0], 30)
+            for j, label in enumerate(self.classes):
                 counts, _ = np.histogram(
                     scores[y == j, 0], edges, weights=part.block.row_weights[y == j]
                 )
-                ax.stairs(
-                    counts,
-                    edges,
-                    fill=True,
-                    alpha=0.45,
-                    color=style.colour(j),
-                    label=style.literal(label),
-                )
-            else:
-                ax.scatter(
-                    *scores[shown[y[shown] == j], :2].T,
-                    label=style.literal(label),
-                    **style.point_style(j, 18, 0.7),
-                )
+                ax.stairs(counts, edges, fill=True, alpha=0.12, color=style.colour(j))
+                ax.stairs(counts, edges, label=style.literal(label), **style.line_style(j))
+        else:
+            shown = style.some_rows(len(y))
+            style.scatter_classes(ax, scores[shown, 0], scores[shown, 1], y[shown], self.classes)
         style.legend(ax, title=style.literal(self._sample.outcome.name), title_fontsize="small")
         return ax
 

@@ -149,7 +149,7 @@ def boundary(result: Result, x1: str, x2: str, title: str, ax: Axes | None) -> A
     )
     grid = sample.coder.code(rows, outcome=False, predicting=True)
     judged, count = result._scorer.judge(grid), len(result.classes)
-    ax = style.axes(ax, x1, x2, title, (5.4, 4.4))
+    ax = style.axes(ax, x1, x2, title, (5.4, 4.8))
     codes = predicted_codes(judged.probabilities).reshape(size, size)
     colours = ListedColormap([style.colour(j) for j in range(count)])
     extent = (pair[0].low, pair[0].high, pair[1].low, pair[1].high)
@@ -164,18 +164,12 @@ def boundary(result: Result, x1: str, x2: str, title: str, ax: Axes | None) -> A
         vmax=count - 0.5,
     )
     shown = style.some_rows(len(part.block))
-    for j, label in enumerate(result.classes):
+    for j in range(count):
         lead = judged.ranking[:, j] - np.delete(judged.ranking, j, axis=1).max(axis=1)
         if j and (lead > 0).any() and (lead < 0).any():
             ax.contour(across, up, lead.reshape(size, size), [0], colors="#444444", linewidths=1.1)
-        own = shown[part.block.y[shown] == j]
-        ax.scatter(
-            part.rows.columns[x1][own],
-            part.rows.columns[x2][own],
-            label=style.literal(label),
-            clip_on=False,
-            **style.point_style(j, 14, 0.7),
-        )
+    points = [np.asarray(part.rows.columns[name])[shown] for name in (x1, x2)]
+    style.scatter_classes(ax, points[0], points[1], part.block.y[shown], result.classes)
     ax.grid(False)
     style.legend(ax, title=style.literal(sample.outcome.name), title_fontsize="small")
     return ax
@@ -195,7 +189,7 @@ def plot_boundaries(results: Any, x1: str, x2: str, *, ax: Any = None) -> Figure
         raise EconBinaryError(
             "plot_boundaries() takes fitted results: call fit() on each model first."
         )
-    grid = style.panels(ax, len(pairs), 2 if len(pairs) == 4 else 3)
+    grid = style.panels(ax, len(pairs), 2 if len(pairs) == 4 else 3, (4.2, 4.0))
     for (name, result), own in zip(pairs, grid, strict=True):
         boundary(result, x1, x2, name, own)
     figure: Any = grid[0].figure
