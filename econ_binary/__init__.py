@@ -18,7 +18,7 @@ from econ_binary.errors import (
 from econ_binary.inference.estimates import Estimates
 from econ_binary.models.binary import Binary, CLogLog, FirthLogit, Logit, Probit
 from econ_binary.models.biprobit import BiProbit
-from econ_binary.models.classifiers import GDA, LDA, NaiveBayes, Perceptron
+from econ_binary.models.classifiers import GDA, LDA, QDA, NaiveBayes, Perceptron
 from econ_binary.models.conditional import ConditionalLogit, wide_to_long
 from econ_binary.models.hetprobit import HetProbit
 from econ_binary.models.ivprobit import IVProbit
@@ -38,6 +38,7 @@ __all__ = [
     "GDA",
     "LDA",
     "LPM",
+    "QDA",
     "BiProbit",
     "Binary",
     "CLogLog",

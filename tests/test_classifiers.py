@@ -38,6 +38,8 @@ def test_separate_gda_is_bayes_rule_on_normal_densities(frame):
     )
     res = eb.GDA("party ~ x + z + weight", frame, covariance="separate", priors=priors).fit()
     assert_allclose(res.predict(), joint / joint.sum(axis=1, keepdims=True))
+    named = eb.QDA("party ~ x + z + weight", frame, priors=priors).fit()
+    assert_allclose(named.predict(), joint / joint.sum(axis=1, keepdims=True))
 
 
 def test_fishers_directions_solve_the_eigenproblem(frame):

@@ -74,6 +74,7 @@ MODELS = {
     "GDA": (on(eb.GDA), ""),
     "separate GDA": (on(eb.GDA, "party", covariance="separate"), ""),
     "NaiveBayes": (on(eb.NaiveBayes, "party"), "independent"),
+    "QDA": (on(eb.QDA), ""),
     "Perceptron": (on(eb.Perceptron), "hard"),
 }
 

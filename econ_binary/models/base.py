@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypedDict, TypeVar
 
 import pandas as pd
 
-from econ_binary.errors import EconBinaryError, check_choice
+from econ_binary.errors import EconBinaryError, SeparationError, check_choice
 from econ_binary.formula import outcome
 from econ_binary.formula.frames import check_column, read_frames
 from econ_binary.formula.parse import Formula, read_formula
@@ -27,6 +27,7 @@ from econ_binary.report.document import Element, Heading
 from econ_binary.results.base import Result
 from econ_binary.results.likelihood import LikelihoodResult
 
+Trained = tuple[Result, bool]  # a fit to a training split, and whether its estimate exists
 R = TypeVar("R", bound=LikelihoodResult)
 
 
@@ -125,9 +126,24 @@ class Model(Displayed):
     def fit(self) -> Result:
         """Fit the model, and return a new, immutable result."""
 
-    def _trained(self) -> tuple[Result, bool]:
-        """Fit a training split, and tell whether the estimate exists."""
-        return self.fit(), True
+    def _trained(self, **options: Any) -> Trained:
+        """Fit a training split with these options of ``fit``."""
+        return self.fit(**options), True
+
+    @property
+    def _splits_at_once(self) -> int:
+        """How many frames `_trained_on_each` should get, if it trains them together."""
+        return 1
+
+    def _trained_on_each(
+        self, frames: Iterable[pd.DataFrame], options: Mapping[str, Any]
+    ) -> Iterator[Trained | EconBinaryError]:
+        """Yield the fit to each training split, or the error that stopped it."""
+        for frame in frames:
+            try:
+                yield self._on(frame)._trained(**options)
+            except EconBinaryError as error:
+                yield error
 
     def _document(self) -> list[Element]:
         return [
@@ -216,7 +232,10 @@ class LikelihoodModel(Model, Generic[R]):
         except Separated as found:
             raise found.error(remedy or self._remedy) from None
 
-    def _trained(self) -> tuple[Result, bool]:
+    def _trained(self, **options: Any) -> Trained:
+        if options:
+            with suppress(SeparationError):  # a separated split is scored as it is without options
+                return self.fit(**options), True
         with self._naming_separation():
             fit, reached = last_iterate(self._problem())
         return self._result(self, fit, Request()), reached

@@ -1,9 +1,9 @@
-"""The neighbours of logit: LDA, Gaussian discriminants, naive Bayes and the perceptron."""
+"""The neighbours of logit: LDA, GDA, QDA, naive Bayes and the perceptron."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, ClassVar, Unpack
 
@@ -26,7 +26,7 @@ from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
 from econ_binary.inference.layout import independent_design, warn_of_omissions
 from econ_binary.inference.naive_bayes import learn_features
-from econ_binary.models.base import Model, Shared
+from econ_binary.models.base import Model, Shared, Trained
 from econ_binary.numerics import perceptron
 from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.gaussians import Gaussians, within_whitening
@@ -34,6 +34,8 @@ from econ_binary.results.classifiers import NaiveBayesResult, PerceptronResult
 from econ_binary.results.discriminants import GDAResult, LDAResult
 
 MOST_PERCEPTRON_ROWS = 1_000_000
+MOST_CELLS_IN_LOCKSTEP = 2**22  # of the designs of the splits that are trained together
+EPOCHS = 1000
 
 
 class _Classifier(Model):
@@ -190,6 +192,32 @@ class GDA(_Generative):
         return GDAResult(self, *self._gaussians(self._shared, lost_df=0))
 
 
+class QDA(GDA):
+    """Quadratic discriminant analysis: ``GDA(covariance="separate")`` under its usual name.
+
+    Each class has its own covariance, with divisor n_k, so the boundaries are quadratic.
+
+    Parameters
+    ----------
+    priors : dict or list, optional
+        As in `LDA`.
+
+    Examples
+    --------
+    >>> eb.QDA("inlf ~ educ + age", mroz).fit().covariances[1].shape
+    (2, 2)
+    """
+
+    def __init__(
+        self, formula: str, data: Any, *, priors: Any = None, **shared: Unpack[Shared]
+    ) -> None:
+        super().__init__(formula, data, covariance="separate", priors=priors, **shared)
+
+    @property
+    def _name(self) -> str:
+        return "QDA"
+
+
 class NaiveBayes(_Generative):
     """Takes the columns as independent within each class.
 
@@ -256,10 +284,18 @@ class Perceptron(_Classifier):
         "survey_weights": "its rule takes one whole row at a time"
     }
 
-    def fit(self, *, max_epochs: int = 1000, seed: int = 0) -> PerceptronResult:
+    def fit(self, *, max_epochs: int = EPOCHS, seed: int = 0) -> PerceptronResult:
         """Pass over the shuffled rows until none is wrong, or else keep the best weights seen."""
         check_count("max_epochs", max_epochs)
         check_count("seed", seed, 0)
+        data = self._standardised()
+        [training] = perceptron.train([data.rows], len(self._sample.labels), max_epochs, seed)
+        result = data.result(training)
+        if not training.separated:
+            warn(result._verdict)
+        return result
+
+    def _standardised(self) -> _Standardised:
         (basis, omissions), sample = self._independent(), self._sample
         if sample.nobs > MOST_PERCEPTRON_ROWS:
             raise DataError(
@@ -271,12 +307,52 @@ class Perceptron(_Classifier):
         x = block.designs[0].toarray()[np.ix_(rows, basis.kept)]
         centre = np.append(0, x[:, 1:].mean(axis=0))
         scale = np.append(1, x[:, 1:].std(axis=0))
-        training = perceptron.train(
-            (x - centre) / scale, block.y[rows], len(sample.labels), max_epochs, seed
+        return _Standardised(
+            self, ((x - centre) / scale, block.y[rows]), centre, scale, basis, omissions
         )
-        weights = training.weights / scale[:, None]
-        weights[0] -= centre @ weights
-        result = PerceptronResult(self, basis, training._replace(weights=weights), omissions)
-        if not training.separated:
-            warn(result._verdict)
-        return result
+
+    @property
+    def _splits_at_once(self) -> int:
+        if len(self._sample.labels) > 2:
+            return 1
+        cells = int(self._sample.nobs) * len(self._sample.designs[0].names)
+        return max(1, min(100, MOST_CELLS_IN_LOCKSTEP // cells))
+
+    def _trained_on_each(
+        self, frames: Iterable[pd.DataFrame], options: Mapping[str, Any]
+    ) -> Iterator[Trained | EconBinaryError]:
+        max_epochs, seed = options.get("max_epochs", EPOCHS), options.get("seed", 0)
+        check_count("max_epochs", max_epochs)
+        check_count("seed", seed, 0)
+        splits: list[_Standardised | EconBinaryError] = []
+        for frame in frames:
+            try:
+                splits.append(self._on(frame)._standardised())
+            except EconBinaryError as error:
+                splits.append(error)
+        samples = [split.rows for split in splits if isinstance(split, _Standardised)]
+        trainings = iter(perceptron.train(samples, len(self._sample.labels), max_epochs, seed))
+        for split in splits:
+            if isinstance(split, _Standardised):
+                yield split.result(next(trainings)), True
+            else:
+                yield split
+
+
+@dataclass(frozen=True)
+class _Standardised:
+    """A perceptron's rows as (x − centre) / scale, and the way back to the columns' own units."""
+
+    model: Perceptron
+    rows: perceptron.Rows
+    centre: Array
+    scale: Array
+    basis: Basis
+    omissions: list[str]
+
+    def result(self, training: perceptron.Training) -> PerceptronResult:
+        weights = training.weights / self.scale[:, None]
+        weights[0] -= self.centre @ weights
+        return PerceptronResult(
+            self.model, self.basis, training._replace(weights=weights), self.omissions
+        )

@@ -172,5 +172,6 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
         warn_of_omissions(fit.problem.omissions)
         return IVProbitResult(self, fit, request)
 
-    def _trained(self) -> tuple[Result, bool]:
-        return self.fit(method="ml" if len(self._endogenous) == 1 else "control"), True
+    def _trained(self, **options: Any) -> tuple[Result, bool]:
+        options.setdefault("method", "ml" if len(self._endogenous) == 1 else "control")
+        return self.fit(**options), True

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import math
+from collections.abc import Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +20,15 @@ from econ_binary.report import numbers, style
 from econ_binary.report.display import Displayed, Summary
 from econ_binary.report.document import Cell, Element, Grid, Heading
 from econ_binary.results.plots import named
-from econ_binary.validation.scoring import accuracy, common_rows, guessed, measures, score_split
+from econ_binary.validation.scoring import (
+    Common,
+    accuracy,
+    common_rows,
+    guessed,
+    measures,
+    options_by_model,
+    score_splits,
+)
 from econ_binary.validation.splits import Plan
 
 if TYPE_CHECKING:
@@ -159,8 +169,8 @@ class CrossValidation(Displayed):
         if np.isfinite(guess := self._guesses[metric].mean()):
             ax.axvline(guess, color=style.GREY, linestyle="--", label=BASELINE)
         ax.set_yticks(positions, [style.literal(name) for name in table["model"]])
-        ax.set_ylim(-len(table) + 0.5, 1.0)
-        style.legend(ax, loc="upper center", ncols=2)
+        ax.set_ylim(-len(table) + 0.5, 0.5)
+        style.legend(ax)
         return ax
 
     def _document(self) -> list[Element]:
@@ -204,6 +214,7 @@ def cross_validate(
     seed: int = 0,
     *,
     n_jobs: int = 1,
+    fit_options: Mapping[str, Any] | None = None,
 ) -> CrossValidation:
     """Score models on rows that they were not fitted to. All see the same rows and splits.
 
@@ -224,6 +235,9 @@ def cross_validate(
     seed : int
     n_jobs : int
         Processes to use, or −1 for one per core. The scores do not depend on it.
+    fit_options : dict, optional
+        Options of ``fit()`` for every model, as ``{"max_epochs": 50}``, or by the model's name, as
+        ``{"Perceptron": {"max_epochs": 50}}``. An option that a model does not have is refused.
 
     Examples
     --------
@@ -231,7 +245,7 @@ def cross_validate(
     >>> len(found.scores), round(found.baseline, 2)
     (10, 0.57)
     """
-    from joblib import Parallel, delayed
+    from joblib import Parallel, delayed, effective_n_jobs
 
     # The defaults, if spelled out, are no conflict with folds=.
     plan = Plan(None if folds and test_size == 0.2 else test_size, repeats, folds, seed)
@@ -245,6 +259,7 @@ def cross_validate(
         raise EconBinaryError(
             f"n_jobs must be a number of processes, or -1 for all cores, not {n_jobs!r}."
         )
+    options = options_by_model(chosen, fit_options)
     common = common_rows(chosen, groups)
     units = np.arange(len(common.y)) if common.groups is None else common.groups
     tests = list(
@@ -253,24 +268,30 @@ def cross_validate(
     if len(tests) < 2 and folds:
         raise DataError("There must be at least two rows or groups to leave out.")
 
-    def run(test: Array) -> list[tuple[dict[str, Any], Judged | None]]:
-        train = ~np.isin(units, test)
-        guess = guessed(common, train)
-        baseline = measures(guess.where(~train), False) | {
-            "train_accuracy": accuracy(guess.where(train)),
-            "held": np.mean(~train),
-        }
+    def run(batch: list[Array]) -> list[list[tuple[dict[str, Any], Judged | None]]]:
+        """Return, for each split, every model's scores and then the baseline's."""
+        trains = [~np.isin(units, test) for test in batch]
         scored = [
-            score_split(model, frame, common, train)
-            for model, frame in zip(chosen.values(), common.frames, strict=True)
+            score_splits(model, frame, common, trains, own)
+            for model, frame, own in zip(chosen.values(), common.frames, options, strict=True)
         ]
         return [
-            *((row, judged if folds == "loo" else None) for row, judged in scored),
-            (baseline, None),
+            [
+                *((row, judged if folds == "loo" else None) for row, judged in split),
+                (_baseline_scores(common, train), None),
+            ]
+            for train, *split in zip(trains, *scored, strict=True)
         ]
 
-    jobs = Parallel(n_jobs, return_as="generator")(delayed(run)(test) for test in tests)
-    *by_model, guesses = zip(*progress(jobs, "Cross-validation", len(tests)), strict=True)
+    size = min(
+        max(model._splits_at_once for model in chosen.values()),
+        math.ceil(len(tests) / effective_n_jobs(n_jobs)),
+    )
+    jobs = Parallel(n_jobs, return_as="generator")(
+        delayed(run)(tests[start : start + size]) for start in range(0, len(tests), size)
+    )
+    splits = progress(itertools.chain.from_iterable(jobs), "Cross-validation", len(tests))
+    *by_model, guesses = zip(*splits, strict=True)
     rows = [
         {"model": name, "split": split} | row
         for name, own in zip(chosen, by_model, strict=True)
@@ -297,6 +318,14 @@ def cross_validate(
     return CrossValidation(
         scores, baseline, held / (1 - held), pooled, plan.describe(unit), troubles + notes
     )
+
+
+def _baseline_scores(common: Common, train: Array) -> dict[str, Any]:
+    guess = guessed(common, train)
+    return measures(guess.where(~train), False) | {
+        "train_accuracy": accuracy(guess.where(train)),
+        "held": np.mean(~train),
+    }
 
 
 def _troubles(scores: pd.DataFrame) -> list[str]:

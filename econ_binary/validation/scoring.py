@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +16,7 @@ from econ_binary.common import Array
 from econ_binary.diagnostics.classification import Judged, area, predicted_codes, roc_curve
 from econ_binary.errors import DataError, EconBinaryError, EconBinaryWarning, listing
 from econ_binary.formula.frames import check_column
-from econ_binary.models.base import Model
+from econ_binary.models.base import Model, Trained
 
 LEAST_PROBABILITY = 1e-15
 MOST_REPEATED_ROWS = 5_000_000
@@ -142,38 +144,84 @@ def guessed(common: Common, train: Array) -> Judged:
     return Judged(common.y, probabilities, common.weights, probabilities.copy())
 
 
-def score_split(
-    model: Model, frame: pd.DataFrame, common: Common, train: Array
+def options_by_model(models: dict[str, Model], given: Any) -> list[Mapping[str, Any]]:
+    """Read ``fit_options=``: one dict for all the models, or a dict of dicts by model name."""
+    given = {} if given is None else given
+    if not isinstance(given, Mapping):
+        raise EconBinaryError(
+            f'fit_options= takes a dict, such as {{"max_epochs": 50}}, not {given!r}.'
+        )
+    # Of fit()'s own options, only start= may be a dict.
+    by_name = any(
+        key in models or (isinstance(value, Mapping) and key != "start")
+        for key, value in given.items()
+    )
+    if not by_name:
+        given = dict.fromkeys(models, given)
+    for name, options in given.items():
+        if name not in models or not isinstance(options, Mapping):
+            raise EconBinaryError(
+                f"fit_options= by model needs a dict of options under a model's name, and has "
+                f"{name!r}: {options!r}. The models are {listing(models)}."
+            )
+        accepted = inspect.signature(models[name].fit).parameters
+        for option in options:
+            if option not in accepted:
+                raise EconBinaryError(
+                    f"fit_options= gives `{option}` to {name}, whose fit() has no such option. "
+                    'Check the spelling, or give it to one model only: {"its name": {...}}.'
+                )
+            if option in ("cov_type", "cluster", "reps"):
+                raise EconBinaryError(
+                    f"`{option}` changes only standard errors, which cross-validation does not "
+                    "use. Remove it from fit_options=. To keep clusters whole, use groups=."
+                )
+    return [given.get(name, {}) for name in models]
+
+
+def score_splits(
+    model: Model,
+    frame: pd.DataFrame,
+    common: Common,
+    trains: list[Array],
+    options: Mapping[str, Any],
+) -> list[tuple[dict[str, Any], Judged]]:
+    """Return, for each mask of training observations, its scores and its test predictions."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", EconBinaryWarning)
+        frames = (frame[train[common.observation]] for train in trains)
+        fits = model._trained_on_each(frames, options)
+        return [_score(fit, frame, common, train) for fit, train in zip(fits, trains, strict=True)]
+
+
+def _score(
+    fit: Trained | EconBinaryError, frame: pd.DataFrame, common: Common, train: Array
 ) -> tuple[dict[str, Any], Judged]:
-    """Return a row of scores, and the test predictions behind it."""
     judged = guessed(common, train)
     known = np.zeros(len(train), dtype=bool)
     hard = False
     separated, failure = False, ""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", EconBinaryWarning)
-        try:
-            result, reached = model._on(frame[train[common.observation]])._trained()
-        except EconBinaryError as error:
-            failure = str(error)
-        else:
-            sample = result._sample
-            separated = not reached
-            hard = result._scorer.scores is not None
-            part = sample.coder.read_new(frame, sample.spec.needs(True), outcome=True, lenient=True)
-            own = result._scorer.judge(part)
-            seen = pd.unique(common.observation[part.rows.positions])
-            valid = np.asarray(~np.isnan(own.probabilities).any(axis=1))
-            seen, own = seen[valid], own.where(valid)
-            # Models may order the classes differently, and a training set may lack an alternative.
-            place = _places(result.classes, common.classes, own.y, common.y[seen])
-            known[seen] = True
-            judged.probabilities[seen] = 0
-            judged.ranking[seen] = 0
-            judged.probabilities[np.ix_(seen, place)] = own.probabilities
-            judged.ranking[np.ix_(seen, place)] = own.ranking
-            if hard:
-                judged.ranking[~known] = 0
+    if isinstance(fit, EconBinaryError):
+        failure = str(fit)
+    else:
+        result, reached = fit
+        sample = result._sample
+        separated = not reached
+        hard = result._scorer.scores is not None
+        part = sample.coder.read_new(frame, sample.spec.needs(True), outcome=True, lenient=True)
+        own = result._scorer.judge(part)
+        seen = pd.unique(common.observation[part.rows.positions])
+        valid = np.asarray(~np.isnan(own.probabilities).any(axis=1))
+        seen, own = seen[valid], own.where(valid)
+        # Models may order the classes differently, and a training set may lack an alternative.
+        place = _places(result.classes, common.classes, own.y, common.y[seen])
+        known[seen] = True
+        judged.probabilities[seen] = 0
+        judged.ranking[seen] = 0
+        judged.probabilities[np.ix_(seen, place)] = own.probabilities
+        judged.ranking[np.ix_(seen, place)] = own.ranking
+        if hard:
+            judged.ranking[~known] = 0
     test = judged.where(~train)
     trouble = {
         "separated": separated,
