@@ -47,6 +47,7 @@ class Search:
     maxiter: int | None = None
     tol: float | None = None
     learning_rate: float | None = None
+    standardize: bool = True
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, _DEFAULTS)
@@ -60,6 +61,10 @@ class Search:
                 raise EconBinaryError(
                     "learning_rate= belongs to gradient descent. Add method='gd'."
                 )
+        if not isinstance(self.standardize, bool | np.bool_):
+            raise EconBinaryError(f"standardize must be True or False, not {self.standardize!r}.")
+        if not self.standardize and self.method != "gd":
+            raise EconBinaryError("standardize=False belongs to gradient descent. Add method='gd'.")
 
 
 def check_size(problem: Problem) -> None:
@@ -154,6 +159,8 @@ def _run(problem: Problem, search: Search, watch: Any) -> Optimum:
         if search.start is None:
             start, curvature = optimize.head_start(objective, start)
         return optimize.newton(objective, start, maxiter, tol, curvature, watch)
+    if not search.standardize:
+        return _textbook_descent(problem, search, maxiter, tol)
     scaling = optimize.standardiser(objective.metric)
     if (
         len({parameter.equation for parameter in problem.layout.estimated}) > 1
@@ -165,6 +172,40 @@ def _run(problem: Problem, search: Search, watch: Any) -> Optimum:
     return optimize.gradient_descent(
         objective, start, scaling, problem.nobs, maxiter, tol, search.learning_rate
     )
+
+
+def _textbook_descent(problem: Problem, search: Search, maxiter: int, tol: float) -> Optimum:
+    """Descend along the coefficients of the user's own columns, whatever the working basis is.
+
+    With b = T·point, the gradient in b is T⁻ᵀ times that in the point, and a step d in b is a
+    step T⁻¹d in the point. So T⁻¹ takes the place of the matrix that standardises.
+    """
+    layout = problem.layout
+    transform = layout.transform[layout.shown]
+    inverse = np.linalg.inv(transform)
+    if search.start is None:
+        # Cutpoints must differ from each other, so they cannot start at zero.
+        is_cutpoint = [p.role == "other" and p.equation is None for p in layout.estimated]
+        b = np.where(is_cutpoint, transform @ problem.start, 0)
+    else:
+        b = transform @ _starting_point(problem, search.start)
+    with np.errstate(all="ignore"):  # too large a rate overflows, and is reported as diverging
+        optimum = optimize.gradient_descent(
+            problem.objective,
+            inverse @ b,
+            inverse,
+            problem.nobs,
+            maxiter,
+            tol,
+            search.learning_rate,
+        )
+        # Add up the steps, since T·point loses the digits of a very small coefficient.
+        slopes = [iteration.gradient @ inverse / problem.nobs for iteration in optimum.path]
+        for i, iteration in enumerate(optimum.path):
+            if i:
+                b = b + iteration.step * slopes[i - 1]
+            optimum.path[i] = iteration._replace(unscaled=optimize.Unscaled(b, slopes[i]))
+    return optimum
 
 
 def _whitening(problem: Problem, otherwise: Array) -> Array:
@@ -225,4 +266,6 @@ def _failure(problem: Problem, search: Search, optimum: Optimum) -> str:
             "change start=."
         )
     )
+    if not search.standardize:
+        remedy += " Gradient descent usually needs far fewer steps with standardize=True."
     return f"The fit (method={search.method!r}) did not converge: {reason}. {remedy}"

@@ -44,14 +44,21 @@ class Problem:
 
     def history(self, path: list[Iteration], value: str = "loglik") -> pd.DataFrame:
         scale = np.sqrt(self.objective.metric.diagonal()) * self.nobs
+        lengths, coefficients = [], []
         with np.errstate(all="ignore"):
-            progress = {
-                "iteration": np.arange(len(path)),
-                value: [iteration.value for iteration in path],
-                "gradient_norm": [np.linalg.norm(iteration.gradient / scale) for iteration in path],
-                "step": [iteration.step for iteration in path],
-            }
-            coefficients = [self.layout.values(iteration.point) for iteration in path]
+            for iteration in path:
+                if iteration.unscaled is None:
+                    lengths.append(np.linalg.norm(iteration.gradient / scale))
+                    coefficients.append(self.layout.values(iteration.point))
+                else:
+                    lengths.append(np.linalg.norm(iteration.unscaled.mean_gradient))
+                    coefficients.append(self.layout.natural(iteration.unscaled.coefficients))
+        progress = {
+            "iteration": np.arange(len(path)),
+            value: [iteration.value for iteration in path],
+            "gradient_norm": lengths,
+            "step": [iteration.step for iteration in path],
+        }
         names = [f"[coef]{label}" if label in progress else label for label in self.layout.labels]
         return pd.concat(
             [pd.DataFrame(progress), pd.DataFrame(coefficients, columns=names)], axis=1

@@ -103,9 +103,10 @@ class Layout:
         return entries
 
     def values(self, point: Array) -> Array:
-        return self._natural((self.transform @ point)[self.shown])
+        return self.natural((self.transform @ point)[self.shown])
 
-    def _natural(self, coefficients: Array) -> Array:
+    def natural(self, coefficients: Array) -> Array:
+        """Take parameters such as σ and ρ back from the scale on which they are estimated."""
         values = coefficients.copy()
         aux = [i for i, parameter in enumerate(self.estimated) if parameter.role == "aux"]
         if self.auxiliary:
@@ -122,7 +123,7 @@ class Layout:
             # These maps are analytic, so a complex step differentiates them exactly.
             steps = rows @ point + 1e-100j * np.eye(len(rows))[aux]
             rows[aux] = (
-                np.array([self._natural(step)[aux].imag * 1e100 for step in steps]).T @ rows[aux]
+                np.array([self.natural(step)[aux].imag * 1e100 for step in steps]).T @ rows[aux]
             )
         return rows
 

@@ -187,6 +187,7 @@ class LikelihoodModel(Model, Generic[R]):
         maxiter: int | None = None,
         tol: float | None = None,
         learning_rate: float | None = None,
+        standardize: bool = True,
         on_separation: str = "raise",
     ) -> R:
         """Maximise the likelihood, or raise an error that says why there is no maximum.
@@ -207,14 +208,18 @@ class LikelihoodModel(Model, Generic[R]):
         tol : float, optional
             The fit ends when a Newton step would move the index by less (root mean square).
         learning_rate : float, optional
-            A fixed step for ``"gd"``, on the mean loss and standardised columns.
+            A fixed step for ``"gd"``, on the mean negative log-likelihood.
+        standardize : bool
+            ``"gd"`` works on standardised columns. With False it takes the textbook's steps,
+            b ← b + learning_rate · gradient / n, on the columns as they are, from b = 0.
         on_separation : {"raise", "drop"}
             ``"drop"`` leaves out a perfect predictor and its rows, in a binary model.
         """
         check_choice("on_separation", on_separation, self._separation_rules)
         request = Request(cov_type, cluster, reps, seed)
+        search = Search(method, start, maxiter, tol, learning_rate, standardize)
         with self._naming_separation():
-            fit = self._estimate(Search(method, start, maxiter, tol, learning_rate), on_separation)
+            fit = self._estimate(search, on_separation)
         return self._result(self, fit, request)
 
     _separation_rules: ClassVar[tuple[str, ...]] = ("raise",)

@@ -20,11 +20,19 @@ from econ_binary.numerics.linalg import solve_definite
 TOLERANCE = 1e-9
 
 
+class Unscaled(NamedTuple):
+    """An iteration in the units of the user's own columns."""
+
+    coefficients: Array
+    mean_gradient: Array
+
+
 class Iteration(NamedTuple):
     value: float
     gradient: Array
     step: float
     point: Array
+    unscaled: Unscaled | None = None  # to report, where the user asked for the textbook's steps
 
 
 @dataclass
@@ -175,7 +183,7 @@ def gradient_descent(
     tol: float,
     learning_rate: float | None,
 ) -> Optimum:
-    """Descend the mean negative log-likelihood, in the coordinates that ``scaling`` standardises.
+    """Descend the mean negative log-likelihood, in the coordinates c with point = scaling @ c.
 
     Without a learning rate, each step tries Barzilai and Borwein's length, then halves it until
     the loss falls.
@@ -208,9 +216,11 @@ def gradient_descent(
         values = np.array([iteration.value for iteration in path[-20:]])
         rising = np.all(np.diff(values) >= -1e-12 * np.abs(values[1:]))
         failure = (
-            f"{failure}: with learning_rate={learning_rate:g} it crawls, so raise that or maxiter"
+            f"{failure}: with learning_rate={learning_rate:g} it crawls, so raise "
+            "learning_rate or maxiter"
             if rising and np.isfinite(values).all()
-            else f"with learning_rate={learning_rate:g} it overshoots and diverges, so lower that"
+            else f"with learning_rate={learning_rate:g} it overshoots and diverges, so "
+            "lower learning_rate"
         )
     return Optimum(point, state.value, None, path, failure)
 
