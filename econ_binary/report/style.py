@@ -134,6 +134,24 @@ def scatter_classes(ax: Axes, x: Array, y: Array, codes: Array, labels: Sequence
             )
 
 
+def legend_above(ax: Axes, columns: int, **options: Any) -> None:
+    """Put the legend between the title and the plot, where it can cover no data."""
+    rows = -(-len(ax.get_legend_handles_labels()[0]) // columns)
+    ax.legend(
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=columns,
+        fontsize="small",
+        frameon=False,
+        borderaxespad=0,
+        columnspacing=1,
+        handletextpad=0.4,
+        **options,
+    )
+    title = ax.get_title("left")
+    ax.set_title(title, loc="left", fontsize="medium", fontweight="bold", pad=8 + 13 * rows)
+
+
 def category_ticks(ax: Axes, levels: Any) -> None:
     """Name the positions 0, 1, … along x, at a slant if the names would run together."""
     names = [literal(level) for level in levels]

@@ -52,6 +52,7 @@ class CrossValidation(Displayed):
     scores : pandas.DataFrame
         A row per ``model`` and ``split``: ``accuracy``, ``train_accuracy``, ``log_loss``, ``brier``
         and ``auc``. ``separated``, ``unpredicted`` and ``failure`` record any trouble.
+        ``train_log_loss``, ``train_brier`` and ``train_auc`` are scores on the training rows.
     baseline : float
         The mean test accuracy of always predicting the training set's largest class.
     notes : list of str
@@ -297,7 +298,9 @@ def cross_validate(
         for name, own in zip(chosen, by_model, strict=True)
         for split, (row, _) in enumerate(own)
     ]
-    scores = pd.DataFrame(rows)[["model", "split", *METRICS, "separated", "unpredicted", "failure"]]
+    trouble = ["separated", "unpredicted", "failure"]
+    training = ["train_log_loss", "train_brier", "train_auc"]
+    scores = pd.DataFrame(rows)[["model", "split", *METRICS, *trouble, *training]]
     if troubles := _troubles(scores):
         warn(" ".join(troubles))
     notes = [

@@ -1,10 +1,11 @@
-"""Training against test accuracy as a model grows."""
+"""Training against test scores as a model grows."""
 
 from __future__ import annotations
 
+import itertools
 import warnings
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from econ_binary.errors import (
     EconBinaryError,
     EconBinaryWarning,
     FormulaError,
+    check_choice,
     check_count,
     listing,
 )
@@ -28,38 +30,79 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+MOST_DEGREES = 100
+ROUNDING = 1e-12  # scores closer than this are equal
+
+
+class Metric(NamedTuple):
+    name: str
+    sign: int  # 1 if a higher score is better, −1 if a lower one is
+    guess: str  # the baseline, which uses no regressor
+
+
+_SHARES = "giving every row the class shares of the training rows"
+METRICS = {
+    "accuracy": Metric("accuracy", 1, "always predicting the most common class"),
+    "log_loss": Metric("log loss", -1, _SHARES),
+    "brier": Metric("Brier score", -1, _SHARES),
+    "auc": Metric("AUC", 1, _SHARES),
+}
+
+
 class OverfittingCurve(Displayed):
     """What ``overfitting_curve`` found.
 
     Attributes
     ----------
+    metric : str
+        The score by which the degrees are judged.
+    baseline : float
+        The mean test score of guessing: every row gets the class shares of the training rows.
+    beats_baseline : bool
+        Whether any degree has a better mean test score than ``baseline``.
     best : int
-        The lowest degree within one Nadeau–Bengio standard error of the top test accuracy.
+        The lowest degree within one Nadeau–Bengio standard error of the best test score. If any
+        degrees beat the baseline, it is one of those.
     scores : pandas.DataFrame
         A row per ``degree`` and ``split``.
     """
 
+    metric: str
+    baseline: float
+    beats_baseline: bool
     best: int
     scores: pd.DataFrame
     _table: pd.DataFrame
     _models: dict[int, Model]
     _validation: CrossValidation
 
-    def __init__(self, models: dict[int, Model], validation: CrossValidation) -> None:
+    def __init__(self, models: dict[int, Model], validation: CrossValidation, metric: str) -> None:
         degrees = dict(zip(validation.scores["model"].unique(), models, strict=True))
         scores = validation.scores.assign(model=validation.scores["model"].map(degrees)).rename(
             columns={"model": "degree"}
         )
         grouped = scores.groupby("degree")
-        table = grouped[["train_accuracy", "accuracy", "log_loss", "brier", "auc"]].mean()
-        table.insert(2, "std_error", grouped["accuracy"].agg(validation._error))
+        table = grouped[[f"train_{metric}", metric]].mean()
+        if table[metric].isna().any():
+            raise EconBinaryError(
+                f"metric={metric!r} cannot be computed here. The log loss needs a model that gives "
+                "probabilities, and the AUC needs test sets with more than one class. Use "
+                "metric='accuracy', or change the model or the splits."
+            )
+        table["std_error"] = grouped[metric].agg(validation._error)
+        table = table.join(grouped[[other for other in METRICS if other != metric]].mean())
         table["separated"] = grouped["separated"].sum()
-        top = table.loc[table["accuracy"].idxmax()]
-        best = table.index[
-            table["accuracy"] >= top["accuracy"] - np.nan_to_num(top["std_error"])
-        ].min()
+        baseline = float(validation._guesses[metric].mean())
+        gain = METRICS[metric].sign * (table[metric] - baseline)
+        eligible = gain >= gain.max() - np.nan_to_num(table["std_error"][gain.idxmax()])
+        beats_baseline = bool(gain.max() > ROUNDING)
+        if beats_baseline:
+            eligible &= gain > ROUNDING
         self._set(
-            best=int(best),
+            metric=metric,
+            baseline=baseline,
+            beats_baseline=beats_baseline,
+            best=int(table.index[eligible].min()),
             scores=scores,
             _table=table.reset_index(),
             _models=models,
@@ -67,38 +110,31 @@ class OverfittingCurve(Displayed):
         )
 
     def tidy(self) -> pd.DataFrame:
-        """Return a row per degree: mean scores, the error of ``accuracy``, and separated splits."""
+        """Return a row per ``degree``, with its mean scores and its count of separated splits.
+
+        The metric comes first: its training score, its test score and the latter's ``std_error``.
+        """
         return self._table.copy()
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
-        """Draw training and test accuracy, the latter with one standard error either side."""
-        ax = style.axes(ax, "Degree", "Accuracy", "Overfitting")
+        """Draw the training score, the test score ± one standard error, and the baseline."""
+        name, sign, _ = METRICS[self.metric]
+        direction = "higher" if sign > 0 else "lower"
+        title = "Overfitting" if self.beats_baseline else "No degree beats the baseline"
+        ax = style.axes(ax, "Degree", f"{name[0].upper()}{name[1:]} ({direction} is better)", title)
         table = self._table
-        ax.plot(
-            table["degree"],
-            table["train_accuracy"],
-            marker="o",
-            label="Training",
-            **style.line_style(0),
-        )
-        ax.plot(
-            table["degree"],
-            table["accuracy"],
-            marker="s",
-            label="Test, ± 1 SE",
-            **style.line_style(1),
-        )
+        degrees, test, error = table["degree"], table[self.metric], table["std_error"]
+        training = table[f"train_{self.metric}"]
+        ax.plot(degrees, training, marker="o", label="Training", **style.line_style(0))
+        ax.plot(degrees, test, marker="s", label="Test, ± 1 SE", **style.line_style(1))
         ax.fill_between(
-            table["degree"],
-            table["accuracy"] - table["std_error"],
-            table["accuracy"] + table["std_error"],
-            color=style.colour(1),
-            alpha=0.15,
-            linewidth=0,
+            degrees, test - error, test + error, color=style.colour(1), alpha=0.15, linewidth=0
         )
-        ax.axvline(self.best, color=style.GREY, linestyle=":", label=f"Best: {self.best}")
+        ax.axhline(self.baseline, color=style.GREY, linestyle="-.", label="Baseline (guessing)")
+        if self.beats_baseline:
+            ax.axvline(self.best, color=style.GREY, linestyle=":", label=f"Best: {self.best}")
         ax.locator_params(axis="x", integer=True)
-        style.legend(ax)
+        style.legend_above(ax, 2)
         return ax
 
     def plot_fits(
@@ -129,23 +165,31 @@ class OverfittingCurve(Displayed):
         return plots.probability_curves(results, name, None, ax, bands=False)
 
     def _document(self) -> list[Element]:
-        names = [
-            "Degree",
-            "Training accuracy",
-            "Test accuracy",
-            "Std. err.",
-            "Log loss",
-            "Brier",
-            "AUC",
-            "Separated",
-        ]
-        verdict = (
-            f"Best: degree {self.best}, the lowest within one standard error of the top test "
-            "accuracy."
-        )
+        name, _, guess = METRICS[self.metric]
+        headings = {
+            "degree": "Degree",
+            "accuracy": "Accuracy",
+            "log_loss": "Log loss",
+            "brier": "Brier",
+            "auc": "AUC",
+            "std_error": "Std. err.",
+            "separated": "Separated",
+        }
+        headings |= {f"train_{self.metric}": f"Training {name}", self.metric: f"Test {name}"}
+        if self.beats_baseline:
+            verdict = (
+                f"Best: degree {self.best}. It is the lowest degree that beats the baseline and "
+                f"is within one standard error of the best test {name}."
+            )
+        else:
+            verdict = (
+                f"No degree beats the baseline: by test {name}, none of these models predicts "
+                "better than guessing."
+            )
         return [
             Heading(f"Overfitting: {self._validation._plan}"),
-            numbers.frame_grid(self._table.set_axis(names, axis=1)),
+            numbers.frame_grid(self._table.rename(columns=headings)),
+            f"Baseline: {guess} has a test {name} of {numbers.decimal(self.baseline)}.",
             verdict,
             *self._validation.notes,
         ]
@@ -157,6 +201,7 @@ def overfitting_curve(
     data: Any,
     degree: Iterable[int] = range(1, 11),
     *,
+    metric: str = "accuracy",
     test_size: float | None = None,
     repeats: int | None = None,
     folds: int | str | None = None,
@@ -164,9 +209,11 @@ def overfitting_curve(
     seed: int = 0,
     n_jobs: int = 1,
 ) -> OverfittingCurve:
-    """Cross-validate a formula at each value of ``{degree}``. The options are ``cross_validate``'s.
+    """Cross-validate a formula at each value of ``{degree}``, for at most 100 values.
 
     ``model`` is a class such as ``eb.Logit``; give it options with ``functools.partial``.
+    ``metric`` is the score that is drawn and that chooses ``best``: ``"accuracy"``,
+    ``"log_loss"``, ``"brier"`` or ``"auc"``. The other options are ``cross_validate``'s.
 
     Examples
     --------
@@ -184,7 +231,13 @@ def overfitting_curve(
         raise FormulaError(
             "The formula needs the placeholder {degree}, as in 'y ~ poly(x, {degree})'."
         )
-    degrees = list(degree)
+    check_choice("metric", metric, METRICS)
+    degrees = list(itertools.islice(degree, MOST_DEGREES + 1))
+    if not 1 <= len(degrees) <= MOST_DEGREES:
+        raise EconBinaryError(
+            f"degree= must hold between 1 and {MOST_DEGREES} values, as range(1, 11) does. Each "
+            "degree is fitted once for every split."
+        )
     for value in degrees:
         check_count("degree", value)
     models = {
@@ -192,6 +245,5 @@ def overfitting_curve(
         for value in sorted(degrees)
     }
     by_name = {f"degree {value}": own for value, own in models.items()}
-    return OverfittingCurve(
-        models, cross_validate(by_name, test_size, repeats, folds, groups, seed, n_jobs=n_jobs)
-    )
+    validation = cross_validate(by_name, test_size, repeats, folds, groups, seed, n_jobs=n_jobs)
+    return OverfittingCurve(models, validation, metric)

@@ -228,7 +228,10 @@ def _score(
         "unpredicted": 0 if failure else int(np.sum(~known & ~train)),
         "failure": failure,
     }
-    return measures(test, hard) | {"train_accuracy": accuracy(judged.where(train))} | trouble, test
+    training = {
+        f"train_{name}": value for name, value in measures(judged.where(train), hard).items()
+    }
+    return measures(test, hard) | training | trouble, test
 
 
 def _places(own: list[Any], common: list[Any], own_y: Array, common_y: Array) -> list[int]:
