@@ -18,8 +18,8 @@ def run_examples(page):
     return scope
 
 
-lpm = run_examples(HERE.parent.parent / "README.md")["lpm"]
-lpm.diagnose().plot().savefig(HERE / "diagnosis.png", dpi=100)
+figure = run_examples(HERE.parent.parent / "README.md")["figure"]
+figure.savefig(HERE / "diagnosis.png", dpi=100)
 
 table = run_examples(HERE.parent / "tables.md")["paper"].to_latex()
 with tempfile.TemporaryDirectory() as folder:

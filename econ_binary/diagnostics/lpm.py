@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.diagnostics.lpm_panels import PANELS
+from econ_binary.diagnostics.lpm_steps import STEPS
 from econ_binary.diagnostics.lpm_tests import Evidence
-from econ_binary.errors import DataError, EconBinaryError, EconBinaryWarning, check_choice, listing
+from econ_binary.errors import DataError, EconBinaryError, EconBinaryWarning, check_choice
 from econ_binary.inference.covariance import Covariance, Request, estimate_covariance
 from econ_binary.inference.effects import Effects, Where
 from econ_binary.inference.estimates import Estimates
@@ -26,13 +27,9 @@ from econ_binary.report import style
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading, Picture
 from econ_binary.report.html import to_html
-from econ_binary.report.numbers import decimal, labelled_grid, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-LEVEL = 0.05
-MOST_ROWS_SHOWN = 15
 
 
 class Diagnosis(Displayed):
@@ -47,8 +44,10 @@ class Diagnosis(Displayed):
     below_zero, above_one : int
         Fitted values outside [0, 1]; ``lowest`` and ``highest`` say how far.
     covariance : pandas.DataFrame
-        Cov(residual, x) for each regressor: ``given_y0``, ``given_y1``, ``within``, ``between``,
-        ``pooled``, and ``structural``, which takes the ramp model's error in its place.
+        The three senses of Cov(u, x), with a row for each regressor. Sense 1 is the residual's
+        covariance among rows with one outcome: ``given_y0`` and ``given_y1``. Sense 2 is its
+        covariance over all rows: ``pooled``, the sum of ``within`` and ``between``. Sense 3 is
+        ``structural``: the covariance of y − x'β, with β from the ramp model P = clip(x'β, 0, 1).
     slopes : pandas.DataFrame
         ``ols``, ``classical_se``, ``robust_se``, ``ramp``, and ``bias``, which is OLS minus ramp.
     bias_test : HypothesisTest
@@ -116,205 +115,28 @@ class Diagnosis(Displayed):
             own: Axes = style.axes(ax)
             PANELS[panel](self, own)
             return own
-        grid = style.panels(ax, len(PANELS), size=(4.2, 3.5))
+        grid = style.panels(ax, len(PANELS), size=(4.2, 3.7))
         for draw, own in zip(PANELS.values(), grid, strict=True):
             draw(self, own)
         return grid[0].figure
 
     def _repr_html_(self) -> str:
         elements: list[Element] = [self._title()]
-        for panel, step in zip(PANELS, self._steps(), strict=True):
+        for panel, step in zip(PANELS, STEPS, strict=True):
             elements += [
-                *step,
+                *step(self),
                 Picture(style.png(functools.partial(PANELS[panel], self)), f"The {panel} panel"),
             ]
         return to_html(elements)
 
     def _document(self) -> list[Element]:
-        return [self._title(), *(element for step in self._steps() for element in step)]
+        return [self._title(), *(element for step in STEPS for element in step(self))]
 
     def _title(self) -> Heading:
         return Heading(
             "Diagnosis of the linear probability model for "
             f"{self._evidence.fit.sample.outcome.name}, by OLS"
         )
-
-    def _steps(self) -> list[list[Element]]:
-        others, events = (self._evidence.count(self._evidence.block.y == value) for value in (0, 1))
-        two_values: list[Element] = [
-            Heading("1. The errors take two values"),
-            f"With p = x'β, the error is 1 − p where y = 1 ({events:,} rows) and −p where y = 0 "
-            f"({others:,} rows). Verdict: the residuals lie on two lines and cannot be normal, so "
-            "t and F tests hold only in large samples.",
-        ]
-        return [
-            two_values,
-            self._variance(),
-            self._impossible(),
-            self._covariance(),
-            self._mean(),
-            self._advice(),
-        ]
-
-    def _variance(self) -> list[Element]:
-        tests = (self.breusch_pagan, self.white)
-        ratio = self.slopes["robust_se"] / self.slopes["classical_se"]
-        seen = [
-            "neither test detects it here, but it follows from y being binary",
-            "one test detects it here",
-            "both tests detect it here",
-        ]
-        caveat = ["These two tests take the rows as independent."] * bool(
-            self._evidence.robust.clusters
-        )
-        finding = (
-            f"Var(u | x) = p(1 − p), which moves with x. Breusch–Pagan: {tests[0]._phrase()}. "
-            f"White: {tests[1]._phrase()}."
-        )
-        return [
-            Heading("2. The errors are heteroskedastic"),
-            " ".join([finding, *self.white.notes, *caveat]),
-            *_shown(
-                self.slopes,
-                {"ols": "OLS", "classical_se": "Classical SE", "robust_se": "Robust SE"},
-            ),
-            f"Verdict: {seen[sum(test.pvalue < LEVEL for test in tests)]}. The robust errors are "
-            f"{ratio.min():.2f} to {ratio.max():.2f} times the classical ones; report those.",
-        ]
-
-    def _impossible(self) -> list[Element]:
-        rows, outside = self._evidence.fit.nobs, self.below_zero + self.above_one
-        verdict = (
-            f"{percent(outside / rows)} of the fitted values are not probabilities. This "
-            "describes the fit; it is no test of bias."
-            if outside
-            else "all are probabilities in this sample, though other values of x may not give one."
-        )
-        return [
-            Heading("3. Fitted values can be impossible"),
-            f"Of {rows:,} fitted values, {self.below_zero:,} are below 0 and {self.above_one:,} "
-            f"are above 1. They run from {self.lowest:.3f} to {self.highest:.3f}. Verdict: "
-            f"{verdict}",
-        ]
-
-    def _covariance(self) -> list[Element]:
-        table, example = self.covariance, self.covariance.loc[self._leading]
-        table = table.mask(table.abs().lt(1e-9 * table["within"].abs(), axis=0), 0.0)
-        names = {
-            "given_y0": "Given y=0",
-            "given_y1": "Given y=1",
-            "within": "Within",
-            "between": "Between",
-            "pooled": "Pooled",
-        }
-        pooled = (
-            "Pooled, the within and between parts cancel. OLS makes that zero by construction, "
-            "so it proves nothing."
-            if self._evidence.has_constant
-            else (
-                "With an intercept, OLS would make the pooled covariance zero by construction, "
-                "which would prove nothing."
-            )
-        )
-        return [
-            Heading("4a. Cov(u, x) ≠ 0: where it is true, and where it is not"),
-            "Given the outcome, the residual is y − x'β̂ with y fixed, so Cov(û, x | y) = −Var(x "
-            f"| y)·β̂. For {self._leading} that is {decimal(example['given_y0'])} where y = 0 and "
-            f"{decimal(example['given_y1'])} where y = 1. {pooled} Where P(y = 1 | x) really is "
-            "linear, the true error is uncorrelated with x too.",
-            *_shown(table, names),
-            *self._bias(table),
-        ]
-
-    def _bias(self, table: pd.DataFrame) -> list[Element]:
-        opening = (
-            "Once x'β leaves [0, 1] the probability must bend, the structural error y − x'β is "
-            "correlated with x, and OLS is inconsistent for β (Horrace and Oaxaca 2006)."
-        )
-        if isinstance(self._evidence.ramp, str):
-            return [
-                opening,
-                f"{self._evidence.ramp} Verdict: the structural covariance and the bias cannot be "
-                "estimated here.",
-            ]
-        if not self.below_zero + self.above_one:
-            return [
-                opening,
-                "Verdict: no fitted value is outside, so the ramp model equals OLS and shows no "
-                "such bias (p = 1).",
-            ]
-        verdict = (
-            "if the ramp is the true model, OLS is biased for β"
-            if self.bias_test.pvalue < LEVEL
-            else "the data do not show that OLS is biased for β"
-        )
-        names = {
-            "structural": "Cov(y − x'β, x)",
-            "ols": "OLS",
-            "ramp": "Ramp",
-            "bias": "Implied bias",
-        }
-        return [
-            f"{opening} Both that covariance and the bias below take the ramp, P = clip(x'β, 0, "
-            "1), for the true model.",
-            *_shown(self.slopes.join(table["structural"]), names),
-            f"OLS against the ramp: {self.bias_test._phrase()}. Verdict: {verdict}.",
-        ]
-
-    def _mean(self) -> list[Element]:
-        verdict = (
-            "the mean error moves with x, so the probability is not linear in these terms"
-            if self.reset.pvalue < LEVEL
-            else "the data do not reject a linear probability"
-        )
-        finding = (
-            self.reset.notes[0]
-            if not self.reset.df
-            else f"Robust RESET: {self.reset._phrase()}. Verdict: {verdict}."
-        )
-        return [
-            Heading("4b. Is E[u | x] = 0?"),
-            "An error can be uncorrelated with x and still have a mean that depends on it. "
-            f"{finding}",
-        ]
-
-    def _advice(self) -> list[Element]:
-        table = self.effects.dropna(subset="LPM")
-        rivals = table.columns.drop(["LPM", "std_error"])
-        slack = np.maximum(table["std_error"], 0.1 * table["LPM"].abs())
-        apart = table.index[
-            table[rivals].sub(table["LPM"], axis=0).abs().gt(slack, axis=0).any(axis=1)
-        ]
-        if not len(rivals) or not len(table):
-            verdict = "there is nothing to compare with. If you keep the LPM, use robust errors."
-        elif len(apart):
-            verdict = (
-                f"the effects of {listing(apart, '')} differ by more than a standard error and a "
-                "tenth. Prefer logit or probit, or add terms."
-            )
-        else:
-            verdict = (
-                "the average effects are close (within a standard error, or a tenth), as they "
-                "often are even when β is biased. For average effects the LPM with robust errors "
-                "serves; for probabilities use logit or probit."
-            )
-        names = {name: name for name in self.effects} | {"std_error": "Robust SE"}
-        return [
-            Heading("5. What to do"),
-            "Average effects on the probability, by model:",
-            *_shown(self.effects, names),
-            *self._effect_notes,
-            f"Verdict: {verdict}",
-        ]
-
-
-def _shown(table: pd.DataFrame, names: dict[str, str]) -> list[Element]:
-    if table.empty:
-        return []
-    more = [f"The first {MOST_ROWS_SHOWN} of {len(table)} rows are shown."] * (
-        len(table) > MOST_ROWS_SHOWN
-    )
-    return [labelled_grid(table[list(names)].rename(columns=names).head(MOST_ROWS_SHOWN)), *more]
 
 
 def _slopes(evidence: Evidence) -> pd.DataFrame:

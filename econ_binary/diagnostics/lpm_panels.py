@@ -33,7 +33,7 @@ def errors(report: Diagnosis, ax: Axes) -> None:
             **style.point_style(value),
         )
     style.reference(ax, y=0)
-    style.legend(ax, loc="upper right", markerscale=1.6)
+    style.legend_above(ax, 2, markerscale=1.6)
 
 
 def _binned(report: Diagnosis, values: Array) -> tuple[Array, Array, Array]:
@@ -49,21 +49,19 @@ def _binned(report: Diagnosis, values: Array) -> tuple[Array, Array, Array]:
 
 def variance(report: Diagnosis, ax: Axes) -> None:
     evidence, grid = report._evidence, np.linspace(0, 1, 101)
-    style.axes(ax, FITTED, "Mean squared residual", "2. Their variance is p(1 − p)")
+    style.axes(ax, FITTED, "Mean squared residual", "2. Heteroskedasticity: Var(u | x) = p(1 − p)")
     ax.plot(grid, grid * (1 - grid), label="p(1 − p)", color=style.colour(1), linewidth=1.8)
     constant = np.average(evidence.residuals**2, weights=evidence.block.weights)
-    ax.axhline(
-        constant, color=style.GREY, linestyle="--", linewidth=1.2, label="Constant, as OLS assumes"
-    )
+    ax.axhline(constant, color=style.GREY, linestyle="--", linewidth=1.2, label="Constant")
     ax.errorbar(
         *_binned(report, evidence.residuals**2),
         fmt="o",
         color=style.colour(0),
         markersize=4,
         linewidth=1,
-        label="Bins, ±1.96 SE",
+        label="Data, ±1.96 SE",
     )
-    style.legend(ax, loc="lower center")
+    style.legend_above(ax, 3)
 
 
 def impossible(report: Diagnosis, ax: Axes) -> None:
@@ -90,36 +88,39 @@ def impossible(report: Diagnosis, ax: Axes) -> None:
         )
     style.reference(ax, x=0)
     style.reference(ax, x=1)
-    ax.set_ylim(top=1.2 * ax.get_ylim()[1])
-    style.legend(ax, loc="upper center", ncols=2)
+    style.legend_above(ax, 2)
 
 
 def covariance(report: Diagnosis, ax: Axes) -> None:
     evidence, name = report._evidence, report._leading
     design, weights = evidence.block.designs[0], evidence.block.row_weights
     x = design.times(np.eye(1, design.width, evidence.fit.sample.designs[0].names.index(name))[0])
-    style.axes(ax, name, "Residual", "4a. Cov(û, x) ≠ 0 given y, 0 pooled")
-    rows = style.some_rows(len(x))
-    for value, label in ((1, "y = 1"), (0, "y = 0"), (None, "Pooled")):
-        own = np.ones(len(x), dtype=bool) if value is None else evidence.block.y == value
-        if value is not None:
-            ax.scatter(
-                x[rows[own[rows]]],
-                evidence.residuals[rows[own[rows]]],
-                **style.point_style(value, 9, 0.25),
-            )
-        spread = np.cov(x[own], evidence.residuals[own], aweights=weights[own], ddof=0)
-        ends = np.array([x[own].min(), x[own].max()])
-        centre = np.average([x[own], evidence.residuals[own]], 1, weights[own])
-        line = centre[1] + (ends - centre[0]) * (spread[0, 1] / spread[0, 0] if np.ptp(ends) else 0)
-        colour, dashes = ("#555555", "--") if value is None else (style.colour(value), "-")
+    style.axes(ax, name, "Residual (sense 3: error)", "4. Cov(u, x) in three senses")
+
+    def trend(error: Array, rows: Array, label: str, colour: str, dashes: str) -> None:
+        """Draw the least-squares line of the error on x: its slope is Cov(u, x) / Var(x)."""
+        spread = np.cov(x[rows], error[rows], aweights=weights[rows], ddof=0)
+        ends = np.array([x[rows].min(), x[rows].max()])
+        centre = np.average([x[rows], error[rows]], 1, weights[rows])
+        slope = spread[0, 1] / spread[0, 0] if np.ptp(ends) else 0
+        line = centre[1] + (ends - centre[0]) * slope
         ax.plot(ends, line, linewidth=2, label=label, color=colour, linestyle=dashes)
-    ax.set_ylim(top=ax.get_ylim()[1] + 0.15 * np.ptp(ax.get_ylim()))
-    style.legend(ax, loc="upper center", ncols=3, columnspacing=1)
+
+    shown, residuals = style.some_rows(len(x)), evidence.residuals
+    for value in (1, 0):
+        own = evidence.block.y == value
+        points = shown[own[shown]]
+        ax.scatter(x[points], residuals[points], **style.point_style(value, 9, 0.25))
+        trend(residuals, own, f"Sense 1: given y = {value}", style.colour(value), "-")
+    every_row = np.ones(len(x), dtype=bool)
+    trend(residuals, every_row, "Sense 2: all rows", "#555555", "--")
+    if (error := evidence.structural_errors) is not None:
+        trend(error, every_row, "Sense 3: structural", style.colour(2), "-.")
+    style.legend_above(ax, 2)
 
 
 def mean(report: Diagnosis, ax: Axes) -> None:
-    style.axes(ax, FITTED, "Mean residual", "4b. Is E[u | x] = 0?")
+    style.axes(ax, FITTED, "Mean residual", "5. Is E[u | x] = 0?")
     centres, means, margins = _binned(report, report._evidence.residuals)
     ax.fill_between(
         centres,
@@ -130,16 +131,24 @@ def mean(report: Diagnosis, ax: Axes) -> None:
         linewidth=0,
         label="±1.96 SE",
     )
-    ax.plot(centres, means, "o-", color=style.colour(0), markersize=4, linewidth=1.2, label="Bins")
+    ax.plot(
+        centres,
+        means,
+        "o-",
+        color=style.colour(0),
+        markersize=4,
+        linewidth=1.2,
+        label="Groups of similar p",
+    )
     style.reference(ax, y=0)
-    style.legend(ax, ncols=2)
+    style.legend_above(ax, 2)
 
 
 def effects(report: Diagnosis, ax: Axes) -> None:
     table = report.effects.mul(report._typical_changes, axis=0).dropna(subset="LPM")
     table = table.loc[table["LPM"].abs().nlargest(8).index]
     style.axes(
-        ax, "Change in P per SD (dummies: 0 to 1)", "Variable", "5. Average effects by model"
+        ax, "Change in P per SD (dummies: 0 to 1)", "Variable", "6. Average effects by model"
     )
     positions = -np.arange(len(table))
     for index, model in enumerate(table.columns.drop("std_error")):
@@ -158,9 +167,9 @@ def effects(report: Diagnosis, ax: Axes) -> None:
         linewidth=1,
     )
     ax.set_yticks(positions, [style.literal(label) for label in table.index])
-    ax.set_ylim(-len(table) + 0.4, 1.4)
+    ax.set_ylim(-len(table) + 0.4, 0.6)
     style.reference(ax, x=0)
-    style.legend(ax, loc="upper center", ncols=3, columnspacing=0.8, handletextpad=0.1)
+    style.legend_above(ax, 3)
 
 
 PANELS: dict[str, Callable[[Diagnosis, Axes], None]] = {

@@ -84,8 +84,8 @@ class Evidence:
         pairs = self._distinct_products(int(min(500, self.fit.nobs / 10)))
         if pairs is None:
             note = (
-                "With so many regressors, White's test takes the form on the fitted values and "
-                "their squares."
+                "There are too many regressors to use all their squares and products, so "
+                "White's test uses the fitted value and its square."
             )
             centred = self.fitted - self.fitted.mean()
             return self._variance_on(
@@ -155,6 +155,14 @@ class Evidence:
         except EconBinaryError as error:
             return str(error).removesuffix(" Use method='ols'.")
 
+    @cached_property
+    def structural_errors(self) -> Array | None:
+        """y − x'β at the ramp's β, or None if there is no ramp fit."""
+        if isinstance(self.ramp, str):
+            return None
+        shift = self.block.designs[0].times(self.fit.coefficients - self.ramp.coefficients)
+        return np.asarray(self.residuals + shift)
+
     def covariances(self) -> pd.DataFrame:
         x = self.block.designs[0]
         y = self.block.y
@@ -168,10 +176,8 @@ class Evidence:
         given = [covariance(u, rows) for rows in groups]
         group_means = np.array([np.average(u, weights=rows) for rows in groups])[y]
         structural = np.full(x.width, np.nan)
-        if not isinstance(self.ramp, str):
-            structural = covariance(
-                u + x.times(self.fit.coefficients - self.ramp.coefficients), weights
-            )
+        if self.structural_errors is not None:
+            structural = covariance(self.structural_errors, weights)
         table = {
             "given_y0": given[0],
             "given_y1": given[1],
@@ -195,7 +201,10 @@ class Evidence:
                 null,
                 0.0,
                 count,
-                notes=["No fitted value is outside [0, 1], so the two fits are one."],
+                notes=[
+                    "Every fitted value lies in [0, 1], so the ramp model and OLS give the same "
+                    "estimates. The test has nothing to detect, and its p-value is 1."
+                ],
             )
         own = first.problem.scores
         theirs = second.problem.scores
