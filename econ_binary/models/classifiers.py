@@ -34,7 +34,7 @@ from econ_binary.results.classifiers import NaiveBayesResult, PerceptronResult
 from econ_binary.results.discriminants import GDAResult, LDAResult
 
 MOST_PERCEPTRON_ROWS = 1_000_000
-MOST_CELLS_IN_LOCKSTEP = 2**22  # of the designs of the splits that are trained together
+MOST_CELLS_IN_LOCKSTEP = 2**21  # of the designs of the splits that are trained together
 EPOCHS = 1000
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from econ_binary.common import Array, progress
 
 LOOK_AHEAD = 32  # rows scored at once, in search of the next mistake
 MOST_CANDIDATES = 256  # of an epoch's weights, judged for the pocket
+BLOCK = 64  # rows judged at once: they stay in the cache, and their errors fit in one byte
+ROUND = 12  # epochs in lockstep, before the pockets judge them
 FEWEST_IN_LOCKSTEP = 6  # fewer samples are trained faster one by one
 
 Rows = tuple[Array, Array]  # a sample's design (rows × columns), and each row's class
@@ -35,29 +38,19 @@ def _two_class_epoch(signed: Array, weights: Array) -> Array:
     return np.array(visited)
 
 
-def _lockstep_epoch(signed: Array, weights: Array) -> list[Array]:
-    """Run `_two_class_epoch` on many samples, a row of each at a time.
+def _lockstep_margins(signed: Array, weights: Array, order: Array) -> Array:
+    """Follow the two-class rule on many samples at once, and return each visited row's margin.
 
-    `signed` is rows × columns × samples, and `weights` is columns × samples. NumPy's cost per call
-    dwarfs the arithmetic of one row, and here the samples share it.
+    `signed` is rows × columns × samples, `weights` is columns × samples, and the result is
+    samples × visits. NumPy's cost per call dwarfs a row's arithmetic; here the samples share it.
     """
-    rows, columns, samples = signed.shape
-    path = np.empty_like(signed)  # the weights after each row
-    margins = np.empty((rows, samples))
-    current = weights
-    for row, margin, after in zip(signed, margins, path, strict=True):
-        np.add.reduce(row * current, axis=0, out=margin)
-        current = np.add(current, row * (margin <= 0), out=after)
-    # A margin within rounding of 0 takes its sign from the order of the sum. A sample with such a
-    # margin repeats the epoch alone, so that its weights never depend on its company.
-    largest = max(np.abs(path).max(), np.abs(weights).max()) * np.abs(signed).max()
-    doubtful = np.abs(margins).min(axis=0) <= 2 * columns**2 * np.finfo(float).eps * largest
-    return [
-        _two_class_epoch(signed[..., j].copy(), weights[:, j].copy())
-        if doubtful[j]
-        else path[margins[:, j] <= 0, :, j]
-        for j in range(samples)
-    ]
+    margins = np.empty((len(order), weights.shape[1]))
+    ones, zeros = np.ones(len(weights)), np.zeros(weights.shape[1])
+    for position, margin in zip(order.tolist(), margins, strict=True):
+        row = signed[position]
+        ones.dot(row * weights, out=margin)
+        weights = weights + row * (margin <= zeros).astype(float)
+    return margins.T.copy()
 
 
 def _many_class_epoch(x: Array, y: Array, weights: Array) -> list[Array]:
@@ -89,21 +82,28 @@ class _Pocket:
             [np.count_nonzero((self.x @ w).argmax(axis=1) != self.y) for w in candidates]
         )
 
-    def may_improve(self, candidates: Array) -> bool:
-        return True
+    def may_improve(self, candidates: list[Array]) -> list[bool]:
+        """Tell, for each epoch, whether its candidates are worth an exact count."""
+        return [True] * len(candidates)
 
-    def record(self, visited: Array) -> None:
-        """Take the weights that an epoch visited, one set for each of its mistakes."""
-        if not len(visited):
-            self.best, self.fewest, self.finished = self.weights, 0, True
-        else:
+    def keep(self, weights: Array, errors: int) -> None:
+        self.best, self.fewest = weights, errors
+
+    def record(self, epochs: list[Array]) -> None:
+        """Take the weights that each epoch visited, one set for each of its mistakes."""
+        most = max(1, min(MOST_CANDIDATES, 2**24 // len(self.x)))
+        candidates = [visited[-most:] for visited in epochs]
+        for visited, own, hope in zip(
+            epochs, candidates, self.may_improve(candidates), strict=True
+        ):
+            if not len(visited):
+                self.best, self.fewest, self.finished = self.weights, 0, True
+                self.history.append((0, 0))
+                return
             self.weights = visited[-1]
-            candidates = visited[-max(1, min(MOST_CANDIDATES, 2**24 // len(self.x))) :]
-            if self.may_improve(candidates):
-                errors = self.errors(candidates)
-                if errors.min() < self.fewest:
-                    self.best, self.fewest = candidates[errors.argmin()], int(errors.min())
-        self.history.append((len(visited), self.fewest))
+            if hope and (errors := self.errors(own)).min() < self.fewest:
+                self.keep(own[errors.argmin()].copy(), int(errors.min()))
+            self.history.append((len(visited), self.fewest))
 
 
 class _TwoClassPocket(_Pocket):
@@ -112,39 +112,76 @@ class _TwoClassPocket(_Pocket):
     def __init__(self, x: Array, y: Array) -> None:
         super().__init__(x, y, (x.shape[1],))
         self.signed = x * (2.0 * y - 1)[:, None]
+        self.longest = float(np.abs(x).sum(axis=1).max())
         self.rough = self.signed.astype(np.float32)
-        longest = np.abs(x).sum(axis=1).max()
-        self.rounding = float((x.shape[1] + 2) * np.finfo(np.float32).eps * longest)
+
+    def rounding(self, weights: Array, precision: type[np.floating]) -> float:
+        """Bound the error of any margin under any of these weights, in this precision."""
+        largest = self.longest * float(np.abs(weights).max(initial=0))
+        return (self.x.shape[1] + 2) * float(np.finfo(precision).eps) * largest
+
+    def run_alone(self, orders: list[Array]) -> None:
+        for order in orders:
+            if not self.finished:
+                self.record([_two_class_epoch(self.signed[order], self.weights)])
+
+    def follow(self, orders: list[Array], margins: Array) -> None:
+        """Take the epochs whose margins `_lockstep_margins` found."""
+        wrong = margins <= 0
+        steps = self.signed.take(np.concatenate(orders).compress(wrong), axis=0)
+        path = np.vstack([self.weights, steps]).cumsum(axis=0)
+        if np.abs(margins).min() <= 2 * self.rounding(path, np.float64):
+            # So small a margin takes its sign from the order of the sum, which lockstep changes.
+            self.run_alone(orders)
+        else:
+            mistakes = wrong.reshape(len(orders), -1).sum(axis=1)
+            self.record(np.split(path[1:], mistakes.cumsum()[:-1]))
 
     def errors(self, candidates: Array) -> Array:
         return np.asarray(np.count_nonzero(candidates @ self.signed.T <= 0, axis=1))
 
-    def may_improve(self, candidates: Array) -> bool:
-        """Count, in single precision, the rows that are surely wrong. Most epochs end here."""
-        margins = self.rough @ candidates.T.astype(np.float32)
-        wrong = margins < np.float32(-self.rounding * np.abs(candidates).max())
-        counts = wrong.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(wrong)))
-        return int(counts.min()) < self.fewest
+    def keep(self, weights: Array, errors: int) -> None:
+        super().keep(weights, errors)
+        # With the hardest rows first, `may_improve` rules a candidate out sooner.
+        self.rough = self.signed[np.argsort(self.signed @ weights)].astype(np.float32)
+
+    def may_improve(self, candidates: list[Array]) -> list[bool]:
+        """Count the rows that are surely wrong, in single precision and a block at a time."""
+        if not any(map(len, candidates)):
+            return [False] * len(candidates)
+        left = np.concatenate(candidates, dtype=np.float32).T.copy()
+        epoch = np.repeat(np.arange(len(candidates)), [len(own) for own in candidates])
+        limit = np.float32(-self.rounding(left, np.float32))
+        counts = np.zeros(len(epoch), dtype=int)
+        for start in range(0, len(self.rough), BLOCK):
+            wrong = self.rough[start : start + BLOCK] @ left < limit
+            counts += wrong.view(np.uint8).sum(axis=0, dtype=np.uint8)
+            if start + BLOCK >= self.fewest:
+                hopeful = np.flatnonzero(counts < self.fewest)
+                left, counts, epoch = left.take(hopeful, axis=1), counts[hopeful], epoch[hopeful]
+                if not len(hopeful):
+                    break
+        return list(np.bincount(epoch, minlength=len(candidates)) > 0)
 
 
 def _train_two_classes(samples: list[Rows], max_epochs: int, seed: int) -> list[Training]:
     random = np.random.default_rng(seed)
     active = pockets = [_TwoClassPocket(x, y) for x, y in samples]
-    signed = np.stack([pocket.signed for pocket in active], axis=2)
-    for _ in progress(range(max_epochs), "Perceptron"):
-        order = random.permutation(len(signed))
+    # The first epoch starts from zero weights, where every margin ties, so it is a round by itself.
+    bounds = [0, *range(1, max_epochs, ROUND), max_epochs]
+    for first, last in progress(list(itertools.pairwise(bounds)), "Perceptron"):
+        orders = [random.permutation(len(active[0].x)) for _ in range(first, last)]
         if len(active) < FEWEST_IN_LOCKSTEP:
-            visits = [_two_class_epoch(pocket.signed[order], pocket.weights) for pocket in active]
+            for pocket in active:
+                pocket.run_alone(orders)
         else:
-            weights = np.stack([pocket.weights for pocket in active], axis=1)
-            visits = _lockstep_epoch(signed[order], weights)
-        for pocket, visited in zip(active, visits, strict=True):
-            pocket.record(visited)
-        if any(pocket.finished for pocket in active):
-            active = [pocket for pocket in active if not pocket.finished]
-            if not active:
-                break
             signed = np.stack([pocket.signed for pocket in active], axis=2)
+            weights = np.stack([pocket.weights for pocket in active], axis=1)
+            margins = _lockstep_margins(signed, weights, np.concatenate(orders))
+            for pocket, own in zip(active, margins, strict=True):
+                pocket.follow(orders, own)
+        if not (active := [pocket for pocket in active if not pocket.finished]):
+            break
     return [
         Training(np.outer(pocket.best, [-1.0, 1.0]), pocket.history, not pocket.fewest)
         for pocket in pockets
@@ -156,7 +193,7 @@ def _train_many_classes(x: Array, y: Array, classes: int, max_epochs: int, seed:
     pocket = _Pocket(x, y, (x.shape[1], classes))
     for _ in progress(range(max_epochs), "Perceptron"):
         order = random.permutation(len(x))
-        pocket.record(np.array(_many_class_epoch(x[order], y[order], pocket.weights)))
+        pocket.record([np.array(_many_class_epoch(x[order], y[order], pocket.weights))])
         if pocket.finished:
             break
     return Training(pocket.best, pocket.history, not pocket.fewest)
