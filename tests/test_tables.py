@@ -181,5 +181,12 @@ def test_every_group_keeps_its_row_whatever_its_column_is_called(frame, name):
 
 def test_two_terms_never_share_a_row(frame):
     res = eb.Logit("y ~ Q('a b') + ab", frame.rename(columns={"x": "a b", "z": "ab"})).fit()
+    assert list(eb.table([res], below=None, stats=[]).to_frame().index) == [
+        "a b",
+        "ab",
+        "Intercept",
+    ]
+    assert list(eb.table([res], keep="ab", below=None, stats=[]).to_frame().index) == ["ab"]
+    twins = eb.Logit("y ~ I(x * z) + Q('x * z')", frame.assign(**{"x * z": frame.d})).fit()
     with pytest.raises(eb.DataError, match="share one row"):
-        eb.table([res])
+        eb.table([twins])

@@ -66,6 +66,7 @@ def check_result(res: Result) -> Crosscheck:
             np.arange(len(res.params)),
             list(res.params.index),
             scope.get("scale", 1.0),
+            own_rows=True,
         )
         rows = compare(pair)
     notes = ["Margins are left out: get_margeff would need too much memory here."] * (

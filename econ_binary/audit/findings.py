@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from econ_binary.audit.altered import alteration
 from econ_binary.audit.compare import compare
 from econ_binary.audit.margins import PER_COLUMN, UNWEIGHTED
 from econ_binary.audit.pair import INCREMENTS, Pair, family_of, quietly
 from econ_binary.audit.refit import Rebuilt, is_statsmodels, outcome_values, rebuild
-from econ_binary.audit.report import Crosscheck, Row
+from econ_binary.audit.report import Crosscheck, Row, judge
+from econ_binary.audit.twin import paired
 from econ_binary.errors import ConvergenceError, SeparationError, listing
 from econ_binary.report.numbers import decimal
 from econ_binary.results.base import Result
@@ -51,20 +53,32 @@ def crosscheck(result: Any) -> Crosscheck:
         try:
             res: Any = rebuilt.model.fit(**(rebuilt.options or {}))
         except (SeparationError, ConvergenceError) as error:
+            if (altered := alteration(result)) and altered.moves_coefficients:
+                findings = [*causes.values(), altered.finding, f"The plain fit fails. {error}"]
+                return Crosscheck(title, _without_estimate(result), findings=findings)
             return Crosscheck(
                 title,
                 _without_estimate(result),
                 findings=[*causes.values(), _no_maximum(result, error)],
             )
-        kept = np.array([j for j, p in enumerate(res._fit.layout.parameters) if p.estimated]) - (
-            family_of(result) == "OrderedModel"
-        )
-        pair = Pair(res, result, TOLERANCE, kept, _labels(res, rebuilt))
+        pair = paired(res, result, rebuilt, TOLERANCE)
+        altered = alteration(result)
+        if altered and altered.moves_coefficients:
+            rows = _beside_the_plain_fit(pair, altered.name)
+            return Crosscheck(title, rows, findings=[*causes.values(), altered.finding])
+        if altered:
+            causes[f"The fit is {altered.name}."] = altered.finding
         weighted = res._sample.spec.weighting == "survey"
-        rows = compare(pair, statistics=not weighted, errors=rebuilt.options is not None)
+        rows = compare(
+            pair,
+            statistics=not (weighted or alteration(result)),
+            errors=rebuilt.options is not None,
+        )
         causes |= _causes(res, result, rebuilt, rows, weighted)
     if res.omitted:
-        rows.insert(0, Row("rank", float(len(kept)), float(np.size(result.params)), "differs"))
+        rows.insert(
+            0, Row("rank", float(len(pair.places)), float(np.size(result.params)), "differs")
+        )
     if causes:
         rows = [
             row._replace(reason=" ".join(causes)) if row.verdict == "differs" else row
@@ -72,14 +86,23 @@ def crosscheck(result: Any) -> Crosscheck:
         ]
     findings = [*causes.values(), *_hidden(res, result, rows)]
     notes = ["Its standard errors are of a kind that is not compared."] * (rebuilt.options is None)
+    if rebuilt.fallback:
+        notes.append(
+            f"Its formula could not be rebuilt: {rebuilt.fallback} So its design columns were "
+            "refitted as they stand, and the marginal effects here are per design column."
+        )
     return Crosscheck(title, rows, findings=findings, notes=notes)
 
 
-def _labels(res: Any, rebuilt: Rebuilt) -> list[str]:
-    theirs = dict(zip(res._sample.designs[0].names, rebuilt.names, strict=True))
-    return [
-        p.label.removesuffix(p.term) + theirs.get(p.term, p.term) for p in res._fit.layout.estimated
+def _beside_the_plain_fit(pair: Pair, alteration: str) -> list[Row]:
+    """Compare the coefficients alone: the rest of such a fit is not meant to agree."""
+    res, theirs = pair.res, np.asarray(pair.fit.params).ravel("F")[pair.places]
+    rows = [
+        judge(f"coefficient: {label}", ours, their, TOLERANCE * error)
+        for label, ours, their, error in zip(pair.labels, res.params, theirs, res.bse, strict=True)
     ]
+    reason = f"The fit is {alteration}."
+    return [row._replace(reason=reason) if row.verdict == "differs" else row for row in rows]
 
 
 def _converged(fit: Any) -> bool:
@@ -134,7 +157,7 @@ def _causes(
         and (short := res.llf - fit.llf) > 1e-7
     ):
         causes["The optimiser stopped early."] = (
-            "The optimiser stopped early, or was penalised: its log-likelihood is "
+            "The optimiser stopped early: its log-likelihood is "
             f"{decimal(short)} below the "
             f"maximum{', although it says that it converged' * _converged(fit)}. Refit with "
             "method='newton' and a higher maxiter."

@@ -31,6 +31,7 @@ def has_margins(pair: Pair) -> bool:
         hasattr(pair.fit, "get_margeff")
         and res.df_model > 0
         and whole
+        and not pair.weightless
         and not res._sample.spec.offset
     )
 

@@ -18,10 +18,17 @@ from econ_binary.numerics.distributions import two_sided
 INCREMENTS = (
     "After the first threshold, statsmodels gives the log of each increment, not the cutpoint."
 )
+WEIGHTLESS = "statsmodels counts the rows of zero weight as observations."
 
 
 def family_of(fit: Any) -> str:
     return type(fit.model).__name__
+
+
+def covariance_kind(fit: Any) -> str:
+    """statsmodels takes its cov_type in either case, and keeps it as it was typed."""
+    kind = str(getattr(fit, "cov_type", "nonrobust"))
+    return kind.upper() if kind.upper().startswith("HC") else kind.lower()
 
 
 @contextmanager
@@ -40,10 +47,19 @@ class Pair:
     places: Array  # where each of our parameters stands among theirs
     labels: list[str]
     scale: Any = 1.0  # their columns were divided by this
+    own_rows: bool = False  # their fit was made from the rows that ours used
 
     @property
     def linear(self) -> bool:
         return bool(self.res._fit.least_squares)
+
+    @property
+    def weightless(self) -> int:
+        """The rows of zero weight that their fit holds, and ours drops."""
+        sample = self.res._sample
+        count = sample.dropped.get("zero weight", 0)
+        held = count and not self.own_rows
+        return int(count) if held else 0
 
     def _theirs(self, values: Any, rescale: bool = True) -> Array:
         flat = np.asarray(values, dtype=float).ravel("F")[self.places]
@@ -55,10 +71,10 @@ class Pair:
     def their_covariance(self) -> tuple[str, Array]:
         """Name their convention, and return our covariance of the point under it."""
         res = self.res
-        kind = str(getattr(self.fit, "cov_type", "nonrobust"))
+        kind = covariance_kind(self.fit)
         factor = 1.0
         clusters = list(res._covariance.clusters) or None
-        if (kind not in ("cluster", "nonrobust") and not kind.upper().startswith("HC")) or (
+        if (kind not in ("cluster", "nonrobust") and not kind.startswith("HC")) or (
             kind == "cluster" and not clusters
         ):
             return "", res._covariance.matrix
@@ -77,6 +93,8 @@ class Pair:
             reason, kind = "A statsmodels GLM uses the expected information.", "expected"
         else:
             reason = ""
+        if self.weightless and (kind == "cluster" or (kind == "HC1" and self.linear)):
+            reason, factor = WEIGHTLESS, factor * self._counting_weightless(kind)
         if not reason or res.cov_type in ("bootstrap", "opg"):
             reason = (
                 f"Our errors are {res._covariance.description}; statsmodels gives {kind} ones here."
@@ -84,6 +102,20 @@ class Pair:
         return reason, factor * res.with_covariance(
             kind, cluster=clusters if kind == "cluster" else None
         )._covariance.matrix
+
+    def _counting_weightless(self, kind: str) -> float:
+        """Return their small-sample factor over the one that they have on our rows."""
+        res, size = self.res, len(self.places)
+
+        def correction(rows: int, groups: int) -> float:
+            return (rows - 1) / (rows - size) * groups / (groups - 1)
+
+        rows = res.nobs + self.weightless
+        if kind == "HC1":  # the clustered factor, with each row as a cluster
+            return correction(rows, rows) / correction(res.nobs, res.nobs)
+        ours = min(res._covariance.clusters.values())
+        theirs = np.min(getattr(self.fit, "n_groups", ours))
+        return correction(rows, theirs) / correction(res.nobs, ours)
 
     def converted(self, errors: Array, loading: Array, their_loading: Array) -> Array:
         """Carry our printed errors over to their convention, so that a fault in ours shows."""
@@ -162,6 +194,7 @@ class Pair:
         part = res._sample.parts.whole("crosscheck()")
         ours = res.predict().to_numpy()[part.rows.positions]
         theirs = np.asarray(self.fit.predict())
+        theirs = theirs[part.rows.positions] if self.weightless else theirs
         offset = part.block.offset
         if len(theirs) > len(ours):
             each = np.repeat(np.arange(len(ours)), part.block.row_weights.round().astype(int))

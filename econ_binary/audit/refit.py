@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.audit.counterparts import GLM_LINKS
-from econ_binary.audit.pair import family_of
+from econ_binary.audit.pair import covariance_kind, family_of
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.models.base import Model
@@ -74,6 +74,7 @@ class Rebuilt:
     model: Model
     options: dict[str, Any] | None  # of fit(); None where we have nothing like their covariance
     names: list[str]  # theirs, for the columns of our design
+    fallback: str = ""  # why a formula fit had to be rebuilt from its arrays
 
 
 def rebuild(fit: Any, flip: bool = False) -> Rebuilt:
@@ -125,28 +126,37 @@ def rebuild(fit: Any, flip: bool = False) -> Rebuilt:
         )
 
     lacks_constant = family in ("OrderedModel", "ConditionalLogit")
-    if isinstance(formula := getattr(model, "formula", None), str) and family != "ConditionalLogit":
+    theirs, fallback = ["Intercept", *names] if lacks_constant else names, ""
+    formula = getattr(model, "formula", None)
+    if formula is not None and (not isinstance(formula, str) or family == "ConditionalLogit"):
+        fallback = "statsmodels does not keep enough of it."
+    elif formula is not None:
         try:
             frame = pd.DataFrame(model.data.frame)
-            frame = frame.iloc[
-                np.setdiff1d(np.arange(len(frame)), getattr(model.data, "missing_row_idx", []))
-            ]
+            missing = getattr(model.data, "missing_row_idx", [])
+            frame = frame.iloc[np.setdiff1d(np.arange(len(frame)), missing)]
             ours = build(formula.split("~", 1)[1], frame)
-            design = (
-                ours._sample.blocks.whole("crosscheck()")
-                .designs[0]
-                .toarray()[:, int(lacks_constant) :]
-            )
-            if design.shape == x.shape and np.allclose(design, x, rtol=1e-10, atol=0):
-                return Rebuilt(ours, options, ["Intercept"] * lacks_constant + names)
-        except ValueError:
-            pass  # the formula may use what only its author's scope had; the arrays still serve
+            if _same_design(ours, x, lacks_constant):
+                return Rebuilt(ours, options, theirs)
+            fallback = "it gives other columns on the rows that were used."
+        except ValueError as error:  # it may use what only its author's scope had
+            fallback = str(error).rstrip(".") + "."
     terms, frame = _terms_from_arrays(
         x, [f"{name} (regressor)" if name in columns else name for name in names]
     )
-    return Rebuilt(
-        build(" + ".join(["0", *terms]), frame), options, ["Intercept"] * lacks_constant + names
-    )
+    return Rebuilt(build(" + ".join(["0", *terms]), frame), options, theirs, fallback)
+
+
+def _same_design(model: Model, x: Array, lacks_constant: bool) -> bool:
+    part = model._sample.parts.whole("crosscheck()")
+    design = part.block.designs[0].toarray()[:, int(lacks_constant) :]
+    if (
+        len(design) + model._sample.dropped["zero weight"] != len(x)
+        or design.shape[1] != x.shape[1]
+    ):
+        return False
+    slack = 1e-12 * np.abs(x).max(axis=0)
+    return bool(np.isclose(design, x[part.rows.positions], rtol=1e-10, atol=slack).all())
 
 
 def _outcome_name(fit: Any) -> str:
@@ -186,7 +196,7 @@ def _extras(fit: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any] | 
             "(case)": cases,
             "(position)": pd.Series(cases).groupby(cases).cumcount().to_numpy(),
         }
-    kind = str(getattr(fit, "cov_type", "nonrobust"))
+    kind = covariance_kind(fit)
     keywords = getattr(fit, "cov_kwds", {})
     if kind == "cluster" and keywords.get("use_correction", True):
         groups = np.asarray(keywords["groups"]).reshape(len(model.endog), -1)
@@ -194,11 +204,9 @@ def _extras(fit: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any] | 
         options: dict[str, Any] | None = {
             "cluster": [f"(cluster {j + 1})" for j in range(groups.shape[1])]
         }
-    elif kind.upper() in ("HC0", "HC1", "HC2", "HC3"):
+    elif kind in ("HC0", "HC1", "HC2", "HC3"):
         options = {
-            "cov_type": "HC1"
-            if kind.upper() > "HC1" and family in ("MNLogit", "OrderedModel")
-            else kind.upper()
+            "cov_type": "HC1" if kind > "HC1" and family in ("MNLogit", "OrderedModel") else kind
         }
     else:
         options = {} if kind == "nonrobust" and "survey_weights" not in shared else None

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from econ_binary.audit.pair import Pair, family_of
+from econ_binary.audit.pair import Pair, covariance_kind, family_of
 from econ_binary.audit.report import Row, judge
 from econ_binary.inference.estimation import Search, maximise
 from econ_binary.inference.single_index import auxiliary_problem
@@ -38,6 +38,18 @@ def _constant_only(pair: Pair) -> list[tuple[str, float]]:
                 "The null model of statsmodels keeps a constant, even if the formula has none.",
                 maximise(problem, Search()).value,
             ),
+        )
+    if sample.spec.offset and family_of(pair.fit) == "OrderedModel":
+        block = sample.blocks.whole("crosscheck()")
+        distribution = pair.fit.model.distr
+        cuts = distribution.ppf(np.append(0, sample.class_weights.cumsum()[:-1] / sample.nobs))
+        cuts = np.append(cuts, np.inf)
+        low, high = (distribution.cdf(cuts[block.y + step] - block.offset) for step in (0, 1))
+        found.append(
+            (
+                "The null model of statsmodels adds the offset to thresholds found without it.",
+                float(block.row_weights @ np.log(high - low)),
+            )
         )
     return found
 
@@ -79,7 +91,7 @@ def statistic_rows(pair: Pair) -> Iterator[Row]:
             others["nobs"] = [
                 (
                     "A statsmodels GLM counts the rows, not their frequency weights.",
-                    res._sample.rows_used,
+                    res._sample.rows_used + pair.weightless,
                 )
             ]
             others["prsquared"] = [
@@ -117,7 +129,7 @@ def _their_f_is_ours(pair: Pair) -> bool:
     """A joint test compares only under one covariance, and needs that to have full rank."""
     res, covariance = pair.res, pair.res._covariance
     same = np.allclose(pair.their_covariance[1], covariance.matrix, rtol=1e-9, atol=0)
-    same &= (pair.fit.cov_type == "nonrobust") == covariance.classical
+    same &= (covariance_kind(pair.fit) == "nonrobust") == covariance.classical
     return bool(
         same
         and len(covariance.clusters) < 2

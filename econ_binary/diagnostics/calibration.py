@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.diagnostics.classification import Judged
+from econ_binary.diagnostics.classification import Judged, unscored_note
 from econ_binary.errors import DataError, check_count
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.numerics.distributions import critical_value
@@ -46,8 +46,11 @@ class Calibration(Displayed):
     """Observed shares against mean predictions in quantile bins, with 95% Wilson intervals."""
 
     _table: pd.DataFrame
+    _unscored: int
 
-    def __init__(self, judged: Judged, labels: list[Any], groups: int, surveyed: bool) -> None:
+    def __init__(
+        self, judged: Judged, labels: list[Any], groups: int, surveyed: bool, unscored: int = 0
+    ) -> None:
         if not len(judged.y):
             raise DataError("No row has both an outcome and a prediction.")
         frames = []
@@ -67,7 +70,7 @@ class Calibration(Displayed):
             columns |= {"predicted": predicted, "observed": observed}
             bounds = np.clip([(centre - margin) / (1 + pull), (centre + margin) / (1 + pull)], 0, 1)
             frames.append(pd.DataFrame(columns | {"conf_low": bounds[0], "conf_high": bounds[1]}))
-        self._set(_table=pd.concat(frames, ignore_index=True))
+        self._set(_table=pd.concat(frames, ignore_index=True), _unscored=unscored)
 
     def tidy(self) -> pd.DataFrame:
         """Return a row per bin: ``rows``, ``predicted``, ``observed`` and its interval."""
@@ -100,7 +103,11 @@ class Calibration(Displayed):
     def _document(self) -> list[Element]:
         table = self._table.assign(rows=self._table["rows"].round().astype(int))
         table.columns = ["Outcome", "Bin", "Rows", "Predicted", "Observed", "[2.5%", "97.5%]"]
-        return [Heading("Calibration"), numbers.frame_grid(table, 2)]
+        return [
+            Heading("Calibration"),
+            numbers.frame_grid(table, 2),
+            *unscored_note(self._unscored),
+        ]
 
 
 def hosmer_lemeshow(judged: Judged, groups: int) -> HypothesisTest:

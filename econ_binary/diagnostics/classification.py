@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError, EconBinaryError, check_share
+from econ_binary.errors import DataError, EconBinaryError, check_share, counted
 from econ_binary.report import numbers, style
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Facts, Heading
@@ -33,6 +33,15 @@ class Judged(NamedTuple):
         """The classes that get a curve: all, or of two just the event."""
         count = self.probabilities.shape[1]
         return [1] if count == 2 else list(range(count))
+
+
+def unscored_note(count: int) -> list[str]:
+    if not count:
+        return []
+    return [
+        f"Left out: {counted(count, 'row')} with a missing value, no weight, or a prediction "
+        "that is not identified."
+    ]
 
 
 def check_threshold(threshold: float, classes: int) -> None:
@@ -81,8 +90,11 @@ class Classification(Displayed):
     precision: Any
     _counts: pd.DataFrame
     _rates: pd.DataFrame
+    _unscored: int
 
-    def __init__(self, counts: Array, labels: list[Any], threshold: float) -> None:
+    def __init__(
+        self, counts: Array, labels: list[Any], threshold: float, unscored: int = 0
+    ) -> None:
         total = counts.sum()
         right = counts.diagonal()
         actual = counts.sum(axis=1)
@@ -109,6 +121,7 @@ class Classification(Displayed):
             threshold=threshold,
             _counts=table,
             _rates=rates,
+            _unscored=unscored,
         )
         self._set(
             **{
@@ -172,7 +185,12 @@ class Classification(Displayed):
             if binary
             else "Classification: actual in rows, most probable in columns"
         )
-        return [Heading(title), numbers.labelled_grid(table, "Actual"), Facts([facts, rates])]
+        return [
+            Heading(title),
+            numbers.labelled_grid(table, "Actual"),
+            Facts([facts, rates]),
+            *unscored_note(self._unscored),
+        ]
 
 
 def roc_curve(event: Array, score: Array, weights: Array) -> tuple[Array, Array, Array]:
@@ -206,8 +224,9 @@ class Roc(Displayed):
     auc: float
     aucs: pd.Series
     _curves: dict[Any, tuple[Array, Array, Array]]
+    _unscored: int
 
-    def __init__(self, judged: Judged, labels: list[Any]) -> None:
+    def __init__(self, judged: Judged, labels: list[Any], unscored: int = 0) -> None:
         if len(present := np.unique(judged.y)) < 2:
             raise DataError("A ROC curve needs rows of at least two classes.")
         curves = {
@@ -216,7 +235,7 @@ class Roc(Displayed):
             if j in present
         }
         aucs = pd.Series({label: area(*curve[1:]) for label, curve in curves.items()})
-        self._set(_curves=curves, aucs=aucs, auc=float(aucs.mean()))
+        self._set(_curves=curves, aucs=aucs, auc=float(aucs.mean()), _unscored=unscored)
 
     def tidy(self) -> pd.DataFrame:
         """Return each ``threshold``, with ``false_positive_rate`` and ``true_positive_rate``."""
@@ -260,9 +279,11 @@ class Roc(Displayed):
                 Heading("ROC curve"),
                 f"Area under the curve: {self.auc:.4f}. Guessing gives 0.5, and a perfect ranking "
                 "1.",
+                *unscored_note(self._unscored),
             ]
         return [
             Heading("ROC curves, each class against the rest"),
             numbers.labelled_grid(self.aucs.to_frame("AUC")),
             f"Mean area: {self.auc:.4f}.",
+            *unscored_note(self._unscored),
         ]

@@ -294,13 +294,13 @@ def _defects(fit: Fit, matrix: Array, ways: int) -> list[str]:
             )
     if (ratio < -ZERO_VARIANCE).any():
         notes.append(
-            f"The variance of {listing(labels[ratio < -ZERO_VARIANCE])} is negative, so its standard "
-            "error is NaN."
+            f"The variance of {listing(labels[ratio < -ZERO_VARIANCE])} is negative, so its "
+            "standard error is NaN."
         )
     if (np.abs(ratio) <= ZERO_VARIANCE).any():
         notes.append(
-            f"The variance of {listing(labels[np.abs(ratio) <= ZERO_VARIANCE])} is zero by construction, "
-            "and no measure of precision: it rests on a single cluster, or on rows that all have "
-            "one outcome."
+            f"The variance of {listing(labels[np.abs(ratio) <= ZERO_VARIANCE])} is zero by "
+            "construction, and no measure of precision: it rests on a single cluster, or on rows "
+            "that all have one outcome."
         )
     return notes

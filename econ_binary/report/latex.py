@@ -7,7 +7,22 @@ import unicodedata
 
 from econ_binary.report.document import Cell, Grid, Latex
 
+_MATHS = {
+    "†": r"\dagger",
+    "‡": r"\ddagger",
+    "≈": r"\approx",
+    "∞": r"\infty",
+    "√": r"\surd",
+    "∈": r"\in",
+    "∂": r"\partial",
+    "∆": r"\Delta",
+    "∑": r"\Sigma",
+    "ς": r"\varsigma",
+    "′": "'",
+    "″": "''",
+}
 _ESCAPES = {
+    **dict.fromkeys(map(chr, range(32)), " "),
     **{character: "\\" + character for character in "_%&$#{}"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -24,6 +39,16 @@ _ESCAPES = {
     "≤": r"$\leq$",
     "≠": r"$\neq$",
     **{raised: rf"\textsuperscript{{{digit}}}" for digit, raised in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")},
+    **{lowered: rf"\textsubscript{{{digit}}}" for digit, lowered in enumerate("₀₁₂₃₄₅₆₇₈₉")},
+    **{sign: rf"$^{{{plain}}}$" for sign, plain in zip("⁺⁻⁼⁽⁾ⁿⁱ", "+-=()ni", strict=True)},
+    **{
+        sign: rf"$_{{{plain}}}$"
+        for sign, plain in zip("₊₋₌₍₎ₐₑₒₓₕₖₗₘₙₚₛₜᵢⱼ", "+-=()aeoxhklmnpstij", strict=True)
+    },
+    **{sign: f"${command}$" for sign, command in _MATHS.items()},
+    **dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΥΧο", "ABEZHIKMNOPTYXo", strict=True)),
+    **dict.fromkeys("\t\r\u2002\u2003\u2007\u2009\u200a\u202f\u3000", " "),
+    **dict.fromkeys("\u200b\u200e\u200f\u2060\ufeff\ufffe\uffff", ""),
     **{
         letter: "$\\"
         + unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
@@ -43,7 +68,7 @@ _TRANSLATION = str.maketrans(_ESCAPES)
 def escape(text: str) -> str:
     if isinstance(text, Latex):
         return text.source
-    escaped = re.sub(r"-(?=-)", "-{}", text.translate(_TRANSLATION))
+    escaped = re.sub(r"-(?=-)", "-{}", unicodedata.normalize("NFC", text).translate(_TRANSLATION))
     # After a line's \\, a leading [ or * would be read as its argument.
     return "{}" + escaped if escaped.lstrip().startswith(("[", "*")) else escaped
 
@@ -53,7 +78,9 @@ def _digits(text: str) -> str:
 
 
 def _cell(cell: Cell, padding: tuple[str, str] = ("", "")) -> str:
-    stars = rf"\rlap{{\textsuperscript{{{cell.stars}}}}}" if cell.stars else ""
+    stars = (
+        rf"\rlap{{\textsuperscript{{{cell.stars.translate(_TRANSLATION)}}}}}" if cell.stars else ""
+    )
     if cell.span > 1:
         return rf"\multicolumn{{{cell.span}}}{{c}}{{{escape(cell.text)}}}"
     left, right = (rf"\phantom{{{_digits(pad)}}}" if pad else "" for pad in padding)

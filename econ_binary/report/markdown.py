@@ -12,6 +12,11 @@ def escape(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
+def _paragraph(text: str) -> str:
+    """Keep a note from starting a list, a rule or a block of code."""
+    return re.sub(r"^(\d+(?=[.)])|(?=[-+=:]))", r"\1\\", escape(text).strip())
+
+
 def flat_header(grid: Grid) -> list[str]:
     """Join the header's rows into one name per column, for formats with no spanning cells."""
     rows = [[cell.text for cell in row for _ in range(cell.span)] for row in grid.header]
@@ -30,4 +35,4 @@ def to_markdown(grid: Grid) -> str:
     )
     table = "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
     caption = [f"**{escape(grid.caption)}**"] if grid.caption else []
-    return "\n\n".join([*caption, table, *map(escape, grid.notes)]) + "\n"
+    return "\n\n".join([*caption, table, *map(_paragraph, grid.notes)]) + "\n"

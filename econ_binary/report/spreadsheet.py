@@ -29,7 +29,7 @@ def require_extra(module: str, purpose: str) -> Any:
 
 
 def xml_safe(text: str) -> str:
-    return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", " ", text)
+    return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", " ", text)
 
 
 def to_csv(grid: Grid) -> str:

@@ -58,6 +58,12 @@ class Scorer:
         return judged.where(~lost) if lost.any() else judged
 
 
+def _unscored(part: Part, judged: Judged, is_new: bool) -> int:
+    """Count the rows without a score. Those that the fit dropped are in its summary already."""
+    lost = len(part.block) - len(judged.y)
+    return lost + len(part.rows.frame) - len(part.block) if is_new else lost
+
+
 class Result(Displayed):
     """A fitted model. It is immutable, and prints its summary.
 
@@ -197,26 +203,33 @@ class Result(Displayed):
         """Return the table of actual against predicted classes, on the sample or on new data."""
         check_threshold(threshold, len(self.classes))
         scorer = self._scorer
-        counts = self._sample.new_parts(data, outcome=True).reduce(
-            lambda part: confusion(scorer.known(part), threshold)
-        )
-        return Classification(counts, self.classes, threshold)
+
+        def tally(part: Part) -> tuple[Array, int]:
+            judged = scorer.known(part)
+            return confusion(judged, threshold), _unscored(part, judged, is_new)
+
+        is_new = data is not None
+        counts, unscored = self._sample.new_parts(data, outcome=True).reduce(tally)
+        return Classification(counts, self.classes, threshold, unscored)
 
     def _judged(self, data: Any, purpose: str) -> Judged:
-        return self._scorer.known(self._sample.new_parts(data, outcome=True).whole(purpose))
+        return self._judged_and_unscored(data, purpose)[0]
+
+    def _judged_and_unscored(self, data: Any, purpose: str) -> tuple[Judged, int]:
+        part = self._sample.new_parts(data, outcome=True).whole(purpose)
+        judged = self._scorer.known(part)
+        return judged, _unscored(part, judged, data is not None)
 
     def roc(self, data: Any = None) -> Roc:
         """Return the ROC curve and the area under it, on the sample or on new data."""
-        return Roc(self._judged(data, "roc()"), self.classes)
+        judged, unscored = self._judged_and_unscored(data, "roc()")
+        return Roc(judged, self.classes, unscored)
 
     def calibration(self, groups: int = 10, data: Any = None) -> Calibration:
         """Return observed shares against predicted probabilities, by quantile of the prediction."""
-        return Calibration(
-            self._judged(data, "calibration()"),
-            self.classes,
-            groups,
-            self._sample.spec.weighting == "survey",
-        )
+        judged, unscored = self._judged_and_unscored(data, "calibration()")
+        surveyed = self._sample.spec.weighting == "survey"
+        return Calibration(judged, self.classes, groups, surveyed, unscored)
 
     def plot(
         self,

@@ -12,15 +12,21 @@ from typing import Any
 
 import pandas as pd
 
+from econ_binary.audit.refit import is_statsmodels
 from econ_binary.errors import EconBinaryError, check_choice, check_count, check_share
+from econ_binary.inference.estimates import Estimates
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Grid
 from econ_binary.report.latex import to_latex
 from econ_binary.report.markdown import flat_header, to_markdown
 from econ_binary.report.spreadsheet import to_csv, to_xlsx
 from econ_binary.report.word import to_docx
-from econ_binary.tables.columns import read_source
-from econ_binary.tables.layout import BENEATH, STATISTICS, Layout, Options
+from econ_binary.results.base import Result
+from econ_binary.tables.columns import of_estimates, of_result
+from econ_binary.tables.foreign import of_statsmodels
+from econ_binary.tables.layout import Layout
+from econ_binary.tables.options import BENEATH, STATISTICS, Options
+from econ_binary.tables.source import Source
 
 _PAGE_HEAD = '<!doctype html>\n<meta charset="utf-8">\n<title>Table</title>\n'
 
@@ -90,10 +96,24 @@ def _listed(names: str | Sequence[str] | None) -> list[str]:
     return [] if names is None else [names] if isinstance(names, str) else list(names)
 
 
+def _read_source(item: Any, show: str, alpha: float) -> Source:
+    if isinstance(item, Estimates):
+        return of_estimates(item, alpha)
+    if isinstance(item, Result):
+        return of_result(item, show, alpha)
+    if is_statsmodels(item):
+        return of_statsmodels(item, show, alpha)
+    hint = " Call fit() on it first." if hasattr(item, "fit") else ""
+    raise EconBinaryError(
+        "A table's column is a result, Estimates or a statsmodels result, not a "
+        f"{type(item).__name__}.{hint}"
+    )
+
+
 def table(
     columns: Any,
     show: str | Sequence[str] = "coef",
-    *,
+    *surplus: object,
     labels: Mapping[str, str] | None = None,
     keep: str | Sequence[str] | None = None,
     drop: str | Sequence[str] | None = None,
@@ -151,6 +171,11 @@ def table(
     >>> eb.table(fits, show="ame").to_frame().loc["educ"].tolist()
     ['0.046***', '0.047***']
     """
+    if surplus or isinstance(show, Result | Estimates) or is_statsmodels(show):
+        raise EconBinaryError(
+            "Put the results in one list, as in eb.table([first, second]), and give options by "
+            "name."
+        )
     items = (
         list(columns.values())
         if isinstance(columns, Mapping)
@@ -213,5 +238,5 @@ def table(
         if isinstance(columns, Mapping)
         else None
     )
-    sources = [read_source(item, own, alpha) for item, own in zip(items, shows, strict=True)]
+    sources = [_read_source(item, own, alpha) for item, own in zip(items, shows, strict=True)]
     return Table(Layout(sources, titles, options).grid(caption, label))

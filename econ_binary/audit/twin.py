@@ -1,0 +1,54 @@
+"""Our refit of a statsmodels result, beside it or in its place."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from econ_binary.audit.altered import alteration
+from econ_binary.audit.pair import Pair, family_of, quietly
+from econ_binary.audit.refit import Rebuilt, rebuild
+from econ_binary.errors import DataError
+from econ_binary.report.numbers import decimal
+
+SAME_MODEL = 0.02  # of a standard error: above where optimisers stop, below what a reader would see
+SAME_PREDICTION = 1e-3
+
+
+def paired(res: Any, fit: Any, rebuilt: Rebuilt, tolerance: float) -> Pair:
+    layout = res._fit.layout
+    places = np.array(layout.shown) - (family_of(fit) == "OrderedModel")
+    theirs = dict(zip(res._sample.designs[0].names, rebuilt.names, strict=True))
+    labels = [p.label.removesuffix(p.term) + theirs.get(p.term, p.term) for p in layout.estimated]
+    return Pair(res, fit, tolerance, places, labels)
+
+
+def faithful_refit(fit: Any) -> tuple[Rebuilt, Any]:
+    """Return a refit whose effects are those of the given fit, or refuse."""
+    subject = f"this statsmodels {family_of(fit)}"
+    if altered := alteration(fit):
+        raise DataError(
+            f"Effects come from a plain refit, and {subject} is {altered.name}: "
+            f"{altered.consequence}. Use show='coef', or a plain fit."
+        )
+    rebuilt = rebuild(fit)
+    if rebuilt.options is None:
+        raise DataError(
+            f"The standard errors of {subject} have no equal here, so neither have its effects. "
+            "Fit it with econ_binary."
+        )
+    with quietly():
+        res: Any = rebuilt.model.fit(**rebuilt.options)
+        if res.omitted:  # collinear coefficients may differ, and still be the same model
+            rows = list(paired(res, fit, rebuilt, SAME_PREDICTION).prediction_rows())
+        else:
+            rows = list(paired(res, fit, rebuilt, SAME_MODEL).estimate_rows())
+    for row in rows:
+        if row.verdict == "differs" and not row.quantity.startswith("p-value"):
+            raise DataError(
+                f"Effects come from a refit, which differs from {subject} ({row.quantity} is "
+                f"{decimal(row.theirs)} there and {decimal(row.ours)} here). "
+                "eb.crosscheck() of it says why. Use show='coef', or fit it with econ_binary."
+            )
+    return rebuilt, res

@@ -1,0 +1,192 @@
+"""A statsmodels result as a column of a table."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import null_space
+
+from econ_binary.audit.altered import alteration, has_errors
+from econ_binary.audit.pair import covariance_kind, family_of, quietly
+from econ_binary.audit.refit import link_of, outcome_values
+from econ_binary.audit.twin import faithful_refit
+from econ_binary.common import Array
+from econ_binary.errors import DataError, EconBinaryError
+from econ_binary.formula.terms import Term, contrast_atoms, numeric_atoms, products
+from econ_binary.inference.covariance import ZERO_VARIANCE
+from econ_binary.inference.entry import Entry
+from econ_binary.inference.estimate_display import NUMBERS
+from econ_binary.tables.columns import RATIOS, of_estimates
+from econ_binary.tables.source import Figure, Source, figures_of
+from econ_binary.tables.spelling import parse_factor, parse_term
+
+
+def of_statsmodels(fit: Any, show: str, alpha: float) -> Source:
+    family, entries, notes = family_of(fit), _entries(fit), []
+    with quietly():
+        statistics = _statistics(fit)
+        if show == "ame":
+            return _refitted_effects(fit, alpha, statistics, entries)
+        tidy, degenerate = _numbers(fit, alpha), _degenerate(fit)
+    if show == "odds":
+        if link_of(fit) != "logit":
+            raise EconBinaryError(
+                f"exp(b) is an odds ratio only in logit models, not in this {family}. Use "
+                "show='ame'."
+            )
+        ends = ["estimate", "conf_low", "conf_high"]
+        tidy[ends] = np.exp(tidy[ends])
+        tidy["std_error"] *= tidy["estimate"]
+        notes.append(RATIOS)
+    elif family == "OrderedModel":
+        notes.append("After the first, the thresholds from statsmodels are log increments.")
+    figures = figures_of(entries, tidy, degenerate)
+    return Source(
+        family,
+        "odds ratios" if show == "odds" else "coefficients",
+        [figure for figure in figures if show != "odds" or figure.entry.role != "cut"],
+        statistics,
+        None,
+        entries,
+        notes,
+        [f"The fit is {altered.name}."] if (altered := alteration(fit)) else [],
+    )
+
+
+def _statistics(fit: Any) -> dict[str, Any]:
+    values = outcome_values(fit)
+    statistics: dict[str, Any] = {
+        "outcome": f"{values[0]} = {values[1]}" if values else str(fit.model.endog_names),
+        "nobs": int(getattr(fit, "nobs", None) or fit.model.nobs),
+    }
+    if not has_errors(fit):
+        return statistics
+    kind = covariance_kind(fit)
+    really = "HC0" if kind.startswith("HC") and not hasattr(fit, "rsquared") else kind
+    statistics["std_errors"] = {"nonrobust": "classical", "cluster": "clustered"}.get(
+        kind, f"robust ({really})"
+    )
+    names = (
+        ("rsquared", "rsquared_adj")
+        if link_of(fit) == "identity"
+        else ("llf", "prsquared", "aic", "bic_llf" if family_of(fit) == "GLM" else "bic")
+    )
+    return statistics | {
+        name.removesuffix("_llf"): getattr(fit, name)
+        for name in names
+        if hasattr(type(getattr(fit, "_results", fit)), name) or name in vars(fit)
+    }
+
+
+def _numbers(fit: Any, alpha: float) -> pd.DataFrame:
+    values = np.asarray(fit.params).ravel("F")
+    if not has_errors(fit):
+        return pd.DataFrame({"estimate": values}).reindex(columns=NUMBERS)
+    tests = [np.asarray(column).ravel("F") for column in (fit.bse, fit.tvalues, fit.pvalues)]
+    bounds = np.asarray(fit.conf_int(alpha)).reshape(-1, 2)
+    return pd.DataFrame(np.column_stack([values, *tests, bounds]), columns=NUMBERS)
+
+
+def _degenerate(fit: Any) -> Array | None:
+    """Mark the variances that a constraint or a sandwich makes zero."""
+    if not has_errors(fit):
+        return None
+    variances = np.abs(np.asarray(fit.cov_params()).diagonal())
+    bread = getattr(fit, "normalized_cov_params", None)
+    usual = variances if bread is None else np.abs(np.asarray(bread).diagonal())
+    return np.asarray(variances <= ZERO_VARIANCE * usual)
+
+
+def _entries(fit: Any) -> list[Entry]:
+    names = list(map(str, getattr(fit.params, "index", fit.model.exog_names)))
+    coded, tangled = _coded_terms(fit), _collinear(fit)
+    width = len(names)
+    if family_of(fit) == "OrderedModel":
+        width -= fit.model.k_levels - 1
+    entries = []
+    for j, name in enumerate(names):
+        spelled = "Intercept" if name == "const" else name
+        term = coded[name] if name in coded else parse_term(spelled)
+        role = "coefficient" if j < width else "cut"
+        entries.append(Entry(spelled, term, role=role, identified=j not in tangled))
+    if np.ndim(fit.params) == 1:
+        return entries
+    outcomes = list(fit.model._ynames_map.values())[1:]
+    return [replace(entry, part=outcome) for outcome in outcomes for entry in entries]
+
+
+def _coded_terms(fit: Any) -> dict[str, Term]:
+    """Take levels and bases from patsy's own record of the design, where the fit has one."""
+    data = fit.model.data
+    records = (
+        getattr(data, "model_spec", None),  # its name from statsmodels 0.15
+        getattr(data, "design_info", None),
+        getattr(getattr(data, "orig_exog", None), "design_info", None),
+    )
+    info: Any = next((record for record in records if hasattr(record, "term_codings")), None)
+    if info is None or info.term_codings is None:
+        return {}
+    terms = []
+    for subterm in (own for subterms in info.term_codings.values() for own in subterms):
+        factors = []
+        for factor in subterm.factors:
+            whole, seen = parse_factor(factor.name()), info.factor_infos[factor]
+            coding = subterm.contrast_matrices.get(factor)
+            factors.append(
+                numeric_atoms(whole, seen.num_columns)
+                if coding is None
+                else contrast_atoms(whole, seen.categories, coding.matrix, coding.column_suffixes)
+            )
+        terms += products(factors)
+    return dict(zip(info.column_names, terms, strict=True))
+
+
+def _collinear(fit: Any) -> set[int]:
+    """Return the columns among which statsmodels shares out one effect, in an arbitrary way."""
+    if fit.model.exog is None or alteration(fit):  # a constraint or a penalty may settle it
+        return set()
+    triangle = np.linalg.qr(np.asarray(fit.model.exog, dtype=float), mode="r")
+    lengths = np.linalg.norm(triangle, axis=0)
+    null = null_space(triangle / np.where(lengths > 0, lengths, 1), rcond=1e-12)
+    return set(np.flatnonzero(np.linalg.norm(null, axis=1) > 1e-6).tolist())
+
+
+def _refitted_effects(
+    fit: Any, alpha: float, statistics: dict[str, Any], entries: list[Entry]
+) -> Source:
+    """get_margeff is wrong through squares, interactions and factors, so the effects are ours."""
+    rebuilt, res = faithful_refit(fit)
+    varying = [name for name, v in res._fit.variables.items() if v.levels or v.low < v.high]
+    theirs = {entry.name: entry.term for entry in entries if entry.role != "cut" and entry.term}
+    if rebuilt.fallback and not _one_column_each(list(theirs.values()), len(varying)):
+        raise DataError(
+            f"The formula of this statsmodels {family_of(fit)} cannot be rebuilt here: "
+            f"{rebuilt.fallback} Its design columns alone would give other effects. Compute such "
+            "terms in the data first, or fit the model with econ_binary."
+        )
+    own = of_estimates(res.margins(varying), alpha)
+
+    def as_theirs(figure: Figure) -> Figure:
+        """Refitted from arrays, a dummy is a data column under its design column's name."""
+        term = theirs.get(figure.entry.name, ())
+        if len(term) != 1 or term[0].level is None:
+            return figure
+        return replace(figure, entry=replace(figure.entry, term=term))
+
+    if "cov_type" in (rebuilt.options or {}):
+        statistics = statistics | {"std_errors": own.statistics["std_errors"]}
+    figures = list(map(as_theirs, own.figures))
+    return replace(own, name=family_of(fit), figures=figures, statistics=statistics, terms=entries)
+
+
+def _one_column_each(terms: list[Term], variables: int) -> bool:
+    """Tell whether each design column is a data column of its own, as it is or as one dummy."""
+    plain = [
+        term[0].column
+        for term in terms
+        if len(term) == 1 and term[0].column and term[0].power == 1 and not term[0].suffix
+    ]
+    return len(set(plain)) == len(terms) == variables
