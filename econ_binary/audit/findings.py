@@ -147,6 +147,11 @@ def _causes(
             "involved are not identified. statsmodels prints one of infinitely many solutions. "
             f"{' '.join(res._fit.problem.omissions)}"
         )
+    if res._sample.dropped["zero weight"] and np.isnan(np.asarray(fit.bse)).all():
+        causes["Zero weights spoil its errors."] = (
+            "Its standard errors are NaN, because a robust covariance in statsmodels divides by "
+            "the weights, and some are zero. Drop those rows first."
+        )
     astray = any(
         row.verdict == "differs" and row.quantity.startswith("coefficient") for row in rows
     )

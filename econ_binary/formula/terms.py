@@ -74,7 +74,7 @@ def contrast_atoms(
     one_each = columns.tolist() == list(range(contrast.shape[1]))
     if one_each and len(left_out) <= 1 and (contrast[rows, columns] == 1).all():
         base = levels[left_out[0]] if len(left_out) else None
-        return [replace(whole, level=levels[row], base=base) for row in rows]
+        return [replace(whole, level=levels[row], base=base) for row in rows.tolist()]
     atoms = []
     for suffix in suffixes:
         text = suffix.removeprefix("[").removesuffix("]")

@@ -150,7 +150,7 @@ def design_parameters(
     kept = set(basis.kept.tolist())
     omitted = set(basis.omitted)
     constant = constant_coefficients(sample, design, basis)
-    terms, tangled = DesignTerms(source), basis.null.any(axis=1).tolist()
+    terms, tangled = DesignTerms(source), np.count_nonzero(basis.null, axis=1)
     return [
         Parameter(
             name,

@@ -86,7 +86,7 @@ def _numbers(fit: Any, alpha: float) -> pd.DataFrame:
     if not has_errors(fit):
         return pd.DataFrame({"estimate": values}).reindex(columns=NUMBERS)
     tests = [np.asarray(column).ravel("F") for column in (fit.bse, fit.tvalues, fit.pvalues)]
-    bounds = np.asarray(fit.conf_int(alpha)).reshape(-1, 2)
+    bounds = np.asarray(getattr(fit, "_results", fit).conf_int(alpha)).reshape(-1, 2)
     return pd.DataFrame(np.column_stack([values, *tests, bounds]), columns=NUMBERS)
 
 

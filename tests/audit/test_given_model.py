@@ -32,7 +32,7 @@ def effects(fit):
         ("penalised", lambda d: glm(d).fit_regularized(alpha=0.1, refit=True)),
         ("penalised", lambda d: smf.ols(FORMULA, d).fit_regularized(alpha=0.01)),
         ("scaled", lambda d: glm(d).fit(scale=3.0)),
-        ("scaled", lambda d: glm(d).fit(scale="X2")),
+        ("scaled", lambda d: glm(d).fit(scale="dev")),
     ],
 )
 def test_an_altered_fit_is_named(frame, word, fit):
@@ -74,12 +74,17 @@ def test_a_plain_fit_has_the_effects_of_get_margeff(frame, fit):
 
 @pytest.mark.parametrize("kind", ["nonrobust", "hc0", "hc1", "cluster"])
 @pytest.mark.parametrize("weighting", ["weights", "var_weights", "freq_weights"])
-def test_zero_weights_raise_no_alarm(frame, weighting, kind):
+def test_zero_weights_raise_no_false_alarm(frame, weighting, kind):
     weights = {weighting: np.where(frame.firm == 3, 0, np.arange(len(frame)) % 3)}
     model = smf.wls(FORMULA, frame, **weights) if "weights" in weights else glm(frame, **weights)
     groups = {"cov_kwds": {"groups": frame.firm}} if kind == "cluster" else {}
-    audit = eb.crosscheck(model.fit(cov_type=kind, **groups))
-    assert audit.ok and "could not be rebuilt" not in repr(audit)
+    theirs = model.fit(cov_type=kind, **groups)
+    audit = eb.crosscheck(theirs)
+    assert "could not be rebuilt" not in repr(audit)
+    if theirs.bse.isna().all():
+        assert "some are zero" in audit.findings[0]
+    else:
+        assert audit.ok
 
 
 @pytest.mark.parametrize("model", [eb.OrderedLogit, eb.OrderedProbit])
@@ -93,11 +98,15 @@ def test_an_ordered_model_of_statsmodels_has_effects(frame):
     assert effects(theirs.fit(method="bfgs", disp=0)).tolist() == effects(ours).tolist()
 
 
-def test_a_formula_that_cannot_be_rebuilt_is_not_passed_over(frame):
+def fitted_elsewhere(formula, data):
     def bent(values):
         return np.sqrt(values)
 
-    theirs = smf.logit("y ~ x + bent(z)", frame).fit(disp=0)
+    return smf.logit(formula, data).fit(disp=0)
+
+
+def test_a_formula_that_cannot_be_rebuilt_is_not_passed_over(frame):
+    theirs = fitted_elsewhere("y ~ x + bent(z)", frame)
     assert "could not be rebuilt" in " ".join(repr(eb.crosscheck(theirs)).split())
     with pytest.raises(eb.DataError, match="cannot be rebuilt"):
         effects(theirs)

@@ -83,7 +83,7 @@ def test_warnings_reach_the_note(frame):
     assert f"{resampled.bootstrap_failures} bootstrap replicates failed" in words(
         eb.table([resampled])
     )
-    weak = eb.LPM("y ~ x", data, instruments={"x": "noise"}).fit()
+    weak = eb.LPM("y ~ x", data, endogenous="x", instruments="~ noise").fit()
     assert "are weak" in words(eb.table([weak]))
 
 
