@@ -118,7 +118,7 @@ class _TwoClassPocket(_Pocket):
     def rounding(self, weights: Array, precision: type[np.floating]) -> float:
         """Bound the error of any margin under any of these weights, in this precision."""
         largest = self.longest * float(np.abs(weights).max(initial=0))
-        return (self.x.shape[1] + 2) * float(np.finfo(precision).eps) * largest
+        return float((self.x.shape[1] + 2) * np.finfo(precision).eps) * largest
 
     def run_alone(self, orders: list[Array]) -> None:
         for order in orders:
