@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from reference.likelihoods import fitted, solved
 from reference.outside import SAMPLE, WEIGHTS, assert_test, written_out
+from scipy import stats
 from sklearn import metrics
 from statsmodels.stats.diagnostic_gen import test_chisquare_binning as chisquare_binning
 from statsmodels.stats.proportion import proportion_confint
@@ -84,6 +86,13 @@ def test_mckelvey_zavoina(name, variance, weighting):
     assert_allclose(found, explained / (explained + variance))
 
 
+def test_mckelvey_zavoina_of_the_loglog_link():
+    family = sm.families.Binomial(sm.families.links.LogLog())
+    index = smf.glm("y ~ x + d", SAMPLE, family=family).fit(tol=1e-13).predict(which="linear")
+    found = eb.Binary("y ~ x + d", SAMPLE, link="loglog").fit().pseudo_r2("mckelvey_zavoina")
+    assert_allclose(found, index.var() / (index.var() + stats.gumbel_r.var()), rtol=1e-6)
+
+
 @every_weighting
 @pytest.mark.parametrize("name", ["Probit", "HetProbit"])
 def test_measures_of_two_classes(name, weighting):
@@ -136,3 +145,13 @@ def test_residuals_of_more_classes():
     ordered = solved("OrderedProbit", "unweighted")
     found = fitted("OrderedProbit", "unweighted").residuals("generalized")
     assert_allclose(found * SAMPLE.x, ordered.scores[:, 0])
+
+
+@every_weighting
+def test_new_data_is_judged_under_its_own_weights(weighting):
+    (truth, p), res = predictions("Logit", weighting), fitted("Logit", weighting)
+    new, kept = SAMPLE.query("firm < 10"), truth.rows.firm < 10
+    y, p, w = truth.y[kept], p[kept, 1], truth.w[kept]
+    assert_allclose(res.roc(new).auc, metrics.roc_auc_score(y, p, sample_weight=w))
+    accuracy = metrics.accuracy_score(y, p >= 0.5, sample_weight=w)
+    assert_allclose(res.classification(data=new).accuracy, accuracy)

@@ -133,3 +133,11 @@ def test_the_monte_carlo_is_ols_on_its_seeds_samples():
     found = eb.simulate_lpm("probit", beta=beta, n=n, reps=reps, seed=3)
     assert_allclose(found.estimates["x1"], slopes, atol=1e-12)
     assert_allclose(found.tidy()[list(expected)], [list(expected.values())])
+
+
+def test_reset_is_clustered_if_the_result_is():
+    rows, _ = with_ols("survey")
+    clusters = {"cov_type": "cluster", "cov_kwds": {"groups": rows.firm}}
+    powers = wls("y ~ x + d + I(p**2) + I(p**3)", rows, **clusters)
+    statistic = powers.f_test(np.eye(5)[3:]).fvalue
+    assert_test(report("survey", "firm").reset, statistic, 2, rows.firm.nunique() - 1)

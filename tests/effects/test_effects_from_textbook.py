@@ -141,3 +141,15 @@ def test_the_effects_of_an_attribute(weighting):
     values, covariance = truth.delta(lambda b: -b[1:] / b[0])
     found = res.willingness_to_pay("price")
     assert_estimates(found, values, np.sqrt(covariance.diagonal()), rtol=1e-6)
+
+
+def test_the_predictions_of_a_choice(weighting):
+    res, truth = fitted("ConditionalLogit", weighting), solved("ConditionalLogit", weighting)
+    table = res.average_prediction(at={"x": 1}).tidy()
+    expected = averaged(truth, lambda b: predicted(truth, b, x=1))
+    assert_allclose([table.estimate, table.std_error], expected, rtol=1e-6)
+    first = res.predict_interval()[res.rows_used()["case"] == res.rows_used()["case"].min()]
+    p, covariance = truth.delta(lambda b: predicted(truth, b)[:, 0])
+    error = np.sqrt(covariance.diagonal())
+    assert_allclose([first.estimate, first.std_error], [p, error], rtol=1e-6)
+    assert_bounded_in_log_odds(first.conf_low, first.conf_high, p, error, 0.95)

@@ -54,6 +54,15 @@ def test_a_replicate_is_a_refit(name, weighting, cluster):
     assert_allclose(res.bootstrap_params.iloc[0], refit.params, atol=1e-7)
 
 
+def test_a_replicate_keeps_firths_penalty():
+    model, resampled = (
+        eb.FirthLogit("y ~ x + d", data, freq_weights="copies")
+        for data in (SAMPLE, first_resample("frequency", None))
+    )
+    draws = model.fit(cov_type="bootstrap", reps=30, seed=SEED).bootstrap_params
+    assert_allclose(draws.iloc[0], resampled.fit().params)
+
+
 @pytest.mark.parametrize("cluster", [None, "firm"])
 def test_a_survey_replicate_matches_statsmodels(cluster):
     res = lpm(SAMPLE, survey_weights="weight").fit(

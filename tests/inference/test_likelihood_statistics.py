@@ -129,3 +129,27 @@ def test_merging_two_classes(weighting):
     truth = solved("MNLogit", weighting)
     statistic = quadratic_form(*truth.delta(lambda b: b[1:3] - b[4:6]))
     assert_test(fitted("MNLogit", weighting).merge_test(1, 2), statistic, 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("name", "slope"), [("OrderedLogit", "x"), ("ConditionalLogit", "price")])
+def test_odds_ratios(name, slope):
+    truth = solved(name, "survey")
+    b, error = truth.b[0], np.sqrt(truth.default[0, 0])
+    row = fitted(name, "survey").odds_ratios().tidy().set_index("term").loc[slope]
+    pvalue, bounds = 2 * stats.norm.sf(abs(b) / error), np.exp(stats.norm.interval(0.95, b, error))
+    columns = ["estimate", "std_error", "p_value", "conf_low", "conf_high"]
+    expected = [np.exp(b), np.exp(b) * error, pvalue, *bounds]
+    assert_allclose(row[columns].astype(float), expected, rtol=1e-6)
+
+
+def test_rho_at_a_value_other_than_zero():
+    res, truth = fitted("BiProbit", "unweighted"), solved("BiProbit", "unweighted")
+    fall = truth.loglik(truth.b) - truth.loglik(truth.maximum([truth.model.rho], np.arctanh(0.3)))
+    assert_test(res.lr_test("[aux]rho = 0.3"), 2 * fall, 1)
+
+
+@every_weighting
+def test_the_history_holds_each_steps_likelihood(weighting):
+    history, truth = fitted("Probit", weighting).history, solved("Probit", weighting)
+    points = history[["Intercept", "x", "d"]].to_numpy()
+    assert_allclose(history["loglik"], [truth.loglik(b) for b in points])

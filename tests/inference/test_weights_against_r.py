@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from reference.outside import SAMPLE, WEIGHTS, assert_estimates, assert_test, stored, written_out
-from scipy import stats
+from scipy import optimize, stats
 
 import econ_binary as eb
 
@@ -61,11 +62,28 @@ def test_two_stages_with_classical_errors(weighting):
     assert_test(res.overidentification_test(), *expected["sargan"])
 
 
-@with_a_true_likelihood
+@every_weighting
 def test_firth(weighting):
     res = eb.FirthLogit("y ~ x + d", SAMPLE, **WEIGHTS[weighting]).fit()
-    expected, plain = R[weighting]["firth"], smf.logit("y ~ x + d", written_out(weighting))
-    b = np.array(expected["params"])
-    assert_estimates(res, b, np.sqrt(np.linalg.inv(-plain.hessian(b)).diagonal()))
-    assert_allclose([res.llf, res.llf_penalized], [plain.loglike(b), expected["penalized"]])
-    assert_allclose([res.llr, res.llr_pvalue], [expected["lr"], stats.chi2.sf(expected["lr"], 2)])
+    expected, rows = R[weighting]["firth"], written_out(weighting)
+    plain = smf.glm("y ~ x + d", rows, family=sm.families.Binomial(), var_weights=rows.w)
+    b, n = np.array(expected["params"]), len(rows)
+
+    def loglik(point):
+        return rows.w @ stats.bernoulli.logpmf(rows.y, plain.predict(point))
+
+    def penalized(intercept):
+        point = np.array([intercept, 0, 0])
+        return loglik(point) + np.linalg.slogdet(-plain.hessian(point))[1] / 2
+
+    # The null keeps the full model's penalty, and llnull then leaves that penalty out.
+    null = optimize.minimize_scalar(lambda intercept: -penalized(intercept), (-1, 1))
+    assert_allclose([res.llf, res.llnull], [loglik(b), loglik(np.array([null.x, 0, 0]))])
+    assert_allclose([res.llf_penalized, res.llr], [expected["penalized"], expected["lr"]])
+
+    bread, scores = np.linalg.inv(-plain.hessian(b)), plain.score_obs(b)
+    robust = bread @ scores.T @ scores @ bread * n / (n - 1)
+    assert_estimates(res.with_covariance("robust"), b, np.sqrt(robust.diagonal()))
+    if weighting != "survey":
+        assert_estimates(res, b, np.sqrt(bread.diagonal()))
+        assert_allclose(res.llr_pvalue, stats.chi2.sf(expected["lr"], 2))

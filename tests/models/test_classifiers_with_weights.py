@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from reference.outside import SAMPLE, WEIGHTS, assert_test, written_out
 from scipy import linalg, stats
+from sklearn import linear_model
 from statsmodels.multivariate.manova import MANOVA
 
 import econ_binary as eb
@@ -80,3 +81,15 @@ def test_naive_bayes_tables(weighting):
         assert_allclose(res.tables["x"].loc[level], normal)
         assert_allclose(res.tables["d"].loc[level], counts / counts.sum())
         assert_allclose(res.priors[level], own.w.sum() / len(rows))
+
+
+def test_the_perceptron_meets_a_row_as_often_as_its_frequency():
+    data = SAMPLE[(SAMPLE.x - SAMPLE.x2).abs() > 0.1].eval("side = x > x2")
+    res = eb.Perceptron("side ~ x + x2", data, freq_weights="copies").fit(seed=1)
+    rows = data.loc[data.index.repeat(data.copies)]
+    x, rng = stats.zscore(rows[["x", "x2"]].to_numpy()), np.random.default_rng(1)
+    theirs = linear_model.Perceptron(shuffle=False)
+    for _ in res.history.index:
+        order = rng.permutation(len(rows))
+        theirs.partial_fit(x[order], rows.side.iloc[order], classes=[False, True])
+    assert_allclose(res.linear_index()[rows.index], theirs.decision_function(x))

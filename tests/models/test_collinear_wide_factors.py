@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import econ_binary as eb
 
-CELLS, TOWNS = 600, 60
+CELLS, TOWNS, COPIES = 600, 60, 30
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +31,7 @@ def cells():
     ],
 )
 def test_later_columns_are_omitted_and_the_rest_is_the_smaller_fit(cells, formula, omitted):
-    copies = 30
-    data = cells.loc[cells.index.repeat(copies)]
+    data = cells.loc[cells.index.repeat(COPIES)]
     with pytest.warns(eb.CollinearityWarning):
         res = eb.LPM(formula, data).fit()
     assert res.omitted == omitted
@@ -48,3 +47,11 @@ def test_later_columns_are_omitted_and_the_rest_is_the_smaller_fit(cells, formul
     # A town never seen with this county and size has no identified prediction.
     with pytest.warns(eb.EconBinaryWarning, match="not identified"):
         assert res.predict(cells.head(1).assign(county=5, size=9.0)).isna().all()
+
+
+def test_a_column_that_a_factor_almost_determines_is_kept(cells):
+    near = cells.assign(near=cells["size"] + 1e-7 * cells.x)
+    res = eb.LPM("y ~ C(town) + near", near.loc[near.index.repeat(COPIES)]).fit()
+    theirs = sm.OLS(cells.y, patsy.dmatrix("C(town) + x", cells)).fit()
+    assert not res.omitted
+    assert_allclose(1e-7 * res.params["near"], theirs.params.iloc[-1], rtol=1e-6)

@@ -129,3 +129,27 @@ def test_wooldridges_score_test_of_a_spare_instrument(weighting):
         assert_test(res.overidentification_test(), quadratic_form(moments.sum(axis=0), variance), 2)
     assert_allclose(res.ssr, rows.w @ residual**2)
     assert_allclose(res.rsquared, 1 - res.ssr / wls(rows, rows.w).centered_tss)
+
+
+def test_two_way_clusters_take_the_smaller_count(weighting):
+    rows = written_out(weighting)
+    res = eb.LPM(FORMULA, SAMPLE, **WEIGHTS[weighting]).fit(cluster=["firm", "year"])
+    theirs = smf.wls(FORMULA, rows, weights=rows.w).fit(
+        cov_type="cluster", cov_kwds={"groups": rows[["firm", "year"]].to_numpy()}
+    )
+    assert rows.year.nunique() < rows.firm.nunique()
+    assert_estimates(res, theirs.params, theirs.bse, rows.year.nunique() - 1)
+
+
+def test_transforms_count_repeated_rows_and_not_survey_weights(weighting):
+    rows, formula = written_out(weighting), "y ~ standardize(x, ddof=1) + center(z)"
+    res = eb.LPM(formula, SAMPLE, **WEIGHTS[weighting]).fit()
+    assert_allclose(res.params, wls(rows, rows.w, formula=formula).params)
+
+
+def test_an_offset_is_taken_from_the_outcome(weighting):
+    rows = written_out(weighting)
+    res = eb.LPM(FORMULA, SAMPLE, offset="i3", **WEIGHTS[weighting]).fit(cov_type="robust")
+    theirs = wls(rows, rows.w, "HC1", "I(y - i3) ~ x + d")
+    assert_estimates(res, theirs.params, theirs.bse, theirs.df_resid)
+    assert_allclose(res.rsquared, theirs.rsquared)

@@ -56,11 +56,12 @@ for (weighting in names(samples)) {
     own$two_stage$classical <- list(errors = errors(vcov(two_stage)),
       exogeneity = unname(diagnostics["Wu-Hausman", c("statistic", "df1", "df2")]),
       sargan = unname(diagnostics["Sargan", c("statistic", "df1")]))
-    firth <- logistf(y ~ x + d, data, pl = FALSE,
-      control = logistf.control(maxit = 500, lconv = 1e-12, gconv = 1e-11, xconv = 1e-11))
-    own$firth <- list(params = unname(coef(firth)), penalized = unname(firth$loglik["full"]),
-      lr = unname(2 * (firth$loglik["full"] - firth$loglik["null"])))
   }
+
+  firth <- logistf(y ~ x + d, data, weights = w, pl = FALSE,
+    control = logistf.control(maxit = 500, lconv = 1e-12, gconv = 1e-11, xconv = 1e-11))
+  own$firth <- list(params = unname(coef(firth)), penalized = unname(firth$loglik["full"]),
+    lr = unname(2 * (firth$loglik["full"] - firth$loglik["null"])))
   out[[weighting]] <- own
 }
 
