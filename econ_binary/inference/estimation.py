@@ -267,5 +267,5 @@ def _failure(problem: Problem, search: Search, optimum: Optimum) -> str:
         )
     )
     if not search.standardize:
-        remedy += " Gradient descent usually needs far fewer steps with standardize=True."
+        remedy = "Look at error.history. It is easier to converge with standardize=True."
     return f"The fit (method={search.method!r}) did not converge: {reason}. {remedy}"
