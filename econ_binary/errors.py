@@ -97,6 +97,12 @@ def suggestion(name: Any, known: Iterable[Any]) -> str:
     nearest = difflib.get_close_matches(str(name).casefold(), names, n=1)
     if len(names) == 1 and (separator := re.search(r"[;\t]", only := next(iter(names.values())))):
         return f"The only name is {only!r}. Read the file with sep={separator[0]!r}."
+    unnamed = sum(bool(re.match(r"unnamed: [1-9]", name)) for name in names)
+    if unnamed and (not nearest or 2 * unnamed >= len(names)):
+        return (
+            "Some columns are called `Unnamed: 1` and so on, so the file's header is probably not "
+            "on its first line. Read it with skiprows=, the number of lines above the header."
+        )
     if nearest:
         found = names[nearest[0]]
         return f"Did you mean `{found}`?" + " It has stray spaces." * (found != found.strip())
@@ -120,9 +126,11 @@ def check_share(option: str, value: Any, closed: bool = False) -> None:
         raise EconBinaryError(f"{option} must be a number between 0 and 1, not {value!r}.")
 
 
-def check_count(option: str, value: Any, least: int = 1) -> None:
+def check_count(option: str, value: Any, least: int = 1, most: int | None = None) -> None:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise EconBinaryError(f"{option} must be a whole number, {least} or more, not {value!r}.")
+    if most is not None and int(value) > most:
+        raise EconBinaryError(f"{option} can be at most {most:,}, not {value:,}.")
 
 
 def check_positive(option: str, value: Any) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, SeparationError, listing
+from econ_binary.formula.learning import build_sample
 from econ_binary.formula.parse import read_formula
-from econ_binary.formula.sample import build_sample
 from econ_binary.inference.covariance import Covariance, score_variance
 from econ_binary.inference.estimation import Search, maximise
 from econ_binary.inference.fit import Fit
@@ -50,18 +50,15 @@ def variance_score_test(fit: Fit, scale: str | None) -> HypothesisTest:
     else:
         formula = read_formula(scale, sample.names, "scale=").with_intercept()
         spec = replace(sample.spec, formulas=(*sample.spec.formulas, formula))
-        wider = build_sample(
-            spec,
-            InMemory(part.rows.frame.iloc[part.rows.positions]),
-            sample.names,
-            sample.coder.outcomes,
-        )
-        if wider.rows_used < sample.rows_used:
+        wider = build_sample(spec, InMemory(part.rows.frame), sample.names, sample.coder.outcomes)
+        complete = wider.parts.whole("The test")
+        used = np.isin(complete.rows.positions, part.rows.positions)
+        if used.sum() < sample.rows_used:
             raise DataError(
                 f"{listing(formula.columns)} is missing in rows that the model uses. Drop those "
                 "rows and refit."
             )
-        z = wider.blocks.whole("The test").designs[-1].toarray()
+        z = complete.block.designs[-1].toarray()[used]
         subject = listing(formula.columns, "")
     kernel = row_sum(fit.problem).kernel
     index = fitted_index(kernel, block, fit.point)

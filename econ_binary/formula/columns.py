@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,6 +25,28 @@ PLACEHOLDERS = {".", "..", "-", "--", "?", "na", "n/a", "nan", "null", "none", "
 _DATES = {"date", "datetime", "datetime64", "timedelta", "timedelta64", "period", "time"}
 
 
+class Text(pd.Categorical):  # type: ignore[misc]
+    """Labels that are held as codes for speed, but were no Categorical in the user's frame."""
+
+
+class Respelled(str):
+    """A number in a column of text. It is a level by its spelling, and itself in an expression."""
+
+    value: Any
+
+    @staticmethod
+    def of(value: Any) -> str:
+        if isinstance(value, str):
+            return value
+        text = Respelled(value)
+        text.value = value
+        return text
+
+
+def as_labels(values: Column) -> pd.Categorical:
+    return values if isinstance(values, pd.Categorical) else Text(values)
+
+
 def folded(value: Any) -> Any:
     """Return text with its case, spacing and Unicode form made uniform."""
     if not isinstance(value, str):
@@ -40,14 +62,16 @@ def sorted_levels(levels: Any) -> list[Any]:
     return sorted(levels, key=lambda level: (isinstance(level, str), level))
 
 
-def clean(series: pd.Series, name: str, as_labels: bool = False) -> tuple[Column, Array | None]:
+def clean(series: pd.Series, name: str, dates: bool = False) -> tuple[Column, Array | None]:
     """Return the values and a mask of the missing ones, or None where none is missing.
 
-    ``as_labels`` says that the user wants categories, so that dates are acceptable.
+    ``dates`` says that dates are acceptable, as labels or as the input of an expression.
     """
+    if isinstance(series.dtype, pd.ArrowDtype) and hasattr(series.dtype.pyarrow_dtype, "ordered"):
+        series = from_dictionary(series.array.__arrow_array__().to_pandas())
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        return _factor(series.array.codes, dtype.categories, dtype.ordered)
+        return _factor(pd.Categorical, series.array.codes, dtype.categories, dtype.ordered)
     if isinstance(dtype, np.dtype) and dtype.kind in "biu":
         return series.to_numpy(), None
     if dtype.kind == "f":
@@ -63,7 +87,7 @@ def clean(series: pd.Series, name: str, as_labels: bool = False) -> tuple[Column
         return series.to_numpy(dtype=bool if kind == "boolean" else np.int64, na_value=0), missing
     if kind in ("floating", "decimal", "mixed-integer-float", "integer-na", "empty"):
         return _floats(series)
-    if kind == "complex" or (kind in _DATES and not as_labels):
+    if kind == "complex" or (kind in _DATES and not dates):
         raise DataError(
             f"`{name}` holds {'complex numbers' if kind == 'complex' else 'dates or times'}, which "
             f"cannot be a regressor. Make a numeric column from it, such as the year or the days "
@@ -79,14 +103,35 @@ def clean(series: pd.Series, name: str, as_labels: bool = False) -> tuple[Column
                 return _floats(series)
             except (TypeError, ValueError) as error:
                 raise DataError(f"`{name}` mixes values of different kinds.") from error
-        merged, levels = pd.factorize(pd.Index([str(level) for level in levels], dtype=object))
+        merged, levels = pd.factorize(pd.Index(list(map(Respelled.of, levels)), dtype=object))
         codes = np.append(merged, -1)[codes]
-    return _factor(codes, levels, False)
+    return _factor(Text, codes, levels, False)
+
+
+def from_dictionary(series: pd.Series) -> pd.Series:
+    """Sort the categories of an Arrow dictionary whose order is only that of first appearance."""
+    codes = series.cat.codes.to_numpy()
+    accidental = np.array_equal(pd.unique(codes[codes >= 0]), range(len(series.cat.categories)))
+    if series.cat.ordered or not accidental:
+        return series
+    return series.cat.reorder_categories(sorted_levels(series.cat.categories))
+
+
+def with_gaps(values: Column, missing: Array | None) -> Column:
+    """Return the column with its missing values as NaN, for an expression that looks at them."""
+    if missing is None or not missing.any():
+        return values
+    if isinstance(values, pd.Categorical):
+        return type(values).from_codes(np.where(missing, -1, values.codes), dtype=values.dtype)
+    return np.where(missing, np.nan, values)
 
 
 def _floats(series: pd.Series) -> tuple[Array, Array | None]:
+    """Single precision is kept, since 0.2 is another number in it than in double precision."""
+    dtype = getattr(series.dtype, "numpy_dtype", series.dtype)
+    dtype = np.float32 if dtype == np.float32 else np.float64
     plain = isinstance(series.dtype, np.dtype) and series.dtype.kind == "f"
-    values = series.to_numpy(np.float64) if plain else series.to_numpy(np.float64, na_value=np.nan)
+    values = series.to_numpy(dtype) if plain else series.to_numpy(dtype, na_value=np.nan)
     return values, None if all_finite(values) else np.isnan(values)
 
 
@@ -94,20 +139,18 @@ def all_finite(values: Array) -> bool:
     return bool(np.isfinite(values).all())
 
 
-def _factor(codes: Array, levels: pd.Index, ordered: bool) -> tuple[Column, Array | None]:
+def _factor(
+    kind: Any, codes: Array, levels: pd.Index, ordered: bool
+) -> tuple[Column, Array | None]:
     # Stata and spreadsheets store a missing text as an empty one.
     blank = [isinstance(level, str) and not level.strip() for level in levels.tolist()]
     missing = np.array([*blank, True])[codes] if any(blank) else codes < 0
     dtype = pd.CategoricalDtype(levels, ordered)
-    return pd.Categorical.from_codes(codes, dtype=dtype, validate=False), missing
+    return kind.from_codes(codes, dtype=dtype, validate=False), missing
 
 
 def refuse_infinite(values: Column, name: str) -> None:
-    if (
-        not isinstance(values, pd.Categorical)
-        and values.dtype.kind == "f"
-        and not all_finite(values)
-    ):
+    if values.dtype.kind == "f" and np.isinf(values).any():
         raise DataError(
             f"`{name}` is infinite (inf) in {counted(np.isinf(values).sum(), 'row')}, often from "
             "a division by zero or the log of zero. Correct those values, or set them to NaN to "
@@ -119,22 +162,40 @@ def refuse_infinite(values: Column, name: str) -> None:
 class ColumnType:
     """What a column holds in the estimation sample."""
 
-    kind: str  # "number", "flag" or "factor"
+    kind: str  # "number", "flag" or "factor"; or "raw" for dates and ids that only feed expressions
     levels: tuple[Any, ...] = ()  # those that occur
     declared: tuple[Any, ...] | None = None  # a Categorical's categories, in its own order
     ordered: bool = False
+    storage: str = "float64"  # of a number; or "float32" or "int64"
 
     @staticmethod
-    def of(values: Column, declared: bool = False) -> ColumnType:
+    def of(values: Column) -> ColumnType:
+        if values.dtype == bool:
+            return ColumnType("flag", (False, True))
         if not isinstance(values, pd.Categorical):
-            return (
-                ColumnType("flag", (False, True)) if values.dtype == bool else ColumnType("number")
-            )
-        present = np.bincount(values.codes, minlength=len(values.categories)) > 0
-        order = tuple(values.categories.tolist()) if declared else None
+            storage = "int64" if values.dtype.kind in "iu" else f"float{8 * values.itemsize}"
+            return ColumnType("number", storage=storage)
+        present = np.bincount(values.codes + np.intp(1), minlength=len(values.categories) + 1)[1:]
+        order = None if isinstance(values, Text) else tuple(values.categories.tolist())
         # One level past the limit is enough to refuse an ID, and spares sorting a million.
-        levels = tuple(values.categories[present][: MOST_COLUMNS + 2].tolist())
+        levels = tuple(values.categories[present > 0][: MOST_COLUMNS + 2].tolist())
         return ColumnType("factor", levels, order, values.ordered)._arranged()
+
+    @property
+    def holds_dates(self) -> bool:
+        return pd.api.types.infer_dtype(self.levels[:1]) in _DATES
+
+    def stored(self, values: Array) -> Array:
+        """Return numbers in this column's own type, where that changes none of them."""
+        if values.dtype == self.storage or values.dtype == bool:
+            return values
+        if self.storage == "int64" and values.dtype.kind in "iu":
+            return values
+        if self.storage == "float64" and values.dtype.kind == "f":
+            return values
+        with np.errstate(invalid="ignore", over="ignore"):
+            converted = values.astype(self.storage)
+        return converted if np.array_equal(converted, values) else values
 
     def _arranged(self) -> ColumnType:
         present = set(self.levels)
@@ -143,25 +204,29 @@ class ColumnType:
             if self.declared is None
             else [x for x in self.declared if x in present]
         )
-        return ColumnType(self.kind, tuple(levels[: MOST_COLUMNS + 2]), self.declared, self.ordered)
+        return replace(self, levels=tuple(levels[: MOST_COLUMNS + 2]))
 
     def merged(self, other: ColumnType, name: str) -> ColumnType:
         if self.kind != other.kind:
             raise DataError(f"`{name}` holds numbers in some partitions and labels in others.")
         declared = self.declared if self.declared == other.declared else None
-        return ColumnType(self.kind, self.levels + other.levels, declared, self.ordered)._arranged()
+        storage = self.storage if self.storage == other.storage else "float64"
+        levels = self.levels + other.levels
+        return ColumnType(self.kind, levels, declared, self.ordered, storage)._arranged()
 
     def conform(self, values: Column, name: str) -> tuple[Column, list[Any]]:
         """Return the values as this type, with the labels that are not among its levels."""
+        if self.kind == "raw":
+            return values, []
         if self.kind == "number":
             if not isinstance(values, pd.Categorical):
-                return values, []
+                return self.stored(values), []
             if values.categories.dtype.kind not in "iuf" and len(values):
                 raise DataError(
                     f"`{name}` was numeric when the model was fitted, but here it holds text such "
                     f"as {values[0]!r}. Convert it with pd.to_numeric."
                 )
-            return np.asarray(values, dtype=float), []
+            return self.stored(np.asarray(values, dtype=float)), []
         if self.kind == "flag" and not isinstance(values, pd.Categorical) and values.dtype == bool:
             return values, []
         codes, unseen = level_codes(values, self.levels)
@@ -171,8 +236,20 @@ class ColumnType:
                     f"`{name}` must be True or False, as in the fit, not {unseen[0]!r}."
                 )
             return codes == 1, []
-        dtype = pd.CategoricalDtype(pd.Index(self.levels, tupleize_cols=False), self.ordered)
-        return pd.Categorical.from_codes(codes, dtype=dtype, validate=False), unseen
+        return self.from_codes(codes), unseen
+
+    def from_codes(self, codes: Array) -> pd.Categorical:
+        """Return the factor whose rows have the levels at these positions."""
+        categories = self.declared or self.levels
+        if len(categories) > len(self.levels):  # an expression may compare with an unused one
+            position = {category: i for i, category in enumerate(categories)}
+            codes = np.array([*(position[level] for level in self.levels), -1])[codes]
+        mixed = any(isinstance(category, Respelled) for category in categories)
+        index = pd.Index(categories, dtype=object if mixed else None, tupleize_cols=False)
+        kind = Text if self.declared is None else pd.Categorical
+        return kind.from_codes(
+            codes, dtype=pd.CategoricalDtype(index, self.ordered), validate=False
+        )
 
 
 def level_codes(values: Column, levels: tuple[Any, ...]) -> tuple[Array, list[Any]]:
@@ -187,6 +264,7 @@ def level_codes(values: Column, levels: tuple[Any, ...]) -> tuple[Array, list[An
         codes, uniques = pd.factorize(values)
         labels = uniques.tolist()
     position = {level: i for i, level in enumerate(levels)}
+    position |= {x.value: i for i, x in enumerate(levels) if isinstance(x, Respelled)}
     lookup = np.array([position.get(label, -1) for label in labels] + [-1])
     found = lookup.take(codes)
     if not len(found) or found.min() >= 0:

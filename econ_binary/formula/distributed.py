@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable
-from contextlib import nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dask
-import dask.dataframe as dd
-import pandas as pd
-from tqdm.dask import TqdmCallback
+from dask.callbacks import Callback
+from tqdm import tqdm
 
 from econ_binary.common import progress
 from econ_binary.errors import DataError
@@ -38,14 +36,18 @@ class _Step:
 class Distributed:
     """Each pass rebuilds a partition from its source, so memory does not grow with the data."""
 
-    sources: list[Any]
-    empty: pd.DataFrame
+    frame: Any
+    columns: tuple[str, ...] = ()  # those that are read
     functions: tuple[Function, ...] = ()
     in_memory = False
 
-    @staticmethod
-    def of(frame: Any) -> Distributed:
-        return Distributed(list(frame.to_delayed()), frame._meta)
+    @functools.cached_property
+    def sources(self) -> list[Any]:
+        return list(self.frame[list(self.columns)].to_delayed())
+
+    def reading(self, columns: Iterable[str]) -> Distributed:
+        wider = tuple(dict.fromkeys([*self.columns, *columns]))
+        return self if wider == self.columns else replace(self, columns=wider)
 
     def _tasks(self, function: Function) -> list[Any]:
         step = _Step((*self.functions, function))
@@ -53,7 +55,7 @@ class Distributed:
         return [task(source) for source in self.sources]
 
     def map(self, function: Function) -> Distributed:
-        return Distributed(self.sources, self.empty, (*self.functions, function))
+        return replace(self, functions=(*self.functions, function))
 
     def reduce(self, function: Function, combine: Function = add) -> Any:
         tasks = self._tasks(function)
@@ -77,17 +79,31 @@ class Distributed:
         )
 
     def rows(self, function: Function) -> Any:
-        meta = _Step((*self.functions, function))(self.empty)
-        return dd.from_delayed(self._tasks(function), meta=meta, verify_meta=False)
+        """The result stays aligned with the user's frame, so that assign() shuffles nothing."""
+        step = functools.partial(_Step.__call__, _Step((*self.functions, function)))
+        own = self.frame[list(self.columns)]
+        return own.map_partitions(step, meta=step(own._meta), enforce_metadata=False)
+
+
+class _Progress(Callback):
+    """Counts the tasks of a local scheduler. tqdm's own callback would hide Dask's errors."""
+
+    def __init__(self, bar: Any) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.bar = bar
+
+    def _start_state(self, graph: Any, state: Any) -> None:
+        self.bar.total = sum(len(state[kind]) for kind in ("ready", "waiting", "running"))
+
+    def _posttask(self, *details: Any) -> None:
+        self.bar.update()
 
 
 def _compute(task: Any) -> Any:
     client = _client()
     if client is None:
-        shown = (
-            TqdmCallback(desc="Dask pass", delay=2, leave=False) if sys.stderr else nullcontext()
-        )
-        with shown:
+        bar = tqdm(desc="Dask pass", delay=2, leave=False, disable=not sys.stderr)
+        with bar, _Progress(bar):
             return task.compute()
     future = client.compute(task)
     for _ in progress(_seconds_until(future), "Dask pass, seconds"):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +10,18 @@ import pandas as pd
 import patsy
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError, EconBinaryError, FormulaError, counted, listing
-from econ_binary.formula.columns import Column, Columns, ColumnType, all_finite, clean, level_codes
-from econ_binary.formula.dual import Dual, difference_slope
+from econ_binary.errors import DataError, EconBinaryError, FormulaError, counted, listing, warn
+from econ_binary.formula.columns import (
+    Column,
+    Columns,
+    ColumnType,
+    all_finite,
+    as_labels,
+    clean,
+    level_codes,
+    with_gaps,
+)
+from econ_binary.formula.dual import Dual, Spacing, difference_slope
 from econ_binary.formula.expression import Categories, Expression
 from econ_binary.formula.transforms import Transform
 from econ_binary.numerics.partitions import Partitions
@@ -41,14 +49,11 @@ def computed(
         raise FormulaError(f"`{expression.code}` must give one value for each row of the data.")
     if np.ndim(values) == 2:
         return np.asarray(values, dtype=float), options
-    if (
-        not isinstance(values, pd.Categorical | pd.Series)
-        or getattr(values.dtype, "kind", "O") in "biuf"
-    ):
-        values = np.asarray(values)
-    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+    if isinstance(values, pd.Categorical):
         return values, options
-    return clean(pd.Series(values), expression.code, options is not None)[0], options
+    if isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype.kind in "biuf":
+        return np.asarray(values), options
+    return with_gaps(*clean(pd.Series(values), expression.code, options is not None)), options
 
 
 @dataclass(frozen=True)
@@ -103,13 +108,18 @@ class Factor:
             f"such as where {where}. {cause}."
         )
 
-    def slope(self, columns: Columns, name: str, step: Callable[[Array], Array]) -> Array:
-        """Return the derivative of a numeric factor in one data column. A jump counts as flat."""
+    def slope(self, columns: Columns, name: str, spacing: Spacing) -> Array:
+        """Return the derivative of a numeric factor in one data column, a row for each row.
+
+        A jump counts as flat. At a kink it is the mean of the two sides, or at the edge of the
+        data the slope of the inner side.
+        """
         if self.expression.source is None:
             return np.ones((1, 1))
         x = np.asarray(columns[name], dtype=float)
+        carried = Dual(columns[name] if columns[name].dtype.kind == "f" else x, np.ones(len(x)))
         try:
-            exact = self.expression.run(columns | {name: Dual(x, np.ones(len(x)))}, self.learned)
+            exact = self.expression.run(columns | {name: carried}, self.learned)
         except EconBinaryError:
             exact = None
         with np.errstate(invalid="ignore"):
@@ -117,8 +127,10 @@ class Factor:
                 slope = exact.slope.reshape(len(x), self.width)
             else:
                 slope = difference_slope(
-                    lambda moved: self.values(columns | {name: moved}), x, step(x)
+                    lambda moved: self.values(columns | {name: moved}), x, spacing
                 )
+        if name in self.expression.gaps:
+            slope = np.where(np.isnan(x)[:, None], 0.0, slope)
         if not all_finite(slope):
             raise DataError(
                 f"`{self.code}` has no finite slope where {name} = "
@@ -127,33 +139,25 @@ class Factor:
             )
         return slope
 
-    def depends_on_other_rows(self, columns: Columns) -> bool:
-        """Tell whether a few rows, computed apart from the rest, come out differently."""
-        if self.expression.source is None or not (rows := row_count(columns)):
-            return False
-        whole = self.values(columns)
-        own = {name: columns[name] for name in self.expression.columns}
-        ranked = np.argsort(whole if whole.ndim == 1 else whole[:, 0], kind="stable")
-        spread = ranked[np.linspace(0, rows - 1, 7).astype(int)]
-        for chosen in (spread[:1], spread[-1:], spread[:4], spread[:2:-1]):
-            try:
-                apart = self.values({name: values[chosen] for name, values in own.items()})
-            except EconBinaryError:
-                return True
-            if not np.allclose(apart, whole[chosen], rtol=1e-9, atol=1e-12 * np.abs(whole).max()):
-                return True
-        return False
+
+def learn_transforms(
+    expression: Expression, partitions: Partitions[Counted]
+) -> tuple[Transform, ...]:
+    learned: tuple[Transform, ...] = ()
+    for factory, source in expression.learners:
+        learned += (_learn(expression, learned, factory(), source, partitions),)
+    return learned
 
 
 def learn_factor(
-    expression: Expression, partitions: Partitions[Counted], schema: dict[str, ColumnType]
+    expression: Expression,
+    learned: tuple[Transform, ...],
+    partitions: Partitions[Counted],
+    schema: dict[str, ColumnType],
 ) -> Factor:
     if expression.source is None:
         column = schema[expression.columns[0]]
         return Factor(expression, (), None if column.kind == "number" else column.levels)
-    learned: tuple[Transform, ...] = ()
-    for factory, source in expression.learners:
-        learned += (_learn(expression, learned, factory(), source, partitions),)
 
     def describe(partition: Counted) -> Description | None:
         columns = partition[0]
@@ -161,16 +165,10 @@ def learn_factor(
             return None
         values, options = computed(expression, columns, learned)
         width = values.shape[1] if values.ndim == 2 else 1
-        declared = isinstance(values, pd.Categorical) and (
-            values.ordered or bool(expression.wrapped)
-        )
-        if isinstance(values, pd.Categorical):
-            values = values[values.codes >= 0]
-        elif options is not None and values.dtype != bool:
-            codes, levels = pd.factorize(values.ravel())
-            values = pd.Categorical.from_codes(codes[codes >= 0], levels)
+        if options is not None and values.dtype != bool:
+            values = as_labels(values.ravel())
         integers = all(columns[name].dtype.kind in "iu" for name in expression.columns)
-        return ColumnType.of(values, declared), width, options, integers
+        return ColumnType.of(values), width, options, integers
 
     def merge(a: Description | None, b: Description | None) -> Description | None:
         return (a[0].merged(b[0], expression.code), *a[1:]) if a and b else a or b
@@ -181,7 +179,12 @@ def learn_factor(
     if column.kind == "number":
         return Factor(expression, learned, None, width)
     levels = column.levels
-    if integers:  # the arithmetic ran in floats, but patsy would call the level 2, not 2.0
+    if options is None and pd.api.types.infer_dtype(levels) in ("integer", "floating"):
+        warn(
+            f"`{expression.code}` gives a Categorical, so it gets a dummy for each of its numbers. "
+            "Add .astype(float) to use it as one number, or write C() around it."
+        )
+    if integers:  # a level computed from whole numbers is called 2, not 2.0
         levels = tuple(int(x) if isinstance(x, float) and x.is_integer() else x for x in levels)
     if options is not None and options.levels is not None:
         levels = tuple(level for level in pd.Index(options.levels).tolist() if level in set(levels))

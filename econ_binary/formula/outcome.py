@@ -107,6 +107,11 @@ def count_values(expression: Expression, columns: Columns) -> dict[Any, int]:
     return {labels[i]: int(counts[i]) for i in np.flatnonzero(counts)[: 10 * MOST_CLASSES]}
 
 
+def outcome_type(expression: Expression, columns: Columns) -> ColumnType:
+    """Return the type of the outcome itself: pd.cut, for one, makes ordered classes of a number."""
+    return ColumnType.of(computed(expression, columns)[0])
+
+
 def learn_outcome(
     expression: Expression, counts: dict[Any, int], column: ColumnType, coding: Coding
 ) -> Outcome:

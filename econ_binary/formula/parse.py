@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import re
 from collections import ChainMap
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import patsy
 from patsy.parse_formula import parse_formula
 
-from econ_binary.errors import FormulaError, user_frame
-from econ_binary.formula.expression import Expression, read_expression
+from econ_binary.errors import FormulaError, listing, user_frame, warn
+from econ_binary.formula.expansion import Expansion, expand
+from econ_binary.formula.expression import Expression
 from econ_binary.formula.frames import check_column
+from econ_binary.formula.names import quote_names
+from econ_binary.formula.resolver import BUILT_IN, read_expression
 
 Term = tuple[Expression, ...]  # the intercept is ()
-Codes = tuple[tuple[str, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Formula:
     text: str
     outcome: Expression | None
     terms: tuple[Term, ...]
+    quotients: tuple[tuple[str, str], ...] = ()  # each a / b outside I()
 
     @property
     def expressions(self) -> list[Expression]:
@@ -37,7 +39,13 @@ class Formula:
 
     def with_terms(self, terms: list[Term]) -> Formula:
         unique = {frozenset(factor.code for factor in term): term for term in terms}
-        return Formula(self.text, self.outcome, tuple(unique.values()))
+        return replace(self, terms=tuple(unique.values()))
+
+    def with_expressions(self, new: dict[str, Expression]) -> Formula:
+        """Replace the expressions that have these codes."""
+        terms = tuple(tuple(new.get(factor.code, factor) for factor in term) for term in self.terms)
+        outcome = self.outcome and new.get(self.outcome.code, self.outcome)
+        return replace(self, terms=terms, outcome=outcome)
 
     def with_intercept(self) -> Formula:
         return self.with_terms([(), *self.terms])
@@ -53,13 +61,19 @@ def read_formula(text: Any, names: list[Any], option: str | None = None) -> Form
             f"{option or 'The formula'} must be a string such as '{'' if option else 'y '}~ x1 + "
             f"x2', not a {type(text).__name__}."
         )
-    left, right = _parsed(text)
     frame, _ = user_frame()
     caller = ChainMap(frame.f_locals, frame.f_globals)
+    if not option and "~" not in text and (slip := re.fullmatch(r"([^=()]+)=([^=].*)", text)):
+        raise FormulaError(
+            f"A formula has ~ where an equation has =. Write '{slip[1].strip()} ~ "
+            f"{slip[2].strip()}'."
+        )
+    source, quoted = quote_names(text, names, ChainMap(caller, BUILT_IN, vars(builtins)))
+    left, right, absent, quotients = _parsed(source)
     codes = dict.fromkeys(code for term in left + right for code in term)
     if "." in codes:
         raise FormulaError("A formula has no `.` for all other columns. Use ' + '.join(columns).")
-    read = {code: read_expression(code, names, caller) for code in codes}
+    read = {code: read_expression(quoted.get(code, code), names, caller) for code in codes}
     for expression in read.values():
         for name in expression.columns:
             check_column(name, names, "the formula")
@@ -71,16 +85,19 @@ def read_formula(text: Any, names: list[Any], option: str | None = None) -> Form
         raise FormulaError(
             f"`{left[0][0]}` is on both sides of the formula. Remove it on the right."
         )
+    if absent:
+        warn(
+            f"The formula subtracts {listing(absent)}, which it does not hold, so that changes "
+            "nothing. For a difference write I(a - b), and for a name with a hyphen Q('a-b')."
+        )
     terms = tuple(tuple(read[code] for code in term) for term in right)
-    return Formula(" ".join(text.split()), read[left[0][0]] if left else None, terms)
+    return Formula(" ".join(text.split()), read[left[0][0]] if left else None, terms, quotients)
 
 
 @functools.lru_cache(256)
-def _parsed(text: str) -> tuple[Codes, Codes]:
+def _parsed(text: str) -> Expansion:
     try:
-        tree = parse_formula(" ".join(text.splitlines()))
-        _refuse_bare_powers(tree)
-        description = patsy.ModelDesc.from_formula(tree)
+        return expand(parse_formula(" ".join(text.splitlines())))
     except FormulaError:
         raise
     except Exception as error:  # the tokeniser's own errors come through patsy unwrapped
@@ -93,38 +110,3 @@ def _parsed(text: str) -> tuple[Codes, Codes]:
             hint = " It has full-width punctuation: type ~ + : * ( ) in ASCII."
         reason = getattr(error, "message", error)
         raise FormulaError(f"The formula {text!r} cannot be read: {reason}.{hint}") from error
-    left, right = (
-        tuple(tuple(factor.code for factor in term.factors) for term in side)
-        for side in (description.lhs_termlist, description.rhs_termlist)
-    )
-    return left, right
-
-
-def _nodes(tree: Any) -> Iterator[Any]:
-    nodes = [tree]
-    while nodes:
-        yield (node := nodes.pop())
-        nodes.extend(node.args)
-
-
-def bare_quotients(formula: Formula) -> list[tuple[str, str]]:
-    """Return each a / b outside I(), which patsy reads as a + a:b."""
-    nodes = _nodes(parse_formula(formula.text)) if "/" in formula.text else ()
-    return [
-        (node.args[0].token.extra, node.args[1].token.extra)
-        for node in nodes
-        if node.type == "/" and all(side.type == "PYTHON_EXPR" for side in node.args)
-    ]
-
-
-def _refuse_bare_powers(tree: Any) -> None:
-    for node in _nodes(tree):
-        if node.type not in ("**", "*", ":") or node.args[0].type != "PYTHON_EXPR":
-            continue
-        left, right = (getattr(side.token, "extra", None) for side in node.args)
-        if node.type == "**" or left == right:
-            power = right if node.type == "**" else 2
-            raise FormulaError(
-                f"In a formula `{left}{node.type}{right}` means just `{left}`. "
-                f"For a power write I({left}**{power})."
-            )

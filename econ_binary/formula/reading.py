@@ -4,13 +4,22 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, counted
-from econ_binary.formula.columns import Columns, ColumnType, clean, refuse_infinite
+from econ_binary.formula.columns import (
+    Columns,
+    ColumnType,
+    as_labels,
+    clean,
+    refuse_infinite,
+    with_gaps,
+)
+from econ_binary.formula.expression import ROW, Categories, Expression
 from econ_binary.formula.outcome import Coding
 from econ_binary.formula.parse import Formula
 
@@ -27,6 +36,27 @@ class Specification:
     case: str | None = None  # in long data, the rows of a case stand or fall together
     alternative: str | None = None
     predictive: tuple[int, ...] | None = None  # the designs that a prediction reads; None: all
+    learns_before_dropping: bool = False  # transforms see the rows that other columns lack
+
+    @cached_property
+    def expressions(self) -> list[Expression]:
+        """Every distinct expression, the outcomes' too."""
+        outcomes = [formula.outcome for formula in self.formulas if formula.outcome]
+        factors = [factor for formula in self.formulas for factor in formula.expressions]
+        return list({expression.code: expression for expression in outcomes + factors}.values())
+
+    @cached_property
+    def bare(self) -> set[str]:
+        """The columns that are used as they are, outside any expression."""
+        own = {e.columns[0] for e in self.expressions if e.source is None}
+        return own | set(filter(None, [self.weights, self.offset]))
+
+    @cached_property
+    def with_gaps(self) -> set[str]:
+        """The columns whose missing values drop no row, since every use of them handles those."""
+        handled = {name for e in self.expressions for name in e.gaps}
+        unhandled = {name for e in self.expressions for name in e.columns if name not in e.gaps}
+        return handled - unhandled - self.bare - self.wrapped
 
     def regressors(self, predicting: bool = False) -> list[str]:
         formulas = [
@@ -89,12 +119,7 @@ class Rows:
     def types(self) -> dict[str, ColumnType] | None:
         if not len(self):
             return None
-        return {
-            name: ColumnType.of(
-                values, isinstance(values, pd.Categorical) and self.frame[name].dtype == "category"
-            )
-            for name, values in self.columns.items()
-        }
+        return {name: ColumnType.of(values) for name, values in self.columns.items()}
 
     def spread(self, values: Array) -> Array:
         """Return a row for each row of the frame, with NaN where it was not used."""
@@ -107,10 +132,20 @@ class Rows:
 
 def read_rows(frame: pd.DataFrame, spec: Specification, names: list[str]) -> Rows:
     labels = spec.wrapped
-    cleaned = {name: clean(frame[name], name, name in labels) for name in names}
+    cleaned = {
+        name: clean(frame[name], name, dates=name in labels or name not in spec.bare)
+        for name in names
+    }
+    columns = {name: values for name, (values, _) in cleaned.items()}
     masks = {name: mask for name, (_, mask) in cleaned.items() if mask is not None and mask.any()}
+    for name in spec.with_gaps & set(masks):
+        columns[name] = with_gaps(columns[name], masks.pop(name))
+    for expression in spec.expressions:
+        if expression.whole is not None:
+            columns[ROW] = np.arange(len(frame))
+            masks |= _undefined(expression, columns)
     missing = {name: int(mask.sum()) for name, mask in masks.items()}
-    rows = Rows(frame, None, {name: values for name, (values, _) in cleaned.items()}, missing)
+    rows = Rows(frame, None, columns, missing)
     if masks:
         rows = rows.where(whole_cases(rows, spec, ~functools.reduce(np.logical_or, masks.values())))
     for name, (_, mask) in cleaned.items():
@@ -127,8 +162,17 @@ def read_rows(frame: pd.DataFrame, spec: Specification, names: list[str]) -> Row
         weighted = whole_cases(rows, spec, weights > 0)
         rows = replace(rows.where(weighted), weightless=int(np.sum(~weighted)))
     if spec.alternative:
-        rows.columns[spec.alternative] = pd.Categorical(rows.columns[spec.alternative])
+        rows.columns[spec.alternative] = as_labels(rows.columns[spec.alternative])
     return rows
+
+
+def _undefined(expression: Expression, columns: Columns) -> dict[str, Array]:
+    """Mark the rows in which an expression over all rows is missing, as a lag is in the first."""
+    values: Any = None if expression.learners else expression.run(columns)
+    values = values.data if isinstance(values, Categories) else values
+    if np.shape(values) != columns[ROW].shape or not pd.isna(values).any():
+        return {}
+    return {expression.code: np.asarray(pd.isna(values))}
 
 
 def whole_cases(rows: Rows, spec: Specification, keep: Array) -> Array:

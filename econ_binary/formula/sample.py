@@ -12,13 +12,12 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError, FormulaError, counted, listing, warn
-from econ_binary.formula.columns import MOST_COLUMNS, Columns, ColumnType, check_text
-from econ_binary.formula.design import Design, build_design
-from econ_binary.formula.factors import learn_factor
+from econ_binary.errors import DataError, FormulaError, listing
+from econ_binary.formula.columns import Columns, ColumnType
+from econ_binary.formula.dependence import depends_error, fingerprint, reads_outside_state
+from econ_binary.formula.design import Design
 from econ_binary.formula.frames import check_column, read_frames
-from econ_binary.formula.outcome import Outcome, count_values, learn_outcome
-from econ_binary.formula.parse import bare_quotients
+from econ_binary.formula.outcome import Outcome
 from econ_binary.formula.reading import Rows, Specification, read_rows, whole_cases
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.partitions import Partitions, add
@@ -70,14 +69,22 @@ class Coder:
         y = self.outcomes[0].codes(columns) if outcome else np.zeros(count, dtype=np.int8)
         for further in self.outcomes[1:] if outcome else ():
             y = y * len(further.labels) + further.codes(columns)
-        weights = _numbers(columns, spec.weights)
+        weights = numbers_of(columns, spec.weights)
         block = Block(
             matrices,
             y,
             None if weights is None else weights * self.weight_scale,
-            _numbers(columns, spec.offset),
+            numbers_of(columns, spec.offset),
         )
         return Part(rows, block)
+
+    def fingerprints(self, part: Part) -> dict[str, Array]:
+        learned = {code: f.learned for d in self.designs for code, f in d.factors.items()}
+        return {
+            e.code: fingerprint(e, part.rows.columns, learned.get(e.code, ()))
+            for e in self.spec.expressions
+            if reads_outside_state(e) and e.whole is None
+        }
 
     def snapshot(self, part: Part) -> Part:
         """Detach the columns from the user's frame, sharing memory with the design where it can."""
@@ -115,7 +122,7 @@ class Coder:
         return self.code(rows, outcome, predicting=True)
 
 
-def _numbers(columns: Columns, name: str | None) -> Array | None:
+def numbers_of(columns: Columns, name: str | None) -> Array | None:
     return np.array(columns[name], dtype=float) if name is not None and name in columns else None
 
 
@@ -128,6 +135,7 @@ def conformed(
         if name not in columns:
             continue
         columns[name], unseen = schema[name].conform(columns[name], name)
+        unseen = [label for label in unseen if not pd.isna(label)]
         if unseen and not lenient:
             raise DataError(
                 f"`{name}` has {listing(map(repr, unseen), '')}, which the model has not seen. "
@@ -147,6 +155,8 @@ class Sample:
     rows_used: int
     nobs: int  # rows, or the sum of frequency weights; the weights always sum to this
     dropped: dict[str, int]  # rows by reason
+    # The first partitions, with the fingerprints there of expressions that read outside state.
+    witness: tuple[Partitions[Part], dict[str, Array]] | None = None
 
     @property
     def spec(self) -> Specification:
@@ -180,23 +190,23 @@ class Sample:
             lambda block: np.bincount(block.y, block.weights, count).astype(float)
         )
 
-    @cached_property
-    def _recomputed(self) -> list[str]:
-        factors = [factor for design in self.designs for factor in design.factors.values()]
-        if all(factor.expression.source is None for factor in factors):
-            return []
-        flags = self.parts.reduce(
-            lambda part: [f.depends_on_other_rows(part.rows.columns) for f in factors]
-        )
-        return [factor.code for factor, flag in zip(factors, flags, strict=True) if flag]
-
-    def require_rowwise(self, purpose: str) -> None:
-        if self._recomputed:
-            raise FormulaError(
-                f"`{self._recomputed[0]}` depends on other rows, so it would be recomputed and "
-                f"spoil {purpose}. Use center() or standardize(), which remember the estimation "
-                "sample, or compute the column in the data first."
-            )
+    def require_rowwise(self, purpose: str, reads_outcome: bool = False) -> None:
+        """Refuse a ``purpose`` that computes the formula anew, if it would come out differently."""
+        for expression in self.spec.expressions:
+            if expression.whole is not None:
+                is_regressor = any(expression.code in design.factors for design in self.designs)
+                if is_regressor or reads_outcome:
+                    raise depends_error(expression.code, purpose)
+        if self.witness is None:
+            return
+        parts, before = self.witness
+        for code, now in parts.reduce(self.coder.fingerprints).items():
+            if np.abs(now - before[code]).max() > 1e-10 * before[code][1]:
+                raise FormulaError(
+                    f"`{code}` no longer gives the values that it gave in the fit, which would "
+                    f"spoil {purpose}. Something that it reads from outside the data has changed. "
+                    "Restore that, or build the model again."
+                )
 
     def new_parts(
         self, data: Any, outcome: bool = False, lenient: bool = False
@@ -204,12 +214,13 @@ class Sample:
         """Code new data; None stands for the estimation sample."""
         if data is None:
             return self.parts
-        self.require_rowwise("a prediction on new data")
-        frames, names = read_frames(data)
+        self.require_rowwise("a prediction on new data", outcome)
+        frames, names = read_frames(data, like=self.spec.needs(True, False, False))
         coder = self.coder
         needed = self.spec.needs(True, outcome, weights=outcome)
         for name in needed:
             check_column(name, names, "the model needs it")
+        frames = frames.reading(needed)
         return frames.map(lambda frame: coder.read_new(frame, needed, outcome, lenient))
 
     def without(self, drop: Callable[[Block], Array], reason: str) -> Sample:
@@ -225,123 +236,30 @@ class Sample:
         dropped = add(self.dropped, {reason: self.rows_used - used})
         return replace(self, parts=parts, rows_used=used, nobs=nobs, dropped=dropped)
 
+    def matched_rows(self, other: Sample) -> tuple[Array, Array]:
+        """Return an order of each sample's rows in which they stand side by side."""
+        parts = [s.parts.whole("lr_test() against another result") for s in (self, other)]
+        indexes = [part.rows.frame.index[part.rows.positions] for part in parts]
+        if indexes[0].equals(indexes[1]) and np.array_equal(parts[0].block.y, parts[1].block.y):
+            return np.arange(self.rows_used), np.arange(other.rows_used)
+        # An index may repeat or mix numbers with text, so the rows' own values break the ties.
+        shared = [name for name in self.spec.needs() if name in other.names]
+        keys = [
+            pd.util.hash_pandas_object(part.rows.frame[shared].iloc[part.rows.positions])
+            for part in parts
+        ]
+        return np.argsort(keys[0].to_numpy()), np.argsort(keys[1].to_numpy())
+
     def same_rows(self, other: Sample) -> bool:
         """Compare the rows used, their outcomes and their weights."""
 
-        def fingerprint(part: Part) -> list[int]:
+        def digest(part: Part) -> list[int]:
             index = part.rows.frame.index[part.rows.positions]
             rows = pd.DataFrame(
                 {"y": part.block.y, "weight": part.block.row_weights.round(9)}, index=index
             )
             return [int(pd.util.hash_pandas_object(rows).to_numpy().sum()), len(rows)]
 
-        own, rows = self.parts.reduce(fingerprint)
-        theirs, their_rows = other.parts.reduce(fingerprint)
+        own, rows = self.parts.reduce(digest)
+        theirs, their_rows = other.parts.reduce(digest)
         return rows == their_rows and (own - theirs) % 2**64 == 0
-
-
-def build_sample(
-    spec: Specification,
-    frames: Partitions[pd.DataFrame],
-    names: list[Any],
-    outcomes: tuple[Outcome, ...] = (),
-) -> Sample:
-    """Learn the designs and code the rows. ``outcomes`` fixes the classes of a training split."""
-    needed = spec.needs()
-    partitions = frames.map(lambda frame: read_rows(frame, spec, needed))
-    expressions = [formula.outcome for formula in spec.formulas if formula.outcome]
-
-    def survey(rows: Rows) -> tuple[Any, Any]:
-        weights = _numbers(rows.columns, spec.weights) if len(rows) else None
-        values = [count_values(expression, rows.columns) for expression in expressions]
-        weight = len(rows) if weights is None else weights.sum()
-        return rows.types(), (
-            len(rows.frame),
-            len(rows),
-            weight,
-            rows.weightless,
-            rows.missing,
-            values,
-        )
-
-    def merge(a: tuple[Any, Any], b: tuple[Any, Any]) -> tuple[Any, Any]:
-        both = (
-            {name: a[0][name].merged(b[0][name], name) for name in a[0]} if a[0] and b[0] else None
-        )
-        return both or a[0] or b[0], add(a[1], b[1])
-
-    schema, (given, used, weight, weightless, missing, values) = partitions.reduce(survey, merge)
-    if not used:
-        raise DataError(_no_rows(given, missing))
-    if not outcomes:
-        outcomes = tuple(
-            learn_outcome(expression, counts, schema[expression.columns[0]], coding)
-            for expression, counts, coding in zip(expressions, values, spec.codings, strict=True)
-        )
-    wrapped = spec.wrapped
-    for name in spec.regressors():
-        if schema[name].kind == "factor":
-            check_text(name, schema[name], name in wrapped or not _stands_alone(spec, name))
-    _refuse_ids(spec, schema)
-    partitions = partitions.map(lambda rows: conformed(rows, spec, schema))
-    counts = spec.weights if spec.weighting == "freq" else None
-    learning = partitions.map(lambda rows: (rows.columns, _numbers(rows.columns, counts)))
-    distinct = {factor.code: factor for formula in spec.formulas for factor in formula.expressions}
-    factors = {
-        code: learn_factor(expression, learning, schema) for code, expression in distinct.items()
-    }
-    for top, bottom in bare_quotients(spec.formulas[0]):
-        if all(code in factors and factors[code].levels is None for code in (top, bottom)):
-            warn(
-                f"In a formula `{top}/{bottom}` means {top} + {top}:{bottom}. "
-                f"For the ratio write I({top} / {bottom})."
-            )
-    designs = tuple(build_design(formula, factors, used) for formula in spec.formulas)
-    nobs = round(weight) if counts else used
-    coder = Coder(spec, schema, designs, outcomes, nobs / weight)
-    parts = partitions.map(coder.code)
-    dropped = {"missing": given - used - weightless, "zero weight": weightless}
-    sample = Sample(
-        coder,
-        parts.map(coder.snapshot) if parts.in_memory else parts,
-        names,
-        used,
-        nobs,
-        dropped,
-    )
-    if counts or not parts.in_memory:
-        sample.require_rowwise(
-            "a fit with frequency weights" if counts else "a fit over partitions"
-        )
-    return sample
-
-
-def _stands_alone(spec: Specification, name: str) -> bool:
-    return any(
-        f.source is None and f.columns == (name,)
-        for formula in spec.formulas
-        for f in formula.expressions
-    )
-
-
-def _refuse_ids(spec: Specification, schema: dict[str, ColumnType]) -> None:
-    for name in spec.regressors():
-        if len(schema[name].levels) > MOST_COLUMNS:
-            raise DataError(
-                f"`{name}` has more than {MOST_COLUMNS:,} levels, and a design may have at most "
-                f"{MOST_COLUMNS:,} columns. If it is an ID, take it out of the formula (cluster= "
-                "may be what you want); otherwise merge its levels."
-            )
-
-
-def _no_rows(given: int, missing: dict[str, int]) -> str:
-    if not given:
-        return "The data have no rows."
-    if not missing:
-        return "No rows are left: every weight is zero."
-    worst = sorted(missing, key=lambda name: -missing[name])[:3]
-    gaps = listing((f"`{name}` is missing in {missing[name]:,}" for name in worst), "")
-    return (
-        f"No rows are left once missing values are dropped: of {counted(given, 'row')}, {gaps}. "
-        "Fill or leave out those columns."
-    )

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
+import math
+from numbers import Real
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+from patsy.mgcv_cubic_splines import TE
 from patsy.splines import BS
 
 from econ_binary.common import Array
@@ -13,6 +17,7 @@ from econ_binary.errors import DataError, FormulaError
 from econ_binary.formula.dual import Dual
 
 MOST_REPEATED_ROWS = 50_000_000
+MOST_SPLINE_COLUMNS = 1000
 
 
 class Transform(Protocol):
@@ -129,7 +134,21 @@ class FromPatsy:
         transform.__dict__ = self.state
         return transform
 
+    def _check_width(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if self.kind is TE:
+            width = math.prod(np.shape(basis)[1] for basis in args if np.ndim(basis) == 2)
+        else:
+            given = inspect.signature(self.kind.transform).bind(None, *args, **kwargs).arguments  # type: ignore[attr-defined]
+            sizes = [given.get("df"), given.get("degree"), np.size(given.get("knots", ()))]
+            width = max(size for size in sizes if isinstance(size, Real))
+        if width > MOST_SPLINE_COLUMNS:
+            raise FormulaError(
+                f"This spline would have {width:,.0f} columns, and the limit is "
+                f"{MOST_SPLINE_COLUMNS:,}. Lower df=: most curves need fewer than ten."
+            )
+
     def learn(self, counts: Array | None, /, *args: Any, **kwargs: Any) -> None:
+        self._check_width(args, kwargs)
         if counts is not None:
             if counts.sum() > MOST_REPEATED_ROWS:
                 raise DataError(

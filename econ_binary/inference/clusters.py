@@ -55,7 +55,7 @@ def find_clusters(sample: Sample, name: str) -> Clusters:
         check_cluster_count(len(labels), f"`{name}`")
         return labels, a[1] + b[1]
 
-    labels, missing = sample.parts.reduce(survey, merge)
+    labels, missing = sample.parts.reading([name]).reduce(survey, merge)
     if missing:
         raise DataError(
             f"The cluster column `{name}` is missing in {counted(missing, 'row')} that the model "

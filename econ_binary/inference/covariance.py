@@ -57,7 +57,7 @@ class Request:
             raise EconBinaryError("The bootstrap resamples one cluster column, not two.")
         for option, value, least in (("reps", self.reps, 2), ("seed", self.seed, 0)):
             if value is not None:
-                check_count(option, value, least)
+                check_count(option, value, least, most=1_000_000 if option == "reps" else None)
                 if self.kind != "bootstrap":
                     raise EconBinaryError(f"{option}= belongs to cov_type='bootstrap'.")
 
@@ -268,7 +268,7 @@ def _group_sums(fit: Fit, clusters: list[Clusters], weight_power: float) -> Any:
         )
         return present, adder @ _stacked([a[1], b[1]], "vstack")
 
-    return fit.sample.parts.reduce(within, merge)[1]
+    return fit.sample.parts.reading(group.name for group in clusters).reduce(within, merge)[1]
 
 
 def _stacked(pieces: list[Any], how: str) -> Any:

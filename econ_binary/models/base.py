@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypedDict, TypeVar
 
 import pandas as pd
@@ -12,9 +13,10 @@ import pandas as pd
 from econ_binary.errors import EconBinaryError, SeparationError, check_choice
 from econ_binary.formula import outcome
 from econ_binary.formula.frames import check_column, read_frames
+from econ_binary.formula.learning import build_sample
 from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.reading import Specification
-from econ_binary.formula.sample import Sample, build_sample
+from econ_binary.formula.sample import Sample
 from econ_binary.habits import naming_options
 from econ_binary.inference.covariance import Request
 from econ_binary.inference.estimation import Search, last_iterate, maximise
@@ -118,8 +120,18 @@ class Model(Displayed):
         """Return the model on other rows. It learns everything anew, but for the classes."""
         twin, sample = self._replace(), self._sample
         twin._attach(
-            build_sample(sample.spec, InMemory(frame), sample.names, sample.coder.outcomes)
+            build_sample(
+                sample.spec, InMemory(frame), sample.names, sample.coder.outcomes, probe=False
+            )
         )
+        return twin
+
+    def _learning_before_dropping(self) -> Self:
+        """Return the model with its transforms learned as patsy does, before rows are dropped."""
+        twin, sample = self._replace(), self._sample
+        frames = sample.parts.map(lambda part: part.rows.frame)
+        spec = replace(sample.spec, learns_before_dropping=True)
+        twin._attach(build_sample(spec, frames, sample.names))
         return twin
 
     @abstractmethod

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -31,6 +31,9 @@ class Partitions(Protocol[T_co]):
     @property
     def in_memory(self) -> bool: ...
 
+    def reading(self, columns: Iterable[str]) -> Partitions[T_co]:
+        """Return partitions whose source frames have these columns too. Dask reads no others."""
+
     def map(self, function: Callable[[T_co], U]) -> Partitions[U]:
         """Transform each partition."""
 
@@ -56,6 +59,9 @@ class InMemory(Partitions[T]):
     @property
     def in_memory(self) -> bool:
         return True
+
+    def reading(self, columns: Iterable[str]) -> Partitions[T]:
+        return self
 
     def map(self, function: Callable[[T], U]) -> Partitions[U]:
         return InMemory(function(self.content))

@@ -194,10 +194,7 @@ class LikelihoodResult(Fitted):
             result._sample.parts.whole("lr_test() against another result")
             for result in (self, larger)
         )
-        orders = [
-            np.argsort(part.rows.frame.index[part.rows.positions], kind="stable")
-            for part in (own, theirs)
-        ]
+        orders = self._sample.matched_rows(larger._sample)
         small, large = (
             part.block.take(order) for part, order in zip((own, theirs), orders, strict=True)
         )

@@ -40,7 +40,9 @@ def common_rows(models: dict[str, Model], groups: str | None) -> Common:
     parts = [sample.parts.whole("Cross-validation") for sample in samples]
     first = samples[0]
     for sample in samples:
-        sample.require_rowwise("cross-validation, by leaking between training and test rows")
+        sample.require_rowwise(
+            "cross-validation, by leaking between training and test rows", reads_outcome=True
+        )
     if any(not part.rows.frame.index.equals(parts[0].rows.frame.index) for part in parts):
         raise DataError(
             "The models are on different data. Build them all from one frame, so that they see "

@@ -1,0 +1,47 @@
+"""patsy's contrasts: the base level that the user names, and pickling."""
+
+from __future__ import annotations
+
+import copyreg
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any
+
+from patsy import contrasts
+
+from econ_binary.errors import DataError, listing, suggestion
+from econ_binary.formula.factors import Factor
+
+
+def _rebuilt(kind: type, state: dict[str, Any]) -> Any:
+    contrast: Any = object.__new__(kind)
+    vars(contrast).update(state)
+    return contrast
+
+
+# patsy refuses to pickle them, and a formula must travel to Dask's workers and other processes.
+for _name in ("ContrastMatrix", "Treatment", "Sum", "Poly", "Helmert", "Diff"):
+    copyreg.pickle(getattr(contrasts, _name), lambda own: (_rebuilt, (type(own), vars(own))))
+
+
+def check_base(factor: Factor, occurs: Callable[[Any], bool]) -> None:
+    """Refuse a base that is no level. ``occurs`` tells whether the data had it before any drop.
+
+    patsy takes an integer that is no level for a position, which is right only if the column
+    never had that value.
+    """
+    base = getattr(factor.contrast, "reference", getattr(factor.contrast, "omit", None))
+    if base is None or factor.levels is None or base in factor.levels:
+        return
+    levels = f"Its levels are {listing(map(repr, factor.levels), '')}."
+    if occurs(base):
+        raise DataError(
+            f"The base of `{factor.code}` is {base!r}, but no row that is used has that level, "
+            f"since each has a missing value or no weight. Choose another base. {levels}"
+        )
+    if not (isinstance(base, Integral) and -len(factor.levels) <= int(base) < len(factor.levels)):
+        nearest = suggestion(base, factor.levels)
+        raise DataError(
+            f"The base of `{factor.code}` is {base!r}, which is not one of its levels. "
+            f"{nearest if nearest.startswith('Did') else levels}"
+        )

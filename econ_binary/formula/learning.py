@@ -1,0 +1,217 @@
+"""From a specification and the user's frame to a sample: survey the columns, learn, then code."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.errors import DataError, counted, listing, warn
+from econ_binary.formula.columns import MOST_COLUMNS, ColumnType, check_text, clean
+from econ_binary.formula.contrasts import check_base
+from econ_binary.formula.dependence import reads_outside_state, with_whole_frames
+from econ_binary.formula.design import build_design
+from econ_binary.formula.expression import ROW, Expression
+from econ_binary.formula.factors import (
+    Counted,
+    Factor,
+    computed,
+    learn_factor,
+    learn_transforms,
+)
+from econ_binary.formula.outcome import Outcome, count_values, learn_outcome, outcome_type
+from econ_binary.formula.reading import Rows, Specification, read_rows
+from econ_binary.formula.sample import Coder, Sample, conformed, numbers_of
+from econ_binary.numerics.partitions import Partitions, add
+
+
+@dataclass(frozen=True)
+class _Census:
+    """What one pass over the rows finds."""
+
+    given: int
+    used: int
+    weight: float
+    weightless: int
+    missing: dict[str, int]
+    types: dict[str, ColumnType]  # of the columns, and of any outcome that is an expression
+    outcome_counts: list[dict[Any, int]]
+
+    @staticmethod
+    def of(spec: Specification, rows: Rows) -> _Census:
+        outcomes = [formula.outcome for formula in spec.formulas if formula.outcome]
+        weights = numbers_of(rows.columns, spec.weights) if len(rows) else None
+        counts = [count_values(outcome, rows.columns) for outcome in outcomes]
+        types = rows.types() or {}
+        if len(rows):
+            types |= {e.code: outcome_type(e, rows.columns) for e in outcomes if e.source}
+        weight = len(rows) if weights is None else weights.sum()
+        return _Census(
+            len(rows.frame), len(rows), weight, rows.weightless, rows.missing, types, counts
+        )
+
+    def merged(self, other: _Census) -> _Census:
+        types = self.types or other.types
+        if self.types and other.types:
+            types = {name: own.merged(other.types[name], name) for name, own in types.items()}
+        return _Census(
+            self.given + other.given,
+            self.used + other.used,
+            self.weight + other.weight,
+            self.weightless + other.weightless,
+            add(self.missing, other.missing),
+            types,
+            add(self.outcome_counts, other.outcome_counts),
+        )
+
+
+def build_sample(
+    spec: Specification,
+    frames: Partitions[pd.DataFrame],
+    names: list[Any],
+    outcomes: tuple[Outcome, ...] = (),
+    probe: bool = True,
+) -> Sample:
+    """Learn the designs and code the rows.
+
+    ``outcomes`` fixes the classes, and ``probe=False`` takes the expressions as already examined:
+    both are for a training split.
+    """
+    needed = spec.needs()
+    frames = frames.reading(needed)
+    if probe:
+        spec = with_whole_frames(spec, frames)
+    partitions = frames.map(lambda frame: read_rows(frame, spec, needed))
+    census = partitions.reduce(functools.partial(_Census.of, spec), _Census.merged)
+    if not census.used:
+        raise DataError(_no_rows(census))
+    outcomes = outcomes or _learn_outcomes(spec, census)
+    schema = _checked_schema(spec, census.types)
+    partitions = partitions.map(lambda rows: conformed(rows, spec, schema))
+    factors = _learn_factors(spec, frames, partitions, schema)
+    designs = tuple(build_design(formula, factors, census.used) for formula in spec.formulas)
+    repeated = spec.weighting == "freq"
+    nobs = round(census.weight) if repeated else census.used
+    coder = Coder(spec, schema, designs, outcomes, nobs / census.weight)
+    parts = partitions.map(coder.code)
+    if parts.in_memory:
+        parts = parts.map(coder.snapshot)
+    dropped = {
+        "missing": census.given - census.used - census.weightless,
+        "zero weight": census.weightless,
+    }
+    sample = Sample(coder, parts, names, census.used, nobs, dropped)
+    if repeated:
+        sample.require_rowwise("a fit with frequency weights", reads_outcome=True)
+    if any(map(reads_outside_state, spec.expressions)):
+        sample = replace(sample, witness=(parts, parts.reduce(coder.fingerprints)))
+    return sample
+
+
+def _learn_outcomes(spec: Specification, census: _Census) -> tuple[Outcome, ...]:
+    outcomes = []
+    expressions = [formula.outcome for formula in spec.formulas if formula.outcome]
+    for expression, counts, coding in zip(
+        expressions, census.outcome_counts, spec.codings, strict=True
+    ):
+        gaps = {name: n for name, n in census.missing.items() if name not in expression.columns}
+        if len(counts) == 1 and gaps:
+            worst = max(gaps, key=gaps.__getitem__)
+            raise DataError(
+                f"The outcome `{expression.code}` is constant: every row used has "
+                f"{next(iter(counts))!r}. `{worst}` is missing in {counted(gaps[worst], 'row')}, "
+                "which are dropped. If it is recorded for one outcome only, as a wage is for "
+                "those who work, it cannot explain that outcome: remove it from the formula."
+            )
+        column = census.types[expression.code if expression.source else expression.columns[0]]
+        outcomes.append(learn_outcome(expression, counts, column, coding))
+    return tuple(outcomes)
+
+
+def _checked_schema(spec: Specification, types: dict[str, ColumnType]) -> dict[str, ColumnType]:
+    schema = dict(types)
+    wrapped = spec.wrapped
+    as_numbers = spec.bare | {name for e in spec.expressions for name in e.arithmetic}
+    for name in [*spec.regressors(), *filter(None, [spec.alternative])]:
+        column = schema[name]
+        if column.kind != "factor":
+            continue
+        too_many = len(column.levels) > MOST_COLUMNS
+        if name not in spec.bare | wrapped and (too_many or column.holds_dates):
+            schema[name] = ColumnType("raw")
+            continue
+        if name != spec.alternative:
+            check_text(name, column, name in wrapped or name not in as_numbers)
+        if too_many and name == spec.alternative:
+            raise DataError(
+                f"alternative=`{name}` has more than {MOST_COLUMNS:,} values. If it names the "
+                "chooser, swap case= and alternative=."
+            )
+        if too_many:
+            raise DataError(
+                f"`{name}` has more than {MOST_COLUMNS:,} levels, and a design may have at most "
+                f"{MOST_COLUMNS:,} columns. If it is an ID, take it out of the formula (cluster= "
+                "may be what you want); otherwise merge its levels."
+            )
+    return schema
+
+
+def _learn_factors(
+    spec: Specification,
+    frames: Partitions[pd.DataFrame],
+    partitions: Partitions[Rows],
+    schema: dict[str, ColumnType],
+) -> dict[str, Factor]:
+    counts = spec.weights if spec.weighting == "freq" else None
+    used = partitions.map(lambda rows: (rows.columns, numbers_of(rows.columns, counts)))
+    factors = {}
+    distinct = {e.code: e for formula in spec.formulas for e in formula.expressions}
+    for code, expression in distinct.items():
+        seen: Partitions[Counted] = used
+        if spec.learns_before_dropping and expression.learners:
+            seen = frames.map(functools.partial(_before_dropping, expression))
+        factor = learn_factor(expression, learn_transforms(expression, seen), used, schema)
+        check_base(factor, functools.partial(_occurs, factor, frames))
+        factors[code] = factor
+    for top, bottom in spec.formulas[0].quotients:
+        if all(code in factors and factors[code].levels is None for code in (top, bottom)):
+            warn(
+                f"In a formula `{top}/{bottom}` means {top} + {top}:{bottom}. "
+                f"For the ratio write I({top} / {bottom})."
+            )
+    return factors
+
+
+def _before_dropping(expression: Expression, frame: pd.DataFrame) -> Counted:
+    """Return an expression's own columns, on all rows that have them."""
+    complete = frame[list(expression.columns)].notna().all(axis=1).to_numpy()
+    columns = {name: clean(frame[name], name, True)[0][complete] for name in expression.columns}
+    return columns | {ROW: np.flatnonzero(complete)}, None
+
+
+def _occurs(factor: Factor, frames: Partitions[pd.DataFrame], level: Any) -> bool:
+    def found(frame: pd.DataFrame) -> bool:
+        columns, _ = _before_dropping(factor.expression, frame)
+        if not len(columns[ROW]):
+            return False
+        values, options = computed(factor.expression, columns, factor.learned)
+        listed = () if options is None or options.levels is None else options.levels
+        return level in [*listed, *getattr(values, "categories", pd.unique(values)).tolist()]
+
+    return bool(frames.reduce(found))
+
+
+def _no_rows(census: _Census) -> str:
+    if not census.given:
+        return "The data have no rows."
+    if not (missing := census.missing):
+        return "No rows are left: every weight is zero."
+    worst = sorted(missing, key=lambda name: -missing[name])[:3]
+    gaps = listing((f"`{name}` is missing in {missing[name]:,}" for name in worst), "")
+    return (
+        f"No rows are left once missing values are dropped: of {counted(census.given, 'row')}, "
+        f"{gaps}. Fill or leave out those columns."
+    )
