@@ -41,7 +41,7 @@ def test_rho_is_tested_on_the_scale_of_its_interval(frame):
 def test_a_ready_made_square_is_noticed(frame):
     data = frame.assign(zsq=(frame.z**2).astype("float32"))
     res = eb.Logit("y ~ x + z + zsq", data).fit()
-    with pytest.warns(eb.EconBinaryWarning, match=r"`zsq` equals z × z.*I\(z\*\*2\)"):
+    with pytest.warns(eb.EconBinaryWarning, match=r"`zsq` is made from `z`.*I\(z\*\*2\)"):
         res.margins("z")
     assert not res.margins("x").notes
     assert "zsq" in eb.crosscheck(smf.logit("y ~ z + zsq", data).fit(disp=0)).findings[0]

@@ -199,10 +199,10 @@ def _hidden(res: Any, fit: Any, rows: list[Row]) -> Iterator[str]:
             f"columns{', and ignores the weights' * (worst.reason == UNWEIGHTED)}."
             f"{example * bool(np.isfinite(worst.ours))}"
         )
-    for name, (a, b) in res._fit.products.items() if hasattr(fit, "get_margeff") else ():
+    for column in res._fit.derived if hasattr(fit, "get_margeff") else ():
         yield (
-            f"get_margeff() misleads for `{a}`: `{name}` equals {a} × {b}, and is held fixed "
-            f"while `{a}` moves."
+            f"get_margeff() misleads for `{column.parents[0]}`: `{column.name}` is made from "
+            f"{listing(column.parents)}, and is held fixed while that moves."
         )
     if family_of(fit) == "OrderedModel" and len(res.classes) > 2:
         yield (

@@ -11,6 +11,7 @@ from econ_binary.audit.report import Row, judge
 from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError
 from econ_binary.numerics.matrix import Matrix
+from econ_binary.numerics.prediction import Tangents
 from econ_binary.results.fitted import Fitted
 
 MOST_MARGIN_CELLS = 5e7  # get_margeff builds an array of rows × parameters²
@@ -65,7 +66,7 @@ def margin_rows(pair: Pair) -> Iterator[Row]:
     effects, errors = [], []
     for position, (name, j) in enumerate(columns):
         value, jacobian, total = prediction.slope(
-            {0: Matrix.of(np.eye(1, width, j))}, weights, False
+            Tangents({0: Matrix.of(np.eye(1, width, j))}), weights, False
         )
         loading = jacobian / total[:, None] @ res._fit.layout.transform
         spread = np.sqrt(np.einsum("ij,ij->i", loading @ covariance, loading))

@@ -16,7 +16,7 @@ from econ_binary.common import Array
 from econ_binary.errors import DataError, FormulaError
 from econ_binary.formula.columns import MOST_COLUMNS, Columns
 from econ_binary.formula.factors import Factor
-from econ_binary.formula.parse import Formula
+from econ_binary.formula.parse import Formula, Term
 from econ_binary.numerics import threads
 from econ_binary.numerics.matrix import Coded, Matrix
 
@@ -120,11 +120,15 @@ class Design:
         return replace(matrix, coded=coded)
 
     def tangent(
-        self, values: Values, slopes: Values, rows: int, average: Array | None = None
+        self, sides: list[tuple[Values, Values]], rows: int, average: Array | None = None
     ) -> Matrix:
-        """Differentiate by the product rule. The result has one row if it is the same in all."""
+        """Differentiate by the product rule, and sum over some (values, slopes of the factors).
+
+        The result has one row if it is the same in all.
+        """
+        slopes = sides[0][1]
         moved = [
-            (piece, [values | {code: slopes[code]} for code in piece.codes if code in slopes])
+            (piece, [at | {c: own[c]} for at, own in sides for c in piece.codes if c in slopes])
             for piece in self.pieces
             if any(code in slopes for code in piece.codes)
         ]
@@ -234,15 +238,15 @@ def _slots(contrasts: tuple[Array | None, ...], start: int, width: int) -> Array
 
 
 def _refuse_too_wide(formula: Formula, factors: dict[str, Factor]) -> None:
-    def least_width(factor: Factor) -> int:
-        return factor.width if factor.levels is None else len(factor.levels) - 1
+    def width(term: Term, lost: int) -> int:
+        own = [factors[expression.code] for expression in term]
+        return math.prod(f.width if f.levels is None else len(f.levels) - lost for f in own)
 
-    widths = {
-        ":".join(f.code for f in term): math.prod(least_width(factors[f.code]) for f in term)
-        for term in formula.terms
-    }
-    if sum(widths.values()) > MOST_COLUMNS:
-        raise _too_wide(max(widths, key=widths.__getitem__), sum(widths.values()))
+    # With its lower-order terms, written or not, an interaction has a column for every cell.
+    widest = max(formula.terms, key=lambda term: width(term, 0), default=())
+    least = max(sum(width(term, 1) for term in formula.terms), width(widest, 0))
+    if least > MOST_COLUMNS:
+        raise _too_wide(":".join(factor.code for factor in widest), least)
 
 
 def _too_wide(term: str, width: int) -> DataError:

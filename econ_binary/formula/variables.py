@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -12,10 +13,9 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, listing, suggestion
-from econ_binary.formula.columns import Column, ColumnType, clean, level_codes
+from econ_binary.formula.columns import Column, ColumnType, as_labels, clean, level_codes
 from econ_binary.formula.frames import check_column
 from econ_binary.formula.sample import Part, Sample
-from econ_binary.numerics.products import product_columns
 
 MOST_GROUPS = 1000
 
@@ -32,10 +32,14 @@ class Variable:
     low: float = np.nan
     high: float = np.nan
 
+    @property
+    def is_constant(self) -> bool:
+        return self.low == self.high
+
     def constant(self, value: Any, rows: int) -> Column:
         """Return the column with every row set to one value."""
         if self.levels is None:
-            return np.full(rows, float(value))
+            return self.type.stored(np.full(rows, float(value)))
         return self._each_level.take(np.full(rows, self.levels.index(value)))
 
     @cached_property
@@ -45,7 +49,7 @@ class Variable:
     def from_codes(self, codes: Array) -> Column:
         """Return the column whose rows have the levels at these positions."""
         if self.type.kind != "factor":
-            return np.array(self.levels)[codes]
+            return self.type.stored(np.array(self.levels))[codes]
         levels = pd.Index(self.levels, dtype=object, tupleize_cols=False).to_numpy()
         return self.type.conform(levels[codes], self.name)[0]
 
@@ -71,52 +75,63 @@ class Variable:
 
 def describe_variables(sample: Sample) -> dict[str, Variable]:
     """Describe each column that a prediction reads."""
-    schema, variables = sample.coder.schema, {}
-    for name in sample.spec.regressors(predicting=True):
-        variables[name] = Variable(name, schema[name], _levels(sample, name))
-    numeric = [name for name, variable in variables.items() if variable.levels is None]
+    schema = sample.coder.schema
+    variables = {
+        name: Variable(name, schema[name], _levels(sample, name))
+        for name in sample.spec.regressors(predicting=True)
+        if schema[name].kind != "raw"
+    }
+    numeric = [name for name in variables if schema[name].kind != "factor"]
 
-    def extremes(part: Part) -> Array:
-        return np.reshape(
-            [
-                _extremes(np.asarray(part.rows.columns[name], float), part.block.weights)
-                for name in numeric
-            ],
-            (-1, 6),
-        )
+    def summarise(part: Part) -> Array:
+        columns, weights = part.rows.columns, part.block.weights
+        return np.reshape([_summary(columns[name], weights) for name in numeric], (-1, 7))
 
     def combine(a: Array, b: Array) -> Array:
-        return np.hstack([a[:, :3] + b[:, :3], np.minimum(a[:, 3:], b[:, 3:])])
+        return np.hstack([a[:, :4] + b[:, :4], np.minimum(a[:, 4:], b[:, 4:])])
 
-    summary = sample.parts.reduce(extremes, combine)
-    for name, (total, squares, not_dummy, least, low, minus_high) in zip(
-        numeric, summary, strict=True
-    ):
-        mean, spread = total / sample.nobs, -minus_high - low
+    for name, summary in zip(numeric, sample.parts.reduce(summarise, combine), strict=True):
+        weight, total, squares, not_dummy, least, low, minus_high = summary
+        mean, spread = total / weight, -minus_high - low
         # The one-pass variance cancels when the mean is huge; a step needs only its size.
-        deviation = float(
-            np.clip(np.sqrt(max(squares / sample.nobs - mean**2, 0)), spread / 1e4, spread)
-        )
-        variables[name] = Variable(
-            name,
-            schema[name],
-            None,
-            not not_dummy,
-            mean,
-            deviation,
-            min(least, 1e300),
-            low,
-            -minus_high,
+        deviation = np.clip(np.sqrt(max(squares / weight - mean**2, 0)), spread / 1e4, spread)
+        variables[name] = replace(
+            variables[name],
+            dummy=not not_dummy and variables[name].levels is None,
+            mean=mean,
+            deviation=float(deviation),
+            least_size=min(least, 1e300),
+            low=low,
+            high=-minus_high,
         )
     return variables
 
 
-def _extremes(x: Array, weights: Array | None) -> tuple[float, ...]:
+def _summary(values: Column, weights: Array | None) -> tuple[float, ...]:
+    """Return four numbers that add over partitions, and three of which the least counts."""
+    x = np.asarray(values, dtype=float)
     low, high = x.min(initial=np.inf), x.max(initial=-np.inf)
+    if np.isnan(low):
+        known = ~np.isnan(x)
+        return _summary(x[known], None if weights is None else weights[known])
     weighted = x if weights is None else x * weights
     not_dummy = low < 0 or high > 1 or bool((x * x != x).any())
-    least = low if low > 0 else np.abs(x[x != 0]).min(initial=np.inf) if low == 0 else 0.0
-    return weighted.sum(), float(weighted @ x), not_dummy, least, low, -high
+    least = max(low, 0.0)
+    if low == 0:
+        least = x[x != 0].min(initial=np.inf)
+    weight = len(x) if weights is None else weights.sum()
+    return weight, weighted.sum(), float(weighted @ x), not_dummy, least, low, -high
+
+
+def require_typical_values(sample: Sample, purpose: str) -> None:
+    """Refuse a purpose that sets each column to its mean or mode, if some column has none."""
+    spec, schema = sample.spec, sample.coder.schema
+    for name in spec.regressors(predicting=True):
+        if name in spec.with_gaps or schema[name].kind == "raw":
+            raise DataError(
+                f"{purpose} needs a typical value of `{name}`, which holds dates, ids or missing "
+                "values. Compute the terms that use it as columns of the data first."
+            )
 
 
 def _levels(sample: Sample, name: str) -> tuple[Any, ...] | None:
@@ -131,23 +146,6 @@ def _levels(sample: Sample, name: str) -> tuple[Any, ...] | None:
                     return (factor.levels[base], *factor.levels[:base], *factor.levels[base + 1 :])
     column = sample.coder.schema[name]
     return None if column.kind == "number" else column.levels
-
-
-def ready_made_products(sample: Sample) -> dict[str, tuple[str, str]]:
-    """Find regressors such as agesq, which are the product of two others in every row."""
-    names = [
-        name
-        for name in sample.spec.regressors(predicting=True)
-        if sample.coder.schema[name].kind == "number"
-    ]
-
-    def search(part: Part) -> list[set[tuple[int, tuple[int, int]]]]:
-        # Stata's files hold them in single precision.
-        found = product_columns([part.rows.columns[name] for name in names], rtol=1e-5)
-        return [set(found.items())] if len(part.block) else []
-
-    found = set.intersection(*sample.parts.reduce(search, lambda a, b: a + b))
-    return {names[j]: (names[a], names[b]) for j, (a, b) in sorted(found)}
 
 
 def find_variable(name: Any, variables: dict[str, Variable]) -> Variable:
@@ -199,9 +197,9 @@ class Grouping:
 
 
 def _labels(part: Part, name: str) -> Column:
-    if name in part.rows.columns:
+    if name in part.rows.columns and not pd.isna(part.rows.columns[name]).any():
         return part.rows.columns[name]
-    values, missing = clean(part.rows.series(name), name, as_labels=True)
+    values, missing = clean(part.rows.series(name), name, dates=True)
     if missing is not None and missing.any():
         raise DataError(
             f"by=`{name}` is missing in some rows that the model uses. Fill it in first."
@@ -210,29 +208,32 @@ def _labels(part: Part, name: str) -> Column:
 
 
 def find_groups(sample: Sample, by: Any) -> Grouping:
-    names = () if by is None else tuple(by) if isinstance(by, list | tuple) else (by,)
+    names = tuple(by) if isinstance(by, list | tuple) else (by,)
+    if by is None:
+        names = ()
     if not names:
         return Grouping((), (), np.zeros(1, dtype=int))
 
     def levels(part: Part, name: str) -> ColumnType | None:
         if not len(part.block):
             return None
-        return ColumnType.of(
-            pd.Categorical(_labels(part, name)), part.rows.frame[name].dtype == "category"
-        )
+        return ColumnType.of(as_labels(_labels(part, name)))
 
-    types = []
     for name in names:
         check_column(name, sample.names, "by=")
-        found = sample.parts.reduce(
+    parts = sample.parts.reading(names)
+    types = []
+    for name in names:
+        found = parts.reduce(
             lambda part, name=name: levels(part, name),  # type: ignore[misc]
             lambda a, b, name=name: a.merged(b, name) if a and b else a or b,  # type: ignore[misc]
         )
         assert found is not None
         types.append(found)
     grouping = Grouping(names, tuple(types), np.zeros(0, dtype=int))
-    if max(len(column.levels) for column in types) <= MOST_GROUPS:
-        cells = sample.parts.reduce(lambda part: np.unique(grouping.cell_numbers(part)), np.union1d)
+    sizes = [len(column.levels) for column in types]
+    if max(sizes) <= MOST_GROUPS and math.prod(sizes) < 2**62:
+        cells = parts.reduce(lambda part: np.unique(grouping.cell_numbers(part)), np.union1d)
         if len(cells) <= MOST_GROUPS:
             return Grouping(names, tuple(types), cells)
     raise DataError(

@@ -13,21 +13,22 @@ import pandas as pd
 from econ_binary.common import Array, progress
 from econ_binary.errors import DataError
 from econ_binary.formula.columns import Columns, level_codes
-from econ_binary.formula.design import Values
+from econ_binary.formula.design import Design, Values
+from econ_binary.formula.dual import difference_slope
+from econ_binary.formula.kinks import sides_of_kinks
 from econ_binary.formula.sample import Coder, Part, require_constant_in_case
-from econ_binary.formula.variables import Grouping, Variable
+from econ_binary.formula.variables import Grouping, Variable, require_typical_values
 from econ_binary.inference.fit import Fit
 from econ_binary.numerics import threads
 from econ_binary.numerics.matrix import BLOCK_ROWS, Block, spans
 from econ_binary.numerics.partitions import add
-from econ_binary.numerics.prediction import Prediction, Predictor, Tangents
+from econ_binary.numerics.prediction import Predictor, Sums, Tangents
 
 
 class Setting(NamedTuple):
     name: str
     value: Any
     only: Any = None  # in long data, the one alternative whose rows are set
-    nudge: bool = False  # move by value × a small step, and divide by twice that step
 
 
 class Query(NamedTuple):
@@ -38,6 +39,7 @@ class Query(NamedTuple):
     only: Any = None
     times_x: bool = False
     log: bool = False
+    across: str | None = None  # the slope's own derivative in this second variable
 
 
 class Averages(NamedTuple):
@@ -67,9 +69,7 @@ class Averager:
     queries: Sequence[Query]
 
     def __call__(self, scene: Scene, coefficients: Array) -> tuple[Array, ...]:
-        designs = {
-            i: d for i, d in enumerate(self.coder.designs) if self.coder.spec.predicts_from(i)
-        }
+        designs = self._designs
         observed = {
             code: f.values(scene.columns) for d in designs.values() for code, f in d.factors.items()
         }
@@ -78,89 +78,128 @@ class Averager:
             by_settings.setdefault(query.settings, []).append(position)
         results: list[Any] = [None] * len(self.queries)
         for settings, positions in by_settings.items():
-            columns, weights = self._apply(settings, scene)
+            columns = self._apply(settings, scene)
             changed = {s.name for s in settings}
             values = dict(observed)
-            matrices = list(scene.block.designs)
-            for i, design in designs.items():
-                values |= {
-                    factor.code: factor.checked(columns) for factor in design.reading(changed)
-                }
-                if scene.average is not None:
-                    matrices[i] = design.matrix(values, _length(scene), scene.average)
-                elif design.reading(changed):
-                    matrices[i] = design.refilled(matrices[i], values, changed)
-            block = replace(scene.block, designs=tuple(matrices))
+            for design in designs.values():
+                values |= {f.code: f.checked(columns) for f in design.reading(changed)}
+            block = self._refilled(scene, values, changed)
+            if (offset := self.coder.spec.offset) in changed:
+                block = replace(block, offset=_collapsed(1.0 * columns[offset], scene))
             prediction = self.predictor.at(block, coefficients, scene.structure or columns)
-            lost = np.sum(~prediction.identified({i: matrices[i] for i in designs}))
+            lost = np.sum(~prediction.identified({i: block.designs[i] for i in designs}))
+            here = replace(scene, columns=columns, block=block)
             for position in positions:
-                results[position] = self._answer(
-                    self.queries[position], prediction, scene, columns, values, weights, lost
-                )
+                query = self.queries[position]
+                if query.slope is None:
+                    results[position] = *prediction.level(block.row_weights, query.log), lost
+                    continue
+                tangents = self._tangents(query, here, values)
+                size = 1.0 if query.times_x else self.variables[query.slope].deviation or 1.0
+                unknown = lost + np.sum(~prediction.identified(tangents.designs, size))
+                if query.across is None:
+                    sums = prediction.slope(tangents, block.row_weights, query.log)
+                else:
+                    sums, more = self._cross_slope(query, here, values, coefficients)
+                    unknown += more
+                results[position] = *sums, unknown
         return tuple(np.array(column) for column in zip(*results, strict=True))
+
+    @property
+    def _designs(self) -> dict[int, Design]:
+        return {i: d for i, d in enumerate(self.coder.designs) if self.coder.spec.predicts_from(i)}
+
+    def _refilled(self, scene: Scene, values: Values, changed: set[str]) -> Block:
+        matrices = list(scene.block.designs)
+        for i, design in self._designs.items():
+            if scene.average is not None:
+                matrices[i] = design.matrix(values, _length(scene), scene.average)
+            elif design.reading(changed):
+                matrices[i] = design.refilled(matrices[i], values, changed)
+        return replace(scene.block, designs=tuple(matrices))
 
     def _rows_of(self, alternative: Any, columns: Columns) -> Array:
         return np.asarray(columns[str(self.coder.spec.alternative)] == alternative)
 
-    def _apply(self, settings: tuple[Setting, ...], scene: Scene) -> tuple[Columns, Array]:
-        columns, weights = dict(scene.columns), scene.block.row_weights
-        for name, value, only, nudge in settings:
-            variable = self.variables[name]
-            if nudge:
-                x = np.asarray(columns[name], dtype=float)
-                step = variable.step(x)
-                # At the edge of the data a spline may be undefined, so the difference is one-sided.
-                up = np.where(x <= variable.high, np.minimum(x + step, variable.high), x + step)
-                down = np.where(x >= variable.low, np.maximum(x - step, variable.low), x - step)
-                moved = up if value > 0 else down
-                weights = weights / _collapsed(up - down, scene)
-            else:
-                moved = variable.constant(value, _length(scene))
+    def _apply(self, settings: tuple[Setting, ...], scene: Scene) -> Columns:
+        columns = dict(scene.columns)
+        for name, value, only in settings:
+            moved = self.variables[name].constant(value, _length(scene))
             if only is not None:
                 others = ~self._rows_of(only, columns)
+                if isinstance(moved, np.ndarray):
+                    moved = moved.astype(np.result_type(moved, columns[name]))
                 moved[others] = columns[name][others]
             columns[name] = moved
-        return columns, weights
+        return columns
 
-    def _answer(
-        self,
-        query: Query,
-        prediction: Prediction,
-        scene: Scene,
-        columns: Columns,
-        values: Values,
-        weights: Array,
-        lost: int,
-    ) -> tuple[Any, ...]:
-        if query.slope is None:
-            return *prediction.level(weights, query.log), lost
-        tangents = self._tangents(query, scene, columns, values)
-        value, jacobian, total = prediction.slope(tangents, weights, query.log)
-        if any(setting.nudge for setting in query.settings):
-            total = prediction.level(scene.block.row_weights, False)[2]
-        size = self.variables[query.slope].deviation or 1.0
-        lost += np.sum(~prediction.identified(tangents, 1.0 if query.times_x else size))
-        return value, jacobian, total, lost
+    def _slopes(self, name: str, columns: Columns) -> Values:
+        """Return the derivative of each numeric factor that reads a variable."""
+        return {
+            factor.code: factor.slope(columns, name, self.variables[name])
+            for design in self._designs.values()
+            for factor in design.reading({name})
+            if factor.levels is None
+        }
 
-    def _tangents(self, query: Query, scene: Scene, columns: Columns, values: Values) -> Tangents:
-        name, tangents = str(query.slope), {}
-        for i, design in enumerate(self.coder.designs):
-            numeric = [factor for factor in design.reading({name}) if factor.levels is None]
-            if not numeric or not self.coder.spec.predicts_from(i):
-                continue
-            slopes = {
-                factor.code: factor.slope(columns, name, self.variables[name].step)
-                for factor in numeric
-            }
-            if query.times_x:
-                slopes = {code: slope * columns[name][:, None] for code, slope in slopes.items()}
-            if query.only is not None:
-                slopes = {
-                    code: slope * self._rows_of(query.only, columns)[:, None]
-                    for code, slope in slopes.items()
-                }
-            tangents[i] = design.tangent(values, slopes, _length(scene), scene.average)
-        return tangents
+    def _tangents(
+        self, query: Query, scene: Scene, values: Values, slopes: Values | None = None
+    ) -> Tangents:
+        name, columns = str(query.slope), scene.columns
+        slopes = self._slopes(name, columns) if slopes is None else slopes
+        speed = np.ones(1)
+        if query.times_x:
+            speed = speed * np.nan_to_num(columns[name])
+        if query.only is not None:
+            speed = speed * self._rows_of(query.only, columns)
+        tangents = {}
+        for i, design in self._designs.items():
+            if own := [code for code in slopes if code in design.factors]:
+                sides = [
+                    (at, {code: slopes[code] * (speed * share)[:, None] for code in own})
+                    for at, share in sides_of_kinks(
+                        design, self.variables[name], columns, values, slopes
+                    )
+                ]
+                tangents[i] = design.tangent(sides, _length(scene), scene.average)
+        if name != self.coder.spec.offset:
+            return Tangents(tangents)
+        return Tangents(tangents, _collapsed(speed * np.ones(_length(scene)), scene))
+
+    def _cross_slope(
+        self, query: Query, scene: Scene, values: Values, coefficients: Array
+    ) -> tuple[Sums, int]:
+        """Difference a slope in a second variable, and count the rows that are not identified.
+
+        Each factor moves along its own tangent, so that no jump or edge falls inside the step.
+        """
+        first, second, columns = str(query.slope), str(query.across), scene.columns
+        variable = self.variables[second]
+        x = np.asarray(columns[second], dtype=float)
+        step = variable.step(np.nan_to_num(x))
+        slopes, along = self._slopes(first, columns), self._slopes(second, columns)
+        mixed = {
+            code: difference_slope(
+                lambda moved, code=code: self._slopes(first, columns | {second: moved})[code],  # type: ignore[misc]
+                x,
+                variable,
+            )
+            for code in slopes.keys() & along.keys()
+        }
+        weights = scene.block.row_weights / _collapsed(2 * step, scene)
+        value, jacobian, lost = 0.0, 0.0, 0
+        for sign in (1, -1):
+            shift = sign * step[:, None]
+            moved = values | {code: values[code] + shift * along[code] for code in along}
+            tilted = slopes | {code: slopes[code] + shift * mixed[code] for code in mixed}
+            block = self._refilled(scene, moved, {second})
+            if second == self.coder.spec.offset:
+                block = replace(block, offset=block.offset + _collapsed(sign * step, scene))
+            prediction = self.predictor.at(block, coefficients, scene.structure or columns)
+            sums = prediction.slope(self._tangents(query, scene, moved, tilted), weights, False)
+            value, jacobian = value + sign * sums[0], jacobian + sign * sums[1]
+            lost += np.sum(~prediction.identified({i: block.designs[i] for i in self._designs}))
+        return (value, jacobian, prediction.level(scene.block.row_weights, False)[2]), lost  # type: ignore[return-value]
 
 
 def _length(scene: Scene) -> int:
@@ -187,7 +226,7 @@ def averages(
     def evaluate(coefficients: Array) -> list[Averages]:
         if typical is not None:
             return [Averages(*averager(scene, coefficients)) for scene in typical]
-        sums = sample.parts.reduce(
+        sums = sample.parts.reading(groups.names).reduce(
             _PartAverager(averager, groups, size, coefficients, sample.parts.in_memory)
         )
         return [Averages(*sums[group]) for group in range(len(groups.cells))]
@@ -224,6 +263,7 @@ class _PartAverager:
 
 def _typical_rows(fit: Fit, groups: Grouping) -> list[Scene]:
     """Return, per group, the combinations of factor levels with every number at its mean."""
+    require_typical_values(fit.sample, "atmeans=True")
     spec = fit.sample.spec
     variables = dict(fit.variables)
     schema = fit.sample.coder.schema
@@ -247,7 +287,9 @@ def _typical_rows(fit: Fit, groups: Grouping) -> list[Scene]:
         totals = [weights, weights * offset, *(weights * columns[name] for name in numbers)]
         return pd.DataFrame(dict(enumerate(codes + totals)), copy=False).groupby(keys).sum()
 
-    table = fit.sample.parts.reduce(tally, lambda a, b: pd.concat([a, b]).groupby(level=keys).sum())
+    table = fit.sample.parts.reading(groups.names).reduce(
+        tally, lambda a, b: pd.concat([a, b]).groupby(level=keys).sum()
+    )
     scenes = []
     for _, cells in table.groupby(level=0):
         codes = np.array(cells.index.tolist()).reshape(len(cells), -1).T[1:]

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
+from pandas.api.types import is_list_like
 from scipy import sparse
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, check_choice, listing, warn
 from econ_binary.formula.columns import native
+from econ_binary.formula.relatives import sibling_caveat
 from econ_binary.formula.sample import Part
 from econ_binary.formula.terms import Atom, Term
 from econ_binary.formula.variables import Variable, find_groups, find_variable
@@ -31,6 +33,9 @@ _KINDS = {
     "eydx": ("ey/dx", "semi-elasticities (d log P / dx)"),
     "dyex": ("dy/ex", "semi-elasticities (dP / d log x)"),
 }
+MOST_SETTINGS = 10_000  # combinations of at= values: each takes a pass over the rows
+MOST_ESTIMATES = 200_000
+MOST_JACOBIAN_CELLS = 50_000_000
 SLOPES = tuple(symbol for symbol, _ in _KINDS.values())
 
 
@@ -82,6 +87,12 @@ class Effects:
         available = [
             name for name in self.fit.variables if name != self.fit.sample.spec.alternative
         ]
+        schema = self.fit.sample.coder.schema
+        if not named and (raw := [name for name in schema if schema[name].kind == "raw"]):
+            self.notes.append(
+                f"{listing(raw)} holds dates or ids, so it has no effect of its own. Make a column "
+                "of what the formula computes from it."
+            )
         effects = []
         for variable in self._variables(named or available):
             obstacle = self._obstacle(variable, discrete, kind)
@@ -89,7 +100,8 @@ class Effects:
                 raise DataError(obstacle)
             if obstacle:
                 self.notes.append(obstacle)
-                warn(obstacle)
+                if not variable.is_constant:
+                    warn(obstacle)
                 continue
             for only in self.fit.problem.predictor.targets(variable.name):
                 effects += self._changes(variable, only, discrete, kind)
@@ -157,6 +169,8 @@ class Effects:
 
     def _obstacle(self, variable: Variable, discrete: bool, kind: str) -> str | None:
         name = variable.name
+        if variable.is_constant:
+            return f"`{name}` is the same in every row, like an intercept, so it has no effect."
         if variable.levels is not None or (variable.dummy and discrete):
             if kind in ("eyex", "dyex"):
                 return (
@@ -170,10 +184,10 @@ class Effects:
         numeric = [factor for factor in factors if factor.levels is None]
 
         def has_slope(part: Part) -> bool:
-            slopes = (f.slope(part.rows.columns, name, variable.step) for f in numeric)
+            slopes = (f.slope(part.rows.columns, name, variable) for f in numeric)
             return len(part.block) > 0 and any(slope.any() for slope in slopes)
 
-        bare = any(factor.expression.source is None for factor in numeric)
+        bare = name in self.fit.sample.spec.bare
         if not bare and not self.fit.sample.parts.reduce(has_slope):
             return (
                 f"`{name}` enters only through steps ({listing(f.code for f in factors)}), so it "
@@ -208,12 +222,18 @@ class Effects:
                 "at= takes a dict from a column to values, such as {'age': [30, 40]}; "
                 "for means use atmeans=True."
             )
+        given = {name: values if is_list_like(values) else [values] for name, values in at.items()}
+        given = {name: list(itertools.islice(own, 10**6)) for name, own in given.items()}
+        sizes = [len(set(map(str, values))) for values in given.values()]
+        if math.prod(sizes) > MOST_SETTINGS:
+            raise EconBinaryError(
+                f"at= makes {math.prod(sizes):,} combinations of values, and the limit is "
+                f"{MOST_SETTINGS:,}. Each value is set in every row, so give a few, as in "
+                "np.linspace(low, high, 20). For each row's own values use predict()."
+            )
         axes = []
         for variable in self._variables(list(at)):
-            given = at[variable.name]
-            values = [
-                native(value) for value in (given if pd.api.types.is_list_like(given) else [given])
-            ]
+            values = [native(value) for value in given[variable.name]]
             if not values:
                 raise EconBinaryError(f"at= gives no value for `{variable.name}`.")
             for value in values:
@@ -221,16 +241,36 @@ class Effects:
             axes.append([Setting(variable.name, value, only) for value in dict.fromkeys(values)])
         return list(itertools.product(*axes))
 
-    def _note_caveats(self, queries: list[Query], by: Sequence[str], atmeans: bool) -> None:
-        moved = {s.name for query in queries for s in query.settings} | {q.slope for q in queries}
-        for name, (a, b) in self.fit.products.items():
-            if moved & {name, a, b}:
-                term = f"I({a}**2)" if a == b else f"{a}:{b}"
-                self.notes.append(
-                    f"`{name}` equals {a} × {b}, but as a column of its own it stays fixed while "
-                    f"`{a}` moves, so these figures mislead. Write {term} in the formula instead."
-                )
-                warn(self.notes[-1])
+    def _breaks(self, siblings: tuple[str, ...], queries: list[Query], levels: bool) -> bool:
+        """Tell whether some query moves one of a factor's dummies, and leaves another as it is."""
+        variables = [v for design in self.fit.sample.designs for v in design.variables]
+        additive = all(len(own) == 1 for own in variables if set(own) & set(siblings))
+        if additive and self.fit.least_squares and not self.fit.problem.predictor.bounded:
+            # In a linear model the difference is the coefficient, whatever the other dummies are.
+            queries = queries if levels else []
+        for query in queries:
+            touched = {s.name for s in query.settings} & set(siblings)
+            if query.slope in siblings or 0 < len(touched) < len(siblings):
+                return True
+        return False
+
+    def _note_caveats(
+        self, queries: list[Query], by: Sequence[str], atmeans: bool, levels: bool
+    ) -> None:
+        moved = {s.name for query in queries for s in query.settings}
+        moved |= {name for query in queries for name in (query.slope, query.across) if name}
+        caveats = []
+        if moved:
+            caveats += [d.caveat for d in self.fit.derived if moved & {d.name, *d.parents}]
+        if any(self.fit.variables[name].mean <= 1 for name in moved):
+            caveats += [
+                sibling_caveat(names)
+                for names in self.fit.siblings
+                if self._breaks(names, queries, levels)
+            ]
+        for caveat in caveats:
+            self.notes.append(caveat)
+            warn(caveat)
         fixed = set.intersection(*({s.name for s in query.settings} for query in queries))
         averaged = {name for name, v in self.fit.variables.items() if v.levels is None} - fixed
         factors = (f for design in self.fit.sample.designs for f in design.reading(averaged))
@@ -260,6 +300,12 @@ class Effects:
         groups = find_groups(fit.sample, where.by)
         if where.atmeans:
             fit.sample.require_rowwise("effects at the means")
+        count = len(effects) * len(grid) * len(groups.cells) * len(outcomes or [None])
+        if count > (most := min(MOST_ESTIMATES, MOST_JACOBIAN_CELLS // len(fit.coefficients))):
+            raise EconBinaryError(
+                f"That would be {count:,} estimates, and the limit for this model is {most:,}. "
+                "Name fewer variables, at= values or by= groups."
+            )
         cells = list(itertools.product(effects, grid))
         numbered: dict[Query, int] = {}
         entries = [
@@ -273,7 +319,7 @@ class Effects:
             for row, (effect, settings) in enumerate(cells)
             for sign, query in effect.terms
         ]
-        self._note_caveats(list(numbered), groups.names, where.atmeans)
+        self._note_caveats(list(numbered), groups.names, where.atmeans, not effects[0].atoms)
         rows, queries, signs = zip(*entries, strict=True)
         combination = sparse.csr_array((np.array(signs, dtype=float), (rows, queries)))
         evaluate = averages(fit, list(numbered), groups, where.atmeans)
@@ -317,7 +363,8 @@ class Effects:
         ]:
             self.notes.append(
                 f"Not identified: {listing(lost)}. The data never vary this apart from a collinear "
-                "column, or have no rows in a cell that it needs."
+                "column, or have no rows in a cell that it needs. Remove the collinear column "
+                "(see .omitted), merge the sparse levels, or use by= for the cells that have rows."
             )
             warn(self.notes[-1])
         loading = computed[:, 1:] @ fit.layout.transform
@@ -358,14 +405,12 @@ def _difference(
 
 
 def _crossed(first: Effect, second: Effect) -> Effect:
-    """Apply one change to the other. Of two slopes, the second becomes a central difference."""
-    outer = second.terms
-    if first.terms[0][1].slope and (name := outer[0][1].slope):
-        outer = [(sign, Query((Setting(name, sign, nudge=True),))) for sign in (1.0, -1.0)]
-    terms = [
-        (a * b, Query(one.settings + other.settings, one.slope or other.slope))
-        for (a, one), (b, other) in itertools.product(first.terms, outer)
-    ]
+    """Apply one change to the other."""
+    terms = []
+    for (a, one), (b, other) in itertools.product(first.terms, second.terms):
+        across = other.slope if one.slope else None
+        query = Query(one.settings + other.settings, one.slope or other.slope, across=across)
+        terms.append((a * b, query))
     keys = {
         "term": f"{first.keys['term']}:{second.keys['term']}",
         "contrast": f"({first.keys['contrast']}) × ({second.keys['contrast']})",

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
+from econ_binary.formula.relatives import Derived, derived_columns, sibling_dummies
 from econ_binary.formula.sample import Sample
-from econ_binary.formula.variables import Variable, describe_variables, ready_made_products
+from econ_binary.formula.variables import Variable, describe_variables
 from econ_binary.inference.layout import Layout, Parameter
 from econ_binary.numerics.families import Response
 from econ_binary.numerics.kernel import Kernel, Objective, RowSum
@@ -127,5 +128,9 @@ class Fit:
         return describe_variables(self.sample)
 
     @cached_property
-    def products(self) -> dict[str, tuple[str, str]]:
-        return ready_made_products(self.sample)
+    def derived(self) -> list[Derived]:
+        return derived_columns(self.sample, self.variables)
+
+    @cached_property
+    def siblings(self) -> list[tuple[str, ...]]:
+        return sibling_dummies(self.sample, self.variables)

@@ -178,8 +178,10 @@ class ChoicePrediction:
         return self._sums(self.shares, self.centred * self.shares[:, None], weights, log)
 
     def slope(self, tangents: Tangents, weights: Array, log: bool) -> Sums:
-        moved = self.cases.centred(self._expanded(tangents), self.shares)
+        moved = self.cases.centred(self._expanded(tangents.designs), self.shares)
         speed = moved @ self.coefficients
+        if tangents.offset is not None:
+            speed = speed + self.cases.centred(tangents.offset, self.shares)
         jacobian = (
             moved - self.cases.sums(self.centred * (self.shares * speed)[:, None])[self.cases.codes]
         )

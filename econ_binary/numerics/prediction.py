@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,7 +15,14 @@ from econ_binary.numerics.families import Response
 from econ_binary.numerics.kernel import consecutive, index_matrices, linear_indexes
 from econ_binary.numerics.matrix import Block, Matrix, spans
 
-Tangents = dict[int, Matrix]  # a design's derivative in one variable, by the design's number
+
+class Tangents(NamedTuple):
+    """The derivative of the rows in one variable. One row stands for all, if they are equal."""
+
+    designs: dict[int, Matrix]  # by the design's number
+    offset: Array | None = None  # where the offset is that variable
+
+
 Sums = tuple[Array, Array, Array]  # over rows: K values, their K × p Jacobian, K total weights
 
 
@@ -137,7 +144,7 @@ class RowPrediction:
         jacobian = np.zeros((len(gradient), len(self.coefficients)))
         total = 0.0
         for a, (source, span) in enumerate(zip(self.predictor.sources, self.spans, strict=True)):
-            if (tangent := tangents.get(source)) is None:
+            if (tangent := tangents.designs.get(source)) is None:
                 continue
             speed = tangent.times(self.coefficients[span])
             if len(tangent) == 1:
@@ -149,6 +156,9 @@ class RowPrediction:
                 value += gradient[:, a] @ (weights * speed)
                 jacobian += self._pulled_back(self._curvature(a, log) * (weights * speed))
                 jacobian[:, span] += tangent.sums(gradient[:, a] * weights)
+        if tangents.offset is not None:
+            value += gradient[:, 0] @ (weights * tangents.offset)
+            jacobian += self._pulled_back(self._curvature(0, log) * (weights * tangents.offset))
         return value, jacobian, np.full(len(value), total or weights.sum())
 
     def _uniform(self, index: int, weights: Array, log: bool) -> tuple[Array, Array, float]:

@@ -13,7 +13,12 @@ from econ_binary.diagnostics.classification import predicted_codes
 from econ_binary.errors import DataError, EconBinaryError, check_choice
 from econ_binary.formula.columns import level_codes
 from econ_binary.formula.reading import Rows
-from econ_binary.formula.variables import describe_variables, find_groups, find_variable
+from econ_binary.formula.variables import (
+    describe_variables,
+    find_groups,
+    find_variable,
+    require_typical_values,
+)
 from econ_binary.inference.estimate_display import draw_curves
 from econ_binary.numerics.links import LINKS, Link
 from econ_binary.report import style
@@ -120,6 +125,7 @@ def boundary(result: Result, x1: str, x2: str, title: str, ax: Axes | None) -> A
             "in two columns. Use plot()."
         )
     sample.require_rowwise("a plot")
+    require_typical_values(sample, "plot_boundary()")
     part = sample.parts.whole("plot_boundary()")
     variables = describe_variables(sample)
     pair = [find_variable(name, variables) for name in (x1, x2)]

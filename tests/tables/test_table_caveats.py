@@ -78,7 +78,7 @@ def test_warnings_reach_the_note(frame):
     dropped = eb.Logit("y ~ x + rare", data).fit(on_separation="drop")
     note = f"In (2): {data.rare.sum()} rows dropped: predicted perfectly."
     assert note in words(eb.table([plain, dropped]))
-    assert "zsq equals" in words(eb.table([eb.Logit("y ~ z + zsq", data).fit()], "ame"))
+    assert "zsq is made from" in words(eb.table([eb.Logit("y ~ z + zsq", data).fit()], "ame"))
     resampled = eb.Logit("y ~ few", data).fit(cov_type="bootstrap", reps=30)
     assert f"{resampled.bootstrap_failures} bootstrap replicates failed" in words(
         eb.table([resampled])

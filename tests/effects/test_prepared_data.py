@@ -1,0 +1,123 @@
+"""Effects on data as people prepare it: dummies, ready-made columns, kinks and offsets."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+
+import econ_binary as eb
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def logit(terms, data, **options):
+    return eb.Logit(f"y ~ {terms}", data, **options).fit()
+
+
+@pytest.mark.parametrize("dtype", [bool, int])
+def test_the_dummies_of_one_factor_are_noticed(frame, dtype):
+    data = pd.get_dummies(frame, columns=["region"], prefix="", prefix_sep="", dtype=dtype)
+    res = logit("x + d + north + west", data)
+    with pytest.warns(eb.EconBinaryWarning, match="`north` and `west` are never 1 together"):
+        res.margins("west")
+    assert not res.margins("x", "d").notes
+    assert not res.margins("west", at={"north": False}).notes
+    assert not eb.LPM(res.model.formula, data).fit().margins().notes
+
+
+@pytest.mark.parametrize(
+    ("make", "term"),
+    [
+        (lambda d: (d.year**2 / 100).round(2), r"I\(year\*\*2\)"),
+        (lambda d: (d.year - 12) ** 2, r"I\(year\*\*2\)"),
+        (lambda d: d.year**3, r"I\(year\*\*3\)"),
+        (lambda d: np.log1p(d.year), r"log1p\(year\)"),
+        (lambda d: d.year * d.flag, "year:flag"),
+        (lambda d: (d.year - 12) * (d.z - 2) / 10, "year:z"),
+        (lambda d: d.year * (d.region == "west"), "year:region"),
+    ],
+)
+def test_a_ready_made_column_is_noticed(frame, make, term):
+    data = frame.assign(flag=frame.d == 1).assign(made=make)
+    res = logit("x + year + z + flag + region + made", data)
+    with pytest.warns(eb.EconBinaryWarning, match=f"`made` is made from `year`.*{term}"):
+        res.margins("year")
+    assert not res.margins("x").notes
+
+
+def test_a_constant_has_no_effect(frame):
+    res = logit("0 + const + x", frame.assign(const=1))
+    assert_allclose(res.margins().params, logit("x", frame).margins().params)
+    with pytest.raises(eb.DataError, match="same in every row"):
+        res.margins("const")
+
+
+@pytest.mark.parametrize("step", ["I(year >= 12)", "I(1.0 * (year == 12))", "np.floor(year / 6)"])
+def test_a_jump_is_flat_in_an_interaction(frame, step):
+    res = logit(f"x * (year + {step})", frame)
+    data = frame.assign(step=eval(step, {"I": lambda x: x, "np": np, "year": frame.year}))
+    expected = logit("x * (year + step)", data).interaction("x", "year").params.item()
+    for pair in (("x", "year"), ("year", "x")):
+        assert res.interaction(*pair).params.item() == pytest.approx(expected, rel=1e-6)
+
+
+def test_an_interaction_inside_one_expression(frame):
+    inside, outside = logit("I(x * z**2)", frame), logit("x:I(z**2)", frame)
+    assert_allclose(*(res.interaction("x", "z").params for res in (inside, outside)), rtol=1e-6)
+
+
+@pytest.mark.parametrize("knot", [0, 12])
+@pytest.mark.parametrize(
+    "term",
+    [
+        "np.maximum(year - {k}, 0)",
+        "I((year - {k}) * (year > {k}))",
+        "I((year - {k}) * (year >= {k}))",
+        "I((np.abs(year - {k}) + year - {k}) / 2)",
+        "np.where(year > {k}, year - {k}, 0)",
+        "I(year - {k}):I(1 * (year > {k}))",
+    ],
+)
+def test_the_slope_at_a_kink_does_not_depend_on_its_spelling(frame, term, knot):
+    res = logit(term.format(k=knot), frame)
+    on_kink = 1.0 if knot == frame.year.min() else 0.5
+    share, p = np.heaviside(frame.year - knot, on_kink), res.predict()
+    expected = (res.params.iloc[1] * share * p * (1 - p)).mean()
+    assert res.margins().params.item() == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_kink_written_as_a_product_with_a_step(frame):
+    product, plain = (
+        logit(terms, frame).margins().tidy()[["estimate", "std_error"]]
+        for terms in ("I(year - 12):I(year > 12)", "year + np.maximum(year - 12, 0)")
+    )
+    assert_allclose(product, plain, rtol=1e-6)
+
+
+def daily(t):
+    return np.sin(2 * np.pi * np.asarray(t) / 86400)
+
+
+def test_a_fast_wave_in_a_function_of_the_users(frame):
+
+    data = frame.assign(t=1.4e9 + 1e8 * frame.z)
+    own, exact = logit("daily(t)", data), logit("np.sin(2 * np.pi * t / 86400)", data)
+    assert_allclose(own.margins().params, exact.margins().params, rtol=1e-4)
+
+
+def test_an_offset_moves_with_its_column(frame):
+    res, plain = logit("x + z", frame, offset="z"), smf.logit("y ~ x + z", frame).fit(disp=0)
+    at_three = res.average_prediction(at={"z": 3}).params.item()
+    assert at_three == pytest.approx(plain.predict(frame.assign(z=3)).mean())
+    theirs = plain.get_margeff()
+    assert_allclose([res.margins().params, res.margins().bse], [theirs.margeff, theirs.margeff_se])
+    for call in (lambda r: r.margins(atmeans=True), lambda r: r.interaction("x", "z")):
+        assert_allclose(call(res).params, call(logit("x + z", frame)).params, rtol=1e-6)
+
+
+def test_an_unidentified_effect_comes_with_a_remedy(frame):
+    with pytest.warns(eb.CollinearityWarning):
+        res = logit("x + twin", frame.assign(twin=2 * frame.x))
+    with pytest.warns(eb.EconBinaryWarning, match="Remove the collinear column"):
+        res.margins()
