@@ -3,6 +3,8 @@
 The names in ``__all__`` are the public interface. Every submodule is internal.
 """
 
+import typing as _typing
+
 from econ_binary.audit.findings import crosscheck
 from econ_binary.audit.report import Crosscheck
 from econ_binary.diagnostics.simulation import simulate_lpm
@@ -15,6 +17,7 @@ from econ_binary.errors import (
     FormulaError,
     SeparationError,
 )
+from econ_binary.habits import unknown_name as _unknown_name
 from econ_binary.inference.estimates import Estimates
 from econ_binary.models.binary import Binary, CLogLog, FirthLogit, Logit, Probit
 from econ_binary.models.biprobit import BiProbit
@@ -75,3 +78,9 @@ __all__ = [
     "train_test_split",
     "wide_to_long",
 ]
+
+
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise _unknown_name(name, __all__)

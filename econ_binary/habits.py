@@ -28,6 +28,11 @@ ATTRIBUTES = {
         "It means log-odds in one statsmodels class and probabilities in another. "
         "Use predict() for probabilities, or linear_index() for x'β."
     ),
+    "diagnose": (
+        "It shows what is wrong with OLS, so it belongs to LPM(...).fit(). To judge this model, "
+        "use calibration(), link_test() or roc()."
+    ),
+    "f_test": "Use wald_test(). For the LPM it gives F.",
     "get_margeff": "Use margins().",
     "get_prediction": "Use predict_interval().",
     "margins": "A classifier has no standard errors. Use plot(), or fit a Logit or MNLogit.",
@@ -35,6 +40,25 @@ ATTRIBUTES = {
     "resid": "Use residuals().",
     "t_test": "Use wald_test().",
 }
+
+
+MODELS = {
+    "ols": "LPM",
+    "regress": "LPM",
+    "glm": "Binary",
+    "logistic": "Logit",
+    "mlogit": "MNLogit",
+    "ologit": "OrderedLogit",
+    "oprobit": "OrderedProbit",
+    "clogit": "ConditionalLogit",
+    "esttab": "table",
+}
+
+
+def unknown_name(name: str, public: list[str]) -> AttributeError:
+    """Answer eb.logit with eb.Logit."""
+    hint = suggestion(MODELS.get(name.lower(), name), public)
+    return AttributeError(f"econ_binary has no `{name}`. {hint}")
 
 
 class UnknownOptionError(EconBinaryError, TypeError):

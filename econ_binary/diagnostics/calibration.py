@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def quantile_bins(values: Array, weights: Array, groups: int) -> Array:
     """Bin rows by quantile as Stata does: a bin includes its upper cut, and ties stay together."""
-    check_count("groups", groups, 2)
+    check_count("groups", groups, 2, most=100_000)
     rounded = values.round(12)  # equal predictions may differ in their last bit
     order = np.argsort(rounded, kind="stable")
     cumulative = np.cumsum(weights[order])

@@ -325,7 +325,7 @@ class Estimates(Displayed):
                 equations.append(text)
         zero = list(dict.fromkeys(zero))
         parsed = [linear_hypothesis(text, self._labels) for text in equations]
-        matrix = np.vstack([np.eye(len(self._labels))[zero], *(rows for rows, _ in parsed)])
+        matrix = np.vstack([_unit_rows(zero, len(self._labels)), *(rows for rows, _ in parsed)])
         constants = np.concatenate(
             [np.full(len(zero), float(self._ratios)), *(right for _, right in parsed)]
         )
@@ -420,3 +420,11 @@ def scaled_bounds(values: Array, margins: Array, scale: str) -> Array:
         values = np.minimum(values, 1) if scale == "logit" else values
         centre = forward(values)
         return np.where(np.isinf(centre), values, back(centre + margins * slope(values)))
+
+
+def _unit_rows(positions: list[int], width: int) -> Array:
+    if len(positions) * width > 10**8:
+        raise EconBinaryError(f"{len(positions):,} restrictions are too many for one test.")
+    rows = np.zeros((len(positions), width))
+    rows[np.arange(len(positions)), positions] = 1
+    return rows

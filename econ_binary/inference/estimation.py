@@ -20,6 +20,7 @@ from econ_binary.errors import (
     counted,
     listing,
 )
+from econ_binary.formula.columns import MOST_COLUMNS
 from econ_binary.inference.covariance import score_products
 from econ_binary.inference.fit import Fit, Problem
 from econ_binary.inference.layout import SCALES
@@ -67,11 +68,23 @@ class Search:
             raise EconBinaryError("standardize=False belongs to gradient descent. Add method='gd'.")
 
 
+def check_parameter_count(equations: int, noun: str, each: int, shared: int = 0) -> None:
+    """Refuse a model with an equation per class, before its Hessian is allocated."""
+    if (count := equations * each + shared) > MOST_COLUMNS:
+        raise DataError(
+            f"{equations + 1:,} {noun} with {counted(each, 'column')} make {count:,} parameters, "
+            f"and the limit is {MOST_COLUMNS:,}. Merge {noun} or levels, or use fewer terms."
+        )
+
+
 def check_size(problem: Problem) -> None:
     parameters = len(problem.start)
     if not parameters:
         raise DataError("The formula leaves nothing to estimate. Add a regressor or the intercept.")
-    columns = max(design.width for design in problem.sample.designs)
+    # Columns past the number of rows pass for collinear, so they count. Empty ones do not.
+    null = problem.layout.null
+    empty = 0 if null is None else int(np.sum(np.count_nonzero(null, axis=0) == 1))
+    columns = max(design.width for design in problem.sample.designs) - empty
     if problem.nobs <= parameters or problem.sample.nobs < columns:
         raise DataError(
             f"There are {counted(problem.nobs, 'observation')} for "
@@ -137,7 +150,7 @@ def as_fit(problem: Problem, optimum: Optimum, bread: Array, method: str = "newt
 
 
 def last_iterate(problem: Problem) -> tuple[Fit, bool]:
-    """Return the maximum and True or, like R's glm where there is none, step 25 and False."""
+    """Return the maximum and True or, where there is none, Newton's 25th step and False."""
     check_size(problem)
     optimum = optimize.newton(problem.objective, problem.start, maxiter=25)
     bread = None if optimum.information is None else invert_definite(optimum.information)

@@ -24,8 +24,7 @@ class _OneIndex(LikelihoodModel[BinaryResult]):
     _result = BinaryResult
     _separation_rules = ("raise", "drop")
     _remedy = (
-        'Use FirthLogit, or fit(on_separation="drop") to leave out the variable and those rows '
-        "as Stata does."
+        'Use FirthLogit, or fit(on_separation="drop") to leave out the variable and those rows.'
     )
 
     @property
@@ -49,8 +48,8 @@ class _OneIndex(LikelihoodModel[BinaryResult]):
                     "Without those rows nothing is left to explain. Use FirthLogit."
                 ) from None
             note = (
-                f"{found.finding}. As in Stata, those rows are dropped, with the coefficient that "
-                "only they determine."
+                f"{found.finding}. Those rows are dropped, with the coefficients that only they "
+                "determine."
             )
         warn(note)
         fit = self._replace(_sample=rest)._estimate(replace(search, start=None), on_separation)

@@ -17,7 +17,7 @@ from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Part, Sample, require_constant_in_case, varies_in_case
 from econ_binary.formula.terms import DesignTerms
-from econ_binary.inference.estimation import Search, maximise
+from econ_binary.inference.estimation import Search, check_parameter_count, maximise
 from econ_binary.inference.fit import Fit, Problem
 from econ_binary.inference.layout import Layout, Parameter, omission_notes
 from econ_binary.models.base import LikelihoodModel, Shared
@@ -132,6 +132,13 @@ class ConditionalLogit(LikelihoodModel[ConditionalResult]):
                 "has no finite estimate. Drop its rows, or leave out the constants with `- 1` in "
                 "the formula."
             )
+        attributes, own = self._sample.designs
+        check_parameter_count(
+            len(predictor.outcomes) - 1,
+            "alternatives",
+            own.width - (not predictor.constants),
+            attributes.width - 1,
+        )
         return _conditional(self._sample, predictor)
 
     def _with_and_without(self, fit: Fit, dropped: list[int]) -> tuple[Fit, Fit]:
@@ -158,6 +165,13 @@ def _check_cases(part: Part, predictor: ChoicePredictor) -> None:
     alternatives = predictor.alternatives(part.rows.columns)
     chosen = np.bincount(codes, part.block.y)
     cells = pd.Series(codes * alternatives.count + alternatives.codes)
+    per_alternative = np.bincount(alternatives.codes, part.block.y)
+    if (chosen != 1).any() and (per_alternative == 1).all():
+        raise DataError(
+            f"Each `{predictor.alternative}` has one chosen row, and each `{predictor.case}` does "
+            "not, so the two seem to be swapped. case= names the chooser, and alternative= what "
+            "is chosen."
+        )
     for faulty, fault in (
         (np.flatnonzero(chosen == 0), "is no chosen row"),
         (np.flatnonzero(chosen > 1), "are several chosen rows"),

@@ -9,7 +9,7 @@ import numpy as np
 
 from econ_binary.formula import outcome
 from econ_binary.formula.sample import Sample
-from econ_binary.inference.estimation import Search, maximise
+from econ_binary.inference.estimation import Search, check_parameter_count, maximise
 from econ_binary.inference.fit import Fit, Problem, row_problem
 from econ_binary.inference.layout import design_parameters, independent_design, working_point
 from econ_binary.inference.single_index import with_blocks
@@ -74,6 +74,7 @@ class MNLogit(LikelihoodModel[MultinomialResult]):
 
 
 def _multinomial(sample: Sample, base: int) -> Problem:
+    check_parameter_count(len(sample.labels) - 1, "classes", sample.designs[0].width)
     basis, omissions = independent_design(sample)
     family = Multinomial(len(sample.labels), base)
     kernel = Kernel(family, (0,) * len(family.others), (basis,))

@@ -137,9 +137,10 @@ class RowSum:
 
     def evaluate(self, point: Array, second: bool = True) -> Evaluation:
         kernel = self.kernel
+        cells = len(kernel.sources) ** 2 if second else 1  # a curvature for each pair of indexes
         return Evaluation(
             *self.blocks.reduce(
-                lambda block: block.sum(lambda run: kernel.sums(run, point, second))
+                lambda block: block.sum(lambda run: kernel.sums(run, point, second), cells)
             )
         )
 

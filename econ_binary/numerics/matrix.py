@@ -15,6 +15,7 @@ from econ_binary.numerics.threads import total
 U = TypeVar("U")
 BLOCK_ROWS = 32_768  # long enough to hide Python's overhead, short enough to stay in cache
 MOST_WEIGHTED_CELLS = 2**20  # of a temporary weighted copy
+MOST_TEMPORARY_CELLS = 2**25
 
 
 def spans(rows: int, size: int) -> list[slice]:
@@ -224,11 +225,15 @@ class Block:
             None if self.offset is None else self.offset[rows],
         )
 
-    def sum(self, function: Callable[[Block], U]) -> U:
-        """Sum a function over short runs of rows, so that its temporaries stay small."""
-        if len(self) <= BLOCK_ROWS:
+    def sum(self, function: Callable[[Block], U], cells: int = 1) -> U:
+        """Sum a function over short runs of rows, so that its temporaries stay small.
+
+        ``cells`` is about how many numbers it makes for each row, where that is many.
+        """
+        size = min(BLOCK_ROWS, MOST_TEMPORARY_CELLS // cells)
+        if len(self) <= size:
             return function(self)
         # Each run returns a width² matrix, which must not outweigh the run itself.
         widths = [design.width for design in self.designs if design.coded]
-        size = max([BLOCK_ROWS, *(width**2 // 16 for width in widths)])
+        size = max([size, *(width**2 // 16 for width in widths)])
         return total(lambda rows: function(self.take(rows)), spans(len(self), size))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
@@ -46,7 +47,13 @@ def each(function: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
             return function(item)
 
     with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(run, items)
+        # Only a few results wait at a time: each may be as large as the Hessian.
+        waiting: deque[Future[U]] = deque()
+        for item in items:
+            waiting.append(pool.submit(run, item))
+            if len(waiting) > 2 * threads:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
 
 
 def total(function: Callable[[T], U], items: Sequence[T]) -> U:

@@ -12,7 +12,14 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.diagnostics.goodness import residuals_of
-from econ_binary.errors import ConvergenceError, DataError, EconBinaryError, check_choice, warn
+from econ_binary.errors import (
+    ConvergenceError,
+    DataError,
+    EconBinaryError,
+    check_choice,
+    listing,
+    warn,
+)
 from econ_binary.formula.sample import Part
 from econ_binary.habits import naming_options
 from econ_binary.inference.covariance import Request, estimate_covariance
@@ -358,6 +365,16 @@ class Fitted(WithEffects):
             *self._fit.notes,
             *self._covariance.notes,
             *self._cautions,
+            *self._scale_notes(),
+        ]
+
+    def _scale_notes(self) -> list[str]:
+        bounded = [p.term for p in self._fit.layout.estimated if p.scale == "atanh"]
+        if not bounded:
+            return []
+        return [
+            f"The z, p and interval of {listing(bounded, '')} are computed on the scale of "
+            "atanh ρ, so z is not the estimate divided by its error."
         ]
 
     def _document(self, alpha: float = 0.05) -> list[Element]:

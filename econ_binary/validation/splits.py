@@ -13,6 +13,8 @@ from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, check_count, check_share
 from econ_binary.formula.frames import check_column, read_frames
 
+MOST_REPEATS = 100_000
+
 
 def stratified_test(strata: Array, test_size: float, random: np.random.Generator) -> Array:
     """Return the test positions: each stratum's share, to the nearest whole row."""
@@ -46,7 +48,7 @@ class Plan:
         if self.test_size is not None:
             check_share("test_size", self.test_size)
         if self.repeats is not None:
-            check_count("repeats", self.repeats)
+            check_count("repeats", self.repeats, most=MOST_REPEATS)
         if self.folds is not None and self.folds != "loo":
             check_count('folds (a number or "loo")', self.folds, 2)
         if self.folds is not None and self.test_size is not None:
