@@ -194,7 +194,9 @@ class Pair:
         part = res._sample.parts.whole("crosscheck()")
         ours = res.predict().to_numpy()[part.rows.positions]
         theirs = np.asarray(self.fit.predict())
-        theirs = theirs[part.rows.positions] if self.weightless else theirs
+        if self.weightless:
+            weights = part.rows.frame[res._sample.spec.weights].dropna()
+            theirs = theirs[weights.to_numpy() > 0]
         offset = part.block.offset
         if len(theirs) > len(ours):
             each = np.repeat(np.arange(len(ours)), part.block.row_weights.round().astype(int))

@@ -108,9 +108,12 @@ def rebuild(fit: Any, flip: bool = False) -> Rebuilt:
     outcome = _outcome_name(fit)
     columns[outcome] = _labelled(fit, 1 - y if flip else y)
 
-    def build(terms: str, frame: pd.DataFrame) -> Model:
+    def build(terms: str, frame: pd.DataFrame, used: Array) -> Model:
+        """``used`` are the frame's rows that their fit holds. The others get no outcome."""
         formula = f"{_quoted(outcome)} ~ {terms}"
-        data = frame.reset_index(drop=True).assign(**columns)
+        data = frame.reset_index(drop=True).assign(
+            **{name: pd.Series(values, used) for name, values in columns.items()}
+        )
         if family == "MNLogit":
             return MNLogit(formula, data)
         if family == "OrderedModel":
@@ -127,16 +130,21 @@ def rebuild(fit: Any, flip: bool = False) -> Rebuilt:
 
     lacks_constant = family in ("OrderedModel", "ConditionalLogit")
     theirs, fallback = ["Intercept", *names] if lacks_constant else names, ""
-    formula = getattr(model, "formula", None)
+    formula, each = getattr(model, "formula", None), np.arange(len(x))
     if formula is not None and (not isinstance(formula, str) or family == "ConditionalLogit"):
         fallback = "statsmodels does not keep enough of it."
     elif formula is not None:
         try:
             frame = pd.DataFrame(model.data.frame)
             missing = getattr(model.data, "missing_row_idx", [])
-            frame = frame.iloc[np.setdiff1d(np.arange(len(frame)), missing)]
-            ours = build(formula.split("~", 1)[1], frame)
-            if _same_design(ours, x, lacks_constant):
+            used = np.setdiff1d(np.arange(len(frame)), missing)
+            right = formula.split("~", 1)[1]
+            ours = build(right, frame.iloc[used], each)
+            if _same_design(ours, x, each, lacks_constant):
+                return Rebuilt(ours, options, theirs)
+            # patsy places knots and finds means before it drops any row.
+            ours = build(right, frame, used)._learning_before_dropping()
+            if _same_design(ours, x, used, lacks_constant):
                 return Rebuilt(ours, options, theirs)
             fallback = "it gives other columns on the rows that were used."
         except ValueError as error:  # it may use what only its author's scope had
@@ -144,10 +152,10 @@ def rebuild(fit: Any, flip: bool = False) -> Rebuilt:
     terms, frame = _terms_from_arrays(
         x, [f"{name} (regressor)" if name in columns else name for name in names]
     )
-    return Rebuilt(build(" + ".join(["0", *terms]), frame), options, theirs, fallback)
+    return Rebuilt(build(" + ".join(["0", *terms]), frame, each), options, theirs, fallback)
 
 
-def _same_design(model: Model, x: Array, lacks_constant: bool) -> bool:
+def _same_design(model: Model, x: Array, used: Array, lacks_constant: bool) -> bool:
     part = model._sample.parts.whole("crosscheck()")
     design = part.block.designs[0].toarray()[:, int(lacks_constant) :]
     if (
@@ -156,7 +164,11 @@ def _same_design(model: Model, x: Array, lacks_constant: bool) -> bool:
     ):
         return False
     slack = 1e-12 * np.abs(x).max(axis=0)
-    return bool(np.isclose(design, x[part.rows.positions], rtol=1e-10, atol=slack).all())
+    return bool(
+        np.isclose(
+            design, x[np.searchsorted(used, part.rows.positions)], rtol=1e-10, atol=slack
+        ).all()
+    )
 
 
 def _outcome_name(fit: Any) -> str:

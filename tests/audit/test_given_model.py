@@ -110,3 +110,24 @@ def test_a_formula_that_cannot_be_rebuilt_is_not_passed_over(frame):
     assert "could not be rebuilt" in " ".join(repr(eb.crosscheck(theirs)).split())
     with pytest.raises(eb.DataError, match="cannot be rebuilt"):
         effects(theirs)
+
+
+@pytest.mark.parametrize("term", ["bs(z, df=4)", "cr(z, df=3) - 1", "center(z) + I(center(z)**2)"])
+@pytest.mark.parametrize("gaps", ["x", "y"])
+def test_transforms_are_learned_before_rows_are_dropped(frame, term, gaps):
+    data = frame.assign(**{gaps: frame[gaps].mask(frame.index % 9 == 0)})
+    used = data.dropna(subset=gaps)
+    theirs = smf.logit(f"y ~ x + {term}", data).fit(
+        cov_type="cluster", cov_kwds={"groups": used.firm}, disp=0
+    )
+    inside = used.assign(z=used.z.clip(data.z.min() + 1e-5, data.z.max() - 1e-5))
+    up, down = (theirs.predict(inside.assign(z=inside.z + step)) for step in (1e-6, -1e-6))
+    assert float(effects(theirs)["z"]) == pytest.approx((up - down).mean() / 2e-6, abs=6e-5)
+    audit = eb.crosscheck(theirs)
+    assert audit.ok and "could not be rebuilt" not in repr(audit)
+
+
+def test_zero_weights_and_missing_rows_under_a_spline(frame):
+    data = frame.assign(x=frame.x.mask(frame.index % 9 == 0))
+    theirs = smf.wls("y ~ x + bs(z, df=4)", data, weights=data.index % 4).fit(cov_type="HC0")
+    assert eb.crosscheck(theirs).ok and list(effects(theirs).index) == ["x", "z"]
