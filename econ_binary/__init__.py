@@ -7,7 +7,6 @@ import typing as _typing
 
 from econ_binary.audit.findings import crosscheck
 from econ_binary.audit.report import Crosscheck
-from econ_binary.diagnostics.simulation import simulate_lpm
 from econ_binary.errors import (
     CollinearityWarning,
     ConvergenceError,
@@ -21,11 +20,12 @@ from econ_binary.habits import unknown_name as _unknown_name
 from econ_binary.inference.estimates import Estimates
 from econ_binary.models.binary import Binary, CLogLog, FirthLogit, Logit, Probit
 from econ_binary.models.biprobit import BiProbit
-from econ_binary.models.classifiers import GDA, LDA, QDA, NaiveBayes, Perceptron
-from econ_binary.models.conditional import ConditionalLogit, wide_to_long
+from econ_binary.models.choice.conditional import ConditionalLogit, wide_to_long
+from econ_binary.models.classifiers.base import GDA, LDA, QDA, NaiveBayes, Perceptron
 from econ_binary.models.hetprobit import HetProbit
-from econ_binary.models.ivprobit import IVProbit
-from econ_binary.models.lpm import LPM
+from econ_binary.models.instrumental.ivprobit import IVProbit
+from econ_binary.models.linear.lpm import LPM
+from econ_binary.models.linear.simulation import simulate_lpm
 from econ_binary.models.multinomial import MNLogit
 from econ_binary.models.ordered import OrderedLogit, OrderedProbit
 from econ_binary.numerics.links import Link

@@ -12,7 +12,7 @@ from econ_binary.audit.pair import Pair, family_of, quietly
 from econ_binary.audit.report import Crosscheck, Row
 from econ_binary.audit.statistics import statistic_rows
 from econ_binary.results.base import Result
-from econ_binary.results.fitted import Fitted
+from econ_binary.results.inference import Fitted
 
 NUMERICAL = ("OrderedModel", "ConditionalLogit")  # these take their derivatives by differences
 

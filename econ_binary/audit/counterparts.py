@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from econ_binary.models.linear.result import LPMResult
 from econ_binary.numerics.links import LINKS
 from econ_binary.results.base import Result
 from econ_binary.results.binary import BinaryResult
-from econ_binary.results.fitted import Fitted
-from econ_binary.results.lpm import LPMResult
+from econ_binary.results.inference import Fitted
 from econ_binary.results.multiclass import ConditionalResult, MultinomialResult, OrderedResult
 
 GLM_LINKS = {

@@ -12,7 +12,7 @@ from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.numerics.prediction import Tangents
-from econ_binary.results.fitted import Fitted
+from econ_binary.results.inference import Fitted
 
 MOST_MARGIN_CELLS = 5e7  # get_margeff builds an array of rows × parameters²
 PER_COLUMN = (

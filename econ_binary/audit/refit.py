@@ -12,15 +12,15 @@ import pandas as pd
 
 from econ_binary.audit.counterparts import GLM_LINKS
 from econ_binary.audit.pair import covariance_kind, family_of
+from econ_binary.audit.products import product_columns
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.models.base import Model
 from econ_binary.models.binary import Binary
-from econ_binary.models.conditional import ConditionalLogit
-from econ_binary.models.lpm import LPM
+from econ_binary.models.choice.conditional import ConditionalLogit
+from econ_binary.models.linear.lpm import LPM
 from econ_binary.models.multinomial import MNLogit
 from econ_binary.models.ordered import OrderedLogit, OrderedProbit
-from econ_binary.numerics.products import product_columns
 
 SUPPORTED = (
     "OLS or WLS on a 0/1 outcome, Logit, Probit, a binomial GLM, MNLogit, OrderedModel or "

@@ -9,8 +9,8 @@ import numpy as np
 
 from econ_binary.audit.pair import Pair, covariance_kind, family_of
 from econ_binary.audit.report import Row, judge
-from econ_binary.inference.estimation import Search, maximise
-from econ_binary.inference.single_index import auxiliary_problem
+from econ_binary.estimation.maximising import Search, maximise
+from econ_binary.estimation.single_index import auxiliary_problem
 from econ_binary.numerics.distributions import upper_tail
 from econ_binary.numerics.matrix import Matrix
 

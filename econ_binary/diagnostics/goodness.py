@@ -12,9 +12,9 @@ import pandas as pd
 from econ_binary.common import Array
 from econ_binary.diagnostics.classification import Judged
 from econ_binary.errors import EconBinaryError, listing
+from econ_binary.estimation.problem import Fit
 from econ_binary.formula.sample import Part
 from econ_binary.inference.covariance import expected_bread
-from econ_binary.inference.fit import Fit
 from econ_binary.numerics.kernel import linear_indexes
 from econ_binary.numerics.matrix import Block
 from econ_binary.report.html import to_html

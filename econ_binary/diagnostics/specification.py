@@ -10,15 +10,15 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, SeparationError, listing
+from econ_binary.estimation.least_squares import added_columns_test, fitted_index, row_sum
+from econ_binary.estimation.maximising import Search, maximise
+from econ_binary.estimation.problem import Fit
+from econ_binary.estimation.separation import Separated
+from econ_binary.estimation.single_index import SingleIndex, index_problem, with_blocks
 from econ_binary.formula.learning import build_sample
 from econ_binary.formula.parse import read_formula
 from econ_binary.inference.covariance import Covariance, score_variance
-from econ_binary.inference.estimation import Search, maximise
-from econ_binary.inference.fit import Fit
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet, wald
-from econ_binary.inference.least_squares import added_columns_test, fitted_index, row_sum
-from econ_binary.inference.perfect import Separated
-from econ_binary.inference.single_index import SingleIndex, index_problem, with_blocks
 from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.kernel import linear_indexes
 from econ_binary.numerics.linalg import block_diagonal, independent_columns

@@ -9,12 +9,12 @@ import numpy as np
 
 from econ_binary.common import Array, progress
 from econ_binary.errors import ConvergenceError
-from econ_binary.inference.clusters import Clusters, find_clusters
-from econ_binary.inference.fit import Fit, Problem
+from econ_binary.estimation.problem import Fit, Problem
 from econ_binary.numerics import optimize, threads
 from econ_binary.numerics.linalg import solve_definite
 from econ_binary.numerics.matrix import BLOCK_ROWS, spans
 from econ_binary.numerics.replicates import Stack
+from econ_binary.sampling.clusters import Clusters, find_clusters
 
 # The step that follows a change of this size leaves an error near 1e-10.
 TOLERANCE = 1e-5

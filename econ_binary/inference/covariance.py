@@ -12,12 +12,12 @@ from scipy import sparse
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, check_choice, check_count, listing
+from econ_binary.estimation.problem import Fit
 from econ_binary.formula.sample import Part
 from econ_binary.inference.bootstrap import draw_replicates
-from econ_binary.inference.clusters import Clusters, check_cluster_count, find_clusters
-from econ_binary.inference.fit import Fit
 from econ_binary.numerics.linalg import invert_definite
 from econ_binary.numerics.matrix import Block
+from econ_binary.sampling.clusters import Clusters, check_cluster_count, find_clusters
 
 CLASSICAL = ("nonrobust", "expected", "opg")
 KINDS = (*CLASSICAL, "robust", "HC0", "HC1", "HC2", "HC3", "cluster", "bootstrap")

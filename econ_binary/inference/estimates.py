@@ -11,13 +11,13 @@ import pandas as pd
 
 from econ_binary.common import Array, progress
 from econ_binary.errors import EconBinaryError, check_choice, check_share, listing, suggestion
+from econ_binary.estimation.entry import Entry
+from econ_binary.estimation.parameters import SCALES
 from econ_binary.formula.constraints import linear_hypothesis, squeezed
 from econ_binary.formula.terms import Atom
 from econ_binary.inference.covariance import Covariance
-from econ_binary.inference.entry import Entry
-from econ_binary.inference.estimate_display import estimate_grid, plot_estimates
+from econ_binary.inference.display import estimate_grid, plot_estimates
 from econ_binary.inference.hypothesis import NONLINEAR_CUT, HypothesisTest, wald
-from econ_binary.inference.layout import SCALES
 from econ_binary.numerics.distributions import critical_value, two_sided
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading

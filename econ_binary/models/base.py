@@ -11,6 +11,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypedDict, TypeV
 import pandas as pd
 
 from econ_binary.errors import EconBinaryError, SeparationError, check_choice
+from econ_binary.estimation.maximising import Search, last_iterate, maximise
+from econ_binary.estimation.parameters import warn_of_omissions
+from econ_binary.estimation.problem import Fit, Problem
+from econ_binary.estimation.separation import Separated
 from econ_binary.formula import outcome
 from econ_binary.formula.frames import check_column, read_frames
 from econ_binary.formula.learning import build_sample
@@ -19,10 +23,6 @@ from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
 from econ_binary.habits import naming_options
 from econ_binary.inference.covariance import Request
-from econ_binary.inference.estimation import Search, last_iterate, maximise
-from econ_binary.inference.fit import Fit, Problem
-from econ_binary.inference.layout import warn_of_omissions
-from econ_binary.inference.perfect import Separated
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading

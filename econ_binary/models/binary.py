@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from econ_binary.errors import DataError, check_choice, warn
-from econ_binary.inference.estimation import Search
-from econ_binary.inference.fit import Fit, Problem
-from econ_binary.inference.least_squares import row_sum
-from econ_binary.inference.perfect import Separated
-from econ_binary.inference.single_index import index_problem
+from econ_binary.estimation.least_squares import row_sum
+from econ_binary.estimation.maximising import Search
+from econ_binary.estimation.problem import Fit, Problem
+from econ_binary.estimation.separation import Separated
+from econ_binary.estimation.single_index import index_problem
 from econ_binary.models.base import LikelihoodModel, Shared
+from econ_binary.models.firth import Firth
 from econ_binary.numerics.families import Bernoulli
-from econ_binary.numerics.firth import Firth
 from econ_binary.numerics.linalg import invert_definite
 from econ_binary.numerics.links import CLOGLOG, LINKS, LOGIT, PROBIT, Link
 from econ_binary.results.binary import BinaryResult, FirthResult

@@ -8,15 +8,15 @@ from typing import Any, ClassVar, Unpack
 import numpy as np
 
 from econ_binary.errors import EconBinaryError, FormulaError
+from econ_binary.estimation.least_squares import row_sum
+from econ_binary.estimation.maximising import Search, maximise
+from econ_binary.estimation.parameters import Parameter
+from econ_binary.estimation.problem import Problem, row_problem
+from econ_binary.estimation.single_index import index_problem, with_blocks
 from econ_binary.formula import outcome
 from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
-from econ_binary.inference.estimation import Search, maximise
-from econ_binary.inference.fit import Problem, row_problem
-from econ_binary.inference.layout import Parameter
-from econ_binary.inference.least_squares import row_sum
-from econ_binary.inference.single_index import index_problem, with_blocks
 from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.kernel import CONSTANT, Kernel

@@ -8,13 +8,13 @@ from typing import Any, Unpack
 import numpy as np
 
 from econ_binary.errors import DataError
+from econ_binary.estimation.least_squares import row_sum
+from econ_binary.estimation.maximising import Search, maximise
+from econ_binary.estimation.parameters import design_parameters, independent_design
+from econ_binary.estimation.problem import Problem, row_problem
+from econ_binary.estimation.single_index import index_problem
 from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.reading import Specification
-from econ_binary.inference.estimation import Search, maximise
-from econ_binary.inference.fit import Problem, row_problem
-from econ_binary.inference.layout import design_parameters, independent_design
-from econ_binary.inference.least_squares import row_sum
-from econ_binary.inference.single_index import index_problem
 from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.numerics.families import Bernoulli, Expected
 from econ_binary.numerics.kernel import Kernel, RowSum

@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
+from econ_binary.estimation.maximising import Search, check_parameter_count, maximise
+from econ_binary.estimation.parameters import design_parameters, independent_design, working_point
+from econ_binary.estimation.problem import Fit, Problem, row_problem
+from econ_binary.estimation.single_index import with_blocks
 from econ_binary.formula import outcome
 from econ_binary.formula.sample import Sample
-from econ_binary.inference.estimation import Search, check_parameter_count, maximise
-from econ_binary.inference.fit import Fit, Problem, row_problem
-from econ_binary.inference.layout import design_parameters, independent_design, working_point
-from econ_binary.inference.single_index import with_blocks
 from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.numerics.families import Multinomial
 from econ_binary.numerics.kernel import Kernel, RowSum

@@ -9,12 +9,17 @@ from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
+from econ_binary.estimation.parameters import (
+    Layout,
+    Parameter,
+    design_parameters,
+    independent_design,
+)
+from econ_binary.estimation.problem import Problem, row_problem
+from econ_binary.estimation.single_index import mean_offset
 from econ_binary.formula import outcome
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
-from econ_binary.inference.fit import Problem, row_problem
-from econ_binary.inference.layout import Layout, Parameter, design_parameters, independent_design
-from econ_binary.inference.single_index import mean_offset
 from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.numerics.families import Expected, Ordered
 from econ_binary.numerics.kernel import CONSTANT, Kernel, RowSum

@@ -11,14 +11,14 @@ import numpy as np
 from econ_binary.common import Array
 from econ_binary.diagnostics import calibration, goodness, specification
 from econ_binary.errors import EconBinaryError, listing
+from econ_binary.estimation.single_index import SingleIndex
 from econ_binary.inference.hypothesis import HypothesisTest
-from econ_binary.inference.single_index import SingleIndex
+from econ_binary.models.firth import Firth
 from econ_binary.numerics.families import Bernoulli
-from econ_binary.numerics.firth import Firth
 from econ_binary.numerics.links import LOGIT, PROBIT
 from econ_binary.numerics.prediction import Prediction, RowPrediction
 from econ_binary.results.base import FactList
-from econ_binary.results.fitted import Fitted
+from econ_binary.results.inference import Fitted
 from econ_binary.results.likelihood import LikelihoodResult
 
 

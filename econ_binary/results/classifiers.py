@@ -12,11 +12,11 @@ from econ_binary.common import Array
 from econ_binary.diagnostics.classification import predicted_codes
 from econ_binary.errors import counted
 from econ_binary.formula.sample import Part
-from econ_binary.inference.estimate_display import NUMBERS
-from econ_binary.inference.naive_bayes import Feature
+from econ_binary.inference.display import NUMBERS
+from econ_binary.models.classifiers.gaussians import posterior
+from econ_binary.models.classifiers.naive_bayes import Feature
+from econ_binary.models.classifiers.perceptron_rule import Training
 from econ_binary.numerics.basis import Basis
-from econ_binary.numerics.gaussians import posterior
-from econ_binary.numerics.perceptron import Training
 from econ_binary.report import numbers, style
 from econ_binary.report.document import Element, Facts, Heading
 from econ_binary.results.base import FactList, Result, Scorer

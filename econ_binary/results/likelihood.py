@@ -17,7 +17,7 @@ from econ_binary.numerics.distributions import upper_tail
 from econ_binary.numerics.linalg import independent_columns
 from econ_binary.results import plots
 from econ_binary.results.base import FactList
-from econ_binary.results.fitted import Fitted
+from econ_binary.results.inference import Fitted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -13,16 +13,16 @@ import pandas as pd
 from econ_binary.common import Array
 from econ_binary.diagnostics import goodness, specification
 from econ_binary.diagnostics.classification import Judged, check_threshold
+from econ_binary.effects.margins import Where
 from econ_binary.errors import DataError, EconBinaryError, listing, suggestion
 from econ_binary.formula.outcome import position_of
 from econ_binary.formula.sample import Part
-from econ_binary.inference.effects import Where
 from econ_binary.inference.estimates import Estimates
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet, wald
-from econ_binary.numerics.choice import ChoicePredictor, Groups
+from econ_binary.models.choice.likelihood import ChoicePredictor, Groups
 from econ_binary.numerics.links import LOGIT
 from econ_binary.results.base import FactList, Scorer
-from econ_binary.results.fitted import per_part
+from econ_binary.results.inference import per_part
 from econ_binary.results.likelihood import LikelihoodResult
 
 

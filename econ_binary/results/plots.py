@@ -19,7 +19,7 @@ from econ_binary.formula.variables import (
     find_variable,
     require_typical_values,
 )
-from econ_binary.inference.estimate_display import draw_curves
+from econ_binary.inference.display import draw_curves
 from econ_binary.numerics.links import LINKS, Link
 from econ_binary.report import style
 

@@ -14,12 +14,12 @@ from econ_binary.errors import EconBinaryError, check_choice, listing
 from econ_binary.formula.sample import Part
 from econ_binary.inference.estimates import Estimates
 from econ_binary.inference.hypothesis import HypothesisTest
+from econ_binary.models.linear.result import Instrumented
 from econ_binary.numerics.probits import Bivariate
 from econ_binary.results.base import FactList, Scorer
 from econ_binary.results.binary import TwoClasses
-from econ_binary.results.fitted import per_part
+from econ_binary.results.inference import per_part
 from econ_binary.results.likelihood import LikelihoodResult
-from econ_binary.results.lpm import Instrumented
 
 
 class HetProbitResult(TwoClasses, LikelihoodResult):

@@ -6,11 +6,11 @@ import re
 from typing import Any
 
 from econ_binary.errors import EconBinaryError, counted
+from econ_binary.estimation.entry import Entry
 from econ_binary.formula.terms import Atom, design_terms
-from econ_binary.inference.entry import Entry
 from econ_binary.inference.estimates import Estimates
 from econ_binary.results.base import Result
-from econ_binary.results.fitted import Fitted
+from econ_binary.results.inference import Fitted
 from econ_binary.tables.source import Source, figures_of
 
 RATIOS = "Ratios are tested against 1."

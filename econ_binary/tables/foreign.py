@@ -15,10 +15,10 @@ from econ_binary.audit.refit import link_of, outcome_values
 from econ_binary.audit.twin import faithful_refit
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError
+from econ_binary.estimation.entry import Entry
 from econ_binary.formula.terms import Term, contrast_atoms, numeric_atoms, products
 from econ_binary.inference.covariance import ZERO_VARIANCE
-from econ_binary.inference.entry import Entry
-from econ_binary.inference.estimate_display import NUMBERS
+from econ_binary.inference.display import NUMBERS
 from econ_binary.tables.columns import RATIOS, of_estimates
 from econ_binary.tables.source import Figure, Source, figures_of
 from econ_binary.tables.spelling import parse_factor, parse_term

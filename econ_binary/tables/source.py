@@ -10,11 +10,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from econ_binary.effects.margins import SLOPES
 from econ_binary.errors import DataError
+from econ_binary.estimation.entry import Entry
 from econ_binary.formula.terms import Atom, Term, level_text
-from econ_binary.inference.effects import SLOPES
-from econ_binary.inference.entry import Entry
-from econ_binary.inference.estimate_display import NUMBERS
+from econ_binary.inference.display import NUMBERS
 from econ_binary.report.numbers import spelled
 from econ_binary.tables.labels import Key, comparison, key_of, level_key, names_of, variable_of
 

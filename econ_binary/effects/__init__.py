@@ -1,0 +1,1 @@
+"""Marginal effects, predictive margins, contrasts and interactions."""

@@ -1,0 +1,329 @@
+"""Average probabilities and slopes over the sample, with some columns set to other values."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array, progress
+from econ_binary.errors import DataError
+from econ_binary.estimation.problem import Fit
+from econ_binary.formula.columns import Columns, level_codes
+from econ_binary.formula.design import Design, Values
+from econ_binary.formula.dual import difference_slope
+from econ_binary.formula.kinks import sides_of_kinks
+from econ_binary.formula.sample import Coder, Part, require_constant_in_case
+from econ_binary.formula.variables import Grouping, Variable, require_typical_values
+from econ_binary.numerics import threads
+from econ_binary.numerics.matrix import BLOCK_ROWS, Block, spans
+from econ_binary.numerics.partitions import add
+from econ_binary.numerics.prediction import Predictor, Sums, Tangents
+
+
+class Setting(NamedTuple):
+    name: str
+    value: Any
+    only: Any = None  # in long data, the one alternative whose rows are set
+
+
+class Query(NamedTuple):
+    """The mean probability under some settings, or its mean slope in one variable."""
+
+    settings: tuple[Setting, ...] = ()
+    slope: str | None = None
+    only: Any = None
+    times_x: bool = False
+    log: bool = False
+    across: str | None = None  # the slope's own derivative in this second variable
+
+
+class Averages(NamedTuple):
+    values: Array  # queries × K
+    jacobians: Array  # queries × K × coefficients
+    weights: Array
+    unidentified: Array  # per query, rows that hang on an omitted column
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Rows to average over. With ``average`` they are first collapsed to the typical row."""
+
+    columns: Columns
+    block: Block
+    average: Array | None = None
+    structure: Columns | None = None  # the case and alternative of the collapsed rows
+
+
+@dataclass(frozen=True)
+class Averager:
+    """Holds no data, so it can travel to workers."""
+
+    coder: Coder
+    predictor: Predictor
+    variables: dict[str, Variable]
+    queries: Sequence[Query]
+
+    def __call__(self, scene: Scene, coefficients: Array) -> tuple[Array, ...]:
+        designs = self._designs
+        observed = {
+            code: f.values(scene.columns) for d in designs.values() for code, f in d.factors.items()
+        }
+        by_settings: dict[tuple[Setting, ...], list[int]] = {}
+        for position, query in enumerate(self.queries):
+            by_settings.setdefault(query.settings, []).append(position)
+        results: list[Any] = [None] * len(self.queries)
+        for settings, positions in by_settings.items():
+            columns = self._apply(settings, scene)
+            changed = {s.name for s in settings}
+            values = dict(observed)
+            for design in designs.values():
+                values |= {f.code: f.checked(columns) for f in design.reading(changed)}
+            block = self._refilled(scene, values, changed)
+            if (offset := self.coder.spec.offset) in changed:
+                block = replace(block, offset=_collapsed(1.0 * columns[offset], scene))
+            prediction = self.predictor.at(block, coefficients, scene.structure or columns)
+            lost = np.sum(~prediction.identified({i: block.designs[i] for i in designs}))
+            here = replace(scene, columns=columns, block=block)
+            for position in positions:
+                query = self.queries[position]
+                if query.slope is None:
+                    results[position] = *prediction.level(block.row_weights, query.log), lost
+                    continue
+                tangents = self._tangents(query, here, values)
+                size = 1.0 if query.times_x else self.variables[query.slope].deviation or 1.0
+                unknown = lost + np.sum(~prediction.identified(tangents.designs, size))
+                if query.across is None:
+                    sums = prediction.slope(tangents, block.row_weights, query.log)
+                else:
+                    sums, more = self._cross_slope(query, here, values, coefficients)
+                    unknown += more
+                results[position] = *sums, unknown
+        return tuple(np.array(column) for column in zip(*results, strict=True))
+
+    @property
+    def _designs(self) -> dict[int, Design]:
+        return {i: d for i, d in enumerate(self.coder.designs) if self.coder.spec.predicts_from(i)}
+
+    def _refilled(self, scene: Scene, values: Values, changed: set[str]) -> Block:
+        matrices = list(scene.block.designs)
+        for i, design in self._designs.items():
+            if scene.average is not None:
+                matrices[i] = design.matrix(values, _length(scene), scene.average)
+            elif design.reading(changed):
+                matrices[i] = design.refilled(matrices[i], values, changed)
+        return replace(scene.block, designs=tuple(matrices))
+
+    def _rows_of(self, alternative: Any, columns: Columns) -> Array:
+        return np.asarray(columns[str(self.coder.spec.alternative)] == alternative)
+
+    def _apply(self, settings: tuple[Setting, ...], scene: Scene) -> Columns:
+        columns = dict(scene.columns)
+        for name, value, only in settings:
+            moved = self.variables[name].constant(value, _length(scene))
+            if only is not None:
+                others = ~self._rows_of(only, columns)
+                if isinstance(moved, np.ndarray):
+                    moved = moved.astype(np.result_type(moved, columns[name]))
+                moved[others] = columns[name][others]
+            columns[name] = moved
+        return columns
+
+    def _slopes(self, name: str, columns: Columns) -> Values:
+        """Return the derivative of each numeric factor that reads a variable."""
+        return {
+            factor.code: factor.slope(columns, name, self.variables[name])
+            for design in self._designs.values()
+            for factor in design.reading({name})
+            if factor.levels is None
+        }
+
+    def _tangents(
+        self, query: Query, scene: Scene, values: Values, slopes: Values | None = None
+    ) -> Tangents:
+        name, columns = str(query.slope), scene.columns
+        slopes = self._slopes(name, columns) if slopes is None else slopes
+        speed = np.ones(1)
+        if query.times_x:
+            speed = speed * np.nan_to_num(columns[name])
+        if query.only is not None:
+            speed = speed * self._rows_of(query.only, columns)
+        tangents = {}
+        for i, design in self._designs.items():
+            if own := [code for code in slopes if code in design.factors]:
+                sides = [
+                    (at, {code: slopes[code] * (speed * share)[:, None] for code in own})
+                    for at, share in sides_of_kinks(
+                        design, self.variables[name], columns, values, slopes
+                    )
+                ]
+                tangents[i] = design.tangent(sides, _length(scene), scene.average)
+        if name != self.coder.spec.offset:
+            return Tangents(tangents)
+        return Tangents(tangents, _collapsed(speed * np.ones(_length(scene)), scene))
+
+    def _cross_slope(
+        self, query: Query, scene: Scene, values: Values, coefficients: Array
+    ) -> tuple[Sums, int]:
+        """Difference a slope in a second variable, and count the rows that are not identified.
+
+        Each factor moves along its own tangent, so that no jump or edge falls inside the step.
+        """
+        first, second, columns = str(query.slope), str(query.across), scene.columns
+        variable = self.variables[second]
+        x = np.asarray(columns[second], dtype=float)
+        step = variable.step(np.nan_to_num(x))
+        slopes, along = self._slopes(first, columns), self._slopes(second, columns)
+        mixed = {
+            code: difference_slope(
+                lambda moved, code=code: self._slopes(first, columns | {second: moved})[code],  # type: ignore[misc]
+                x,
+                variable,
+            )
+            for code in slopes.keys() & along.keys()
+        }
+        weights = scene.block.row_weights / _collapsed(2 * step, scene)
+        value, jacobian, lost = 0.0, 0.0, 0
+        for sign in (1, -1):
+            shift = sign * step[:, None]
+            moved = values | {code: values[code] + shift * along[code] for code in along}
+            tilted = slopes | {code: slopes[code] + shift * mixed[code] for code in mixed}
+            block = self._refilled(scene, moved, {second})
+            if second == self.coder.spec.offset:
+                block = replace(block, offset=block.offset + _collapsed(sign * step, scene))
+            prediction = self.predictor.at(block, coefficients, scene.structure or columns)
+            sums = prediction.slope(self._tangents(query, scene, moved, tilted), weights, False)
+            value, jacobian = value + sign * sums[0], jacobian + sign * sums[1]
+            lost += np.sum(~prediction.identified({i: block.designs[i] for i in self._designs}))
+        return (value, jacobian, prediction.level(scene.block.row_weights, False)[2]), lost  # type: ignore[return-value]
+
+
+def _length(scene: Scene) -> int:
+    return len(scene.block) if scene.average is None else int(scene.average.shape[1])
+
+
+def _collapsed(values: Array, scene: Scene) -> Array:
+    return values if scene.average is None else np.asarray(scene.average @ values)
+
+
+def averages(
+    fit: Fit, queries: Sequence[Query], groups: Grouping, atmeans: bool
+) -> Callable[[Array], list[Averages]]:
+    """Return a function from coefficients to each group's averages."""
+    sample = fit.sample
+    averager = Averager(sample.coder, fit.problem.predictor, fit.variables, queries)
+    if sample.spec.case and groups.names:
+        part = sample.parts.whole("A choice model")
+        require_constant_in_case(part, sample.spec, groups.cell_numbers(part), "The by= column")
+    typical = _typical_rows(fit, groups) if atmeans else None
+    outcomes = len(fit.problem.predictor.outcomes or [0])
+    size = None if sample.spec.case else max(256, min(2 * BLOCK_ROWS, 2**22 // outcomes**3))
+
+    def evaluate(coefficients: Array) -> list[Averages]:
+        if typical is not None:
+            return [Averages(*averager(scene, coefficients)) for scene in typical]
+        sums = sample.parts.reading(groups.names).reduce(
+            _PartAverager(averager, groups, size, coefficients, sample.parts.in_memory)
+        )
+        return [Averages(*sums[group]) for group in range(len(groups.cells))]
+
+    return evaluate
+
+
+@dataclass(frozen=True)
+class _PartAverager:
+    averager: Averager
+    groups: Grouping
+    size: int | None  # rows in a run; None keeps the cases of long data whole
+    coefficients: Array
+    shown: bool  # whether to show progress; Dask shows its own
+
+    def __call__(self, part: Part) -> dict[int, tuple[Array, ...]]:
+        def run(rows: Any) -> tuple[Array, ...]:
+            columns = {name: values[rows] for name, values in part.rows.columns.items()}
+            return self.averager(Scene(columns, part.block.take(rows)), self.coefficients)
+
+        sums = {}
+        for group, members in self.groups.members(part):
+            count = len(part.block) if members is None else len(members)
+            runs = [
+                rows if members is None else members[rows]
+                for rows in spans(count, self.size or count)
+            ]
+            pieces: Iterable[Any] = threads.each(run, runs)
+            if self.shown and len(runs) > 2:
+                pieces = progress(pieces, "Effects", len(runs))
+            sums[group] = functools.reduce(add, pieces)
+        return sums
+
+
+def _typical_rows(fit: Fit, groups: Grouping) -> list[Scene]:
+    """Return, per group, the combinations of factor levels with every number at its mean."""
+    require_typical_values(fit.sample, "atmeans=True")
+    spec = fit.sample.spec
+    variables = dict(fit.variables)
+    schema = fit.sample.coder.schema
+    if spec.alternative:
+        variables[spec.alternative] = Variable(
+            spec.alternative,
+            schema[spec.alternative],
+            tuple(fit.problem.predictor.outcomes or ()),
+        )
+    factors = [variable for variable in variables.values() if variable.levels is not None]
+    numbers = [variable.name for variable in variables.values() if variable.levels is None]
+    keys = list(range(len(factors) + 1))
+
+    def tally(part: Part) -> pd.DataFrame:
+        columns, weights = part.rows.columns, part.block.row_weights
+        codes = [
+            groups.cell_numbers(part),
+            *(level_codes(columns[f.name], f.levels or ())[0] for f in factors),
+        ]
+        offset = 0.0 if part.block.offset is None else part.block.offset
+        totals = [weights, weights * offset, *(weights * columns[name] for name in numbers)]
+        return pd.DataFrame(dict(enumerate(codes + totals)), copy=False).groupby(keys).sum()
+
+    table = fit.sample.parts.reading(groups.names).reduce(
+        tally, lambda a, b: pd.concat([a, b]).groupby(level=keys).sum()
+    )
+    scenes = []
+    for _, cells in table.groupby(level=0):
+        codes = np.array(cells.index.tolist()).reshape(len(cells), -1).T[1:]
+        sums = cells.to_numpy().T
+        columns = {
+            factor.name: factor.from_codes(own) for factor, own in zip(factors, codes, strict=True)
+        }
+        rows = (
+            codes[[f.name for f in factors].index(spec.alternative)]
+            if spec.alternative
+            else np.zeros(len(cells), int)
+        )
+        member = np.arange(rows.max() + 1)[:, None] == rows
+        weight = member @ sums[0]
+        if np.ptp(weight) > 1e-9 * weight.max():
+            raise DataError(
+                "atmeans=True needs every case to have the same alternatives. Use the average "
+                "effects."
+            )
+        offset, *means = sums[1:] @ member.T / weight
+        columns |= {name: mean[rows] for name, mean in zip(numbers, means, strict=True)}
+        structure = None
+        if spec.case and spec.alternative:
+            structure = {
+                spec.case: np.zeros(len(member)),
+                spec.alternative: variables[spec.alternative].from_codes(np.arange(len(member))),
+            }
+        blanks = tuple(design.blank(len(member)) for design in fit.sample.designs)
+        scenes.append(
+            Scene(
+                columns,
+                Block(blanks, np.zeros(len(member)), None, offset),
+                member * sums[0] / weight[:, None],
+                structure,
+            )
+        )
+    return scenes

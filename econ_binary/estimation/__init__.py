@@ -1,0 +1,1 @@
+"""From a model's problem to its solved estimating equations."""

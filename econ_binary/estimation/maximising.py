@@ -1,0 +1,284 @@
+"""Run an optimiser, and turn each way of not reaching a maximum into an error that says why."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array
+from econ_binary.errors import (
+    ConvergenceError,
+    DataError,
+    EconBinaryError,
+    check_choice,
+    check_count,
+    check_positive,
+    counted,
+    listing,
+)
+from econ_binary.estimation.parameters import SCALES
+from econ_binary.estimation.problem import Fit, Problem
+from econ_binary.estimation.separation import Separated, raise_if_separated
+from econ_binary.formula.columns import MOST_COLUMNS
+from econ_binary.inference.covariance import score_products
+from econ_binary.numerics import optimize
+from econ_binary.numerics.linalg import dependent_in_gram, invert_definite
+from econ_binary.numerics.optimize import Optimum
+
+# The information per row, in its flattest direction, is above 1e-4 in ordinary fits.
+SUSPICIOUS_FLATNESS = 1e7
+_UNIDENTIFIED = (
+    "The model is not identified: different parameters give the same probabilities, as when there "
+    "are more of them than distinct cells in the data. Use fewer terms, or add a regressor or an "
+    "instrument that only one equation has."
+)
+_DEFAULTS = {"newton": (200, optimize.TOLERANCE), "gd": (20_000, 1e-8), "bfgs": (1000, 1e-6)}
+
+
+@dataclass(frozen=True)
+class Search:
+    """The user's choice of optimiser."""
+
+    method: str = "newton"
+    start: Any = None
+    maxiter: int | None = None
+    tol: float | None = None
+    learning_rate: float | None = None
+    standardize: bool = True
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, _DEFAULTS)
+        if self.maxiter is not None:
+            check_count("maxiter", self.maxiter)
+        if self.tol is not None:
+            check_positive("tol", self.tol)
+        if self.learning_rate is not None:
+            check_positive("learning_rate", self.learning_rate)
+            if self.method != "gd":
+                raise EconBinaryError(
+                    "learning_rate= belongs to gradient descent. Add method='gd'."
+                )
+        if not isinstance(self.standardize, bool | np.bool_):
+            raise EconBinaryError(f"standardize must be True or False, not {self.standardize!r}.")
+        if not self.standardize and self.method != "gd":
+            raise EconBinaryError("standardize=False belongs to gradient descent. Add method='gd'.")
+
+
+def check_parameter_count(equations: int, noun: str, each: int, shared: int = 0) -> None:
+    """Refuse a model with an equation per class, before its Hessian is allocated."""
+    if (count := equations * each + shared) > MOST_COLUMNS:
+        raise DataError(
+            f"{equations + 1:,} {noun} with {counted(each, 'column')} make {count:,} parameters, "
+            f"and the limit is {MOST_COLUMNS:,}. Merge {noun} or levels, or use fewer terms."
+        )
+
+
+def check_size(problem: Problem) -> None:
+    parameters = len(problem.start)
+    if not parameters:
+        raise DataError("The formula leaves nothing to estimate. Add a regressor or the intercept.")
+    # Columns past the number of rows pass for collinear, so they count. Empty ones do not.
+    null = problem.layout.null
+    empty = 0 if null is None else int(np.sum(np.count_nonzero(null, axis=0) == 1))
+    columns = max(design.width for design in problem.sample.designs) - empty
+    if problem.nobs <= parameters or problem.sample.nobs < columns:
+        raise DataError(
+            f"There are {counted(problem.nobs, 'observation')} for "
+            f"{counted(max(parameters, columns), 'parameter')}. A fit needs more observations "
+            "than parameters: use fewer terms or more rows."
+        )
+
+
+def flatness(problem: Problem, inverse: Array | None) -> float:
+    """Return about 1 over the least information per row, in any direction of the index."""
+    return (
+        np.inf
+        if inverse is None
+        else float(np.vdot(inverse, problem.objective.metric) * problem.nobs)
+    )
+
+
+def maximise(problem: Problem, search: Search) -> Fit:
+    check_size(problem)
+    cleared = False
+
+    def check(point: Array) -> None:
+        nonlocal cleared
+        if not cleared:
+            raise_if_separated(problem, point)
+        cleared = True
+
+    def watch(iteration: int, point: Array, information: Array) -> None:
+        if (
+            iteration % 20 == 0
+            and flatness(problem, invert_definite(information)) > SUSPICIOUS_FLATNESS
+        ):
+            check(point)
+
+    optimum = _run(problem, search, watch)
+    bread = None if optimum.information is None else invert_definite(optimum.information)
+    # A loose tolerance can stop on the way to infinity before the likelihood looks flat.
+    if (
+        optimum.failure
+        or flatness(problem, bread) > SUSPICIOUS_FLATNESS
+        or (search.tol or 0) > 1e-4
+    ):
+        cleared = False  # the last point is the best hint of a direction
+        check(optimum.point)
+        if problem.separation is None and _has_redundant_parameter(problem, optimum):
+            optimum.failure = _UNIDENTIFIED
+    if optimum.failure or bread is None or flatness(problem, bread) > 1e30:
+        raise ConvergenceError(_failure(problem, search, optimum), problem.history(optimum.path))
+    return as_fit(problem, optimum, bread, search.method)
+
+
+def _has_redundant_parameter(problem: Problem, optimum: Optimum) -> bool:
+    """Tell whether some direction moves no row's likelihood, which the Hessian only hints at."""
+    with np.errstate(all="ignore"):
+        products = score_products(as_fit(problem, optimum, np.eye(len(optimum.point))))
+    return bool(np.isfinite(products).all()) and dependent_in_gram(products, 1e-12)[1].size > 0
+
+
+def as_fit(problem: Problem, optimum: Optimum, bread: Array, method: str = "newton") -> Fit:
+    return Fit(
+        problem, optimum.point, optimum.value, bread, None, optimum.path, method, classical=bread
+    )
+
+
+def last_iterate(problem: Problem) -> tuple[Fit, bool]:
+    """Return the maximum and True or, where there is none, Newton's 25th step and False."""
+    check_size(problem)
+    optimum = optimize.newton(problem.objective, problem.start, maxiter=25)
+    bread = None if optimum.information is None else invert_definite(optimum.information)
+    if bread is not None and not optimum.failure and flatness(problem, bread) < SUSPICIOUS_FLATNESS:
+        return as_fit(problem, optimum, bread), True
+    try:
+        return maximise(problem, Search()), True
+    except (Separated, ConvergenceError):
+        return as_fit(problem, optimum, np.eye(len(optimum.point))), False
+
+
+def _run(problem: Problem, search: Search, watch: Any) -> Optimum:
+    objective = problem.objective
+    start = _starting_point(problem, search.start)
+    maxiter, tol = _DEFAULTS[search.method]
+    maxiter, tol = search.maxiter or maxiter, search.tol or tol
+    if search.method == "newton":
+        curvature = None
+        if search.start is None:
+            start, curvature = optimize.head_start(objective, start)
+        return optimize.newton(objective, start, maxiter, tol, curvature, watch)
+    if not search.standardize:
+        return _textbook_descent(problem, search, maxiter, tol)
+    scaling = optimize.standardiser(objective.metric)
+    if (
+        len({parameter.equation for parameter in problem.layout.estimated}) > 1
+        or not problem.layout.estimated[0].constant
+    ):
+        scaling = _whitening(problem, scaling)
+    if search.method == "bfgs":
+        return optimize.bfgs(objective, start, scaling, problem.nobs, maxiter, tol)
+    return optimize.gradient_descent(
+        objective, start, scaling, problem.nobs, maxiter, tol, search.learning_rate
+    )
+
+
+def _textbook_descent(problem: Problem, search: Search, maxiter: int, tol: float) -> Optimum:
+    """Descend along the coefficients of the user's own columns, whatever the working basis is.
+
+    With b = T·point, the gradient in b is T⁻ᵀ times that in the point, and a step d in b is a
+    step T⁻¹d in the point. So T⁻¹ takes the place of the matrix that standardises.
+    """
+    layout = problem.layout
+    transform = layout.transform[layout.shown]
+    inverse = np.linalg.inv(transform)
+    if search.start is None:
+        # Cutpoints must differ from each other, so they cannot start at zero.
+        is_cutpoint = [p.role == "other" and p.equation is None for p in layout.estimated]
+        b = np.where(is_cutpoint, transform @ problem.start, 0)
+    else:
+        b = transform @ _starting_point(problem, search.start)
+    with np.errstate(all="ignore"):  # too large a rate overflows, and is reported as diverging
+        optimum = optimize.gradient_descent(
+            problem.objective,
+            inverse @ b,
+            inverse,
+            problem.nobs,
+            maxiter,
+            tol,
+            search.learning_rate,
+        )
+        # Add up the steps, since T·point loses the digits of a very small coefficient.
+        slopes = [iteration.gradient @ inverse / problem.nobs for iteration in optimum.path]
+        for i, iteration in enumerate(optimum.path):
+            if i:
+                b = b + iteration.step * slopes[i - 1]
+            optimum.path[i] = iteration._replace(unscaled=optimize.Unscaled(b, slopes[i]))
+    return optimum
+
+
+def _whitening(problem: Problem, otherwise: Array) -> Array:
+    """With several indexes no one constant centres the columns, so use the starting curvature."""
+    information = problem.objective.evaluate(problem.start).information
+    inverse = None if information is None else invert_definite(information / problem.nobs)
+    return otherwise if inverse is None else np.linalg.cholesky(inverse)
+
+
+def _starting_point(problem: Problem, start: Any) -> Array:
+    if start is None:
+        return problem.start
+    layout = problem.layout
+    if isinstance(start, Mapping | pd.Series):
+        if strangers := [label for label in dict(start) if label not in layout.labels]:
+            raise EconBinaryError(
+                f"start= has {listing(strangers)}; the parameters are {listing(layout.labels)}."
+            )
+        start = [
+            start.get(label, value)
+            for label, value in zip(layout.labels, layout.values(problem.start), strict=True)
+        ]
+    values = pd.to_numeric(pd.Series(np.ravel(start)), errors="coerce").to_numpy(float, copy=True)
+    with np.errstate(all="ignore"):
+        for i, parameter in enumerate(layout.estimated[: len(values)]):
+            values[i] = SCALES[parameter.scale][0](values[i]) if parameter.scale else values[i]
+    if len(values) != len(layout.labels) or not np.isfinite(values).all():
+        raise EconBinaryError(
+            f"start= needs {len(layout.labels)} valid numbers, for {listing(layout.labels)}."
+        )
+    return np.asarray(np.linalg.solve(layout.transform[layout.shown], values))
+
+
+def _failure(problem: Problem, search: Search, optimum: Optimum) -> str:
+    with np.errstate(all="ignore"):
+        values = problem.layout.values(optimum.point)
+    for parameter, value in zip(problem.layout.estimated, values, strict=True):
+        if parameter.scale == "atanh" and abs(value) > 0.995:
+            return (
+                f"The correlation {parameter.term} runs to the boundary, {np.sign(value):+.0f}: "
+                "the likelihood keeps rising as the two errors become perfectly correlated, so "
+                "it has no maximum and no standard errors. One outcome may almost determine the "
+                "other, or the instruments are too weak."
+            )
+    if optimum.failure == _UNIDENTIFIED:
+        return _UNIDENTIFIED
+    reason = (
+        optimum.failure
+        or "the likelihood is flat in some direction, so a parameter is not identified"
+    )
+    remedy = (
+        "Look at error.history; method='newton' needs far fewer steps."
+        if search.method != "newton"
+        else "Raise maxiter=, or leave it out."
+        if search.maxiter
+        else (
+            "Look at error.history for a coefficient that drifts, and simplify the model or "
+            "change start=."
+        )
+    )
+    if not search.standardize:
+        remedy = "Look at error.history. It is easier to converge with standardize=True."
+    return f"The fit (method={search.method!r}) did not converge: {reason}. {remedy}"

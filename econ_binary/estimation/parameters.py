@@ -1,0 +1,233 @@
+"""Which coefficient is which, and how the optimiser's point maps to them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from econ_binary.common import Array
+from econ_binary.errors import CollinearityWarning, listing, warn
+from econ_binary.estimation.entry import Entry
+from econ_binary.formula.design import Design
+from econ_binary.formula.sample import Sample
+from econ_binary.formula.terms import Atom, DesignTerms, Term
+from econ_binary.numerics.basis import Basis, find_basis
+from econ_binary.numerics.linalg import solve_definite
+
+# For each scale: onto the whole line, back, and the derivative of the first.
+SCALES: dict[str, tuple[Callable[[Any], Any], ...]] = {
+    "log": (np.log, np.exp, lambda x: 1 / x),
+    "atanh": (np.arctanh, np.tanh, lambda x: 1 / (1 - x**2)),
+    "logit": (
+        lambda x: np.log(x) - np.log1p(-x),
+        lambda z: 1 / (1 + np.exp(-z)),
+        lambda x: 1 / (x * (1 - x)),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    term: str
+    equation: Any = None
+    variables: tuple[str, ...] = ()  # the data columns behind it
+    role: str = "slope"  # the overall test covers slopes; "other" and "aux" are left free
+    constant: float = 0.0  # its weight in the combination of columns that equals 1
+    scale: str | None = None  # estimated on this scale, which keeps it within its bounds
+    estimated: bool = True
+    omitted: bool = False
+    identified: bool = True  # false if it depends on which collinear column is omitted
+    origin: tuple[DesignTerms, int] | None = field(default=None, compare=False)  # its design column
+
+    @property
+    def atoms(self) -> Term:
+        return (Atom(self.term),) if self.origin is None else self.origin[0][self.origin[1]]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What a test may call it, besides its label: a data column, its term, or a factor's."""
+        whole_term = re.sub(r"\[[^][]*\](?=:|$)", "", self.term)
+        return (
+            (*self.variables, self.term, whole_term)
+            if self.variables or self.role != "other"
+            else ()
+        )
+
+    @property
+    def label(self) -> str:
+        return self.term if self.equation is None else f"[{self.equation}]{self.term}"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """``transform @ point`` has a coefficient for every design column; omitted ones are zero."""
+
+    parameters: list[Parameter]
+    transform: Array
+    auxiliary: Callable[[Array], Array] | None = None  # for aux values that are not one to one
+    null: Array | None = None  # a column for each omitted coefficient, as in Basis
+
+    def as_estimated(self, coefficients: Array) -> Array:
+        """Fold coefficients of omitted columns into the kept ones, as this fit has to."""
+        for vector in () if self.null is None else self.null.T:
+            coefficients = coefficients - np.outer(vector, coefficients[np.flatnonzero(vector)[-1]])
+        return coefficients[self.shown]
+
+    @cached_property
+    def shown(self) -> list[int]:
+        return [i for i, parameter in enumerate(self.parameters) if parameter.estimated]
+
+    @cached_property
+    def estimated(self) -> list[Parameter]:
+        return [self.parameters[i] for i in self.shown]
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [parameter.label for parameter in self.estimated]
+
+    def entries(self) -> list[Entry]:
+        entries = []
+        for p in self.estimated:
+            role, identified = "aux" if p.role == "aux" else "coefficient", p.identified
+            if p.role == "other" and p.origin is None:
+                # Cutpoints take the place of the intercept, and share its fate.
+                role, identified = "cut", self.parameters[0].identified
+            entries.append(
+                Entry(p.term, p.atoms, p.equation, p.variables, role, identified=identified)
+            )
+        return entries
+
+    def values(self, point: Array) -> Array:
+        return self.natural((self.transform @ point)[self.shown])
+
+    def natural(self, coefficients: Array) -> Array:
+        """Take parameters such as σ and ρ back from the scale on which they are estimated."""
+        values = coefficients.copy()
+        aux = [i for i, parameter in enumerate(self.estimated) if parameter.role == "aux"]
+        if self.auxiliary:
+            values[aux] = self.auxiliary(coefficients[aux])
+        for i in [] if self.auxiliary else aux:
+            values[i] = SCALES[str(self.estimated[i].scale)][1](coefficients[i])
+        return values
+
+    def loading(self, point: Array) -> Array:
+        """Return the derivative of ``values``."""
+        rows = self.transform[self.shown]
+        aux = [i for i, parameter in enumerate(self.estimated) if parameter.role == "aux"]
+        if aux:
+            # These maps are analytic, so a complex step differentiates them exactly.
+            steps = rows @ point + 1e-100j * np.eye(len(rows))[aux]
+            rows[aux] = (
+                np.array([self.natural(step)[aux].imag * 1e100 for step in steps]).T @ rows[aux]
+            )
+        return rows
+
+    def overall_restriction(self) -> Array:
+        """Return R such that R b = 0 leaves each equation nothing but any constant."""
+        identity, rows = np.eye(len(self.estimated)), []
+        anchors = {
+            p.equation: i for i, p in reversed(list(enumerate(self.estimated))) if p.constant
+        }
+        for i, parameter in enumerate(self.estimated):
+            anchor = anchors.get(parameter.equation)
+            if parameter.role == "slope" and i != anchor:
+                share = (
+                    0 if anchor is None else parameter.constant / self.estimated[anchor].constant
+                )
+                rows.append(identity[i] - share * identity[anchor or 0])
+        return np.reshape(rows, (len(rows), len(identity)))
+
+
+def design_parameters(
+    sample: Sample, design: int, basis: Basis, equation: Any = None, role: str = "slope"
+) -> list[Parameter]:
+    source = sample.designs[design]
+    kept = set(basis.kept.tolist())
+    omitted = set(basis.omitted)
+    constant = constant_coefficients(sample, design, basis)
+    terms, tangled = DesignTerms(source), np.count_nonzero(basis.null, axis=1)
+    return [
+        Parameter(
+            name,
+            equation,
+            source.variables[j],
+            role,
+            constant[j],
+            None,
+            j in kept,
+            j in omitted,
+            not tangled[j],
+            (terms, j),
+        )
+        for j, name in enumerate(source.names)
+    ]
+
+
+def constant_coefficients(sample: Sample, design: int, basis: Basis) -> Array:
+    """Return b with X b = 1, as a full set of dummies has, or zeros if there is none."""
+    width = len(basis.transform)
+    if sample.designs[design].has_intercept:
+        return np.eye(1, width).ravel()
+    means = (
+        sample.blocks.reduce(
+            lambda block: basis.apply(block.designs[design]).sums(block.row_weights)
+        )
+        / sample.nobs
+    )
+    solution = solve_definite(basis.gram, means)
+    if solution is None or abs(means @ solution - 1) > 1e-11:
+        return np.zeros(width)
+    coefficients = basis.transform @ solution
+    return np.where(np.abs(coefficients) > 1e-9 * np.abs(coefficients).max(), coefficients, 0.0)
+
+
+def working_point(basis: Basis, coefficients: Array) -> Array:
+    """Invert ``transform``, for coefficients that are zero where a column is omitted."""
+    if basis.identity or not basis.rank:
+        return coefficients[basis.kept]
+    return np.asarray(np.linalg.solve(basis.transform[basis.kept], coefficients[basis.kept]))
+
+
+def independent_design(sample: Sample, design: int = 0) -> tuple[Basis, list[str]]:
+    """Return a design's working basis, with a note for each column that it leaves out."""
+    source = sample.designs[design]
+    basis = find_basis(sample.blocks, design)
+    return basis, [*_single_levels(source), *omission_notes(basis, source.names)]
+
+
+def omission_notes(basis: Basis, names: list[str]) -> list[str]:
+    notes = []
+    for position, vector in zip(basis.omitted, basis.null.T, strict=True):
+        others = [names[j] for j in np.flatnonzero(vector) if j != position]
+        reason = (
+            "it is zero in every row used"
+            if not others
+            else "it is constant, like the intercept"
+            if others == ["Intercept"]
+            else f"it is a linear combination of {listing(others)}"
+        )
+        notes.append(f"`{names[position]}` is omitted: {reason}.")
+    return (
+        notes
+        if len(notes) <= 12
+        else [*notes[:10], f"{len(notes) - 10} more columns are omitted: see result.omitted."]
+    )
+
+
+def _single_levels(design: Design) -> list[str]:
+    used = {code for piece in design.pieces if piece.width for code in piece.codes}
+    return [
+        f"`{code}` is omitted: it is constant, with the one level {factor.levels[0]!r}."
+        for code, factor in design.factors.items()
+        if factor.levels is not None and len(factor.levels) == 1 and code not in used
+    ]
+
+
+def warn_of_omissions(notes: list[str]) -> None:
+    if notes:
+        warn(" ".join(notes), CollinearityWarning)

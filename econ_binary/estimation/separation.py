@@ -1,0 +1,121 @@
+"""Perfect prediction in the user's terms: which data columns, which rows, and what to do."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array
+from econ_binary.errors import SeparationError, counted, listing
+from econ_binary.estimation.problem import Problem
+from econ_binary.formula.columns import native
+from econ_binary.formula.sample import Part
+from econ_binary.numerics.separation import Inequalities, separating_directions
+from econ_binary.report.numbers import spelled
+
+
+class Separated(Exception):
+    """Carries the evidence from the optimiser to the model, which adds the remedy."""
+
+    def __init__(self, finding: str, variables: list[str], rows: int, system: Inequalities) -> None:
+        self.finding = finding
+        self.variables = variables
+        self.rows = rows
+        self.system = system
+
+    def error(self, remedy: str) -> SeparationError:
+        consequence = (
+            "its coefficient has" if len(self.variables) == 1 else "their coefficients have"
+        )
+        message = f"{self.finding}, so {consequence} no finite estimate. {remedy}"
+        return SeparationError(message, self.variables, self.rows)
+
+
+def raise_if_separated(problem: Problem, point: Array) -> None:
+    if problem.separation is None:
+        return
+    (blocks, system), layout = problem.separation, problem.layout
+    hint = layout.transform @ point if np.isfinite(point).all() else None
+
+    def search(variables: Any, exhaustive: bool = False) -> Inequalities:
+        allowed = [p.estimated and set(p.variables) <= set(variables) for p in layout.parameters]
+        return separating_directions(blocks, system, np.array(allowed), hint, exhaustive)
+
+    everything = list(dict.fromkeys(name for p in layout.parameters for name in p.variables))
+    if not (first := search(everything)).found:
+        return
+    involved = {
+        name
+        for p, moved in zip(layout.parameters, first.found[0], strict=True)
+        if moved
+        for name in p.variables
+    }
+    needed = [name for name in everything if name in involved]
+    if alone := next(([name] for name in needed if search([name]).found), None):
+        needed = alone
+    else:
+        for name in reversed(needed):
+            if search(rest := [other for other in needed if other != name]).found:
+                needed = rest
+    found = search(needed, exhaustive=True)
+    found = found if found.found else first
+    rows = int(blocks.reduce(lambda block: found.settled(block).sum()))
+    raise Separated(_finding(problem, needed, found, rows), needed, rows, found)
+
+
+def _finding(problem: Problem, variables: list[str], system: Inequalities, rows: int) -> str:
+    sample, subject = problem.sample, listing(variables)
+    outcome, several = sample.outcome.name, len(variables) > 1
+    if sample.spec.case:
+        return (
+            f"{subject} {'together rule' if several else 'rules'} out "
+            f"{counted(rows, 'unchosen row')} perfectly"
+        )
+    verb = "together predict" if several else "predicts"
+    share = (
+        f"all {rows:,} rows"
+        if rows == sample.rows_used
+        else f"{rows:,} of {sample.rows_used:,} rows"
+    )
+    general = f"{subject} {verb} `{outcome}` perfectly in {share}"
+    if len(sample.labels) > 2:
+        general = (
+            f"{subject} {'together rule' if several else 'rules'} out a value of `{outcome}` in "
+            f"{share}"
+        )
+    cells = _cells(problem, variables, system) if len(variables) in (1, 2) else ""
+    return f"{general}: {cells}" if cells else general
+
+
+def _cells(problem: Problem, variables: list[str], system: Inequalities) -> str:
+    """Describe the rows by their values, where a few values account for them."""
+    labels, outcome = problem.sample.labels, problem.sample.outcome.name
+
+    def tally(part: Part) -> dict[Any, Array] | None:
+        settled = system.settled(part.block)
+        frame = pd.DataFrame(
+            {name: np.asarray(part.rows.columns[name][settled]) for name in variables}
+        )
+        y = part.block.y[settled]
+        cells = list(frame.groupby(variables).indices.items())[:5]
+        return {key: np.bincount(y[rows], minlength=len(labels)) for key, rows in cells}
+
+    cells, phrases = problem.sample.parts.reduce(tally) or {}, []
+    for key, counts in cells.items() if len(cells) < 5 else ():
+        values = key if isinstance(key, tuple) else (key,)
+        where = " and ".join(
+            f"{name} = {spelled(native(value))}"
+            for name, value in zip(variables, values, strict=True)
+        )
+        present = np.flatnonzero(counts)
+        absent = np.flatnonzero(counts == 0)
+        rows = f"{counts.sum():,} rows with {where}"
+        if counts.sum() == 1:
+            phrases.append(f"the 1 row with {where} has {outcome} = {labels[present[0]]}")
+        elif len(present) == 1:
+            phrases.append(f"all {rows} have {outcome} = {labels[present[0]]}")
+        elif len(absent):
+            phrases.append(f"none of the {rows} has {outcome} = {labels[absent[0]]}")
+    return listing(phrases, "")

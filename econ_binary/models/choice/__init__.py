@@ -1,0 +1,1 @@
+"""Choice among alternatives, on long data."""

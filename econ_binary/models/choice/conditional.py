@@ -1,0 +1,323 @@
+"""McFadden's conditional logit, and a helper that makes the long data it needs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array
+from econ_binary.errors import DataError, EconBinaryError, counted, listing
+from econ_binary.estimation.maximising import Search, check_parameter_count, maximise
+from econ_binary.estimation.parameters import Layout, Parameter, omission_notes
+from econ_binary.estimation.problem import Fit, Problem
+from econ_binary.formula.frames import check_column, to_pandas
+from econ_binary.formula.outcome import position_of
+from econ_binary.formula.parse import Formula, read_formula
+from econ_binary.formula.reading import Specification
+from econ_binary.formula.sample import Part, Sample, require_constant_in_case, varies_in_case
+from econ_binary.formula.terms import DesignTerms
+from econ_binary.models.base import LikelihoodModel, Shared
+from econ_binary.models.choice.likelihood import ChoicePredictor, Choices, Groups
+from econ_binary.models.multinomial import IIA_REMEDY
+from econ_binary.numerics.basis import find_basis
+from econ_binary.numerics.matrix import Block, Matrix
+from econ_binary.numerics.partitions import InMemory
+from econ_binary.numerics.separation import Inequalities
+from econ_binary.results.multiclass import ConditionalResult
+
+
+class ConditionalLogit(LikelihoodModel[ConditionalResult]):
+    """P(j is chosen) = exp(v_j) / Σ exp(v_k) over a case's rows, with v = x'β + α_j + z'γ_j.
+
+    The data are long: a row per alternative in each case, in any order. The outcome marks the
+    chosen row. The intercept gives the constants α; ``- 1`` leaves them out. A case with a
+    missing value is dropped whole. The options of every `Model` apply too.
+
+    Parameters
+    ----------
+    case, alternative : str
+        The columns that name the chooser and the alternative.
+    case_vars : str, optional
+        A one-sided formula of the chooser's own columns z, which get a slope per alternative.
+    base : optional
+        The alternative whose α and γ are zero; by default the first.
+
+    Examples
+    --------
+    >>> roles = {"case": "individual", "alternative": "mode"}
+    >>> fit = eb.ConditionalLogit("choice ~ gc + ttme", travel, **roles).fit()
+    >>> fit.nobs
+    210
+    """
+
+    _result = ConditionalResult
+    _remedy = "Leave it out, or merge its sparse levels."
+    _given: tuple[str, str, str | None, Any]
+    _predictor: ChoicePredictor
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        *,
+        case: str,
+        alternative: str,
+        case_vars: str | None = None,
+        base: Any = None,
+        **shared: Unpack[Shared],
+    ) -> None:
+        self._set(_given=(case, alternative, case_vars, base))
+        super().__init__(formula, data, **shared)
+
+    _constants: bool
+
+    def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:
+        case, alternative, case_vars, _ = self._given
+        check_column(case, names, "case=")
+        check_column(alternative, names, "alternative=")
+        own = (
+            Formula(formula.text, None, ())
+            if case_vars is None
+            else read_formula(case_vars, names, "case_vars=")
+        )
+        self._set(_constants=() in formula.terms)
+        return replace(
+            spec,
+            formulas=(formula.with_intercept(), own.with_intercept()),
+            case=case,
+            alternative=alternative,
+        )
+
+    def _attach(self, sample: Sample) -> None:
+        case, alternative, _, base = self._given
+        part, spec = sample.parts.whole("ConditionalLogit"), sample.spec
+        labels = list(sample.coder.schema[alternative].levels)
+        position = 0 if base is None else position_of(base, labels, alternative, "base")
+        varying = frozenset(
+            name
+            for name in spec.regressors()
+            if varies_in_case(part, spec, part.rows.columns[name])
+        )
+        predictor = ChoicePredictor(case, alternative, labels, position, self._constants, varying)
+        _check_cases(part, predictor)
+        for name in [*spec.formulas[1].columns, *filter(None, [spec.weights])]:
+            require_constant_in_case(part, spec, part.rows.columns[name], f"`{name}`")
+        attributes = part.block.designs[0].toarray()
+        for piece in sample.designs[0].pieces[1:]:
+            if piece.width and not any(
+                varies_in_case(part, spec, attributes[:, piece.start + j])
+                for j in range(piece.width)
+            ):
+                term = ":".join(piece.codes)
+                raise DataError(
+                    f"`{term}` never varies within `{case}`, so it cancels from every choice. "
+                    f"Give it a slope per alternative with case_vars='~ {term}', or interact it "
+                    "with an attribute."
+                )
+        self._set(_sample=sample, _predictor=predictor)
+
+    def _problem(self) -> Problem:
+        part = self._sample.parts.whole("ConditionalLogit")
+        predictor = self._predictor
+        times = predictor.alternatives(part.rows.columns).sums(1.0 * part.block.y)
+        if predictor.constants and (
+            never := [predictor.outcomes[j] for j in np.flatnonzero(times == 0)]
+        ):
+            raise DataError(
+                f"{listing(never)} of `{predictor.alternative}` is never chosen, so its constant "
+                "has no finite estimate. Drop its rows, or leave out the constants with `- 1` in "
+                "the formula."
+            )
+        attributes, own = self._sample.designs
+        check_parameter_count(
+            len(predictor.outcomes) - 1,
+            "alternatives",
+            own.width - (not predictor.constants),
+            attributes.width - 1,
+        )
+        return _conditional(self._sample, predictor)
+
+    def _with_and_without(self, fit: Fit, dropped: list[int]) -> tuple[Fit, Fit]:
+        """Return the fits with and without some alternatives, on a base that both have."""
+        sample, predictor = self._sample, self._predictor
+        part = sample.parts.whole("ConditionalLogit")
+        cases = Groups.of(part.rows.columns[predictor.case])
+        gone = np.isin(predictor.alternatives(part.rows.columns).codes, dropped)
+        gone |= cases.sums(1.0 * gone * part.block.y)[cases.codes] > 0
+        with self._naming_separation(IIA_REMEDY):
+            if predictor.base in dropped:
+                predictor = replace(
+                    predictor, base=min(set(range(len(predictor.outcomes))) - set(dropped))
+                )
+                fit = maximise(_conditional(sample, predictor), Search())
+            return fit, maximise(
+                _conditional(sample.without(lambda _: gone, "alternative left out"), predictor),
+                Search(),
+            )
+
+
+def _check_cases(part: Part, predictor: ChoicePredictor) -> None:
+    codes, ids = pd.factorize(part.rows.columns[predictor.case])
+    alternatives = predictor.alternatives(part.rows.columns)
+    chosen = np.bincount(codes, part.block.y)
+    cells = pd.Series(codes * alternatives.count + alternatives.codes)
+    per_alternative = np.bincount(alternatives.codes, part.block.y)
+    if (chosen != 1).any() and (per_alternative == 1).all():
+        raise DataError(
+            f"Each `{predictor.alternative}` has one chosen row, and each `{predictor.case}` does "
+            "not, so the two seem to be swapped. case= names the chooser, and alternative= what "
+            "is chosen."
+        )
+    for faulty, fault in (
+        (np.flatnonzero(chosen == 0), "is no chosen row"),
+        (np.flatnonzero(chosen > 1), "are several chosen rows"),
+        (
+            np.unique(codes[cells.duplicated()]),
+            f"is the same `{predictor.alternative}` in several rows",
+        ),
+    ):
+        if len(faulty):
+            raise DataError(
+                f"There {fault} in {counted(len(faulty), 'case')}: `{predictor.case}` = "
+                f"{listing(np.asarray(ids)[faulty], '')}. Each case needs a row per alternative, "
+                "exactly one of them chosen."
+            )
+
+
+def _against_chosen(y: Array) -> list[Array]:
+    return [(y - 1.0)[None]]
+
+
+def _conditional(sample: Sample, predictor: ChoicePredictor) -> Problem:
+    part = sample.parts.whole("ConditionalLogit")
+    attributes, own = sample.designs
+    block = part.block
+    cases = Groups.of(part.rows.columns[predictor.case])
+    x = predictor.expand(
+        block.designs[0].toarray(),
+        block.designs[1].toarray(),
+        predictor.alternatives(part.rows.columns),
+    )
+    chosen = np.empty(cases.count, dtype=int)
+    chosen[cases.codes[block.y == 1]] = np.flatnonzero(block.y)
+    rival = chosen[cases.codes]
+    differences = InMemory(
+        Block(
+            (Matrix.of(x - x[rival]),),
+            block.y,
+            block.weights,
+            None if block.offset is None else block.offset - block.offset[rival],
+        )
+    )
+    basis = find_basis(differences)
+    attribute_terms, own_terms = DesignTerms(attributes), DesignTerms(own)
+    parameters = [
+        Parameter(attributes.names[i], None, attributes.variables[i], origin=(attribute_terms, i))
+        for i in range(1, attributes.width)
+    ]
+    parameters += [
+        Parameter(
+            own.names[i], label, own.variables[i], constant=float(i == 0), origin=(own_terms, i)
+        )
+        for j, label in enumerate(predictor.outcomes)
+        if j != predictor.base
+        for i in range(not predictor.constants, own.width)
+    ]
+    parameters = [
+        replace(
+            p,
+            estimated=j in basis.kept,
+            omitted=j not in basis.kept,
+            identified=not basis.null[j].any(),
+        )
+        for j, p in enumerate(parameters)
+    ]
+    working = replace(differences.content, designs=(basis.apply(differences.content.designs[0]),))
+    objective = Choices(working, cases, basis.gram)
+    return Problem(
+        sample,
+        Layout(parameters, basis.transform, null=basis.null),
+        replace(predictor, basis=basis),
+        objective,
+        np.zeros(basis.rank),
+        objective.scores,
+        round(block.row_weights[chosen].sum()) if sample.spec.weighting == "freq" else cases.count,
+        omission_notes(basis, [parameter.label for parameter in parameters]),
+        (differences, Inequalities(_against_chosen, (0,))),
+        objective,
+    )
+
+
+def wide_to_long(
+    data: Any,
+    choice: str,
+    attributes: Mapping[str, str | Mapping[Any, str]],
+    *,
+    alternatives: Any = None,
+    case: str = "case",
+    alternative: str = "alternative",
+) -> pd.DataFrame:
+    """Turn a row per chooser into a row per chooser and alternative.
+
+    Parameters
+    ----------
+    choice : str
+        The column that names the chosen alternative. In the result it is 1 in the chosen row.
+    attributes : dict
+        For each new column, a pattern such as ``"price_{}"``, or a dict from alternative to column.
+        An alternative whose attributes are all missing is taken as unavailable, and gets no row.
+    alternatives : list, optional
+        By default, those that anyone chose.
+    case, alternative : str
+        Names for the result's columns. ``case`` may be an existing column of ids.
+
+    Examples
+    --------
+    >>> wide = pd.DataFrame({"mode": ["bus", "car"], "cost_bus": [2, 3], "cost_car": [5, 4]})
+    >>> eb.wide_to_long(wide, "mode", {"cost": "cost_{}"})
+       case alternative  mode  cost
+    0     0         bus     1     2
+    1     0         car     0     5
+    2     1         bus     0     3
+    3     1         car     1     4
+    """
+    frame = to_pandas(data).reset_index(drop=True)
+    check_column(choice, list(frame.columns), "choice")
+    chosen = frame[choice].dropna().drop_duplicates().sort_values().tolist()
+    labels = chosen if alternatives is None else list(alternatives)
+    if strangers := [label for label in chosen if label not in labels]:
+        raise DataError(f"`{choice}` has {listing(strangers)}, which alternatives= leaves out.")
+    if not isinstance(attributes, Mapping) or not attributes:
+        raise EconBinaryError("attributes takes a dict such as {'price': 'price_{}'}.")
+    sources = {
+        label: {
+            name: given.format(label)
+            if isinstance(given, str)
+            else given.get(label, f"{name} of {label}")
+            for name, given in attributes.items()
+        }
+        for label in labels
+    }
+    used = [column for own in sources.values() for column in own.values()]
+    for column in used:
+        check_column(column, list(frame.columns), "attributes")
+    rest = frame.drop(columns=used)
+    if taken := [name for name in (alternative, *attributes) if name in rest]:
+        raise DataError(
+            f"The data already have a column {listing(taken)}. Choose another name for the new one."
+        )
+    ids = rest.pop(case) if case in rest else frame.index.to_series()
+    if ids.duplicated().any():
+        raise DataError(f"`{case}` repeats, so it does not identify the choosers.")
+    pieces = []
+    for label, own in sources.items():
+        values = frame[list(own.values())].set_axis(list(own), axis=1)
+        picked = (frame[choice] == label).fillna(False)
+        marks = rest.assign(**{choice: picked.astype(int).where(frame[choice].notna())})
+        piece = pd.concat([pd.DataFrame({case: ids, alternative: label}), marks, values], axis=1)
+        pieces.append(piece[values.notna().any(axis=1) | picked])
+    return pd.concat(pieces).sort_index(kind="stable").reset_index(drop=True)

@@ -1,0 +1,1 @@
+"""The neighbours of logit: discriminants, naive Bayes and the perceptron."""

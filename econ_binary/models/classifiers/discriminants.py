@@ -1,0 +1,235 @@
+"""Results of Fisher's and of Gaussian discriminant analysis."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array
+from econ_binary.errors import EconBinaryError
+from econ_binary.inference.hypothesis import HypothesisTest
+from econ_binary.models.classifiers.gaussians import Gaussians
+from econ_binary.report import numbers, style
+from econ_binary.report.document import Element
+from econ_binary.results.base import FactList, Scorer
+from econ_binary.results.classifiers import Classifier, stacked
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class _Discriminants(Classifier):
+    _gaussians: Gaussians
+
+    def __init__(self, model: Any, gaussians: Gaussians, omissions: list[str]) -> None:
+        scorer = Scorer(lambda part: gaussians.probabilities(part.block.designs[0]))
+        self._set(
+            model=model,
+            _sample=model._sample,
+            _scorer=scorer,
+            _gaussians=gaussians,
+            _basis=gaussians.basis,
+            _omissions=omissions,
+        )
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        """Each class's means and scatter, in the design's own columns."""
+        block = self._sample.blocks.whole(self._name)
+        x = block.designs[0].toarray()[:, self._gaussians.basis.kept[1:]]
+        weights = block.row_weights
+        groups = [block.y == j for j in range(len(self.classes))]
+        means = np.array([np.average(x[rows], axis=0, weights=weights[rows]) for rows in groups])
+        centred = x - means[block.y]
+        return means, np.array(
+            [(centred[rows].T * weights[rows]) @ centred[rows] for rows in groups]
+        )
+
+    def _square(self, matrix: Array) -> pd.DataFrame:
+        return pd.DataFrame(matrix, self._terms[1:], self._terms[1:], copy=True)
+
+    @property
+    def priors(self) -> pd.Series:
+        """The probability of each class before x is seen."""
+        return pd.Series(self._gaussians.priors, self.classes, copy=True)
+
+    @property
+    def means(self) -> pd.DataFrame:
+        """A row of means per class."""
+        return pd.DataFrame(self._moments[0], self.classes, self._terms[1:], copy=True)
+
+    @property
+    def _class_table(self) -> pd.DataFrame:
+        return pd.concat([self.priors.to_frame("Prior"), self.means.add_suffix(", mean")], axis=1).T
+
+
+class GDAResult(_Discriminants):
+    """The result of ``GDA`` and ``QDA``."""
+
+    @property
+    def covariances(self) -> dict[Any, pd.DataFrame]:
+        """The covariance in each class, with divisor n_k; if it is shared, the same one, with n."""
+        scatters, sizes = self._moments[1], self._sample.class_weights
+        matrices = (
+            [scatters.sum(axis=0) / sizes.sum()] * len(sizes)
+            if self.model._shared
+            else scatters / sizes[:, None, None]
+        )
+        return {
+            label: self._square(matrix)
+            for label, matrix in zip(self.classes, matrices, strict=True)
+        }
+
+    @property
+    def _table(self) -> pd.DataFrame:
+        if not self.model._shared:
+            return self._class_table
+        return pd.DataFrame(self._gaussians.logit_coefficients(), self._terms, self.classes[1:])
+
+    @property
+    def params(self) -> pd.Series:
+        """The logit coefficients that a shared covariance implies: slopes Σ⁻¹(μ_k − μ_first)."""
+        if not self.model._shared:
+            raise EconBinaryError(
+                "With separate covariances the log odds are quadratic, so there are no logit "
+                "coefficients. See means and covariances."
+            )
+        return stacked(self._table)
+
+    def _details(self) -> tuple[FactList, list[Element]]:
+        details: list[Element] = [numbers.labelled_grid(self._class_table, "Class")]
+        if self.model._shared:
+            details += [
+                f"The implied logit coefficients, against {self.classes[0]}:",
+                numbers.labelled_grid(self._table),
+            ]
+        return [("Covariance", "shared" if self.model._shared else "one per class")], details
+
+
+class LDAResult(_Discriminants):
+    """The result of ``LDA``. ``plot()`` shows the classes along the discriminants."""
+
+    def _spread(self, shares: Array) -> tuple[Array, Array]:
+        """Return eigenvalues and directions, in working columns, for classes of these sizes."""
+        gaussians, rows, count = self._gaussians, self.nobs, len(shares)
+        apart = (gaussians.means - shares @ gaussians.means) @ gaussians.spheres[0]
+        _, values, vectors = np.linalg.svd(
+            apart * np.sqrt(shares * rows / (rows - count))[:, None], full_matrices=False
+        )
+        vectors = vectors[: count - 1].T
+        return values[: count - 1] ** 2, gaussians.spheres[0] @ vectors * np.where(
+            apart[-1] @ vectors < 0, -1, 1
+        )
+
+    @cached_property
+    def _directions(self) -> Array:
+        return self._spread(self._gaussians.priors)[1]
+
+    @property
+    def _axes(self) -> list[str]:
+        return [f"LD{j + 1}" for j in range(self._directions.shape[1])]
+
+    @property
+    def scalings(self) -> pd.DataFrame:
+        """Fisher's directions: each has variance 1 within classes, and points to the last."""
+        basis = self._gaussians.basis
+        return pd.DataFrame(
+            basis.transform[basis.kept[1:], 1:] @ self._directions, self._terms[1:], self._axes
+        )
+
+    @property
+    def _table(self) -> pd.DataFrame:
+        return self.scalings
+
+    @property
+    def eigenvalues(self) -> pd.Series:
+        """Those of W⁻¹B: between over within scatter, along each direction."""
+        return pd.Series(self._spread(self._gaussians.priors)[0], self._axes)
+
+    @property
+    def shares(self) -> pd.Series:
+        """Each eigenvalue's share of their sum."""
+        return self.eigenvalues / self.eigenvalues.sum()
+
+    @property
+    def within_scatter(self) -> pd.DataFrame:
+        """W = Σ (x − mean of its class)(x − mean of its class)'."""
+        return self._square(self._moments[1].sum(axis=0))
+
+    @property
+    def between_scatter(self) -> pd.DataFrame:
+        """B = Σ n·prior_k (m_k − m)(m_k − m)', with m the mean under the priors."""
+        priors, means = self._gaussians.priors, self._moments[0]
+        return self._square(self.nobs * ((apart := means - priors @ means).T * priors) @ apart)
+
+    @property
+    def wilks_lambda(self) -> float:
+        """det W / det(W + B), with the classes at their sizes in the sample."""
+        return float(np.prod(1 / (1 + self._spread(self._sample.class_weights / self.nobs)[0])))
+
+    def wilks_test(self) -> HypothesisTest:
+        """Return Bartlett's −(n − 1 − (p + K)/2) log Λ, which is χ² with p(K − 1) df."""
+        if self._sample.spec.weighting == "survey":
+            raise EconBinaryError(
+                "Under survey weights Wilks' lambda has no known distribution. Use a logit's "
+                "wald_test()."
+            )
+        count, width = self._gaussians.means.shape
+        statistic = -(self.nobs - 1 - (width + count) / 2) * np.log(self.wilks_lambda)
+        return HypothesisTest(
+            "Wilks' test", "all classes have the same means", statistic, width * (count - 1)
+        )
+
+    def transform(self, data: Any = None) -> Any:
+        """Return each row's position along the discriminants, measured from the overall mean."""
+        gaussians, directions = self._gaussians, self._directions
+        centre = gaussians.priors @ gaussians.means
+        return self._per_row(
+            data,
+            lambda part: (gaussians.working(part.block.designs[0]) - centre) @ directions,
+            self._axes,
+        )
+
+    def _plot_itself(self, ax: Axes | None) -> Axes:
+        part = self._sample.parts.whole("A plot")
+        scores = self.transform().to_numpy()[part.rows.positions]
+        y = part.block.y
+        names = [
+            f"{name} ({numbers.percent(share)} of the separation)"
+            for name, share in self.shares.items()
+        ]
+        line = len(names) == 1
+        ax = style.axes(
+            ax,
+            "LD1" if line else names[0],
+            "Rows" if line else names[1],
+            "The classes along Fisher's discriminants",
+        )
+        if line:
+            edges = np.histogram_bin_edges(scores[:, 0], 30)
+            for j, label in enumerate(self.classes):
+                counts, _ = np.histogram(
+                    scores[y == j, 0], edges, weights=part.block.row_weights[y == j]
+                )
+                ax.stairs(counts, edges, fill=True, alpha=0.12, color=style.colour(j))
+                ax.stairs(counts, edges, label=style.literal(label), **style.line_style(j))
+        else:
+            shown = style.some_rows(len(y))
+            style.scatter_classes(ax, scores[shown, 0], scores[shown, 1], y[shown], self.classes)
+        style.legend(ax, title=style.literal(self._sample.outcome.name), title_fontsize="small")
+        return ax
+
+    def _details(self) -> tuple[FactList, list[Element]]:
+        facts = [("Wilks' lambda", numbers.decimal(self.wilks_lambda))]
+        if self._sample.spec.weighting != "survey":
+            facts.append(("Equal means", self.wilks_test()._phrase()))
+        table = pd.concat(
+            [self.scalings, pd.DataFrame({"Eigenvalue": self.eigenvalues, "Share": self.shares}).T]
+        )
+        return facts, [
+            numbers.labelled_grid(self._class_table, "Class"),
+            numbers.labelled_grid(table, "Direction"),
+        ]

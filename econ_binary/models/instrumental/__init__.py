@@ -1,0 +1,1 @@
+"""Instruments, two-stage least squares and the IV probit."""

@@ -1,0 +1,230 @@
+"""Rivers and Vuong's two-step probit, stacked so that the errors allow for the first step."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from econ_binary.common import Array
+from econ_binary.errors import ConvergenceError, DataError, listing
+from econ_binary.estimation.least_squares import row_sum
+from econ_binary.estimation.maximising import Search, maximise
+from econ_binary.estimation.parameters import Layout, Parameter, design_parameters
+from econ_binary.estimation.problem import Fit, Problem
+from econ_binary.estimation.single_index import auxiliary_problem
+from econ_binary.inference.bootstrap import replicate
+from econ_binary.models.instrumental.instruments import Instruments
+from econ_binary.numerics.families import Bernoulli
+from econ_binary.numerics.kernel import CONSTANT, Kernel, RowSum, consecutive, linear_indexes
+from econ_binary.numerics.linalg import block_diagonal, least_squares
+from econ_binary.numerics.links import PROBIT
+from econ_binary.numerics.matrix import Block, Matrix
+from econ_binary.numerics.partitions import InMemory
+from econ_binary.numerics.prediction import RowPredictor
+from econ_binary.numerics.probits import ControlFunction
+
+
+@dataclass(frozen=True)
+class TwoSteps:
+    """The point is (b, each first stage, λ, Σ), with each residual measured in its own ``unit``."""
+
+    instruments: Instruments
+    units: Array
+
+    @staticmethod
+    def of(instruments: Instruments) -> TwoSteps:
+        values, weights = instruments.endogenous, instruments.block.row_weights
+        units = np.sqrt(
+            np.average((values - instruments.projected(values)) ** 2, axis=0, weights=weights)
+        )
+        if (units < 1e-8 * values.std(axis=0)).any():
+            raise DataError(
+                f"The instruments determine {listing(instruments.names)} exactly, which leaves no "
+                "error to be endogenous."
+            )
+        return TwoSteps(instruments, units)
+
+    @property
+    def sources(self) -> tuple[int, ...]:
+        count = len(self.units)
+        return (0, *[1] * count, *[CONSTANT] * (count + count * (count + 1) // 2))
+
+    def first_stage(self, weights: Array) -> tuple[Array, Block, Array]:
+        """Return the coefficients, the second stage's rows, and the residuals' covariance."""
+        z = self.instruments.working(1)
+        values = self.instruments.endogenous / self.units
+        coefficients = least_squares(z, values, weights)
+        residuals = values - z @ coefficients
+        block = replace(
+            self.instruments.block,
+            designs=(Matrix.of(np.hstack([self.instruments.working(0), residuals])),),
+        )
+        return coefficients, block, (residuals.T * weights) @ residuals / weights.sum()
+
+    def stacked(self, second: Array, first: Array, spread: Array) -> Array:
+        count = len(self.units)
+        return np.concatenate(
+            [second[:-count], first.T.ravel(), second[-count:], spread[np.triu_indices(count)]]
+        )
+
+    def estimate(self) -> tuple[Array, Fit]:
+        """Return the stacked point, and the second stage's own fit."""
+        first, block, spread = self.first_stage(self.instruments.block.row_weights)
+        problem = auxiliary_problem(self.instruments.sample, Bernoulli(PROBIT), lambda _: block)
+        if len(problem.start) < len(problem.layout.parameters):
+            raise DataError(
+                f"The instruments are unrelated to {listing(self.instruments.names)}, so the "
+                "model is not identified."
+            )
+        try:
+            second = maximise(problem, Search())
+        except ConvergenceError as error:
+            raise ConvergenceError(
+                "The correlation rho runs to the boundary: the first-stage residual and the "
+                "regressors together predict the outcome perfectly, so there is no finite "
+                "estimate.",
+                error.history,
+            ) from error
+        return self.stacked(second.coefficients, first, spread), second
+
+    def layout(self) -> Layout:
+        sample = self.instruments.sample
+        names = self.instruments.names
+        main, first = self.instruments.bases
+        several = len(names) > 1
+        parameters = design_parameters(sample, 0, main, sample.outcome.name)
+        for name in names:
+            own = design_parameters(
+                sample, 1, first, f"first_stage:{name}" if several else "first_stage", "other"
+            )
+            parameters += [replace(parameter, variables=(), constant=0.0) for parameter in own]
+        parameters += [
+            Parameter(f"rho:{name}" if several else "rho", "aux", role="aux", scale="atanh")
+            for name in names
+        ]
+        for a, b in itertools.combinations_with_replacement(names, 2):
+            term = f"corr:{a}:{b}" if a != b else f"sigma:{a}" if several else "sigma"
+            parameters.append(
+                Parameter(term, "aux", role="aux", scale="log" if a == b else "atanh")
+            )
+        blocks = [
+            main.transform,
+            *(first.transform * unit for unit in self.units),
+            np.eye(self.sources.count(CONSTANT)),
+        ]
+        return Layout(parameters, block_diagonal(blocks))
+
+
+@dataclass(frozen=True)
+class _Equations:
+    """The stacked estimating equations."""
+
+    kernel: Kernel
+    columns: list[int]
+    units: Array
+
+    def parts(
+        self, block: Block, point: Array
+    ) -> tuple[list[Matrix], list[Array], Array, Array, Array]:
+        count, matrices = len(self.columns), self.kernel.matrices(block)
+        indexes = linear_indexes(matrices, point, block.offset)
+        residuals = (block.designs[0].toarray()[:, self.columns] / self.units).T - np.array(
+            indexes[1 : 1 + count]
+        )
+        control = (residuals * indexes[1 + count : 1 + 2 * count]).sum(axis=0)
+        _, slope, bend = PROBIT._terms(block.y, indexes[0] + control)
+        return matrices, indexes, residuals, slope, bend
+
+    def scores(self, block: Block, point: Array) -> list[tuple[Matrix, Array]]:
+        matrices, indexes, v, slope, _ = self.parts(block, point)
+        pairs = itertools.combinations_with_replacement(v, 2)
+        moments = [
+            a * b - spread for (a, b), spread in zip(pairs, indexes[1 + 2 * len(v) :], strict=True)
+        ]
+        return list(zip(matrices, [slope, *v, *(slope * v), *moments], strict=True))
+
+    def derivative_and_variance(self, block: Block, point: Array) -> tuple[Array, Array]:
+        """Return minus the equations' derivative, and their variance under the model."""
+        matrices, _, v, slope, bend = self.parts(block, point)
+        count = len(v)
+        weights = block.row_weights
+        spans = consecutive([matrix.width for matrix in matrices])
+        x = np.hstack([matrices[0].toarray(), v.T])
+        z = matrices[1].toarray()
+        loadings = np.arange(spans[count].stop, spans[count].stop + count)
+        second = np.append(np.arange(spans[0].stop), loadings)
+        first = slice(spans[0].stop, spans[count].stop)
+        moments = slice(loadings[-1] + 1, None)
+        j, k = np.triu_indices(count)
+        spread = (v * weights) @ v.T / weights.sum()
+        gram = (z.T * weights) @ z
+        derivative = np.zeros((len(point),) * 2)
+        derivative[np.ix_(second, second)] = (x.T * (weights * bend)) @ x
+        variance = derivative.copy()
+        derivative[second, first] = -np.kron(point[loadings], (x.T * (weights * bend)) @ z)
+        derivative[loadings, first] += np.kron(np.eye(count), (weights * slope) @ z)
+        derivative[first, first] = np.kron(np.eye(count), gram)
+        variance[first, first] = np.kron(spread, gram)
+        derivative[moments, moments] = weights.sum() * np.eye(len(j))
+        variance[moments, moments] = weights.sum() * (
+            spread[j][:, j] * spread[k][:, k] + spread[j][:, k] * spread[k][:, j]
+        )
+        return derivative, variance
+
+
+def _correlations(aux: Array, units: Array) -> Array:
+    """Turn (λ, Σ) into each residual's ρ with the structural error, then σ and the rest."""
+    count, (j, k) = len(units), np.triu_indices(len(units))
+    loadings, spread = aux[:count], np.zeros((count, count), aux.dtype)
+    spread[j, k] = spread[k, j] = aux[count:]
+    sigma = np.sqrt(spread.diagonal())
+    rho = spread @ loadings / sigma / np.sqrt(1 + loadings @ spread @ loadings)
+    return np.append(rho, np.where(j == k, sigma[j] * units[j], spread[j, k] / sigma[j] / sigma[k]))
+
+
+def control_function(steps: TwoSteps) -> Fit:
+    instruments, units = steps.instruments, steps.units
+    sample, (point, second) = instruments.sample, steps.estimate()
+    kernel = Kernel(Bernoulli(PROBIT), steps.sources, instruments.bases)
+    equations = _Equations(kernel, instruments.positions, units)
+    derivative, variance = equations.derivative_and_variance(instruments.block, point)
+    scale = 1 / np.sqrt(derivative.diagonal())
+    bread = np.linalg.inv(derivative * scale * scale[:, None]) * scale * scale[:, None]
+    layout = replace(steps.layout(), auxiliary=lambda aux: _correlations(aux, units))
+    predictor = RowPredictor(ControlFunction(len(units)), steps.sources, instruments.bases)
+    problem = Problem(
+        sample,
+        layout,
+        predictor,
+        second.problem.objective,
+        point,
+        equations.scores,
+        sample.nobs,
+        instruments.omissions,
+    )
+
+    def refit(weights: Array) -> Array | None:
+        first, block, spread = steps.first_stage(weights)
+        objective = RowSum(row_sum(second.problem).kernel, InMemory(block)).reweighted(weights)
+        found = replicate(second.problem, objective, second.point)
+        return (
+            None if found is None else steps.stacked(second.layout.transform @ found, first, spread)
+        )
+
+    note = (
+        "Control function: the outcome's coefficients are on the scale of the error given the "
+        "first-stage residuals, so they exceed those of method='ml'. Margins are comparable."
+    )
+    return Fit(
+        problem,
+        point,
+        np.nan,
+        bread,
+        refit,
+        method="control",
+        notes=[note],
+        likelihood=False,
+        classical=bread @ variance @ bread.T,
+    )

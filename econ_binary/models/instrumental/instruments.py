@@ -1,0 +1,285 @@
+"""Instruments: the first stage, two-stage least squares, and the tests that go with them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from econ_binary.common import Array
+from econ_binary.errors import DataError, FormulaError, counted, listing, suggestion
+from econ_binary.estimation.least_squares import added_columns_test
+from econ_binary.estimation.maximising import check_size
+from econ_binary.estimation.parameters import independent_design
+from econ_binary.estimation.problem import Fit
+from econ_binary.estimation.single_index import index_problem, with_blocks
+from econ_binary.formula.constraints import squeezed
+from econ_binary.formula.parse import Formula, read_formula
+from econ_binary.formula.sample import Sample
+from econ_binary.inference.covariance import Covariance, score_variance
+from econ_binary.inference.hypothesis import HypothesisTest, TestSet
+from econ_binary.numerics.basis import Basis
+from econ_binary.numerics.families import Linear
+from econ_binary.numerics.linalg import independent_columns, invert_definite, least_squares
+from econ_binary.numerics.matrix import Block, Matrix
+
+WEAK_F = 10
+
+
+def first_stage_formula(
+    formula: Formula, endogenous: Any, instruments: Any, names: list[Any]
+) -> tuple[Formula, list[str]]:
+    """Return the exogenous terms plus the instruments, and the endogenous data columns."""
+    if not endogenous or instruments is None:
+        raise FormulaError(
+            "endogenous= and instruments= go together, as in endogenous='x', instruments='~ z'."
+        )
+    spellings = {squeezed(factor.code): factor.columns for factor in formula.expressions}
+    spellings |= {squeezed(name): (name,) for name in formula.columns}
+    given = [endogenous] if isinstance(endogenous, str) else list(endogenous)
+    for name in given:
+        if squeezed(str(name)) not in spellings:
+            raise FormulaError(
+                f"The formula must list the endogenous regressor `{name}` too. "
+                f"{suggestion(name, formula.columns)}"
+            )
+    columns = list(dict.fromkeys(column for name in given for column in spellings[squeezed(name)]))
+    excluded = read_formula(instruments, names, "instruments=")
+    outcome = formula.outcome.columns if formula.outcome else ()
+    if clash := [name for name in excluded.columns if name in columns or name in outcome]:
+        raise FormulaError(f"{listing(clash)} is endogenous, so it cannot be an instrument.")
+    exogenous = [
+        term
+        for term in formula.terms
+        if not any(n in columns for factor in term for n in factor.columns)
+    ]
+    return replace(
+        formula.with_terms([*exogenous, *filter(None, excluded.terms)]), outcome=None
+    ), columns
+
+
+@dataclass(frozen=True)
+class Instruments:
+    """Design 0 holds the regressors, and design 1 the exogenous ones with the instruments."""
+
+    sample: Sample
+    bases: tuple[Basis, Basis]
+    omissions: list[str]
+    positions: list[int]  # of the instrumented columns, in design 0
+    names: list[str]
+    endogenous: Array
+    exogenous: Array
+    excluded: Array  # what the instruments add to the exogenous regressors
+
+    @staticmethod
+    def of(
+        sample: Sample, columns: list[str], instrumented: list[int] | None = None
+    ) -> Instruments:
+        block = sample.blocks.whole("Instrumental variables")
+        design = sample.designs[0]
+        basis, notes = independent_design(sample, 0)
+        first, more = independent_design(sample, 1)
+        affected = [int(j) for j in basis.kept if set(design.variables[j]) & set(columns)]
+        instrumented = affected if instrumented is None else instrumented
+        if not affected or not set(instrumented) <= set(affected):
+            raise DataError(
+                f"The endogenous regressor {listing(columns)} is collinear with the other "
+                "regressors."
+            )
+        x = block.designs[0].toarray()
+        z = first.apply(block.designs[1]).toarray()
+        exogenous = x[:, np.setdiff1d(basis.kept, affected)]
+        kept = np.array(independent_columns(np.hstack([exogenous, z]), cut=1e-10)[0], dtype=int)
+        excluded = z[:, kept[kept >= exogenous.shape[1]] - exogenous.shape[1]]
+        names = [design.names[j] for j in instrumented]
+        if excluded.shape[1] < len(names):
+            raise DataError(
+                f"Too few instruments: {counted(len(names), 'endogenous column')} "
+                f"({listing(names)}) and {counted(excluded.shape[1], 'instrument')} beyond the "
+                "regressors. Each needs an instrument of its own that is not in the formula."
+            )
+        omissions = list(dict.fromkeys(notes + more))
+        return Instruments(
+            sample,
+            (basis, first),
+            omissions,
+            instrumented,
+            names,
+            x[:, instrumented],
+            exogenous,
+            excluded,
+        )
+
+    @property
+    def block(self) -> Block:
+        return self.sample.blocks.whole("Instrumental variables")
+
+    @property
+    def outcome(self) -> Array:
+        return np.asarray(self.block.y - (0.0 if self.block.offset is None else self.block.offset))
+
+    def working(self, design: int) -> Array:
+        return self.bases[design].apply(self.block.designs[design]).toarray()
+
+    def projected(self, values: Array) -> Array:
+        z = self.working(1)
+        return np.asarray(z @ least_squares(z, values, self.block.row_weights))
+
+    def _added(
+        self,
+        y: Array,
+        base: Array,
+        added: Array,
+        covariance: Covariance,
+        robust: bool,
+        name: str,
+        null: str,
+    ) -> HypothesisTest:
+        block = Block((Matrix.of(np.hstack([base, added])),), y, self.block.weights)
+        return added_columns_test(
+            self.sample,
+            Linear(),
+            lambda _: block,
+            added.shape[1],
+            covariance.for_auxiliary(robust),
+            name,
+            null,
+        )
+
+    def strength(self, covariance: Covariance) -> TestSet:
+        """Return each robust first-stage F; of several, Sanderson and Windmeijer's form."""
+        count = len(self.names)
+        fitted = self.projected(self.endogenous)
+        tests = {}
+        null = "the instruments add nothing to the first stage"
+        for j, name in enumerate(self.names):
+            others = np.hstack([np.delete(fitted, j, axis=1), self.exogenous])
+            explained = (
+                least_squares(others, fitted[:, j], self.block.row_weights)[: count - 1]
+                if count > 1
+                else np.zeros(0)
+            )
+            remainder = self.endogenous[:, j] - np.delete(self.endogenous, j, axis=1) @ explained
+            test = self._added(
+                remainder, self.exogenous, self.excluded, covariance, True, "First-stage F", null
+            )
+            df = test.df - count + 1
+            tests[name] = HypothesisTest(
+                test.name, null, test.statistic * test.df / df, df, test.df_denom
+            )
+        return TestSet(
+            "Robust first-stage F" + ", conditional on the other regressors" * (count > 1), tests
+        )
+
+    def weakness(self, covariance: Covariance) -> list[str]:
+        try:
+            tests = self.strength(covariance).tests
+        except DataError as error:
+            return [f"The strength of the instruments cannot be tested. {error}"]
+        return [
+            f"The instruments for `{name}` are weak: the robust first-stage F is "
+            f"{test.statistic:.1f}, below {WEAK_F}. The estimates may be badly biased, and the "
+            "intervals too narrow."
+            for name, test in tests.items()
+            if test.statistic < WEAK_F
+        ]
+
+    def exogeneity(self, covariance: Covariance) -> HypothesisTest:
+        residuals = self.endogenous - self.projected(self.endogenous)
+        null = f"{listing(self.names, '')} is exogenous: uncorrelated with the error"
+        return self._added(
+            self.outcome,
+            self.working(0),
+            residuals,
+            covariance,
+            False,
+            "Test of exogeneity (Wu–Hausman)",
+            null,
+        )
+
+    def overidentification(self, fit: Fit, covariance: Covariance) -> HypothesisTest:
+        """Test the spare moments: by Sargan's form if classical, else Wooldridge's robust one."""
+        df = self.excluded.shape[1] - len(self.names)
+        weights = self.block.row_weights
+        if not df:
+            raise DataError(
+                "The model is exactly identified, so there is no over-identifying restriction to "
+                "test."
+            )
+        fitted = self.projected(self.working(0))
+        residuals = self.outcome - self.working(0) @ fit.point
+        leftover = self.excluded - fitted @ least_squares(fitted, self.excluded, weights)
+        leftover = np.linalg.svd(
+            leftover / np.linalg.norm(self.excluded, axis=0), full_matrices=False
+        )[0][:, :df]
+        moments = (weights * residuals) @ leftover
+        if covariance.classical:
+            variance = (leftover.T * weights) @ leftover * (weights @ residuals**2) / fit.nobs
+            name = "Sargan"
+        else:
+            rows = with_blocks(
+                self.sample, lambda block: Block((Matrix.of(leftover),), residuals, block.weights)
+            )
+            problem = replace(
+                fit.problem, sample=rows, scores=lambda block, _: [(block.designs[0], block.y)]
+            )
+            variance = score_variance(replace(fit, problem=problem), covariance)
+            name = "robust score"
+        if (inverse := invert_definite(variance)) is None:
+            raise DataError("There are too few clusters to test the over-identifying restrictions.")
+        caveat = (
+            "Sargan's test assumes a constant variance, which a binary outcome lacks. Prefer "
+            "cov_type='robust'."
+        )
+        return HypothesisTest(
+            f"Test of over-identification ({name})",
+            "every instrument is uncorrelated with the error",
+            moments @ inverse @ moments,
+            df,
+            notes=[caveat] * covariance.classical,
+        )
+
+
+def two_stage_least_squares(instruments: Instruments) -> Fit:
+    problem = index_problem(instruments.sample, Linear())
+    x = instruments.working(0)
+    y = instruments.outcome
+    check_size(problem)
+    z, weights = instruments.working(1), instruments.block.row_weights
+
+    def solve(weights: Array) -> tuple[Array, Array, Array] | None:
+        first = least_squares(z, x, weights)
+        fitted = z @ first
+        kept, whitening, _ = independent_columns(fitted * np.sqrt(weights)[:, None], cut=1e-9)
+        return (
+            (least_squares(fitted, y, weights), whitening @ whitening.T, first)
+            if len(kept) == x.shape[1]
+            else None
+        )
+
+    if (solution := solve(weights)) is None:
+        raise DataError(
+            f"The instruments are unrelated to {listing(instruments.names)}, so the model is not "
+            "identified."
+        )
+    point, bread, first = solution
+    own, basis = problem.scores, instruments.bases[1]
+
+    def scores(block: Block, point: Array) -> list[tuple[Matrix, Array]]:
+        return [
+            (Matrix.of(basis.apply(block.designs[1]).toarray() @ first), own(block, point)[0][1])
+        ]
+
+    squares = weights @ (y - x @ point) ** 2
+    return Fit(
+        replace(problem, scores=scores, leverage=None, omissions=instruments.omissions),
+        point,
+        -squares / 2,
+        bread,
+        lambda weights: found[0] if (found := solve(weights)) else None,
+        method="2sls",
+        likelihood=False,
+        least_squares=True,
+        classical=bread * squares / (problem.nobs - len(point)),
+    )

@@ -1,0 +1,177 @@
+"""The probit with continuous endogenous regressors."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from econ_binary.errors import DataError, EconBinaryError, FormulaError, check_choice, listing
+from econ_binary.estimation.maximising import Search, maximise
+from econ_binary.estimation.parameters import warn_of_omissions
+from econ_binary.estimation.problem import Problem
+from econ_binary.estimation.single_index import index_problem
+from econ_binary.formula.constraints import squeezed
+from econ_binary.formula.parse import Formula
+from econ_binary.formula.reading import Specification
+from econ_binary.formula.sample import Sample
+from econ_binary.habits import naming_options
+from econ_binary.inference.covariance import Request
+from econ_binary.models.base import LikelihoodModel, Shared
+from econ_binary.models.instrumental.control_function import TwoSteps, control_function
+from econ_binary.models.instrumental.instruments import Instruments, first_stage_formula
+from econ_binary.numerics.families import Bernoulli
+from econ_binary.numerics.kernel import Kernel, RowSum
+from econ_binary.numerics.links import PROBIT
+from econ_binary.numerics.matrix import Block
+from econ_binary.numerics.prediction import RowPredictor
+from econ_binary.numerics.probits import Instrumented
+from econ_binary.results.base import Result
+from econ_binary.results.probits import IVProbitResult
+
+
+class IVProbit(LikelihoodModel[IVProbitResult]):
+    """y = 1(x'β + u > 0), where a regressor w = z'π + v and (u, v) are normal with correlation ρ.
+
+    The options of every `Model` apply too.
+
+    Parameters
+    ----------
+    endogenous : str or list of str
+        Continuous regressors, which the formula lists too.
+    instruments : str
+        A one-sided formula such as ``"~ z1 + z2"``.
+
+    Examples
+    --------
+    >>> fit = eb.IVProbit(formula, mroz, endogenous="nwifeinc", instruments="~ huseduc").fit()
+    >>> round(float(fit.params["[aux]rho"]), 2)
+    0.27
+    """
+
+    _result = IVProbitResult
+    _remedy = "Leave it out, or merge its sparse levels."
+    _given: tuple[Any, Any]
+    _endogenous: list[str]
+    _instruments: Instruments
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        *,
+        endogenous: Any,
+        instruments: str,
+        **shared: Unpack[Shared],
+    ) -> None:
+        self._set(_given=(endogenous, instruments))
+        super().__init__(formula, data, **shared)
+
+    @property
+    def _likelihood(self) -> Any:
+        return IVProbit, self._instruments.names
+
+    def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:
+        first, columns = first_stage_formula(formula, *self._given, names)
+        self._set(_endogenous=columns)
+        return replace(spec, formulas=(formula, first), predictive=(0,))
+
+    def _attach(self, sample: Sample) -> None:
+        # One residual per variable controls for its squares and interactions too.
+        design, given, positions = sample.designs[0], self._given[0], []
+        spelled = [squeezed(name) for name in ([given] if isinstance(given, str) else given)]
+        x = sample.blocks.whole("IVProbit").designs[0].toarray()
+        for name in self._endogenous:
+            own = [j for j, variables in enumerate(design.variables) if variables == (name,)]
+            if not own:
+                raise FormulaError(
+                    f"The formula needs a term in `{name}` alone, for the first stage to explain."
+                )
+            positions.append(max(own, key=lambda j: squeezed(design.names[j]) in spelled))
+            if len(np.unique(x[:, positions[-1]])) <= 2:
+                raise DataError(
+                    f"`{name}` is binary or a factor, and IVProbit needs a continuous endogenous "
+                    f"regressor. Use BiProbit('{sample.outcome.name} ~ {name} + ...', '{name} ~ "
+                    "instruments + ...', data), or LPM."
+                )
+        self._set(_sample=sample, _instruments=Instruments.of(sample, self._endogenous, positions))
+
+    def _steps(self) -> TwoSteps:
+        maximise(index_problem(self._sample, Bernoulli(PROBIT)), Search())  # names any separation
+        return TwoSteps.of(self._instruments)
+
+    def _problem(self) -> Problem:
+        steps = self._steps()
+        instruments = self._instruments
+        sample = self._sample
+        (unit,), (position,) = steps.units, instruments.positions
+        family = Instrumented(unit)
+        kernel = Kernel(family, steps.sources, instruments.bases)
+
+        def paired(block: Block) -> Block:
+            return replace(
+                block, y=np.column_stack([block.y, block.designs[0].toarray()[:, position]])
+            )
+
+        start, _ = steps.estimate()
+        slope = start[-2] * np.sqrt(start[-1])
+        start[: instruments.bases[0].rank] /= np.hypot(1, slope)
+        start[-2:] = np.arcsinh(slope), np.log(unit * np.sqrt(start[-1]))
+        return Problem(
+            sample,
+            steps.layout(),
+            RowPredictor(family, kernel.sources, kernel.bases),
+            RowSum(kernel, sample.blocks.map(paired)),
+            start,
+            lambda block, point: kernel.scores(paired(block), point),
+            sample.nobs,
+            instruments.omissions,
+        )
+
+    @naming_options
+    def fit(  # type: ignore[override]
+        self,
+        *,
+        method: str = "ml",
+        cov_type: str | None = None,
+        cluster: Any = None,
+        reps: int | None = None,
+        seed: int | None = None,
+        start: Any = None,
+        maxiter: int | None = None,
+        tol: float | None = None,
+    ) -> IVProbitResult:
+        """Fit by maximum likelihood (``"ml"``) or Rivers and Vuong's two steps (``"control"``).
+
+        ML coefficients have Var(u) = 1. Those of the control function have Var(u | v) = 1, so
+        they are larger by 1 / √(1 − ρ²); its errors allow for the first stage. Margins are on one
+        scale for both. The other options are as in `Logit`.
+        """
+        check_choice("method", method, ["ml", "control"])
+        if method == "ml":
+            if len(self._endogenous) > 1:
+                raise EconBinaryError(
+                    f"method='ml' takes one endogenous regressor. For {listing(self._endogenous)} "
+                    "use method='control'."
+                )
+            return super().fit(
+                cov_type=cov_type,
+                cluster=cluster,
+                reps=reps,
+                seed=seed,
+                start=start,
+                maxiter=maxiter,
+                tol=tol,
+            )
+        if any(option is not None for option in (start, maxiter, tol)):
+            raise EconBinaryError("start=, maxiter= and tol= belong to method='ml'.")
+        request = Request(cov_type, cluster, reps, seed)
+        with self._naming_separation():
+            fit = control_function(self._steps())
+        warn_of_omissions(fit.problem.omissions)
+        return IVProbitResult(self, fit, request)
+
+    def _trained(self, **options: Any) -> tuple[Result, bool]:
+        options.setdefault("method", "ml" if len(self._endogenous) == 1 else "control")
+        return self.fit(**options), True

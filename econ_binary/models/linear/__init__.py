@@ -1,0 +1,1 @@
+"""The linear probability model, its estimators and its diagnosis."""

@@ -1,0 +1,232 @@
+"""The numbers behind the linear probability model's diagnosis."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array
+from econ_binary.diagnostics.calibration import effective_rows
+from econ_binary.errors import EconBinaryError
+from econ_binary.estimation.least_squares import (
+    added_columns_test,
+    fitted_index,
+    ols,
+    ramp,
+    row_sum,
+)
+from econ_binary.estimation.problem import Fit
+from econ_binary.estimation.single_index import auxiliary_problem
+from econ_binary.inference.covariance import Covariance, score_variance
+from econ_binary.inference.hypothesis import HypothesisTest
+from econ_binary.numerics.families import Linear, outside_unit
+from econ_binary.numerics.linalg import block_diagonal, independent_columns, triangle
+from econ_binary.numerics.matrix import Block, Matrix, spans
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """An OLS fit, with the robust or clustered covariance that its tests use."""
+
+    fit: Fit
+    robust: Covariance
+
+    @cached_property
+    def block(self) -> Block:
+        return self.fit.sample.blocks.whole("diagnose()")
+
+    @cached_property
+    def fitted(self) -> Array:
+        return fitted_index(row_sum(self.fit.problem).kernel, self.block, self.fit.point)
+
+    @cached_property
+    def residuals(self) -> Array:
+        return np.asarray(self.block.y - self.fitted)
+
+    @property
+    def surveyed(self) -> bool:
+        return self.fit.sample.spec.weighting == "survey"
+
+    @property
+    def has_constant(self) -> bool:
+        return any(parameter.constant for parameter in self.fit.layout.estimated)
+
+    @property
+    def regressors(self) -> list[int]:
+        return [
+            j for j in self.fit.layout.shown if self.fit.layout.parameters[j].term != "Intercept"
+        ]
+
+    def count(self, marked: Array) -> int:
+        return int(marked.sum() if self.surveyed else round(self.block.weigh(marked).sum()))
+
+    def _variance_test(
+        self, name: str, unexplained: float, df: int, notes: list[str]
+    ) -> HypothesisTest:
+        """Return n·R² of the squared residuals."""
+        weights, squares = self.block.row_weights, self.residuals**2
+        total = weights @ (squares - np.average(squares, weights=weights)) ** 2
+        rows = effective_rows(np.zeros(len(weights), dtype=int), weights, self.surveyed)[0]
+        statistic = rows * max(1 - unexplained / total, 0) if total > 1e-24 * rows else 0.0
+        return HypothesisTest(
+            name, "the variance of the error does not depend on x", statistic, df, notes=notes
+        )
+
+    def _variance_on(self, name: str, x: Matrix, notes: list[str]) -> HypothesisTest:
+        block = Block((x.extended(np.ones((len(x), 1))),), self.residuals**2, self.block.weights)
+        fit = ols(auxiliary_problem(self.fit.sample, Linear(), lambda _: block))
+        return self._variance_test(name, -2 * fit.value, len(fit.point) - 1, notes)
+
+    def breusch_pagan(self) -> HypothesisTest:
+        return self._variance_on(
+            "Breusch–Pagan test", row_sum(self.fit.problem).kernel.matrices(self.block)[0], []
+        )
+
+    def white(self) -> HypothesisTest:
+        pairs = self._distinct_products(int(min(500, self.fit.nobs / 10)))
+        if pairs is None:
+            note = (
+                "There are too many regressors to use all their squares and products, so "
+                "White's test uses the fitted value and its square."
+            )
+            centred = self.fitted - self.fitted.mean()
+            return self._variance_on(
+                "White test (fitted values)",
+                Matrix.of(np.column_stack([centred, centred**2])),
+                [note],
+            )
+        x, root = self.block.designs[0], np.sqrt(self.block.row_weights)
+        means = x.sums(root**2) / self.fit.nobs
+        left, right = np.array(pairs).T
+        upper = np.zeros((0, len(pairs) + 1))
+        for rows in spans(len(x), 8192):
+            centred = np.column_stack([x.take(rows).toarray() - means, np.ones(len(root[rows]))])
+            columns = np.column_stack(
+                [centred[:, left] * centred[:, right], self.residuals[rows] ** 2]
+            )
+            upper = triangle(np.vstack([upper, columns * root[rows, None]]))
+        kept, whitening, _ = independent_columns(upper[:, :-1])
+        unexplained = np.sum(upper[:, -1] ** 2) - np.sum(
+            (upper[:, -1] @ upper[:, kept] @ whitening) ** 2
+        )
+        return self._variance_test("White test", unexplained, len(kept) - 1, [])
+
+    def _distinct_products(self, most: int) -> list[tuple[int, int]] | None:
+        """List White's columns as pairs, with −1 for the constant; None if there are too many."""
+        if len(self.regressors) > most:
+            return None
+        x = self.block.designs[0].extended(np.ones((len(self.block), 1)))
+        # Equal columns, such as a dummy and its square, have equal sums under any weights.
+        sums = x.cross(x, np.random.default_rng(0).uniform(1, 2, len(x)))
+        seen: dict[str, tuple[int, int]] = {}
+        for a, b in itertools.combinations_with_replacement([-1, *self.regressors], 2):
+            if sums[a, b]:
+                seen.setdefault(f"{sums[a, b]:.11e}", (a, b))
+        return list(seen.values()) if len(seen) - 1 <= most else None
+
+    def reset(self) -> HypothesisTest:
+        centred = self.fitted - self.fitted.mean() * (
+            self.has_constant and self.block.offset is None
+        )
+        block = replace(
+            self.block,
+            designs=(self.block.designs[0].extended(np.column_stack([centred**2, centred**3])),),
+        )
+        name = "RESET (robust)"
+        null = "E[u | x] = 0: the square and cube of the fitted value add nothing"
+        try:
+            return added_columns_test(
+                self.fit.sample,
+                Linear(),
+                lambda _: block,
+                2,
+                self.robust.for_auxiliary(),
+                name,
+                null,
+            )
+        except EconBinaryError as error:
+            return HypothesisTest(name, null, np.nan, 0, notes=[str(error)])
+
+    @cached_property
+    def ramp(self) -> Fit | str:
+        """The ramp fit, or the reason why there is none."""
+        if not outside_unit(self.fitted).any():
+            return self.fit
+        try:
+            return ramp(self.fit)
+        except EconBinaryError as error:
+            return str(error).removesuffix(" Use method='ols'.")
+
+    @cached_property
+    def structural_errors(self) -> Array | None:
+        """y − x'β at the ramp's β, or None if there is no ramp fit."""
+        if isinstance(self.ramp, str):
+            return None
+        shift = self.block.designs[0].times(self.fit.coefficients - self.ramp.coefficients)
+        return np.asarray(self.residuals + shift)
+
+    def covariances(self) -> pd.DataFrame:
+        x = self.block.designs[0]
+        y = self.block.y
+        weights = self.block.row_weights
+        u = self.residuals
+
+        def covariance(error: Array, rows: Array) -> Array:
+            return np.asarray(x.sums(rows * (error - np.average(error, weights=rows))) / rows.sum())
+
+        groups = [weights * (y == value) for value in (0, 1)]
+        given = [covariance(u, rows) for rows in groups]
+        group_means = np.array([np.average(u, weights=rows) for rows in groups])[y]
+        structural = np.full(x.width, np.nan)
+        if self.structural_errors is not None:
+            structural = covariance(self.structural_errors, weights)
+        table = {
+            "given_y0": given[0],
+            "given_y1": given[1],
+            "within": np.average(given, axis=0, weights=[rows.sum() for rows in groups]),
+            "between": covariance(group_means, weights),
+            "pooled": covariance(u, weights),
+            "structural": structural,
+        }
+        return pd.DataFrame(table, index=self.fit.sample.designs[0].names).iloc[self.regressors]
+
+    def bias_test(self) -> HypothesisTest:
+        """Test OLS minus ramp slopes, with a variance from their joint influence functions."""
+        name = "Test of OLS against the ramp"
+        null = "OLS and the ramp model estimate the same slopes"
+        first, second, count = self.fit, self.ramp, len(self.regressors)
+        if isinstance(second, str):
+            return HypothesisTest(name, null, np.nan, count, notes=[second])
+        if second is first:
+            return HypothesisTest(
+                name,
+                null,
+                0.0,
+                count,
+                notes=[
+                    "Every fitted value lies in [0, 1], so the ramp model and OLS give the same "
+                    "estimates. The test has nothing to detect, and its p-value is 1."
+                ],
+            )
+        own = first.problem.scores
+        theirs = second.problem.scores
+        ramp_point = second.point
+        problem = replace(
+            first.problem, scores=lambda block, point: own(block, point) + theirs(block, ramp_point)
+        )
+        meat = score_variance(replace(first, problem=problem), self.robust)
+        slopes = first.layout.transform[self.regressors]
+        slopes = (
+            independent_columns((slopes @ np.linalg.cholesky(first.bread)).T, cut=0)[1].T @ slopes
+        )
+        influence = np.hstack([slopes, -slopes]) @ block_diagonal([first.bread, second.bread])
+        values, vectors = np.linalg.eigh(influence @ meat @ influence.T)
+        usable = values > max(1e-13, 1e-10 * values[-1])
+        distance = slopes @ (first.point - second.point) @ vectors[:, usable]
+        return HypothesisTest(
+            name, null, float(np.sum(distance**2 / values[usable])), max(int(usable.sum()), 1)
+        )

@@ -1,0 +1,113 @@
+"""The linear probability model."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+from econ_binary.errors import EconBinaryError, check_choice
+from econ_binary.estimation import least_squares
+from econ_binary.estimation.parameters import warn_of_omissions
+from econ_binary.estimation.single_index import index_problem
+from econ_binary.formula.parse import Formula
+from econ_binary.formula.reading import Specification
+from econ_binary.formula.sample import Sample
+from econ_binary.habits import naming_options
+from econ_binary.inference.covariance import Request
+from econ_binary.models.base import Model, Shared
+from econ_binary.models.instrumental.instruments import (
+    Instruments,
+    first_stage_formula,
+    two_stage_least_squares,
+)
+from econ_binary.models.linear.result import LPMResult
+from econ_binary.numerics.families import Linear
+
+
+class LPM(Model):
+    """The linear probability model, P = x'β, with the options of every `Model`.
+
+    Parameters
+    ----------
+    endogenous : str or list of str, optional
+        Regressors of the formula to instrument, by two-stage least squares.
+    instruments : str, optional
+        A one-sided formula such as ``"~ z1 + z2"``.
+
+    Examples
+    --------
+    >>> round(float(eb.LPM(formula, mroz).fit(cov_type="robust").params["educ"]), 3)
+    0.038
+    """
+
+    _given: tuple[Any, Any]
+    _endogenous: list[str]
+    _instruments: Instruments | None
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        *,
+        endogenous: Any = None,
+        instruments: str | None = None,
+        **shared: Unpack[Shared],
+    ) -> None:
+        self._set(_given=(endogenous, instruments), _endogenous=[])
+        super().__init__(formula, data, **shared)
+
+    def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:
+        if all(given is None for given in self._given):
+            return spec
+        first, columns = first_stage_formula(formula, *self._given, names)
+        self._set(_endogenous=columns)
+        return replace(spec, formulas=(formula, first), predictive=(0,))
+
+    def _attach(self, sample: Sample) -> None:
+        self._set(
+            _sample=sample,
+            _instruments=Instruments.of(sample, self._endogenous) if self._endogenous else None,
+        )
+
+    @naming_options
+    def fit(
+        self,
+        *,
+        method: str = "ols",
+        outside: str | None = None,
+        cov_type: str | None = None,
+        cluster: Any = None,
+        reps: int | None = None,
+        seed: int | None = None,
+    ) -> LPMResult:
+        """Fit by least squares. With instruments, by two stages.
+
+        Parameters
+        ----------
+        method : {"ols", "gls", "ramp"}
+            ``"gls"`` weights by 1 / (p(1 − p)) from a first OLS fit. ``"ramp"`` is least squares
+            on P = clip(x'β, 0, 1), and has robust errors by default.
+        outside : {"clip", "drop"}, optional
+            For GLS: hold p to [0.01, 0.99] (the default), or drop the rows with p outside (0, 1).
+        cov_type : str, optional
+            ``"nonrobust"``, ``"robust"`` (HC1), ``"HC0"`` to ``"HC3"``, ``"cluster"`` or
+            ``"bootstrap"``.
+        cluster : str or list of two str, optional
+        reps, seed : int, optional
+            For the bootstrap: 1,000 and 0 by default.
+        """
+        check_choice("method", method, ["ols"] if self._instruments else ["ols", "gls", "ramp"])
+        check_choice("outside", outside, [None, "clip", "drop"])
+        if outside and method != "gls":
+            raise EconBinaryError("outside= belongs to GLS. Add method='gls'.")
+        request = Request(cov_type, cluster, reps, seed)
+        if self._instruments:
+            fit = two_stage_least_squares(self._instruments)
+        else:
+            fit = least_squares.ols(index_problem(self._sample, Linear()))
+        if method == "gls":
+            fit = least_squares.gls(fit, outside or "clip")
+        elif method == "ramp":
+            fit = least_squares.ramp(fit)
+        warn_of_omissions(fit.problem.omissions)
+        return LPMResult(self, fit, request)

@@ -1,0 +1,1 @@
+"""The sampling design: weights, independent units and clusters."""

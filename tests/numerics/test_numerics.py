@@ -1,0 +1,105 @@
+"""Analytic derivatives against numerical ones, and the far tails against mpmath."""
+
+import itertools
+
+import mpmath as mp
+import numpy as np
+import pytest
+from conftest import simulate
+from numpy.testing import assert_allclose
+from registry import MODELS, claims, fitted
+
+import econ_binary as eb
+from econ_binary.numerics import links
+from econ_binary.numerics.bivariate_normal import log_bivariate_cdf
+from econ_binary.numerics.matrix import Coded, Matrix
+
+DEFINITIONS = {  # log F and log(1 − F)
+    "logit": (lambda z: -mp.log1p(mp.exp(-z)), lambda z: -mp.log1p(mp.exp(z))),
+    "probit": (lambda z: mp.log(mp.ncdf(z)), lambda z: mp.log(mp.ncdf(-z))),
+    "cloglog": (lambda z: mp.log(-mp.expm1(-mp.exp(z))), lambda z: -mp.exp(z)),
+    "loglog": (lambda z: -mp.exp(-z), lambda z: mp.log(-mp.expm1(-mp.exp(-z)))),
+    "cauchit": (
+        lambda z: mp.log(mp.atan2(1, -z) / mp.pi),
+        lambda z: mp.log(mp.atan2(1, z) / mp.pi),
+    ),
+}
+
+
+def objectives():
+    found = {name: lambda name=name: fitted(name) for name in MODELS if claims(name, "likelihood")}
+    return found | {"loglog": lambda: eb.Binary("y ~ x + z", simulate(), link="loglog").fit()}
+
+
+@pytest.mark.parametrize("name", objectives())
+def test_score_and_hessian_are_derivatives_of_the_likelihood(name):
+    fit = objectives()[name]()._fit
+    objective, spread = fit.problem.objective, np.sqrt(fit.bread.diagonal())
+    point = fit.point + 0.1 * spread * np.random.default_rng(0).normal(size=len(spread))
+    _, gradient, information = objective.evaluate(point)
+    pairs = [
+        (objective.evaluate(point + step), objective.evaluate(point - step))
+        for step in np.diag(1e-5 * spread)
+    ]
+    assert_allclose(
+        [(up.value - down.value) / 2e-5 for up, down in pairs],
+        gradient * spread,
+        rtol=1e-6,
+        atol=1e-7,
+    )
+    numerical = np.array([(down.gradient - up.gradient) / 2e-5 for up, down in pairs]) * spread
+    assert_allclose(numerical, information * spread * spread[:, None], rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", DEFINITIONS)
+@pytest.mark.parametrize("y", [0, 1])
+def test_links_are_exact_in_the_tails(name, y):
+    grid, function = (
+        np.array([-200, -40, -20, -6, -4.7, -1, 0.01, 0.3, 4, 6, 20, 40, 200.0]),
+        DEFINITIONS[name][1 - y],
+    )
+    found = links.LINKS[name]._terms(np.full(len(grid), y), grid)
+    with mp.workdps(150):
+        expected = [
+            [float(sign * mp.diff(function, mp.mpf(z), order)) for z in grid]
+            for order, sign in enumerate((1, 1, -1))
+        ]
+    assert_allclose(found, expected, rtol=1e-8, atol=1e-130)
+    links.Link._check(links.LINKS[name])
+
+
+@pytest.mark.parametrize(
+    ("h", "k", "rho"), list(itertools.product([-12, -3, 0.5], [-8, 0, 2], [-0.95, -0.3, 0.6, 0.99]))
+)
+def test_bivariate_normal_is_accurate_in_the_tails(h, k, rho):
+    low, high = min(h, k), max(h, k)
+
+    def log_density(x):
+        return mp.log(mp.npdf(x) * mp.ncdf((high - rho * x) / mp.sqrt(1 - mp.mpf(rho) ** 2)))
+
+    with mp.workdps(20):
+        knots = [low - gap for gap in (15, 8, 4, 2, 1, 0.5, 0.2, 0.05, 0.01, 0)]
+        top = max(map(log_density, knots))
+        expected = top + mp.log(
+            mp.quad(lambda x: mp.exp(log_density(x) - top), knots, method="gauss-legendre")
+        )
+    assert log_bivariate_cdf(np.array([1.0 * h]), np.array([1.0 * k]), np.array([rho]))[
+        0
+    ] == pytest.approx(float(expected), abs=1e-9)
+
+
+def test_a_matrix_of_codes_acts_as_its_dummies():
+    rng = np.random.default_rng(0)
+    terms = (
+        Coded(rng.integers(0, 4, 50), np.array([7, 1, 2, 3])),
+        Coded(rng.integers(0, 2, 50), np.array([5, 6]), rng.normal(size=50)),
+    )
+    matrix, dense = Matrix(rng.normal(size=(50, 2)), 7, np.array([0, 4]), terms), np.zeros((50, 8))
+    dense[:, [0, 4]] = matrix.dense
+    dense[np.arange(50), terms[0].slots[terms[0].codes]] = 1
+    dense[np.arange(50), terms[1].slots[terms[1].codes]] = terms[1].values
+    dense, vector, coefficients = dense[:, :7], rng.normal(size=50), rng.normal(size=7)
+    assert_allclose(matrix.toarray(), dense)
+    assert_allclose(matrix.times(coefficients), dense @ coefficients)
+    assert_allclose(matrix.sums(vector), vector @ dense)
+    assert_allclose(matrix.cross(matrix, vector), (dense.T * vector) @ dense, atol=1e-12)

@@ -1,0 +1,102 @@
+"""Every model, and the features that it claims. The contract suite runs each through them."""
+
+import functools
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import simulate
+
+import econ_binary as eb
+
+TERMS = "x + z + I(z**2) + d + region"
+
+
+def long_data(frame):
+    rng = np.random.default_rng(1)
+    pieces = [frame.assign(case=frame.index, option=j, y=1 * (frame.level == j)) for j in range(3)]
+    data = pd.concat(pieces, ignore_index=True)
+    return data.assign(
+        x=rng.normal(size=len(data)) + 0.6 * data.y,
+        z=rng.uniform(1, 4, len(data)),
+        d=rng.integers(0, 2, len(data)),
+    )
+
+
+def on(model, outcome="y", **own):
+    return lambda data, terms=TERMS, **options: model(
+        f"{outcome} ~ {terms}", data, **own, **options
+    )
+
+
+def bivariate(data, terms=TERMS, **options):
+    return eb.BiProbit(f"y ~ {terms}", "y2 ~ x + z", data, **options)
+
+
+def conditional(data, terms=TERMS, **options):
+    return eb.ConditionalLogit(
+        f"y ~ {terms} - region",
+        data,
+        case="case",
+        alternative="option",
+        case_vars="~ region",
+        **options,
+    )
+
+
+IV = {"endogenous": "x", "instruments": "~ instrument"}
+
+
+MODELS = {
+    "Logit": (on(eb.Logit), "errors likelihood separation offset counterpart"),
+    "Probit": (on(eb.Probit), "errors likelihood separation offset counterpart"),
+    "CLogLog": (on(eb.CLogLog), "errors likelihood separation offset counterpart"),
+    "cauchit": (on(eb.Binary, link="cauchit"), "errors likelihood separation offset counterpart"),
+    "Firth": (on(eb.FirthLogit), "errors likelihood offset"),
+    "LPM": (on(eb.LPM), "errors offset counterpart"),
+    "2SLS": (on(eb.LPM, **IV), "errors offset counterpart"),
+    "MNLogit": (on(eb.MNLogit, "party"), "errors likelihood separation counterpart"),
+    "OrderedLogit": (
+        on(eb.OrderedLogit, "level"),
+        "errors likelihood separation offset counterpart",
+    ),
+    "OrderedProbit": (
+        on(eb.OrderedProbit, "level"),
+        "errors likelihood separation offset counterpart",
+    ),
+    "ConditionalLogit": (conditional, "errors likelihood separation offset counterpart long"),
+    "HetProbit": (on(eb.HetProbit, scale="~ x"), "errors likelihood separation offset"),
+    "IVProbit": (on(eb.IVProbit, **IV), "errors likelihood separation offset"),
+    "BiProbit": (bivariate, "errors likelihood separation joint"),
+    "LDA": (on(eb.LDA, "party"), ""),
+    "GDA": (on(eb.GDA), ""),
+    "separate GDA": (on(eb.GDA, "party", covariance="separate"), ""),
+    "NaiveBayes": (on(eb.NaiveBayes, "party"), "independent"),
+    "QDA": (on(eb.QDA), ""),
+    "Perceptron": (on(eb.Perceptron), "hard"),
+}
+
+
+def claims(name, feature):
+    return feature in MODELS[name][1].split()
+
+
+def having(feature=None, but=""):
+    names = [
+        n
+        for n in MODELS
+        if (not feature or claims(n, feature)) and not any(claims(n, f) for f in but.split())
+    ]
+    return pytest.mark.parametrize("name", names)
+
+
+def data_for(name):
+    return long_data(simulate()) if claims(name, "long") else simulate()
+
+
+def fit(name, data=None, *terms, **options):
+    model = MODELS[name][0](data_for(name) if data is None else data, *terms, **options)
+    return model.fit(max_epochs=20) if claims(name, "hard") else model.fit()
+
+
+fitted = functools.cache(fit)

@@ -1,0 +1,91 @@
+"""Options of fit() in cross-validation, and perceptrons trained side by side."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import econ_binary as eb
+from econ_binary.models.classifiers import perceptron_rule as perceptron
+from econ_binary.validation.splits import Plan
+
+pytestmark = pytest.mark.filterwarnings("ignore:The perceptron did not")
+
+
+def pocket_rule(x, y, epochs, seed):
+    """The textbook's loop: return the best weights seen, and their errors."""
+    signed, random = x * (2 * y - 1)[:, None], np.random.default_rng(seed)
+    weights, best, fewest = np.zeros(x.shape[1]), None, np.inf
+    for _ in range(epochs):
+        for row in signed[random.permutation(len(x))]:
+            if row @ weights <= 0:
+                weights = weights + row
+                if (errors := np.sum(signed @ weights <= 0)) < fewest:
+                    best, fewest = weights, errors
+    return best, fewest
+
+
+def test_perceptrons_in_lockstep_follow_the_textbook_rule():
+    random, samples = np.random.default_rng(0), []
+    for rows, noise in [(80, 1)] * 7 + [(80, 0), (80, 0), (61, 1)]:
+        x = np.column_stack([np.ones(rows), random.normal(size=(rows, 2))])
+        samples.append((x, (x[:, 1] + noise * random.normal(size=rows) > 0).astype(int)))
+    trainings = perceptron.train(samples, 2, 25, 3)
+    assert {training.separated for training in trainings} == {True, False}
+    for (x, y), training in zip(samples, trainings, strict=True):
+        weights, errors = pocket_rule(x, y, 25, 3)
+        assert_array_equal(training.weights[:, 1], weights)
+        assert training.history[-1][1] == errors
+
+
+def test_margins_that_tie_do_not_depend_on_the_other_samples():
+    random, samples = np.random.default_rng(1), []
+    for _ in range(8):
+        dummies = stats.zscore(random.integers(0, 2, (30, 4)))
+        samples.append((np.column_stack([np.ones(30), dummies]), random.integers(0, 2, 30)))
+    for sample, together in zip(samples, perceptron.train(samples, 2, 60, 0), strict=True):
+        [alone] = perceptron.train([sample], 2, 60, 0)
+        assert_array_equal(together.weights, alone.weights)
+        assert together.history == alone.history
+
+
+@pytest.mark.parametrize(
+    ("model", "outcome", "options"),
+    [
+        (eb.Perceptron, "y", {"max_epochs": 3, "seed": 4}),
+        (eb.Perceptron, "level", {"max_epochs": 2}),
+        (eb.Logit, "y", {"method": "bfgs"}),
+    ],
+)
+def test_each_split_is_fitted_with_the_options(frame, model, outcome, options):
+    formula = f"{outcome} ~ x + z"
+    found = eb.cross_validate(model(formula, frame), repeats=7, fit_options=options)
+    expected = []
+    for test in Plan(None, 7, None, 0).tests(frame[outcome].to_numpy()):
+        held = frame.iloc[test]
+        result = model(formula, frame.drop(held.index)).fit(**options)
+        expected.append(np.mean(result.classify(held) == held[outcome]))
+    assert_allclose(found.scores.accuracy, expected)
+
+
+def test_options_by_name_reach_that_model_alone(frame):
+    models = {name: eb.Logit("y ~ x + z", frame) for name in ("patient", "hasty")}
+    with pytest.raises(eb.DataError, match="hasty could not be fitted"):
+        eb.cross_validate(models, folds=2, fit_options={"hasty": {"method": "gd", "maxiter": 1}})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"max_epochs": 5}, "`max_epochs` to Logit"),
+        ({"Perseptron": {"max_epochs": 5}}, "The models are"),
+        ({"Perceptron": 5}, "needs a dict"),
+        ({"Perceptron": {"max_epochs": 0}}, "max_epochs"),
+        ({"Logit": {"cluster": "firm"}}, "groups="),
+        ("max_epochs", "takes a dict"),
+    ],
+)
+def test_options_that_cannot_be_honoured_are_refused(frame, options, message):
+    models = [eb.Logit("y ~ x", frame), eb.Perceptron("y ~ x", frame)]
+    with pytest.raises(eb.EconBinaryError, match=message):
+        eb.cross_validate(models, folds=2, fit_options=options)
