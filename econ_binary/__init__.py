@@ -18,10 +18,14 @@ from econ_binary.errors import (
 )
 from econ_binary.habits import unknown_name as _unknown_name
 from econ_binary.inference.estimates import Estimates
-from econ_binary.models.binary import Binary, CLogLog, FirthLogit, Logit, Probit
+from econ_binary.models.binary import Binary, CLogLog, Logit, Probit
 from econ_binary.models.biprobit import BiProbit
-from econ_binary.models.choice.conditional import ConditionalLogit, wide_to_long
-from econ_binary.models.classifiers.base import GDA, LDA, QDA, NaiveBayes, Perceptron
+from econ_binary.models.choice.conditional import ConditionalLogit
+from econ_binary.models.choice.reshaping import wide_to_long
+from econ_binary.models.classifiers.discriminants import GDA, LDA, QDA
+from econ_binary.models.classifiers.naive_bayes import NaiveBayes
+from econ_binary.models.classifiers.perceptron import Perceptron
+from econ_binary.models.firth import FirthLogit
 from econ_binary.models.hetprobit import HetProbit
 from econ_binary.models.instrumental.ivprobit import IVProbit
 from econ_binary.models.linear.lpm import LPM

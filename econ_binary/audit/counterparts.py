@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from econ_binary.models.binary import BinaryResult
+from econ_binary.models.choice.result import ConditionalResult
 from econ_binary.models.linear.result import LPMResult
+from econ_binary.models.multinomial import MultinomialResult
+from econ_binary.models.ordered import OrderedResult
 from econ_binary.numerics.links import LINKS
 from econ_binary.results.base import Result
-from econ_binary.results.binary import BinaryResult
 from econ_binary.results.inference import Fitted
-from econ_binary.results.multiclass import ConditionalResult, MultinomialResult, OrderedResult
 
 GLM_LINKS = {
     "logit": "Logit",

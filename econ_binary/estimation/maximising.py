@@ -20,7 +20,6 @@ from econ_binary.errors import (
     counted,
     listing,
 )
-from econ_binary.estimation.parameters import SCALES
 from econ_binary.estimation.problem import Fit, Problem
 from econ_binary.estimation.separation import Separated, raise_if_separated
 from econ_binary.formula.columns import MOST_COLUMNS
@@ -28,6 +27,7 @@ from econ_binary.inference.covariance import score_products
 from econ_binary.numerics import optimize
 from econ_binary.numerics.linalg import dependent_in_gram, invert_definite
 from econ_binary.numerics.optimize import Optimum
+from econ_binary.numerics.scales import SCALES
 
 # The information per row, in its flattest direction, is above 1e-4 in ordinary fits.
 SUSPICIOUS_FLATNESS = 1e7

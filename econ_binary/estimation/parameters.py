@@ -18,17 +18,7 @@ from econ_binary.formula.sample import Sample
 from econ_binary.formula.terms import Atom, DesignTerms, Term
 from econ_binary.numerics.basis import Basis, find_basis
 from econ_binary.numerics.linalg import solve_definite
-
-# For each scale: onto the whole line, back, and the derivative of the first.
-SCALES: dict[str, tuple[Callable[[Any], Any], ...]] = {
-    "log": (np.log, np.exp, lambda x: 1 / x),
-    "atanh": (np.arctanh, np.tanh, lambda x: 1 / (1 - x**2)),
-    "logit": (
-        lambda x: np.log(x) - np.log1p(-x),
-        lambda z: 1 / (1 + np.exp(-z)),
-        lambda x: 1 / (x * (1 - x)),
-    ),
-}
+from econ_binary.numerics.scales import SCALES
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ import pandas as pd
 from econ_binary.common import Array, progress
 from econ_binary.errors import EconBinaryError, check_choice, check_share, listing, suggestion
 from econ_binary.estimation.entry import Entry
-from econ_binary.estimation.parameters import SCALES
 from econ_binary.formula.constraints import linear_hypothesis, squeezed
 from econ_binary.formula.terms import Atom
 from econ_binary.inference.covariance import Covariance
 from econ_binary.inference.display import estimate_grid, plot_estimates
 from econ_binary.inference.hypothesis import NONLINEAR_CUT, HypothesisTest, wald
 from econ_binary.numerics.distributions import critical_value, two_sided
+from econ_binary.numerics.scales import scaled_bounds
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
 from econ_binary.report.numbers import spelled
@@ -411,15 +411,6 @@ class Estimates(Displayed):
             f"Standard errors: delta method, {self._covariance.description}.",
             *self.notes,
         ]
-
-
-def scaled_bounds(values: Array, margins: Array, scale: str) -> Array:
-    """Carry a delta-method interval to a scale without bounds, and its ends back."""
-    forward, back, slope = SCALES[scale]
-    with np.errstate(all="ignore"):
-        values = np.minimum(values, 1) if scale == "logit" else values
-        centre = forward(values)
-        return np.where(np.isinf(centre), values, back(centre + margins * slope(values)))
 
 
 def _unit_rows(positions: list[int], width: int) -> Array:

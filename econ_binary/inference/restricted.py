@@ -7,12 +7,12 @@ from scipy import linalg, special
 
 from econ_binary.common import Array, progress
 from econ_binary.errors import ConvergenceError, EconBinaryError, check_share
-from econ_binary.estimation.parameters import SCALES
 from econ_binary.estimation.problem import Fit
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.numerics.kernel import Subspace
 from econ_binary.numerics.linalg import independent_columns, solve_definite
 from econ_binary.numerics.optimize import newton
+from econ_binary.numerics.scales import SCALES
 
 
 def maximise_under(fit: Fit, matrix: Array, constants: Array) -> tuple[Array, float, int]:

@@ -5,18 +5,56 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Unpack
 
-from econ_binary.errors import DataError, check_choice, warn
-from econ_binary.estimation.least_squares import row_sum
+from econ_binary.diagnostics import goodness
+from econ_binary.errors import EconBinaryError, check_choice, warn
 from econ_binary.estimation.maximising import Search
 from econ_binary.estimation.problem import Fit, Problem
 from econ_binary.estimation.separation import Separated
 from econ_binary.estimation.single_index import index_problem
+from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.models.base import LikelihoodModel, Shared
-from econ_binary.models.firth import Firth
+from econ_binary.models.variance_test import variance_score_test
 from econ_binary.numerics.families import Bernoulli
-from econ_binary.numerics.linalg import invert_definite
 from econ_binary.numerics.links import CLOGLOG, LINKS, LOGIT, PROBIT, Link
-from econ_binary.results.binary import BinaryResult, FirthResult
+from econ_binary.results.binary import OneIndex
+from econ_binary.results.likelihood import LikelihoodResult
+
+
+class BinaryResult(OneIndex, LikelihoodResult):
+    """The result of ``Logit``, ``Probit``, ``CLogLog`` or ``Binary``."""
+
+    @property
+    def _link(self) -> Any:
+        assert isinstance(self._family, Bernoulli)
+        return self._family.link
+
+    @property
+    def _ratio_title(self) -> str | None:  # type: ignore[override]
+        return "Odds ratios" if self._link is LOGIT else None
+
+    def influence(self) -> Any:
+        """Return ``leverage`` h, ``cooks_distance`` r²h / (k(1 − h)²), ``standardized_residual``.
+
+        r is the Pearson residual, and h uses the expected-information weights, as in R.
+        """
+        probabilities = self._scorer.probabilities
+        return goodness.influence_of(
+            self._fit,
+            lambda part: goodness.residuals_of("pearson", part.block.y, probabilities(part)),
+        )
+
+    def heteroskedasticity_test(self, scale: str | None = None) -> HypothesisTest:
+        """Return a probit's score test against ``HetProbit(scale=)``, by default on all of x."""
+        if self._link is not PROBIT:
+            raise EconBinaryError("This score test is for Probit, whose alternative is HetProbit.")
+        self._require_likelihood("The score test", "HetProbit(...).fit().heteroskedasticity_test()")
+        return variance_score_test(self._fit, scale)
+
+    def _measures(self) -> dict[str, float]:
+        variance = self._link.variance
+        return super()._measures() | (
+            {"mckelvey_zavoina": goodness.mckelvey_zavoina(self._fit, variance)} if variance else {}
+        )
 
 
 class _OneIndex(LikelihoodModel[BinaryResult]):
@@ -121,38 +159,3 @@ class Binary(_OneIndex):
     @property
     def _name(self) -> str:
         return f"Binary ({self._link.name})"
-
-
-class FirthLogit(LikelihoodModel[FirthResult]):
-    """Firth's logit maximises ℓ(β) + ½ log det I(β), and so is finite even under separation.
-
-    Its standard errors are from I(β)⁻¹. The options are those of every `Model`.
-
-    Examples
-    --------
-    >>> firth = eb.FirthLogit("inlf ~ educ + I(kidslt6 == 3)", mroz).fit()
-    >>> bool(firth.conf_int(method="profile").abs().max().max() < 10)
-    True
-    """
-
-    _result = FirthResult
-    _link = LOGIT
-
-    @property
-    def _likelihood(self) -> None:
-        """Two designs have different penalties."""
-
-    def _problem(self) -> Problem:
-        self._sample.blocks.whole("FirthLogit")
-        problem = index_problem(self._sample, Bernoulli(LOGIT))
-        return replace(problem, objective=Firth(row_sum(problem)), separation=None)
-
-    def _estimate(self, search: Search, on_separation: str) -> Fit:
-        fit = super()._estimate(search, on_separation)
-        assert fit.problem.expected is not None
-        information = fit.problem.expected.evaluate(fit.point).information
-        if information is None or (bread := invert_definite(information)) is None:
-            raise DataError(
-                "The information matrix is singular at Firth's estimate. Use fewer terms."
-            )
-        return replace(fit, bread=bread, classical=bread)

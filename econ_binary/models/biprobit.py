@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+import itertools
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Unpack
 
 import numpy as np
+from scipy import special
 
-from econ_binary.errors import EconBinaryError, FormulaError
+from econ_binary.common import Array
+from econ_binary.errors import EconBinaryError, FormulaError, check_choice
 from econ_binary.estimation.least_squares import row_sum
 from econ_binary.estimation.maximising import Search, maximise
 from econ_binary.estimation.parameters import Parameter
@@ -16,14 +20,190 @@ from econ_binary.estimation.single_index import index_problem, with_blocks
 from econ_binary.formula import outcome
 from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.reading import Specification
-from econ_binary.formula.sample import Sample
+from econ_binary.formula.sample import Part, Sample
+from econ_binary.inference.estimates import Estimates
+from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.models.base import LikelihoodModel, Shared
-from econ_binary.numerics.families import Bernoulli
-from econ_binary.numerics.kernel import CONSTANT, Kernel
-from econ_binary.numerics.links import PROBIT
+from econ_binary.numerics.bivariate_normal import LOG_ROOT_TWO_PI, log_bivariate_cdf
+from econ_binary.numerics.families import Bernoulli, Response
+from econ_binary.numerics.kernel import CONSTANT, Derivatives, Kernel
+from econ_binary.numerics.links import PROBIT, normal_pdf
 from econ_binary.numerics.matrix import Block
-from econ_binary.numerics.probits import Bivariate
-from econ_binary.results.probits import BiProbitResult
+from econ_binary.results.base import FactList, Scorer
+from econ_binary.results.inference import per_part
+from econ_binary.results.likelihood import LikelihoodResult
+
+
+@dataclass(frozen=True)
+class Bivariate(Response):
+    """The indexes are each equation's and atanh ρ; y is 2·y1 + y2. Probabilities are marginal."""
+
+    def derivatives(self, y: Array, indexes: list[Array], second: bool) -> Derivatives:
+        one, two = 2.0 * (y // 2) - 1, 2.0 * (y % 2) - 1
+        h = one * indexes[0]
+        k = two * indexes[1]
+        rho = one * two * np.tanh(indexes[2])
+        root = 1 / np.cosh(indexes[2])
+        value = np.where(np.abs(indexes[2]) < 12, log_bivariate_cdf(h, k, rho), -np.inf)
+        given_h, given_k = (k - rho * h) / root, (h - rho * k) / root
+        g_h = np.exp(special.log_ndtr(given_h) - h**2 / 2 - LOG_ROOT_TWO_PI - value)
+        g_k = np.exp(special.log_ndtr(given_k) - k**2 / 2 - LOG_ROOT_TWO_PI - value)
+        density = np.exp(-(h**2 + given_h**2) / 2 - 2 * LOG_ROOT_TWO_PI - value) / root
+        g_angle = density * root**2
+        curvatures = {
+            (0, 0): g_h * (h + g_h) + rho * density,
+            (1, 1): g_k * (k + g_k) + rho * density,
+            (0, 1): one * two * (g_h * g_k - density),
+            (0, 2): two * g_angle * (given_k / root + g_h),
+            (1, 2): one * g_angle * (given_h / root + g_k),
+            (2, 2): g_angle * (g_angle + rho - h * k + rho * (h**2 + given_h**2)),
+        }
+        return value, [one * g_h, two * g_k, one * two * g_angle], curvatures
+
+    def probabilities(self, indexes: list[Array]) -> Array:
+        return np.asarray(special.ndtr(indexes[:2]))
+
+    def gradient(self, indexes: list[Array]) -> Array:
+        return np.asarray(np.eye(2, 3)[..., None] * normal_pdf(np.array(indexes[:2]))[:, None])
+
+    def classes(self, indexes: list[Array]) -> Array:
+        return np.asarray(np.exp(self.log_joint(indexes)))
+
+    def log_joint(self, indexes: list[Array]) -> Array:
+        rho = np.tanh(indexes[2])
+        signs = itertools.product((-1, 1), repeat=2)
+        return np.array(
+            [log_bivariate_cdf(a * indexes[0], b * indexes[1], a * b * rho) for a, b in signs]
+        )
+
+
+class BiProbitResult(LikelihoodResult):
+    """The result of ``BiProbit``. Its classes are the four pairs of outcomes.
+
+    Effects are on each equation's own probability Φ(x'β). In the recursive form that holds the
+    other outcome where it is set, so they are direct, structural effects.
+    """
+
+    @property
+    def _index_names(self) -> list[Any]:
+        return [outcome.name for outcome in self._sample.coder.outcomes]
+
+    @property
+    def _subject(self) -> str:
+        return "each outcome's probability"
+
+    @cached_property
+    def _cautions(self) -> list[str]:
+        if self.model._treatment is None:
+            return []
+        equation, name, _ = self.model._treatment
+        formulas = self._sample.spec.formulas
+        if set(formulas[equation].columns) - set(formulas[1 - equation].columns):
+            return []
+        return [
+            f"Every regressor of `{name}` is in the other formula too. Without an instrument, its "
+            "effect is identified by the normal distribution's shape alone, and is fragile."
+        ]
+
+    def _log_joint(self) -> Any:
+        joint = per_part(self._fit, lambda prediction: Bivariate().log_joint(prediction.indexes))
+        coder = self._sample.coder
+        if self.model._treatment is None:
+            return joint
+        equation, name, values = self.model._treatment
+        variable = self._fit.variables[name]
+        treated = np.arange(4) // (2 - equation) % 2 == 1
+
+        def recursive(part: Part) -> Array:
+            """Each cell takes the outcome's index at the treatment that the cell has."""
+            settings = (
+                part.rows.columns | {name: variable.constant(value, len(part.block))}
+                for value in values
+            )
+            without, given = (
+                joint(coder.code(replace(part.rows, columns=columns), outcome=False))
+                for columns in settings
+            )
+            return np.where(treated, given, without)
+
+        return recursive
+
+    def _make_scorer(self) -> Scorer:
+        log_joint = self._log_joint()
+        return Scorer(lambda part: np.exp(log_joint(part)))
+
+    def predict(self, data: Any = None, kind: str = "joint") -> Any:
+        """Return the four ``"joint"`` probabilities, or for each outcome's event the ``"marginal"``
+        one, or that ``"conditional"`` on the other's event.
+        """
+        check_choice("kind", kind, ["joint", "marginal", "conditional"])
+        if kind == "joint":
+            return super().predict(data)
+        log_joint = self._log_joint()
+        one, two = (f"{o.name}={o.labels[1]}" for o in self._sample.coder.outcomes)
+
+        def probabilities(part: Part) -> Array:
+            logs = log_joint(part)
+            marginal = (
+                special.logsumexp(logs[:, [[2, 3], [1, 3]]], axis=2) if len(logs) else logs[:, :2]
+            )
+            return np.asarray(
+                np.exp(
+                    np.minimum(
+                        marginal if kind == "marginal" else logs[:, [3]] - marginal[:, ::-1], 0
+                    )
+                )
+            )
+
+        return self._per_row(
+            data,
+            probabilities,
+            self._index_names if kind == "marginal" else [f"{one} | {two}", f"{two} | {one}"],
+        )
+
+    def _own(self, estimates: Estimates) -> Estimates:
+        # A variable that an equation does not hold has no effect on it to estimate.
+        estimated = np.asarray(estimates._loading.any(axis=1))
+        return super()._own(
+            estimates._where(estimated) if estimated.any() and not estimated.all() else estimates
+        )
+
+    def treatment_effect(self, *, by: Any = None) -> Estimates:
+        """Return the recursive form's average treatment effect: the mean of Φ(x'β + δ) − Φ(x'β)."""
+        if self.model._treatment is None:
+            raise EconBinaryError(
+                "There is no treatment: neither outcome is a regressor in the other's formula."
+            )
+        _, name, values = self.model._treatment
+        if name in np.ravel(by):
+            raise EconBinaryError(
+                f"by={name!r} would not give the effect on the treated, who differ in their "
+                "errors as well as in their regressors. Group by other columns."
+            )
+        return self.contrast({name: values}, by=by)._replace(
+            title=f"Average treatment effect of {name}"
+        )
+
+    def rho_test(self) -> HypothesisTest:
+        """Test ρ = 0: by likelihood ratio, or under robust errors by Wald on atanh ρ."""
+        return self._zero_test(
+            [len(self._fit.point) - 1], "the errors of the two equations are uncorrelated (ρ = 0)"
+        )
+
+    def exogeneity_test(self) -> HypothesisTest:
+        """Return ``rho_test()``: in the recursive form, ρ = 0 makes the treatment exogenous."""
+        return self.rho_test()
+
+    def _statistics(self) -> dict[str, Any]:
+        return super()._statistics() | {"outcome": ", ".join(self._index_names)}
+
+    def _outcome_facts(self) -> FactList:
+        return [
+            ("Events", ", ".join(f"{o.name} = {o.labels[1]}" for o in self._sample.coder.outcomes))
+        ]
+
+    def _fit_facts(self) -> FactList:
+        return [*super()._fit_facts(), ("ρ = 0", self.rho_test()._phrase())]
 
 
 class BiProbit(LikelihoodModel[BiProbitResult]):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
+from scipy import special
 
+from econ_binary.common import Array
 from econ_binary.errors import DataError
 from econ_binary.estimation.least_squares import row_sum
 from econ_binary.estimation.maximising import Search, maximise
@@ -15,12 +17,51 @@ from econ_binary.estimation.problem import Problem, row_problem
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.reading import Specification
+from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.models.base import LikelihoodModel, Shared
-from econ_binary.numerics.families import Bernoulli, Expected
-from econ_binary.numerics.kernel import Kernel, RowSum
-from econ_binary.numerics.links import PROBIT
-from econ_binary.numerics.probits import Heteroskedastic
-from econ_binary.results.probits import HetProbitResult
+from econ_binary.numerics.families import Bernoulli, Expected, Response, probit_of
+from econ_binary.numerics.kernel import Derivatives, Kernel, RowSum
+from econ_binary.numerics.links import PROBIT, normal_pdf
+from econ_binary.results.base import FactList
+from econ_binary.results.binary import TwoClasses
+from econ_binary.results.likelihood import LikelihoodResult
+
+
+@dataclass(frozen=True)
+class Heteroskedastic(Response):
+    """The indexes are x'β and the log of the error's standard deviation."""
+
+    def derivatives(self, y: Array, indexes: list[Array], second: bool) -> Derivatives:
+        precision = np.exp(-indexes[1])
+        z = indexes[0] * precision
+        return probit_of(y, z, [precision, -z], {(0, 1): -precision, (1, 1): z})
+
+    def probabilities(self, indexes: list[Array]) -> Array:
+        return np.asarray(special.ndtr(indexes[0] * np.exp(-indexes[1]))[None])
+
+    def gradient(self, indexes: list[Array]) -> Array:
+        precision = np.exp(-indexes[1])
+        z = indexes[0] * precision
+        return np.asarray(normal_pdf(z) * np.array([[precision, -z]]))
+
+
+class HetProbitResult(TwoClasses, LikelihoodResult):
+    """The result of ``HetProbit``. Margins run through both equations."""
+
+    def heteroskedasticity_test(self) -> HypothesisTest:
+        """Test γ = 0: by likelihood ratio, or by Wald under robust errors."""
+        rows = [
+            i
+            for i, parameter in enumerate(self._fit.layout.estimated)
+            if parameter.equation != self._sample.outcome.name
+        ]
+        return self._zero_test(rows, "the variance of the latent error is constant")
+
+    def _fit_facts(self) -> FactList:
+        return [
+            *super()._fit_facts(),
+            ("Constant variance", self.heteroskedasticity_test()._phrase()),
+        ]
 
 
 class HetProbit(LikelihoodModel[HetProbitResult]):

@@ -2,24 +2,126 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
+from econ_binary.common import Array
+from econ_binary.errors import EconBinaryError
 from econ_binary.estimation.maximising import Search, check_parameter_count, maximise
 from econ_binary.estimation.parameters import design_parameters, independent_design, working_point
 from econ_binary.estimation.problem import Fit, Problem, row_problem
 from econ_binary.estimation.single_index import with_blocks
 from econ_binary.formula import outcome
+from econ_binary.formula.outcome import position_of
 from econ_binary.formula.sample import Sample
+from econ_binary.inference.estimates import Estimates
+from econ_binary.inference.hypothesis import HypothesisTest, wald
 from econ_binary.models.base import LikelihoodModel, Shared
-from econ_binary.numerics.families import Multinomial
-from econ_binary.numerics.kernel import Kernel, RowSum
+from econ_binary.models.choice.iia import IIA_REMEDY, Unordered
+from econ_binary.numerics.families import Response
+from econ_binary.numerics.kernel import Curvatures, Derivatives, Kernel, RowSum
 from econ_binary.numerics.separation import Inequalities
-from econ_binary.results.multiclass import MultinomialResult
+from econ_binary.results.base import FactList
 
-IIA_REMEDY = "That is without the dropped alternative, so this test of IIA cannot be made."
+
+@dataclass(frozen=True)
+class Multinomial(Response):
+    """An index for each class but the base."""
+
+    count: int
+    base: int
+
+    @property
+    def others(self) -> list[int]:
+        return [j for j in range(self.count) if j != self.base]
+
+    def _shifted(self, indexes: list[Array]) -> Array:
+        utilities = np.zeros((self.count, len(indexes[0])))
+        utilities[self.others] = indexes
+        utilities -= utilities.max(axis=0)
+        return utilities
+
+    def derivatives(self, y: Array, indexes: list[Array], second: bool) -> Derivatives:
+        utilities = self._shifted(indexes)
+        p = np.exp(utilities)
+        total = p.sum(axis=0)
+        p /= total
+        chosen = y == np.arange(self.count, dtype=y.dtype)[:, None]
+        value = np.einsum("kn,kn->n", utilities, chosen) - np.log(total)
+        # 1 − p is the sum of the other classes, which keeps its digits where p is near 1.
+        rest = (1 - np.eye(self.count))[self.others] @ p
+        slopes = [rest[a] * chosen[j] - p[j] * ~chosen[j] for a, j in enumerate(self.others)]
+        curvatures: Curvatures = {}
+        for a, j in enumerate(self.others if second else []):
+            curvatures[a, a] = p[j] * rest[a]
+            for b, k in enumerate(self.others[a + 1 :], a + 1):
+                curvatures[a, b] = -p[j] * p[k]
+        return value, slopes, curvatures
+
+    def probabilities(self, indexes: list[Array]) -> Array:
+        odds = np.exp(self._shifted(indexes))
+        return np.asarray(odds / odds.sum(axis=0))
+
+    def gradient(self, indexes: list[Array]) -> Array:
+        p = self.probabilities(indexes)
+        return np.asarray(p[:, None] * (np.eye(self.count)[:, self.others, None] - p[self.others]))
+
+    def curvature(self, indexes: list[Array], along: int) -> Array:
+        p, identity = self.probabilities(indexes), np.eye(self.count)
+        moved = p * (identity[:, self.others[along], None] - p[self.others[along]])
+        own = identity[:, self.others, None] - p[self.others]
+        return np.asarray(moved[:, None] * own - p[:, None] * moved[self.others])
+
+    def inequalities(self, y: Array) -> list[Array]:
+        chosen = 1.0 * (np.array(self.others)[:, None] == y)
+        return [chosen - np.eye(self.count)[self.others, j][:, None] for j in range(self.count)]
+
+
+class MultinomialResult(Unordered):
+    """The result of ``MNLogit``. ``wald_test("x")`` tests a variable across all equations."""
+
+    _ratio_title = "Relative-risk ratios"
+    _column_per_class = True
+
+    @property
+    def base(self) -> Any:
+        return self.classes[self.model._base]
+
+    @property
+    def _index_names(self) -> list[Any]:
+        return [label for j, label in enumerate(self.classes) if j != self.model._base]
+
+    @property
+    def _subject(self) -> str:
+        return f"P({self._sample.outcome.name})"
+
+    def relative_risk_ratios(self) -> Estimates:
+        """Return exp(b), the factor by which P(class) / P(base) changes, as ``odds_ratios``."""
+        return self.odds_ratios()
+
+    def merge_test(self, first: Any, second: Any) -> HypothesisTest:
+        """Test by Wald that two classes have the same slopes, so that they could be merged."""
+        pair = [
+            self.classes[position_of(label, self.classes, self._sample.outcome.name, "class")]
+            for label in (first, second)
+        ]
+        if pair[0] == pair[1]:
+            raise EconBinaryError("merge_test() takes two different classes.")
+        slopes = self._fit.layout.overall_restriction()
+        signs = [(label == pair[0]) - (label == pair[1]) for label in self._index_names]
+        matrix = np.tensordot(signs, slopes.reshape(len(signs), -1, slopes.shape[1]), 1)
+        null = f"{pair[0]} and {pair[1]} have the same slopes, so they can be merged"
+        return wald(
+            null,
+            matrix @ self._estimates._values,
+            matrix @ self._estimates._loading,
+            self._covariance,
+        )
+
+    def _outcome_facts(self) -> FactList:
+        return [*super()._outcome_facts(), ("Base", str(self.base))]
 
 
 class MNLogit(LikelihoodModel[MultinomialResult]):

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Unpack
 
 import numpy as np
+import pandas as pd
 
+from econ_binary.common import Array
+from econ_binary.diagnostics import goodness
+from econ_binary.errors import EconBinaryError
 from econ_binary.estimation.parameters import (
     Layout,
     Parameter,
@@ -20,12 +24,121 @@ from econ_binary.estimation.single_index import mean_offset
 from econ_binary.formula import outcome
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
+from econ_binary.inference.hypothesis import TestSet
 from econ_binary.models.base import LikelihoodModel, Shared
-from econ_binary.numerics.families import Expected, Ordered
-from econ_binary.numerics.kernel import CONSTANT, Kernel, RowSum
+from econ_binary.models.brant import brant_test
+from econ_binary.numerics.families import Expected, Response
+from econ_binary.numerics.kernel import CONSTANT, Curvatures, Derivatives, Kernel, RowSum
 from econ_binary.numerics.links import LOGIT, PROBIT, Link
 from econ_binary.numerics.separation import Inequalities
-from econ_binary.results.multiclass import OrderedResult
+from econ_binary.results.base import FactList
+from econ_binary.results.likelihood import LikelihoodResult
+
+
+@dataclass(frozen=True)
+class Ordered(Response):
+    """The indexes are x'β and then each cutpoint. The link must be symmetric."""
+
+    link: Link
+    count: int
+
+    def _edges(self, indexes: list[Array]) -> Array:
+        far = np.full(len(indexes[0]), 1e100)  # infinite for F, yet safe to square
+        return np.array([-far, *(cut - indexes[0] for cut in indexes[1:]), far])
+
+    def derivatives(self, y: Array, indexes: list[Array], second: bool) -> Derivatives:
+        edges, rows = self._edges(indexes), np.arange(len(y))
+        low, high = edges[y, rows], edges[y + 1, rows]
+        # Mirror the intervals that lie to the right, so that F(top) − F(bottom) never cancels.
+        mirrored = low + high > 0
+        top = np.where(mirrored, -low, high)
+        bottom = np.where(mirrored, -high, low)
+        log_top, top_slope, top_bend = self.link._terms(np.ones(1), top)
+        log_bottom, bottom_slope, bottom_bend = self.link._terms(np.ones(1), bottom)
+        with np.errstate(over="ignore"):
+            odds = 1 / np.expm1(log_top - log_bottom)  # F(bottom) / (F(top) − F(bottom))
+        value = log_top + np.log(-np.expm1(log_bottom - log_top))
+        d_top, d_bottom = (1 + odds) * top_slope, -odds * bottom_slope
+        d_high = np.where(mirrored, -d_bottom, d_top)
+        d_low = np.where(mirrored, -d_top, d_bottom)
+        above = [y == j for j in range(len(indexes))]  # cutpoint j + 1 lies above class j
+        cuts = range(1, len(indexes))
+        slopes = [-d_high - d_low] + [d_high * above[j - 1] + d_low * above[j] for j in cuts]
+        curvatures: Curvatures = {}
+        if second:
+            w_top = (1 + odds) * (top_bend + odds * top_slope**2)
+            w_bottom = odds * ((1 + odds) * bottom_slope**2 - bottom_bend)
+            w_high = np.where(mirrored, w_bottom, w_top)
+            w_low = np.where(mirrored, w_top, w_bottom)
+            both = d_top * d_bottom
+            curvatures[0, 0] = w_high + w_low + 2 * both
+            for j in cuts:
+                curvatures[0, j] = -(w_high + both) * above[j - 1] - (w_low + both) * above[j]
+                curvatures[j, j] = w_high * above[j - 1] + w_low * above[j]
+                if j + 1 in cuts:
+                    curvatures[j, j + 1] = both * above[j]
+        return value, slopes, curvatures
+
+    def probabilities(self, indexes: list[Array]) -> Array:
+        edges = self._edges(indexes)
+        from_left = np.diff(self.link.cdf(edges), axis=0)
+        from_right = -np.diff(self.link.sf(edges), axis=0)
+        return np.where(edges[:-1] + edges[1:] > 0, from_right, from_left)
+
+    def gradient(self, indexes: list[Array]) -> Array:
+        density = self.link.pdf(self._edges(indexes))
+        count = len(indexes)
+        out = np.zeros((count, count, len(indexes[0])))
+        out[:, 0] = -np.diff(density, axis=0)
+        for j in range(1, count):
+            out[j - 1, j], out[j, j] = density[j], -density[j]
+        return out
+
+    def inequalities(self, y: Array) -> list[Array]:
+        count = self.count
+        index = np.arange(count)[:, None]
+        below_top, above_bottom = 1.0 * (index == y + 1), -1.0 * (index == y)
+        below_top[0], above_bottom[0] = -1.0 * (y < count - 1), y > 0
+        return [below_top, above_bottom]
+
+
+class OrderedResult(LikelihoodResult):
+    """The result of ``OrderedLogit`` or ``OrderedProbit``: the slopes, then the cutpoints."""
+
+    _column_per_class = True
+
+    @property
+    def _ratio_title(self) -> str | None:  # type: ignore[override]
+        return "Odds ratios of a higher class" if self.model._link is LOGIT else None
+
+    @property
+    def _subject(self) -> str:
+        return f"P({self._sample.outcome.name})"
+
+    @property
+    def cutpoints(self) -> pd.Series:
+        """The cutpoints themselves, named ``low|high``."""
+        return self.params.iloc[1 - len(self.classes) :]
+
+    def brant_test(self) -> TestSet:
+        """Return Brant's test of parallel lines, overall and per data column.
+
+        Under robust or clustered errors, the separate logits get a joint sandwich covariance.
+        """
+        if self.model._link is not LOGIT:
+            raise EconBinaryError("Brant's test is for OrderedLogit.")
+        return brant_test(self._fit, self._covariance)
+
+    def _measures(self) -> dict[str, float]:
+        return super()._measures() | {
+            "mckelvey_zavoina": goodness.mckelvey_zavoina(self._fit, self.model._link.variance)
+        }
+
+    def _outcome_facts(self) -> FactList:
+        return [
+            ("Outcome", self._sample.outcome.name),
+            ("Order", " < ".join(map(str, self.classes))),
+        ]
 
 
 class _Ordered(LikelihoodModel[OrderedResult]):

@@ -10,7 +10,7 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.numerics.kernel import Curvatures, Derivatives, Family
-from econ_binary.numerics.links import Link
+from econ_binary.numerics.links import PROBIT, Link
 
 
 class Response(ABC):
@@ -115,126 +115,6 @@ def outside_unit(fitted: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Multinomial(Response):
-    """An index for each class but the base."""
-
-    count: int
-    base: int
-
-    @property
-    def others(self) -> list[int]:
-        return [j for j in range(self.count) if j != self.base]
-
-    def _shifted(self, indexes: list[Array]) -> Array:
-        utilities = np.zeros((self.count, len(indexes[0])))
-        utilities[self.others] = indexes
-        utilities -= utilities.max(axis=0)
-        return utilities
-
-    def derivatives(self, y: Array, indexes: list[Array], second: bool) -> Derivatives:
-        utilities = self._shifted(indexes)
-        p = np.exp(utilities)
-        total = p.sum(axis=0)
-        p /= total
-        chosen = y == np.arange(self.count, dtype=y.dtype)[:, None]
-        value = np.einsum("kn,kn->n", utilities, chosen) - np.log(total)
-        # 1 − p is the sum of the other classes, which keeps its digits where p is near 1.
-        rest = (1 - np.eye(self.count))[self.others] @ p
-        slopes = [rest[a] * chosen[j] - p[j] * ~chosen[j] for a, j in enumerate(self.others)]
-        curvatures: Curvatures = {}
-        for a, j in enumerate(self.others if second else []):
-            curvatures[a, a] = p[j] * rest[a]
-            for b, k in enumerate(self.others[a + 1 :], a + 1):
-                curvatures[a, b] = -p[j] * p[k]
-        return value, slopes, curvatures
-
-    def probabilities(self, indexes: list[Array]) -> Array:
-        odds = np.exp(self._shifted(indexes))
-        return np.asarray(odds / odds.sum(axis=0))
-
-    def gradient(self, indexes: list[Array]) -> Array:
-        p = self.probabilities(indexes)
-        return np.asarray(p[:, None] * (np.eye(self.count)[:, self.others, None] - p[self.others]))
-
-    def curvature(self, indexes: list[Array], along: int) -> Array:
-        p, identity = self.probabilities(indexes), np.eye(self.count)
-        moved = p * (identity[:, self.others[along], None] - p[self.others[along]])
-        own = identity[:, self.others, None] - p[self.others]
-        return np.asarray(moved[:, None] * own - p[:, None] * moved[self.others])
-
-    def inequalities(self, y: Array) -> list[Array]:
-        chosen = 1.0 * (np.array(self.others)[:, None] == y)
-        return [chosen - np.eye(self.count)[self.others, j][:, None] for j in range(self.count)]
-
-
-@dataclass(frozen=True)
-class Ordered(Response):
-    """The indexes are x'β and then each cutpoint. The link must be symmetric."""
-
-    link: Link
-    count: int
-
-    def _edges(self, indexes: list[Array]) -> Array:
-        far = np.full(len(indexes[0]), 1e100)  # infinite for F, yet safe to square
-        return np.array([-far, *(cut - indexes[0] for cut in indexes[1:]), far])
-
-    def derivatives(self, y: Array, indexes: list[Array], second: bool) -> Derivatives:
-        edges, rows = self._edges(indexes), np.arange(len(y))
-        low, high = edges[y, rows], edges[y + 1, rows]
-        # Mirror the intervals that lie to the right, so that F(top) − F(bottom) never cancels.
-        mirrored = low + high > 0
-        top = np.where(mirrored, -low, high)
-        bottom = np.where(mirrored, -high, low)
-        log_top, top_slope, top_bend = self.link._terms(np.ones(1), top)
-        log_bottom, bottom_slope, bottom_bend = self.link._terms(np.ones(1), bottom)
-        with np.errstate(over="ignore"):
-            odds = 1 / np.expm1(log_top - log_bottom)  # F(bottom) / (F(top) − F(bottom))
-        value = log_top + np.log(-np.expm1(log_bottom - log_top))
-        d_top, d_bottom = (1 + odds) * top_slope, -odds * bottom_slope
-        d_high = np.where(mirrored, -d_bottom, d_top)
-        d_low = np.where(mirrored, -d_top, d_bottom)
-        above = [y == j for j in range(len(indexes))]  # cutpoint j + 1 lies above class j
-        cuts = range(1, len(indexes))
-        slopes = [-d_high - d_low] + [d_high * above[j - 1] + d_low * above[j] for j in cuts]
-        curvatures: Curvatures = {}
-        if second:
-            w_top = (1 + odds) * (top_bend + odds * top_slope**2)
-            w_bottom = odds * ((1 + odds) * bottom_slope**2 - bottom_bend)
-            w_high = np.where(mirrored, w_bottom, w_top)
-            w_low = np.where(mirrored, w_top, w_bottom)
-            both = d_top * d_bottom
-            curvatures[0, 0] = w_high + w_low + 2 * both
-            for j in cuts:
-                curvatures[0, j] = -(w_high + both) * above[j - 1] - (w_low + both) * above[j]
-                curvatures[j, j] = w_high * above[j - 1] + w_low * above[j]
-                if j + 1 in cuts:
-                    curvatures[j, j + 1] = both * above[j]
-        return value, slopes, curvatures
-
-    def probabilities(self, indexes: list[Array]) -> Array:
-        edges = self._edges(indexes)
-        from_left = np.diff(self.link.cdf(edges), axis=0)
-        from_right = -np.diff(self.link.sf(edges), axis=0)
-        return np.where(edges[:-1] + edges[1:] > 0, from_right, from_left)
-
-    def gradient(self, indexes: list[Array]) -> Array:
-        density = self.link.pdf(self._edges(indexes))
-        count = len(indexes)
-        out = np.zeros((count, count, len(indexes[0])))
-        out[:, 0] = -np.diff(density, axis=0)
-        for j in range(1, count):
-            out[j - 1, j], out[j, j] = density[j], -density[j]
-        return out
-
-    def inequalities(self, y: Array) -> list[Array]:
-        count = self.count
-        index = np.arange(count)[:, None]
-        below_top, above_bottom = 1.0 * (index == y + 1), -1.0 * (index == y)
-        below_top[0], above_bottom[0] = -1.0 * (y < count - 1), y > 0
-        return [below_top, above_bottom]
-
-
-@dataclass(frozen=True)
 class Expected:
     """A family's Fisher information: the outer product of slopes, averaged over the classes."""
 
@@ -250,3 +130,13 @@ class Expected:
                 term = np.where(probability > 0, probability * possible[a] * possible[b], 0.0)
                 curvatures[a, b] = curvatures.get((a, b), 0.0) + term
         return value, slopes, curvatures
+
+
+def probit_of(y: Array, z: Array, first: list[Array], second: Curvatures) -> Derivatives:
+    """Apply the chain rule to a probit in z, given z's first and second derivatives."""
+    value, slope, bend = PROBIT._terms(y, z)
+    curvatures = {
+        (a, b): bend * first[a] * first[b] - slope * second.get((a, b), 0.0)
+        for a, b in itertools.combinations_with_replacement(range(len(first)), 2)
+    }
+    return value, [slope * derivative for derivative in first], curvatures

@@ -25,10 +25,11 @@ from econ_binary.formula.sample import Part
 from econ_binary.habits import naming_options
 from econ_binary.inference.covariance import Request, estimate_covariance
 from econ_binary.inference.display import estimate_grid
-from econ_binary.inference.estimates import Estimates, Hypothesis, scaled_bounds
+from econ_binary.inference.estimates import Estimates, Hypothesis
 from econ_binary.inference.hypothesis import HypothesisTest, wald
 from econ_binary.numerics.distributions import critical_value
 from econ_binary.numerics.prediction import Prediction
+from econ_binary.numerics.scales import scaled_bounds
 from econ_binary.report import numbers
 from econ_binary.report.display import Summary
 from econ_binary.report.document import Element, Facts, Heading

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.errors import EconBinaryError
+from econ_binary.errors import EconBinaryError, check_choice
 from econ_binary.inference.hypothesis import HypothesisTest
+from econ_binary.models.base import Shared
+from econ_binary.models.classifiers.base import Classifier, _Generative, stacked
 from econ_binary.models.classifiers.gaussians import Gaussians
 from econ_binary.report import numbers, style
 from econ_binary.report.document import Element
 from econ_binary.results.base import FactList, Scorer
-from econ_binary.results.classifiers import Classifier, stacked
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -233,3 +234,91 @@ class LDAResult(_Discriminants):
             numbers.labelled_grid(self._class_table, "Class"),
             numbers.labelled_grid(table, "Direction"),
         ]
+
+
+class LDA(_Generative):
+    """Fisher's linear discriminants: the directions a that maximise a'Ba / a'Wa.
+
+    B and W are the scatter between and within classes. Probabilities take the classes as normal
+    with the covariance W / (n − K), as R's MASS does. ``event`` and weights are those of `Model`.
+
+    Parameters
+    ----------
+    priors : dict or list, optional
+        Class probabilities; by default the sample's shares.
+
+    Examples
+    --------
+    >>> eb.LDA("inlf ~ educ + age + exper", mroz).fit().transform().shape
+    (753, 1)
+    """
+
+    def fit(self) -> LDAResult:
+        """Estimate the means, the pooled covariance and the directions."""
+        return LDAResult(self, *self._gaussians(shared=True, lost_df=len(self._sample.labels)))
+
+
+class GDA(_Generative):
+    """Gaussian discriminant analysis: x | y = k is N(μ_k, Σ_k), by maximum likelihood.
+
+    Parameters
+    ----------
+    covariance : {"shared", "separate"}
+        One Σ with divisor n, which implies a logit; or one per class with divisor n_k.
+    priors : dict or list, optional
+        As in `LDA`.
+
+    Examples
+    --------
+    >>> list(eb.GDA("inlf ~ educ + age", mroz).fit().params.index)
+    ['Intercept', 'educ', 'age']
+    """
+
+    _shared: bool
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        *,
+        covariance: str = "shared",
+        priors: Any = None,
+        **shared: Unpack[Shared],
+    ) -> None:
+        check_choice("covariance", covariance, ["shared", "separate"])
+        self._set(_shared=covariance == "shared")
+        super().__init__(formula, data, priors=priors, **shared)
+
+    @property
+    def _name(self) -> str:
+        return "GDA" if self._shared else "GDA (separate)"
+
+    def fit(self) -> GDAResult:
+        """Estimate the priors, means and covariances."""
+        return GDAResult(self, *self._gaussians(self._shared, lost_df=0))
+
+
+class QDA(GDA):
+    """Quadratic discriminant analysis: ``GDA(covariance="separate")`` under its usual name.
+
+    Each class has its own covariance, with divisor n_k, so the boundaries are quadratic.
+
+    Parameters
+    ----------
+    priors : dict or list, optional
+        As in `LDA`.
+
+    Examples
+    --------
+    >>> eb.QDA("inlf ~ educ + age", mroz).fit().covariances[1].shape
+    (2, 2)
+    """
+
+    def __init__(
+        self, formula: str, data: Any, *, priors: Any = None, **shared: Unpack[Shared]
+    ) -> None:
+        super().__init__(formula, data, covariance="separate", priors=priors, **shared)
+
+    @property
+    def _name(self) -> str:
+        return "QDA"

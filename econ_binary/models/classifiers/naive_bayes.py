@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from numbers import Real
+from typing import Any, Unpack
 
 import numpy as np
+import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError
+from econ_binary.errors import DataError, EconBinaryError, FormulaError
 from econ_binary.formula.columns import Columns
 from econ_binary.formula.factors import Factor
-from econ_binary.formula.sample import Sample
+from econ_binary.formula.parse import Formula
+from econ_binary.formula.reading import Specification
+from econ_binary.formula.sample import Part, Sample
+from econ_binary.models.base import Shared
+from econ_binary.models.classifiers.base import Classifier, _Generative
+from econ_binary.models.classifiers.gaussians import posterior
+from econ_binary.report import numbers
+from econ_binary.report.document import Element
+from econ_binary.results.base import FactList, Scorer
 
 
 @dataclass(frozen=True)
@@ -84,3 +94,114 @@ def _moments(sample: Sample, name: str, x: Array, y: Array, weights: Array) -> A
     return np.array(
         [means, np.sqrt(np.bincount(y, weights * (x - means[y]) ** 2) / (totals - lost))]
     )
+
+
+class NaiveBayesResult(Classifier):
+    """The result of ``NaiveBayes``."""
+
+    _priors: Array
+    _features: list[Feature]
+
+    def __init__(self, model: Any, priors: Array, features: list[Feature]) -> None:
+        def probabilities(part: Part) -> Array:
+            return posterior(
+                sum(
+                    (feature.log_density(part.rows.columns) for feature in features), np.log(priors)
+                )
+            )
+
+        self._set(
+            model=model,
+            _sample=model._sample,
+            _scorer=Scorer(probabilities),
+            _priors=priors,
+            _features=features,
+            _omissions=[],
+        )
+
+    @property
+    def priors(self) -> pd.Series:
+        """The probability of each class before x is seen."""
+        return pd.Series(self._priors, self.classes, copy=True)
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """For each variable, a row per class: ``mean`` and ``sd``, or each level's probability."""
+        return {
+            f.name: pd.DataFrame(
+                f.table.T, self.classes, list(f.levels or ("mean", "sd")), copy=True
+            )
+            for f in self._features
+        }
+
+    @property
+    def _table(self) -> pd.DataFrame:
+        names = [
+            name
+            for f in self._features
+            for name in (
+                [f"P({f.name} = {level})" for level in f.levels]
+                if f.levels
+                else [f"{f.name}, mean", f"{f.name}, sd"]
+            )
+        ]
+        return pd.DataFrame(
+            np.vstack([self._priors, *(f.table for f in self._features)]),
+            ["Prior", *names],
+            self.classes,
+        )
+
+    def _details(self) -> tuple[FactList, list[Element]]:
+        return [("Smoothing", f"{self.model._smoothing:g}")], [
+            numbers.labelled_grid(self._table, "Within class")
+        ]
+
+
+class NaiveBayes(_Generative):
+    """Takes the columns as independent within each class.
+
+    A number is normal, with divisor n_k − 1. A factor or a 0/1 column is one categorical variable,
+    with P(level | k) = (count + smoothing) / (n_k + smoothing × levels).
+
+    Parameters
+    ----------
+    smoothing : float
+    priors : dict or list, optional
+        As in `LDA`.
+
+    Examples
+    --------
+    >>> eb.NaiveBayes("inlf ~ educ + C(kidslt6)", mroz).fit().predict().between(0, 1).all().item()
+    True
+    """
+
+    _smoothing: float
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        *,
+        smoothing: float = 1.0,
+        priors: Any = None,
+        **shared: Unpack[Shared],
+    ) -> None:
+        if not (isinstance(smoothing, Real) and 0 <= float(smoothing) < np.inf):
+            raise EconBinaryError(f"smoothing must be a number, 0 or more, not {smoothing!r}.")
+        self._set(_smoothing=smoothing)
+        super().__init__(formula, data, priors=priors, **shared)
+
+    def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:
+        if products := [
+            ":".join(factor.code for factor in term) for term in formula.terms if len(term) > 1
+        ]:
+            raise FormulaError(
+                "Naive Bayes takes each column on its own, so it has no interaction such as "
+                f"`{products[0]}`. Make it a column."
+            )
+        return super()._specify(spec, formula, names)
+
+    def fit(self) -> NaiveBayesResult:
+        """Estimate each column's distribution in each class."""
+        priors = self._class_priors()
+        return NaiveBayesResult(self, priors, learn_features(self._sample, self._smoothing))

@@ -6,6 +6,7 @@ import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from econ_binary.common import Array
 from econ_binary.errors import ConvergenceError, DataError, listing
@@ -16,14 +17,49 @@ from econ_binary.estimation.problem import Fit, Problem
 from econ_binary.estimation.single_index import auxiliary_problem
 from econ_binary.inference.bootstrap import replicate
 from econ_binary.models.instrumental.instruments import Instruments
-from econ_binary.numerics.families import Bernoulli
+from econ_binary.numerics.families import Bernoulli, Response
 from econ_binary.numerics.kernel import CONSTANT, Kernel, RowSum, consecutive, linear_indexes
 from econ_binary.numerics.linalg import block_diagonal, least_squares
-from econ_binary.numerics.links import PROBIT
+from econ_binary.numerics.links import PROBIT, normal_pdf
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.numerics.prediction import RowPredictor
-from econ_binary.numerics.probits import ControlFunction
+
+
+@dataclass(frozen=True)
+class ControlFunction(Response):
+    """The structural probability Φ(x'b / √(1 + λ'Σλ)) of a probit with first-stage residuals.
+
+    The indexes are x'b, each first stage, each λ, and the upper triangle of Σ.
+    """
+
+    count: int
+
+    def _spread(self, indexes: list[Array]) -> tuple[Array, Array]:
+        """Return 1 + λ'Σλ and its derivative in every index."""
+        first = 1 + self.count
+        loadings = indexes[first : first + self.count]
+        derivative = np.zeros((len(indexes), len(indexes[0])))
+        variance = np.ones(len(indexes[0]))
+        for position, (j, k) in enumerate(
+            zip(*np.triu_indices(self.count), strict=True), first + self.count
+        ):
+            twice = 1 + (j != k)
+            derivative[position] = twice * loadings[j] * loadings[k]
+            derivative[first + j] += twice * indexes[position] * loadings[k]
+            derivative[first + k] += twice * indexes[position] * loadings[j]
+            variance += derivative[position] * indexes[position]
+        return variance, derivative
+
+    def probabilities(self, indexes: list[Array]) -> Array:
+        return np.asarray(special.ndtr(indexes[0] / np.sqrt(self._spread(indexes)[0]))[None])
+
+    def gradient(self, indexes: list[Array]) -> Array:
+        variance, derivative = self._spread(indexes)
+        z = indexes[0] / np.sqrt(variance)
+        derivative *= -z / (2 * variance)
+        derivative[0] = 1 / np.sqrt(variance)
+        return np.asarray((normal_pdf(z) * derivative)[None])
 
 
 @dataclass(frozen=True)

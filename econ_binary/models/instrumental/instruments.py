@@ -9,14 +9,13 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, FormulaError, counted, listing, suggestion
-from econ_binary.estimation.least_squares import added_columns_test
-from econ_binary.estimation.maximising import check_size
 from econ_binary.estimation.parameters import independent_design
 from econ_binary.estimation.problem import Fit
-from econ_binary.estimation.single_index import index_problem, with_blocks
+from econ_binary.estimation.single_index import with_blocks
 from econ_binary.formula.constraints import squeezed
 from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.sample import Sample
+from econ_binary.inference.auxiliary import added_columns_test
 from econ_binary.inference.covariance import Covariance, score_variance
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet
 from econ_binary.numerics.basis import Basis
@@ -239,47 +238,3 @@ class Instruments:
             df,
             notes=[caveat] * covariance.classical,
         )
-
-
-def two_stage_least_squares(instruments: Instruments) -> Fit:
-    problem = index_problem(instruments.sample, Linear())
-    x = instruments.working(0)
-    y = instruments.outcome
-    check_size(problem)
-    z, weights = instruments.working(1), instruments.block.row_weights
-
-    def solve(weights: Array) -> tuple[Array, Array, Array] | None:
-        first = least_squares(z, x, weights)
-        fitted = z @ first
-        kept, whitening, _ = independent_columns(fitted * np.sqrt(weights)[:, None], cut=1e-9)
-        return (
-            (least_squares(fitted, y, weights), whitening @ whitening.T, first)
-            if len(kept) == x.shape[1]
-            else None
-        )
-
-    if (solution := solve(weights)) is None:
-        raise DataError(
-            f"The instruments are unrelated to {listing(instruments.names)}, so the model is not "
-            "identified."
-        )
-    point, bread, first = solution
-    own, basis = problem.scores, instruments.bases[1]
-
-    def scores(block: Block, point: Array) -> list[tuple[Matrix, Array]]:
-        return [
-            (Matrix.of(basis.apply(block.designs[1]).toarray() @ first), own(block, point)[0][1])
-        ]
-
-    squares = weights @ (y - x @ point) ** 2
-    return Fit(
-        replace(problem, scores=scores, leverage=None, omissions=instruments.omissions),
-        point,
-        -squares / 2,
-        bread,
-        lambda weights: found[0] if (found := solve(weights)) else None,
-        method="2sls",
-        likelihood=False,
-        least_squares=True,
-        classical=bread * squares / (problem.nobs - len(point)),
-    )

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
+from scipy import special
 
+from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, FormulaError, check_choice, listing
 from econ_binary.estimation.maximising import Search, maximise
 from econ_binary.estimation.parameters import warn_of_omissions
@@ -18,17 +20,94 @@ from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
 from econ_binary.habits import naming_options
 from econ_binary.inference.covariance import Request
+from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.models.instrumental.control_function import TwoSteps, control_function
 from econ_binary.models.instrumental.instruments import Instruments, first_stage_formula
-from econ_binary.numerics.families import Bernoulli
-from econ_binary.numerics.kernel import Kernel, RowSum
-from econ_binary.numerics.links import PROBIT
+from econ_binary.models.instrumental.result import Instrumented
+from econ_binary.numerics.bivariate_normal import LOG_ROOT_TWO_PI
+from econ_binary.numerics.families import Bernoulli, Response, probit_of
+from econ_binary.numerics.kernel import Derivatives, Kernel, RowSum
+from econ_binary.numerics.links import PROBIT, normal_pdf
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.prediction import RowPredictor
-from econ_binary.numerics.probits import Instrumented
-from econ_binary.results.base import Result
-from econ_binary.results.probits import IVProbitResult
+from econ_binary.results.base import FactList, Result
+from econ_binary.results.likelihood import LikelihoodResult
+
+
+@dataclass(frozen=True)
+class JointNormal(Response):
+    """The indexes are x'β, the first stage in multiples of ``unit``, atanh ρ and log σ.
+
+    ``y`` holds the outcome and the endogenous regressor. The probability is the structural Φ(x'β).
+    """
+
+    unit: float
+
+    def derivatives(self, y: Array, indexes: list[Array], second: bool) -> Derivatives:
+        index, fitted, angle, log_sigma = indexes
+        cosh = np.cosh(angle)
+        sinh = np.sinh(angle)
+        precision = self.unit * np.exp(-log_sigma)
+        error = (y[:, 1] / self.unit - fitted) * precision
+        z = index * cosh + error * sinh
+        value, slopes, curvatures = probit_of(
+            y[:, 0],
+            z,
+            [cosh, -sinh * precision, index * sinh + error * cosh, -error * sinh],
+            {
+                (0, 2): sinh,
+                (1, 2): -cosh * precision,
+                (1, 3): sinh * precision,
+                (2, 2): z,
+                (2, 3): -error * cosh,
+                (3, 3): error * sinh,
+            },
+        )
+        slopes[1] += error * precision
+        slopes[3] += error**2 - 1
+        curvatures[1, 1] += precision**2
+        curvatures[1, 3] += 2 * error * precision
+        curvatures[3, 3] += 2 * error**2
+        return value - error**2 / 2 - log_sigma - LOG_ROOT_TWO_PI, slopes, curvatures
+
+    def probabilities(self, indexes: list[Array]) -> Array:
+        return np.asarray(special.ndtr(indexes[0])[None])
+
+    def gradient(self, indexes: list[Array]) -> Array:
+        out = np.zeros((1, len(indexes), len(indexes[0])))
+        out[0, 0] = normal_pdf(indexes[0])
+        return out
+
+
+class IVProbitResult(Instrumented, LikelihoodResult):
+    """The result of ``IVProbit``. Predictions and margins use the average structural function."""
+
+    _has_pseudo_r2 = False
+
+    @property
+    def _name(self) -> str:
+        return "IVProbit (control)" if self._fit.method == "control" else "IVProbit"
+
+    def exogeneity_test(self) -> HypothesisTest:
+        """Test ρ = 0 by Wald: on atanh ρ, or on the control function's residual coefficients."""
+        rows = [
+            i
+            for i, p in enumerate(self._fit.layout.estimated)
+            if p.role == "aux" and p.term.startswith("rho")
+        ]
+        return self._wald_zero(
+            rows,
+            f"{listing(self._instruments.names, '')} is exogenous (ρ = 0)",
+            "Wald test of exogeneity",
+        )
+
+    def _fit_facts(self) -> FactList:
+        return [
+            *self._instrument_facts(),
+            *super()._fit_facts(),
+            ("Exogeneity", self.exogeneity_test()._phrase()),
+        ]
 
 
 class IVProbit(LikelihoodModel[IVProbitResult]):
@@ -106,7 +185,7 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
         instruments = self._instruments
         sample = self._sample
         (unit,), (position,) = steps.units, instruments.positions
-        family = Instrumented(unit)
+        family = JointNormal(unit)
         kernel = Kernel(family, steps.sources, instruments.bases)
 
         def paired(block: Block) -> Block:

@@ -12,17 +12,13 @@ import pandas as pd
 from econ_binary.common import Array
 from econ_binary.diagnostics.calibration import effective_rows
 from econ_binary.errors import EconBinaryError
-from econ_binary.estimation.least_squares import (
-    added_columns_test,
-    fitted_index,
-    ols,
-    ramp,
-    row_sum,
-)
+from econ_binary.estimation.least_squares import fitted_index, ols, row_sum
 from econ_binary.estimation.problem import Fit
 from econ_binary.estimation.single_index import auxiliary_problem
+from econ_binary.inference.auxiliary import added_columns_test
 from econ_binary.inference.covariance import Covariance, score_variance
 from econ_binary.inference.hypothesis import HypothesisTest
+from econ_binary.models.linear.ramp import ramp
 from econ_binary.numerics.families import Linear, outside_unit
 from econ_binary.numerics.linalg import block_diagonal, independent_columns, triangle
 from econ_binary.numerics.matrix import Block, Matrix, spans

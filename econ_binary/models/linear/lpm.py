@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from econ_binary.errors import EconBinaryError, check_choice
-from econ_binary.estimation import least_squares
+from econ_binary.estimation.least_squares import ols
 from econ_binary.estimation.parameters import warn_of_omissions
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.formula.parse import Formula
@@ -15,11 +15,10 @@ from econ_binary.formula.sample import Sample
 from econ_binary.habits import naming_options
 from econ_binary.inference.covariance import Request
 from econ_binary.models.base import Model, Shared
-from econ_binary.models.instrumental.instruments import (
-    Instruments,
-    first_stage_formula,
-    two_stage_least_squares,
-)
+from econ_binary.models.instrumental.instruments import Instruments, first_stage_formula
+from econ_binary.models.instrumental.two_stages import two_stage_least_squares
+from econ_binary.models.linear.gls import gls
+from econ_binary.models.linear.ramp import ramp
 from econ_binary.models.linear.result import LPMResult
 from econ_binary.numerics.families import Linear
 
@@ -104,10 +103,10 @@ class LPM(Model):
         if self._instruments:
             fit = two_stage_least_squares(self._instruments)
         else:
-            fit = least_squares.ols(index_problem(self._sample, Linear()))
+            fit = ols(index_problem(self._sample, Linear()))
         if method == "gls":
-            fit = least_squares.gls(fit, outside or "clip")
+            fit = gls(fit, outside or "clip")
         elif method == "ramp":
-            fit = least_squares.ramp(fit)
+            fit = ramp(fit)
         warn_of_omissions(fit.problem.omissions)
         return LPMResult(self, fit, request)

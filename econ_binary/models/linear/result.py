@@ -10,70 +10,19 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.diagnostics import goodness
-from econ_binary.diagnostics.calibration import Calibration
-from econ_binary.errors import DataError, EconBinaryError, check_choice, warn
+from econ_binary.errors import EconBinaryError, check_choice, warn
 from econ_binary.estimation.least_squares import ols, row_sum
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.formula.sample import Part
 from econ_binary.formula.variables import find_variable
 from econ_binary.inference.estimates import Estimates
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet
-from econ_binary.models.instrumental.instruments import Instruments
+from econ_binary.models.instrumental.result import Instrumented
 from econ_binary.models.linear.diagnosis import Diagnosis
 from econ_binary.numerics.families import Linear, outside_unit
 from econ_binary.numerics.matrix import Block
 from econ_binary.results.base import FactList
-from econ_binary.results.binary import OneIndex, TwoClasses
-
-_STRUCTURAL = (
-    "With instruments the predictions are structural: they say what setting the regressor would "
-    "do, and need not match the observed shares"
-)
-
-
-class Instrumented(TwoClasses):
-    """What every model with instruments reports."""
-
-    @property
-    def _instruments(self) -> Instruments:
-        instruments: Instruments | None = self.model._instruments
-        if instruments is None:
-            raise EconBinaryError(
-                "This needs instruments: build the model with endogenous= and instruments=."
-            )
-        return instruments
-
-    @cached_property
-    def _cautions(self) -> list[str]:
-        return self._instruments.weakness(self._covariance) if self.model._instruments else []
-
-    def first_stage_test(self) -> TestSet:
-        """Return the robust F of the instruments in each first stage; below 10 they are weak."""
-        return self._instruments.strength(self._covariance)
-
-    def hosmer_lemeshow(self, groups: int = 10) -> HypothesisTest:
-        if self.model._instruments:
-            raise EconBinaryError(f"{_STRUCTURAL}, so this test would reject a right model.")
-        return super().hosmer_lemeshow(groups)
-
-    def calibration(self, groups: int = 10, data: Any = None) -> Calibration:
-        if self.model._instruments:
-            warn(f"{_STRUCTURAL}.")
-        return super().calibration(groups, data)
-
-    def _instrument_facts(self) -> FactList:
-        if not self.model._instruments:
-            return []
-        try:
-            strengths = ", ".join(
-                f"{test.statistic:.2f}" for test in self.first_stage_test().tests.values()
-            )
-        except DataError:
-            strengths = "n/a"
-        return [
-            ("Instrumented", ", ".join(self._instruments.names)),
-            ("Robust first-stage F", strengths),
-        ]
+from econ_binary.results.binary import OneIndex
 
 
 class LPMResult(OneIndex, Instrumented):

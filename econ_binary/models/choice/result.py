@@ -1,8 +1,7 @@
-"""Results of the multinomial, ordered and conditional logits."""
+"""The result of a model of choice among alternatives."""
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,154 +10,16 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.diagnostics import goodness, specification
 from econ_binary.diagnostics.classification import Judged, check_threshold
 from econ_binary.effects.margins import Where
-from econ_binary.errors import DataError, EconBinaryError, listing, suggestion
-from econ_binary.formula.outcome import position_of
+from econ_binary.errors import DataError, listing, suggestion
 from econ_binary.formula.sample import Part
 from econ_binary.inference.estimates import Estimates
-from econ_binary.inference.hypothesis import HypothesisTest, TestSet, wald
-from econ_binary.models.choice.likelihood import ChoicePredictor, Groups
-from econ_binary.numerics.links import LOGIT
+from econ_binary.models.choice.iia import Unordered
+from econ_binary.models.choice.likelihood import ChoicePredictor
+from econ_binary.numerics.segments import Groups
 from econ_binary.results.base import FactList, Scorer
 from econ_binary.results.inference import per_part
-from econ_binary.results.likelihood import LikelihoodResult
-
-
-class Unordered(LikelihoodResult):
-    """A logit over alternatives, which assumes the independence of irrelevant ones."""
-
-    @property
-    @abstractmethod
-    def base(self) -> Any:
-        """The class or alternative against which the others are measured."""
-
-    def _statistics(self) -> dict[str, Any]:
-        several = any(parameter.equation is not None for parameter in self._fit.layout.estimated)
-        return super()._statistics() | {"base": self.base if several else None}
-
-    def iia_test(self, drop: Any = None) -> HypothesisTest | TestSet:
-        """Return Hausman and McFadden's test: refit without an alternative, and compare.
-
-        ``drop`` is a label or a list of them. By default each is dropped in turn.
-        """
-        if obstacle := self._obstacle():
-            raise EconBinaryError(
-                f"The Hausman–McFadden test is not valid here: {obstacle}. Use "
-                "with_covariance('nonrobust')."
-            )
-        if drop is None:
-            tests = {f"without {label}": self._without([label]) for label in self.classes}
-            notes = list(dict.fromkeys(note for test in tests.values() for note in test.notes))
-            null = "leaving out an alternative does not change the odds among the others (IIA)"
-            return TestSet(
-                "Hausman–McFadden tests",
-                {name: test._replace(null=null) for name, test in tests.items()},
-                notes,
-            )
-        return self._without(list(drop) if isinstance(drop, list | tuple) else [drop])
-
-    def _without(self, labels: list[Any]) -> HypothesisTest:
-        dropped = {
-            position_of(
-                label,
-                self.classes,
-                self._sample.spec.alternative or self._sample.outcome.name,
-                "drop",
-            )
-            for label in labels
-        }
-        if not 0 < len(dropped) <= len(self.classes) - 2:
-            raise DataError(
-                "The test of IIA must drop at least one alternative, and keep at least two."
-            )
-        full, restricted = self.model._with_and_without(self._fit, sorted(dropped))
-        return specification.hausman_mcfadden(full, restricted, labels)
-
-
-class MultinomialResult(Unordered):
-    """The result of ``MNLogit``. ``wald_test("x")`` tests a variable across all equations."""
-
-    _ratio_title = "Relative-risk ratios"
-    _column_per_class = True
-
-    @property
-    def base(self) -> Any:
-        return self.classes[self.model._base]
-
-    @property
-    def _index_names(self) -> list[Any]:
-        return [label for j, label in enumerate(self.classes) if j != self.model._base]
-
-    @property
-    def _subject(self) -> str:
-        return f"P({self._sample.outcome.name})"
-
-    def relative_risk_ratios(self) -> Estimates:
-        """Return exp(b), the factor by which P(class) / P(base) changes, as ``odds_ratios``."""
-        return self.odds_ratios()
-
-    def merge_test(self, first: Any, second: Any) -> HypothesisTest:
-        """Test by Wald that two classes have the same slopes, so that they could be merged."""
-        pair = [
-            self.classes[position_of(label, self.classes, self._sample.outcome.name, "class")]
-            for label in (first, second)
-        ]
-        if pair[0] == pair[1]:
-            raise EconBinaryError("merge_test() takes two different classes.")
-        slopes = self._fit.layout.overall_restriction()
-        signs = [(label == pair[0]) - (label == pair[1]) for label in self._index_names]
-        matrix = np.tensordot(signs, slopes.reshape(len(signs), -1, slopes.shape[1]), 1)
-        null = f"{pair[0]} and {pair[1]} have the same slopes, so they can be merged"
-        return wald(
-            null,
-            matrix @ self._estimates._values,
-            matrix @ self._estimates._loading,
-            self._covariance,
-        )
-
-    def _outcome_facts(self) -> FactList:
-        return [*super()._outcome_facts(), ("Base", str(self.base))]
-
-
-class OrderedResult(LikelihoodResult):
-    """The result of ``OrderedLogit`` or ``OrderedProbit``: the slopes, then the cutpoints."""
-
-    _column_per_class = True
-
-    @property
-    def _ratio_title(self) -> str | None:  # type: ignore[override]
-        return "Odds ratios of a higher class" if self.model._link is LOGIT else None
-
-    @property
-    def _subject(self) -> str:
-        return f"P({self._sample.outcome.name})"
-
-    @property
-    def cutpoints(self) -> pd.Series:
-        """The cutpoints themselves, named ``low|high``."""
-        return self.params.iloc[1 - len(self.classes) :]
-
-    def brant_test(self) -> TestSet:
-        """Return Brant's test of parallel lines, overall and per data column.
-
-        Under robust or clustered errors, the separate logits get a joint sandwich covariance.
-        """
-        if self.model._link is not LOGIT:
-            raise EconBinaryError("Brant's test is for OrderedLogit.")
-        return specification.brant_test(self._fit, self._covariance)
-
-    def _measures(self) -> dict[str, float]:
-        return super()._measures() | {
-            "mckelvey_zavoina": goodness.mckelvey_zavoina(self._fit, self.model._link.variance)
-        }
-
-    def _outcome_facts(self) -> FactList:
-        return [
-            ("Outcome", self._sample.outcome.name),
-            ("Order", " < ".join(map(str, self.classes))),
-        ]
 
 
 @dataclass(frozen=True, kw_only=True)

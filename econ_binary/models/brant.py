@@ -1,0 +1,101 @@
+"""Brant's test of the ordered logit's parallel lines."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from econ_binary.common import Array
+from econ_binary.errors import EconBinaryError, SeparationError, listing
+from econ_binary.estimation.least_squares import fitted_index, row_sum
+from econ_binary.estimation.maximising import Search, maximise
+from econ_binary.estimation.problem import Fit
+from econ_binary.estimation.separation import Separated
+from econ_binary.estimation.single_index import index_problem, with_blocks
+from econ_binary.inference.covariance import Covariance, score_variance
+from econ_binary.inference.hypothesis import HypothesisTest, TestSet, wald
+from econ_binary.numerics.families import Bernoulli
+from econ_binary.numerics.linalg import block_diagonal
+from econ_binary.numerics.links import LOGIT
+from econ_binary.numerics.matrix import Block, Matrix
+
+
+def _above(cut: int, block: Block) -> Block:
+    return replace(block, y=(block.y > cut).view(np.int8))
+
+
+def brant_test(fit: Fit, covariance: Covariance) -> TestSet:
+    """Fit a logit at each cut of the outcome, and test that their slopes are equal."""
+    sample, labels = fit.sample, fit.sample.labels
+    if len(labels) < 3:
+        raise EconBinaryError(
+            "With two classes there is one cutpoint, so there are no parallel lines to test."
+        )
+    fits = []
+    for cut, label in enumerate(labels[:-1]):
+        try:
+            fits.append(
+                maximise(
+                    index_problem(
+                        with_blocks(sample, functools.partial(_above, cut)), Bernoulli(LOGIT)
+                    ),
+                    Search(),
+                )
+            )
+        except Separated as found:
+            raise SeparationError(
+                f"Brant's test needs a logit for {sample.outcome.name} above {label}, but "
+                f"{listing(found.variables)} predicts that perfectly in {found.rows:,} rows. "
+                "Merge sparse classes or levels.",
+                found.variables,
+                found.rows,
+            ) from None
+    kernel = row_sum(fits[0].problem).kernel
+    points = [f.point for f in fits]
+    layout = fits[0].layout
+
+    def model_variance(block: Block) -> Array:
+        x = kernel.matrices(block)[0]
+        above = [LOGIT.cdf(fitted_index(kernel, block, point)) for point in points]
+        cuts = range(len(points))
+        return np.block(
+            [
+                [x.cross(x, block.weigh(above[max(a, b)] - above[a] * above[b])) for b in cuts]
+                for a in cuts
+            ]
+        )
+
+    def scores(block: Block, _: Array) -> list[tuple[Matrix, Array]]:
+        return [kernel.scores(_above(cut, block), point)[0] for cut, point in enumerate(points)]
+
+    if covariance.classical:
+        meat = sample.blocks.reduce(model_variance)
+    else:
+        meat = score_variance(replace(fit, problem=replace(fit.problem, scores=scores)), covariance)
+    bread = block_diagonal([f.bread for f in fits])
+    joint = replace(covariance, matrix=bread @ meat @ bread)
+    against_first = np.column_stack([-np.ones(len(fits) - 1), np.eye(len(fits) - 1)])
+
+    def equal_slopes(rows: list[int], subject: str) -> HypothesisTest:
+        loading = np.kron(against_first, layout.transform[rows])
+        return wald(
+            f"{subject} the same at every cutpoint (parallel lines)",
+            loading @ np.concatenate(points),
+            loading,
+            joint,
+            "Brant test",
+        )
+
+    tests = {"overall": equal_slopes(layout.shown[1:], "the slopes are")}
+    for name in sample.spec.regressors():
+        if rows := [j for j in layout.shown if name in layout.parameters[j].variables]:
+            tests[name if name != "overall" else "`overall`"] = equal_slopes(
+                rows, f"the coefficients of {name} are"
+            )
+    return TestSet(
+        "Brant test",
+        tests,
+        ["A small p-value speaks against the ordered logit. MNLogit does not need parallel lines."],
+    )

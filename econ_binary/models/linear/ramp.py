@@ -1,0 +1,90 @@
+"""Least squares on the ramp, P = clip(x'β, 0, 1)."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from econ_binary.common import Array
+from econ_binary.errors import ConvergenceError, DataError, listing
+from econ_binary.estimation.least_squares import fitted_index, row_sum
+from econ_binary.estimation.maximising import flatness
+from econ_binary.estimation.problem import Fit, Problem
+from econ_binary.estimation.single_index import index_problem
+from econ_binary.inference.bootstrap import replicate
+from econ_binary.numerics.basis import find_basis
+from econ_binary.numerics.families import Ramp, outside_unit
+from econ_binary.numerics.linalg import invert_definite
+from econ_binary.numerics.matrix import Block
+from econ_binary.numerics.optimize import newton
+from econ_binary.numerics.prediction import RowPredictor
+
+
+def ramp(start: Fit) -> Fit:
+    """From OLS, refit on the rows whose index lies in [0, 1] until that set of rows is stable."""
+    problem = index_problem(start.sample, Ramp())
+    objective, point = row_sum(problem), start.point
+    for _ in range(100):
+        _, gradient, information = objective.evaluate(point)
+        bread = None if information is None else invert_definite(information)
+        if bread is None or flatness(problem, bread) > 1e10:
+            raise _unidentified(problem, point) or DataError(
+                "The ramp model is not identified on these data."
+            )
+        step = bread @ gradient
+        point = point + step
+        if step @ objective.metric @ step < 1e-22:
+            break
+    optimum = newton(objective, point)  # halves its steps, which ends any cycle in the trimming
+    if error := _unidentified(problem, optimum.point):
+        raise error
+    bread = None if optimum.information is None else invert_definite(optimum.information)
+    if optimum.failure or bread is None:
+        history = problem.history(optimum.path, "objective")
+        raise ConvergenceError(
+            f"The ramp fit did not settle: {optimum.failure}. Use method='ols'.", history
+        )
+    kernel, point = objective.kernel, optimum.point
+
+    def moments(block: Block) -> Array:
+        index = fitted_index(kernel, block, point)
+        return np.array(
+            [block.weigh(values).sum() for values in (index, index**2, outside_unit(index))]
+        )
+
+    mean, square, share = objective.blocks.reduce(moments) / start.nobs
+    bandwidth = min(np.sqrt(max(square - mean**2, 1e-12)) * start.nobs**-0.2, 0.5)
+    problem = replace(problem, predictor=RowPredictor(Ramp(bandwidth), (0,), kernel.bases))
+    return Fit(
+        problem,
+        point,
+        optimum.value,
+        bread,
+        lambda weights: replicate(problem, objective.reweighted(weights), point),
+        method="ramp",
+        likelihood=False,
+        least_squares=True,
+        notes=[f"Ramp: P = clip(x'β, 0, 1). The index is outside [0, 1] in {share:.1%} of rows."],
+    )
+
+
+def _unidentified(problem: Problem, point: Array) -> DataError | None:
+    """Only rows strictly inside (0, 1) pin the coefficients down; name what they leave free."""
+    kernel = row_sum(problem).kernel
+    names = problem.sample.designs[0].names
+
+    def inside(block: Block) -> Block:
+        return block.take(
+            np.flatnonzero(np.abs(fitted_index(kernel, block, point) - 0.5) < 0.5 - 1e-8)
+        )
+
+    blocks = problem.sample.blocks.map(inside)
+    kept = find_basis(blocks).kept if blocks.reduce(len) else np.zeros(0, dtype=int)
+    if not (free := [names[j] for j in np.setdiff1d(kernel.bases[0].kept, kept)]):
+        return None
+    return DataError(
+        "The ramp model is not identified: the rows whose index lies inside (0, 1) do not "
+        f"determine {listing(free)}. That happens when a group of rows all have the same outcome. "
+        "Use method='ols'."
+    )

@@ -1,0 +1,45 @@
+"""Sums and shares within sets of rows, such as the cases of long data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from econ_binary.common import Array
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Rows numbered by the case, or the alternative, that they belong to."""
+
+    codes: Array
+    count: int
+
+    @staticmethod
+    def of(values: Any) -> Groups:
+        codes, labels = pd.factorize(values)
+        return Groups(codes, len(labels))
+
+    @cached_property
+    def _adder(self) -> Any:
+        rows = len(self.codes)
+        return sparse.csc_array(
+            (np.ones(rows), self.codes, np.arange(rows + 1)), shape=(self.count, rows)
+        )
+
+    def sums(self, values: Array) -> Array:
+        return np.asarray(self._adder @ values)
+
+    def log_shares(self, utilities: Array) -> Array:
+        top = np.full(self.count, -np.inf)
+        np.maximum.at(top, self.codes, utilities)
+        shifted = utilities - top[self.codes]
+        return np.asarray(shifted - np.log(self.sums(np.exp(shifted)))[self.codes])
+
+    def centred(self, values: Array, shares: Array) -> Array:
+        return np.asarray(values - self.sums((values.T * shares).T)[self.codes])
