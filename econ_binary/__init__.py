@@ -16,7 +16,7 @@ from econ_binary.errors import (
     FormulaError,
     SeparationError,
 )
-from econ_binary.habits import unknown_name as _unknown_name
+from econ_binary.hints import unknown_name as _unknown_name
 from econ_binary.inference.estimates import Estimates
 from econ_binary.models.binary import Binary, CLogLog, Logit, Probit
 from econ_binary.models.biprobit import BiProbit

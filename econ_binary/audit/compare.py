@@ -12,7 +12,7 @@ from econ_binary.audit.pair import Pair, family_of, quietly
 from econ_binary.audit.report import Crosscheck, Row
 from econ_binary.audit.statistics import statistic_rows
 from econ_binary.results.base import Result
-from econ_binary.results.inference import Fitted
+from econ_binary.results.inference import InferenceResult
 
 NUMERICAL = ("OrderedModel", "ConditionalLogit")  # these take their derivatives by differences
 
@@ -37,7 +37,7 @@ def check_result(res: Result) -> Crosscheck:
         return Crosscheck(
             title, [], notes=[f"statsmodels has no counterpart to {lack}, so nothing was compared."]
         )
-    assert isinstance(res, Fitted)
+    assert isinstance(res, InferenceResult)
     res._sample.parts.whole("crosscheck()")
     scope: dict[str, Any] = {"res": res}
     with quietly():

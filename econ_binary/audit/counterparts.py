@@ -9,7 +9,7 @@ from econ_binary.models.multinomial import MultinomialResult
 from econ_binary.models.ordered import OrderedResult
 from econ_binary.numerics.links import LINKS
 from econ_binary.results.base import Result
-from econ_binary.results.inference import Fitted
+from econ_binary.results.inference import InferenceResult
 
 GLM_LINKS = {
     "logit": "Logit",
@@ -36,7 +36,7 @@ def statsmodels_code(res: Result) -> str:
         OrderedResult: _ordered,
         ConditionalResult: _conditional,
     }
-    if type(res) not in writers or not isinstance(res, Fitted):
+    if type(res) not in writers or not isinstance(res, InferenceResult):
         raise NoCounterpart(res._name)
     spec = res._sample.spec
     lines = [
@@ -67,7 +67,7 @@ def statsmodels_code(res: Result) -> str:
     return "\n".join([*lines, *writers[type(res)](res)])
 
 
-def _covariance(res: Fitted, first: bool = False) -> str:
+def _covariance(res: InferenceResult, first: bool = False) -> str:
     if res._covariance.clusters:
         option = 'cov_type="cluster", cov_kwds={"groups": groups}'
     elif res._covariance.classical:
@@ -77,11 +77,11 @@ def _covariance(res: Fitted, first: bool = False) -> str:
     return option if first else ", " + option
 
 
-def _offset(res: Fitted) -> str:
+def _offset(res: InferenceResult) -> str:
     return ", offset=offset" * bool(res._sample.spec.offset)
 
 
-def _binary(res: Fitted) -> list[str]:
+def _binary(res: InferenceResult) -> list[str]:
     link, surveyed = res.model._link, res._sample.spec.weighting == "survey"
     if link not in LINKS.values():
         raise NoCounterpart(f"the link `{link.name}`")
@@ -96,7 +96,7 @@ def _binary(res: Fitted) -> list[str]:
     ]
 
 
-def _linear(res: Fitted) -> list[str]:
+def _linear(res: InferenceResult) -> list[str]:
     fit, spec = res._fit, res._sample.spec
     y, w = "y - offset" if spec.offset else "y", "w" if spec.weighting == "survey" else ""
     if fit.method == "ols":
@@ -118,13 +118,13 @@ def _linear(res: Fitted) -> list[str]:
     return [first, f"fit = sm.WLS(y, X, 1 / (p * (1 - p))).fit({_covariance(res, True)})"]
 
 
-def _multinomial(res: Fitted) -> list[str]:
+def _multinomial(res: InferenceResult) -> list[str]:
     base = res.model._base
     recode = [f"y = y.where(y != {base}, -1)  # its base is the lowest code"] * bool(base)
     return [*recode, f"fit = sm.MNLogit(y, X).fit({NEWTON}{_covariance(res)})"]
 
 
-def _ordered(res: Fitted) -> list[str]:
+def _ordered(res: InferenceResult) -> list[str]:
     if not res.df_model:
         raise NoCounterpart("an ordered model without regressors")
     return [
@@ -136,7 +136,7 @@ def _ordered(res: Fitted) -> list[str]:
     ]
 
 
-def _conditional(res: Fitted) -> list[str]:
+def _conditional(res: InferenceResult) -> list[str]:
     if res._sample.spec.offset:
         raise NoCounterpart("a conditional logit with an offset")
     return [

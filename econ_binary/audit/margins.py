@@ -12,7 +12,7 @@ from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.numerics.prediction import Tangents
-from econ_binary.results.inference import Fitted
+from econ_binary.results.inference import InferenceResult
 
 MOST_MARGIN_CELLS = 5e7  # get_margeff builds an array of rows × parameters²
 PER_COLUMN = (
@@ -68,9 +68,9 @@ def margin_rows(pair: Pair) -> Iterator[Row]:
         value, jacobian, total = prediction.slope(
             Tangents({0: Matrix.of(np.eye(1, width, j))}), weights, False
         )
-        loading = jacobian / total[:, None] @ res._fit.layout.transform
+        loading = jacobian / total[:, None] @ res._fit.parameter_map.transform
         spread = np.sqrt(np.einsum("ij,ij->i", loading @ covariance, loading))
-        name = name.removeprefix(f"[{res._fit.layout.estimated[0].equation}]")
+        name = name.removeprefix(f"[{res._fit.parameter_map.estimated[0].equation}]")
         label, plain = _effect_of(res, j, name)
         for place, k in enumerate(order):
             prefix = f"[{res.classes[k]}]" if predictor.outcomes else ""
@@ -107,7 +107,7 @@ def margin_rows(pair: Pair) -> Iterator[Row]:
     yield from effects + errors
 
 
-def _our_margins(res: Fitted) -> dict[str, tuple[float, float, Array]]:
+def _our_margins(res: InferenceResult) -> dict[str, tuple[float, float, Array]]:
     try:
         found = res.margins()
     except EconBinaryError:  # as where a transform depends on other rows
@@ -115,13 +115,13 @@ def _our_margins(res: Fitted) -> dict[str, tuple[float, float, Array]]:
     return dict(
         zip(
             found.params.index,
-            zip(found.params, found.bse, found._loading, strict=True),
+            zip(found.params, found.bse, found._jacobian, strict=True),
             strict=True,
         )
     )
 
 
-def _effect_of(res: Fitted, column: int, name: str) -> tuple[str, bool]:
+def _effect_of(res: InferenceResult, column: int, name: str) -> tuple[str, bool]:
     """Return the label of our effect for a design column, and whether it is just its slope."""
     design = res._sample.designs[0]
     if len(names := design.variables[column]) != 1:

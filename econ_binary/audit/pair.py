@@ -117,7 +117,7 @@ class Pair:
         theirs = np.min(getattr(self.fit, "n_groups", ours))
         return correction(rows, theirs) / correction(res.nobs, ours)
 
-    def converted(self, errors: Array, loading: Array, their_loading: Array) -> Array:
+    def converted(self, errors: Array, jacobian: Array, their_jacobian: Array) -> Array:
         """Carry our printed errors over to their convention, so that a fault in ours shows."""
         res = self.res
         fresh = (
@@ -128,8 +128,8 @@ class Pair:
         theirs, ours = (
             np.einsum("ij,ij->i", j @ v, j)
             for j, v in (
-                (their_loading, self.their_covariance[1]),
-                (loading, fresh._covariance.matrix),
+                (their_jacobian, self.their_covariance[1]),
+                (jacobian, fresh._covariance.matrix),
             )
         )
         return np.asarray(np.where(ours > 0, errors / np.sqrt(ours), 1) * np.sqrt(theirs))
@@ -138,16 +138,16 @@ class Pair:
         res, fit, tolerance = self.res, self.fit, self.tolerance
         values = res.params.to_numpy()
         errors = res.bse.to_numpy()
-        loading = res._estimates._loading
+        jacobian = res._estimates._jacobian
         restated = values.copy()
-        moved = loading.copy()
+        moved = jacobian.copy()
         reasons = [self.their_covariance[0]] * len(values)
         for j in range(res.df_model + 1, len(values)) if family_of(fit) == "OrderedModel" else ():
             gap = values[j] - values[j - 1]
             restated[j] = np.log(gap)
-            moved[j] = (loading[j] - loading[j - 1]) / gap
+            moved[j] = (jacobian[j] - jacobian[j - 1]) / gap
             reasons[j] = INCREMENTS
-        converted = self.converted(errors, loading, moved)
+        converted = self.converted(errors, jacobian, moved)
         size = np.nan_to_num(np.fmax(converted, errors)) + 1e-7 * np.abs(values)
         for j, (label, theirs) in enumerate(
             zip(self.labels, self._theirs(fit.params), strict=True)

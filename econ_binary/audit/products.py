@@ -8,12 +8,12 @@ import numpy as np
 
 from econ_binary.common import Array
 
-MOST_COLUMNS = 80
+MOST_SEARCHED = 80
 
 
 def product_columns(columns: list[Array], rtol: float) -> dict[int, tuple[int, int]]:
     """Map each column that is the product of two others to those two. Many columns give none."""
-    if not 1 < len(columns) <= MOST_COLUMNS:
+    if not 1 < len(columns) <= MOST_SEARCHED:
         return {}
     # Under random weights on some rows, a product and its copy have one sum.
     stride = max(1, len(columns[0]) // 2000)

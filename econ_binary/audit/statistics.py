@@ -9,7 +9,7 @@ import numpy as np
 
 from econ_binary.audit.pair import Pair, covariance_kind, family_of
 from econ_binary.audit.report import Row, judge
-from econ_binary.estimation.maximising import Search, maximise
+from econ_binary.estimation.maximising import OptimizerOptions, maximise
 from econ_binary.estimation.single_index import auxiliary_problem
 from econ_binary.numerics.distributions import upper_tail
 from econ_binary.numerics.matrix import Matrix
@@ -36,7 +36,7 @@ def _constant_only(pair: Pair) -> list[tuple[str, float]]:
             0,
             (
                 "The null model of statsmodels keeps a constant, even if the formula has none.",
-                maximise(problem, Search()).value,
+                maximise(problem, OptimizerOptions()).value,
             ),
         )
     if sample.spec.offset and family_of(pair.fit) == "OrderedModel":
@@ -134,4 +134,6 @@ def _their_f_is_ours(pair: Pair) -> bool:
         same
         and len(covariance.clusters) < 2
         and min(covariance.clusters.values(), default=np.inf) > len(res.params)
-    ) and (covariance.classical or sum(bool(p.constant) for p in res._fit.layout.estimated) == 1)
+    ) and (
+        covariance.classical or sum(bool(p.constant) for p in res._fit.parameter_map.estimated) == 1
+    )

@@ -17,10 +17,12 @@ SAME_PREDICTION = 1e-3
 
 
 def paired(res: Any, fit: Any, rebuilt: Rebuilt, tolerance: float) -> Pair:
-    layout = res._fit.layout
-    places = np.array(layout.shown) - (family_of(fit) == "OrderedModel")
+    parameter_map = res._fit.parameter_map
+    places = np.array(parameter_map.shown) - (family_of(fit) == "OrderedModel")
     theirs = dict(zip(res._sample.designs[0].names, rebuilt.names, strict=True))
-    labels = [p.label.removesuffix(p.term) + theirs.get(p.term, p.term) for p in layout.estimated]
+    labels = [
+        p.label.removesuffix(p.term) + theirs.get(p.term, p.term) for p in parameter_map.estimated
+    ]
     return Pair(res, fit, tolerance, places, labels)
 
 

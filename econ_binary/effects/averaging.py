@@ -18,7 +18,7 @@ from econ_binary.formula.design import Design, Values
 from econ_binary.formula.dual import difference_slope
 from econ_binary.formula.kinks import sides_of_kinks
 from econ_binary.formula.sample import Coder, Part, require_constant_in_case
-from econ_binary.formula.variables import Grouping, Variable, require_typical_values
+from econ_binary.formula.variables import ByGroups, Variable, require_typical_values
 from econ_binary.numerics import threads
 from econ_binary.numerics.matrix import BLOCK_ROWS, Block, spans
 from econ_binary.numerics.partitions import add
@@ -211,7 +211,7 @@ def _collapsed(values: Array, scene: Scene) -> Array:
 
 
 def averages(
-    fit: Fit, queries: Sequence[Query], groups: Grouping, atmeans: bool
+    fit: Fit, queries: Sequence[Query], groups: ByGroups, atmeans: bool
 ) -> Callable[[Array], list[Averages]]:
     """Return a function from coefficients to each group's averages."""
     sample = fit.sample
@@ -237,7 +237,7 @@ def averages(
 @dataclass(frozen=True)
 class _PartAverager:
     averager: Averager
-    groups: Grouping
+    groups: ByGroups
     size: int | None  # rows in a run; None keeps the cases of long data whole
     coefficients: Array
     shown: bool  # whether to show progress; Dask shows its own
@@ -261,7 +261,7 @@ class _PartAverager:
         return sums
 
 
-def _typical_rows(fit: Fit, groups: Grouping) -> list[Scene]:
+def _typical_rows(fit: Fit, groups: ByGroups) -> list[Scene]:
     """Return, per group, the combinations of factor levels with every number at its mean."""
     require_typical_values(fit.sample, "atmeans=True")
     spec = fit.sample.spec

@@ -327,7 +327,7 @@ class Effects:
         def compute(point: Array) -> Array:
             """Return each estimate followed by its Jacobian, by outcome, then cell, then group."""
             by_group = []
-            for sums in evaluate(fit.layout.transform @ point):
+            for sums in evaluate(fit.parameter_map.transform @ point):
                 with np.errstate(invalid="ignore"):
                     means = (
                         np.concatenate([sums.values[..., None], sums.jacobians], axis=2)
@@ -367,7 +367,7 @@ class Effects:
                 "(see .omitted), merge the sparse levels, or use by= for the cells that have rows."
             )
             warn(self.notes[-1])
-        loading = computed[:, 1:] @ fit.layout.transform
+        loading = computed[:, 1:] @ fit.parameter_map.transform
         notes = list(dict.fromkeys(self.notes))
         return Estimates(
             title,

@@ -35,7 +35,7 @@ def _solve(objective: RowSum) -> tuple[Array, float, Array] | None:
     return point + bread @ gradient, value, bread
 
 
-def _solved_point(objective: RowSum) -> Array | None:
+def solved_point(objective: RowSum) -> Array | None:
     return solution[0] if (solution := _solve(objective)) else None
 
 

@@ -40,7 +40,7 @@ _DEFAULTS = {"newton": (200, optimize.TOLERANCE), "gd": (20_000, 1e-8), "bfgs": 
 
 
 @dataclass(frozen=True)
-class Search:
+class OptimizerOptions:
     """The user's choice of optimiser."""
 
     method: str = "newton"
@@ -82,7 +82,7 @@ def check_size(problem: Problem) -> None:
     if not parameters:
         raise DataError("The formula leaves nothing to estimate. Add a regressor or the intercept.")
     # Columns past the number of rows pass for collinear, so they count. Empty ones do not.
-    null = problem.layout.null
+    null = problem.parameter_map.null
     empty = 0 if null is None else int(np.sum(np.count_nonzero(null, axis=0) == 1))
     columns = max(design.width for design in problem.sample.designs) - empty
     if problem.nobs <= parameters or problem.sample.nobs < columns:
@@ -102,7 +102,7 @@ def flatness(problem: Problem, inverse: Array | None) -> float:
     )
 
 
-def maximise(problem: Problem, search: Search) -> Fit:
+def maximise(problem: Problem, options: OptimizerOptions) -> Fit:
     check_size(problem)
     cleared = False
 
@@ -119,21 +119,21 @@ def maximise(problem: Problem, search: Search) -> Fit:
         ):
             check(point)
 
-    optimum = _run(problem, search, watch)
+    optimum = _run(problem, options, watch)
     bread = None if optimum.information is None else invert_definite(optimum.information)
     # A loose tolerance can stop on the way to infinity before the likelihood looks flat.
     if (
         optimum.failure
         or flatness(problem, bread) > SUSPICIOUS_FLATNESS
-        or (search.tol or 0) > 1e-4
+        or (options.tol or 0) > 1e-4
     ):
         cleared = False  # the last point is the best hint of a direction
         check(optimum.point)
         if problem.separation is None and _has_redundant_parameter(problem, optimum):
             optimum.failure = _UNIDENTIFIED
     if optimum.failure or bread is None or flatness(problem, bread) > 1e30:
-        raise ConvergenceError(_failure(problem, search, optimum), problem.history(optimum.path))
-    return as_fit(problem, optimum, bread, search.method)
+        raise ConvergenceError(_failure(problem, options, optimum), problem.history(optimum.path))
+    return as_fit(problem, optimum, bread, options.method)
 
 
 def _has_redundant_parameter(problem: Problem, optimum: Optimum) -> bool:
@@ -157,51 +157,53 @@ def last_iterate(problem: Problem) -> tuple[Fit, bool]:
     if bread is not None and not optimum.failure and flatness(problem, bread) < SUSPICIOUS_FLATNESS:
         return as_fit(problem, optimum, bread), True
     try:
-        return maximise(problem, Search()), True
+        return maximise(problem, OptimizerOptions()), True
     except (Separated, ConvergenceError):
         return as_fit(problem, optimum, np.eye(len(optimum.point))), False
 
 
-def _run(problem: Problem, search: Search, watch: Any) -> Optimum:
+def _run(problem: Problem, options: OptimizerOptions, watch: Any) -> Optimum:
     objective = problem.objective
-    start = _starting_point(problem, search.start)
-    maxiter, tol = _DEFAULTS[search.method]
-    maxiter, tol = search.maxiter or maxiter, search.tol or tol
-    if search.method == "newton":
+    start = _starting_point(problem, options.start)
+    maxiter, tol = _DEFAULTS[options.method]
+    maxiter, tol = options.maxiter or maxiter, options.tol or tol
+    if options.method == "newton":
         curvature = None
-        if search.start is None:
+        if options.start is None:
             start, curvature = optimize.head_start(objective, start)
         return optimize.newton(objective, start, maxiter, tol, curvature, watch)
-    if not search.standardize:
-        return _textbook_descent(problem, search, maxiter, tol)
+    if not options.standardize:
+        return _textbook_descent(problem, options, maxiter, tol)
     scaling = optimize.standardiser(objective.metric)
     if (
-        len({parameter.equation for parameter in problem.layout.estimated}) > 1
-        or not problem.layout.estimated[0].constant
+        len({parameter.equation for parameter in problem.parameter_map.estimated}) > 1
+        or not problem.parameter_map.estimated[0].constant
     ):
         scaling = _whitening(problem, scaling)
-    if search.method == "bfgs":
+    if options.method == "bfgs":
         return optimize.bfgs(objective, start, scaling, problem.nobs, maxiter, tol)
     return optimize.gradient_descent(
-        objective, start, scaling, problem.nobs, maxiter, tol, search.learning_rate
+        objective, start, scaling, problem.nobs, maxiter, tol, options.learning_rate
     )
 
 
-def _textbook_descent(problem: Problem, search: Search, maxiter: int, tol: float) -> Optimum:
+def _textbook_descent(
+    problem: Problem, options: OptimizerOptions, maxiter: int, tol: float
+) -> Optimum:
     """Descend along the coefficients of the user's own columns, whatever the working basis is.
 
     With b = T·point, the gradient in b is T⁻ᵀ times that in the point, and a step d in b is a
     step T⁻¹d in the point. So T⁻¹ takes the place of the matrix that standardises.
     """
-    layout = problem.layout
-    transform = layout.transform[layout.shown]
+    parameter_map = problem.parameter_map
+    transform = parameter_map.transform[parameter_map.shown]
     inverse = np.linalg.inv(transform)
-    if search.start is None:
+    if options.start is None:
         # Cutpoints must differ from each other, so they cannot start at zero.
-        is_cutpoint = [p.role == "other" and p.equation is None for p in layout.estimated]
+        is_cutpoint = [p.role == "other" and p.equation is None for p in parameter_map.estimated]
         b = np.where(is_cutpoint, transform @ problem.start, 0)
     else:
-        b = transform @ _starting_point(problem, search.start)
+        b = transform @ _starting_point(problem, options.start)
     with np.errstate(all="ignore"):  # too large a rate overflows, and is reported as diverging
         optimum = optimize.gradient_descent(
             problem.objective,
@@ -210,7 +212,7 @@ def _textbook_descent(problem: Problem, search: Search, maxiter: int, tol: float
             problem.nobs,
             maxiter,
             tol,
-            search.learning_rate,
+            options.learning_rate,
         )
         # Add up the steps, since T·point loses the digits of a very small coefficient.
         slopes = [iteration.gradient @ inverse / problem.nobs for iteration in optimum.path]
@@ -231,31 +233,33 @@ def _whitening(problem: Problem, otherwise: Array) -> Array:
 def _starting_point(problem: Problem, start: Any) -> Array:
     if start is None:
         return problem.start
-    layout = problem.layout
+    parameter_map = problem.parameter_map
     if isinstance(start, Mapping | pd.Series):
-        if strangers := [label for label in dict(start) if label not in layout.labels]:
+        if strangers := [label for label in dict(start) if label not in parameter_map.labels]:
             raise EconBinaryError(
-                f"start= has {listing(strangers)}; the parameters are {listing(layout.labels)}."
+                f"start= has {listing(strangers)}; the parameters are {listing(parameter_map.labels)}."
             )
         start = [
             start.get(label, value)
-            for label, value in zip(layout.labels, layout.values(problem.start), strict=True)
+            for label, value in zip(
+                parameter_map.labels, parameter_map.values(problem.start), strict=True
+            )
         ]
     values = pd.to_numeric(pd.Series(np.ravel(start)), errors="coerce").to_numpy(float, copy=True)
     with np.errstate(all="ignore"):
-        for i, parameter in enumerate(layout.estimated[: len(values)]):
+        for i, parameter in enumerate(parameter_map.estimated[: len(values)]):
             values[i] = SCALES[parameter.scale][0](values[i]) if parameter.scale else values[i]
-    if len(values) != len(layout.labels) or not np.isfinite(values).all():
+    if len(values) != len(parameter_map.labels) or not np.isfinite(values).all():
         raise EconBinaryError(
-            f"start= needs {len(layout.labels)} valid numbers, for {listing(layout.labels)}."
+            f"start= needs {len(parameter_map.labels)} valid numbers, for {listing(parameter_map.labels)}."
         )
-    return np.asarray(np.linalg.solve(layout.transform[layout.shown], values))
+    return np.asarray(np.linalg.solve(parameter_map.transform[parameter_map.shown], values))
 
 
-def _failure(problem: Problem, search: Search, optimum: Optimum) -> str:
+def _failure(problem: Problem, options: OptimizerOptions, optimum: Optimum) -> str:
     with np.errstate(all="ignore"):
-        values = problem.layout.values(optimum.point)
-    for parameter, value in zip(problem.layout.estimated, values, strict=True):
+        values = problem.parameter_map.values(optimum.point)
+    for parameter, value in zip(problem.parameter_map.estimated, values, strict=True):
         if parameter.scale == "atanh" and abs(value) > 0.995:
             return (
                 f"The correlation {parameter.term} runs to the boundary, {np.sign(value):+.0f}: "
@@ -271,14 +275,14 @@ def _failure(problem: Problem, search: Search, optimum: Optimum) -> str:
     )
     remedy = (
         "Look at error.history; method='newton' needs far fewer steps."
-        if search.method != "newton"
+        if options.method != "newton"
         else "Raise maxiter=, or leave it out."
-        if search.maxiter
+        if options.maxiter
         else (
             "Look at error.history for a coefficient that drifts, and simplify the model or "
             "change start=."
         )
     )
-    if not search.standardize:
+    if not options.standardize:
         remedy = "Look at error.history. It is easier to converge with standardize=True."
-    return f"The fit (method={search.method!r}) did not converge: {reason}. {remedy}"
+    return f"The fit (method={options.method!r}) did not converge: {reason}. {remedy}"

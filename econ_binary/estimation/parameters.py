@@ -54,7 +54,7 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ParameterMap:
     """``transform @ point`` has a coefficient for every design column; omitted ones are zero."""
 
     parameters: list[Parameter]
@@ -105,7 +105,7 @@ class Layout:
             values[i] = SCALES[str(self.estimated[i].scale)][1](coefficients[i])
         return values
 
-    def loading(self, point: Array) -> Array:
+    def jacobian(self, point: Array) -> Array:
         """Return the derivative of ``values``."""
         rows = self.transform[self.shown]
         aux = [i for i, parameter in enumerate(self.estimated) if parameter.role == "aux"]

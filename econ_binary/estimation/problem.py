@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.estimation.parameters import Layout, Parameter
+from econ_binary.estimation.parameters import Parameter, ParameterMap
 from econ_binary.formula.relatives import Derived, derived_columns, sibling_dummies
 from econ_binary.formula.sample import Sample
 from econ_binary.formula.variables import Variable, describe_variables
@@ -32,7 +32,7 @@ class Problem:
     """A model on its sample, before the fit."""
 
     sample: Sample
-    layout: Layout
+    parameter_map: ParameterMap
     predictor: Predictor
     objective: Objective
     start: Array
@@ -50,17 +50,19 @@ class Problem:
             for iteration in path:
                 if iteration.unscaled is None:
                     lengths.append(np.linalg.norm(iteration.gradient / scale))
-                    coefficients.append(self.layout.values(iteration.point))
+                    coefficients.append(self.parameter_map.values(iteration.point))
                 else:
                     lengths.append(np.linalg.norm(iteration.unscaled.mean_gradient))
-                    coefficients.append(self.layout.natural(iteration.unscaled.coefficients))
+                    coefficients.append(self.parameter_map.natural(iteration.unscaled.coefficients))
         progress = {
             "iteration": np.arange(len(path)),
             value: [iteration.value for iteration in path],
             "gradient_norm": lengths,
             "step": [iteration.step for iteration in path],
         }
-        names = [f"[coef]{label}" if label in progress else label for label in self.layout.labels]
+        names = [
+            f"[coef]{label}" if label in progress else label for label in self.parameter_map.labels
+        ]
         return pd.concat(
             [pd.DataFrame(progress), pd.DataFrame(coefficients, columns=names)], axis=1
         )
@@ -78,11 +80,11 @@ def row_problem(
     """Set up a model whose objective is a sum over the sample's rows."""
     transform = block_diagonal([basis.transform for basis in kernel.index_bases])
     null = block_diagonal([basis.null for basis in kernel.index_bases])
-    layout = Layout(parameters, transform, null=null)
+    parameter_map = ParameterMap(parameters, transform, null=null)
     predictor = RowPredictor(response, kernel.sources, kernel.bases, outcomes)
     return Problem(
         sample,
-        layout,
+        parameter_map,
         predictor,
         RowSum(kernel, sample.blocks),
         start,
@@ -112,8 +114,8 @@ class Fit:
         return self.problem.sample
 
     @property
-    def layout(self) -> Layout:
-        return self.problem.layout
+    def parameter_map(self) -> ParameterMap:
+        return self.problem.parameter_map
 
     @property
     def nobs(self) -> int:
@@ -121,7 +123,7 @@ class Fit:
 
     @cached_property
     def coefficients(self) -> Array:
-        return np.asarray(self.layout.transform @ self.point)
+        return np.asarray(self.parameter_map.transform @ self.point)
 
     @cached_property
     def variables(self) -> dict[str, Variable]:

@@ -36,19 +36,21 @@ class Separated(Exception):
 def raise_if_separated(problem: Problem, point: Array) -> None:
     if problem.separation is None:
         return
-    (blocks, system), layout = problem.separation, problem.layout
-    hint = layout.transform @ point if np.isfinite(point).all() else None
+    (blocks, system), parameter_map = problem.separation, problem.parameter_map
+    hint = parameter_map.transform @ point if np.isfinite(point).all() else None
 
     def search(variables: Any, exhaustive: bool = False) -> Inequalities:
-        allowed = [p.estimated and set(p.variables) <= set(variables) for p in layout.parameters]
+        allowed = [
+            p.estimated and set(p.variables) <= set(variables) for p in parameter_map.parameters
+        ]
         return separating_directions(blocks, system, np.array(allowed), hint, exhaustive)
 
-    everything = list(dict.fromkeys(name for p in layout.parameters for name in p.variables))
+    everything = list(dict.fromkeys(name for p in parameter_map.parameters for name in p.variables))
     if not (first := search(everything)).found:
         return
     involved = {
         name
-        for p, moved in zip(layout.parameters, first.found[0], strict=True)
+        for p, moved in zip(parameter_map.parameters, first.found[0], strict=True)
         if moved
         for name in p.variables
     }

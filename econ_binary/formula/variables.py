@@ -158,7 +158,7 @@ def find_variable(name: Any, variables: dict[str, Variable]) -> Variable:
 
 
 @dataclass(frozen=True)
-class Grouping:
+class ByGroups:
     """The combinations of some data columns that occur in the sample."""
 
     names: tuple[str, ...]
@@ -207,12 +207,12 @@ def _labels(part: Part, name: str) -> Column:
     return values
 
 
-def find_groups(sample: Sample, by: Any) -> Grouping:
+def find_groups(sample: Sample, by: Any) -> ByGroups:
     names = tuple(by) if isinstance(by, list | tuple) else (by,)
     if by is None:
         names = ()
     if not names:
-        return Grouping((), (), np.zeros(1, dtype=int))
+        return ByGroups((), (), np.zeros(1, dtype=int))
 
     def levels(part: Part, name: str) -> ColumnType | None:
         if not len(part.block):
@@ -230,12 +230,12 @@ def find_groups(sample: Sample, by: Any) -> Grouping:
         )
         assert found is not None
         types.append(found)
-    grouping = Grouping(names, tuple(types), np.zeros(0, dtype=int))
+    grouping = ByGroups(names, tuple(types), np.zeros(0, dtype=int))
     sizes = [len(column.levels) for column in types]
     if max(sizes) <= MOST_GROUPS and math.prod(sizes) < 2**62:
         cells = parts.reduce(lambda part: np.unique(grouping.cell_numbers(part)), np.union1d)
         if len(cells) <= MOST_GROUPS:
-            return Grouping(names, tuple(types), cells)
+            return ByGroups(names, tuple(types), cells)
     raise DataError(
         f"by={listing(names)} makes more than {MOST_GROUPS:,} groups. Bin it first, or use at=."
     )

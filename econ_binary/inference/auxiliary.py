@@ -7,10 +7,10 @@ from collections.abc import Callable
 import numpy as np
 
 from econ_binary.estimation.least_squares import ols
-from econ_binary.estimation.maximising import Search, maximise
+from econ_binary.estimation.maximising import OptimizerOptions, maximise
 from econ_binary.estimation.single_index import SingleIndex, auxiliary_problem
 from econ_binary.formula.sample import Sample
-from econ_binary.inference.covariance import Request, estimate_covariance
+from econ_binary.inference.covariance import CovarianceOptions, estimate_covariance
 from econ_binary.inference.hypothesis import HypothesisTest, wald
 from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.matrix import Block
@@ -21,25 +21,25 @@ def added_columns_test(
     family: SingleIndex,
     change: Callable[[Block], Block],
     added: int,
-    request: Request,
+    request: CovarianceOptions,
     name: str,
     null: str,
 ) -> HypothesisTest:
     """Fit an auxiliary regression, and test its last ``added`` columns."""
     problem = auxiliary_problem(sample, family, change)
-    layout = problem.layout
-    tested = [j for j in layout.shown if j >= len(layout.parameters) - added]
+    parameter_map = problem.parameter_map
+    tested = [j for j in parameter_map.shown if j >= len(parameter_map.parameters) - added]
     if not tested:
         note = (
             "There is nothing to test: the added columns are combinations of the others, as in a "
             "saturated model."
         )
         return HypothesisTest(name, null, np.nan, 0, notes=[note])
-    fit = maximise(problem, Search()) if isinstance(family, Bernoulli) else ols(problem)
+    fit = maximise(problem, OptimizerOptions()) if isinstance(family, Bernoulli) else ols(problem)
     return wald(
         null,
         fit.coefficients[tested],
-        layout.transform[tested],
+        parameter_map.transform[tested],
         estimate_covariance(fit, request),
         name,
     )

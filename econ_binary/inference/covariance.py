@@ -26,7 +26,7 @@ ZERO_VARIANCE = 1e-12  # as a share of the bread's; what is left is rounding err
 
 
 @dataclass(frozen=True)
-class Request:
+class CovarianceOptions:
     """The user's choice of covariance, checked before any fitting is done."""
 
     kind: str | None = None
@@ -76,25 +76,25 @@ class Covariance:
     notes: list[str] = field(default_factory=list)
     bread: Array | None = None  # the size that a variance would ordinarily have
 
-    def degenerate(self, loading: Array) -> Array:
+    def degenerate(self, jacobian: Array) -> Array:
         """Mark the rows of a loading whose variance is zero by construction."""
-        variances = np.abs(np.einsum("ij,ij->i", loading @ self.matrix, loading))
+        variances = np.abs(np.einsum("ij,ij->i", jacobian @ self.matrix, jacobian))
         usual = self.matrix if self.bread is None else self.bread
-        sizes = np.abs(np.einsum("ij,ij->i", loading @ usual, loading))
+        sizes = np.abs(np.einsum("ij,ij->i", jacobian @ usual, jacobian))
         return np.asarray(variances <= ZERO_VARIANCE * sizes)
 
     @property
     def classical(self) -> bool:
         return self.kind in CLASSICAL
 
-    def for_auxiliary(self, robust: bool = False) -> Request:
+    def for_auxiliary(self, robust: bool = False) -> CovarianceOptions:
         """Return the like covariance for an auxiliary regression."""
         if self.clusters:
-            return Request(cluster=list(self.clusters))
-        return Request("nonrobust" if self.classical and not robust else "robust")
+            return CovarianceOptions(cluster=list(self.clusters))
+        return CovarianceOptions("nonrobust" if self.classical and not robust else "robust")
 
 
-def estimate_covariance(fit: Fit, request: Request) -> Covariance:
+def estimate_covariance(fit: Fit, request: CovarianceOptions) -> Covariance:
     """Return the covariance. Its ``notes`` are for the caller to pass on as warnings."""
     surveyed = fit.sample.spec.weighting == "survey"
     needs_sandwich = surveyed or fit.classical is None
@@ -279,11 +279,11 @@ def _stacked(pieces: list[Any], how: str) -> Any:
 
 def _defects(fit: Fit, matrix: Array, ways: int) -> list[str]:
     """Name the variances that a sandwich gets negative, or zero."""
-    loading = fit.layout.loading(fit.point)
-    labels = np.array(fit.layout.labels)
+    jacobian = fit.parameter_map.jacobian(fit.point)
+    labels = np.array(fit.parameter_map.labels)
     notes = []
-    variances = np.einsum("ij,ij->i", loading @ matrix, loading)
-    ratio = variances / np.abs(np.einsum("ij,ij->i", loading @ fit.bread, loading))
+    variances = np.einsum("ij,ij->i", jacobian @ matrix, jacobian)
+    ratio = variances / np.abs(np.einsum("ij,ij->i", jacobian @ fit.bread, jacobian))
     if ways == 2:
         scale = np.sqrt(np.abs(fit.bread.diagonal()))
         eigenvalues = np.linalg.eigvalsh(matrix / scale / scale[:, None])

@@ -50,7 +50,7 @@ class Estimates(Displayed):
     _keys: list[dict[str, Any]]  # the leading columns of tidy()
     _entries: Callable[[], list[Entry]]  # what each estimate is of; only tables ask
     _values: Array
-    _loading: Array  # the derivative of the values in the optimiser's point
+    _jacobian: Array  # the derivative of the values in the optimiser's point
     _covariance: Covariance
     _scales: Sequence[str | None]  # intervals are symmetric on these scales
     _groups: Sequence[tuple[str, ...]]  # further names by which a test may select each estimate
@@ -65,7 +65,7 @@ class Estimates(Displayed):
         labels: list[str],
         keys: list[dict[str, Any]],
         values: Array,
-        loading: Array,
+        jacobian: Array,
         covariance: Covariance,
         recompute: Callable[[Array], Array],
         scales: Sequence[str | None] | None = None,
@@ -75,7 +75,7 @@ class Estimates(Displayed):
         entries: Callable[[], list[Entry]],
     ) -> None:
         self._set(
-            title=title, notes=notes, _labels=labels, _keys=keys, _values=values, _loading=loading
+            title=title, notes=notes, _labels=labels, _keys=keys, _values=values, _jacobian=jacobian
         )
         self._set(_covariance=covariance, _recompute=recompute, _entries=entries, _source=None)
         self._set(
@@ -100,7 +100,7 @@ class Estimates(Displayed):
             [self._labels[i] for i in rows],
             [self._keys[i] for i in rows],
             self._values[rows],
-            self._loading[rows],
+            self._jacobian[rows],
             self._covariance,
             lambda point: recompute(point)[rows],
             [self._scales[i] for i in rows],
@@ -113,13 +113,13 @@ class Estimates(Displayed):
         recompute = self._recompute
         with np.errstate(over="ignore", invalid="ignore"):
             values = np.exp(self._values)
-            loading = self._loading * values[:, None]
+            jacobian = self._jacobian * values[:, None]
         ratios = Estimates(
             title,
             self._labels,
             self._keys,
             values,
-            loading,
+            jacobian,
             self._covariance,
             lambda point: np.exp(recompute(point)),
             groups=self._groups,
@@ -132,14 +132,14 @@ class Estimates(Displayed):
 
     @cached_property
     def _errors(self) -> Array:
-        variances = np.einsum("ij,ij->i", self._loading @ self._covariance.matrix, self._loading)
+        variances = np.einsum("ij,ij->i", self._jacobian @ self._covariance.matrix, self._jacobian)
         return np.asarray(np.sqrt(np.where(variances >= 0, variances, np.nan)))
 
     @property
     def _degenerate(self) -> Array:
         """Mark the estimates whose variance is zero by construction."""
         own = self if self._logarithms is None else self._logarithms
-        return self._covariance.degenerate(own._loading)
+        return self._covariance.degenerate(own._jacobian)
 
     @cached_property
     def _statistics(self) -> Array:
@@ -178,7 +178,7 @@ class Estimates(Displayed):
 
     def cov_params(self) -> pd.DataFrame:
         """Return the joint covariance."""
-        matrix = self._loading @ self._covariance.matrix @ self._loading.T
+        matrix = self._jacobian @ self._covariance.matrix @ self._jacobian.T
         return pd.DataFrame((matrix + matrix.T) / 2, self._labels, self._labels)
 
     def conf_int(self, alpha: float = 0.05, *, method: str = "wald") -> pd.DataFrame:
@@ -260,7 +260,7 @@ class Estimates(Displayed):
                 "the function of the estimates is zero (its value is "
                 f"{listing(map(spelled, derived._values.round(6).tolist()), '')})"
             )
-            return wald(null, derived._values, derived._loading, self._covariance, nonlinear=True)
+            return wald(null, derived._values, derived._jacobian, self._covariance, nonlinear=True)
         matrix, constants, null = (
             self._equalities(hypotheses) if equal else self._restriction(hypotheses)
         )
@@ -272,7 +272,7 @@ class Estimates(Displayed):
             )
         matrix = matrix[:, used]
         values = self._values[used]
-        loading = self._loading[used]
+        jacobian = self._jacobian[used]
         if (
             self._ratios
             and (np.count_nonzero(matrix, axis=1) == 1).all()
@@ -280,11 +280,11 @@ class Estimates(Displayed):
         ):
             constants = np.log(constants / matrix.sum(axis=1))
             matrix = 1.0 * (matrix != 0)
-            values, loading = np.log(values), loading / values[:, None]
-        combined, distance = matrix @ loading, matrix @ values - constants
+            values, jacobian = np.log(values), jacobian / values[:, None]
+        combined, distance = matrix @ jacobian, matrix @ values - constants
         # Estimates that are equal by construction differ by rounding error: no restriction.
         noise = NONLINEAR_CUT * self._nonlinear
-        sizes = np.abs(matrix) @ np.abs(loading * self._spreads).max(axis=1)
+        sizes = np.abs(matrix) @ np.abs(jacobian * self._spreads).max(axis=1)
         fixed = np.abs(combined * self._spreads).max(axis=1) <= noise * sizes
         combined[fixed] = 0
         distance[
@@ -377,13 +377,13 @@ class Estimates(Displayed):
 
         centre = evaluate(self._values)
         steps = 1e-5 * self._spreads
-        loading = np.zeros((len(centre), len(steps)))
-        for j in np.flatnonzero(steps * np.nan_to_num(self._loading).any(axis=0)):
-            shift = steps[j] * self._loading[:, j]
-            loading[:, j] = (evaluate(self._values + shift) - evaluate(self._values - shift)) / (
+        jacobian = np.zeros((len(centre), len(steps)))
+        for j in np.flatnonzero(steps * np.nan_to_num(self._jacobian).any(axis=0)):
+            shift = steps[j] * self._jacobian[:, j]
+            jacobian[:, j] = (evaluate(self._values + shift) - evaluate(self._values - shift)) / (
                 2 * steps[j]
             )
-        if not (np.isfinite(centre).all() and np.isfinite(loading).all()):
+        if not (np.isfinite(centre).all() and np.isfinite(jacobian).all()):
             raise EconBinaryError("The function is not finite at the estimates.")
         names = [f"f{name + 1}" if isinstance(name, int) else str(name) for name in centre.index]
         keys = [{"term": name} for name in names]
@@ -392,7 +392,7 @@ class Estimates(Displayed):
             names,
             keys,
             centre.to_numpy(),
-            loading,
+            jacobian,
             self._covariance,
             lambda point: evaluate(recompute(point)).to_numpy(),
             entries=lambda: [Entry(name, (Atom(name),), role="function") for name in names],

@@ -142,7 +142,7 @@ class TestSet(Displayed):
 def wald(
     null: str,
     distance: Array,
-    loading: Array,
+    jacobian: Array,
     covariance: Covariance,
     name: str = "Wald test",
     nonlinear: bool = False,
@@ -151,11 +151,11 @@ def wald(
     scale = np.sqrt(np.abs(covariance.matrix.diagonal()))
     scale[scale == 0] = 1
     kept, whitening, redundant = independent_columns(
-        (loading * scale).T, NONLINEAR_CUT if nonlinear else RANK_CUT
+        (jacobian * scale).T, NONLINEAR_CUT if nonlinear else RANK_CUT
     )
     if np.any(
         np.abs(distance @ redundant)
-        > 1e-6 * (np.abs(distance) @ np.abs(redundant) + np.linalg.norm(loading * scale))
+        > 1e-6 * (np.abs(distance) @ np.abs(redundant) + np.linalg.norm(jacobian * scale))
     ):
         raise EconBinaryError(
             f"These {len(distance)} restrictions rest on so few coefficients that only {len(kept)} "
@@ -166,7 +166,7 @@ def wald(
         )
     if not kept:
         raise EconBinaryError(f"There is nothing to test: by the model's construction, {null}.")
-    rotated = whitening.T @ loading[kept]
+    rotated = whitening.T @ jacobian[kept]
     values, vectors = np.linalg.eigh(rotated @ covariance.matrix @ rotated.T)
     if values[0] <= 1e-12 * max(values[-1], 0):
         raise DataError(

@@ -20,9 +20,9 @@ def maximise_under(fit: Fit, matrix: Array, constants: Array) -> tuple[Array, fl
 
     b holds the estimated coefficients, the bounded ones on their unbounded scales.
     """
-    objective, layout = fit.problem.objective, fit.layout
+    objective, parameter_map = fit.problem.objective, fit.parameter_map
     scale = 1 / np.sqrt(objective.metric.diagonal())
-    rows = matrix @ layout.transform[layout.shown] * scale
+    rows = matrix @ parameter_map.transform[parameter_map.shown] * scale
     kept, whitening, redundant = independent_columns(rows.T)
     if np.any(np.abs(constants @ redundant) > 1e-9 * np.abs(constants) @ np.abs(redundant)):
         raise EconBinaryError("The restrictions contradict each other.")
@@ -57,7 +57,7 @@ def maximise_under(fit: Fit, matrix: Array, constants: Array) -> tuple[Array, fl
 def on_working_scale(fit: Fit, matrix: Array, constants: Array) -> tuple[Array, Array]:
     """Restate restrictions on rho or sigma for the scales on which they are estimated."""
     matrix, constants = matrix.copy(), constants.copy()
-    for j, parameter in enumerate(fit.layout.estimated):
+    for j, parameter in enumerate(fit.parameter_map.estimated):
         for i in np.flatnonzero(matrix[:, j]) if parameter.scale else ():
             with np.errstate(all="ignore"):
                 constants[i] = SCALES[str(parameter.scale)][0](constants[i] / matrix[i, j])
@@ -96,8 +96,8 @@ def profile_intervals(fit: Fit, alpha: float) -> Array:
     from scipy.optimize import brentq
 
     check_share("alpha", alpha)
-    layout, critical = fit.layout, -special.ndtri(alpha / 2)
-    rows = layout.transform[layout.shown]
+    parameter_map, critical = fit.parameter_map, -special.ndtri(alpha / 2)
+    rows = parameter_map.transform[parameter_map.shown]
     centres = rows @ fit.point
     errors = np.sqrt(np.einsum("ij,ij->i", rows @ fit.bread, rows))
 
@@ -114,6 +114,6 @@ def profile_intervals(fit: Fit, alpha: float) -> Array:
         return float(centres[j] + errors[j] * brentq(excess, near, far, args=(j,), xtol=1e-9))
 
     bounds = np.array([[bound(j, -1), bound(j, 1)] for j in progress(range(len(rows)), "Profile")])
-    for j, parameter in enumerate(layout.estimated):
+    for j, parameter in enumerate(parameter_map.estimated):
         bounds[j] = SCALES[parameter.scale][1](bounds[j]) if parameter.scale else bounds[j]
     return bounds

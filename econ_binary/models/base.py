@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypedDict, TypeV
 import pandas as pd
 
 from econ_binary.errors import EconBinaryError, SeparationError, check_choice
-from econ_binary.estimation.maximising import Search, last_iterate, maximise
+from econ_binary.estimation.maximising import OptimizerOptions, last_iterate, maximise
 from econ_binary.estimation.parameters import warn_of_omissions
 from econ_binary.estimation.problem import Fit, Problem
 from econ_binary.estimation.separation import Separated
@@ -21,8 +21,8 @@ from econ_binary.formula.learning import build_sample
 from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
-from econ_binary.habits import naming_options
-from econ_binary.inference.covariance import Request
+from econ_binary.hints import naming_options
+from econ_binary.inference.covariance import CovarianceOptions
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
@@ -116,7 +116,7 @@ class Model(Displayed):
         """Take a sample, with any checks that need its rows."""
         self._set(_sample=sample)
 
-    def _on(self, frame: pd.DataFrame) -> Self:
+    def _with_data(self, frame: pd.DataFrame) -> Self:
         """Return the model on other rows. It learns everything anew, but for the classes."""
         twin, sample = self._replace(), self._sample
         twin._attach(
@@ -153,7 +153,7 @@ class Model(Displayed):
         """Yield the fit to each training split, or the error that stopped it."""
         for frame in frames:
             try:
-                yield self._on(frame)._trained(**options)
+                yield self._with_data(frame)._trained(**options)
             except EconBinaryError as error:
                 yield error
 
@@ -228,17 +228,17 @@ class LikelihoodModel(Model, Generic[R]):
             ``"drop"`` leaves out a perfect predictor and its rows, in a binary model.
         """
         check_choice("on_separation", on_separation, self._separation_rules)
-        request = Request(cov_type, cluster, reps, seed)
-        search = Search(method, start, maxiter, tol, learning_rate, standardize)
+        request = CovarianceOptions(cov_type, cluster, reps, seed)
+        options = OptimizerOptions(method, start, maxiter, tol, learning_rate, standardize)
         with self._naming_separation():
-            fit = self._estimate(search, on_separation)
+            fit = self._estimate(options, on_separation)
         return self._result(self, fit, request)
 
     _separation_rules: ClassVar[tuple[str, ...]] = ("raise",)
 
-    def _estimate(self, search: Search, on_separation: str) -> Fit:
+    def _estimate(self, options: OptimizerOptions, on_separation: str) -> Fit:
         problem = self._problem()
-        fit = maximise(problem, search)
+        fit = maximise(problem, options)
         warn_of_omissions(problem.omissions)
         return fit
 
@@ -255,4 +255,4 @@ class LikelihoodModel(Model, Generic[R]):
                 return self.fit(**options), True
         with self._naming_separation():
             fit, reached = last_iterate(self._problem())
-        return self._result(self, fit, Request()), reached
+        return self._result(self, fit, CovarianceOptions()), reached

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from econ_binary.diagnostics import goodness
 from econ_binary.errors import EconBinaryError, check_choice, warn
-from econ_binary.estimation.maximising import Search
+from econ_binary.estimation.maximising import OptimizerOptions
 from econ_binary.estimation.problem import Fit, Problem
 from econ_binary.estimation.separation import Separated
 from econ_binary.estimation.single_index import index_problem
@@ -57,7 +57,7 @@ class BinaryResult(OneIndex, LikelihoodResult):
         )
 
 
-class _OneIndex(LikelihoodModel[BinaryResult]):
+class OneIndexModel(LikelihoodModel[BinaryResult]):
     _link: Link
     _result = BinaryResult
     _separation_rules = ("raise", "drop")
@@ -72,9 +72,9 @@ class _OneIndex(LikelihoodModel[BinaryResult]):
     def _problem(self) -> Problem:
         return index_problem(self._sample, Bernoulli(self._link))
 
-    def _estimate(self, search: Search, on_separation: str) -> Fit:
+    def _estimate(self, options: OptimizerOptions, on_separation: str) -> Fit:
         try:
-            return super()._estimate(search, on_separation)
+            return super()._estimate(options, on_separation)
         except Separated as found:
             if on_separation == "raise":
                 complete = found.rows == self._sample.rows_used  # so dropping would leave nothing
@@ -90,11 +90,11 @@ class _OneIndex(LikelihoodModel[BinaryResult]):
                 "determine."
             )
         warn(note)
-        fit = self._replace(_sample=rest)._estimate(replace(search, start=None), on_separation)
+        fit = self._replace(_sample=rest)._estimate(replace(options, start=None), on_separation)
         return replace(fit, notes=[note, *fit.notes])
 
 
-class Logit(_OneIndex):
+class Logit(OneIndexModel):
     """Logistic regression: P = 1 / (1 + exp(−x'β)), by maximum likelihood and with no penalty.
 
     It has the options of every `Model`: ``event``, the two kinds of weights, and ``offset``.
@@ -109,7 +109,7 @@ class Logit(_OneIndex):
     _link = LOGIT
 
 
-class Probit(_OneIndex):
+class Probit(OneIndexModel):
     """P = Φ(x'β), with the options of every `Model`.
 
     Examples
@@ -121,7 +121,7 @@ class Probit(_OneIndex):
     _link = PROBIT
 
 
-class CLogLog(_OneIndex):
+class CLogLog(OneIndexModel):
     """The complementary log-log model, P = 1 − exp(−exp(x'β)), with the options of every `Model`.
 
     Examples
@@ -133,7 +133,7 @@ class CLogLog(_OneIndex):
     _link = CLOGLOG
 
 
-class Binary(_OneIndex):
+class Binary(OneIndexModel):
     """P = F(x'β) for any link, with the options of every `Model`.
 
     Parameters

@@ -13,7 +13,7 @@ from scipy import special
 from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError, FormulaError, check_choice
 from econ_binary.estimation.least_squares import row_sum
-from econ_binary.estimation.maximising import Search, maximise
+from econ_binary.estimation.maximising import OptimizerOptions, maximise
 from econ_binary.estimation.parameters import Parameter
 from econ_binary.estimation.problem import Problem, row_problem
 from econ_binary.estimation.single_index import index_problem, with_blocks
@@ -163,7 +163,7 @@ class BiProbitResult(LikelihoodResult):
 
     def _own(self, estimates: Estimates) -> Estimates:
         # A variable that an equation does not hold has no effect on it to estimate.
-        estimated = np.asarray(estimates._loading.any(axis=1))
+        estimated = np.asarray(estimates._jacobian.any(axis=1))
         return super()._own(
             estimates._where(estimated) if estimated.any() and not estimated.all() else estimates
         )
@@ -278,7 +278,8 @@ class BiProbit(LikelihoodModel[BiProbitResult]):
 
     def _problem(self) -> Problem:
         fits = [
-            maximise(index_problem(self._equation(i), Bernoulli(PROBIT)), Search()) for i in (0, 1)
+            maximise(index_problem(self._equation(i), Bernoulli(PROBIT)), OptimizerOptions())
+            for i in (0, 1)
         ]
         family = Bivariate()
         kernel = Kernel(
@@ -287,7 +288,7 @@ class BiProbit(LikelihoodModel[BiProbitResult]):
         parameters = [
             replace(p, equation=fit.sample.outcome.name)
             for fit in fits
-            for p in fit.layout.parameters
+            for p in fit.parameter_map.parameters
         ]
         return row_problem(
             self._sample,

@@ -10,7 +10,7 @@ import numpy as np
 from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError, SeparationError, listing
 from econ_binary.estimation.least_squares import fitted_index, row_sum
-from econ_binary.estimation.maximising import Search, maximise
+from econ_binary.estimation.maximising import OptimizerOptions, maximise
 from econ_binary.estimation.problem import Fit
 from econ_binary.estimation.separation import Separated
 from econ_binary.estimation.single_index import index_problem, with_blocks
@@ -41,7 +41,7 @@ def brant_test(fit: Fit, covariance: Covariance) -> TestSet:
                     index_problem(
                         with_blocks(sample, functools.partial(_above, cut)), Bernoulli(LOGIT)
                     ),
-                    Search(),
+                    OptimizerOptions(),
                 )
             )
         except Separated as found:
@@ -54,7 +54,7 @@ def brant_test(fit: Fit, covariance: Covariance) -> TestSet:
             ) from None
     kernel = row_sum(fits[0].problem).kernel
     points = [f.point for f in fits]
-    layout = fits[0].layout
+    parameter_map = fits[0].parameter_map
 
     def model_variance(block: Block) -> Array:
         x = kernel.matrices(block)[0]
@@ -79,18 +79,20 @@ def brant_test(fit: Fit, covariance: Covariance) -> TestSet:
     against_first = np.column_stack([-np.ones(len(fits) - 1), np.eye(len(fits) - 1)])
 
     def equal_slopes(rows: list[int], subject: str) -> HypothesisTest:
-        loading = np.kron(against_first, layout.transform[rows])
+        jacobian = np.kron(against_first, parameter_map.transform[rows])
         return wald(
             f"{subject} the same at every cutpoint (parallel lines)",
-            loading @ np.concatenate(points),
-            loading,
+            jacobian @ np.concatenate(points),
+            jacobian,
             joint,
             "Brant test",
         )
 
-    tests = {"overall": equal_slopes(layout.shown[1:], "the slopes are")}
+    tests = {"overall": equal_slopes(parameter_map.shown[1:], "the slopes are")}
     for name in sample.spec.regressors():
-        if rows := [j for j in layout.shown if name in layout.parameters[j].variables]:
+        if rows := [
+            j for j in parameter_map.shown if name in parameter_map.parameters[j].variables
+        ]:
             tests[name if name != "overall" else "`overall`"] = equal_slopes(
                 rows, f"the coefficients of {name} are"
             )

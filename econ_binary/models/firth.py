@@ -12,7 +12,7 @@ from scipy.linalg import solve_triangular
 from econ_binary.common import Array
 from econ_binary.errors import DataError, listing
 from econ_binary.estimation.least_squares import row_sum
-from econ_binary.estimation.maximising import Search
+from econ_binary.estimation.maximising import OptimizerOptions
 from econ_binary.estimation.problem import Fit, Problem
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.inference.hypothesis import HypothesisTest
@@ -99,8 +99,10 @@ class FirthResult(BinaryResult):
     @property
     def llf_penalized(self) -> float:
         """The maximum of ℓ(β) + ½ log det I(β)."""
-        layout = self._fit.layout
-        return float(self._fit.value - np.linalg.slogdet(layout.transform[layout.shown])[1])
+        parameter_map = self._fit.parameter_map
+        return float(
+            self._fit.value - np.linalg.slogdet(parameter_map.transform[parameter_map.shown])[1]
+        )
 
     def _overall_test(self) -> tuple[str, HypothesisTest]:
         name, test = super()._overall_test()
@@ -111,8 +113,8 @@ class FirthResult(BinaryResult):
 
     @cached_property
     def _cautions(self) -> list[str]:
-        loading = self._estimates._loading
-        classical = np.sqrt(np.einsum("ij,ij->i", loading @ self._fit.bread, loading))
+        jacobian = self._estimates._jacobian
+        classical = np.sqrt(np.einsum("ij,ij->i", jacobian @ self._fit.bread, jacobian))
         if self._covariance.classical or not len(
             small := self.bse.index[self.bse < 0.7 * classical]
         ):
@@ -154,8 +156,8 @@ class FirthLogit(LikelihoodModel[FirthResult]):
         problem = index_problem(self._sample, Bernoulli(LOGIT))
         return replace(problem, objective=Firth(row_sum(problem)), separation=None)
 
-    def _estimate(self, search: Search, on_separation: str) -> Fit:
-        fit = super()._estimate(search, on_separation)
+    def _estimate(self, options: OptimizerOptions, on_separation: str) -> Fit:
+        fit = super()._estimate(options, on_separation)
         assert fit.problem.expected is not None
         information = fit.problem.expected.evaluate(fit.point).information
         if information is None or (bread := invert_definite(information)) is None:

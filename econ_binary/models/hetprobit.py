@@ -11,7 +11,7 @@ from scipy import special
 from econ_binary.common import Array
 from econ_binary.errors import DataError
 from econ_binary.estimation.least_squares import row_sum
-from econ_binary.estimation.maximising import Search, maximise
+from econ_binary.estimation.maximising import OptimizerOptions, maximise
 from econ_binary.estimation.parameters import design_parameters, independent_design
 from econ_binary.estimation.problem import Problem, row_problem
 from econ_binary.estimation.single_index import index_problem
@@ -52,7 +52,7 @@ class HetProbitResult(TwoClasses, LikelihoodResult):
         """Test γ = 0: by likelihood ratio, or by Wald under robust errors."""
         rows = [
             i
-            for i, parameter in enumerate(self._fit.layout.estimated)
+            for i, parameter in enumerate(self._fit.parameter_map.estimated)
             if parameter.equation != self._sample.outcome.name
         ]
         return self._zero_test(rows, "the variance of the latent error is constant")
@@ -98,7 +98,7 @@ class HetProbit(LikelihoodModel[HetProbitResult]):
 
     def _problem(self) -> Problem:
         sample, family = self._sample, Heteroskedastic()
-        plain = maximise(index_problem(sample, Bernoulli(PROBIT)), Search())
+        plain = maximise(index_problem(sample, Bernoulli(PROBIT)), OptimizerOptions())
         scale, omissions = independent_design(sample, 1)
         if scale.rank < 2:
             raise DataError(
@@ -107,7 +107,7 @@ class HetProbit(LikelihoodModel[HetProbitResult]):
         kernel = Kernel(family, (0, 1), (row_sum(plain.problem).kernel.bases[0], scale.uncentred()))
         parameters = [
             replace(parameter, equation=sample.outcome.name)
-            for parameter in plain.layout.parameters
+            for parameter in plain.parameter_map.parameters
         ]
         equation = "scale" if sample.outcome.name != "scale" else "log scale"
         return row_problem(

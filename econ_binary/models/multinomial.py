@@ -9,7 +9,7 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError
-from econ_binary.estimation.maximising import Search, check_parameter_count, maximise
+from econ_binary.estimation.maximising import OptimizerOptions, check_parameter_count, maximise
 from econ_binary.estimation.parameters import design_parameters, independent_design, working_point
 from econ_binary.estimation.problem import Fit, Problem, row_problem
 from econ_binary.estimation.single_index import with_blocks
@@ -109,14 +109,14 @@ class MultinomialResult(Unordered):
         ]
         if pair[0] == pair[1]:
             raise EconBinaryError("merge_test() takes two different classes.")
-        slopes = self._fit.layout.overall_restriction()
+        slopes = self._fit.parameter_map.overall_restriction()
         signs = [(label == pair[0]) - (label == pair[1]) for label in self._index_names]
         matrix = np.tensordot(signs, slopes.reshape(len(signs), -1, slopes.shape[1]), 1)
         null = f"{pair[0]} and {pair[1]} have the same slopes, so they can be merged"
         return wald(
             null,
             matrix @ self._estimates._values,
-            matrix @ self._estimates._loading,
+            matrix @ self._estimates._jacobian,
             self._covariance,
         )
 
@@ -171,8 +171,12 @@ class MNLogit(LikelihoodModel[MultinomialResult]):
         fewer = replace(sample.outcome, labels=[sample.labels[j] for j in kept])
         rest = replace(rest, coder=replace(rest.coder, outcomes=(fewer,)))
         with self._naming_separation(IIA_REMEDY):
-            full = fit if base == self._base else maximise(_multinomial(sample, base), Search())
-            return full, maximise(_multinomial(rest, kept.index(base)), Search())
+            full = (
+                fit
+                if base == self._base
+                else maximise(_multinomial(sample, base), OptimizerOptions())
+            )
+            return full, maximise(_multinomial(rest, kept.index(base)), OptimizerOptions())
 
 
 def _multinomial(sample: Sample, base: int) -> Problem:

@@ -14,8 +14,8 @@ from econ_binary.common import Array
 from econ_binary.diagnostics import goodness
 from econ_binary.errors import EconBinaryError
 from econ_binary.estimation.parameters import (
-    Layout,
     Parameter,
+    ParameterMap,
     design_parameters,
     independent_design,
 )
@@ -189,10 +189,12 @@ class _Ordered(LikelihoodModel[OrderedResult]):
             separation=(sample.blocks, Inequalities(family.inequalities, kernel.sources)),
         )
         # Centring the working columns shifts the index by a constant, which the cutpoints take.
-        transform = problem.layout.transform.copy()
+        transform = problem.parameter_map.transform.copy()
         transform[-len(cuts) :] -= transform[0]
         transform[0] = 0
-        return replace(problem, layout=Layout(problem.layout.parameters, transform))
+        return replace(
+            problem, parameter_map=ParameterMap(problem.parameter_map.parameters, transform)
+        )
 
 
 class OrderedLogit(_Ordered):

@@ -14,16 +14,16 @@ from econ_binary.common import Array
 
 
 @dataclass(frozen=True)
-class Groups:
+class Segments:
     """Rows numbered by the case, or the alternative, that they belong to."""
 
     codes: Array
     count: int
 
     @staticmethod
-    def of(values: Any) -> Groups:
+    def of(values: Any) -> Segments:
         codes, labels = pd.factorize(values)
-        return Groups(codes, len(labels))
+        return Segments(codes, len(labels))
 
     @cached_property
     def _adder(self) -> Any:

@@ -22,7 +22,7 @@ from econ_binary.diagnostics.classification import (
 )
 from econ_binary.errors import EconBinaryError, counted, warn
 from econ_binary.formula.sample import Part, Sample
-from econ_binary.habits import ATTRIBUTES
+from econ_binary.hints import ATTRIBUTES
 from econ_binary.report import numbers
 from econ_binary.report.display import Displayed, Summary
 from econ_binary.report.document import Element

@@ -12,10 +12,10 @@ from econ_binary.errors import EconBinaryError
 from econ_binary.estimation.single_index import SingleIndex
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.numerics.prediction import Prediction, RowPrediction
-from econ_binary.results.inference import Fitted
+from econ_binary.results.inference import InferenceResult
 
 
-class TwoClasses(Fitted):
+class TwoClasses(InferenceResult):
     """Checks of fit for any model of one binary outcome."""
 
     def hosmer_lemeshow(self, groups: int = 10) -> HypothesisTest:
@@ -42,7 +42,7 @@ class OneIndex(TwoClasses):
 
     def _interval(self, reach: float) -> Callable[[Prediction], Array]:
         matrix = self._covariance.matrix
-        transform = self._fit.layout.transform
+        transform = self._fit.parameter_map.transform
         family = self._family
 
         def interval(prediction: Prediction) -> Array:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from econ_binary.effects.margins import Effects, Where
 from econ_binary.estimation.problem import Fit
-from econ_binary.habits import naming_options
+from econ_binary.hints import naming_options
 from econ_binary.inference.covariance import Covariance
 from econ_binary.inference.estimates import Estimates
 from econ_binary.results.base import Result

@@ -22,8 +22,8 @@ from econ_binary.errors import (
 )
 from econ_binary.estimation.problem import Fit
 from econ_binary.formula.sample import Part
-from econ_binary.habits import naming_options
-from econ_binary.inference.covariance import Request, estimate_covariance
+from econ_binary.hints import naming_options
+from econ_binary.inference.covariance import CovarianceOptions, estimate_covariance
 from econ_binary.inference.display import estimate_grid
 from econ_binary.inference.estimates import Estimates, Hypothesis
 from econ_binary.inference.hypothesis import HypothesisTest, wald
@@ -57,12 +57,12 @@ def per_part(fit: Fit, quantity: Callable[[Prediction], Array]) -> Callable[[Par
     return evaluate
 
 
-class Fitted(WithEffects):
+class InferenceResult(WithEffects):
     """A fitted model with standard errors. Attributes named as in statsmodels mean the same."""
 
     _ratio_title: str | None = None  # what exp(b) is called, where it means something
 
-    def __init__(self, model: Any, fit: Fit, request: Request) -> None:
+    def __init__(self, model: Any, fit: Fit, request: CovarianceOptions) -> None:
         covariance = estimate_covariance(fit, request)
         self._set(model=model, _fit=fit, _sample=fit.sample, _covariance=covariance)
         self._set(_scorer=self._make_scorer())
@@ -92,23 +92,23 @@ class Fitted(WithEffects):
         >>> res.with_covariance(cluster="age").cov_type
         'cluster'
         """
-        return type(self)(self.model, self._fit, Request(cov_type, cluster, reps, seed))
+        return type(self)(self.model, self._fit, CovarianceOptions(cov_type, cluster, reps, seed))
 
     @cached_property
     def _estimates(self) -> Estimates:
-        fit, parameters = self._fit, self._fit.layout.estimated
+        fit, parameters = self._fit, self._fit.parameter_map.estimated
         several = any(parameter.equation is not None for parameter in parameters)
         return Estimates(
             "Coefficients",
-            fit.layout.labels,
+            fit.parameter_map.labels,
             [({"equation": p.equation} if several else {}) | {"term": p.term} for p in parameters],
-            fit.layout.values(fit.point),
-            fit.layout.loading(fit.point),
+            fit.parameter_map.values(fit.point),
+            fit.parameter_map.jacobian(fit.point),
             self._covariance,
-            fit.layout.values,
+            fit.parameter_map.values,
             [p.scale for p in parameters],
             [p.names for p in parameters],
-            entries=fit.layout.entries,
+            entries=fit.parameter_map.entries,
         )
 
     @property
@@ -161,12 +161,14 @@ class Fitted(WithEffects):
     @property
     def omitted(self) -> list[str]:
         """The design columns left out as collinear."""
-        return list(dict.fromkeys(p.term for p in self._fit.layout.parameters if p.omitted))
+        return list(dict.fromkeys(p.term for p in self._fit.parameter_map.parameters if p.omitted))
 
     @property
     def bootstrap_params(self) -> pd.DataFrame:
         """The coefficients of each bootstrap replicate that could be fitted."""
-        return pd.DataFrame(self._estimates._draws, columns=self._fit.layout.labels, copy=True)
+        return pd.DataFrame(
+            self._estimates._draws, columns=self._fit.parameter_map.labels, copy=True
+        )
 
     @property
     def bootstrap_failures(self) -> int:
@@ -176,7 +178,7 @@ class Fitted(WithEffects):
     @property
     def df_model(self) -> int:
         """The restrictions of the overall test: the coefficients beyond the constants."""
-        return len(self._fit.layout.overall_restriction())
+        return len(self._fit.parameter_map.overall_restriction())
 
     @property
     def df_resid(self) -> int:
@@ -241,7 +243,7 @@ class Fitted(WithEffects):
         return self._per_row(data, per_part(self._fit, interval), names)
 
     def _interval(self, reach: float) -> Callable[[Prediction], Array]:
-        matrix, transform = self._covariance.matrix, self._fit.layout.transform
+        matrix, transform = self._covariance.matrix, self._fit.parameter_map.transform
 
         def interval(prediction: Prediction) -> Array:
             values, variances = prediction.bands(matrix, transform)
@@ -293,7 +295,7 @@ class Fitted(WithEffects):
                 "margins()."
             )
         slopes = self._estimates._where(
-            [parameter.role == "slope" for parameter in self._fit.layout.estimated]
+            [parameter.role == "slope" for parameter in self._fit.parameter_map.estimated]
         )
         return self._own(slopes._exponentiated(self._ratio_title))
 
@@ -317,18 +319,20 @@ class Fitted(WithEffects):
         return wald(
             null,
             matrix @ self._estimates._values,
-            matrix @ self._estimates._loading,
+            matrix @ self._estimates._jacobian,
             self._covariance,
         )
 
     def _restriction(self, hypotheses: Sequence[Any]) -> tuple[Array, Array, str]:
         if hypotheses:
             return self._estimates._restriction(hypotheses)
-        matrix = self._fit.layout.overall_restriction()
+        matrix = self._fit.parameter_map.overall_restriction()
         return matrix, np.zeros(len(matrix)), "all slopes are zero"
 
     def _plot_itself(self, ax: Axes | None) -> Axes:
-        slopes = [p.role == "slope" and p.term != "Intercept" for p in self._fit.layout.estimated]
+        slopes = [
+            p.role == "slope" and p.term != "Intercept" for p in self._fit.parameter_map.estimated
+        ]
         return (self._estimates._where(slopes) if any(slopes) else self._estimates).plot(ax=ax)
 
     def _statistics(self) -> dict[str, Any]:
@@ -370,7 +374,7 @@ class Fitted(WithEffects):
         ]
 
     def _scale_notes(self) -> list[str]:
-        bounded = [p.term for p in self._fit.layout.estimated if p.scale == "atanh"]
+        bounded = [p.term for p in self._fit.parameter_map.estimated if p.scale == "atanh"]
         if not bounded:
             return []
         return [

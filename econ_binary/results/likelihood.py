@@ -17,7 +17,7 @@ from econ_binary.numerics.distributions import upper_tail
 from econ_binary.numerics.linalg import independent_columns
 from econ_binary.results import plots
 from econ_binary.results.base import FactList
-from econ_binary.results.inference import Fitted
+from econ_binary.results.inference import InferenceResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _METHODS = {"newton": "Newton", "gd": "gradient descent", "bfgs": "BFGS"}
 
 
-class LikelihoodResult(Fitted):
+class LikelihoodResult(InferenceResult):
     """A maximum-likelihood fit, with the tests and measures that rest on its likelihood."""
 
     _has_pseudo_r2 = True  # false where the likelihood also has a density in it
@@ -138,7 +138,7 @@ class LikelihoodResult(Fitted):
             return super().conf_int(alpha, method=method)
         self._require_likelihood("A profile interval", "conf_int()")
         return pd.DataFrame(
-            restricted.profile_intervals(self._fit, alpha), index=self._fit.layout.labels
+            restricted.profile_intervals(self._fit, alpha), index=self._fit.parameter_map.labels
         )
 
     def lr_test(self, *hypotheses: Any) -> HypothesisTest:
@@ -150,11 +150,11 @@ class LikelihoodResult(Fitted):
         2
         """
         self._require_likelihood("The likelihood-ratio test")
-        if len(hypotheses) == 1 and isinstance(hypotheses[0], Fitted):
+        if len(hypotheses) == 1 and isinstance(hypotheses[0], InferenceResult):
             return self._against(hypotheses[0])
         return restricted.likelihood_ratio(self._fit, *self._restriction(hypotheses))
 
-    def _against(self, other: Fitted) -> HypothesisTest:
+    def _against(self, other: InferenceResult) -> HypothesisTest:
         if not isinstance(other, LikelihoodResult) or not self.model._nests(other.model):
             raise EconBinaryError(
                 f"A {self._name} and a {other._name} cannot be compared by a likelihood ratio, "
@@ -177,7 +177,9 @@ class LikelihoodResult(Fitted):
                 "Compare aic or bic."
             )
         extra = [
-            label for label in large._fit.layout.labels if label not in small._fit.layout.labels
+            label
+            for label in large._fit.parameter_map.labels
+            if label not in small._fit.parameter_map.labels
         ]
         null = (
             f"the smaller model is right: {listing(extra, '')} can be left out"
@@ -232,14 +234,14 @@ class LikelihoodResult(Fitted):
 
     def _zero_test(self, rows: list[int], null: str) -> HypothesisTest:
         """Test that some parameters are zero on their working scale: by LR if valid, else Wald."""
-        matrix = np.eye(len(self._fit.layout.estimated))[rows]
+        matrix = np.eye(len(self._fit.parameter_map.estimated))[rows]
         if not self._obstacle():
             return restricted.likelihood_ratio(self._fit, matrix, np.zeros(len(rows)), null)
         return self._wald_zero(rows, null, "Wald test")
 
     def _wald_zero(self, rows: list[int], null: str, name: str) -> HypothesisTest:
-        loading = self._fit.layout.transform[self._fit.layout.shown][rows]
-        return wald(null, loading @ self._fit.point, loading, self._covariance, name)
+        jacobian = self._fit.parameter_map.transform[self._fit.parameter_map.shown][rows]
+        return wald(null, jacobian @ self._fit.point, jacobian, self._covariance, name)
 
     def _overall_test(self) -> tuple[str, HypothesisTest]:
         if self._obstacle() or not self._has_pseudo_r2:

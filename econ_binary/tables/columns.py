@@ -10,14 +10,14 @@ from econ_binary.estimation.entry import Entry
 from econ_binary.formula.terms import Atom, design_terms
 from econ_binary.inference.estimates import Estimates
 from econ_binary.results.base import Result
-from econ_binary.results.inference import Fitted
+from econ_binary.results.inference import InferenceResult
 from econ_binary.tables.source import Source, figures_of
 
 RATIOS = "Ratios are tested against 1."
 
 
 def of_result(result: Result, show: str, alpha: float) -> Source:
-    if not isinstance(result, Fitted):
+    if not isinstance(result, InferenceResult):
         return _of_classifier(result, show)
     if show == "ame":
         return of_estimates(result.margins(), alpha)
@@ -40,7 +40,7 @@ def of_estimates(estimates: Estimates, alpha: float) -> Source:
         figures_of(estimates._entries(), estimates.tidy(alpha), estimates._degenerate),
         statistics,
         result or estimates,
-        result._fit.layout.entries() if result else [],
+        result._fit.parameter_map.entries() if result else [],
         [RATIOS] if estimates._ratios else [],
         _caveats(estimates),
     )

@@ -10,8 +10,8 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, counted, listing
-from econ_binary.estimation.maximising import Search, check_parameter_count, maximise
-from econ_binary.estimation.parameters import Layout, Parameter, omission_notes
+from econ_binary.estimation.maximising import OptimizerOptions, check_parameter_count, maximise
+from econ_binary.estimation.parameters import Parameter, ParameterMap, omission_notes
 from econ_binary.estimation.problem import Fit, Problem
 from econ_binary.formula.frames import check_column
 from econ_binary.formula.outcome import position_of
@@ -26,7 +26,7 @@ from econ_binary.models.choice.result import ConditionalResult
 from econ_binary.numerics.basis import find_basis
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.partitions import InMemory
-from econ_binary.numerics.segments import Groups
+from econ_binary.numerics.segments import Segments
 from econ_binary.numerics.separation import Inequalities
 
 
@@ -145,7 +145,7 @@ class ConditionalLogit(LikelihoodModel[ConditionalResult]):
         """Return the fits with and without some alternatives, on a base that both have."""
         sample, predictor = self._sample, self._predictor
         part = sample.parts.whole("ConditionalLogit")
-        cases = Groups.of(part.rows.columns[predictor.case])
+        cases = Segments.of(part.rows.columns[predictor.case])
         gone = np.isin(predictor.alternatives(part.rows.columns).codes, dropped)
         gone |= cases.sums(1.0 * gone * part.block.y)[cases.codes] > 0
         with self._naming_separation(IIA_REMEDY):
@@ -153,10 +153,10 @@ class ConditionalLogit(LikelihoodModel[ConditionalResult]):
                 predictor = replace(
                     predictor, base=min(set(range(len(predictor.outcomes))) - set(dropped))
                 )
-                fit = maximise(_conditional(sample, predictor), Search())
+                fit = maximise(_conditional(sample, predictor), OptimizerOptions())
             return fit, maximise(
                 _conditional(sample.without(lambda _: gone, "alternative left out"), predictor),
-                Search(),
+                OptimizerOptions(),
             )
 
 
@@ -196,7 +196,7 @@ def _conditional(sample: Sample, predictor: ChoicePredictor) -> Problem:
     part = sample.parts.whole("ConditionalLogit")
     attributes, own = sample.designs
     block = part.block
-    cases = Groups.of(part.rows.columns[predictor.case])
+    cases = Segments.of(part.rows.columns[predictor.case])
     x = predictor.expand(
         block.designs[0].toarray(),
         block.designs[1].toarray(),
@@ -240,7 +240,7 @@ def _conditional(sample: Sample, predictor: ChoicePredictor) -> Problem:
     objective = Choices(working, cases, basis.gram)
     return Problem(
         sample,
-        Layout(parameters, basis.transform, null=basis.null),
+        ParameterMap(parameters, basis.transform, null=basis.null),
         replace(predictor, basis=basis),
         objective,
         np.zeros(basis.rank),

@@ -20,10 +20,10 @@ IIA_REMEDY = "That is without the dropped alternative, so this test of IIA canno
 def hausman_mcfadden(full: Fit, restricted: Fit, dropped: list[Any]) -> HypothesisTest:
     """Compare the coefficients that both fits have: d'(V_restricted − V_full)⁻¹d."""
     # Without the alternative some columns may be collinear, and the rest then mean something else.
-    rows = {parameter.label: i for i, parameter in enumerate(full.layout.parameters)}
-    shared = [rows[parameter.label] for parameter in restricted.layout.parameters]
-    own = restricted.layout.transform[restricted.layout.shown]
-    theirs = restricted.layout.as_estimated(full.layout.transform[shared])
+    rows = {parameter.label: i for i, parameter in enumerate(full.parameter_map.parameters)}
+    shared = [rows[parameter.label] for parameter in restricted.parameter_map.parameters]
+    own = restricted.parameter_map.transform[restricted.parameter_map.shown]
+    theirs = restricted.parameter_map.as_estimated(full.parameter_map.transform[shared])
     _, whitening, _ = independent_columns((own @ np.linalg.cholesky(restricted.bread)).T, cut=0)
     own, theirs = whitening.T @ own, whitening.T @ theirs
     values, vectors = np.linalg.eigh(
@@ -61,7 +61,9 @@ class Unordered(LikelihoodResult):
         """The class or alternative against which the others are measured."""
 
     def _statistics(self) -> dict[str, Any]:
-        several = any(parameter.equation is not None for parameter in self._fit.layout.estimated)
+        several = any(
+            parameter.equation is not None for parameter in self._fit.parameter_map.estimated
+        )
         return super()._statistics() | {"base": self.base if several else None}
 
     def iia_test(self, drop: Any = None) -> HypothesisTest | TestSet:

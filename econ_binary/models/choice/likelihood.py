@@ -13,7 +13,7 @@ from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.kernel import Evaluation
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.prediction import Sums, Tangents
-from econ_binary.numerics.segments import Groups
+from econ_binary.numerics.segments import Segments
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Choices:
     """The objective. ``block`` holds each row's design and offset minus those of the chosen row."""
 
     block: Block
-    cases: Groups
+    cases: Segments
     metric: Array
 
     def _log_shares(self, point: Array) -> Array:
@@ -64,13 +64,13 @@ class ChoicePredictor:
     basis: Basis | None = None
     bounded = True
 
-    def alternatives(self, columns: dict[str, Any]) -> Groups:
+    def alternatives(self, columns: dict[str, Any]) -> Segments:
         values = columns[self.alternative]
         position = {label: i for i, label in enumerate(self.outcomes)}
         lookup = np.array([position.get(label, -1) for label in values.categories.tolist()])
-        return Groups(lookup[values.codes], len(self.outcomes))
+        return Segments(lookup[values.codes], len(self.outcomes))
 
-    def expand(self, attributes: Array, own: Array, alternatives: Groups) -> Array:
+    def expand(self, attributes: Array, own: Array, alternatives: Segments) -> Array:
         own = own[:, (not self.constants) :]
         others = [j for j in range(alternatives.count) if j != self.base]
         attributes = np.broadcast_to(attributes, (len(alternatives.codes), attributes.shape[1]))
@@ -92,7 +92,7 @@ class ChoicePrediction:
         self.predictor = predictor
         self.coefficients = coefficients
         self.widths = [d.width for d in block.designs]
-        self.cases = Groups.of(columns[predictor.case])
+        self.cases = Segments.of(columns[predictor.case])
         self.alternatives = predictor.alternatives(columns)
         self.x = self._expanded(dict(enumerate(block.designs)))
         self.indexes = [self.x @ coefficients + (0 if block.offset is None else block.offset)]

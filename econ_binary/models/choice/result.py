@@ -17,7 +17,7 @@ from econ_binary.formula.sample import Part
 from econ_binary.inference.estimates import Estimates
 from econ_binary.models.choice.iia import Unordered
 from econ_binary.models.choice.likelihood import ChoicePredictor
-from econ_binary.numerics.segments import Groups
+from econ_binary.numerics.segments import Segments
 from econ_binary.results.base import FactList, Scorer
 from econ_binary.results.inference import per_part
 
@@ -29,7 +29,7 @@ class CaseScorer(Scorer):
     predictor: ChoicePredictor
 
     def judge(self, part: Part) -> Judged:
-        cases = Groups.of(part.rows.columns[self.predictor.case])
+        cases = Segments.of(part.rows.columns[self.predictor.case])
         alternatives = self.predictor.alternatives(part.rows.columns)
         if (cases.sums(part.block.y) != 1).any():
             raise DataError(f"Each `{self.predictor.case}` must have exactly one chosen row.")
@@ -92,7 +92,7 @@ class ConditionalResult(Unordered):
         check_threshold(threshold, 3)
         part = self._sample.new_parts(data).whole("classify()")
         shares = pd.Series(self._scorer.probabilities(part)[:, 1])
-        ranks = shares.groupby(Groups.of(part.rows.columns[self._predictor.case]).codes).rank(
+        ranks = shares.groupby(Segments.of(part.rows.columns[self._predictor.case]).codes).rank(
             method="first", ascending=False
         )
         codes: Array = np.nan_to_num(
@@ -107,7 +107,7 @@ class ConditionalResult(Unordered):
     def _designs(self, part: Part) -> Iterator[tuple[Array, list[str]]]:
         attributes, own = (design.toarray() for design in part.block.designs)
         x = self._predictor.expand(attributes, own, self._predictor.alternatives(part.rows.columns))
-        yield x[:, self._fit.layout.shown], self._fit.layout.labels
+        yield x[:, self._fit.parameter_map.shown], self._fit.parameter_map.labels
 
     def elasticities(self, *variables: str, atmeans: bool = False) -> Estimates:
         """Return own and cross elasticities, by default of every attribute."""
@@ -120,7 +120,7 @@ class ConditionalResult(Unordered):
 
     def willingness_to_pay(self, cost: str) -> Estimates:
         """Return −b / b_cost for each other attribute: what a unit is worth, in units of cost."""
-        parameters = self._fit.layout.estimated
+        parameters = self._fit.parameter_map.estimated
         generic = [p for p in parameters if p.equation is None]
         if not (own := [p for p in parameters if cost in p.variables]):
             raise DataError(

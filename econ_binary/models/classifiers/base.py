@@ -41,7 +41,7 @@ def stacked(table: pd.DataFrame) -> pd.Series:
     )
 
 
-class Classifier(Result):
+class ClassifierResult(Result):
     """A fitted classifier. It has estimates, but no standard errors."""
 
     _omissions: list[str]
@@ -94,7 +94,7 @@ class Classifier(Result):
         ]
 
 
-class _Classifier(Model):
+class Classifier(Model):
     _refused: ClassVar[dict[str, str]] = {"offset": "it has no index to add one to"}
 
     def _coding(self, event: Any) -> outcome.Coding:
@@ -114,7 +114,7 @@ class _Classifier(Model):
         return basis, omissions
 
 
-class _Generative(_Classifier):
+class Generative(Classifier):
     _priors: Array | None
 
     def __init__(

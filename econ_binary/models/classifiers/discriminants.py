@@ -12,7 +12,7 @@ from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError, check_choice
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.models.base import Shared
-from econ_binary.models.classifiers.base import Classifier, _Generative, stacked
+from econ_binary.models.classifiers.base import ClassifierResult, Generative, stacked
 from econ_binary.models.classifiers.gaussians import Gaussians
 from econ_binary.report import numbers, style
 from econ_binary.report.document import Element
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class _Discriminants(Classifier):
+class _Discriminants(ClassifierResult):
     _gaussians: Gaussians
 
     def __init__(self, model: Any, gaussians: Gaussians, omissions: list[str]) -> None:
@@ -236,7 +236,7 @@ class LDAResult(_Discriminants):
         ]
 
 
-class LDA(_Generative):
+class LDA(Generative):
     """Fisher's linear discriminants: the directions a that maximise a'Ba / a'Wa.
 
     B and W are the scatter between and within classes. Probabilities take the classes as normal
@@ -258,7 +258,7 @@ class LDA(_Generative):
         return LDAResult(self, *self._gaussians(shared=True, lost_df=len(self._sample.labels)))
 
 
-class GDA(_Generative):
+class GDA(Generative):
     """Gaussian discriminant analysis: x | y = k is N(μ_k, Σ_k), by maximum likelihood.
 
     Parameters

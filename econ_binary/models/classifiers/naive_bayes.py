@@ -17,7 +17,7 @@ from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.models.base import Shared
-from econ_binary.models.classifiers.base import Classifier, _Generative
+from econ_binary.models.classifiers.base import ClassifierResult, Generative
 from econ_binary.models.classifiers.gaussians import posterior
 from econ_binary.report import numbers
 from econ_binary.report.document import Element
@@ -96,7 +96,7 @@ def _moments(sample: Sample, name: str, x: Array, y: Array, weights: Array) -> A
     )
 
 
-class NaiveBayesResult(Classifier):
+class NaiveBayesResult(ClassifierResult):
     """The result of ``NaiveBayes``."""
 
     _priors: Array
@@ -157,7 +157,7 @@ class NaiveBayesResult(Classifier):
         ]
 
 
-class NaiveBayes(_Generative):
+class NaiveBayes(Generative):
     """Takes the columns as independent within each class.
 
     A number is normal, with divisor n_k − 1. A factor or a 0/1 column is one categorical variable,

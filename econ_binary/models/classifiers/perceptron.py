@@ -15,7 +15,7 @@ from econ_binary.errors import DataError, EconBinaryError, check_count, counted,
 from econ_binary.formula.sample import Part
 from econ_binary.models.base import Trained
 from econ_binary.models.classifiers import perceptron_rule
-from econ_binary.models.classifiers.base import Classifier, _Classifier, stacked
+from econ_binary.models.classifiers.base import Classifier, ClassifierResult, stacked
 from econ_binary.models.classifiers.gaussians import posterior
 from econ_binary.models.classifiers.perceptron_rule import Training
 from econ_binary.numerics.basis import Basis
@@ -36,7 +36,7 @@ MOST_CELLS_IN_LOCKSTEP = 2**21  # of the designs of the splits that are trained 
 EPOCHS = 1000
 
 
-class PerceptronResult(Classifier):
+class PerceptronResult(ClassifierResult):
     """The result of ``Perceptron``. It is a hard classifier: ``predict`` gives 0 or 1."""
 
     _training: Training
@@ -134,7 +134,7 @@ class PerceptronResult(Classifier):
         ]
 
 
-class Perceptron(_Classifier):
+class Perceptron(Classifier):
     """Rosenblatt's rule: on each mistake, w ← w + y·x, with y = ±1 and the columns standardised.
 
     With more classes, the right one gains x and its strongest rival loses it. ``event`` and
@@ -146,7 +146,7 @@ class Perceptron(_Classifier):
     True
     """
 
-    _refused: ClassVar = _Classifier._refused | {
+    _refused: ClassVar = Classifier._refused | {
         "survey_weights": "its rule takes one whole row at a time"
     }
 
@@ -193,7 +193,7 @@ class Perceptron(_Classifier):
         splits: list[_Standardised | EconBinaryError] = []
         for frame in frames:
             try:
-                splits.append(self._on(frame)._standardised())
+                splits.append(self._with_data(frame)._standardised())
             except EconBinaryError as error:
                 splits.append(error)
         samples = [split.rows for split in splits if isinstance(split, _Standardised)]

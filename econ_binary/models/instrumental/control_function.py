@@ -11,8 +11,8 @@ from scipy import special
 from econ_binary.common import Array
 from econ_binary.errors import ConvergenceError, DataError, listing
 from econ_binary.estimation.least_squares import row_sum
-from econ_binary.estimation.maximising import Search, maximise
-from econ_binary.estimation.parameters import Layout, Parameter, design_parameters
+from econ_binary.estimation.maximising import OptimizerOptions, maximise
+from econ_binary.estimation.parameters import Parameter, ParameterMap, design_parameters
 from econ_binary.estimation.problem import Fit, Problem
 from econ_binary.estimation.single_index import auxiliary_problem
 from econ_binary.inference.bootstrap import replicate
@@ -109,13 +109,13 @@ class TwoSteps:
         """Return the stacked point, and the second stage's own fit."""
         first, block, spread = self.first_stage(self.instruments.block.row_weights)
         problem = auxiliary_problem(self.instruments.sample, Bernoulli(PROBIT), lambda _: block)
-        if len(problem.start) < len(problem.layout.parameters):
+        if len(problem.start) < len(problem.parameter_map.parameters):
             raise DataError(
                 f"The instruments are unrelated to {listing(self.instruments.names)}, so the "
                 "model is not identified."
             )
         try:
-            second = maximise(problem, Search())
+            second = maximise(problem, OptimizerOptions())
         except ConvergenceError as error:
             raise ConvergenceError(
                 "The correlation rho runs to the boundary: the first-stage residual and the "
@@ -125,7 +125,7 @@ class TwoSteps:
             ) from error
         return self.stacked(second.coefficients, first, spread), second
 
-    def layout(self) -> Layout:
+    def parameter_map(self) -> ParameterMap:
         sample = self.instruments.sample
         names = self.instruments.names
         main, first = self.instruments.bases
@@ -150,7 +150,7 @@ class TwoSteps:
             *(first.transform * unit for unit in self.units),
             np.eye(self.sources.count(CONSTANT)),
         ]
-        return Layout(parameters, block_diagonal(blocks))
+        return ParameterMap(parameters, block_diagonal(blocks))
 
 
 @dataclass(frozen=True)
@@ -228,11 +228,11 @@ def control_function(steps: TwoSteps) -> Fit:
     derivative, variance = equations.derivative_and_variance(instruments.block, point)
     scale = 1 / np.sqrt(derivative.diagonal())
     bread = np.linalg.inv(derivative * scale * scale[:, None]) * scale * scale[:, None]
-    layout = replace(steps.layout(), auxiliary=lambda aux: _correlations(aux, units))
+    parameter_map = replace(steps.parameter_map(), auxiliary=lambda aux: _correlations(aux, units))
     predictor = RowPredictor(ControlFunction(len(units)), steps.sources, instruments.bases)
     problem = Problem(
         sample,
-        layout,
+        parameter_map,
         predictor,
         second.problem.objective,
         point,
@@ -246,7 +246,9 @@ def control_function(steps: TwoSteps) -> Fit:
         objective = RowSum(row_sum(second.problem).kernel, InMemory(block)).reweighted(weights)
         found = replicate(second.problem, objective, second.point)
         return (
-            None if found is None else steps.stacked(second.layout.transform @ found, first, spread)
+            None
+            if found is None
+            else steps.stacked(second.parameter_map.transform @ found, first, spread)
         )
 
     note = (

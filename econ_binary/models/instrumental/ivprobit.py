@@ -10,7 +10,7 @@ from scipy import special
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, FormulaError, check_choice, listing
-from econ_binary.estimation.maximising import Search, maximise
+from econ_binary.estimation.maximising import OptimizerOptions, maximise
 from econ_binary.estimation.parameters import warn_of_omissions
 from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.single_index import index_problem
@@ -18,8 +18,8 @@ from econ_binary.formula.constraints import squeezed
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
-from econ_binary.habits import naming_options
-from econ_binary.inference.covariance import Request
+from econ_binary.hints import naming_options
+from econ_binary.inference.covariance import CovarianceOptions
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.models.instrumental.control_function import TwoSteps, control_function
@@ -93,7 +93,7 @@ class IVProbitResult(Instrumented, LikelihoodResult):
         """Test ρ = 0 by Wald: on atanh ρ, or on the control function's residual coefficients."""
         rows = [
             i
-            for i, p in enumerate(self._fit.layout.estimated)
+            for i, p in enumerate(self._fit.parameter_map.estimated)
             if p.role == "aux" and p.term.startswith("rho")
         ]
         return self._wald_zero(
@@ -177,7 +177,9 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
         self._set(_sample=sample, _instruments=Instruments.of(sample, self._endogenous, positions))
 
     def _steps(self) -> TwoSteps:
-        maximise(index_problem(self._sample, Bernoulli(PROBIT)), Search())  # names any separation
+        maximise(
+            index_problem(self._sample, Bernoulli(PROBIT)), OptimizerOptions()
+        )  # names any separation
         return TwoSteps.of(self._instruments)
 
     def _problem(self) -> Problem:
@@ -199,7 +201,7 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
         start[-2:] = np.arcsinh(slope), np.log(unit * np.sqrt(start[-1]))
         return Problem(
             sample,
-            steps.layout(),
+            steps.parameter_map(),
             RowPredictor(family, kernel.sources, kernel.bases),
             RowSum(kernel, sample.blocks.map(paired)),
             start,
@@ -245,7 +247,7 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
             )
         if any(option is not None for option in (start, maxiter, tol)):
             raise EconBinaryError("start=, maxiter= and tol= belong to method='ml'.")
-        request = Request(cov_type, cluster, reps, seed)
+        request = CovarianceOptions(cov_type, cluster, reps, seed)
         with self._naming_separation():
             fit = control_function(self._steps())
         warn_of_omissions(fit.problem.omissions)

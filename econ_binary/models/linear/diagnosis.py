@@ -11,11 +11,11 @@ import pandas as pd
 
 from econ_binary.effects.margins import Effects, Where
 from econ_binary.errors import DataError, EconBinaryError, EconBinaryWarning, check_choice
-from econ_binary.estimation.maximising import Search, maximise
+from econ_binary.estimation.maximising import OptimizerOptions, maximise
 from econ_binary.estimation.problem import Fit
 from econ_binary.estimation.separation import Separated
 from econ_binary.estimation.single_index import index_problem
-from econ_binary.inference.covariance import Covariance, Request, estimate_covariance
+from econ_binary.inference.covariance import Covariance, CovarianceOptions, estimate_covariance
 from econ_binary.inference.estimates import Estimates
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.models.linear.diagnosis_panels import PANELS
@@ -140,7 +140,7 @@ class Diagnosis(Displayed):
 
 
 def _slopes(evidence: Evidence) -> pd.DataFrame:
-    fit, rows = evidence.fit, evidence.fit.layout.transform[evidence.regressors]
+    fit, rows = evidence.fit, evidence.fit.parameter_map.transform[evidence.regressors]
     assert fit.classical is not None
     with np.errstate(invalid="ignore"):
         classical, robust = (
@@ -155,7 +155,9 @@ def _slopes(evidence: Evidence) -> pd.DataFrame:
         "ramp": ramp,
         "bias": rows @ fit.point - ramp,
     }
-    return pd.DataFrame(columns, index=[fit.layout.parameters[j].term for j in evidence.regressors])
+    return pd.DataFrame(
+        columns, index=[fit.parameter_map.parameters[j].term for j in evidence.regressors]
+    )
 
 
 def _average_effects(evidence: Evidence) -> tuple[pd.DataFrame, pd.Series, list[str]]:
@@ -178,8 +180,10 @@ def _average_effects(evidence: Evidence) -> tuple[pd.DataFrame, pd.Series, list[
     notes = list(own.notes)
     for link in (LOGIT, PROBIT):
         try:
-            fit = maximise(index_problem(evidence.fit.sample, Bernoulli(link)), Search())
-            table[link.name.title()] = margins(fit, estimate_covariance(fit, Request())).params
+            fit = maximise(index_problem(evidence.fit.sample, Bernoulli(link)), OptimizerOptions())
+            table[link.name.title()] = margins(
+                fit, estimate_covariance(fit, CovarianceOptions())
+            ).params
         except Separated as found:
             notes.append(f"There is no {link.name} to compare with: {found.finding}.")
         except EconBinaryError as error:

@@ -49,12 +49,14 @@ class Evidence:
 
     @property
     def has_constant(self) -> bool:
-        return any(parameter.constant for parameter in self.fit.layout.estimated)
+        return any(parameter.constant for parameter in self.fit.parameter_map.estimated)
 
     @property
     def regressors(self) -> list[int]:
         return [
-            j for j in self.fit.layout.shown if self.fit.layout.parameters[j].term != "Intercept"
+            j
+            for j in self.fit.parameter_map.shown
+            if self.fit.parameter_map.parameters[j].term != "Intercept"
         ]
 
     def count(self, marked: Array) -> int:
@@ -215,7 +217,7 @@ class Evidence:
             first.problem, scores=lambda block, point: own(block, point) + theirs(block, ramp_point)
         )
         meat = score_variance(replace(first, problem=problem), self.robust)
-        slopes = first.layout.transform[self.regressors]
+        slopes = first.parameter_map.transform[self.regressors]
         slopes = (
             independent_columns((slopes @ np.linalg.cholesky(first.bread)).T, cut=0)[1].T @ slopes
         )

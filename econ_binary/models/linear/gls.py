@@ -8,7 +8,7 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, counted
-from econ_binary.estimation.least_squares import _solved_point, fitted_index, ols, row_sum
+from econ_binary.estimation.least_squares import fitted_index, ols, row_sum, solved_point
 from econ_binary.estimation.problem import Fit
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.numerics.families import Linear, outside_unit
@@ -74,8 +74,8 @@ def gls(first: Fit, outside: str) -> Fit:
 
     def refit(weights: Array) -> Array | None:
         rows = row_sum(problem).reweighted(weights)
-        point = _solved_point(RowSum(kernel, rows.blocks))
-        return None if point is None else _solved_point(weighted(rows, point))
+        point = solved_point(RowSum(kernel, rows.blocks))
+        return None if point is None else solved_point(weighted(rows, point))
 
     fit = ols(
         replace(

@@ -12,8 +12,8 @@ from econ_binary.estimation.single_index import index_problem
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
-from econ_binary.habits import naming_options
-from econ_binary.inference.covariance import Request
+from econ_binary.hints import naming_options
+from econ_binary.inference.covariance import CovarianceOptions
 from econ_binary.models.base import Model, Shared
 from econ_binary.models.instrumental.instruments import Instruments, first_stage_formula
 from econ_binary.models.instrumental.two_stages import two_stage_least_squares
@@ -99,7 +99,7 @@ class LPM(Model):
         check_choice("outside", outside, [None, "clip", "drop"])
         if outside and method != "gls":
             raise EconBinaryError("outside= belongs to GLS. Add method='gls'.")
-        request = Request(cov_type, cluster, reps, seed)
+        request = CovarianceOptions(cov_type, cluster, reps, seed)
         if self._instruments:
             fit = two_stage_least_squares(self._instruments)
         else:
