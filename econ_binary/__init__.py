@@ -34,8 +34,9 @@ from econ_binary.models.multinomial import MNLogit
 from econ_binary.models.ordered import OrderedLogit, OrderedProbit
 from econ_binary.numerics.links import Link
 from econ_binary.report.document import Latex
+from econ_binary.report.table import Table
 from econ_binary.results.plots import plot_boundaries, plot_links
-from econ_binary.tables.table import Table, table
+from econ_binary.tables.table import table
 from econ_binary.validation.cross_validation import cross_validate
 from econ_binary.validation.overfitting import overfitting_curve
 from econ_binary.validation.splits import train_test_split

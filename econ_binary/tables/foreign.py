@@ -19,9 +19,9 @@ from econ_binary.estimation.entry import Entry
 from econ_binary.formula.terms import Term, contrast_atoms, numeric_atoms, products
 from econ_binary.inference.covariance import ZERO_VARIANCE
 from econ_binary.inference.display import NUMBERS
+from econ_binary.report.spelling import parse_factor, parse_term
 from econ_binary.tables.columns import RATIOS, of_estimates
 from econ_binary.tables.source import Figure, Source, figures_of
-from econ_binary.tables.spelling import parse_factor, parse_term
 
 
 def of_statsmodels(fit: Any, show: str, alpha: float) -> Source:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from econ_binary.errors import EconBinaryError, suggestion
-from econ_binary.tables.labels import (
+from econ_binary.report.names import (
     Key,
     comparison,
     names_of,
@@ -15,9 +15,9 @@ from econ_binary.tables.labels import (
     variable_of,
     without_levels,
 )
+from econ_binary.report.spelling import Vocabulary
 from econ_binary.tables.options import Options
 from econ_binary.tables.source import Figure, RowKey, Source
-from econ_binary.tables.spelling import Vocabulary
 
 
 class Rows:

@@ -15,8 +15,8 @@ from econ_binary.errors import DataError
 from econ_binary.estimation.entry import Entry
 from econ_binary.formula.terms import Atom, Term, level_text
 from econ_binary.inference.display import NUMBERS
+from econ_binary.report.names import Key, comparison, key_of, level_key, names_of, variable_of
 from econ_binary.report.numbers import spelled
-from econ_binary.tables.labels import Key, comparison, key_of, level_key, names_of, variable_of
 
 UNIDENTIFIED, NO_VARIANCE = "†", "‡"
 MARKS = {

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from econ_binary.formula.constraints import squeezed
 from econ_binary.formula.terms import Atom, Term, whole_atom
-from econ_binary.tables.labels import Key, Name, key_of
+from econ_binary.report.names import Key, Name, key_of
 
 UNKNOWN_BASE = "an unknown base"  # patsy's name for a dummy does not tell it
 
