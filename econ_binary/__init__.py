@@ -34,8 +34,10 @@ from econ_binary.models.multinomial import MNLogit
 from econ_binary.models.ordered import OrderedLogit, OrderedProbit
 from econ_binary.numerics.links import Link
 from econ_binary.report.document import Latex
-from econ_binary.report.table import Table
+from econ_binary.report.paper import save_paper
+from econ_binary.report.table import Table, stack
 from econ_binary.results.plots import plot_boundaries, plot_links
+from econ_binary.tables.coefplot import coefplot
 from econ_binary.tables.table import table
 from econ_binary.validation.cross_validation import cross_validate
 from econ_binary.validation.overfitting import overfitting_curve
@@ -73,12 +75,15 @@ __all__ = [
     "Probit",
     "SeparationError",
     "Table",
+    "coefplot",
     "cross_validate",
     "crosscheck",
     "overfitting_curve",
     "plot_boundaries",
     "plot_links",
+    "save_paper",
     "simulate_lpm",
+    "stack",
     "table",
     "train_test_split",
     "wide_to_long",

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 
 class Latex(str):
@@ -37,11 +38,18 @@ class Latex(str):
 @dataclass(frozen=True)
 class Cell:
     text: str = ""
-    number: bool = False  # lined up with its column on the decimal point
+    number: bool = False
     stars: str = ""
     value: float | None = None  # unrounded, for spreadsheets
     span: int = 1
     ruled: bool = False  # a heading with a rule beneath it
+    centred: bool = False  # a number on a scale of its own, such as a count
+    title: bool = False  # of a panel: it runs across the empty cells to its right
+
+    @property
+    def aligned(self) -> bool:
+        """Whether it lines up with its column on the decimal point."""
+        return self.number and not self.centred
 
     def halves(self) -> tuple[str, str]:
         """Split a number where its integer part ends."""
@@ -51,6 +59,12 @@ class Cell:
 
 
 Row: TypeAlias = list[Cell]
+
+
+def positioned(row: Row) -> list[tuple[int, Cell]]:
+    """Pair each cell with the column in which it starts."""
+    starts = itertools.accumulate((cell.span for cell in row), initial=0)
+    return list(zip(starts, row, strict=False))
 
 
 @dataclass(frozen=True)
@@ -78,15 +92,20 @@ class Grid:
         wordy = not self.centred and not any(row[column].number for row in self.body)
         return column < self.stubs or wordy
 
+    def alignment(self, column: int) -> Literal["left", "centre", "right"]:
+        if self.is_text(column):
+            return "left"
+        return "centre" if self.centred else "right"
+
     def padding(self, stars: bool = True) -> list[list[tuple[str, str]]]:
         """Return invisible characters that give all numbers in a column the same two halves."""
 
         def shape(cell: Cell) -> list[Counter[str]]:
             left, right = cell.halves()
-            halves = left, right + cell.stars * stars
+            halves = left, right + cell.stars if stars else right
             return [Counter(re.sub(r"\d", "0", half)) for half in halves]
 
-        shapes = [[shape(cell) if cell.number else None for cell in row] for row in self.body]
+        shapes = [[shape(cell) if cell.aligned else None for cell in row] for row in self.body]
         widest: list[list[Counter[str]]] = [[Counter(), Counter()] for _ in range(self.width)]
         for row in shapes:
             for halves, most in zip(row, widest, strict=True):

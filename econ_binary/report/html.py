@@ -6,7 +6,16 @@ import base64
 import html
 from collections.abc import Sequence
 
-from econ_binary.report.document import Cell, Code, Element, Facts, Grid, Heading, Picture
+from econ_binary.report.document import (
+    Cell,
+    Code,
+    Element,
+    Facts,
+    Grid,
+    Heading,
+    Picture,
+    positioned,
+)
 
 # The class is repeated to outrank Jupyter's own rules for tables.
 STYLE = (
@@ -31,6 +40,9 @@ STYLE = (
 )
 
 
+_SIDES = {"left": "l", "centre": "c", "right": ""}
+
+
 def escape(text: str) -> str:
     # A dollar alone in its element cannot pair up with another and be typeset as mathematics.
     return html.escape(text).replace("$", "<span>$</span>")
@@ -39,7 +51,7 @@ def escape(text: str) -> str:
 def _cell(cell: Cell, tag: str, classes: str, padding: tuple[str, str] = ("", "")) -> str:
     text = cell.text.replace("-", "−") if cell.number else cell.text
     attributes = {
-        "class": (classes + " n" * cell.number).strip(),
+        "class": f"{classes} n".strip() if cell.number else classes.strip(),
         "colspan": str(cell.span) if cell.span > 1 else "",
         "data-l": padding[0].replace("-", "−"),
         "data-r": padding[1].replace("-", "−"),
@@ -51,17 +63,16 @@ def _cell(cell: Cell, tag: str, classes: str, padding: tuple[str, str] = ("", ""
 
 
 def _grid(grid: Grid) -> str:
-    sides = ["l" if grid.is_text(j) else "c" if grid.centred else "" for j in range(grid.width)]
+    sides = [_SIDES[grid.alignment(j)] for j in range(grid.width)]
     lines = ['<table class="g">']
     if grid.caption:
         lines.append(f"<caption>{escape(grid.caption)}</caption>")
     lines.append("<thead>")
     for row in grid.header:
-        column, cells = 0, []
-        for cell in row:
+        cells = []
+        for column, cell in positioned(row):
             side = sides[column] if cell.span == 1 else "c"
-            cells.append(_cell(cell, "th", side + " u" * cell.ruled))
-            column += cell.span
+            cells.append(_cell(cell, "th", f"{side} u" if cell.ruled else side))
         lines.append(f"<tr>{''.join(cells)}</tr>")
     lines.append("</thead>")
     paddings = iter(grid.padding())
@@ -72,6 +83,8 @@ def _grid(grid: Grid) -> str:
                 _cell(cell, "td", side, pad)
                 for cell, side, pad in zip(row, sides, next(paddings), strict=True)
             ]
+            if row[0].title:
+                cells = [f'<td class="l" colspan="{grid.width}"><i>{escape(row[0].text)}</i></td>']
             lines.append(f"<tr>{''.join(cells)}</tr>")
         lines.append("</tbody>")
     return "\n".join(

@@ -1,11 +1,12 @@
-"""LaTeX that needs booktabs alone. Phantom digits line the numbers up on their decimal points."""
+"""Text as LaTeX: escaped, unless the user marked it as `Latex`."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
-from econ_binary.report.document import Cell, Grid, Latex
+from econ_binary.report.document import Latex
 
 _MATHS = {
     "†": r"\dagger",
@@ -73,45 +74,10 @@ def escape(text: str) -> str:
     return "{}" + escaped if escaped.lstrip().startswith(("[", "*")) else escaped
 
 
-def _digits(text: str) -> str:
-    return text.replace("-", "$-$").replace("<", "$<$").replace("%", r"\%")
-
-
-def _cell(cell: Cell, padding: tuple[str, str] = ("", "")) -> str:
-    stars = (
-        rf"\rlap{{\textsuperscript{{{cell.stars.translate(_TRANSLATION)}}}}}" if cell.stars else ""
-    )
-    if cell.span > 1:
-        return rf"\multicolumn{{{cell.span}}}{{c}}{{{escape(cell.text)}}}"
-    left, right = (rf"\phantom{{{_digits(pad)}}}" if pad else "" for pad in padding)
-    return left + (_digits(cell.text) if cell.number else escape(cell.text)) + stars + right
-
-
-def to_latex(grid: Grid) -> str:
-    columns = "".join("l" if grid.is_text(j) else "c" for j in range(grid.width))
-    if any(row[-1].stars for row in grid.body):
-        columns += r"@{\hspace{1.3em}}"  # stars take no width, and would run past the rules
-    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
-    for row in grid.header:
-        lines.append(" & ".join(map(_cell, row)) + r" \\")
-        start = 1
-        for cell in row:
-            if cell.ruled:
-                lines.append(rf"\cmidrule(lr){{{start}-{start + cell.span - 1}}}")
-            start += cell.span
-    paddings = iter(grid.padding(stars=False))
-    for section in filter(None, grid.sections):
-        lines.append(r"\midrule")
-        lines += [" & ".join(map(_cell, row, next(paddings))) + r" \\" for row in section]
-    lines += [r"\bottomrule", r"\end{tabular}"]
-    if grid.notes:
-        # The box is measured so that the notes wrap to the table's own width.
-        notes = " ".join(map(escape, grid.notes))
-        lines = [r"\sbox0{%", *lines[:-1], r"\end{tabular}}", r"\usebox0\par\smallskip"]
-        lines.append(rf"\parbox{{\wd0}}{{\footnotesize\raggedright {notes}}}")
-    head = [r"\begin{table}[htbp]", r"\centering"]
-    if grid.caption or grid.label:
-        head += [rf"\caption{{{escape(grid.caption or '')}}}", r"\smallskip"]
-    if grid.label:
-        head.append(rf"\label{{{grid.label}}}")
-    return "\n".join([*head, *lines, r"\end{table}"]) + "\n"
+def joined(parts: Iterable[str], separator: str = "") -> str:
+    """Join texts so that any `Latex` among them stays LaTeX."""
+    texts = list(parts)
+    plain = separator.join(texts)
+    if not any(isinstance(text, Latex) for text in texts):
+        return plain
+    return Latex(escape(separator).join(map(escape, texts)), plain)

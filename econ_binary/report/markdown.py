@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from econ_binary.report.document import Grid
+from econ_binary.report.document import Cell, Grid, Row
 
 
 def escape(text: str) -> str:
@@ -17,18 +17,21 @@ def _paragraph(text: str) -> str:
     return re.sub(r"^(\d+(?=[.)])|(?=[-+=:]))", r"\1\\", escape(text).strip())
 
 
-def flat_header(grid: Grid) -> list[str]:
+def flat_header(header: list[Row]) -> list[str]:
     """Join the header's rows into one name per column, for formats with no spanning cells."""
-    rows = [[cell.text for cell in row for _ in range(cell.span)] for row in grid.header]
+    rows = [[cell.text for cell in row for _ in range(cell.span)] for row in header]
     return [" ".join(filter(None, column)) for column in zip(*rows, strict=True)]
 
 
+def _cell(cell: Cell) -> str:
+    if cell.title:
+        return f"*{escape(cell.text).strip()}*"
+    return (cell.text if cell.number else escape(cell.text)) + escape(cell.stars)
+
+
 def to_markdown(grid: Grid) -> str:
-    rows = [[escape(name) for name in flat_header(grid)]]
-    rows += [
-        [(c.text if c.number else escape(c.text)) + escape(c.stars) for c in row]
-        for row in grid.body
-    ]
+    rows = [[escape(name) for name in flat_header(grid.header)]]
+    rows += [list(map(_cell, row)) for row in grid.body]
     widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(
         1, [":" + "-" * (w - 2) + ("-" if grid.is_text(j) else ":") for j, w in enumerate(widths)]

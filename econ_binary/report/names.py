@@ -1,14 +1,12 @@
-"""A term's identity across columns, and its readable label: exper², region: west, a × b."""
+"""A term's identity, by which rows of different models match and options pick them."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any, NamedTuple, TypeAlias
 
 from econ_binary.formula.terms import Atom, Term, level_text
-
-_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 class Name(NamedTuple):
@@ -36,13 +34,14 @@ def level_key(level: Any) -> str:
     return re.sub(r"^(-?[0-9]+)\.0$", r"\1", level_text(level))
 
 
-def _name(atom: Atom) -> Name:
-    level = atom.suffix or None if atom.level is None else level_key(atom.level)
-    return Name(variable_of(atom), atom.power, level)
+def name_of(atom: Atom) -> Name:
+    if atom.level is None:
+        return Name(variable_of(atom), atom.power, atom.suffix or None)
+    return Name(variable_of(atom), atom.power, level_key(atom.level))
 
 
 def key_of(term: Term) -> Key:
-    return tuple(sorted(map(_name, term or (Atom("Intercept"),)), key=str))
+    return tuple(sorted(map(name_of, term or (Atom("Intercept"),)), key=str))
 
 
 def without_levels(key: Key) -> Key:
@@ -68,26 +67,6 @@ def comparison(atom: Atom) -> str:
     return "no base" if atom.base is None else f"vs {level_key(atom.base)}"
 
 
-def readable(term: Term, labels: Mapping[Key, str], compared: Collection[str] = ()) -> str:
-    """``labels`` may rename the whole term, or a data column wherever it occurs.
-
-    The variables in ``compared`` show their base too.
-    """
-    bases = [comparison(atom) for atom in term if variable_of(atom) in compared]
-    label = labels.get(key_of(term))
-    if label is None:
-        label = " × ".join(_word(atom, labels) for atom in term) or "Intercept"
-    return f"{label} ({'; '.join(bases)})" if bases else label
-
-
-def _word(atom: Atom, labels: Mapping[Key, str]) -> str:
-    name = _name(atom)
-    if (name,) in labels:
-        return labels[name,]
-    word = labels.get((Name(name.variable),), name.variable)
-    if atom.power != 1:
-        word += str(atom.power).translate(_RAISED)
-    switch = str(atom.level) == "True" and str(atom.base) == "False"
-    if name.level is None or (switch and not atom.code.startswith("C(")):
-        return word
-    return f"{word}: {atom.suffix or level_text(atom.level)}"
+def is_switch(atom: Atom) -> bool:
+    """Tell whether it is a True/False column or condition, whose name says all."""
+    return (str(atom.level), str(atom.base)) == ("True", "False") and not atom.code.startswith("C(")

@@ -11,6 +11,10 @@ import pandas as pd
 
 from econ_binary.report.document import Cell, Grid
 
+# Beyond these, a number is written with an exponent.
+MOST_DECIMALS = 6
+LARGEST = 1e7
+
 
 def decimal(value: float, digits: int = 4, significant: int = 3) -> str:
     """Show ``digits`` decimals, or more if that would leave too few significant ones."""
@@ -18,10 +22,41 @@ def decimal(value: float, digits: int = 4, significant: int = 3) -> str:
         return "n/a" if math.isnan(value) else str(value)
     if value == 0:
         return f"{0:.{digits}f}"
-    needed = significant - 1 - math.floor(math.log10(abs(value)))
-    if needed > max(digits, 6) or abs(value) >= 1e7:
+    needed = _decimals_for(value, significant)
+    if needed > max(digits, MOST_DECIMALS) or abs(value) >= LARGEST:
         return f"{value:.{max(significant - 1, 2)}e}"
     return f"{value:.{max(digits, needed)}f}"
+
+
+def _decimals_for(value: float, significant: int) -> int:
+    return significant - 1 - math.floor(math.log10(abs(value)))
+
+
+def fixed(value: float, decimals: int | None) -> str:
+    """Show exactly so many decimals; None asks for scientific notation."""
+    if not math.isfinite(value):
+        return decimal(value)
+    return f"{value:.2e}" if decimals is None else f"{value:z.{decimals}f}"
+
+
+def pair_decimals(estimate: float, error: float, digits: int) -> int | None:
+    """Return one count of decimals for an estimate and its error, or None for scientific notation.
+
+    It is ``digits``, or more if one of the two would read as zero.
+    """
+    estimate, error = (abs(value) if math.isfinite(value) else 0.0 for value in (estimate, error))
+    scale = error or estimate
+    decimals = digits
+    if scale and not round(scale, digits):
+        decimals = _decimals_for(scale, 2)
+    most = max(digits, MOST_DECIMALS)
+    if decimals > most or max(estimate, error) >= LARGEST:
+        return None
+    if error and estimate and not round(estimate, decimals) and _decimals_for(estimate, 1) <= most:
+        # An estimate far below its error is noise, and one digit of it is enough.
+        second_digit = min(_decimals_for(estimate, 2), _decimals_for(error, 3), most)
+        decimals = max(_decimals_for(estimate, 1), second_digit)
+    return decimals
 
 
 def number(value: Any, digits: int = 4, significant: int = 3) -> Cell:
@@ -29,24 +64,20 @@ def number(value: Any, digits: int = 4, significant: int = 3) -> Cell:
     return Cell(text, number=True, value=float(value))
 
 
+def count(value: float) -> Cell:
+    return Cell(f"{round(value):,}", True, value=float(value), centred=True)
+
+
 def statistic(value: float) -> Cell:
-    return (
-        number(float(value), 2, 1)
-        if abs(value) >= 0.005 or math.isnan(value)
-        else Cell("0.00", True, value=value)
-    )
+    if abs(value) < 0.005:
+        return Cell("0.00", True, value=value)
+    return number(float(value), 2, 1)
 
 
 def p_value(value: float, digits: int = 3) -> Cell:
     least = 10.0**-digits
-    text = (
-        "n/a"
-        if math.isnan(value)
-        else f"<{least:.{digits}f}"
-        if value < least
-        else f"{value:.{digits}f}"
-    )
-    return Cell(text, number=True, value=value)
+    text = "n/a" if math.isnan(value) else f"{value:.{digits}f}"
+    return Cell(f"<{least:.{digits}f}" if value < least else text, number=True, value=value)
 
 
 def p_phrase(value: float) -> str:
@@ -66,7 +97,9 @@ def spelled(value: Any) -> str:
 def any_cell(value: Any) -> Cell:
     if isinstance(value, Real) and not isinstance(value, bool):
         return number(value)
-    return Cell("" if value is None else value if isinstance(value, str) else str(value))
+    if isinstance(value, str):  # which may be Latex
+        return Cell(value)
+    return Cell("" if value is None else str(value))
 
 
 def frame_grid(

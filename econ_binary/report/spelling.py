@@ -62,7 +62,7 @@ class Vocabulary:
             self._printed.setdefault(printed, key_of(term))
             self._keys |= names
         self._variables = {name.variable for key in self._keys for name in key}
-        self._loose = {_loose(key): key for key in sorted(self._keys, key=str)}
+        self._loose = {loose_key(key): key for key in sorted(self._keys, key=str)}
 
     def key(self, text: str) -> Key:
         """Exact names come first. Otherwise spaces and patsy's wrappers are optional."""
@@ -71,8 +71,9 @@ class Vocabulary:
         if text in self._printed:
             return self._printed[text]
         key = key_of(parse_term(text, self._variables))
-        return key if key in self._keys else self._loose.get(_loose(key), key)
+        return key if key in self._keys else self._loose.get(loose_key(key), key)
 
 
-def _loose(key: Key) -> frozenset[Name]:
+def loose_key(key: Key) -> frozenset[Name]:
+    """Return the key without the spaces in its expressions."""
     return frozenset(name._replace(variable=squeezed(name.variable)) for name in key)

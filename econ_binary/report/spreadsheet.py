@@ -10,7 +10,7 @@ import re
 from typing import Any
 
 from econ_binary.errors import EconBinaryError
-from econ_binary.report.document import Cell, Grid
+from econ_binary.report.document import Cell, Grid, positioned
 from econ_binary.report.markdown import flat_header
 
 
@@ -38,7 +38,7 @@ def to_csv(grid: Grid) -> str:
 
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
-    writer.writerow(map(inert, flat_header(grid)))
+    writer.writerow(map(inert, flat_header(grid.header)))
     writer.writerows(
         [(c.text if c.number else inert(c.text)) + c.stars for c in row] for row in grid.body
     )
@@ -51,7 +51,9 @@ def _number_format(cell: Cell) -> str | None:
     if not parts or cell.value is None or not math.isfinite(cell.value):
         return None
     opening, decimals, exponent, closing = parts.groups("")
-    digits = ("0." + "0" * (len(decimals) - 1) if decimals else "#,##0") + "E+00" * bool(exponent)
+    digits = "0." + "0" * (len(decimals) - 1) if decimals else "#,##0"
+    if exponent:
+        digits += "E+00"
     before, after = (f'"{text}"' if text else "" for text in (opening, closing + cell.stars))
     return f"{before}{digits}{after};{before}-{digits}{after}"
 
@@ -72,6 +74,8 @@ def to_xlsx(grid: Grid) -> bytes:
             target.value = xml_safe(cell.text + cell.stars)
             target.data_type, target.quotePrefix = "s", True  # or a leading = would make a formula
         target.alignment = Alignment(horizontal="left" if column < grid.stubs else "center")
+        if cell.title:
+            target.font = Font(italic=True)
         if cell.span > 1:
             sheet.merge_cells(None, line, column + 1, line, column + cell.span)
         return target
@@ -84,15 +88,14 @@ def to_xlsx(grid: Grid) -> bytes:
         for column in range(grid.width):
             sheet.cell(line, column + 1).border = Border(top=Side("thin"))
         for row in section:
-            column = 0
-            for cell in row:
+            for column, cell in positioned(row):
                 write(line, column, cell)
-                column += cell.span
             line += 1
     for offset, note in enumerate(grid.notes):
         write(line + offset, 0, Cell(note))
     for column in range(grid.width):
-        longest = max(len(row[column].text + row[column].stars) for row in grid.body)
+        cells = [row[column] for row in grid.body if not row[0].title]
+        longest = max(len(cell.text + cell.stars) for cell in cells)
         sheet.column_dimensions[openpyxl.utils.get_column_letter(column + 1)].width = max(
             longest + 3, 13
         )

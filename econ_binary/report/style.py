@@ -152,12 +152,12 @@ def legend_above(ax: Axes, columns: int, **options: Any) -> None:
     ax.set_title(title, loc="left", fontsize="medium", fontweight="bold", pad=8 + 13 * rows)
 
 
-def category_ticks(ax: Axes, levels: Any) -> None:
-    """Name the positions 0, 1, … along x, at a slant if the names would run together."""
+def category_ticks(ax: Axes, levels: Any, places: Sequence[float] | None = None) -> None:
+    """Name places along x, by default 0, 1, …, at a slant if the names would run together."""
     names = [literal(level) for level in levels]
     crowded = len(names) * max(map(len, names)) > 55
     slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(range(len(names)), names, **(slant if crowded else {}))
+    ax.set_xticks(places or range(len(names)), names, **(slant if crowded else {}))
 
 
 def reference(ax: Axes, x: float | None = None, y: float | None = None) -> None:
@@ -185,15 +185,16 @@ def png(draw: Callable[[Axes], Any]) -> bytes:
     return buffer.getvalue()
 
 
-def log_axis(ax: Axes) -> None:
-    """Make the x axis logarithmic, with plain numbers as its labels."""
+def log_axis(ax: Axes, which: str = "x") -> None:
+    """Make the x or the y axis logarithmic, with plain numbers as its labels."""
     from matplotlib import ticker
 
-    ax.set_xscale("log")
-    low, high = ax.get_xlim()
+    ax.set(**{f"{which}scale": "log"})
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    low, high = axis.get_view_interval()
     steps = (1.0,) if high / low > 300 else (1, 2, 5)
-    ax.xaxis.set_major_locator(
+    axis.set_major_locator(
         ticker.LogLocator(subs=steps) if high / low > 6 else ticker.MaxNLocator(6)
     )
-    ax.xaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))
-    ax.xaxis.set_minor_formatter(ticker.NullFormatter())
+    axis.set_major_formatter(ticker.FormatStrFormatter("%g"))
+    axis.set_minor_formatter(ticker.NullFormatter())

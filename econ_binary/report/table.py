@@ -1,33 +1,55 @@
-"""A finished table, in every format."""
+"""A finished table in every format, and several of them as panels of one."""
 
 from __future__ import annotations
 
 import os
-import shutil
-import tempfile
-from collections.abc import Callable
-from pathlib import Path
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from econ_binary.errors import EconBinaryError
+from econ_binary.errors import EconBinaryError, listing
 from econ_binary.report.display import Displayed
-from econ_binary.report.document import Element, Grid
-from econ_binary.report.latex import to_latex
+from econ_binary.report.document import Cell, Element, Grid, Row
+from econ_binary.report.files import checked_path, replace_file
+from econ_binary.report.latex import joined
 from econ_binary.report.markdown import flat_header, to_markdown
 from econ_binary.report.spreadsheet import to_csv, to_xlsx
+from econ_binary.report.tabular import Tabular
 from econ_binary.report.word import to_docx
 
 _PAGE_HEAD = '<!doctype html>\n<meta charset="utf-8">\n<title>Table</title>\n'
+
+
+@dataclass(frozen=True)
+class Notes:
+    """What stands beneath a table, sentence by sentence so that panels can share it."""
+
+    sentences: Sequence[str] = ()
+    legend: str = ""  # of the stars
+    added: Sequence[str] = ()  # the user's own
+
+    def paragraphs(self) -> list[str]:
+        ours = joined(filter(None, [*self.sentences, self.legend]), " ")
+        return [ours, *self.added] if ours else list(self.added)
 
 
 class Table(Displayed):
     """What ``eb.table`` returns. It prints as text, and shows as HTML in Jupyter."""
 
     _grid: Grid
+    _notes: Notes
+    _for_programs: Grid
 
-    def __init__(self, grid: Grid) -> None:
-        self._set(_grid=grid)
+    def __init__(self, grid: Grid, notes: Notes, for_programs: Grid | None = None) -> None:
+        if grid.label is not None and not re.fullmatch(r"[\w:.\-/ ]+", grid.label, re.ASCII):
+            raise EconBinaryError(
+                f"label={grid.label!r} is a key for LaTeX, so it takes only letters, digits and "
+                ": . - _ /."
+            )
+        self._set(_grid=replace(grid, notes=notes.paragraphs()), _notes=notes)
+        self._set(_for_programs=for_programs or grid)
 
     def _document(self) -> list[Element]:
         return [self._grid]
@@ -40,24 +62,43 @@ class Table(Displayed):
         """Return an HTML fragment with its own style."""
         return self._repr_html_()
 
-    def to_latex(self) -> str:
-        r"""Return a ``table`` environment. It needs ``\usepackage{booktabs}`` and nothing else."""
-        return to_latex(self._grid)
+    def to_latex(self, *, plain: bool = False, fit_width: bool = False) -> str:
+        r"""Return a ``table`` environment. It needs ``\usepackage{booktabs}``.
+
+        Parameters
+        ----------
+        plain : bool
+            Write cells that a person can edit. They are centred, not lined up on the point.
+        fit_width : bool
+            Scale the table down if it is wider than the text. This needs ``graphicx`` too.
+        """
+        return Tabular(self._grid, plain, fit_width).source()
 
     def to_markdown(self) -> str:
         """Return a pipe table."""
         return to_markdown(self._grid)
 
     def to_frame(self) -> pd.DataFrame:
-        """Return the cells as text, with the row labels as the index."""
-        body = self._grid.body
-        cells = [[cell.text + cell.stars for cell in row[1:]] for row in body]
-        return pd.DataFrame(cells, [str(row[0].text) for row in body], flat_header(self._grid)[1:])
+        """Return the cells as text, with the row labels as the index.
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write .tex, .docx, .xlsx, .html, .md, .csv or .txt. A failure leaves any file whole."""
+        This is for programs, so it keeps one layout where the printed table adapts to its reader:
+        each equation has a column, a cross difference from ``interaction()`` has its own row, and
+        there are no headings for outcomes and no rows for omitted terms.
+        """
+        grid = self._for_programs
+        cells = [[cell.text + cell.stars for cell in row[1:]] for row in grid.body]
+        index = [str(row[0].text) for row in grid.body]
+        return pd.DataFrame(cells, index, flat_header(grid.header)[1:] or None)
+
+    def save(
+        self, path: str | os.PathLike[str], *, plain: bool = False, fit_width: bool = False
+    ) -> None:
+        """Write .tex, .docx, .xlsx, .html, .md, .csv or .txt. A failure leaves any file whole.
+
+        ``plain`` and ``fit_width`` are those of ``to_latex``.
+        """
         writers: dict[str, Callable[[], bytes]] = {
-            ".tex": lambda: self.to_latex().encode(),
+            ".tex": lambda: self.to_latex(plain=plain, fit_width=fit_width).encode(),
             ".docx": lambda: to_docx(self._grid),
             ".xlsx": lambda: to_xlsx(self._grid),
             ".html": lambda: (_PAGE_HEAD + self.to_html() + "\n").encode(),
@@ -66,17 +107,99 @@ class Table(Displayed):
             ".csv": lambda: to_csv(self._grid).encode("utf-8-sig"),
             ".txt": lambda: (self.to_text() + "\n").encode(),
         }
-        target = Path(path).expanduser()
-        if target.suffix.lower() not in writers:
+        target, ending = checked_path(path, writers)
+        if (plain or fit_width) and ending != ".tex":
+            raise EconBinaryError("plain= and fit_width= are for .tex files only.")
+        replace_file(target, writers[ending]())
+
+
+def stack(
+    panels: Mapping[str, Table],
+    *,
+    caption: str | None = None,
+    label: str | None = None,
+    notes: str | Sequence[str] | None = None,
+) -> Table:
+    """Set tables with the same number of columns one above the other, as panels of one table.
+
+    Headings and notes that all panels share are printed once.
+
+    Parameters
+    ----------
+    panels : dict
+        From each panel's title to its table.
+    caption, label : str, optional
+        By default, the first that a panel has.
+    notes : str or list of str, optional
+        Added after the panels' own.
+
+    Examples
+    --------
+    >>> fits = [eb.LPM("inlf ~ educ", part).fit() for _, part in mroz.groupby("city")]
+    >>> panels = {"Panel A: Rural": eb.table(fits[0]), "Panel B: Urban": eb.table(fits[1])}
+    >>> eb.stack(panels).to_frame().loc["Observations", "LPM"].tolist()
+    ['269', '484']
+    """
+    if not isinstance(panels, Mapping) or not panels:
+        raise EconBinaryError('stack() takes a dict, as in {"Panel A": first, "Panel B": second}.')
+    for title, panel in panels.items():
+        if not isinstance(panel, Table):
             raise EconBinaryError(
-                f"`{target.name}` must end in one of {', '.join(writers)}, which sets its format."
+                f"`{title}` is a {type(panel).__name__}, not a table. Wrap it in eb.table()."
             )
-        content = writers[target.suffix.lower()]()
-        target = target.resolve()
-        if not target.parent.is_dir():
-            raise FileNotFoundError(f"The folder {target.parent} does not exist.")
-        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-            (draft := Path(folder, target.name)).write_bytes(content)
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
+    titles = [title if isinstance(title, str) else str(title) for title in panels]
+    grids = [panel._grid for panel in panels.values()]
+    if len({grid.width for grid in grids}) > 1:
+        raise EconBinaryError(
+            "Panels need the same number of columns, and these have "
+            f"{listing((grid.width - 1 for grid in grids), '')}."
+        )
+    header = [row for row in grids[0].header if all(row in grid.header for grid in grids)]
+    stacked = Grid(
+        header,
+        [_panel(title, grid, header) for title, grid in zip(titles, grids, strict=True)],
+        centred=True,
+        caption=caption or next((grid.caption for grid in grids if grid.caption), None),
+        label=label or next((grid.label for grid in grids if grid.label), None),
+    )
+    added = [notes] if isinstance(notes, str) else list(notes or [])
+    return Table(stacked, _merged(titles, [panel._notes for panel in panels.values()], added))
+
+
+def _panel(title: str, grid: Grid, shared_header: list[Row]) -> list[Row]:
+    rows = [[Cell(title, title=True), *[Cell()] * (grid.width - 1)]]
+    for heading in grid.header:
+        if heading not in shared_header:
+            rows.append([Cell(cell.text) for cell in heading for _ in range(cell.span)])
+    return rows + grid.body
+
+
+def without_counts(sentence: str) -> str:
+    """Leave out the counts of clusters, which would make one sentence into several."""
+    return re.sub(r" \([\d,]+ clusters\)", "", sentence) if "clusters)" in sentence else sentence
+
+
+def _merged(titles: list[str], notes: list[Notes], added: list[str]) -> Notes:
+    """Say once what holds for every panel, and the rest under the panel's name."""
+    names = [re.split(r"[:.] ", title)[0] for title in titles]
+    if len(set(names)) < len(names):
+        names = titles
+    legends = {note.legend for note in notes}
+    legend = legends.pop() if len(legends) == 1 else ""
+    said = [[*note.sentences] if legend else [*note.sentences, note.legend] for note in notes]
+    where: dict[str, dict[str, str]] = {}  # for each sentence, each panel's own wording
+    for name, sentences in zip(names, said, strict=True):
+        for sentence in filter(None, sentences):
+            where.setdefault(without_counts(sentence), {})[name] = sentence
+    shared = []
+    partial: dict[str, list[str]] = {}
+    for general, wordings in where.items():
+        first, *others = wordings.values()
+        sentence = first if set(others) <= {first} else general
+        if len(wordings) == len(names):
+            shared.append(sentence)
+        else:
+            partial.setdefault(listing(wordings, "", 99), []).append(sentence)
+    shared += [joined([f"In {own}:", *sentences], " ") for own, sentences in partial.items()]
+    theirs = [text for note in notes for text in note.added]
+    return Notes(shared, legend, list(dict.fromkeys([*theirs, *added])))

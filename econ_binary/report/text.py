@@ -9,10 +9,11 @@ from collections.abc import Sequence
 
 from wcwidth import wcswidth
 
-from econ_binary.report.document import Cell, Code, Element, Facts, Grid, Heading, Row
+from econ_binary.report.document import Cell, Code, Element, Facts, Grid, Heading, Row, positioned
 
 LINE = 88
 GAP = 2
+_SHARE_LEFT = {"left": 0.0, "centre": 0.5, "right": 1.0}  # of the spare room in a cell
 
 
 def _width(text: str) -> int:
@@ -36,30 +37,27 @@ def _wrapped(text: str, width: int) -> str:
 
 
 def grid_text(grid: Grid) -> str:
-    numbers = [[row[j] for row in grid.body if row[j].number] for j in range(grid.width)]
+    numbers = [[row[j] for row in grid.body if row[j].aligned] for j in range(grid.width)]
     lefts = [max((len(cell.halves()[0]) for cell in column), default=0) for column in numbers]
     rights = [max((len(c.halves()[1] + c.stars) for c in column), default=0) for column in numbers]
 
     def content(cell: Cell, column: int) -> str:
-        if not cell.number:
+        if not cell.aligned:
             return _one_line(cell.text) + cell.stars
         left, right = cell.halves()
         return left.rjust(lefts[column]) + (right + cell.stars).ljust(rights[column])
-
-    def positioned(row: Row) -> list[tuple[int, Cell]]:
-        return list(
-            zip(itertools.accumulate((cell.span for cell in row), initial=0), row, strict=False)
-        )
 
     widths = [0] * grid.width
 
     def room(column: int, cell: Cell) -> int:
         return sum(widths[column : column + cell.span]) + GAP * (cell.span - 1)
 
-    cells = [item for row in grid.header + grid.body for item in positioned(row)]
+    cells = [
+        item for row in grid.header + grid.body for item in positioned(row) if not item[1].title
+    ]
     for column, cell in sorted(cells, key=lambda item: item[1].span):
         widths[column + cell.span - 1] += max(_width(content(cell, column)) - room(column, cell), 0)
-    shares = [0.0 if grid.is_text(j) else 0.5 if grid.centred else 1.0 for j in range(grid.width)]
+    shares = [_SHARE_LEFT[grid.alignment(j)] for j in range(grid.width)]
 
     def line(row: Row) -> str:
         texts = [
@@ -69,7 +67,8 @@ def grid_text(grid: Grid) -> str:
         return (" " * GAP).join(texts).rstrip()
 
     total = sum(widths) + GAP * (grid.width - 1)
-    lines = [*([_one_line(grid.caption)] if grid.caption else []), "─" * total]
+    lines = [_one_line(grid.caption)] if grid.caption else []
+    lines.append("─" * total)
     for row in grid.header:
         lines.append(line(row))
         if any(cell.ruled for cell in row):

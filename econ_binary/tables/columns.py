@@ -11,9 +11,7 @@ from econ_binary.formula.terms import Atom, design_terms
 from econ_binary.inference.estimates import Estimates
 from econ_binary.results.base import Result
 from econ_binary.results.inference import InferenceResult
-from econ_binary.tables.source import Source, figures_of
-
-RATIOS = "Ratios are tested against 1."
+from econ_binary.tables.source import RATIOS, Source, figures_of
 
 
 def of_result(result: Result, show: str, alpha: float) -> Source:

@@ -20,8 +20,8 @@ from econ_binary.formula.terms import Term, contrast_atoms, numeric_atoms, produ
 from econ_binary.inference.covariance import ZERO_VARIANCE
 from econ_binary.inference.display import NUMBERS
 from econ_binary.report.spelling import parse_factor, parse_term
-from econ_binary.tables.columns import RATIOS, of_estimates
-from econ_binary.tables.source import Figure, Source, figures_of
+from econ_binary.tables.columns import of_estimates
+from econ_binary.tables.source import Figure, Source, figures_of, odds_of
 
 
 def of_statsmodels(fit: Any, show: str, alpha: float) -> Source:
@@ -31,29 +31,24 @@ def of_statsmodels(fit: Any, show: str, alpha: float) -> Source:
         if show == "ame":
             return _refitted_effects(fit, alpha, statistics, entries)
         tidy, degenerate = _numbers(fit, alpha), _degenerate(fit)
-    if show == "odds":
-        if link_of(fit) != "logit":
-            raise EconBinaryError(
-                f"exp(b) is an odds ratio only in logit models, not in this {family}. Use "
-                "show='ame'."
-            )
-        ends = ["estimate", "conf_low", "conf_high"]
-        tidy[ends] = np.exp(tidy[ends])
-        tidy["std_error"] *= tidy["estimate"]
-        notes.append(RATIOS)
-    elif family == "OrderedModel":
+    if family == "OrderedModel":
         notes.append("After the first, the thresholds from statsmodels are log increments.")
-    figures = figures_of(entries, tidy, degenerate)
-    return Source(
+    source = Source(
         family,
-        "odds ratios" if show == "odds" else "coefficients",
-        [figure for figure in figures if show != "odds" or figure.entry.role != "cut"],
+        "coefficients",
+        figures_of(entries, tidy, degenerate),
         statistics,
-        None,
-        entries,
-        notes,
-        [f"The fit is {altered.name}."] if (altered := alteration(fit)) else [],
+        terms=entries,
+        notes=notes,
+        caveats=[f"The fit is {altered.name}."] if (altered := alteration(fit)) else [],
+        result=fit,
+        columns=getattr(getattr(fit.model.data, "frame", None), "columns", ()),
     )
+    if show == "odds" and link_of(fit) != "logit":
+        raise EconBinaryError(
+            f"exp(b) is an odds ratio only in logit models, not in this {family}. Use show='ame'."
+        )
+    return odds_of(source) if show == "odds" else source
 
 
 def _statistics(fit: Any) -> dict[str, Any]:
@@ -62,6 +57,8 @@ def _statistics(fit: Any) -> dict[str, Any]:
         "outcome": f"{values[0]} = {values[1]}" if values else str(fit.model.endog_names),
         "nobs": int(getattr(fit, "nobs", None) or fit.model.nobs),
     }
+    if family_of(fit) not in ("MNLogit", "OrderedModel"):
+        statistics["mean"] = _mean_outcome(fit)
     if not has_errors(fit):
         return statistics
     kind = covariance_kind(fit)
@@ -79,6 +76,16 @@ def _statistics(fit: Any) -> dict[str, Any]:
         for name in names
         if hasattr(type(getattr(fit, "_results", fit)), name) or name in vars(fit)
     }
+
+
+def _mean_outcome(fit: Any) -> float:
+    """The weights of WLS and a GLM's var_weights may be survey weights, so they count too."""
+    model = fit.model
+    weights = np.ones(len(model.endog))
+    names = ("freq_weights", "var_weights", "n_trials") if family_of(fit) == "GLM" else ("weights",)
+    for name in names:
+        weights = weights * getattr(model, name, 1)
+    return float(np.average(model.endog, weights=weights))
 
 
 def _numbers(fit: Any, alpha: float) -> pd.DataFrame:
@@ -178,8 +185,8 @@ def _refitted_effects(
 
     if "cov_type" in (rebuilt.options or {}):
         statistics = statistics | {"std_errors": own.statistics["std_errors"]}
-    figures = list(map(as_theirs, own.figures))
-    return replace(own, name=family_of(fit), figures=figures, statistics=statistics, terms=entries)
+    own = replace(own, name=family_of(fit), figures=list(map(as_theirs, own.figures)), result=fit)
+    return replace(own, statistics=statistics, terms=entries)
 
 
 def _one_column_each(terms: list[Term], variables: int) -> bool:

@@ -2,57 +2,97 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import Any
 
 from econ_binary.errors import listing
 from econ_binary.formula.columns import folded
-from econ_binary.tables.options import BENEATH, Options
-from econ_binary.tables.source import MARKS, Source
+from econ_binary.report.labels import Labels
+from econ_binary.report.latex import joined
+from econ_binary.report.names import variable_of
+from econ_binary.report.table import Notes, without_counts
+from econ_binary.tables.options import BENEATH, ENCLOSURES, Options
+from econ_binary.tables.rows import Rows, has_named_base
+from econ_binary.tables.source import BASE, MARKS, Source
 
 
-def table_note(
-    sources: list[Source], titles: list[str] | None, options: Options, marks: Collection[str]
-) -> str:
-    names = titles or [f"({i + 1})" for i in range(len(sources))]
+def table_notes(
+    sources: list[Source], titles: list[str] | None, options: Options, rows: Rows, added: list[str]
+) -> Notes:
+    labels = options.labels
+    # In quotes, a title such as "At means" cannot be taken for words of the sentence.
+    names = [f"“{title}”" for title in titles or []] or [f"({i + 1})" for i in range(len(sources))]
     sentences = []
-    outcomes = [_outcome(source, options) for source in sources]
-    if any(outcomes):
-        sentences.append(f"Outcome: {_by_column(names, outcomes)}.")
-    sentences.append(f"Entries are {_by_column(names, [source.content for source in sources])}.")
-    bases = [_base(source, options) for source in sources]
-    weights = [source.statistics.get("survey_weights") for source in sources]
-    for title, values in (("Base", bases), ("Survey weights", weights)):
+
+    def say(opening: str, values: list[str]) -> None:
         if any(values):
-            sentences.append(f"{title}: {_by_column(names, values)}.")
-    errors = [str(s.statistics.get("std_errors", "")).replace(" (Hessian)", "") for s in sources]
+            sentences.append(joined([opening, _by_column(names, values), "."]))
+
+    if not outcome_headings(sources, labels):
+        say("Outcome: ", [outcome_of(source, labels) for source in sources])
+    say("Entries are ", [source.content for source in sources])
+    say("Base: ", [_base_class(source, labels) for source in sources])
+    sentences += _base_levels(rows, labels)
+    say(
+        "Survey weights: ", [labels.text(s.statistics.get("survey_weights") or "") for s in sources]
+    )
+    errors = _errors(sources)
     if any(errors):
-        if options.below == "ci":
-            sentences.append(f"{100 * (1 - options.alpha):g}% confidence intervals in brackets.")
-        elif options.below in ("t", "p"):
-            sentences.append(f"{BENEATH[options.below]} in parentheses.")
-        where = ", in parentheses," if options.below == "se" else ""
-        sentences.append(f"Standard errors{where} are {_by_column(names, errors)}.")
+        where = {line: ENCLOSURES[pair] for line, pair in options.enclosures.items()}
+        say(
+            f"Standard errors, in {where['se']}, are " if "se" in where else "Standard errors are ",
+            errors,
+        )
+        for line, place in where.items():
+            level = f"{100 * (1 - options.alpha):g}% " if line == "ci" else ""
+            if line != "se":
+                sentences.append(f"{level}{BENEATH[line]} in {place}.")
     sentences += dict.fromkeys(note for source in sources for note in source.notes)
     if options.tests:
         sentences.append("Joint tests show the p-value of a Wald test.")
     sentences += _caveats(names, sources)
+    marks = {figure.mark for figures in rows.figures for figure in figures}
     sentences += [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in marks]
+    legend = ""
     if options.stars and any(errors):
         levels = (f"{'*' * count} p < {level:g}" for count, level in enumerate(options.stars, 1))
-        sentences.append(", ".join(levels) + ".")
-    return " ".join(sentences)
+        legend = ", ".join(levels) + "."
+    return Notes(list(map(labels.text, sentences)), legend, added)
 
 
-def _by_column(names: list[str], values: list[Any]) -> str:
+def outcome_headings(sources: list[Source], labels: Labels) -> list[str] | None:
+    """Return each source's outcome if they differ, and so must head the columns."""
+    outcomes = [outcome_of(source, labels) for source in sources]
+    return outcomes if len(set(filter(None, outcomes))) > 1 else None
+
+
+def outcome_of(source: Source, labels: Labels) -> str:
+    """Name the outcome, and its event where that does not go without saying."""
+    name, event = source.statistics.get("outcome", ""), source.statistics.get("event")
+    if event is None or folded(event) in (1, "1", "yes", "true"):
+        return labels.text(name)
+    return labels.setting(name, event)
+
+
+def _by_column(names: list[str], values: list[str]) -> str:
     """Say a value once if all columns share it, and else say which column has which."""
-    where: dict[Any, list[str]] = {}
+    where: dict[str, list[str]] = {}
     for name, value in zip(names, values, strict=True):
         if value:
             where.setdefault(value, []).append(name)
     if len(where) == 1 and all(values):
-        return str(values[0])
-    return "; ".join(f"{value} in {listing(own, '', 99)}" for value, own in where.items())
+        return values[0]
+    return joined(
+        (joined([value, " in ", listing(own, "", 99)]) for value, own in where.items()), "; "
+    )
+
+
+def _errors(sources: list[Source]) -> list[str]:
+    """Describe each column's errors, without the details in which like columns differ."""
+    errors = [str(s.statistics.get("std_errors", "")).replace(" (Hessian)", "") for s in sources]
+    if "robust" in errors:  # which is HC1 in least squares
+        errors = ["robust" if text == "robust (HC1)" else text for text in errors]
+    general = list(map(without_counts, errors))
+    return general if len(set(general)) < len(set(errors)) else errors
 
 
 def _caveats(names: list[str], sources: list[Source]) -> list[str]:
@@ -66,16 +106,26 @@ def _caveats(names: list[str], sources: list[Source]) -> list[str]:
     ]
 
 
-def _outcome(source: Source, options: Options) -> str:
-    """Name the outcome, and its event where that does not go without saying."""
-    name, event = source.statistics.get("outcome", ""), source.statistics.get("event")
-    label = str(options.labels.get(name, name))
-    obvious = event is None or folded(event) in (1, "1", "yes", "true")
-    return label if obvious else f"{label} = {event}"
-
-
-def _base(source: Source, options: Options) -> str:
-    base = source.statistics.get("base")
-    if base is None or "effect" in source.content:
+def _base_class(source: Source, labels: Labels) -> str:
+    base: Any = source.statistics.get("base")
+    if base is None or all(figure.entry.role != "coefficient" for figure in source.figures):
         return ""
-    return str(options.labels.get(str(base), base))
+    return labels.outcome(source.classes_of, base)
+
+
+def _base_levels(rows: Rows, labels: Labels) -> list[str]:
+    """Name the bases of the shown dummies, but for those that a row names already."""
+    figures = [figure for own in rows.figures for figure in own]
+    with_rows = {variable_of(figure.term[0]) for figure in figures if figure.word == BASE}
+    bases: dict[str, None] = {}
+    for figure in figures:
+        named = with_rows | set(rows.compared(figure))
+        for atom in filter(has_named_base, figure.term):
+            if (variable := variable_of(atom)) not in named:
+                base = labels.value(variable, atom.base)
+                bases[joined([base, " (", labels.factor(atom), ")"])] = None
+    if not bases:
+        return []
+    return [
+        joined(["Base levels: " if len(bases) > 1 else "Base level: ", joined(bases, ", "), "."])
+    ]

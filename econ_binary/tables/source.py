@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from econ_binary.effects.margins import SLOPES
 from econ_binary.errors import DataError
 from econ_binary.estimation.entry import Entry
-from econ_binary.formula.terms import Atom, Term, level_text
+from econ_binary.formula.terms import Term, level_text
 from econ_binary.inference.display import NUMBERS
-from econ_binary.report.names import Key, comparison, key_of, level_key, names_of, variable_of
-from econ_binary.report.numbers import spelled
+from econ_binary.inference.naming import qualifiers, row_term
+from econ_binary.report.labels import Labels
+from econ_binary.report.names import Key, comparison, key_of, variable_of
 
 UNIDENTIFIED, NO_VARIANCE = "†", "‡"
 MARKS = {
     UNIDENTIFIED: "Not identified, because of collinear columns or an empty cell, so not tested.",
     NO_VARIANCE: "The variance is zero by construction, so there is no error or test.",
 }
-RowKey: TypeAlias = tuple[Key, tuple[tuple[str, str], ...], str]  # the term, its bases, the suffix
+OMITTED, BASE = "(omitted)", "(base)"
+RATIOS = "Ratios are tested against 1."
+RowKey: TypeAlias = tuple[Key, tuple[tuple[str, str], ...], str]  # term, bases, qualifiers
 
 
 @dataclass(frozen=True)
@@ -31,56 +33,34 @@ class Figure:
     """One estimate with its numbers. Those that would mislead are NaN."""
 
     entry: Entry
-    estimate: float
-    std_error: float
-    statistic: float
-    p_value: float
-    conf_low: float
-    conf_high: float
+    estimate: float = np.nan
+    std_error: float = np.nan
+    statistic: float = np.nan
+    p_value: float = np.nan
+    conf_low: float = np.nan
+    conf_high: float = np.nan
     mark: str = ""  # a key of MARKS
+    word: str = ""  # OMITTED or BASE, which stands in place of the numbers
+    brief: bool = False  # named for a reader, and not for to_frame(); see inference.naming
+    folded: bool = False  # its equation is named in its row, and takes no column
 
     @property
     def part(self) -> str:
-        return "" if self.entry.part is None else level_text(self.entry.part)
+        """The heading of its column within the source."""
+        return "" if self.entry.part is None or self.folded else level_text(self.entry.part)
 
     @cached_property
     def term(self) -> Term:
-        """The term that its row is named by."""
-        entry = self.entry
-        if entry.role == "prediction":
-            return (Atom(entry.name),)
-        if entry.role != "effect":
-            return entry.term
-        if len(entry.term) > 1:  # the suffix of a cross difference names its levels
-            return tuple(Atom(atom.code, atom.column) for atom in entry.term)
-        (atom,) = entry.term
-        if isinstance(atom.level, float):  # effects spell the level 2.0 as 2
-            return (Atom(atom.code, atom.column, level=level_key(atom.level), base=atom.base),)
-        return entry.term
-
-    @cached_property
-    def suffix(self) -> str:
-        """What tells it from other estimates of its term: "of car, 2 - 0, age = 30"."""
-        entry, words = self.entry, []
-        if entry.alternative is not None:
-            words.append(f"of {level_text(entry.alternative)}")
-        plain = entry.contrast in ("", "1 - 0", *SLOPES)
-        if not plain and all(atom.level is None for atom in self.term):
-            words.append(entry.contrast)
-        for name, value in entry.settings:
-            text = spelled(value) if isinstance(value, float) else level_text(value)
-            words.append(f"{name} = {text}")
-        return ", ".join(words)
+        return row_term(self.entry, self.brief)
 
     @cached_property
     def key(self) -> RowKey:
         """Estimates with one key share a row of the table."""
         bases = sorted((variable_of(atom), comparison(atom)) for atom in self.term)
-        return key_of(self.term), tuple(bases), self.suffix
-
-    @cached_property
-    def names(self) -> frozenset[Key]:
-        return names_of(self.term, self.entry.variables)
+        details = qualifiers(self.entry, Labels(), self.brief)
+        if self.folded:
+            details += f" [{level_text(self.entry.part)}]"
+        return key_of(self.term), tuple(bases), details
 
 
 @dataclass(frozen=True)
@@ -90,18 +70,52 @@ class Source:
     name: str
     content: str  # what the numbers are, for the note
     figures: list[Figure]
+    # As in glance(). Beside the keys of STATISTICS, a table reads "outcome", "event", "base",
+    # "std_errors", "survey_weights", and "absorbed", a sequence of the absorbed factors' names.
     statistics: dict[str, Any]
     tested: Any = None  # has wald_test
     terms: list[Entry] = field(default_factory=list)  # every term in the model, shown or not
     notes: list[str] = field(default_factory=list)  # on how to read the numbers
     caveats: list[str] = field(default_factory=list)  # on how far to trust them
+    result: Any = None  # what a function in rows= is given
+    omitted: list[Entry] = field(default_factory=list)  # collinear, and so without an estimate
+    alternatives: str = ""  # in a choice model, the data column that names them
+    columns: Sequence[Any] = ()  # the names in the user's data
+    levels: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # of each factor, in order
+    cross_differences: Callable[[str, str], list[Figure]] | None = None  # of two data columns
 
-    @cached_property
-    def names(self) -> frozenset[Key]:
-        """Whatever an option may call a term of the model."""
-        return frozenset().union(
-            *(names_of(entry.term, entry.variables) for entry in self.terms),
-            *(figure.names for figure in self.figures),
+    @property
+    def ratios(self) -> bool:
+        return RATIOS in self.notes
+
+    @property
+    def classes_of(self) -> str:
+        """The data column whose values its parts are, if they are classes."""
+        return self.alternatives or str(self.statistics.get("outcome", ""))
+
+    @property
+    def absorbed(self) -> list[str]:
+        return list(self.statistics.get("absorbed") or ())
+
+    def has_effects(self, factor: str) -> bool:
+        """Tell whether the model has a factor's fixed effects, absorbed or as dummies."""
+        names = set(factor.split(":"))
+        dummies = (e.term for e in self.terms if all(atom.level is not None for atom in e.term))
+        return any(set(own.split(":")) == names for own in self.absorbed) or any(
+            set(map(variable_of, term)) == names for term in dummies
+        )
+
+    def for_readers(self) -> Source:
+        """Return it as it prints: briefly named, with its omitted terms, a choice model folded."""
+        figures = [*self.figures, *(Figure(entry, word=OMITTED) for entry in self.omitted)]
+
+        def folds(entry: Entry) -> bool:
+            return (
+                bool(self.alternatives) and entry.role == "coefficient" and entry.part is not None
+            )
+
+        return replace(
+            self, figures=[replace(f, brief=True, folded=folds(f.entry)) for f in figures]
         )
 
 
@@ -123,6 +137,23 @@ def figures_of(
         figures.append(Figure(entry, estimate, error, statistic, p_value, low, high, mark))
     _refuse_shared_rows(figures)
     return figures
+
+
+def odds_of(source: Source) -> Source:
+    """Turn another package's logit coefficients into odds ratios, with the same tests."""
+    with np.errstate(over="ignore"):
+        figures = [
+            replace(
+                figure,
+                estimate=np.exp(figure.estimate),
+                std_error=np.exp(figure.estimate) * figure.std_error,
+                conf_low=np.exp(figure.conf_low),
+                conf_high=np.exp(figure.conf_high),
+            )
+            for figure in source.figures
+            if figure.entry.role != "cut"
+        ]
+    return replace(source, content="odds ratios", figures=figures, notes=[RATIOS])
 
 
 def _refuse_shared_rows(figures: list[Figure]) -> None:

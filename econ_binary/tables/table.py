@@ -1,56 +1,41 @@
-"""A journal's table of estimates, in every format."""
+"""A journal's table of estimates."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-import pandas as pd
-
-from econ_binary.audit.refit import is_statsmodels
 from econ_binary.errors import EconBinaryError, check_choice, check_count, check_share
-from econ_binary.inference.estimates import Estimates
+from econ_binary.inference.naming import listed
+from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.report.table import Table
-from econ_binary.results.base import Result
-from econ_binary.tables.columns import of_estimates, of_result
-from econ_binary.tables.foreign import of_statsmodels
-from econ_binary.tables.layout import Layout
-from econ_binary.tables.options import BENEATH, STATISTICS, Options
+from econ_binary.tables.foot import STATISTICS, foot
+from econ_binary.tables.layout import TableLayout
+from econ_binary.tables.notes import outcome_headings, table_notes
+from econ_binary.tables.options import BENEATH, ENCLOSURES, Options
+from econ_binary.tables.reading import read_columns, refuse_loose_columns, with_cross_differences
+from econ_binary.tables.rows import Rows
+from econ_binary.tables.selection import Selection
 from econ_binary.tables.source import Source
 
-
-def _listed(names: str | Sequence[str] | None) -> list[str]:
-    return [] if names is None else [names] if isinstance(names, str) else list(names)
-
-
-def _read_source(item: Any, show: str, alpha: float) -> Source:
-    if isinstance(item, Estimates):
-        return of_estimates(item, alpha)
-    if isinstance(item, Result):
-        return of_result(item, show, alpha)
-    if is_statsmodels(item):
-        return of_statsmodels(item, show, alpha)
-    hint = " Call fit() on it first." if hasattr(item, "fit") else ""
-    raise EconBinaryError(
-        "A table's column is a result, Estimates or a statsmodels result, not a "
-        f"{type(item).__name__}.{hint}"
-    )
+STARS = (0.1, 0.05, 0.01)
 
 
 def table(
     columns: Any,
     show: str | Sequence[str] = "coef",
     *surplus: object,
-    labels: Mapping[str, str] | None = None,
+    labels: LabelDict | None = None,
     keep: str | Sequence[str] | None = None,
     drop: str | Sequence[str] | None = None,
     order: str | Sequence[str] | None = None,
     indicate: Mapping[str, str | Sequence[str]] | None = None,
     stats: Sequence[str] | None = None,
     tests: Mapping[str, Any] | None = None,
-    rows: Mapping[str, Sequence[Any]] | None = None,
-    below: str | None = "se",
+    rows: Mapping[str, Any] | None = None,
+    below: str | Sequence[str] | None = "se",
+    base: bool = False,
     stars: Sequence[float] | bool | None = (0.1, 0.05, 0.01),
     digits: int = 3,
     alpha: float = 0.05,
@@ -64,26 +49,31 @@ def table(
     Parameters
     ----------
     columns : list or dict
-        Our results, ``Estimates`` or statsmodels results. A dict's keys become the headings.
+        Our results, ``Estimates``, or results of statsmodels, linearmodels and pyfixest. A dict's
+        keys become the headings.
     show : {"coef", "ame", "odds"}, or a list with one for each column
         Coefficients, average marginal effects or odds ratios. ``Estimates`` show what they hold.
     labels : dict, optional
-        New names for terms, or for data columns wherever they occur. Wrap raw LaTeX in `Latex`.
+        New names for data columns, terms, or any text that the table prints. A nested dict names
+        a column's values. Keys that are not needed are passed over. Wrap raw LaTeX in `Latex`.
     keep, drop, order : str or list of str, optional
-        Terms, or data columns with all their terms.
+        Terms, data columns with all their terms, or patterns such as ``"region*"``.
     indicate : dict, optional
         ``{"Region dummies": "region"}`` puts a Yes/No row in place of those terms.
     stats : list of str, optional
-        From ``nobs``, ``clusters``, ``rsquared``, ``rsquared_adj``, ``prsquared``, ``llf``,
-        ``llnull``, ``aic``, ``bic`` and ``accuracy``. By default, those that suit each model.
+        From ``nobs``, ``clusters``, ``groups``, ``mean`` (of the outcome), ``rsquared``,
+        ``rsquared_adj``, ``rsquared_within``, ``prsquared``, ``llf``, ``llnull``, ``aic``, ``bic``,
+        ``first_stage_f`` and ``accuracy``. By default, those that suit each model.
     tests : dict, optional
         ``{"Experience (p)": "exper"}`` adds the p-value of each column's ``wald_test``.
     rows : dict, optional
-        Your own rows, each a list with a value per column.
-    below : {"se", "t", "p", "ci", None}
+        Your own rows, each a list with a value per column, or a function of the result.
+    below : {"se", "t", "p", "ci", None}, or a list of them
+    base : bool
+        Give each factor's base level a row. Otherwise the note names it.
     stars : list of float, or False
     digits : int
-        Decimals. A number that would round to zero gets more.
+        Decimals. Where an estimate or its error would round to zero, both get more.
     alpha : float
         For ``below="ci"``.
     groups : dict, optional
@@ -99,72 +89,71 @@ def table(
     >>> eb.table(fits, show="ame").to_frame().loc["educ"].tolist()
     ['0.046***', '0.047***']
     """
-    if surplus or isinstance(show, Result | Estimates) or is_statsmodels(show):
-        raise EconBinaryError(
-            "Put the results in one list, as in eb.table([first, second]), and give options by "
-            "name."
-        )
-    items = (
-        list(columns.values())
-        if isinstance(columns, Mapping)
-        else list(columns)
-        if isinstance(columns, list | tuple)
-        else [columns]
-    )
-    shows = [show] * len(items) if isinstance(show, str) else _listed(show)
-    if not items or len(shows) != len(items):
-        raise EconBinaryError(
-            "A table needs at least one column, and show= one value or one for each column."
-        )
-    for option, values, allowed in (
-        ("show", shows, ["coef", "ame", "odds"]),
-        ("below", [below], [*BENEATH, None]),
-        ("stats", _listed(stats), STATISTICS),
-    ):
-        for value in values:
-            check_choice(option, value, allowed)
-    for option, mapping in {
-        "labels": labels,
+    refuse_loose_columns("table", show, surplus)
+    for option, given in {
         "indicate": indicate,
         "tests": tests,
         "rows": rows,
         "groups": groups,
     }.items():
-        if not isinstance(mapping, Mapping | None):
-            raise EconBinaryError(f"{option}= takes a dict, not a {type(mapping).__name__}.")
-    levels: list[Any] = (
-        [0.1, 0.05, 0.01] if stars is True else pd.Series(stars or [], dtype=object).tolist()
-    )
-    for level in levels:
-        check_share("Each of stars", level)
+        if not isinstance(given, Mapping | None):
+            raise EconBinaryError(f"{option}= takes a dict, not a {type(given).__name__}.")
+    for name in listed(stats):
+        check_choice("stats", name, STATISTICS)
     for size in (groups or {}).values():
         check_count("Each size in groups", size)
     check_count("digits", digits, 0)
-    check_share("alpha", alpha)
-    if label is not None and not re.fullmatch(r"[\w:.\-/ ]+", label, re.ASCII):
-        raise EconBinaryError(
-            f"label={label!r} is a key for LaTeX, so it takes only letters, digits and : . - _ /."
+    if not isinstance(base, bool):
+        raise EconBinaryError(f"base= takes True or False, not {base!r}.")
+    sources, titles = read_columns(columns, show, alpha)
+    sources = with_cross_differences(sources, listed(keep))
+    with Labels(labels, (name for source in sources for name in source.columns)) as dictionary:
+        options = Options(
+            dictionary,
+            {name: listed(names) for name, names in (indicate or {}).items()},
+            None if stats is None else listed(stats),
+            tests or {},
+            rows or {},
+            _lines_below(below),
+            base,
+            _star_levels(stars),
+            digits,
+            alpha,
+            groups or {},
         )
-    options = Options(
-        labels or {},
-        None if keep is None else _listed(keep),
-        _listed(drop),
-        _listed(order),
-        {name: _listed(names) for name, names in (indicate or {}).items()},
-        None if stats is None else _listed(stats),
-        tests or {},
-        rows or {},
-        below,
-        sorted(set(levels), reverse=True),
-        digits,
-        alpha,
-        groups or {},
-        _listed(notes),
-    )
-    titles = (
-        [name if isinstance(name, str) else str(name) for name in columns]
-        if isinstance(columns, Mapping)
-        else None
-    )
-    sources = [_read_source(item, own, alpha) for item, own in zip(items, shows, strict=True)]
-    return Table(Layout(sources, titles, options).grid(caption, label))
+        kept = None if keep is None else listed(keep)
+        selection = Selection(
+            sources, dictionary, kept, listed(drop), listed(order), options.indicate
+        )
+        lines = foot(sources, selection, options)
+
+        def layout(own: list[Source]) -> TableLayout:
+            return TableLayout(own, titles, options, Rows(own, selection, dictionary, base))
+
+        printed = layout([source.for_readers() for source in sources])
+        if not printed.rows.keys:
+            raise EconBinaryError("keep= and drop= leave no row of estimates.")
+        grid = printed.grid(lines, outcome_headings(sources, dictionary))
+        return Table(
+            replace(grid, caption=caption, label=label),
+            table_notes(sources, titles, options, printed.rows, listed(notes)),
+            layout(sources).grid(lines),
+        )
+
+
+def _lines_below(below: str | Sequence[str] | None) -> list[str]:
+    lines = listed(below)
+    for line in lines:
+        check_choice("below", line, BENEATH)
+    if len(set(lines)) < len(lines) or len(lines) > len(ENCLOSURES):
+        raise EconBinaryError(f"below= takes up to {len(ENCLOSURES)} different values.")
+    return lines
+
+
+def _star_levels(stars: Any) -> list[float]:
+    if stars is None or isinstance(stars, bool):
+        return list(STARS) if stars else []
+    levels: list[Any] = listed(stars)
+    for level in levels:
+        check_share("Each of stars", level)
+    return sorted(set(levels), reverse=True)

@@ -1,0 +1,130 @@
+"""What an estimate is called in a table, a summary or a figure, and which names pick it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from econ_binary.errors import EconBinaryError, suggestion
+from econ_binary.estimation.entry import Entry
+from econ_binary.formula.terms import Atom, Term, level_text
+from econ_binary.report.labels import Labels
+from econ_binary.report.latex import joined
+from econ_binary.report.names import Key, comparison, level_key, names_of, variable_of
+from econ_binary.report.spelling import Vocabulary
+
+_OBVIOUS_CONTRASTS = ("", "1 - 0", "dy/dx", "ey/ex", "ey/dx", "dy/ex")
+
+
+def row_term(entry: Entry, brief: bool = True) -> Term:
+    """Return the term that names its row.
+
+    A ``brief`` cross difference is named like the interaction's coefficient. Otherwise its levels
+    are left to the qualifiers.
+    """
+    if entry.role == "prediction":
+        return (Atom(entry.name),)
+    if entry.role != "effect":
+        return entry.term
+    if len(entry.term) > 1 and not brief:
+        return tuple(Atom(atom.code, atom.column) for atom in entry.term)
+    return tuple(  # effects spell the level 2.0 as 2
+        replace(atom, level=level_key(atom.level)) if isinstance(atom.level, float) else atom
+        for atom in entry.term
+    )
+
+
+def qualifiers(entry: Entry, labels: Labels, brief: bool = True, among: str = "") -> str:
+    """Say what tells it from other estimates of its term: "of car, 2 - 0, age = 30".
+
+    ``among`` is the column that holds the alternatives.
+    """
+    words = []
+    if entry.alternative is not None:
+        words.append(joined(["of ", labels.outcome(among, entry.alternative)]))
+    term = row_term(entry, brief)
+    named_by_term = any(atom.level is not None for atom in term) or (brief and len(term) > 1)
+    if entry.contrast not in _OBVIOUS_CONTRASTS and not named_by_term:
+        words.append(entry.contrast)
+    words += [labels.setting(name, value, rename=brief) for name, value in entry.settings]
+    return joined(words, ", ")
+
+
+def row_label(
+    entry: Entry,
+    labels: Labels,
+    brief: bool = True,
+    among: str = "",
+    compared: Collection[str] = (),
+) -> str:
+    """Name an estimate, apart from its equation or outcome: "Schooling (city = 1)"."""
+    details = qualifiers(entry, labels, brief, among)
+    if details and entry.role == "prediction":
+        return labels.text(details)
+    label = labels.term(row_term(entry, brief), entry.name, compared)
+    return labels.text(joined([label, " (", details, ")"])) if details else label
+
+
+class Picker:
+    """Finds the estimates that the names in keep=, drop= and their like stand for.
+
+    A name is a data column, a term in any spelling, or a row as it prints. One with a ``*`` that is
+    none of those is a pattern.
+    """
+
+    def __init__(self, entries: Iterable[Entry], labels: Labels) -> None:
+        self._entries = list(entries)
+        self._labels = labels
+        self._names = [entry_names(entry) for entry in self._entries]
+        self._texts: list[set[str]] = []
+        self.vocabulary = Vocabulary(
+            (entry.name, row_term(entry, brief=False), names)
+            for entry, names in zip(self._entries, self._names, strict=True)
+        )
+
+    def positions(self, option: str, name: str) -> list[int]:
+        """Return the positions of the entries that the name picks. It must pick some."""
+        if not isinstance(name, str):
+            raise EconBinaryError(f"{option} takes names, not {name!r}.")
+        key = self.vocabulary.key(name)
+        found = [i for i, names in enumerate(self._names) if key in names]
+        if not found:
+            self._texts = self._texts or list(map(self._printed, self._entries))
+            found = [i for i, texts in enumerate(self._texts) if name in texts]
+        if not found and "*" in name:
+            pattern = re.compile(".*".join(map(re.escape, name.split("*"))), re.DOTALL)
+            found = [i for i, texts in enumerate(self._texts) if any(map(pattern.fullmatch, texts))]
+        if not found:
+            known = (entry.name for entry in self._entries)
+            raise EconBinaryError(
+                f"{option} has `{name}`, which names no estimate. {suggestion(name, known)}"
+            )
+        return found
+
+    def _printed(self, entry: Entry) -> set[str]:
+        """Return every way in which its row may print, with the user's labels and without."""
+        term = row_term(entry)
+        factors = [variable_of(atom) for atom in term if comparison(atom)]
+        texts = {entry.name, *map(str, entry.variables)}
+        for labels in (Labels(), self._labels):
+            texts.add(labels.term(term, entry.name))
+            texts.add(row_label(entry, labels, compared=factors))
+            texts.update(row_label(entry, labels, brief) for brief in (True, False))
+        if entry.part is not None:
+            texts.add(f"[{level_text(entry.part)}]{entry.name}")
+        return texts
+
+
+def entry_names(entry: Entry) -> frozenset[Key]:
+    """Return the keys that pick an estimate: its row, its whole term and its data columns."""
+    return names_of(row_term(entry), entry.variables)
+
+
+def listed(names: str | Iterable[str] | None) -> list[str]:
+    """Read an option that takes one name or several."""
+    if names is None:
+        return []
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        return [names]
+    return list(names)

@@ -1,0 +1,121 @@
+"""A grid as a LaTeX table that needs booktabs alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from econ_binary.report.document import Cell, Grid, Latex, Row, positioned
+from econ_binary.report.latex import escape
+from econ_binary.report.widths import LONGEST_LABEL, broken, column_lengths, room_for_heading
+
+# In points, for 10-point type.
+CHARACTER = 4.8
+NARROW_PAGE = 345  # the text of a plain article
+WIDE_PAGE = 470  # with one-inch margins
+
+_IN_NUMBERS = str.maketrans({"-": "$-$", "<": "$<$", "%": r"\%", "{": r"\{", "}": r"\}"})
+
+
+@dataclass(frozen=True)
+class Tabular:
+    """Phantom digits line the numbers up on their decimal points, unless the cells are ``plain``.
+
+    A table too wide for the page has its headings and labels broken into lines, and then its type
+    made smaller. ``fit_width`` scales down whatever is still too wide.
+    """
+
+    grid: Grid
+    plain: bool = False
+    fit_width: bool = False
+
+    def source(self, placement: str = "htbp") -> str:
+        grid = self.grid
+        lines = [rf"\begin{{table}}[{placement}]", r"\centering"]
+        if grid.caption or grid.label:
+            lines += [rf"\caption{{{escape(grid.caption or '')}}}", r"\smallskip"]
+        if grid.label:
+            lines.append(rf"\label{{{grid.label}}}")
+        return "\n".join([*lines, *self._size(), *self._with_notes(), r"\end{table}"]) + "\n"
+
+    @cached_property
+    def _wrapped(self) -> bool:
+        return _points(column_lengths(self.grid, wrapped=False)) > NARROW_PAGE
+
+    @cached_property
+    def _lengths(self) -> list[int]:
+        return column_lengths(self.grid, self._wrapped)
+
+    def _size(self) -> list[str]:
+        width = _points(self._lengths)
+        if width <= NARROW_PAGE:
+            return []
+        return [
+            r"\small" if width <= WIDE_PAGE else r"\footnotesize",
+            r"\setlength{\tabcolsep}{4pt}",
+        ]
+
+    def _with_notes(self) -> list[str]:
+        table = "\n".join(self._tabular())
+        if self.fit_width:
+            shrunk = r"\ifdim\width>\linewidth\linewidth\else\width\fi"
+            table = f"\\resizebox{{{shrunk}}}{{!}}{{%\n{table}}}"
+        if not self.grid.notes:
+            return [table]
+        notes = r"\footnotesize\raggedright " + " ".join(map(escape, self.grid.notes))
+        if self.plain:
+            return [table, r"\par\smallskip", rf"\parbox{{\linewidth}}{{{notes}}}"]
+        # The box is measured so that the notes wrap to the table's own width.
+        return [r"\sbox0{%", table + "}", r"\usebox0\par\smallskip", rf"\parbox{{\wd0}}{{{notes}}}"]
+
+    def _tabular(self) -> list[str]:
+        grid = self.grid
+        columns = "".join("l" if grid.is_text(j) else "c" for j in range(grid.width))
+        if not self.plain and any(row[-1].stars for row in grid.body):
+            columns += r"@{\hspace{1.3em}}"  # stars take no width, and would run past the rules
+        lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
+        for row in grid.header:
+            cells = positioned(row)
+            lines.append(" & ".join(self._heading(cell, start) for start, cell in cells) + r" \\")
+            lines += [
+                rf"\cmidrule(lr){{{start + 1}-{start + cell.span}}}"
+                for start, cell in cells
+                if cell.ruled
+            ]
+        paddings = iter(grid.padding(stars=False))
+        for section in filter(None, grid.sections):
+            lines.append(r"\midrule")
+            lines += [self._row(row, next(paddings)) for row in section]
+        return [*lines, r"\bottomrule", r"\end{tabular}"]
+
+    def _heading(self, cell: Cell, start: int) -> str:
+        text = self._stacked(cell.text, room_for_heading(self._lengths, start, cell.span), "c")
+        return rf"\multicolumn{{{cell.span}}}{{c}}{{{text}}}" if cell.span > 1 else text
+
+    def _stacked(self, text: str, room: int, side: str) -> str:
+        """Break a text into lines. The last stands level with the rest of the row."""
+        if not self._wrapped or isinstance(text, Latex) or len(lines := broken(text, room)) == 1:
+            return escape(text)
+        rows = r"\\ ".join(map(escape, lines))
+        return rf"\begin{{tabular}}[b]{{@{{}}{side}@{{}}}}{rows}\end{{tabular}}"
+
+    def _row(self, row: Row, paddings: list[tuple[str, str]]) -> str:
+        if row[0].title:
+            return rf"\multicolumn{{{len(row)}}}{{l}}{{\textit{{{escape(row[0].text)}}}}} \\[2pt]"
+        label = self._stacked(row[0].text, LONGEST_LABEL, "l")
+        return " & ".join([label, *map(self._cell, row[1:], paddings[1:])]) + r" \\"
+
+    def _cell(self, cell: Cell, padding: tuple[str, str]) -> str:
+        text = cell.text.translate(_IN_NUMBERS) if cell.number else escape(cell.text)
+        marks = cell.stars.replace("†", r"\dagger").replace("‡", r"\ddagger")
+        stars = f"$^{{{marks}}}$" if marks else ""
+        if self.plain:
+            return text + stars
+        left, right = (
+            rf"\phantom{{{pad.translate(_IN_NUMBERS)}}}" if pad else "" for pad in padding
+        )
+        return left + text + (rf"\rlap{{{stars}}}" if stars else "") + right
+
+
+def _points(lengths: list[int]) -> float:
+    return CHARACTER * sum(lengths) + 12 * len(lengths)

@@ -1,0 +1,252 @@
+"""A table's estimates as a figure: models side by side, or an event study."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.errors import EconBinaryError, suggestion
+from econ_binary.formula.terms import Atom
+from econ_binary.inference.naming import listed, qualifiers, row_label
+from econ_binary.report import style
+from econ_binary.report.labels import LabelDict, Labels
+from econ_binary.report.names import level_key, variable_of
+from econ_binary.tables.notes import outcome_headings
+from econ_binary.tables.reading import read_columns, refuse_loose_columns, with_cross_differences
+from econ_binary.tables.rows import Rows, has_named_base
+from econ_binary.tables.selection import Selection
+from econ_binary.tables.source import BASE, OMITTED, UNIDENTIFIED, Figure, Source
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Series = tuple[str, Source, list[Figure]]  # one entry of the legend
+
+
+def coefplot(
+    columns: Any,
+    show: str | Sequence[str] = "coef",
+    *surplus: object,
+    keep: str | Sequence[str] | None = None,
+    drop: str | Sequence[str] | None = None,
+    order: str | Sequence[str] | None = None,
+    labels: LabelDict | None = None,
+    along: str | None = None,
+    alpha: float = 0.05,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw estimates with their intervals, a row for each term and a colour for each model.
+
+    Parameters
+    ----------
+    columns, show, keep, drop, order, labels
+        As for `table`. Intercepts, cutpoints and parameters such as ρ are drawn only if ``keep``
+        names them. Odds ratios get a logarithmic axis.
+    along : str, optional
+        A factor whose levels go on the horizontal axis, with its base at zero. If the factor has
+        interactions, those are drawn: ``C(year) * treated`` gives an event study. It may also be
+        the ``at=`` or ``by=`` column of effects.
+    alpha : float
+        The intervals cover 1 − alpha.
+
+    Examples
+    --------
+    >>> fits = [model("inlf ~ educ + kidslt6", mroz).fit() for model in (eb.LPM, eb.Logit)]
+    >>> ax = eb.coefplot(fits, show="ame", labels={"educ": "Schooling"})
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['Schooling', 'kidslt6']
+    """
+    refuse_loose_columns("coefplot", show, surplus)
+    sources, titles = read_columns(columns, show, alpha)
+    if len({source.ratios for source in sources}) > 1:
+        raise EconBinaryError(
+            "Ratios and other estimates cannot share an axis. Draw them in two plots, with ax=."
+        )
+    sources = with_cross_differences(sources, listed(keep), along)
+    with Labels(labels, (name for source in sources for name in source.columns)) as dictionary:
+        kept = None if keep is None else listed(keep)
+        selection = Selection(sources, dictionary, kept, listed(drop), listed(order), {})
+        sources = [_drawable(source.for_readers(), keep is None) for source in sources]
+        rows = Rows(sources, selection, dictionary)
+        if not rows.keys:
+            raise EconBinaryError("There is no estimate left to draw. See keep= and drop=.")
+        series = _series(sources, titles, rows, dictionary)
+        measure = dictionary.text(_measure(sources, alpha))
+        if along is None:
+            ax = _side_by_side(series, rows, measure, ax)
+        else:
+            ax = _along(series, along, dictionary, measure, ax)
+    figures = [figure for _, _, own in series for figure in own]
+    axis = "x" if along is None else "y"
+    if any(figure.entry.role != "prediction" for figure in figures):
+        style.reference(ax, **{axis: float(sources[0].ratios)})
+    if sources[0].ratios:
+        style.log_axis(ax, axis)
+    style.legend(ax)
+    return ax
+
+
+def _drawable(source: Source, slopes_only: bool) -> Source:
+    """Leave out what has no number, and on request what is no slope."""
+    figures = [figure for figure in source.figures if figure.word != OMITTED]
+    slopes = [f for f in figures if f.term and f.entry.role not in ("cut", "aux")]
+    return replace(source, figures=slopes if slopes_only and slopes else figures)
+
+
+def _series(
+    sources: list[Source], titles: list[str] | None, rows: Rows, labels: Labels
+) -> list[Series]:
+    names = titles or _default_names(sources, labels)
+    series = []
+    for name, source, figures in zip(names, sources, rows.figures, strict=True):
+        for part in dict.fromkeys(figure.part for figure in figures):
+            words = [name] if len(sources) > 1 else []
+            words.append(labels.outcome(source.classes_of, part))
+            own = [figure for figure in figures if figure.part == part]
+            series.append((", ".join(filter(None, words)), source, own))
+    return series
+
+
+def _default_names(sources: list[Source], labels: Labels) -> list[str]:
+    """Name the models by what tells them apart: their kind, their outcome, or their number."""
+    names = [labels.text(source.name) for source in sources]
+    if outcomes := outcome_headings(sources, labels):
+        pairs = zip(outcomes, names, strict=True)
+        names = outcomes if len(set(names)) == 1 else [", ".join(filter(None, p)) for p in pairs]
+    if all(names) and len(set(names)) == len(names):
+        return names
+    return [f"({i}) {name}".strip() for i, name in enumerate(names, 1)]
+
+
+def _measure(sources: list[Source], alpha: float) -> str:
+    contents = {source.content for source in sources}
+    content = contents.pop() if len(contents) == 1 else "estimates"
+    measure = content[0].upper() + content[1:]
+    if all(np.isnan(figure.conf_low) for source in sources for figure in source.figures):
+        return measure
+    return f"{measure} with {100 * (1 - alpha):g}% intervals"
+
+
+def _offsets(count: int, spread: float) -> list[float]:
+    """Shift each of several series a little, so that their intervals do not overlap."""
+    step = min(spread / count, spread / 3)
+    return [step * (index - (count - 1) / 2) for index in range(count)]
+
+
+def _draw(
+    ax: Axes, index: int, name: str, places: list[float], figures: list[Figure], upright: bool
+) -> None:
+    # What is not identified is an arbitrary number, and a figure has no room for the warning.
+    estimates = [np.nan if f.mark == UNIDENTIFIED else f.estimate for f in figures]
+    colour = style.colour(index)
+    intervals = ax.vlines if upright else ax.hlines
+    lows, highs = [f.conf_low for f in figures], [f.conf_high for f in figures]
+    intervals(places, lows, highs, color=colour, linewidth=1.6)
+    ax.plot(
+        *((places, estimates) if upright else (estimates, places)),
+        linestyle="none",
+        marker=style.MARKERS[index % len(style.MARKERS)],
+        markersize=5,
+        color=colour,
+        label=style.literal(name),
+    )
+
+
+def _side_by_side(series: list[Series], rows: Rows, measure: str, ax: Axes | None) -> Axes:
+    lost = {f.key for _, _, own in series for f in own if f.mark == UNIDENTIFIED}
+    lost -= {f.key for _, _, own in series for f in own if f.mark != UNIDENTIFIED}
+    names = [rows.label(key) + (" (not identified)" if key in lost else "") for key in rows.keys]
+    height = 1.3 + len(names) * (0.2 + 0.12 * len(series))
+    size = 4.8 + 0.07 * min(max(map(len, names)), 60), min(height, 30)
+    ax = style.axes(ax, measure, size=size)
+    heights = {key: -float(i) for i, key in enumerate(rows.keys)}
+    shifts = _offsets(len(series), 0.7)
+    for index, (name, _, figures) in enumerate(series):
+        _draw(ax, index, name, [heights[f.key] - shifts[index] for f in figures], figures, False)
+    ax.set_yticks(list(heights.values()), list(map(style.literal, names)))
+    ax.set_ylim(0.4 - len(names), 0.6)
+    ax.locator_params(axis="x", nbins=6)
+    return ax
+
+
+def _atom_along(figure: Figure, along: str) -> Atom | None:
+    dummies = (atom for atom in figure.entry.term if atom.level is not None)
+    return next((atom for atom in dummies if variable_of(atom) == along), None)
+
+
+def _paths(
+    figures: list[Figure], along: str, labels: Labels, null: float
+) -> dict[str, dict[str, Figure]]:
+    """Group the figures by what else they are of. Each path maps a level's key to its figure."""
+    running = [f for f in figures if _atom_along(f, along) or along in dict(f.entry.settings)]
+    deepest = max((len(figure.entry.term) for figure in running), default=0)
+    paths: dict[str, dict[str, Figure]] = {}
+    for figure in running:
+        entry, atom = figure.entry, _atom_along(figure, along)
+        if len(entry.term) < deepest:  # the years' own effects, beside year × treated
+            continue
+        if figure.mark == UNIDENTIFIED and entry.role == "coefficient":
+            raise EconBinaryError(
+                f"`{entry.name}` is not identified: it depends on which collinear column was "
+                f"omitted. For an event study write C({along}) * treated, with a star, so that "
+                "one period is the base."
+            )
+        level = atom.level if atom else dict(entry.settings)[along]
+        rest = replace(
+            entry,
+            name="",
+            term=tuple(other for other in entry.term if other is not atom),
+            contrast="" if atom else entry.contrast,
+            settings=tuple(setting for setting in entry.settings if setting[0] != along),
+        )
+        name = row_label(rest, labels) if rest.term else qualifiers(rest, labels)
+        if figure.folded:
+            name = f"{name} ({entry.part})"
+        path = paths.setdefault(name, {})
+        if atom and has_named_base(atom):
+            path[level_key(atom.base)] = Figure(entry, null, word=BASE)
+        path[level_key(level)] = figure
+    return paths
+
+
+def _along(series: list[Series], along: str, labels: Labels, measure: str, ax: Axes | None) -> Axes:
+    drawn = []
+    for name, source, figures in series:
+        paths = _paths(figures, along, labels, float(source.ratios))
+        if not paths:
+            dummies = (atom for f in figures for atom in f.term if atom.level is not None)
+            factors = dict.fromkeys(map(variable_of, dummies))
+            raise EconBinaryError(
+                f"along=`{along}` is not a factor among the estimates of {name or 'the model'}. A "
+                f"number becomes one with C({along}) in the formula. {suggestion(along, factors)}"
+            )
+        for detail, path in paths.items():
+            words = [name, detail] if len(paths) > 1 else [name]
+            drawn.append((", ".join(filter(None, words)), path))
+    known = [level_key(level) for _, source, _ in series for level in source.levels.get(along, ())]
+    places = _places([level for _, path in drawn for level in path], known)
+    ax = style.axes(ax, labels.text(along), measure)
+    gap = min(np.diff(sorted(set(places.values()))), default=1.0)
+    shifts = _offsets(len(drawn), 0.45 * gap)
+    for index, (name, path) in enumerate(drawn):
+        levels = sorted(path, key=places.__getitem__)
+        own = [places[level] + shifts[index] for level in levels]
+        _draw(ax, index, name, own, [path[level] for level in levels], True)
+    ticks = sorted(places, key=places.__getitem__)[:: 1 + len(places) // 22]
+    style.category_ticks(ax, [labels.value(along, t) for t in ticks], [places[t] for t in ticks])
+    return ax
+
+
+def _places(levels: list[str], known: list[str]) -> dict[str, float]:
+    """Numbers stand at their values, and other levels in the factor's own order."""
+    distinct = list(dict.fromkeys(levels))
+    values = pd.to_numeric(pd.Series(distinct), errors="coerce")
+    if np.isfinite(values).all():
+        return dict(zip(distinct, values.astype(float), strict=True))
+    ordered = [level for level in dict.fromkeys(known) if level in distinct]
+    ordered += sorted(set(distinct) - set(ordered))
+    return {level: float(place) for place, level in enumerate(ordered)}

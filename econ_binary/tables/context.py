@@ -1,0 +1,53 @@
+"""What a table needs of our own results beyond their estimates: the data and the omitted terms."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from econ_binary.estimation.entry import Entry
+from econ_binary.inference.estimates import Estimates
+from econ_binary.results.base import Result
+from econ_binary.results.inference import InferenceResult
+from econ_binary.tables.columns import of_estimates, of_result
+from econ_binary.tables.source import Figure, Source
+
+
+def read_result(result: Result, show: str, alpha: float) -> Source:
+    source = _with_data(of_result(result, show, alpha), result)
+    if not isinstance(result, InferenceResult):
+        return source
+
+    def cross_differences(first: str, second: str) -> list[Figure]:
+        return of_estimates(result.interaction(first, second), alpha).figures
+
+    if show == "ame":
+        return replace(source, cross_differences=cross_differences)
+    omitted = [p for p in result._fit.parameter_map.parameters if p.omitted]
+    return replace(
+        source, omitted=[Entry(p.term, p.atoms, p.equation, p.variables) for p in omitted]
+    )
+
+
+def read_estimates(estimates: Estimates, show: str, alpha: float) -> Source:
+    """They show what they hold, whatever ``show`` asks of the results beside them."""
+    source = of_estimates(estimates, alpha)
+    if isinstance(source.tested, Result):
+        return _with_data(source, source.tested)
+    return replace(source, result=estimates)
+
+
+def _with_data(source: Source, result: Result) -> Source:
+    sample = result._sample
+    levels = {
+        factor.expression.columns[0]: factor.levels
+        for design in sample.designs
+        for factor in design.factors.values()
+        if factor.levels is not None and len(factor.expression.columns) == 1
+    }
+    return replace(
+        source,
+        result=result,
+        alternatives=sample.spec.alternative or "",
+        columns=sample.names,
+        levels=levels,
+    )

@@ -1,0 +1,164 @@
+"""The rows under the estimates: Yes or No, the user's own, joint tests and fit statistics."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.errors import EconBinaryError
+from econ_binary.inference.estimates import Estimates
+from econ_binary.report import numbers
+from econ_binary.report.document import Cell
+from econ_binary.report.latex import joined
+from econ_binary.tables.options import Options
+from econ_binary.tables.selection import Selection
+from econ_binary.tables.source import Source
+
+Line: TypeAlias = tuple[str, list[Cell]]  # a label, and a cell for each source
+
+
+class Statistic(NamedTuple):
+    label: str
+    cell: Callable[[float], Cell]
+    usual: bool = False  # shown unless stats= says otherwise
+
+
+def _share(value: float) -> Cell:
+    return numbers.number(float(value), 3, 1)
+
+
+def _large(value: float) -> Cell:
+    return replace(numbers.number(float(value), 2, 1), centred=True)
+
+
+# Each key is a column of glance().
+STATISTICS = {
+    "nobs": Statistic("Observations", numbers.count, usual=True),
+    "clusters": Statistic("Clusters", numbers.count, usual=True),
+    "groups": Statistic("Groups", numbers.count),
+    "mean": Statistic("Outcome mean", _share),
+    "rsquared": Statistic("R²", _share, usual=True),
+    "rsquared_adj": Statistic("Adjusted R²", _share),
+    "rsquared_within": Statistic("Within R²", _share),
+    "prsquared": Statistic("Pseudo R²", _share, usual=True),
+    "llf": Statistic("Log-likelihood", _large, usual=True),
+    "llnull": Statistic("Null log-likelihood", _large),
+    "aic": Statistic("AIC", _large),
+    "bic": Statistic("BIC", _large),
+    "first_stage_f": Statistic("First-stage F", _large),
+    "accuracy": Statistic(
+        "Correctly predicted", lambda v: Cell(numbers.percent(v), True, centred=True)
+    ),
+}
+
+
+def foot(sources: list[Source], selection: Selection, options: Options) -> list[list[Line]]:
+    """Return two sections: what describes each specification, and the statistics."""
+    described = [
+        *_indicators(sources, selection, options),
+        *_absorbed(sources, options),
+        *_own_rows(sources, options),
+        *_tests(sources, options),
+    ]
+    return [described, _statistics(sources, options)]
+
+
+def _verdict(held: list[bool], options: Options) -> Cell:
+    if all(held):
+        return Cell(options.labels.text("Yes"))
+    return Cell(options.labels.text("Partly" if any(held) else "No"))
+
+
+def _indicators(sources: list[Source], selection: Selection, options: Options) -> list[Line]:
+    return [
+        (label, [_verdict([selection.holds(s, name) for name in names], options) for s in sources])
+        for label, names in options.indicate.items()
+    ]
+
+
+def _absorbed(sources: list[Source], options: Options) -> list[Line]:
+    """Give each absorbed factor a Yes/No row, unless indicate= names it."""
+    indicated = {name for names in options.indicate.values() for name in names}
+    labels, lines = options.labels, []
+    for factor in dict.fromkeys(name for source in sources for name in source.absorbed):
+        if factor not in indicated:
+            name = joined(map(labels.text, factor.split(":")), " × ")
+            cells = [_verdict([source.has_effects(factor)], options) for source in sources]
+            lines.append((labels.text(joined([name, " fixed effects"])), cells))
+    return lines
+
+
+def _own_rows(sources: list[Source], options: Options) -> list[Line]:
+    lines = []
+    for label, given in options.rows.items():
+        values = [given(source.result) for source in sources] if callable(given) else given
+        if isinstance(values, str) or not hasattr(values, "__len__") or len(values) != len(sources):
+            raise EconBinaryError(
+                f"The row `{label}` needs a function of the result, or a list with a value for "
+                f"each of the {len(sources)} columns."
+            )
+        lines.append((label, list(map(partial(_own_cell, label, options.digits), values))))
+    return lines
+
+
+def _own_cell(label: str, digits: int, value: Any) -> Cell:
+    if isinstance(value, Estimates):
+        value = value.params
+    if isinstance(value, pd.Series | pd.DataFrame | np.ndarray):
+        if value.size != 1:
+            raise EconBinaryError(
+                f"The row `{label}` needs one value for each column, and got {value.size}."
+            )
+        value = np.asarray(value).item()
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return numbers.any_cell(value)
+    number = float(value)
+    if isinstance(value, Integral):
+        return numbers.count(number)
+    return Cell(numbers.fixed(number, numbers.pair_decimals(number, 0, digits)), True, value=number)
+
+
+def _tests(sources: list[Source], options: Options) -> list[Line]:
+    lines = []
+    for label, hypothesis in options.tests.items():
+        cells, refusals = [], []
+        for source in sources:
+            try:
+                if source.tested is None:
+                    raise EconBinaryError(
+                        "Joint tests need results of econ_binary that have standard errors."
+                    )
+                cells.append(numbers.p_value(source.tested.wald_test(hypothesis).pvalue))
+            except EconBinaryError as error:  # a column without those terms stays empty
+                cells.append(Cell())
+                refusals.append(error)
+        if len(refusals) == len(cells):
+            raise refusals[0]
+        lines.append((label, cells))
+    return lines
+
+
+def _statistics(sources: list[Source], options: Options) -> list[Line]:
+    def cell(source: Source, name: str) -> Cell:
+        value = source.statistics.get(name)
+        # An LPM's normal likelihood is not on the scale of a logit's.
+        misleads = options.stats is None and name == "llf" and "rsquared" in source.statistics
+        return (
+            Cell() if value is None or np.isnan(value) or misleads else STATISTICS[name].cell(value)
+        )
+
+    usual = [name for name, statistic in STATISTICS.items() if statistic.usual]
+    lines = []
+    for name in usual if options.stats is None else options.stats:
+        cells = [cell(source, name) for source in sources]
+        if any(own.text for own in cells):
+            lines.append((options.labels.text(STATISTICS[name].label), cells))
+        elif options.stats is not None:
+            raise EconBinaryError(f"stats= has `{name}`, which no column has.")
+    return lines

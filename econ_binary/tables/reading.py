@@ -1,0 +1,148 @@
+"""From whatever the user gives as columns to sources whose rows match."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from econ_binary.audit.refit import is_statsmodels
+from econ_binary.errors import DataError, EconBinaryError, check_choice, check_share
+from econ_binary.formula.terms import Atom, Term
+from econ_binary.inference.estimates import Estimates
+from econ_binary.inference.naming import listed
+from econ_binary.report.names import Key, key_of, level_key, variable_of, without_levels
+from econ_binary.report.spelling import UNKNOWN_BASE, parse_term
+from econ_binary.results.base import Result
+from econ_binary.tables.context import read_estimates, read_result
+from econ_binary.tables.foreign import of_statsmodels
+from econ_binary.tables.peers import of_linearmodels, of_pyfixest, package_of
+from econ_binary.tables.source import Figure, Source
+
+SHOWS = ["coef", "ame", "odds"]
+_CROSS_DIFFERENCES = "Among effects, an interaction is the average cross difference or derivative."
+
+
+def _reader(item: Any) -> Callable[[Any, str, float], Source] | None:
+    if isinstance(item, Estimates):
+        return read_estimates
+    if isinstance(item, Result):
+        return read_result
+    if is_statsmodels(item):
+        return of_statsmodels
+    return {"linearmodels": of_linearmodels, "pyfixest": of_pyfixest}.get(package_of(item))
+
+
+def refuse_loose_columns(function: str, show: Any, surplus: Sequence[Any]) -> None:
+    if surplus or _reader(show):
+        raise EconBinaryError(
+            f"Put the results in one list, as in eb.{function}([first, second]), and give options "
+            "by name."
+        )
+
+
+def read_columns(columns: Any, show: Any, alpha: float) -> tuple[list[Source], list[str] | None]:
+    """Return a source for each column, and the user's own titles if there are any."""
+    check_share("alpha", alpha)
+    titles = None
+    if isinstance(columns, Mapping):
+        titles = [name if isinstance(name, str) else str(name) for name in columns]
+        columns = list(columns.values())
+    items = list(columns) if isinstance(columns, list | tuple) else [columns]
+    shows = [show] * len(items) if isinstance(show, str) else listed(show)
+    if not items or len(shows) != len(items):
+        raise EconBinaryError(
+            "Give at least one column, and to show= one value or one for each column."
+        )
+    sources = []
+    for item, own in zip(items, shows, strict=True):
+        check_choice("show", own, SHOWS)
+        reader = _reader(item)
+        if reader is None:
+            remedy = "Wrap other numbers in eb.Estimates.from_values()."
+            if hasattr(item, "fit"):
+                remedy = "Call fit() on it first."
+            raise EconBinaryError(
+                "A column is a result, Estimates, or a result of statsmodels, linearmodels or "
+                f"pyfixest, not a {type(item).__name__}. {remedy}"
+            )
+        sources.append(reader(item, own, alpha))
+    return _with_known_bases(sources), titles
+
+
+def _dummies(source: Source) -> dict[tuple[str, str], frozenset[str]]:
+    """Return, for each factor and base, the levels that are measured against it."""
+    levels = defaultdict(set)
+    for figure in source.figures:
+        for atom in figure.entry.term:
+            if atom.level is not None and atom.base is not None:
+                levels[variable_of(atom), level_key(atom.base)].add(level_key(atom.level))
+    return {key: frozenset(own) for key, own in levels.items()}
+
+
+def _with_known_bases(sources: list[Source]) -> list[Source]:
+    """A name such as region[T.west] hides its base. A column with the same dummies tells it."""
+    dummies = list(map(_dummies, sources))
+    known = defaultdict(set)
+    for own in dummies:
+        for (variable, base), levels in own.items():
+            if base != UNKNOWN_BASE:
+                known[variable, levels].add(base)
+
+    def rebased(source: Source, own: dict[tuple[str, str], frozenset[str]]) -> Source:
+        def settled(atom: Atom) -> Atom:
+            if not isinstance(atom.base, str) or atom.base != UNKNOWN_BASE:
+                return atom
+            bases = known[variable_of(atom), own[variable_of(atom), UNKNOWN_BASE]]
+            return replace(atom, base=min(bases)) if len(bases) == 1 else atom
+
+        if all(base != UNKNOWN_BASE for _, base in own):
+            return source
+        entries = [replace(f.entry, term=tuple(map(settled, f.entry.term))) for f in source.figures]
+        figures = [replace(f, entry=e) for f, e in zip(source.figures, entries, strict=True)]
+        return replace(source, figures=figures)
+
+    return list(map(rebased, sources, dummies))
+
+
+def _factors(term: Term) -> Key:
+    return without_levels(key_of(term))
+
+
+def with_cross_differences(
+    sources: list[Source], named: Sequence[str], along: str | None = None
+) -> list[Source]:
+    """Give columns of effects the cross differences of their models' interactions.
+
+    They are those that another column has a row for, that ``named`` spells, or that involve the
+    data column ``along``.
+    """
+    rows = {figure.key for source in sources for figure in source.figures}
+    asked = {_factors(parse_term(n.replace(" × ", ":"))) for n in named if isinstance(n, str)}
+    shown = {without_levels(key[0]) for key in rows}
+
+    def completed(source: Source) -> Source:
+        if source.cross_differences is None:
+            return source
+        pairs = {_factors(e.term): e.term for e in source.terms if _is_pair_of_columns(e.term)}
+        added: list[Figure] = []
+        for factors, (first, second) in pairs.items():
+            wanted = factors in asked or along in (first.column, second.column)
+            if wanted or factors in shown:
+                with contextlib.suppress(DataError):  # no effect, so the cell stays empty
+                    found = source.cross_differences(str(first.column), str(second.column))
+                    figures = [replace(figure, brief=True) for figure in found]
+                    added += [figure for figure in figures if wanted or figure.key in rows]
+        if not added:
+            return source
+        notes = [*source.notes, _CROSS_DIFFERENCES]
+        return replace(source, figures=source.figures + added, notes=notes)
+
+    return list(map(completed, sources))
+
+
+def _is_pair_of_columns(term: Term) -> bool:
+    plain = {atom.column for atom in term if atom.column and atom.power == 1 and not atom.suffix}
+    return len(term) == len(plain) == 2
