@@ -45,3 +45,11 @@ def progress(items: Iterable[T], description: str, total: int | None = None) -> 
 
     shown: Iterable[T] = tqdm(items, desc=description, total=total, delay=2, leave=False)
     return shown
+
+
+F = TypeVar("F", bound=Frozen)
+
+
+def changed(original: F, **attributes: Any) -> F:
+    """Return a copy of an immutable object with other values of some public attributes."""
+    return original._replace(**attributes)

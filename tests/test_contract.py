@@ -2,10 +2,10 @@
 
 import pickle
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import simulate
 from matplotlib.axes import Axes
 from numpy.testing import assert_allclose
 from registry import TERMS, claims, data_for, fit, fitted, having
@@ -96,7 +96,7 @@ def test_plots(name):
 
 @having(but="long")
 def test_frequency_weights_repeat_the_rows(name):
-    data = simulate()
+    data = data_for(name)
     weighted, repeated = (
         fit(name, freq_weights="count"),
         fit(name, data.loc[data.index.repeat(data["count"])]),
@@ -189,7 +189,7 @@ def test_margins_are_differences_of_predictions(name):
 @having("errors")
 def test_delta_method_errors_match_a_numerical_jacobian(name):
     res = fitted(name)
-    point, spread = res._fit.point, np.sqrt(res._covariance.matrix.diagonal())
+    point, spread = res._equations.point, np.sqrt(res._covariance.matrix.diagonal())
     effects = [
         res.margins(),
         res.margins("z", atmeans=True),
@@ -202,7 +202,10 @@ def test_delta_method_errors_match_a_numerical_jacobian(name):
     for found in effects:
         steps = np.diag(1e-4 * spread)
         jacobian = np.array(
-            [found._recompute(point + step) - found._recompute(point - step) for step in steps]
+            [
+                found._numbers.recompute(point + step) - found._numbers.recompute(point - step)
+                for step in steps
+            ]
         ).T / (2e-4 * spread)
         assert_allclose(
             found.cov_params(), jacobian @ res._covariance.matrix @ jacobian.T, rtol=1e-4, atol=1e-9
@@ -278,3 +281,14 @@ def test_an_unpickled_result_knows_its_link(frame):
     assert_allclose(own_logit.odds_ratios().params, np.exp(logit.params))
     assert own_probit.heteroskedasticity_test().pvalue == probit.heteroskedasticity_test().pvalue
     assert own_logit.crosscheck().ok
+
+
+@having("errors")
+def test_the_fitted_state_holds_no_rows(name):
+    data = data_for(name)
+    copies = [data.assign(case=data.get("case", 0) + 400 * i) for i in range(5)]
+    small, large = (
+        len(cloudpickle.dumps(fit(name, own)._state))
+        for own in (data, pd.concat(copies, ignore_index=True))
+    )
+    assert large < small + 200

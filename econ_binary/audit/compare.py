@@ -11,6 +11,8 @@ from econ_binary.audit.margins import affords_margins, has_margins, margin_rows
 from econ_binary.audit.pair import Pair, family_of, quietly
 from econ_binary.audit.report import Crosscheck, Row
 from econ_binary.audit.statistics import statistic_rows
+from econ_binary.report.display import name_of
+from econ_binary.results.access import sample_of
 from econ_binary.results.base import Result
 from econ_binary.results.inference import InferenceResult
 
@@ -29,8 +31,8 @@ def compare(pair: Pair, statistics: bool = True, errors: bool = True) -> list[Ro
     ]
 
 
-def check_result(res: Result) -> Crosscheck:
-    title = f"Cross-check of {res._name} against statsmodels"
+def check_result(res: Result[Any]) -> Crosscheck:
+    title = f"Cross-check of {name_of(res)} against statsmodels"
     try:
         code = statsmodels_code(res)
     except NoCounterpart as lack:
@@ -38,7 +40,7 @@ def check_result(res: Result) -> Crosscheck:
             title, [], notes=[f"statsmodels has no counterpart to {lack}, so nothing was compared."]
         )
     assert isinstance(res, InferenceResult)
-    res._sample.parts.whole("crosscheck()")
+    sample_of(res).parts.whole("crosscheck()")
     scope: dict[str, Any] = {"res": res}
     with quietly():
         try:

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from econ_binary.models.binary import BinaryResult
+from typing import Any
+
+from econ_binary.audit.pair import weighted_by
+from econ_binary.models.access import model_sample
+from econ_binary.models.binary import BinaryResult, link_of_model
 from econ_binary.models.choice.result import ConditionalResult
 from econ_binary.models.linear.result import LPMResult
 from econ_binary.models.multinomial import MultinomialResult
-from econ_binary.models.ordered import OrderedResult
+from econ_binary.models.ordered import OrderedResult, link_of_ordered
 from econ_binary.numerics.links import LINKS
+from econ_binary.report.display import name_of
+from econ_binary.results.access import equations_of, sample_of, state_of
 from econ_binary.results.base import Result
 from econ_binary.results.inference import InferenceResult
 
@@ -27,7 +33,7 @@ class NoCounterpart(Exception):
     """Its message says what statsmodels lacks."""
 
 
-def statsmodels_code(res: Result) -> str:
+def statsmodels_code(res: Result[Any]) -> str:
     """Return code that, given ``res``, leaves the statsmodels result in ``fit``."""
     writers = {
         BinaryResult: _binary,
@@ -37,28 +43,35 @@ def statsmodels_code(res: Result) -> str:
         ConditionalResult: _conditional,
     }
     if type(res) not in writers or not isinstance(res, InferenceResult):
-        raise NoCounterpart(res._name)
-    spec = res._sample.spec
+        raise NoCounterpart(name_of(res))
+    spec = sample_of(res).spec
     lines = [
         "import numpy as np, pandas as pd, statsmodels.api as sm",
         "y, X = res.design_matrices()[:2]",
     ]
-    if spec.weights or spec.offset or spec.case or res._covariance.clusters:
+    if (
+        spec.weights.column
+        or spec.offset
+        or spec.units.together
+        or state_of(res).covariance.clusters
+    ):
         lines.append("rows = res.rows_used()")
-    if spec.weighting == "freq":
-        if res.nobs > MOST_REPEATED_ROWS or spec.case:
-            raise NoCounterpart(f"this {res._name} with frequency weights")
-        lines.append(f"each = np.repeat(np.arange(len(y)), rows[{spec.weights!r}].to_numpy(int))")
+    if weighted_by(res, "freq_weights"):
+        if res.nobs > MOST_REPEATED_ROWS or spec.units.together:
+            raise NoCounterpart(f"this {name_of(res)} with frequency weights")
+        lines.append(
+            f"each = np.repeat(np.arange(len(y)), rows[{spec.weights.column!r}].to_numpy(int))"
+        )
         lines.append(
             "y, X, rows = (part.iloc[each].reset_index(drop=True) for part in (y, X, rows))"
         )
-    if spec.weighting == "survey":
+    if weighted_by(res, "survey_weights"):
         if not isinstance(res, BinaryResult | LPMResult):
-            raise NoCounterpart(f"{res._name} with survey weights")
-        lines += [f"w = rows[{spec.weights!r}].to_numpy(float)", "w = w / w.mean()"]
+            raise NoCounterpart(f"{name_of(res)} with survey weights")
+        lines += [f"w = rows[{spec.weights.column!r}].to_numpy(float)", "w = w / w.mean()"]
     if spec.offset:
         lines.append(f"offset = rows[{spec.offset!r}].to_numpy(float)")
-    if ids := [f"pd.factorize(rows[{name!r}])[0]" for name in res._covariance.clusters]:
+    if ids := [f"pd.factorize(rows[{name!r}])[0]" for name in state_of(res).covariance.clusters]:
         lines.append(
             f"groups = {ids[0]}"
             if len(ids) == 1
@@ -67,22 +80,22 @@ def statsmodels_code(res: Result) -> str:
     return "\n".join([*lines, *writers[type(res)](res)])
 
 
-def _covariance(res: InferenceResult, first: bool = False) -> str:
-    if res._covariance.clusters:
+def _covariance(res: InferenceResult[Any], first: bool = False) -> str:
+    if state_of(res).covariance.clusters:
         option = 'cov_type="cluster", cov_kwds={"groups": groups}'
-    elif res._covariance.classical:
+    elif state_of(res).covariance.classical:
         return ""
     else:
         option = f'cov_type="{res.cov_type if res.cov_type.startswith("HC") else "HC1"}"'
     return option if first else ", " + option
 
 
-def _offset(res: InferenceResult) -> str:
-    return ", offset=offset" * bool(res._sample.spec.offset)
+def _offset(res: InferenceResult[Any]) -> str:
+    return ", offset=offset" * bool(sample_of(res).spec.offset)
 
 
-def _binary(res: InferenceResult) -> list[str]:
-    link, surveyed = res.model._link, res._sample.spec.weighting == "survey"
+def _binary(res: InferenceResult[Any]) -> list[str]:
+    link, surveyed = link_of_model(res.model), weighted_by(res, "survey_weights")
     if link not in LINKS.values():
         raise NoCounterpart(f"the link `{link.name}`")
     if link.name in ("logit", "probit") and not surveyed and res.cov_type != "expected":
@@ -96,53 +109,54 @@ def _binary(res: InferenceResult) -> list[str]:
     ]
 
 
-def _linear(res: InferenceResult) -> list[str]:
-    fit, spec = res._fit, res._sample.spec
-    y, w = "y - offset" if spec.offset else "y", "w" if spec.weighting == "survey" else ""
+def _linear(res: InferenceResult[Any]) -> list[str]:
+    fit, spec = equations_of(res), sample_of(res).spec
+    y, w = "y - offset" if spec.offset else "y", "w" if weighted_by(res, "survey_weights") else ""
     if fit.method == "ols":
         return [
             f"fit = sm.{f'WLS({y}, X, w)' if w else f'OLS({y}, X)'}.fit({_covariance(res, True)})"
         ]
-    if fit.method == "2sls" and not spec.weights:
+    if fit.method == "2sls" and not spec.weights.column:
         return [
             "from statsmodels.sandbox.regression.gmm import IV2SLS",
             f"fit = IV2SLS({y}, X, res.design_matrices()[2]).fit()",
         ]
     if fit.method != "gls" or spec.offset or w:
-        raise NoCounterpart(f"this {res._name}")
-    if res._sample is res.model._sample:
+        raise NoCounterpart(f"this {name_of(res)}")
+    if sample_of(res) is model_sample(res.model):
         first = "p = sm.OLS(y, X).fit().fittedvalues.clip(0.01, 0.99)"
     else:
-        rows = "rows" if spec.weights else "res.rows_used()"
+        rows = "rows" if spec.weights.column else "res.rows_used()"
         first = f"p = res.model.fit().predict({rows}).to_numpy()  # OLS before any row was dropped"
     return [first, f"fit = sm.WLS(y, X, 1 / (p * (1 - p))).fit({_covariance(res, True)})"]
 
 
-def _multinomial(res: InferenceResult) -> list[str]:
-    base = res.model._base
+def _multinomial(res: Any) -> list[str]:
+    base = res.classes.index(res.base)
     recode = [f"y = y.where(y != {base}, -1)  # its base is the lowest code"] * bool(base)
     return [*recode, f"fit = sm.MNLogit(y, X).fit({NEWTON}{_covariance(res)})"]
 
 
-def _ordered(res: InferenceResult) -> list[str]:
+def _ordered(res: InferenceResult[Any]) -> list[str]:
     if not res.df_model:
         raise NoCounterpart("an ordered model without regressors")
+    link = link_of_ordered(res.model)
     return [
         "from statsmodels.miscmodels.ordinal_model import OrderedModel",
         RESCALE,
-        f'model = OrderedModel(y, X / scale{_offset(res)}, distr="{res.model._link.name}")',
+        f'model = OrderedModel(y, X / scale{_offset(res)}, distr="{link.name}")',
         'start = model.fit(method="bfgs", maxiter=2000, disp=0).params',
         f'fit = model.fit(start, method="newton", maxiter=5, disp=0{_covariance(res)})',
     ]
 
 
-def _conditional(res: InferenceResult) -> list[str]:
-    if res._sample.spec.offset:
+def _conditional(res: InferenceResult[Any]) -> list[str]:
+    if sample_of(res).spec.offset:
         raise NoCounterpart("a conditional logit with an offset")
     return [
         "from statsmodels.discrete.conditional_models import ConditionalLogit",
         RESCALE,
         "model = ConditionalLogit(y, X / scale, "
-        f"groups=pd.factorize(rows[{res._sample.spec.case!r}])[0])",
+        f"groups=pd.factorize(rows[{sample_of(res).spec.units.together!r}])[0])",
         'fit = model.fit(method="newton", maxiter=50)',
     ]

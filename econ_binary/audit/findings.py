@@ -10,12 +10,13 @@ import numpy as np
 from econ_binary.audit.altered import alteration
 from econ_binary.audit.compare import compare
 from econ_binary.audit.margins import PER_COLUMN, UNWEIGHTED
-from econ_binary.audit.pair import INCREMENTS, Pair, family_of, quietly
+from econ_binary.audit.pair import INCREMENTS, Pair, family_of, is_linear, quietly, weighted_by
 from econ_binary.audit.refit import Rebuilt, is_statsmodels, outcome_values, rebuild
 from econ_binary.audit.report import Crosscheck, Row, judge
 from econ_binary.audit.twin import paired
 from econ_binary.errors import ConvergenceError, SeparationError, listing
 from econ_binary.report.numbers import decimal
+from econ_binary.results.access import equations_of, sample_of
 from econ_binary.results.base import Result
 
 # Of a standard error. Default optimisers stop near this, and a table would not show less.
@@ -68,7 +69,7 @@ def crosscheck(result: Any) -> Crosscheck:
             return Crosscheck(title, rows, findings=[*causes.values(), altered.finding])
         if altered:
             causes[f"The fit is {altered.name}."] = altered.finding
-        weighted = res._sample.spec.weighting == "survey"
+        weighted = weighted_by(res, "survey_weights")
         rows = compare(
             pair,
             statistics=not (weighted or alteration(result)),
@@ -140,14 +141,14 @@ def _causes(
     """Explain the rows that differ: a short reason for each row, and the finding in full."""
     causes = {}
     if res.omitted:
-        names = res._sample.designs[0].names
+        names = sample_of(res).designs[0].names
         omitted = [rebuilt.names[names.index(term)] for term in res.omitted]
         causes["Columns are collinear."] = (
             f"Collinear columns: the others determine {listing(omitted)}, so the coefficients "
             "involved are not identified. statsmodels prints one of infinitely many solutions. "
-            f"{' '.join(res._fit.problem.omissions)}"
+            f"{' '.join(equations_of(res).problem.omissions)}"
         )
-    if res._sample.dropped["zero weight"] and np.isnan(np.asarray(fit.bse)).all():
+    if sample_of(res).dropped["zero weight"] and np.isnan(np.asarray(fit.bse)).all():
         causes["Zero weights spoil its errors."] = (
             "Its standard errors are NaN, because a robust covariance in statsmodels divides by "
             "the weights, and some are zero. Drop those rows first."
@@ -155,12 +156,7 @@ def _causes(
     astray = any(
         row.verdict == "differs" and row.quantity.startswith("coefficient") for row in rows
     )
-    if (
-        astray
-        and not res._fit.least_squares
-        and not weighted
-        and (short := res.llf - fit.llf) > 1e-7
-    ):
+    if astray and not is_linear(res) and not weighted and (short := res.llf - fit.llf) > 1e-7:
         causes["The optimiser stopped early."] = (
             "The optimiser stopped early: its log-likelihood is "
             f"{decimal(short)} below the "
@@ -173,7 +169,7 @@ def _causes(
 def _hidden(res: Any, fit: Any, rows: list[Row]) -> Iterator[str]:
     """Say what is right by the conventions of statsmodels, and yet misleads."""
     kind = str(getattr(fit, "cov_type", "")).upper()
-    if kind in ("HC1", "HC2", "HC3") and not res._fit.least_squares:
+    if kind in ("HC1", "HC2", "HC3") and not is_linear(res):
         yield (
             f"Its {kind} standard errors are really HC0: in likelihood models statsmodels makes "
             "no small-sample correction."
@@ -199,7 +195,7 @@ def _hidden(res: Any, fit: Any, rows: list[Row]) -> Iterator[str]:
             f"columns{', and ignores the weights' * (worst.reason == UNWEIGHTED)}."
             f"{example * bool(np.isfinite(worst.ours))}"
         )
-    for column in res._fit.derived if hasattr(fit, "get_margeff") else ():
+    for column in equations_of(res).regressors.derived if hasattr(fit, "get_margeff") else ():
         yield (
             f"get_margeff() misleads for `{column.parents[0]}`: `{column.name}` is made from "
             f"{listing(column.parents)}, and is held fixed while that moves."
@@ -217,7 +213,7 @@ def _hidden(res: Any, fit: Any, rows: list[Row]) -> Iterator[str]:
             f"It was given weights, which the {family_of(fit)} of statsmodels ignores. The "
             "estimates are unweighted."
         )
-    if res._fit.least_squares and kind == "NONROBUST":
+    if is_linear(res) and kind == "NONROBUST":
         yield (
             "Its classical standard errors assume a constant variance, which a binary outcome "
             "cannot have. Use cov_type='HC1'."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from econ_binary.audit.pair import Pair
 from econ_binary.audit.report import Row, judge
 from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError
+from econ_binary.inference.estimates import numbers_behind
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.numerics.prediction import Tangents
+from econ_binary.results.access import equations_of, sample_of
 from econ_binary.results.inference import InferenceResult
 
 MOST_MARGIN_CELLS = 5e7  # get_margeff builds an array of rows × parameters²
@@ -33,7 +36,7 @@ def has_margins(pair: Pair) -> bool:
         and res.df_model > 0
         and whole
         and not pair.weightless
-        and not res._sample.spec.offset
+        and not sample_of(res).spec.offset
     )
 
 
@@ -47,17 +50,19 @@ def margin_rows(pair: Pair) -> Iterator[Row]:
     res = pair.res
     found = pair.fit.get_margeff()
     exog = pair.fit.model.exog
-    block = res._sample.blocks.whole("crosscheck()")
-    width = res._sample.designs[0].width
+    block = sample_of(res).blocks.whole("crosscheck()")
+    width = sample_of(res).designs[0].width
     unweighted = block.weights is not None and len(exog) == len(block)
     weights, reason = (
         (np.ones(len(block)), UNWEIGHTED) if unweighted else (block.row_weights, PER_COLUMN)
     )
-    predictor, (convention, covariance) = res._fit.problem.predictor, pair.their_covariance
-    prediction = predictor.at(block, res._fit.coefficients, {})
+    predictor, (convention, covariance) = equations_of(res).problem.predictor, pair.their_covariance
+    prediction = predictor.at(block, equations_of(res).coefficients, {})
     ours = _our_margins(res)
     columns = [
-        (pair.labels[i], j) for i, j in enumerate(predictor.bases[0].kept) if np.ptp(exog[:, i])
+        (pair.labels[i], j)
+        for i, j in enumerate(equations_of(res).problem.bases[0].kept)
+        if np.ptp(exog[:, i])
     ]
     order = pair.class_order if predictor.outcomes else [0]
     theirs, their_errors = (
@@ -68,9 +73,9 @@ def margin_rows(pair: Pair) -> Iterator[Row]:
         value, jacobian, total = prediction.slope(
             Tangents({0: Matrix.of(np.eye(1, width, j))}), weights, False
         )
-        loading = jacobian / total[:, None] @ res._fit.parameter_map.transform
+        loading = jacobian / total[:, None] @ equations_of(res).parameter_map.transform
         spread = np.sqrt(np.einsum("ij,ij->i", loading @ covariance, loading))
-        name = name.removeprefix(f"[{res._fit.parameter_map.estimated[0].equation}]")
+        name = name.removeprefix(f"[{equations_of(res).parameter_map.estimated[0].equation}]")
         label, plain = _effect_of(res, j, name)
         for place, k in enumerate(order):
             prefix = f"[{res.classes[k]}]" if predictor.outcomes else ""
@@ -107,7 +112,7 @@ def margin_rows(pair: Pair) -> Iterator[Row]:
     yield from effects + errors
 
 
-def _our_margins(res: InferenceResult) -> dict[str, tuple[float, float, Array]]:
+def _our_margins(res: InferenceResult[Any]) -> dict[str, tuple[float, float, Array]]:
     try:
         found = res.margins()
     except EconBinaryError:  # as where a transform depends on other rows
@@ -115,18 +120,18 @@ def _our_margins(res: InferenceResult) -> dict[str, tuple[float, float, Array]]:
     return dict(
         zip(
             found.params.index,
-            zip(found.params, found.bse, found._jacobian, strict=True),
+            zip(found.params, found.bse, numbers_behind(found).jacobian, strict=True),
             strict=True,
         )
     )
 
 
-def _effect_of(res: InferenceResult, column: int, name: str) -> tuple[str, bool]:
+def _effect_of(res: InferenceResult[Any], column: int, name: str) -> tuple[str, bool]:
     """Return the label of our effect for a design column, and whether it is just its slope."""
-    design = res._sample.designs[0]
+    design = sample_of(res).designs[0]
     if len(names := design.variables[column]) != 1:
         return "", False
-    variable, term = res._fit.variables[names[0]], design.names[column]
+    variable, term = equations_of(res).regressors.variables[names[0]], design.names[column]
     if variable.levels is not None:
         level = term[term.rindex("[") + 1 : -1].removeprefix("T.") if term.endswith("]") else name
         return f"{variable.name}[T.{level.removesuffix('.0')}]", False

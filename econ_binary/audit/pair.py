@@ -13,7 +13,10 @@ import numpy as np
 
 from econ_binary.audit.report import Row, judge
 from econ_binary.common import Array
+from econ_binary.models.linear.result import LPMResult
 from econ_binary.numerics.distributions import two_sided
+from econ_binary.results.access import sample_of, state_of
+from econ_binary.results.base import Result
 
 INCREMENTS = (
     "After the first threshold, statsmodels gives the log of each increment, not the cutpoint."
@@ -29,6 +32,15 @@ def covariance_kind(fit: Any) -> str:
     """statsmodels takes its cov_type in either case, and keeps it as it was typed."""
     kind = str(getattr(fit, "cov_type", "nonrobust"))
     return kind.upper() if kind.upper().startswith("HC") else kind.lower()
+
+
+def weighted_by(res: Result[Any], option: str) -> bool:
+    """Tell which argument gave the weights: statsmodels has other code for each kind."""
+    return sample_of(res).spec.weights.option == option
+
+
+def is_linear(res: Any) -> bool:
+    return isinstance(res, LPMResult)
 
 
 @contextmanager
@@ -51,12 +63,12 @@ class Pair:
 
     @property
     def linear(self) -> bool:
-        return bool(self.res._fit.least_squares)
+        return is_linear(self.res)
 
     @property
     def weightless(self) -> int:
         """The rows of zero weight that their fit holds, and ours drops."""
-        sample = self.res._sample
+        sample = sample_of(self.res)
         count = sample.dropped.get("zero weight", 0)
         held = count and not self.own_rows
         return int(count) if held else 0
@@ -73,13 +85,13 @@ class Pair:
         res = self.res
         kind = covariance_kind(self.fit)
         factor = 1.0
-        clusters = list(res._covariance.clusters) or None
+        clusters = list(state_of(res).covariance.clusters) or None
         if (kind not in ("cluster", "nonrobust") and not kind.startswith("HC")) or (
             kind == "cluster" and not clusters
         ):
-            return "", res._covariance.matrix
-        if kind == "nonrobust" and res._sample.spec.weighting == "survey":
-            return "", res._covariance.matrix
+            return "", state_of(res).covariance.matrix
+        if kind == "nonrobust" and weighted_by(res, "survey_weights"):
+            return "", state_of(res).covariance.matrix
         if kind == "cluster":
             reason = "statsmodels multiplies a clustered covariance by (n − 1)/(n − k) too."
             factor = 1 if self.linear else (res.nobs - 1) / res.df_resid
@@ -96,12 +108,10 @@ class Pair:
         if self.weightless and (kind == "cluster" or (kind == "HC1" and self.linear)):
             reason, factor = WEIGHTLESS, factor * self._counting_weightless(kind)
         if not reason or res.cov_type in ("bootstrap", "opg"):
-            reason = (
-                f"Our errors are {res._covariance.description}; statsmodels gives {kind} ones here."
-            )
-        return reason, factor * res.with_covariance(
-            kind, cluster=clusters if kind == "cluster" else None
-        )._covariance.matrix
+            ours = state_of(res).covariance.description
+            reason = f"Our errors are {ours}; statsmodels gives {kind} ones here."
+        theirs = res.with_covariance(kind, cluster=clusters if kind == "cluster" else None)
+        return reason, factor * state_of(theirs).covariance.matrix
 
     def _counting_weightless(self, kind: str) -> float:
         """Return their small-sample factor over the one that they have on our rows."""
@@ -113,7 +123,7 @@ class Pair:
         rows = res.nobs + self.weightless
         if kind == "HC1":  # the clustered factor, with each row as a cluster
             return correction(rows, rows) / correction(res.nobs, res.nobs)
-        ours = min(res._covariance.clusters.values())
+        ours = min(state_of(res).covariance.clusters.values())
         theirs = np.min(getattr(self.fit, "n_groups", ours))
         return correction(rows, theirs) / correction(res.nobs, ours)
 
@@ -123,13 +133,15 @@ class Pair:
         fresh = (
             res
             if res.cov_type == "bootstrap"
-            else res.with_covariance(res.cov_type, cluster=list(res._covariance.clusters) or None)
+            else res.with_covariance(
+                res.cov_type, cluster=list(state_of(res).covariance.clusters) or None
+            )
         )
         theirs, ours = (
             np.einsum("ij,ij->i", j @ v, j)
             for j, v in (
                 (their_jacobian, self.their_covariance[1]),
-                (jacobian, fresh._covariance.matrix),
+                (jacobian, state_of(fresh).covariance.matrix),
             )
         )
         return np.asarray(np.where(ours > 0, errors / np.sqrt(ours), 1) * np.sqrt(theirs))
@@ -138,7 +150,7 @@ class Pair:
         res, fit, tolerance = self.res, self.fit, self.tolerance
         values = res.params.to_numpy()
         errors = res.bse.to_numpy()
-        jacobian = res._estimates._jacobian
+        jacobian = state_of(res).parameters.jacobian
         restated = values.copy()
         moved = jacobian.copy()
         reasons = [self.their_covariance[0]] * len(values)
@@ -191,11 +203,11 @@ class Pair:
         res, family = self.res, family_of(self.fit)
         if family == "ConditionalLogit":
             return
-        part = res._sample.parts.whole("crosscheck()")
+        part = sample_of(res).parts.whole("crosscheck()")
         ours = res.predict().to_numpy()[part.rows.positions]
         theirs = np.asarray(self.fit.predict())
         if self.weightless:
-            weights = part.rows.frame[res._sample.spec.weights].dropna()
+            weights = part.rows.frame[sample_of(res).spec.weights.column].dropna()
             theirs = theirs[weights.to_numpy() > 0]
         offset = part.block.offset
         if len(theirs) > len(ours):
@@ -211,5 +223,5 @@ class Pair:
 
     @property
     def class_order(self) -> list[int]:
-        base = self.res.model._base
+        base = self.res.classes.index(self.res.base)
         return [base, *(j for j in range(len(self.res.classes)) if j != base)]

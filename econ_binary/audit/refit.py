@@ -15,6 +15,7 @@ from econ_binary.audit.pair import covariance_kind, family_of
 from econ_binary.audit.products import product_columns
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError
+from econ_binary.models.access import learning_before_dropping, model_sample
 from econ_binary.models.base import Model
 from econ_binary.models.binary import Binary
 from econ_binary.models.choice.conditional import ConditionalLogit
@@ -143,7 +144,7 @@ def rebuild(fit: Any, flip: bool = False) -> Rebuilt:
             if _same_design(ours, x, each, lacks_constant):
                 return Rebuilt(ours, options, theirs)
             # patsy places knots and finds means before it drops any row.
-            ours = build(right, frame, used)._learning_before_dropping()
+            ours = learning_before_dropping(build(right, frame, used))
             if _same_design(ours, x, used, lacks_constant):
                 return Rebuilt(ours, options, theirs)
             fallback = "it gives other columns on the rows that were used."
@@ -156,10 +157,10 @@ def rebuild(fit: Any, flip: bool = False) -> Rebuilt:
 
 
 def _same_design(model: Model, x: Array, used: Array, lacks_constant: bool) -> bool:
-    part = model._sample.parts.whole("crosscheck()")
+    part = model_sample(model).parts.whole("crosscheck()")
     design = part.block.designs[0].toarray()[:, int(lacks_constant) :]
     if (
-        len(design) + model._sample.dropped["zero weight"] != len(x)
+        len(design) + model_sample(model).dropped["zero weight"] != len(x)
         or design.shape[1] != x.shape[1]
     ):
         return False

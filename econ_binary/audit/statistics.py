@@ -7,17 +7,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from econ_binary.audit.pair import Pair, covariance_kind, family_of
+from econ_binary.audit.pair import Pair, covariance_kind, family_of, weighted_by
 from econ_binary.audit.report import Row, judge
-from econ_binary.estimation.maximising import OptimizerOptions, maximise
+from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.single_index import auxiliary_problem
+from econ_binary.models.binary import link_of_model
 from econ_binary.numerics.distributions import upper_tail
+from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.matrix import Matrix
+from econ_binary.results.access import equations_of, sample_of, state_of
 
 
 def _constant_only(pair: Pair) -> list[tuple[str, float]]:
     """Our log-likelihood of the null models that statsmodels may mean."""
-    sample = pair.res._sample
+    sample = sample_of(pair.res)
     shares = float(sample.class_weights @ np.log(sample.class_weights / sample.nobs))
     found = [
         (
@@ -29,14 +32,14 @@ def _constant_only(pair: Pair) -> list[tuple[str, float]]:
     if sample.spec.offset and family_of(pair.fit) != "OrderedModel":
         problem = auxiliary_problem(
             sample,
-            pair.res._family,
+            Bernoulli(link_of_model(pair.res.model)),
             lambda block: replace(block, designs=(Matrix.of(np.ones((len(block), 1))),)),
         )
         found.insert(
             0,
             (
                 "The null model of statsmodels keeps a constant, even if the formula has none.",
-                maximise(problem, OptimizerOptions()).value,
+                maximise(problem).value,
             ),
         )
     if sample.spec.offset and family_of(pair.fit) == "OrderedModel":
@@ -67,8 +70,8 @@ def statistic_rows(pair: Pair) -> Iterator[Row]:
             {"fvalue": []} if res.df_model and _their_f_is_ours(pair) else {}
         )
         shift = (
-            np.log(res._sample.blocks.whole("crosscheck()").row_weights).sum()
-            if res._sample.spec.weighting == "survey"
+            np.log(sample_of(res).blocks.whole("crosscheck()").row_weights).sum()
+            if weighted_by(res, "survey_weights")
             else 0
         )
         for name, factor in (("llf", 0.5), ("aic", -1), ("bic", -1)):
@@ -91,7 +94,7 @@ def statistic_rows(pair: Pair) -> Iterator[Row]:
             others["nobs"] = [
                 (
                     "A statsmodels GLM counts the rows, not their frequency weights.",
-                    res._sample.rows_used + pair.weightless,
+                    sample_of(res).rows_used + pair.weightless,
                 )
             ]
             others["prsquared"] = [
@@ -127,7 +130,7 @@ def statistic_rows(pair: Pair) -> Iterator[Row]:
 
 def _their_f_is_ours(pair: Pair) -> bool:
     """A joint test compares only under one covariance, and needs that to have full rank."""
-    res, covariance = pair.res, pair.res._covariance
+    res, covariance = pair.res, state_of(pair.res).covariance
     same = np.allclose(pair.their_covariance[1], covariance.matrix, rtol=1e-9, atol=0)
     same &= (covariance_kind(pair.fit) == "nonrobust") == covariance.classical
     return bool(
@@ -135,5 +138,6 @@ def _their_f_is_ours(pair: Pair) -> bool:
         and len(covariance.clusters) < 2
         and min(covariance.clusters.values(), default=np.inf) > len(res.params)
     ) and (
-        covariance.classical or sum(bool(p.constant) for p in res._fit.parameter_map.estimated) == 1
+        covariance.classical
+        or sum(bool(p.constant) for p in equations_of(res).parameter_map.estimated) == 1
     )

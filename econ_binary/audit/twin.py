@@ -11,15 +11,16 @@ from econ_binary.audit.pair import Pair, family_of, quietly
 from econ_binary.audit.refit import Rebuilt, rebuild
 from econ_binary.errors import DataError
 from econ_binary.report.numbers import decimal
+from econ_binary.results.access import equations_of, sample_of
 
 SAME_MODEL = 0.02  # of a standard error: above where optimisers stop, below what a reader would see
 SAME_PREDICTION = 1e-3
 
 
 def paired(res: Any, fit: Any, rebuilt: Rebuilt, tolerance: float) -> Pair:
-    parameter_map = res._fit.parameter_map
+    parameter_map = equations_of(res).parameter_map
     places = np.array(parameter_map.shown) - (family_of(fit) == "OrderedModel")
-    theirs = dict(zip(res._sample.designs[0].names, rebuilt.names, strict=True))
+    theirs = dict(zip(sample_of(res).designs[0].names, rebuilt.names, strict=True))
     labels = [
         p.label.removesuffix(p.term) + theirs.get(p.term, p.term) for p in parameter_map.estimated
     ]

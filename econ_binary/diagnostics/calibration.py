@@ -15,6 +15,7 @@ from econ_binary.numerics.distributions import critical_value
 from econ_binary.report import numbers, style
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
+from econ_binary.sampling.weights import Weights
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,12 +37,6 @@ def binned_means(bins: Array, weights: Array, *values: Array) -> list[Array]:
     return [np.bincount(bins, weights * value) / np.bincount(bins, weights) for value in values]
 
 
-def effective_rows(bins: Array, weights: Array, surveyed: bool) -> Array:
-    """Return each bin's rows; under survey weights, Kish's effective number."""
-    totals = np.bincount(bins, weights)
-    return np.asarray(totals**2 / np.bincount(bins, weights**2)) if surveyed else totals
-
-
 class Calibration(Displayed):
     """Observed shares against mean predictions in quantile bins, with 95% Wilson intervals."""
 
@@ -49,7 +44,7 @@ class Calibration(Displayed):
     _unscored: int
 
     def __init__(
-        self, judged: Judged, labels: list[Any], groups: int, surveyed: bool, unscored: int = 0
+        self, judged: Judged, labels: list[Any], groups: int, weighting: Weights, unscored: int = 0
     ) -> None:
         if not len(judged.y):
             raise DataError("No row has both an outcome and a prediction.")
@@ -59,7 +54,7 @@ class Calibration(Displayed):
             predicted, observed = binned_means(
                 bins, judged.weights, judged.probabilities[:, j], judged.y == j
             )
-            pull = critical_value(0.05) ** 2 / effective_rows(bins, judged.weights, surveyed)
+            pull = critical_value(0.05) ** 2 / weighting.effective_rows(bins, judged.weights)
             centre = observed + pull / 2
             margin = np.sqrt(pull * observed * (1 - observed) + pull**2 / 4)
             columns = {
@@ -127,6 +122,6 @@ def hosmer_lemeshow(judged: Judged, groups: int) -> HypothesisTest:
     statistic = np.sum(
         rows * (observed - expected) ** 2 / np.maximum(expected * (1 - expected), 1e-300)
     )
-    notes = [f"Ties in the predictions leave {len(rows)} groups."] * (len(rows) < groups)
+    notes = [f"Ties in the predictions leave {len(rows)} groups."] if len(rows) < groups else []
     null = f"in each of {len(rows)} groups of predicted probability, the observed share matches it"
     return HypothesisTest("Hosmer–Lemeshow test", null, statistic, len(rows) - 2, notes=notes)

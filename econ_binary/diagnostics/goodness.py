@@ -12,9 +12,8 @@ import pandas as pd
 from econ_binary.common import Array
 from econ_binary.diagnostics.classification import Judged
 from econ_binary.errors import EconBinaryError, listing
-from econ_binary.estimation.problem import Fit
+from econ_binary.estimation.equations import Equations
 from econ_binary.formula.sample import Part
-from econ_binary.inference.covariance import expected_bread
 from econ_binary.numerics.kernel import linear_indexes
 from econ_binary.numerics.matrix import Block
 from econ_binary.report.html import to_html
@@ -67,16 +66,16 @@ def probability_measures(sums: Array) -> dict[str, float]:
     }
 
 
-def mckelvey_zavoina(fit: Fit, error_variance: float) -> float:
+def mckelvey_zavoina(equations: Equations, error_variance: float) -> float:
     """Return the index's share in the variance of the latent outcome."""
-    coefficients = fit.coefficients
+    coefficients = equations.coefficients
 
     def moment(centre: float, power: int) -> float:
         def total(block: Block) -> Any:
             index = linear_indexes([block.designs[0]], coefficients, block.offset)[0]
             return block.weigh((index - centre) ** power).sum()
 
-        return float(fit.sample.blocks.reduce(total) / fit.nobs)
+        return float(equations.sample.blocks.reduce(total) / equations.nobs)
 
     variance = moment(moment(0, 1), 2)
     return variance / (variance + error_variance)
@@ -100,26 +99,23 @@ def residuals_of(kind: str, y: Array, probabilities: Array) -> Array:
     return values[:, 1] if binary else values
 
 
-def influence_of(fit: Fit, standardised: Callable[[Part], Array]) -> Any:
+def influence_of(equations: Equations, standardised: Callable[[Part], Array]) -> Any:
     """Return leverage and Cook's distance. ``standardised`` gives residuals over their scale."""
-    leverage = fit.problem.leverage
-    point = fit.point
-    bread = expected_bread(fit)
-    if leverage is None:
+    if (leverages := equations.leverages()) is None:
         raise EconBinaryError("This model has no leverages, so it has no influence measures.")
-    surveyed = fit.sample.spec.weighting == "survey"
+    weighting, parameters = equations.sample.spec.weights, equations.parameter_count()
 
     def table(part: Part) -> pd.DataFrame:
-        weights = part.block.row_weights if surveyed else 1.0
-        hat = weights * leverage(part.block, point, bread)
+        weights = weighting.per_copy(part.block.row_weights)
+        hat = weights * leverages(part.block)
         with np.errstate(all="ignore"):
             studentised = standardised(part) * np.sqrt(
                 weights / np.where(hat < 1 - 1e-9, 1 - hat, np.nan)
             )
-            columns = [hat, studentised**2 * hat / (1 - hat) / len(point), studentised]
+            columns = [hat, studentised**2 * hat / (1 - hat) / parameters, studentised]
         names = ["leverage", "cooks_distance", "standardized_residual"]
         return pd.DataFrame(
             part.rows.spread(np.column_stack(columns)), part.rows.frame.index, names
         )
 
-    return fit.sample.parts.rows(table)
+    return equations.sample.parts.rows(table)

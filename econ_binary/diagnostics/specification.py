@@ -1,10 +1,10 @@
-"""Tests of a model's own assumptions: its link, constant variance, parallel lines, and IIA."""
+"""The link test, for any model with one index."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from econ_binary.estimation.problem import Fit
+from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.single_index import SingleIndex
 from econ_binary.inference.auxiliary import added_columns_test
 from econ_binary.inference.covariance import Covariance
@@ -13,8 +13,8 @@ from econ_binary.numerics.kernel import linear_indexes
 from econ_binary.numerics.matrix import Block, Matrix
 
 
-def link_test(fit: Fit, family: SingleIndex, covariance: Covariance) -> HypothesisTest:
-    coefficients = fit.coefficients
+def link_test(equations: Equations, family: SingleIndex, covariance: Covariance) -> HypothesisTest:
+    coefficients = equations.coefficients
 
     def on_index(block: Block) -> Block:
         index = linear_indexes([block.designs[0]], coefficients, block.offset)[0]
@@ -22,5 +22,5 @@ def link_test(fit: Fit, family: SingleIndex, covariance: Covariance) -> Hypothes
 
     null = "the squared index adds nothing to the index, so the link and the terms are adequate"
     return added_columns_test(
-        fit.sample, family, on_index, 1, covariance.for_auxiliary(), "Link test", null
+        equations.sample, family, on_index, 1, covariance.for_auxiliary(), "Link test", null
     )

@@ -8,21 +8,21 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from econ_binary.common import Array, progress
-from econ_binary.errors import DataError
-from econ_binary.estimation.problem import Fit
-from econ_binary.formula.columns import Columns, level_codes
+from econ_binary.effects.scenes import Scene, typical_rows
+from econ_binary.formula.columns import Columns
 from econ_binary.formula.design import Design, Values
 from econ_binary.formula.dual import difference_slope
 from econ_binary.formula.kinks import sides_of_kinks
-from econ_binary.formula.sample import Coder, Part, require_constant_in_case
-from econ_binary.formula.variables import ByGroups, Variable, require_typical_values
+from econ_binary.formula.sample import Coder, Part, Sample
+from econ_binary.formula.variables import ByGroups, Variable
+from econ_binary.inference.state import FittedState
 from econ_binary.numerics import threads
 from econ_binary.numerics.matrix import BLOCK_ROWS, Block, spans
 from econ_binary.numerics.partitions import add
 from econ_binary.numerics.prediction import Predictor, Sums, Tangents
+from econ_binary.sampling.units import require_constant
 
 
 class Setting(NamedTuple):
@@ -47,16 +47,6 @@ class Averages(NamedTuple):
     jacobians: Array  # queries × K × coefficients
     weights: Array
     unidentified: Array  # per query, rows that hang on an omitted column
-
-
-@dataclass(frozen=True)
-class Scene:
-    """Rows to average over. With ``average`` they are first collapsed to the typical row."""
-
-    columns: Columns
-    block: Block
-    average: Array | None = None
-    structure: Columns | None = None  # the case and alternative of the collapsed rows
 
 
 @dataclass(frozen=True)
@@ -119,7 +109,7 @@ class Averager:
         return replace(scene.block, designs=tuple(matrices))
 
     def _rows_of(self, alternative: Any, columns: Columns) -> Array:
-        return np.asarray(columns[str(self.coder.spec.alternative)] == alternative)
+        return np.asarray(columns[str(self.coder.spec.units.alternative)] == alternative)
 
     def _apply(self, settings: tuple[Setting, ...], scene: Scene) -> Columns:
         columns = dict(scene.columns)
@@ -211,17 +201,21 @@ def _collapsed(values: Array, scene: Scene) -> Array:
 
 
 def averages(
-    fit: Fit, queries: Sequence[Query], groups: ByGroups, atmeans: bool
+    state: FittedState,
+    sample: Sample,
+    variables: dict[str, Variable],
+    queries: Sequence[Query],
+    groups: ByGroups,
+    atmeans: bool,
 ) -> Callable[[Array], list[Averages]]:
     """Return a function from coefficients to each group's averages."""
-    sample = fit.sample
-    averager = Averager(sample.coder, fit.problem.predictor, fit.variables, queries)
-    if sample.spec.case and groups.names:
+    averager = Averager(state.coder, state.predictor, variables, queries)
+    if (together := sample.spec.units.together) and groups.names:
         part = sample.parts.whole("A choice model")
-        require_constant_in_case(part, sample.spec, groups.cell_numbers(part), "The by= column")
-    typical = _typical_rows(fit, groups) if atmeans else None
-    outcomes = len(fit.problem.predictor.outcomes or [0])
-    size = None if sample.spec.case else max(256, min(2 * BLOCK_ROWS, 2**22 // outcomes**3))
+        require_constant(part.rows.columns, together, groups.cell_numbers(part), "The by= column")
+    typical = typical_rows(sample, variables, state.predictor, groups) if atmeans else None
+    outcomes = len(state.predictor.outcomes or [0])
+    size = None if together else max(256, min(2 * BLOCK_ROWS, 2**22 // outcomes**3))
 
     def evaluate(coefficients: Array) -> list[Averages]:
         if typical is not None:
@@ -259,71 +253,3 @@ class _PartAverager:
                 pieces = progress(pieces, "Effects", len(runs))
             sums[group] = functools.reduce(add, pieces)
         return sums
-
-
-def _typical_rows(fit: Fit, groups: ByGroups) -> list[Scene]:
-    """Return, per group, the combinations of factor levels with every number at its mean."""
-    require_typical_values(fit.sample, "atmeans=True")
-    spec = fit.sample.spec
-    variables = dict(fit.variables)
-    schema = fit.sample.coder.schema
-    if spec.alternative:
-        variables[spec.alternative] = Variable(
-            spec.alternative,
-            schema[spec.alternative],
-            tuple(fit.problem.predictor.outcomes or ()),
-        )
-    factors = [variable for variable in variables.values() if variable.levels is not None]
-    numbers = [variable.name for variable in variables.values() if variable.levels is None]
-    keys = list(range(len(factors) + 1))
-
-    def tally(part: Part) -> pd.DataFrame:
-        columns, weights = part.rows.columns, part.block.row_weights
-        codes = [
-            groups.cell_numbers(part),
-            *(level_codes(columns[f.name], f.levels or ())[0] for f in factors),
-        ]
-        offset = 0.0 if part.block.offset is None else part.block.offset
-        totals = [weights, weights * offset, *(weights * columns[name] for name in numbers)]
-        return pd.DataFrame(dict(enumerate(codes + totals)), copy=False).groupby(keys).sum()
-
-    table = fit.sample.parts.reading(groups.names).reduce(
-        tally, lambda a, b: pd.concat([a, b]).groupby(level=keys).sum()
-    )
-    scenes = []
-    for _, cells in table.groupby(level=0):
-        codes = np.array(cells.index.tolist()).reshape(len(cells), -1).T[1:]
-        sums = cells.to_numpy().T
-        columns = {
-            factor.name: factor.from_codes(own) for factor, own in zip(factors, codes, strict=True)
-        }
-        rows = (
-            codes[[f.name for f in factors].index(spec.alternative)]
-            if spec.alternative
-            else np.zeros(len(cells), int)
-        )
-        member = np.arange(rows.max() + 1)[:, None] == rows
-        weight = member @ sums[0]
-        if np.ptp(weight) > 1e-9 * weight.max():
-            raise DataError(
-                "atmeans=True needs every case to have the same alternatives. Use the average "
-                "effects."
-            )
-        offset, *means = sums[1:] @ member.T / weight
-        columns |= {name: mean[rows] for name, mean in zip(numbers, means, strict=True)}
-        structure = None
-        if spec.case and spec.alternative:
-            structure = {
-                spec.case: np.zeros(len(member)),
-                spec.alternative: variables[spec.alternative].from_codes(np.arange(len(member))),
-            }
-        blanks = tuple(design.blank(len(member)) for design in fit.sample.designs)
-        scenes.append(
-            Scene(
-                columns,
-                Block(blanks, np.zeros(len(member)), None, offset),
-                member * sums[0] / weight[:, None],
-                structure,
-            )
-        )
-    return scenes

@@ -16,15 +16,14 @@ from econ_binary.common import Array
 from econ_binary.effects.averaging import Query, Setting, averages
 from econ_binary.errors import DataError, EconBinaryError, check_choice, listing, warn
 from econ_binary.estimation.entry import Entry
-from econ_binary.estimation.problem import Fit
 from econ_binary.formula.columns import native
-from econ_binary.formula.relatives import sibling_caveat
-from econ_binary.formula.sample import Part
+from econ_binary.formula.relatives import Regressors, sibling_caveat
+from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.terms import Atom, Term
 from econ_binary.formula.variables import Variable, find_groups, find_variable
-from econ_binary.inference.covariance import Covariance
 from econ_binary.inference.display import KEYS, NUMBERS
-from econ_binary.inference.estimates import Estimates
+from econ_binary.inference.quantities import Quantities
+from econ_binary.inference.state import FittedState
 from econ_binary.report.numbers import spelled
 
 _KINDS = {
@@ -74,20 +73,26 @@ class Where:
 
 @dataclass(frozen=True)
 class Effects:
-    fit: Fit
-    covariance: Covariance
+    """Weighted means of a model's probabilities, and of their slopes, over some rows.
+
+    Each is a function of the point, and gets its error by the delta method.
+    """
+
+    state: FittedState
+    sample: Sample  # the rows to average over
+    regressors: Regressors  # of the estimation sample
     subject: str  # what the probabilities are of
     notes: list[str] = field(default_factory=list)
 
-    def margins(self, names: Sequence[Any], where: Where, discrete: bool, kind: str) -> Estimates:
+    def margins(self, names: Sequence[Any], where: Where, discrete: bool, kind: str) -> Quantities:
         check_choice("kind", kind, _KINDS)
         named = [
             name for item in names for name in (item if isinstance(item, list | tuple) else [item])
         ]
         available = [
-            name for name in self.fit.variables if name != self.fit.sample.spec.alternative
+            name for name in self.regressors.variables if name != self.sample.spec.units.alternative
         ]
-        schema = self.fit.sample.coder.schema
+        schema = self.sample.coder.schema
         if not named and (raw := [name for name in schema if schema[name].kind == "raw"]):
             self.notes.append(
                 f"{listing(raw)} holds dates or ids, so it has no effect of its own. Make a column "
@@ -103,7 +108,7 @@ class Effects:
                 if not variable.is_constant:
                     warn(obstacle)
                 continue
-            for only in self.fit.problem.predictor.targets(variable.name):
+            for only in self.state.predictor.targets(variable.name):
                 effects += self._changes(variable, only, discrete, kind)
         if not effects:
             raise DataError(
@@ -111,14 +116,14 @@ class Effects:
             )
         return self._estimate(where.title(_KINDS[kind][1]) + f" on {self.subject}", effects, where)
 
-    def predictions(self, where: Where, only: Any = None) -> Estimates:
+    def predictions(self, where: Where, only: Any = None) -> Quantities:
         effect = Effect("prediction", {"term": "prediction"}, [(1, Query())])
-        scale = "logit" if self.fit.problem.predictor.bounded else None
+        scale = "logit" if self.state.predictor.bounded else None
         return self._estimate(
             where.title("prediction") + f" of {self.subject}", [effect], where, scale, only
         )
 
-    def contrast(self, changes: Any, where: Where) -> Estimates:
+    def contrast(self, changes: Any, where: Where) -> Quantities:
         if (
             not isinstance(changes, Mapping)
             or not changes
@@ -134,36 +139,41 @@ class Effects:
             variable.check(end)
             effects += [
                 _difference(variable, start, end, only)
-                for only in self.fit.problem.predictor.targets(variable.name)
+                for only in self.state.predictor.targets(variable.name)
             ]
         if len(changes) > 1:
             self.notes.append("Each row changes one column, and leaves the others as they are.")
         return self._estimate(where.title("change") + f" in {self.subject}", effects, where)
 
-    def interaction(self, first: str, second: str, where: Where) -> Estimates:
+    def interaction(self, first: str, second: str, where: Where) -> Quantities:
         if first == second:
             raise EconBinaryError("interaction() takes two different data columns.")
         sides = []
         for variable in self._variables([first, second]):
             if obstacle := self._obstacle(variable, True, "dydx"):
                 raise DataError(obstacle)
-            if self.fit.problem.predictor.targets(variable.name) != [None]:
+            if self.state.predictor.targets(variable.name) != [None]:
                 raise DataError(
                     f"`{variable.name}` differs between alternatives. Use "
                     f"margins('{variable.name}', at=...) instead."
                 )
             sides.append(self._changes(variable, None, True, "dydx"))
+        if not self.state.predictor.smooth and all(side[0].terms[0][1].slope for side in sides):
+            raise EconBinaryError(
+                "The ramp has kinks, so it has no cross derivative. "
+                f"Use margins('{first}', at={{'{second}': [a, b]}})."
+            )
         effects = [_crossed(a, b) for a, b in itertools.product(*sides)]
         return self._estimate(
             where.title("interaction effect") + f" on {self.subject}", effects, where
         )
 
     def _variables(self, names: Sequence[Any]) -> list[Variable]:
-        self.fit.sample.require_rowwise("marginal effects")
+        self.sample.require_rowwise("marginal effects")
         return list(
             {
                 variable.name: variable
-                for variable in (find_variable(n, self.fit.variables) for n in names)
+                for variable in (find_variable(n, self.regressors.variables) for n in names)
             }.values()
         )
 
@@ -178,17 +188,15 @@ class Effects:
                     "'eydx' for it."
                 )
             return None
-        factors = [
-            factor for design in self.fit.sample.designs for factor in design.reading({name})
-        ]
+        factors = [factor for design in self.sample.designs for factor in design.reading({name})]
         numeric = [factor for factor in factors if factor.levels is None]
 
         def has_slope(part: Part) -> bool:
             slopes = (f.slope(part.rows.columns, name, variable) for f in numeric)
             return len(part.block) > 0 and any(slope.any() for slope in slopes)
 
-        bare = name in self.fit.sample.spec.bare
-        if not bare and not self.fit.sample.parts.reduce(has_slope):
+        bare = name in self.sample.spec.bare
+        if not bare and not self.sample.parts.reduce(has_slope):
             return (
                 f"`{name}` enters only through steps ({listing(f.code for f in factors)}), so it "
                 f"has no slope. Use contrast({{'{name}': (a, b)}}) for the change from one value "
@@ -243,9 +251,9 @@ class Effects:
 
     def _breaks(self, siblings: tuple[str, ...], queries: list[Query], levels: bool) -> bool:
         """Tell whether some query moves one of a factor's dummies, and leaves another as it is."""
-        variables = [v for design in self.fit.sample.designs for v in design.variables]
+        variables = [v for design in self.sample.designs for v in design.variables]
         additive = all(len(own) == 1 for own in variables if set(own) & set(siblings))
-        if additive and self.fit.least_squares and not self.fit.problem.predictor.bounded:
+        if additive and not self.state.predictor.bounded:
             # In a linear model the difference is the coefficient, whatever the other dummies are.
             queries = queries if levels else []
         for query in queries:
@@ -261,26 +269,28 @@ class Effects:
         moved |= {name for query in queries for name in (query.slope, query.across) if name}
         caveats = []
         if moved:
-            caveats += [d.caveat for d in self.fit.derived if moved & {d.name, *d.parents}]
-        if any(self.fit.variables[name].mean <= 1 for name in moved):
+            caveats += [d.caveat for d in self.regressors.derived if moved & {d.name, *d.parents}]
+        if any(self.regressors.variables[name].mean <= 1 for name in moved):
             caveats += [
                 sibling_caveat(names)
-                for names in self.fit.siblings
+                for names in self.regressors.siblings
                 if self._breaks(names, queries, levels)
             ]
         for caveat in caveats:
             self.notes.append(caveat)
             warn(caveat)
         fixed = set.intersection(*({s.name for s in query.settings} for query in queries))
-        averaged = {name for name, v in self.fit.variables.items() if v.levels is None} - fixed
-        factors = (f for design in self.fit.sample.designs for f in design.reading(averaged))
+        averaged = {
+            name for name, v in self.regressors.variables.items() if v.levels is None
+        } - fixed
+        factors = (f for design in self.sample.designs for f in design.reading(averaged))
         if atmeans and (steps := [f.code for f in factors if f.levels is not None]):
             self.notes.append(
                 f"{listing(steps)} is computed from the means, so it is fully on or off. To hold "
                 "it at its share, make it a column of the data."
             )
             warn(self.notes[-1])
-        if outside := [name for name in by if name not in self.fit.variables]:
+        if outside := [name for name in by if name not in self.regressors.variables]:
             self.notes.append(
                 f"{listing(outside)} is not in the model, so the groups differ here only through "
                 "their regressors, which count as fixed. To ask whether it matters, add it to "
@@ -294,14 +304,14 @@ class Effects:
         where: Where,
         scale: str | None = None,
         only: Any = None,
-    ) -> Estimates:
-        fit, outcomes = self.fit, self.fit.problem.predictor.outcomes
+    ) -> Quantities:
+        state, outcomes = self.state, self.state.predictor.outcomes
         grid = self._grid(where.at, only)
-        groups = find_groups(fit.sample, where.by)
+        groups = find_groups(self.sample, where.by)
         if where.atmeans:
-            fit.sample.require_rowwise("effects at the means")
+            self.sample.require_rowwise("effects at the means")
         count = len(effects) * len(grid) * len(groups.cells) * len(outcomes or [None])
-        if count > (most := min(MOST_ESTIMATES, MOST_JACOBIAN_CELLS // len(fit.coefficients))):
+        if count > (most := min(MOST_ESTIMATES, MOST_JACOBIAN_CELLS // len(state.coefficients))):
             raise EconBinaryError(
                 f"That would be {count:,} estimates, and the limit for this model is {most:,}. "
                 "Name fewer variables, at= values or by= groups."
@@ -322,12 +332,14 @@ class Effects:
         self._note_caveats(list(numbered), groups.names, where.atmeans, not effects[0].atoms)
         rows, queries, signs = zip(*entries, strict=True)
         combination = sparse.csr_array((np.array(signs, dtype=float), (rows, queries)))
-        evaluate = averages(fit, list(numbered), groups, where.atmeans)
+        evaluate = averages(
+            state, self.sample, self.regressors.variables, list(numbered), groups, where.atmeans
+        )
 
         def compute(point: Array) -> Array:
             """Return each estimate followed by its Jacobian, by outcome, then cell, then group."""
             by_group = []
-            for sums in evaluate(fit.parameter_map.transform @ point):
+            for sums in evaluate(state.parameter_map.transform @ point):
                 with np.errstate(invalid="ignore"):
                     means = (
                         np.concatenate([sums.values[..., None], sums.jacobians], axis=2)
@@ -339,7 +351,7 @@ class Effects:
                         len(cells), *means.shape[1:]
                     )
                 )
-            return np.transpose(by_group, (2, 1, 0, 3)).reshape(-1, len(fit.coefficients) + 1)
+            return np.transpose(by_group, (2, 1, 0, 3)).reshape(-1, len(state.coefficients) + 1)
 
         labels, keys, described = [], [], []
         for outcome, (effect, settings), group in itertools.product(
@@ -357,7 +369,7 @@ class Effects:
                 key
                 | {f"by_{n}" if n in KEYS + NUMBERS or n in at else n: v for n, v in group.items()}
             )
-        computed = compute(fit.point)
+        computed = compute(state.point)
         if lost := [
             label for label, value in zip(labels, computed[:, 0], strict=True) if np.isnan(value)
         ]:
@@ -367,20 +379,19 @@ class Effects:
                 "(see .omitted), merge the sparse levels, or use by= for the cells that have rows."
             )
             warn(self.notes[-1])
-        loading = computed[:, 1:] @ fit.parameter_map.transform
-        notes = list(dict.fromkeys(self.notes))
-        return Estimates(
-            title,
-            labels,
-            keys,
-            computed[:, 0],
-            loading,
-            self.covariance,
-            lambda point: compute(point)[:, 0],
-            [scale] * len(labels),
-            notes=notes,
+        return Quantities(
+            title=title,
+            labels=labels,
+            keys=keys,
+            values=computed[:, 0],
+            jacobian=computed[:, 1:] @ state.parameter_map.transform,
+            covariance=state.covariance,
+            recompute=lambda point: compute(point)[:, 0],
             entries=described.copy,
-        )._replace(_nonlinear=True)
+            scales=[scale] * len(labels),
+            notes=list(dict.fromkeys(self.notes)),
+            nonlinear=True,
+        )
 
 
 def _effect(

@@ -1,21 +1,24 @@
-"""The linear probability model by OLS, by feasible GLS, and as a ramp."""
+"""Least squares as estimating equations: for the LPM, and for auxiliary regressions."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError
+from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.maximising import check_size
-from econ_binary.estimation.problem import Fit, Problem
-from econ_binary.numerics.kernel import Kernel, RowSum, linear_indexes
+from econ_binary.estimation.problem import RowProblem
+from econ_binary.numerics.kernel import Kernel, RowSum, Scores, linear_indexes
 from econ_binary.numerics.linalg import invert_definite
 from econ_binary.numerics.matrix import Block
-
-
-def row_sum(problem: Problem) -> RowSum:
-    assert isinstance(problem.objective, RowSum)
-    return problem.objective
+from econ_binary.numerics.partitions import Partitions
+from econ_binary.sampling.design import SamplingDesign
 
 
 def fitted_index(kernel: Kernel, block: Block, point: Array) -> Array:
@@ -39,20 +42,74 @@ def solved_point(objective: RowSum) -> Array | None:
     return solution[0] if (solution := _solve(objective)) else None
 
 
-def ols(problem: Problem) -> Fit:
-    check_size(problem)
-    objective = row_sum(problem)
+@dataclass(frozen=True, kw_only=True)
+class LeastSquares(Equations):
+    """Equations of the form Σ w·x·(y − fitted) = 0, with the small-sample factors of a regression.
+
+    Robust errors are HC1, clustered ones take (n − 1)/(n − k) too, and tests are t and F.
+    """
+
+    problem: RowProblem
+    ssr: float  # the weighted sum of squared residuals
+    robust_form: ClassVar[str] = "HC1"
+
+    def scores(self) -> Scores:
+        return self.problem.objective.scores(self.point)
+
+    @property
+    def classical(self) -> Array | None:
+        return self.bread * self.ssr / (self.nobs - self.parameter_count())
+
+    def cluster_factor(self, design: SamplingDesign) -> float:
+        return (self.nobs - 1) / (self.nobs - self.parameter_count(design))
+
+    def test_df(self, design: SamplingDesign) -> int:
+        return design.degrees_of_freedom or self.nobs - self.parameter_count(design)
+
+    @property
+    def weighted_blocks(self) -> Partitions[Block]:
+        """The rows, under the weights that ``ssr`` has."""
+        return self.sample.blocks
+
+    @property
+    def ordinary(self) -> Ols | None:
+        """The equations themselves if they are plain OLS, to which most diagnostics apply."""
+        return None
+
+    def advice(self, cov_type: str) -> list[str]:
+        """Return what a summary should say of this kind of standard errors."""
+        if cov_type != "nonrobust":
+            return []
+        return [
+            "Classical errors assume a constant variance, but a binary outcome's is p(1 − p): "
+            "the errors are heteroskedastic. Prefer fit(cov_type='robust')."
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ols(LeastSquares):
+    """Ordinary least squares: ψ = x·(y − x'β), and the bread is (X'WX)⁻¹."""
+
+    def refit(self, weights: Array) -> Array | None:
+        return solved_point(self.problem.objective.reweighted(weights))
+
+    def leverages(self) -> Callable[[Block], Array]:
+        return partial(self.problem.kernel.leverages, point=self.point, inverse=self.bread)
+
+    @property
+    def ordinary(self) -> Ols:
+        return self
+
+
+def solve_least_squares(objective: RowSum) -> tuple[Array, float, Array]:
+    """Return the point, the sum of squared residuals and (X'WX)⁻¹."""
     if (solution := _solve(objective)) is None:
         raise DataError("The weights vary so much that the design is singular under them.")
     point, value, bread = solution
-    variance = -2 * value / (problem.nobs - len(point))
-    return Fit(
-        problem,
-        point,
-        value,
-        bread,
-        method="ols",
-        likelihood=False,
-        least_squares=True,
-        classical=bread * variance,
-    )
+    return point, -2 * value, bread
+
+
+def ols(problem: RowProblem) -> Ols:
+    check_size(problem)
+    point, ssr, bread = solve_least_squares(problem.objective)
+    return Ols(problem=problem, point=point, bread=bread, method="ols", ssr=ssr)

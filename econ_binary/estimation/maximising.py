@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,14 +20,15 @@ from econ_binary.errors import (
     counted,
     listing,
 )
-from econ_binary.estimation.problem import Fit, Problem
+from econ_binary.estimation.equations import Maximum
+from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.separation import Separated, raise_if_separated
 from econ_binary.formula.columns import MOST_COLUMNS
-from econ_binary.inference.covariance import score_products
 from econ_binary.numerics import optimize
 from econ_binary.numerics.linalg import dependent_in_gram, invert_definite
 from econ_binary.numerics.optimize import Optimum
 from econ_binary.numerics.scales import SCALES
+from econ_binary.sampling.design import SamplingDesign
 
 # The information per row, in its flattest direction, is above 1e-4 in ordinary fits.
 SUSPICIOUS_FLATNESS = 1e7
@@ -36,6 +37,7 @@ _UNIDENTIFIED = (
     "are more of them than distinct cells in the data. Use fewer terms, or add a regressor or an "
     "instrument that only one equation has."
 )
+P = TypeVar("P", bound=Problem)
 _DEFAULTS = {"newton": (200, optimize.TOLERANCE), "gd": (20_000, 1e-8), "bfgs": (1000, 1e-6)}
 
 
@@ -102,7 +104,9 @@ def flatness(problem: Problem, inverse: Array | None) -> float:
     )
 
 
-def maximise(problem: Problem, options: OptimizerOptions) -> Fit:
+def maximise(problem: P, options: OptimizerOptions | None = None) -> Maximum[P]:
+    """Return the maximum, or raise `Separated` or a ConvergenceError that says why not."""
+    options = options or OptimizerOptions()
     check_size(problem)
     cleared = False
 
@@ -133,33 +137,38 @@ def maximise(problem: Problem, options: OptimizerOptions) -> Fit:
             optimum.failure = _UNIDENTIFIED
     if optimum.failure or bread is None or flatness(problem, bread) > 1e30:
         raise ConvergenceError(_failure(problem, options, optimum), problem.history(optimum.path))
-    return as_fit(problem, optimum, bread, options.method)
+    return _reached(problem, optimum, bread, options.method)
 
 
 def _has_redundant_parameter(problem: Problem, optimum: Optimum) -> bool:
     """Tell whether some direction moves no row's likelihood, which the Hessian only hints at."""
     with np.errstate(all="ignore"):
-        products = score_products(as_fit(problem, optimum, np.eye(len(optimum.point))))
+        products = SamplingDesign(problem.sample).variance(problem.objective.scores(optimum.point))
     return bool(np.isfinite(products).all()) and dependent_in_gram(products, 1e-12)[1].size > 0
 
 
-def as_fit(problem: Problem, optimum: Optimum, bread: Array, method: str = "newton") -> Fit:
-    return Fit(
-        problem, optimum.point, optimum.value, bread, None, optimum.path, method, classical=bread
+def _reached(problem: P, optimum: Optimum, bread: Array, method: str = "newton") -> Maximum[P]:
+    return Maximum(
+        problem=problem,
+        point=optimum.point,
+        bread=bread,
+        method=method,
+        value=optimum.value,
+        path=optimum.path,
     )
 
 
-def last_iterate(problem: Problem) -> tuple[Fit, bool]:
+def last_iterate(problem: P) -> tuple[Maximum[P], bool]:
     """Return the maximum and True or, where there is none, Newton's 25th step and False."""
     check_size(problem)
     optimum = optimize.newton(problem.objective, problem.start, maxiter=25)
     bread = None if optimum.information is None else invert_definite(optimum.information)
     if bread is not None and not optimum.failure and flatness(problem, bread) < SUSPICIOUS_FLATNESS:
-        return as_fit(problem, optimum, bread), True
+        return _reached(problem, optimum, bread), True
     try:
-        return maximise(problem, OptimizerOptions()), True
+        return maximise(problem), True
     except (Separated, ConvergenceError):
-        return as_fit(problem, optimum, np.eye(len(optimum.point))), False
+        return _reached(problem, optimum, np.eye(len(optimum.point))), False
 
 
 def _run(problem: Problem, options: OptimizerOptions, watch: Any) -> Optimum:
@@ -237,7 +246,8 @@ def _starting_point(problem: Problem, start: Any) -> Array:
     if isinstance(start, Mapping | pd.Series):
         if strangers := [label for label in dict(start) if label not in parameter_map.labels]:
             raise EconBinaryError(
-                f"start= has {listing(strangers)}; the parameters are {listing(parameter_map.labels)}."
+                f"start= has {listing(strangers)}; the parameters are "
+                f"{listing(parameter_map.labels)}."
             )
         start = [
             start.get(label, value)
@@ -251,7 +261,8 @@ def _starting_point(problem: Problem, start: Any) -> Array:
             values[i] = SCALES[parameter.scale][0](values[i]) if parameter.scale else values[i]
     if len(values) != len(parameter_map.labels) or not np.isfinite(values).all():
         raise EconBinaryError(
-            f"start= needs {len(parameter_map.labels)} valid numbers, for {listing(parameter_map.labels)}."
+            f"start= needs {len(parameter_map.labels)} valid numbers, for "
+            f"{listing(parameter_map.labels)}."
         )
     return np.asarray(np.linalg.solve(parameter_map.transform[parameter_map.shown], values))
 
@@ -273,16 +284,15 @@ def _failure(problem: Problem, options: OptimizerOptions, optimum: Optimum) -> s
         optimum.failure
         or "the likelihood is flat in some direction, so a parameter is not identified"
     )
-    remedy = (
-        "Look at error.history; method='newton' needs far fewer steps."
-        if options.method != "newton"
-        else "Raise maxiter=, or leave it out."
-        if options.maxiter
-        else (
+    if not options.standardize:
+        remedy = "Look at error.history. It is easier to converge with standardize=True."
+    elif options.method != "newton":
+        remedy = "Look at error.history; method='newton' needs far fewer steps."
+    elif options.maxiter:
+        remedy = "Raise maxiter=, or leave it out."
+    else:
+        remedy = (
             "Look at error.history for a coefficient that drifts, and simplify the model or "
             "change start=."
         )
-    )
-    if not options.standardize:
-        remedy = "Look at error.history. It is easier to converge with standardize=True."
     return f"The fit (method={options.method!r}) did not converge: {reason}. {remedy}"

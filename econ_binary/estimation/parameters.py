@@ -23,6 +23,8 @@ from econ_binary.numerics.scales import SCALES
 
 @dataclass(frozen=True)
 class Parameter:
+    """One coefficient, cutpoint or auxiliary parameter, as the user sees it."""
+
     term: str
     equation: Any = None
     variables: tuple[str, ...] = ()  # the data columns behind it
@@ -33,6 +35,7 @@ class Parameter:
     omitted: bool = False
     identified: bool = True  # false if it depends on which collinear column is omitted
     origin: tuple[DesignTerms, int] | None = field(default=None, compare=False)  # its design column
+    shape: bool = False  # without slopes it is not identified, so the null model holds it at 1
 
     @property
     def atoms(self) -> Term:
@@ -55,7 +58,11 @@ class Parameter:
 
 @dataclass(frozen=True)
 class ParameterMap:
-    """``transform @ point`` has a coefficient for every design column; omitted ones are zero."""
+    """From the optimiser's point, of length k, to the parameters.
+
+    ``transform @ point`` has a coefficient for each of ``parameters``, and zero for an omitted one.
+    Covariances stay with the point, where they are well conditioned, and are mapped last.
+    """
 
     parameters: list[Parameter]
     transform: Array
@@ -194,13 +201,12 @@ def omission_notes(basis: Basis, names: list[str]) -> list[str]:
     notes = []
     for position, vector in zip(basis.omitted, basis.null.T, strict=True):
         others = [names[j] for j in np.flatnonzero(vector) if j != position]
-        reason = (
-            "it is zero in every row used"
-            if not others
-            else "it is constant, like the intercept"
-            if others == ["Intercept"]
-            else f"it is a linear combination of {listing(others)}"
-        )
+        if not others:
+            reason = "it is zero in every row used"
+        elif others == ["Intercept"]:
+            reason = "it is constant, like the intercept"
+        else:
+            reason = f"it is a linear combination of {listing(others)}"
         notes.append(f"`{names[position]}` is omitted: {reason}.")
     return (
         notes

@@ -1,10 +1,9 @@
-"""What a model hands to the shared machinery, and what it gets back."""
+"""What a model hands to the shared machinery."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,36 +11,42 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.estimation.parameters import Parameter, ParameterMap
-from econ_binary.formula.relatives import Derived, derived_columns, sibling_dummies
 from econ_binary.formula.sample import Sample
-from econ_binary.formula.variables import Variable, describe_variables
+from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.families import Response
 from econ_binary.numerics.kernel import Kernel, Objective, RowSum
 from econ_binary.numerics.linalg import block_diagonal
-from econ_binary.numerics.matrix import Block, Matrix
+from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.optimize import Iteration
 from econ_binary.numerics.partitions import Partitions
+from econ_binary.numerics.penalised import Penalised
 from econ_binary.numerics.prediction import Predictor, RowPredictor
 from econ_binary.numerics.separation import Inequalities
 
-Scores = Callable[[Block, Array], list[tuple[Matrix, Array]]]  # as Kernel.scores
 
-
-@dataclass(frozen=True)
-class Problem:
-    """A model on its sample, before the fit."""
+@dataclass(frozen=True, kw_only=True)
+class Estimand:
+    """What is estimated, on which rows, and how it predicts."""
 
     sample: Sample
     parameter_map: ParameterMap
     predictor: Predictor
+    nobs: int  # the independent observations: rows, or the cases of long data
+    bases: tuple[Basis, ...] = ()  # the independent columns of each design
+    omissions: list[str] = field(default_factory=list)  # a note for each column left out
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem(Estimand):
+    """An estimand with an objective to maximise, over a point of k working parameters."""
+
     objective: Objective
     start: Array
-    scores: Scores
-    nobs: int
-    omissions: list[str] = field(default_factory=list)
-    separation: tuple[Partitions[Block], Inequalities] | None = None
+    # Two fits can be compared by a likelihood ratio if this is equal, and not None.
+    form: Hashable | None = None
+    separation: tuple[Partitions[Block], Inequalities] | None = None  # to search if it fails
     expected: Objective | None = None  # its information is Fisher's
-    leverage: Callable[[Block, Array, Array], Array] | None = None  # of one unweighted row
+    leverage: Kernel | None = None  # its curvatures weigh the rows in the hat matrix
 
     def history(self, path: list[Iteration], value: str = "loglik") -> pd.DataFrame:
         scale = np.sqrt(self.objective.metric.diagonal()) * self.nobs
@@ -68,6 +73,23 @@ class Problem:
         )
 
 
+@dataclass(frozen=True, kw_only=True)
+class RowProblem(Problem):
+    """A problem whose objective is a sum over independent rows."""
+
+    objective: RowSum
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.objective.kernel
+
+    def penalised(self, objective: Penalised) -> Problem:
+        """Return the problem with a penalty, under which no row is predicted perfectly."""
+        # No form, and so no LR test across fits: a penalty depends on the design.
+        changes: dict[str, Any] = {"objective": objective, "separation": None, "form": None}
+        return Problem(**vars(self) | changes)
+
+
 def row_problem(
     sample: Sample,
     kernel: Kernel,
@@ -76,63 +98,21 @@ def row_problem(
     start: Array,
     outcomes: list[Any] | None = None,
     **further: Any,
-) -> Problem:
-    """Set up a model whose objective is a sum over the sample's rows."""
+) -> RowProblem:
+    """Set up a model whose objective is a sum over the sample's rows.
+
+    ``parameters`` has one entry for each column of each index's design, omitted ones too.
+    """
     transform = block_diagonal([basis.transform for basis in kernel.index_bases])
     null = block_diagonal([basis.null for basis in kernel.index_bases])
-    parameter_map = ParameterMap(parameters, transform, null=null)
-    predictor = RowPredictor(response, kernel.sources, kernel.bases, outcomes)
-    return Problem(
-        sample,
-        parameter_map,
-        predictor,
-        RowSum(kernel, sample.blocks),
-        start,
-        kernel.scores,
-        sample.nobs,
+    further.setdefault("form", type(kernel.family))
+    return RowProblem(
+        sample=sample,
+        parameter_map=ParameterMap(parameters, transform, null=null),
+        predictor=RowPredictor(response, kernel.sources, kernel.bases, outcomes),
+        nobs=sample.nobs,
+        bases=kernel.bases,
+        objective=RowSum(kernel, sample.blocks),
+        start=start,
         **further,
     )
-
-
-@dataclass(frozen=True)
-class Fit:
-    problem: Problem
-    point: Array
-    value: float
-    bread: Array  # the inverse of the estimating equations' derivative
-    # The point under other row weights, or None on failure. By default, the objective's maximum.
-    refit: Callable[[Array], Array | None] | None = None
-    path: list[Iteration] = field(default_factory=list)
-    method: str = "newton"
-    notes: list[str] = field(default_factory=list)
-    likelihood: bool = True  # whether ``value`` is a maximised log-likelihood
-    least_squares: bool = False
-    classical: Array | None = None  # the non-robust covariance, where there is one
-
-    @property
-    def sample(self) -> Sample:
-        return self.problem.sample
-
-    @property
-    def parameter_map(self) -> ParameterMap:
-        return self.problem.parameter_map
-
-    @property
-    def nobs(self) -> int:
-        return self.problem.nobs
-
-    @cached_property
-    def coefficients(self) -> Array:
-        return np.asarray(self.parameter_map.transform @ self.point)
-
-    @cached_property
-    def variables(self) -> dict[str, Variable]:
-        return describe_variables(self.sample)
-
-    @cached_property
-    def derived(self) -> list[Derived]:
-        return derived_columns(self.sample, self.variables)
-
-    @cached_property
-    def siblings(self) -> list[tuple[str, ...]]:
-        return sibling_dummies(self.sample, self.variables)

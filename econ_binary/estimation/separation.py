@@ -70,7 +70,7 @@ def raise_if_separated(problem: Problem, point: Array) -> None:
 def _finding(problem: Problem, variables: list[str], system: Inequalities, rows: int) -> str:
     sample, subject = problem.sample, listing(variables)
     outcome, several = sample.outcome.name, len(variables) > 1
-    if sample.spec.case:
+    if sample.spec.units.together:
         return (
             f"{subject} {'together rule' if several else 'rules'} out "
             f"{counted(rows, 'unchosen row')} perfectly"

@@ -7,19 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from econ_binary.common import Array
+from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.parameters import (
     Parameter,
     design_parameters,
     independent_design,
     working_point,
 )
-from econ_binary.estimation.problem import Problem, row_problem
-from econ_binary.formula.sample import Part, Sample
+from econ_binary.estimation.problem import RowProblem, row_problem
+from econ_binary.formula.sample import Sample
 from econ_binary.numerics.basis import Basis, find_basis
-from econ_binary.numerics.families import Bernoulli, Expected, Linear, Ramp
-from econ_binary.numerics.kernel import Kernel, RowSum, linear_indexes
-from econ_binary.numerics.links import LOGIT
+from econ_binary.numerics.families import Bernoulli, BinaryResponse, Expected, Linear, Ramp
+from econ_binary.numerics.kernel import CONSTANT, Kernel, RowSum
+from econ_binary.numerics.links import LOGIT, Link, rough_quantile, shape_of
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.separation import Inequalities
 
@@ -37,7 +37,7 @@ def mean_offset(sample: Sample) -> float:
     )
 
 
-def index_problem(sample: Sample, family: SingleIndex) -> Problem:
+def index_problem(sample: Sample, family: SingleIndex) -> RowProblem:
     """Set up a family on the sample's first design."""
     basis, omissions = independent_design(sample)
     return replace(
@@ -45,16 +45,11 @@ def index_problem(sample: Sample, family: SingleIndex) -> Problem:
     )
 
 
-def with_blocks(sample: Sample, change: Callable[[Block], Block]) -> Sample:
-    """Return the same rows, weights and clusters with other numbers in them."""
-    return replace(sample, parts=sample.parts.map(lambda part: Part(part.rows, change(part.block))))
-
-
 def auxiliary_problem(
     sample: Sample, family: SingleIndex, change: Callable[[Block], Block]
-) -> Problem:
+) -> RowProblem:
     """Set up a family on a design of the caller's making. Its columns are named by position."""
-    sample = with_blocks(sample, change)
+    sample = sample.with_blocks(change)
     basis = find_basis(sample.blocks)
     parameters = [Parameter(str(j), estimated=j in basis.kept) for j in range(len(basis.transform))]
     return replace(_problem(sample, family, basis, parameters), separation=None)
@@ -62,24 +57,12 @@ def auxiliary_problem(
 
 def _problem(
     sample: Sample, family: SingleIndex, basis: Basis, parameters: list[Parameter]
-) -> Problem:
+) -> RowProblem:
     kernel = Kernel(family, (0,), (basis,))
-
-    def leverage(block: Block, point: Array, bread: Array) -> Array:
-        matrices = kernel.matrices(block)
-        indexes = linear_indexes(matrices, point, block.offset)
-        informative = Expected(family, family) if isinstance(family, Bernoulli) else family
-        with np.errstate(all="ignore"):
-            return np.asarray(
-                informative.derivatives(block.y, indexes, True)[2][0, 0]
-                * matrices[0].quadratic(bread)
-            )
-
     if not isinstance(family, Bernoulli):
-        return row_problem(
-            sample, kernel, family, parameters, np.zeros(basis.rank), leverage=leverage
-        )
-    index = family.link._quantile(sample.class_weights[1] / sample.nobs) - mean_offset(sample)
+        return row_problem(sample, kernel, family, parameters, np.zeros(basis.rank))
+    share = sample.class_weights[1] / sample.nobs
+    index = rough_quantile(family.link, share) - mean_offset(sample)
     start = working_point(basis, index * np.array([parameter.constant for parameter in parameters]))
     # The logit's Hessian does not depend on y, so it is its own expectation.
     expected = kernel if family.link is LOGIT else replace(kernel, family=Expected(family, family))
@@ -89,7 +72,31 @@ def _problem(
         family,
         parameters,
         start,
-        leverage=leverage,
+        form=shape_of(family.link),
+        leverage=expected,
         expected=RowSum(expected, sample.blocks),
         separation=(sample.blocks, Inequalities(family.inequalities, (0,))),
+    )
+
+
+def shaped_problem(
+    sample: Sample, family: BinaryResponse, link: Link, shapes: list[str]
+) -> RowProblem:
+    """Set up a binary model whose indexes are x'β and then the logs of some positive parameters.
+
+    ``link`` is the model where all of those are 1. Its fit is the start, and names any separation.
+    """
+    plain = maximise(index_problem(sample, Bernoulli(link)))
+    kernel = Kernel(family, (0, *[CONSTANT] * len(shapes)), plain.problem.bases)
+    expected = replace(kernel, family=Expected(family, family))
+    own = [Parameter(name, role="aux", scale="log", shape=True) for name in shapes]
+    return row_problem(
+        sample,
+        kernel,
+        family,
+        plain.parameter_map.parameters + own,
+        np.append(plain.point, np.zeros(len(shapes))),
+        omissions=plain.problem.omissions,
+        leverage=expected,
+        expected=RowSum(expected, sample.blocks),
     )

@@ -43,7 +43,7 @@ class _Census:
     @staticmethod
     def of(spec: Specification, rows: Rows) -> _Census:
         outcomes = [formula.outcome for formula in spec.formulas if formula.outcome]
-        weights = numbers_of(rows.columns, spec.weights) if len(rows) else None
+        weights = numbers_of(rows.columns, spec.weights.column) if len(rows) else None
         counts = [count_values(outcome, rows.columns) for outcome in outcomes]
         types = rows.types() or {}
         if len(rows):
@@ -93,8 +93,7 @@ def build_sample(
     partitions = partitions.map(lambda rows: conformed(rows, spec, schema))
     factors = _learn_factors(spec, frames, partitions, schema)
     designs = tuple(build_design(formula, factors, census.used) for formula in spec.formulas)
-    repeated = spec.weighting == "freq"
-    nobs = round(census.weight) if repeated else census.used
+    nobs = spec.weights.observations(census.used, census.weight)
     coder = Coder(spec, schema, designs, outcomes, nobs / census.weight)
     parts = partitions.map(coder.code)
     if parts.in_memory:
@@ -104,7 +103,7 @@ def build_sample(
         "zero weight": census.weightless,
     }
     sample = Sample(coder, parts, names, census.used, nobs, dropped)
-    if repeated:
+    if nobs != census.used:
         sample.require_rowwise("a fit with frequency weights", reads_outcome=True)
     if any(map(reads_outside_state, spec.expressions)):
         sample = replace(sample, witness=(parts, parts.reduce(coder.fingerprints)))
@@ -135,7 +134,7 @@ def _checked_schema(spec: Specification, types: dict[str, ColumnType]) -> dict[s
     schema = dict(types)
     wrapped = spec.wrapped
     as_numbers = spec.bare | {name for e in spec.expressions for name in e.arithmetic}
-    for name in [*spec.regressors(), *filter(None, [spec.alternative])]:
+    for name in [*spec.regressors(), *filter(None, [spec.units.alternative])]:
         column = schema[name]
         if column.kind != "factor":
             continue
@@ -143,9 +142,9 @@ def _checked_schema(spec: Specification, types: dict[str, ColumnType]) -> dict[s
         if name not in spec.bare | wrapped and (too_many or column.holds_dates):
             schema[name] = ColumnType("raw")
             continue
-        if name != spec.alternative:
+        if name != spec.units.alternative:
             check_text(name, column, name in wrapped or name not in as_numbers)
-        if too_many and name == spec.alternative:
+        if too_many and name == spec.units.alternative:
             raise DataError(
                 f"alternative=`{name}` has more than {MOST_COLUMNS:,} values. If it names the "
                 "chooser, swap case= and alternative=."
@@ -165,8 +164,10 @@ def _learn_factors(
     partitions: Partitions[Rows],
     schema: dict[str, ColumnType],
 ) -> dict[str, Factor]:
-    counts = spec.weights if spec.weighting == "freq" else None
-    used = partitions.map(lambda rows: (rows.columns, numbers_of(rows.columns, counts)))
+    def with_copies(rows: Rows) -> Counted:
+        return rows.columns, spec.weights.copies(numbers_of(rows.columns, spec.weights.column))
+
+    used = partitions.map(with_copies)
     factors = {}
     distinct = {e.code: e for formula in spec.formulas for e in formula.expressions}
     for code, expression in distinct.items():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -141,21 +142,23 @@ def learn_outcome(
 
 
 def binary(event: Any = None) -> Coding:
-    def coding(observed: Observed) -> list[Any]:
-        name, labels = observed.name, observed.labels
-        if len(labels) > 2 or (event is None and any(isinstance(x, float) for x in labels)):
-            raise DataError(_not_binary(observed))
-        keys = tuple(map(folded, labels))
-        if event is not None:
-            return labels if observed.position(event, "event") else labels[::-1]
-        if keys in _EVENT_PAIRS or keys[::-1] in _EVENT_PAIRS:
-            return labels if keys in _EVENT_PAIRS else labels[::-1]
-        raise DataError(
-            f"The outcome `{name}` has the values {labels[0]!r} and {labels[1]!r}, and it is not "
-            f"clear which is the event. Say so with event={labels[1]!r} or event={labels[0]!r}."
-        )
+    """Two classes, with the event last."""
+    return partial(_binary, event)
 
-    return coding
+
+def _binary(event: Any, observed: Observed) -> list[Any]:
+    name, labels = observed.name, observed.labels
+    if len(labels) > 2 or (event is None and any(isinstance(x, float) for x in labels)):
+        raise DataError(_not_binary(observed))
+    keys = tuple(map(folded, labels))
+    if event is not None:
+        return labels if observed.position(event, "event") else labels[::-1]
+    if keys in _EVENT_PAIRS or keys[::-1] in _EVENT_PAIRS:
+        return labels if keys in _EVENT_PAIRS else labels[::-1]
+    raise DataError(
+        f"The outcome `{name}` has the values {labels[0]!r} and {labels[1]!r}, and it is not "
+        f"clear which is the event. Say so with event={labels[1]!r} or event={labels[0]!r}."
+    )
 
 
 def _not_binary(observed: Observed) -> str:
@@ -190,43 +193,45 @@ def _not_binary(observed: Observed) -> str:
 
 def classes(event: Any = None) -> Coding:
     """Any number of classes. Of two, the event comes last."""
+    return partial(_classes, event)
 
-    def coding(observed: Observed) -> list[Any]:
-        labels = observed.labels
-        if len(labels) > MOST_CLASSES or (
-            len(labels) > 20 and any(isinstance(x, float) for x in labels)
-        ):
-            raise DataError(
-                f"The outcome `{observed.name}` has too many distinct values to be a set of "
-                f"classes (the limit is {MOST_CLASSES}, or 20 if fractional). Group them first, "
-                "with pd.cut for one."
-            )
-        if event is not None and len(labels) > 2:
-            raise DataError(
-                f"event= needs an outcome with two values, and `{observed.name}` has {len(labels)}."
-            )
-        return labels if event is None else binary(event)(observed)
 
-    return coding
+def _classes(event: Any, observed: Observed) -> list[Any]:
+    labels = observed.labels
+    if len(labels) > MOST_CLASSES or (
+        len(labels) > 20 and any(isinstance(x, float) for x in labels)
+    ):
+        raise DataError(
+            f"The outcome `{observed.name}` has too many distinct values to be a set of "
+            f"classes (the limit is {MOST_CLASSES}, or 20 if fractional). Group them first, "
+            "with pd.cut for one."
+        )
+    if event is not None and len(labels) > 2:
+        raise DataError(
+            f"event= needs an outcome with two values, and `{observed.name}` has {len(labels)}."
+        )
+    return labels if event is None else binary(event)(observed)
 
 
 def ordered(order: Sequence[Any] | None) -> Coding:
-    def coding(observed: Observed) -> list[Any]:
-        name, labels = observed.name, classes()(observed)
-        if order is None:
-            if observed.ordered or not any(isinstance(label, str) for label in labels):
-                return labels
-            if tuple(sorted(map(folded, labels))) in _EVENT_PAIRS[1:]:
-                return binary()(observed)
-            raise DataError(
-                f"The order of `{name}` cannot be told from its labels. Give it from low to high, "
-                f"as order={labels!r} rearranged, or make the column an ordered Categorical."
-            )
-        keys = [folded(label) for label in order]
-        if isinstance(order, str) or len(set(keys)) != len(keys):
-            raise DataError(f"order= must list each value of `{name}` once, from low to high.")
-        if absent := [label for label in labels if folded(label) not in keys]:
-            raise DataError(f"order= leaves out {listing(absent)}, which `{name}` has.")
-        return sorted(labels, key=lambda label: keys.index(folded(label)))
+    """Classes from low to high."""
+    return partial(_ordered, order)
 
-    return coding
+
+def _ordered(order: Sequence[Any] | None, observed: Observed) -> list[Any]:
+    name, labels = observed.name, classes()(observed)
+    if order is None:
+        if observed.ordered or not any(isinstance(label, str) for label in labels):
+            return labels
+        if tuple(sorted(map(folded, labels))) in _EVENT_PAIRS[1:]:
+            return binary()(observed)
+        raise DataError(
+            f"The order of `{name}` cannot be told from its labels. Give it from low to high, "
+            f"as order={labels!r} rearranged, or make the column an ordered Categorical."
+        )
+    keys = [folded(label) for label in order]
+    if isinstance(order, str) or len(set(keys)) != len(keys):
+        raise DataError(f"order= must list each value of `{name}` once, from low to high.")
+    if absent := [label for label in labels if folded(label) not in keys]:
+        raise DataError(f"order= leaves out {listing(absent)}, which `{name}` has.")
+    return sorted(labels, key=lambda label: keys.index(folded(label)))

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError, counted
+from econ_binary.errors import DataError
 from econ_binary.formula.columns import (
     Columns,
     ColumnType,
@@ -23,6 +23,8 @@ from econ_binary.formula.columns import (
 from econ_binary.formula.expression import ROW, Categories, Expression
 from econ_binary.formula.outcome import Coding
 from econ_binary.formula.parse import Formula
+from econ_binary.sampling.units import Units
+from econ_binary.sampling.weights import Weights
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,9 @@ class Specification:
 
     formulas: tuple[Formula, ...]  # one per design
     codings: tuple[Coding, ...]  # one per formula with an outcome; those formulas come first
-    weights: str | None = None
-    weighting: str | None = None  # "freq" or "survey"
+    weights: Weights = field(default_factory=Weights)
     offset: str | None = None
-    case: str | None = None  # in long data, the rows of a case stand or fall together
-    alternative: str | None = None
+    units: Units = field(default_factory=Units)
     predictive: tuple[int, ...] | None = None  # the designs that a prediction reads; None: all
     learns_before_dropping: bool = False  # transforms see the rows that other columns lack
 
@@ -50,7 +50,7 @@ class Specification:
     def bare(self) -> set[str]:
         """The columns that are used as they are, outside any expression."""
         own = {e.columns[0] for e in self.expressions if e.source is None}
-        return own | set(filter(None, [self.weights, self.offset]))
+        return own | set(filter(None, [self.weights.column, self.offset]))
 
     @cached_property
     def with_gaps(self) -> set[str]:
@@ -80,13 +80,13 @@ class Specification:
         inside = {
             name for f in self.formulas for factor in f.expressions for name in factor.wrapped
         }
-        return inside | set(filter(None, [self.case, self.alternative]))
+        return inside | set(self.units.columns)
 
     def needs(
         self, predicting: bool = False, outcome: bool = True, weights: bool = True
     ) -> list[str]:
         names = [*(self.outcome_columns if outcome else []), *self.regressors(predicting)]
-        extra = [self.weights if weights else None, self.offset, self.case, self.alternative]
+        extra = [self.weights.column if weights else None, self.offset, *self.units.columns]
         return list(dict.fromkeys([*names, *filter(None, extra)]))
 
 
@@ -148,22 +148,23 @@ def read_rows(frame: pd.DataFrame, spec: Specification, names: list[str]) -> Row
     missing = {name: int(mask.sum()) for name, mask in masks.items()}
     rows = Rows(frame, None, columns, missing)
     if masks:
-        rows = rows.where(whole_cases(rows, spec, ~functools.reduce(np.logical_or, masks.values())))
+        complete = ~functools.reduce(np.logical_or, masks.values())
+        rows = rows.where(spec.units.intact(complete, rows.series))
     for name, (_, mask) in cleaned.items():
         if mask is not None:
             refuse_infinite(rows.columns[name], name)
-    for role in filter(None, [spec.weights, spec.offset]):
+    for role in filter(None, [spec.weights.column, spec.offset]):
         if len(rows) and isinstance(rows.columns.get(role), pd.Categorical):
             raise DataError(
                 f"`{role}` must hold numbers, not labels such as {rows.columns[role][0]!r}."
             )
-    if spec.weights in rows.columns and len(rows):
-        weights = rows.columns[spec.weights]
-        _check_weights(weights, spec)
-        weighted = whole_cases(rows, spec, weights > 0)
+    if spec.weights.column in rows.columns and len(rows):
+        weights = rows.columns[spec.weights.column]
+        spec.weights.check(weights)
+        weighted = spec.units.intact(weights > 0, rows.series)
         rows = replace(rows.where(weighted), weightless=int(np.sum(~weighted)))
-    if spec.alternative:
-        rows.columns[spec.alternative] = as_labels(rows.columns[spec.alternative])
+    if alternative := spec.units.alternative:
+        rows.columns[alternative] = as_labels(rows.columns[alternative])
     return rows
 
 
@@ -174,24 +175,3 @@ def _undefined(expression: Expression, columns: Columns) -> dict[str, Array]:
     if np.shape(values) != columns[ROW].shape or not pd.isna(values).any():
         return {}
     return {expression.code: np.asarray(pd.isna(values))}
-
-
-def whole_cases(rows: Rows, spec: Specification, keep: Array) -> Array:
-    """Leave out all of a case if any of its rows goes: a changed choice set is another model."""
-    if spec.case is None:
-        return keep
-    cases, _ = pd.factorize(rows.series(spec.case))
-    return np.asarray(keep & ~np.isin(cases, cases[~keep]))
-
-
-def _check_weights(weights: Array, spec: Specification) -> None:
-    if negative := int(np.sum(weights < 0)):
-        raise DataError(
-            f"The weights `{spec.weights}` are negative in {counted(negative, 'row')}. "
-            "Correct them, or set them to NaN to drop those rows."
-        )
-    if spec.weighting == "freq" and (fractional := weights[weights.astype(float) % 1 != 0]).size:
-        raise DataError(
-            f"freq_weights count repeated rows, but `{spec.weights}` has fractions such as "
-            f"{fractional[0]:g}. For sampling weights use survey_weights=."
-        )

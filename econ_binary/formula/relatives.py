@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import listing
 from econ_binary.formula.sample import Part, Sample
-from econ_binary.formula.variables import Variable
+from econ_binary.formula.variables import Variable, describe_variables
 from econ_binary.numerics.linalg import least_squares
 
 MOST_SEARCHED = 300  # columns; the search takes their number cubed
@@ -186,3 +187,22 @@ def sibling_caveat(names: tuple[str, ...]) -> str:
         "figures mislead. Put the factor itself in the formula, as in C(region), in place of its "
         "dummies; pd.from_dummies rebuilds it."
     )
+
+
+@dataclass(frozen=True)
+class Regressors:
+    """What effects need to know of the data columns. Each takes a pass, so it waits until used."""
+
+    sample: Sample
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        return describe_variables(self.sample)
+
+    @cached_property
+    def derived(self) -> list[Derived]:
+        return derived_columns(self.sample, self.variables)
+
+    @cached_property
+    def siblings(self) -> list[tuple[str, ...]]:
+        return sibling_dummies(self.sample, self.variables)

@@ -18,7 +18,7 @@ from econ_binary.formula.dependence import depends_error, fingerprint, reads_out
 from econ_binary.formula.design import Design
 from econ_binary.formula.frames import check_column, read_frames
 from econ_binary.formula.outcome import Outcome
-from econ_binary.formula.reading import Rows, Specification, read_rows, whole_cases
+from econ_binary.formula.reading import Rows, Specification, read_rows
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.partitions import Partitions, add
 
@@ -32,20 +32,6 @@ class Part:
 
     def where(self, keep: Array) -> Part:
         return Part(self.rows.where(keep), self.block.take(np.flatnonzero(keep)))
-
-
-def varies_in_case(part: Part, spec: Specification, values: Any) -> bool:
-    cases, _ = pd.factorize(part.rows.columns[str(spec.case)])
-    values = np.asarray(values)
-    first = np.unique(cases, return_index=True)[1]
-    return bool((values != values[first[cases]]).any())
-
-
-def require_constant_in_case(part: Part, spec: Specification, values: Any, subject: str) -> None:
-    if varies_in_case(part, spec, values):
-        raise DataError(
-            f"{subject} varies within `{spec.case}`, and must be the same in all rows of a case."
-        )
 
 
 @dataclass(frozen=True)
@@ -69,7 +55,7 @@ class Coder:
         y = self.outcomes[0].codes(columns) if outcome else np.zeros(count, dtype=np.int8)
         for further in self.outcomes[1:] if outcome else ():
             y = y * len(further.labels) + further.codes(columns)
-        weights = numbers_of(columns, spec.weights)
+        weights = numbers_of(columns, spec.weights.column)
         block = Block(
             matrices,
             y,
@@ -118,7 +104,7 @@ class Coder:
             ]
             for factor in factors:
                 if (faulty := factor.faulty(factor.values(rows.columns))) is not None:
-                    rows = rows.where(whole_cases(rows, self.spec, ~faulty))
+                    rows = rows.where(self.spec.units.intact(~faulty, rows.series))
         return self.code(rows, outcome, predicting=True)
 
 
@@ -131,7 +117,7 @@ def conformed(
 ) -> Rows:
     """Give each regressor the type and levels that it has in the whole estimation sample."""
     columns, known = dict(rows.columns), np.ones(len(rows), dtype=bool)
-    for name in [*spec.regressors(), *filter(None, [spec.alternative])]:
+    for name in [*spec.regressors(), *filter(None, [spec.units.alternative])]:
         if name not in columns:
             continue
         columns[name], unseen = schema[name].conform(columns[name], name)
@@ -144,11 +130,13 @@ def conformed(
         if unseen:
             known &= columns[name].codes >= 0
     rows = replace(rows, columns=columns)
-    return rows.where(whole_cases(rows, spec, known)) if lenient else rows
+    return rows.where(spec.units.intact(known, rows.series)) if lenient else rows
 
 
 @dataclass(frozen=True)
 class Sample:
+    """The rows that a model uses, coded as numbers, with the `Coder` that codes new rows alike."""
+
     coder: Coder
     parts: Partitions[Part]
     names: list[Any]  # every column of the user's data
@@ -224,17 +212,24 @@ class Sample:
         return frames.map(lambda frame: coder.read_new(frame, needed, outcome, lenient))
 
     def without(self, drop: Callable[[Block], Array], reason: str) -> Sample:
+        """Return the sample less the rows that ``drop`` marks."""
         parts = self.parts.map(lambda part: part.where(~drop(part.block)))
         used, weight = parts.reduce(lambda part: (len(part.block), part.block.row_weights.sum()))
-        if self.spec.weighting == "survey" and used:
-            parts = parts.map(
-                lambda p: Part(
-                    p.rows, replace(p.block, weights=p.block.row_weights * used / weight)
+        nobs = self.spec.weights.observations(used, weight)
+        if used and nobs != weight:
+
+            def rescaled(part: Part) -> Part:
+                return Part(
+                    part.rows, replace(part.block, weights=part.block.row_weights * nobs / weight)
                 )
-            )
-        nobs = round(weight) if self.spec.weighting == "freq" else used
+
+            parts = parts.map(rescaled)
         dropped = add(self.dropped, {reason: self.rows_used - used})
         return replace(self, parts=parts, rows_used=used, nobs=nobs, dropped=dropped)
+
+    def with_blocks(self, change: Callable[[Block], Block]) -> Sample:
+        """Return the same rows, weights and clusters with other numbers in them."""
+        return replace(self, parts=self.parts.map(lambda part: Part(part.rows, change(part.block))))
 
     def matched_rows(self, other: Sample) -> tuple[Array, Array]:
         """Return an order of each sample's rows in which they stand side by side."""

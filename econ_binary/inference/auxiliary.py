@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.least_squares import ols
-from econ_binary.estimation.maximising import OptimizerOptions, maximise
+from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.single_index import SingleIndex, auxiliary_problem
 from econ_binary.formula.sample import Sample
 from econ_binary.inference.covariance import CovarianceOptions, estimate_covariance
@@ -35,11 +36,11 @@ def added_columns_test(
             "saturated model."
         )
         return HypothesisTest(name, null, np.nan, 0, notes=[note])
-    fit = maximise(problem, OptimizerOptions()) if isinstance(family, Bernoulli) else ols(problem)
+    equations: Equations = maximise(problem) if isinstance(family, Bernoulli) else ols(problem)
     return wald(
         null,
-        fit.coefficients[tested],
+        equations.coefficients[tested],
         parameter_map.transform[tested],
-        estimate_covariance(fit, request),
+        estimate_covariance(equations, request),
         name,
     )

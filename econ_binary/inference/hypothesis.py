@@ -66,12 +66,6 @@ class HypothesisTest(Displayed):
     def _distribution(self) -> str:
         return f"χ²({self.df})" if self.df_denom is None else f"F({self.df}, {self.df_denom})"
 
-    def _phrase(self) -> str:
-        return (
-            f"{self._distribution} = {numbers.statistic(self.statistic).text}, "
-            f"{numbers.p_phrase(self.pvalue)}"
-        )
-
     def tidy(self) -> pd.DataFrame:
         """Return one row: ``test``, ``statistic``, ``df`` and ``p_value``."""
         return pd.DataFrame(
@@ -86,7 +80,13 @@ class HypothesisTest(Displayed):
         )
 
     def _document(self) -> list[Element]:
-        return [Heading(self.name), f"Null hypothesis: {self.null}.", self._phrase(), *self.notes]
+        return [Heading(self.name), f"Null hypothesis: {self.null}.", phrase(self), *self.notes]
+
+
+def phrase(test: HypothesisTest) -> str:
+    """Return the outcome in a line, such as χ²(2) = 7.31, p = 0.026."""
+    statistic = numbers.statistic(test.statistic).text
+    return f"{test._distribution} = {statistic}, {numbers.p_phrase(test.pvalue)}"
 
 
 class TestSet(Displayed):
@@ -173,9 +173,9 @@ def wald(
             _untestable(covariance, len(kept), indefinite=values[0] < -1e-10 * abs(values[-1]))
         )
     statistic = np.sum((distance[kept] @ whitening @ vectors) ** 2 / values)
-    notes = [f"{len(distance) - len(kept)} of the restrictions follow from the others."] * (
-        len(kept) < len(distance)
-    )
+    notes = []
+    if len(kept) < len(distance):
+        notes.append(f"{len(distance) - len(kept)} of the restrictions follow from the others.")
     return HypothesisTest(
         name, null, statistic / (len(kept) if covariance.df else 1), len(kept), covariance.df, notes
     )

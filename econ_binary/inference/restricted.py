@@ -7,7 +7,8 @@ from scipy import linalg, special
 
 from econ_binary.common import Array, progress
 from econ_binary.errors import ConvergenceError, EconBinaryError, check_share
-from econ_binary.estimation.problem import Fit
+from econ_binary.estimation.equations import Maximum
+from econ_binary.estimation.problem import Problem
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.numerics.kernel import Subspace
 from econ_binary.numerics.linalg import independent_columns, solve_definite
@@ -15,19 +16,21 @@ from econ_binary.numerics.optimize import newton
 from econ_binary.numerics.scales import SCALES
 
 
-def maximise_under(fit: Fit, matrix: Array, constants: Array) -> tuple[Array, float, int]:
+def maximise_under(
+    maximum: Maximum[Problem], matrix: Array, constants: Array
+) -> tuple[Array, float, int]:
     """Return the point and value that maximise the objective where R b = r, and R's rank.
 
     b holds the estimated coefficients, the bounded ones on their unbounded scales.
     """
-    objective, parameter_map = fit.problem.objective, fit.parameter_map
+    objective, parameter_map = maximum.problem.objective, maximum.parameter_map
     scale = 1 / np.sqrt(objective.metric.diagonal())
     rows = matrix @ parameter_map.transform[parameter_map.shown] * scale
     kept, whitening, redundant = independent_columns(rows.T)
     if np.any(np.abs(constants @ redundant) > 1e-9 * np.abs(constants) @ np.abs(redundant)):
         raise EconBinaryError("The restrictions contradict each other.")
     if not kept:
-        return fit.point, fit.value, 0
+        return maximum.point, maximum.value, 0
     normals, targets = whitening.T @ rows[kept], constants[kept] @ whitening
     directions = linalg.qr(normals.T)[0][:, len(kept) :] * scale[:, None]
 
@@ -39,8 +42,8 @@ def maximise_under(fit: Fit, matrix: Array, constants: Array) -> tuple[Array, fl
         )
 
     starts = [
-        projected(fit.problem.start, np.eye(len(scale))),
-        projected(fit.point, fit.bread / scale / scale[:, None]),
+        projected(maximum.problem.start, np.eye(len(scale))),
+        projected(maximum.point, maximum.bread / scale / scale[:, None]),
     ]
     values = [objective.evaluate(start, second=False).value for start in starts]
     subspace = Subspace(
@@ -54,10 +57,12 @@ def maximise_under(fit: Fit, matrix: Array, constants: Array) -> tuple[Array, fl
     return subspace.embed(optimum.point), optimum.value, len(kept)
 
 
-def on_working_scale(fit: Fit, matrix: Array, constants: Array) -> tuple[Array, Array]:
+def on_working_scale(
+    maximum: Maximum[Problem], matrix: Array, constants: Array
+) -> tuple[Array, Array]:
     """Restate restrictions on rho or sigma for the scales on which they are estimated."""
     matrix, constants = matrix.copy(), constants.copy()
-    for j, parameter in enumerate(fit.parameter_map.estimated):
+    for j, parameter in enumerate(maximum.parameter_map.estimated):
         for i in np.flatnonzero(matrix[:, j]) if parameter.scale else ():
             with np.errstate(all="ignore"):
                 constants[i] = SCALES[str(parameter.scale)][0](constants[i] / matrix[i, j])
@@ -71,17 +76,21 @@ def on_working_scale(fit: Fit, matrix: Array, constants: Array) -> tuple[Array, 
 
 
 def likelihood_ratio(
-    fit: Fit, matrix: Array, constants: Array, null: str, name: str = "Likelihood-ratio test"
+    maximum: Maximum[Problem],
+    matrix: Array,
+    constants: Array,
+    null: str,
+    name: str = "Likelihood-ratio test",
 ) -> HypothesisTest:
-    _, value, rank = maximise_under(fit, *on_working_scale(fit, matrix, constants))
-    return HypothesisTest(name, null, max(2 * (fit.value - value), 0.0), rank)
+    _, value, rank = maximise_under(maximum, *on_working_scale(maximum, matrix, constants))
+    return HypothesisTest(name, null, max(2 * (maximum.value - value), 0.0), rank)
 
 
-def score(fit: Fit, matrix: Array, constants: Array, null: str) -> HypothesisTest:
-    point, _, rank = maximise_under(fit, *on_working_scale(fit, matrix, constants))
-    _, gradient, information = fit.problem.objective.evaluate(point)
-    if fit.problem.expected is not None:
-        information = fit.problem.expected.evaluate(point).information
+def score(maximum: Maximum[Problem], matrix: Array, constants: Array, null: str) -> HypothesisTest:
+    point, _, rank = maximise_under(maximum, *on_working_scale(maximum, matrix, constants))
+    _, gradient, information = maximum.problem.objective.evaluate(point)
+    if maximum.problem.expected is not None:
+        information = maximum.problem.expected.evaluate(point).information
     step = None if information is None else solve_definite(information, gradient)
     if step is None:
         raise EconBinaryError(
@@ -91,19 +100,21 @@ def score(fit: Fit, matrix: Array, constants: Array, null: str) -> HypothesisTes
     return HypothesisTest("Score test", null, float(gradient @ step), rank)
 
 
-def profile_intervals(fit: Fit, alpha: float) -> Array:
+def profile_intervals(maximum: Maximum[Problem], alpha: float) -> Array:
     """Return the values at which the profile deviance reaches the χ²(1) critical value."""
     from scipy.optimize import brentq
 
     check_share("alpha", alpha)
-    parameter_map, critical = fit.parameter_map, -special.ndtri(alpha / 2)
+    parameter_map, critical = maximum.parameter_map, -special.ndtri(alpha / 2)
     rows = parameter_map.transform[parameter_map.shown]
-    centres = rows @ fit.point
-    errors = np.sqrt(np.einsum("ij,ij->i", rows @ fit.bread, rows))
+    centres = rows @ maximum.point
+    errors = np.sqrt(np.einsum("ij,ij->i", rows @ maximum.bread, rows))
 
     def excess(distance: float, j: int) -> float:
         held = np.eye(1, len(rows), j), np.array([centres[j] + distance * errors[j]])
-        return float(np.sqrt(max(2 * (fit.value - maximise_under(fit, *held)[1]), 0)) - critical)
+        return float(
+            np.sqrt(max(2 * (maximum.value - maximise_under(maximum, *held)[1]), 0)) - critical
+        )
 
     def bound(j: int, side: int) -> float:
         near, far = 0.0, side * 1.1 * critical

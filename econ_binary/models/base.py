@@ -5,15 +5,15 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypedDict, TypeVar
 
 import pandas as pd
 
 from econ_binary.errors import EconBinaryError, SeparationError, check_choice
+from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions, last_iterate, maximise
 from econ_binary.estimation.parameters import warn_of_omissions
-from econ_binary.estimation.problem import Fit, Problem
+from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.separation import Separated
 from econ_binary.formula import outcome
 from econ_binary.formula.frames import check_column, read_frames
@@ -22,15 +22,16 @@ from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
 from econ_binary.hints import naming_options
-from econ_binary.inference.covariance import CovarianceOptions
+from econ_binary.inference.covariance import CovarianceOptions, estimate_covariance
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
 from econ_binary.results.base import Result
 from econ_binary.results.likelihood import LikelihoodResult
+from econ_binary.sampling.weights import choose_weights
 
-Trained = tuple[Result, bool]  # a fit to a training split, and whether its estimate exists
-R = TypeVar("R", bound=LikelihoodResult)
+Trained = tuple[Result[Any], bool]  # a fit to a training split, and whether its estimate exists
+R = TypeVar("R", bound=LikelihoodResult[Any])
 
 
 class Shared(TypedDict, total=False):
@@ -80,17 +81,13 @@ class Model(Displayed):
         for option, value in (columns | {"event": event}).items():
             if value is not None and option in self._refused:
                 raise EconBinaryError(f"{self._name} takes no {option}=: {self._refused[option]}.")
-        if freq_weights is not None and survey_weights is not None:
-            raise EconBinaryError("Give freq_weights= or survey_weights=, not both.")
+        weights = choose_weights(freq_weights, survey_weights)
         frames, names = read_frames(data)
         main = read_formula(formula, names)
         for option, name in columns.items():
             if name is not None:
                 check_column(name, names, f"{option}=")
-        weighting = "freq" if freq_weights else "survey" if survey_weights else None
-        spec = Specification(
-            (main,), (self._coding(event),), freq_weights or survey_weights, weighting, offset
-        )
+        spec = Specification((main,), (self._coding(event),), weights, offset)
         self._set(formula=main.text)
         self._attach(build_sample(self._specify(spec, main, names), frames, names))
 
@@ -100,10 +97,6 @@ class Model(Displayed):
             if not name.startswith("_") and hasattr(LikelihoodResult, name):
                 raise AttributeError(f"The model is not fitted yet. Write .fit().{name}.")
             return object.__getattribute__(self, name)
-
-    @property
-    def _name(self) -> str:
-        return type(self).__name__
 
     def _coding(self, event: Any) -> outcome.Coding:
         return outcome.binary(event)
@@ -126,16 +119,8 @@ class Model(Displayed):
         )
         return twin
 
-    def _learning_before_dropping(self) -> Self:
-        """Return the model with its transforms learned as patsy does, before rows are dropped."""
-        twin, sample = self._replace(), self._sample
-        frames = sample.parts.map(lambda part: part.rows.frame)
-        spec = replace(sample.spec, learns_before_dropping=True)
-        twin._attach(build_sample(spec, frames, sample.names))
-        return twin
-
     @abstractmethod
-    def fit(self) -> Result:
+    def fit(self) -> Result[Any]:
         """Fit the model, and return a new, immutable result."""
 
     def _trained(self, **options: Any) -> Trained:
@@ -168,23 +153,12 @@ class Model(Displayed):
 class LikelihoodModel(Model, Generic[R]):
     """A model fitted by maximum likelihood. A subclass supplies ``_problem``."""
 
-    _result: type[R]
+    _result: type[R] = LikelihoodResult  # type: ignore[assignment]
     _remedy = "Leave it out, or merge its sparse levels or the sparse classes."
 
     @abstractmethod
-    def _problem(self) -> Problem: ...
-
-    @property
-    def _likelihood(self) -> Any:
-        """Two models can be compared by a likelihood ratio only if this is equal."""
-        return type(self)
-
-    def _nests(self, other: Model) -> bool:
-        return (
-            isinstance(other, LikelihoodModel)
-            and self._likelihood is not None
-            and self._likelihood == other._likelihood
-        )
+    def _problem(self) -> Problem:
+        """Return the objective on this model's sample, with its parameters and its start."""
 
     @naming_options
     def fit(
@@ -228,19 +202,20 @@ class LikelihoodModel(Model, Generic[R]):
             ``"drop"`` leaves out a perfect predictor and its rows, in a binary model.
         """
         check_choice("on_separation", on_separation, self._separation_rules)
-        request = CovarianceOptions(cov_type, cluster, reps, seed)
+        errors = CovarianceOptions(cov_type, cluster, reps, seed)
         options = OptimizerOptions(method, start, maxiter, tol, learning_rate, standardize)
+        design = errors.design_of(self._sample)
         with self._naming_separation():
-            fit = self._estimate(options, on_separation)
-        return self._result(self, fit, request)
+            maximum = self._estimate(options, on_separation)
+        return self._result(self, maximum, estimate_covariance(maximum, errors, design))
 
     _separation_rules: ClassVar[tuple[str, ...]] = ("raise",)
 
-    def _estimate(self, options: OptimizerOptions, on_separation: str) -> Fit:
+    def _estimate(self, options: OptimizerOptions, on_separation: str) -> Maximum[Problem]:
         problem = self._problem()
-        fit = maximise(problem, options)
+        equations = maximise(problem, options)
         warn_of_omissions(problem.omissions)
-        return fit
+        return equations
 
     @contextmanager
     def _naming_separation(self, remedy: str | None = None) -> Iterator[None]:
@@ -254,5 +229,7 @@ class LikelihoodModel(Model, Generic[R]):
             with suppress(SeparationError):  # a separated split is scored as it is without options
                 return self.fit(**options), True
         with self._naming_separation():
-            fit, reached = last_iterate(self._problem())
-        return self._result(self, fit, CovarianceOptions()), reached
+            equations, reached = last_iterate(self._problem())
+        return self._result(
+            self, equations, estimate_covariance(equations, CovarianceOptions())
+        ), reached

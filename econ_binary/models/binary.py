@@ -5,32 +5,37 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Unpack
 
-from econ_binary.diagnostics import goodness
-from econ_binary.errors import EconBinaryError, check_choice, warn
+from econ_binary.diagnostics import goodness, specification
+from econ_binary.errors import EconBinaryError, warn
+from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions
-from econ_binary.estimation.problem import Fit, Problem
+from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.separation import Separated
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.models.variance_test import variance_score_test
 from econ_binary.numerics.families import Bernoulli
-from econ_binary.numerics.links import CLOGLOG, LINKS, LOGIT, PROBIT, Link
-from econ_binary.results.binary import OneIndex
+from econ_binary.numerics.links import CLOGLOG, LOGIT, PROBIT, Link, checked_link
 from econ_binary.results.likelihood import LikelihoodResult
 
 
-class BinaryResult(OneIndex, LikelihoodResult):
+class BinaryResult(LikelihoodResult["OneIndexModel"]):
     """The result of ``Logit``, ``Probit``, ``CLogLog`` or ``Binary``."""
 
     @property
-    def _link(self) -> Any:
-        assert isinstance(self._family, Bernoulli)
-        return self._family.link
+    def _ratio_title(self) -> str | None:
+        return "Odds ratios" if self.model._link is LOGIT else None
 
     @property
-    def _ratio_title(self) -> str | None:  # type: ignore[override]
-        return "Odds ratios" if self._link is LOGIT else None
+    def _latent_variance(self) -> float | None:
+        return self.model._link.variance
+
+    def link_test(self) -> HypothesisTest:
+        """Refit on the index and its square, and test the square, as Stata's ``linktest``."""
+        return specification.link_test(
+            self._equations, Bernoulli(self.model._link), self._covariance
+        )
 
     def influence(self) -> Any:
         """Return ``leverage`` h, ``cooks_distance`` r²h / (k(1 − h)²), ``standardized_residual``.
@@ -39,22 +44,16 @@ class BinaryResult(OneIndex, LikelihoodResult):
         """
         probabilities = self._scorer.probabilities
         return goodness.influence_of(
-            self._fit,
+            self._equations,
             lambda part: goodness.residuals_of("pearson", part.block.y, probabilities(part)),
         )
 
     def heteroskedasticity_test(self, scale: str | None = None) -> HypothesisTest:
         """Return a probit's score test against ``HetProbit(scale=)``, by default on all of x."""
-        if self._link is not PROBIT:
+        if self.model._link is not PROBIT:
             raise EconBinaryError("This score test is for Probit, whose alternative is HetProbit.")
         self._require_likelihood("The score test", "HetProbit(...).fit().heteroskedasticity_test()")
-        return variance_score_test(self._fit, scale)
-
-    def _measures(self) -> dict[str, float]:
-        variance = self._link.variance
-        return super()._measures() | (
-            {"mckelvey_zavoina": goodness.mckelvey_zavoina(self._fit, variance)} if variance else {}
-        )
+        return variance_score_test(self._equations, scale)
 
 
 class OneIndexModel(LikelihoodModel[BinaryResult]):
@@ -65,14 +64,10 @@ class OneIndexModel(LikelihoodModel[BinaryResult]):
         'Use FirthLogit, or fit(on_separation="drop") to leave out the variable and those rows.'
     )
 
-    @property
-    def _likelihood(self) -> Any:
-        return self._link._shape()
-
     def _problem(self) -> Problem:
         return index_problem(self._sample, Bernoulli(self._link))
 
-    def _estimate(self, options: OptimizerOptions, on_separation: str) -> Fit:
+    def _estimate(self, options: OptimizerOptions, on_separation: str) -> Maximum[Problem]:
         try:
             return super()._estimate(options, on_separation)
         except Separated as found:
@@ -90,8 +85,10 @@ class OneIndexModel(LikelihoodModel[BinaryResult]):
                 "determine."
             )
         warn(note)
-        fit = self._replace(_sample=rest)._estimate(replace(options, start=None), on_separation)
-        return replace(fit, notes=[note, *fit.notes])
+        equations = self._replace(_sample=rest)._estimate(
+            replace(options, start=None), on_separation
+        )
+        return replace(equations, notes=[note, *equations.notes])
 
 
 class Logit(OneIndexModel):
@@ -149,13 +146,13 @@ class Binary(OneIndexModel):
     def __init__(
         self, formula: str, data: Any, *, link: str | Link = "logit", **shared: Unpack[Shared]
     ) -> None:
-        if not isinstance(link, Link):
-            check_choice("link", link, LINKS)
-            link = LINKS[link]
-        link._check()
-        self._set(_link=link)
+        self._set(_link=checked_link(link))
         super().__init__(formula, data, **shared)
 
     @property
     def _name(self) -> str:
         return f"Binary ({self._link.name})"
+
+
+def link_of_model(model: OneIndexModel) -> Link:
+    return model._link

@@ -11,27 +11,30 @@ import numpy as np
 from scipy import special
 
 from econ_binary.common import Array
+from econ_binary.effects.margins import Where
 from econ_binary.errors import EconBinaryError, FormulaError, check_choice
-from econ_binary.estimation.least_squares import row_sum
-from econ_binary.estimation.maximising import OptimizerOptions, maximise
+from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.parameters import Parameter
 from econ_binary.estimation.problem import Problem, row_problem
-from econ_binary.estimation.single_index import index_problem, with_blocks
+from econ_binary.estimation.single_index import index_problem
 from econ_binary.formula import outcome
 from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Part, Sample
+from econ_binary.formula.variables import Variable
 from econ_binary.inference.estimates import Estimates
-from econ_binary.inference.hypothesis import HypothesisTest
+from econ_binary.inference.hypothesis import HypothesisTest, phrase
+from econ_binary.inference.quantities import Quantities
+from econ_binary.inference.state import FittedState
 from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.numerics.bivariate_normal import LOG_ROOT_TWO_PI, log_bivariate_cdf
 from econ_binary.numerics.families import Bernoulli, Response
 from econ_binary.numerics.kernel import CONSTANT, Derivatives, Kernel
 from econ_binary.numerics.links import PROBIT, normal_pdf
 from econ_binary.numerics.matrix import Block
-from econ_binary.results.base import FactList, Scorer
-from econ_binary.results.inference import per_part
+from econ_binary.results.base import FactList
 from econ_binary.results.likelihood import LikelihoodResult
+from econ_binary.results.scoring import Scorer
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,37 @@ class Bivariate(Response):
         )
 
 
-class BiProbitResult(LikelihoodResult):
+@dataclass(frozen=True)
+class JointScorer(Scorer):
+    """The probabilities of the four pairs of outcomes: 00, 01, 10 and 11."""
+
+    state: FittedState
+    # In the recursive form: the treatment's equation, its column, and its two values.
+    treatment: tuple[int, Variable, tuple[Any, ...]] | None = None
+
+    def probabilities(self, part: Part) -> Array:
+        return np.asarray(np.exp(self.logarithms(part)))
+
+    def logarithms(self, part: Part) -> Array:
+        if self.treatment is None:
+            return self._as_observed(part)
+        # Each cell takes the outcome's index at the treatment that the cell has.
+        equation, variable, values = self.treatment
+        cells = []
+        for value in values:
+            columns = part.rows.columns | {variable.name: variable.constant(value, len(part.block))}
+            rows = replace(part.rows, columns=columns)
+            cells.append(self._as_observed(self.state.coder.code(rows, outcome=False)))
+        treated = np.arange(4) // (2 - equation) % 2 == 1
+        return np.where(treated, cells[1], cells[0])
+
+    def _as_observed(self, part: Part) -> Array:
+        return self.state.per_row(
+            lambda prediction: Bivariate().log_joint(prediction.indexes), part
+        )
+
+
+class BiProbitResult(LikelihoodResult["BiProbit"]):
     """The result of ``BiProbit``. Its classes are the four pairs of outcomes.
 
     Effects are on each equation's own probability Φ(x'β). In the recursive form that holds the
@@ -105,32 +138,17 @@ class BiProbitResult(LikelihoodResult):
             "effect is identified by the normal distribution's shape alone, and is fragile."
         ]
 
-    def _log_joint(self) -> Any:
-        joint = per_part(self._fit, lambda prediction: Bivariate().log_joint(prediction.indexes))
-        coder = self._sample.coder
+    @cached_property
+    def _joint(self) -> JointScorer:
         if self.model._treatment is None:
-            return joint
+            return JointScorer(self._state)
         equation, name, values = self.model._treatment
-        variable = self._fit.variables[name]
-        treated = np.arange(4) // (2 - equation) % 2 == 1
-
-        def recursive(part: Part) -> Array:
-            """Each cell takes the outcome's index at the treatment that the cell has."""
-            settings = (
-                part.rows.columns | {name: variable.constant(value, len(part.block))}
-                for value in values
-            )
-            without, given = (
-                joint(coder.code(replace(part.rows, columns=columns), outcome=False))
-                for columns in settings
-            )
-            return np.where(treated, given, without)
-
-        return recursive
+        return JointScorer(
+            self._state, (equation, self._equations.regressors.variables[name], values)
+        )
 
     def _make_scorer(self) -> Scorer:
-        log_joint = self._log_joint()
-        return Scorer(lambda part: np.exp(log_joint(part)))
+        return self._joint
 
     def predict(self, data: Any = None, kind: str = "joint") -> Any:
         """Return the four ``"joint"`` probabilities, or for each outcome's event the ``"marginal"``
@@ -139,7 +157,7 @@ class BiProbitResult(LikelihoodResult):
         check_choice("kind", kind, ["joint", "marginal", "conditional"])
         if kind == "joint":
             return super().predict(data)
-        log_joint = self._log_joint()
+        log_joint = self._joint.logarithms
         one, two = (f"{o.name}={o.labels[1]}" for o in self._sample.coder.outcomes)
 
         def probabilities(part: Part) -> Array:
@@ -161,12 +179,10 @@ class BiProbitResult(LikelihoodResult):
             self._index_names if kind == "marginal" else [f"{one} | {two}", f"{two} | {one}"],
         )
 
-    def _own(self, estimates: Estimates) -> Estimates:
+    def _own(self, quantities: Quantities) -> Estimates:
         # A variable that an equation does not hold has no effect on it to estimate.
-        estimated = np.asarray(estimates._jacobian.any(axis=1))
-        return super()._own(
-            estimates._where(estimated) if estimated.any() and not estimated.all() else estimates
-        )
+        estimated = np.asarray(quantities.jacobian.any(axis=1))
+        return super()._own(quantities.where(estimated) if estimated.any() else quantities)
 
     def treatment_effect(self, *, by: Any = None) -> Estimates:
         """Return the recursive form's average treatment effect: the mean of Φ(x'β + δ) − Φ(x'β)."""
@@ -180,14 +196,14 @@ class BiProbitResult(LikelihoodResult):
                 f"by={name!r} would not give the effect on the treated, who differ in their "
                 "errors as well as in their regressors. Group by other columns."
             )
-        return self.contrast({name: values}, by=by)._replace(
-            title=f"Average treatment effect of {name}"
-        )
+        effect = self._effects().contrast({name: values}, Where(by=by))
+        return self._own(replace(effect, title=f"Average treatment effect of {name}"))
 
     def rho_test(self) -> HypothesisTest:
         """Test ρ = 0: by likelihood ratio, or under robust errors by Wald on atanh ρ."""
         return self._zero_test(
-            [len(self._fit.point) - 1], "the errors of the two equations are uncorrelated (ρ = 0)"
+            [len(self._equations.point) - 1],
+            "the errors of the two equations are uncorrelated (ρ = 0)",
         )
 
     def exogeneity_test(self) -> HypothesisTest:
@@ -203,7 +219,7 @@ class BiProbitResult(LikelihoodResult):
         ]
 
     def _fit_facts(self) -> FactList:
-        return [*super()._fit_facts(), ("ρ = 0", self.rho_test()._phrase())]
+        return [*super()._fit_facts(), ("ρ = 0", phrase(self.rho_test()))]
 
 
 class BiProbit(LikelihoodModel[BiProbitResult]):
@@ -265,8 +281,7 @@ class BiProbit(LikelihoodModel[BiProbitResult]):
         self._set(_sample=sample, _treatment=treatment)
 
     def _equation(self, i: int) -> Sample:
-        sample = with_blocks(
-            self._sample,
+        sample = self._sample.with_blocks(
             lambda block: Block((block.designs[i],), block.y // (2 - i) % 2, block.weights),
         )
         return replace(
@@ -277,18 +292,15 @@ class BiProbit(LikelihoodModel[BiProbitResult]):
         )
 
     def _problem(self) -> Problem:
-        fits = [
-            maximise(index_problem(self._equation(i), Bernoulli(PROBIT)), OptimizerOptions())
-            for i in (0, 1)
-        ]
+        fits = [maximise(index_problem(self._equation(i), Bernoulli(PROBIT))) for i in (0, 1)]
         family = Bivariate()
         kernel = Kernel(
-            family, (0, 1, CONSTANT), tuple(row_sum(fit.problem).kernel.bases[0] for fit in fits)
+            family, (0, 1, CONSTANT), tuple(equations.problem.bases[0] for equations in fits)
         )
         parameters = [
-            replace(p, equation=fit.sample.outcome.name)
-            for fit in fits
-            for p in fit.parameter_map.parameters
+            replace(p, equation=equations.sample.outcome.name)
+            for equations in fits
+            for p in equations.parameter_map.parameters
         ]
         return row_problem(
             self._sample,
@@ -296,6 +308,8 @@ class BiProbit(LikelihoodModel[BiProbitResult]):
             family,
             [*parameters, Parameter("rho", "aux", role="aux", scale="atanh")],
             np.concatenate([fits[0].point, fits[1].point, [0.0]]),
-            [fit.sample.outcome.name for fit in fits],
-            omissions=list(dict.fromkeys(note for fit in fits for note in fit.problem.omissions)),
+            [equations.sample.outcome.name for equations in fits],
+            omissions=list(
+                dict.fromkeys(note for equations in fits for note in equations.problem.omissions)
+            ),
         )

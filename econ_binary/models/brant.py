@@ -9,12 +9,12 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError, SeparationError, listing
-from econ_binary.estimation.least_squares import fitted_index, row_sum
-from econ_binary.estimation.maximising import OptimizerOptions, maximise
-from econ_binary.estimation.problem import Fit
+from econ_binary.estimation.equations import Equations
+from econ_binary.estimation.least_squares import fitted_index
+from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.separation import Separated
-from econ_binary.estimation.single_index import index_problem, with_blocks
-from econ_binary.inference.covariance import Covariance, score_variance
+from econ_binary.estimation.single_index import index_problem
+from econ_binary.inference.covariance import Covariance
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet, wald
 from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.linalg import block_diagonal
@@ -26,9 +26,9 @@ def _above(cut: int, block: Block) -> Block:
     return replace(block, y=(block.y > cut).view(np.int8))
 
 
-def brant_test(fit: Fit, covariance: Covariance) -> TestSet:
+def brant_test(equations: Equations, covariance: Covariance) -> TestSet:
     """Fit a logit at each cut of the outcome, and test that their slopes are equal."""
-    sample, labels = fit.sample, fit.sample.labels
+    sample, labels = equations.sample, equations.sample.labels
     if len(labels) < 3:
         raise EconBinaryError(
             "With two classes there is one cutpoint, so there are no parallel lines to test."
@@ -39,9 +39,8 @@ def brant_test(fit: Fit, covariance: Covariance) -> TestSet:
             fits.append(
                 maximise(
                     index_problem(
-                        with_blocks(sample, functools.partial(_above, cut)), Bernoulli(LOGIT)
-                    ),
-                    OptimizerOptions(),
+                        sample.with_blocks(functools.partial(_above, cut)), Bernoulli(LOGIT)
+                    )
                 )
             )
         except Separated as found:
@@ -52,7 +51,7 @@ def brant_test(fit: Fit, covariance: Covariance) -> TestSet:
                 found.variables,
                 found.rows,
             ) from None
-    kernel = row_sum(fits[0].problem).kernel
+    kernel = fits[0].problem.kernel
     points = [f.point for f in fits]
     parameter_map = fits[0].parameter_map
 
@@ -67,13 +66,13 @@ def brant_test(fit: Fit, covariance: Covariance) -> TestSet:
             ]
         )
 
-    def scores(block: Block, _: Array) -> list[tuple[Matrix, Array]]:
+    def scores(block: Block) -> list[tuple[Matrix, Array]]:
         return [kernel.scores(_above(cut, block), point)[0] for cut, point in enumerate(points)]
 
     if covariance.classical:
         meat = sample.blocks.reduce(model_variance)
     else:
-        meat = score_variance(replace(fit, problem=replace(fit.problem, scores=scores)), covariance)
+        meat = covariance.design_of(sample).variance(scores)
     bread = block_diagonal([f.bread for f in fits])
     joint = replace(covariance, matrix=bread @ meat @ bread)
     against_first = np.column_stack([-np.ones(len(fits) - 1), np.eye(len(fits) - 1)])

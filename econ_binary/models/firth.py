@@ -11,41 +11,34 @@ from scipy.linalg import solve_triangular
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, listing
-from econ_binary.estimation.least_squares import row_sum
+from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions
-from econ_binary.estimation.problem import Fit, Problem
+from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.single_index import index_problem
-from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.models.base import LikelihoodModel
 from econ_binary.models.binary import BinaryResult
 from econ_binary.numerics.families import Bernoulli
-from econ_binary.numerics.kernel import Evaluation, RowSum, linear_indexes
+from econ_binary.numerics.kernel import Evaluation, linear_indexes
 from econ_binary.numerics.linalg import invert_definite
 from econ_binary.numerics.links import LOGIT
 from econ_binary.numerics.matrix import spans
+from econ_binary.numerics.penalised import Penalised
 from econ_binary.results.base import FactList
+from econ_binary.results.likelihood import LikelihoodResult
 
 
 @dataclass(frozen=True)
-class Firth:
-    """The penalty always has every column, also under a restriction, as in R's logistf."""
+class Firth(Penalised):
+    """The penalty ½ log det I(β) of Firth (1993).
 
-    likelihood: RowSum
+    It always has every column, also under a restriction, as in R's logistf.
+    """
 
-    @property
-    def metric(self) -> Array:
-        return self.likelihood.metric
-
-    def reweighted(self, weights: Array) -> Firth:
-        return Firth(self.likelihood.reweighted(weights))
-
-    def evaluate(self, point: Array, second: bool = True) -> Evaluation:
-        value, gradient, information = self.likelihood.evaluate(point)
-        assert information is not None
+    def penalty(self, point: Array, information: Array, second: bool) -> Evaluation:
         try:
             root = np.linalg.cholesky(information)
         except np.linalg.LinAlgError:
-            return Evaluation(-np.inf, gradient, information)
+            return Evaluation(-np.inf, np.zeros(len(point)), np.zeros(information.shape))
         block = self.likelihood.blocks.whole("FirthLogit")
         matrices = self.likelihood.kernel.matrices(block)
         x = matrices[0].toarray()
@@ -54,14 +47,11 @@ class Firth:
         variance, tilt = LOGIT.pdf(index), 1 - 2 * special.expit(index)
         weight = block.weigh(variance)
         leverage = weight * np.einsum("ji,ji->i", white, white)
-        value += np.log(root.diagonal()).sum()
-        gradient = gradient + (leverage * tilt / 2) @ x
+        value, gradient = np.log(root.diagonal()).sum(), (leverage * tilt / 2) @ x
         if not second:
             return Evaluation(value, gradient, None)
-        information = information - (x.T * (leverage * (1 - 6 * variance) / 2)) @ x
-        return Evaluation(
-            value, gradient, information + _coupling(white, x.T * (weight * tilt)) / 2
-        )
+        bend = (x.T * (leverage * (1 - 6 * variance) / 2)) @ x
+        return Evaluation(value, gradient, _coupling(white, x.T * (weight * tilt)) / 2 - bend)
 
 
 def _coupling(white: Array, moved: Array) -> Array:
@@ -78,43 +68,36 @@ def _coupling(white: Array, moved: Array) -> Array:
     return out
 
 
-class FirthResult(BinaryResult):
+class FirthResult(LikelihoodResult["FirthLogit"]):
     """The result of ``FirthLogit``. LR tests and profile intervals use the penalised likelihood."""
 
-    def _unpenalised(self, point: Array) -> float:
-        objective = self._fit.problem.objective
-        assert isinstance(objective, Firth)
-        return float(objective.likelihood.evaluate(point, second=False).value)
-
-    @cached_property
-    def llf(self) -> float:
-        """The log-likelihood at the estimate, without the penalty."""
-        return self._unpenalised(self._fit.point)
+    link_test = BinaryResult.link_test
+    influence = BinaryResult.influence
+    heteroskedasticity_test = BinaryResult.heteroskedasticity_test
 
     @property
-    def llnull(self) -> float:
-        """The log-likelihood, without the penalty, at the penalised fit with no slopes."""
-        return self._unpenalised(self._null[0])
+    def _ratio_title(self) -> str:
+        return "Odds ratios"
+
+    @property
+    def _latent_variance(self) -> float | None:
+        return LOGIT.variance
 
     @property
     def llf_penalized(self) -> float:
         """The maximum of ℓ(β) + ½ log det I(β)."""
-        parameter_map = self._fit.parameter_map
-        return float(
-            self._fit.value - np.linalg.slogdet(parameter_map.transform[parameter_map.shown])[1]
-        )
-
-    def _overall_test(self) -> tuple[str, HypothesisTest]:
-        name, test = super()._overall_test()
-        return name.replace("LR", "Penalised LR"), test
+        assert self._maximum is not None
+        own = self._equations.parameter_map
+        # The objective has the information of the working columns, and not of the user's.
+        return float(self._maximum.value - np.linalg.slogdet(own.transform[own.shown])[1])
 
     def _fit_facts(self) -> FactList:
         return [*super()._fit_facts(), ("With the penalty", f"{self.llf_penalized:,.3f}")]
 
     @cached_property
     def _cautions(self) -> list[str]:
-        jacobian = self._estimates._jacobian
-        classical = np.sqrt(np.einsum("ij,ij->i", jacobian @ self._fit.bread, jacobian))
+        jacobian = self._state.parameters.jacobian
+        classical = np.sqrt(np.einsum("ij,ij->i", jacobian @ self._equations.bread, jacobian))
         if self._covariance.classical or not len(
             small := self.bse.index[self.bse < 0.7 * classical]
         ):
@@ -129,7 +112,7 @@ class FirthResult(BinaryResult):
             "Near separation, prefer conf_int(method='profile') and lr_test() to these Wald "
             "figures."
         )
-        return super()._notes() + [advice] * self._covariance.classical
+        return [*super()._notes(), advice] if self._covariance.classical else super()._notes()
 
 
 class FirthLogit(LikelihoodModel[FirthResult]):
@@ -147,21 +130,17 @@ class FirthLogit(LikelihoodModel[FirthResult]):
     _result = FirthResult
     _link = LOGIT
 
-    @property
-    def _likelihood(self) -> None:
-        """Two designs have different penalties."""
-
     def _problem(self) -> Problem:
         self._sample.blocks.whole("FirthLogit")
         problem = index_problem(self._sample, Bernoulli(LOGIT))
-        return replace(problem, objective=Firth(row_sum(problem)), separation=None)
+        return problem.penalised(Firth(problem.objective))
 
-    def _estimate(self, options: OptimizerOptions, on_separation: str) -> Fit:
-        fit = super()._estimate(options, on_separation)
-        assert fit.problem.expected is not None
-        information = fit.problem.expected.evaluate(fit.point).information
+    def _estimate(self, options: OptimizerOptions, on_separation: str) -> Maximum[Problem]:
+        equations = super()._estimate(options, on_separation)
+        assert equations.problem.expected is not None
+        information = equations.problem.expected.evaluate(equations.point).information
         if information is None or (bread := invert_definite(information)) is None:
             raise DataError(
                 "The information matrix is singular at Firth's estimate. Use fewer terms."
             )
-        return replace(fit, bread=bread, classical=bread)
+        return replace(equations, bread=bread)

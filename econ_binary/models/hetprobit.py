@@ -10,20 +10,18 @@ from scipy import special
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError
-from econ_binary.estimation.least_squares import row_sum
-from econ_binary.estimation.maximising import OptimizerOptions, maximise
+from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.parameters import design_parameters, independent_design
 from econ_binary.estimation.problem import Problem, row_problem
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.reading import Specification
-from econ_binary.inference.hypothesis import HypothesisTest
+from econ_binary.inference.hypothesis import HypothesisTest, phrase
 from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.numerics.families import Bernoulli, Expected, Response, probit_of
 from econ_binary.numerics.kernel import Derivatives, Kernel, RowSum
-from econ_binary.numerics.links import PROBIT, normal_pdf
+from econ_binary.numerics.links import PROBIT, normal_pdf, shape_of
 from econ_binary.results.base import FactList
-from econ_binary.results.binary import TwoClasses
 from econ_binary.results.likelihood import LikelihoodResult
 
 
@@ -45,14 +43,14 @@ class Heteroskedastic(Response):
         return np.asarray(normal_pdf(z) * np.array([[precision, -z]]))
 
 
-class HetProbitResult(TwoClasses, LikelihoodResult):
+class HetProbitResult(LikelihoodResult["HetProbit"]):
     """The result of ``HetProbit``. Margins run through both equations."""
 
     def heteroskedasticity_test(self) -> HypothesisTest:
         """Test γ = 0: by likelihood ratio, or by Wald under robust errors."""
         rows = [
             i
-            for i, parameter in enumerate(self._fit.parameter_map.estimated)
+            for i, parameter in enumerate(self._equations.parameter_map.estimated)
             if parameter.equation != self._sample.outcome.name
         ]
         return self._zero_test(rows, "the variance of the latent error is constant")
@@ -60,7 +58,7 @@ class HetProbitResult(TwoClasses, LikelihoodResult):
     def _fit_facts(self) -> FactList:
         return [
             *super()._fit_facts(),
-            ("Constant variance", self.heteroskedasticity_test()._phrase()),
+            ("Constant variance", phrase(self.heteroskedasticity_test())),
         ]
 
 
@@ -87,10 +85,6 @@ class HetProbit(LikelihoodModel[HetProbitResult]):
         self._set(_scale=scale)
         super().__init__(formula, data, **shared)
 
-    @property
-    def _likelihood(self) -> Any:
-        return PROBIT._shape()
-
     def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:
         return replace(
             spec, formulas=(formula, read_formula(self._scale, names, "scale=").with_intercept())
@@ -98,13 +92,13 @@ class HetProbit(LikelihoodModel[HetProbitResult]):
 
     def _problem(self) -> Problem:
         sample, family = self._sample, Heteroskedastic()
-        plain = maximise(index_problem(sample, Bernoulli(PROBIT)), OptimizerOptions())
+        plain = maximise(index_problem(sample, Bernoulli(PROBIT)))
         scale, omissions = independent_design(sample, 1)
         if scale.rank < 2:
             raise DataError(
                 f"scale={self._scale!r} has nothing that varies. Name a column, or use Probit."
             )
-        kernel = Kernel(family, (0, 1), (row_sum(plain.problem).kernel.bases[0], scale.uncentred()))
+        kernel = Kernel(family, (0, 1), (plain.problem.bases[0], scale.uncentred()))
         parameters = [
             replace(parameter, equation=sample.outcome.name)
             for parameter in plain.parameter_map.parameters
@@ -116,6 +110,7 @@ class HetProbit(LikelihoodModel[HetProbitResult]):
             family,
             parameters + design_parameters(sample, 1, kernel.bases[1], equation),
             np.append(plain.point, np.zeros(scale.rank - 1)),
+            form=shape_of(PROBIT),  # with γ = 0 it is the probit
             omissions=plain.problem.omissions + omissions,
             expected=RowSum(replace(kernel, family=Expected(family, family)), sample.blocks),
         )

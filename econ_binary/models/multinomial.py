@@ -9,21 +9,22 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError
-from econ_binary.estimation.maximising import OptimizerOptions, check_parameter_count, maximise
+from econ_binary.estimation.equations import Equations
+from econ_binary.estimation.maximising import check_parameter_count, maximise
 from econ_binary.estimation.parameters import design_parameters, independent_design, working_point
-from econ_binary.estimation.problem import Fit, Problem, row_problem
-from econ_binary.estimation.single_index import with_blocks
+from econ_binary.estimation.problem import Problem, row_problem
 from econ_binary.formula import outcome
 from econ_binary.formula.outcome import position_of
 from econ_binary.formula.sample import Sample
 from econ_binary.inference.estimates import Estimates
 from econ_binary.inference.hypothesis import HypothesisTest, wald
 from econ_binary.models.base import LikelihoodModel, Shared
-from econ_binary.models.choice.iia import IIA_REMEDY, Unordered
+from econ_binary.models.choice.iia import IIA_REMEDY, base_statistic, iia_test
 from econ_binary.numerics.families import Response
 from econ_binary.numerics.kernel import Curvatures, Derivatives, Kernel, RowSum
 from econ_binary.numerics.separation import Inequalities
 from econ_binary.results.base import FactList
+from econ_binary.results.likelihood import LikelihoodResult
 
 
 @dataclass(frozen=True)
@@ -79,14 +80,23 @@ class Multinomial(Response):
         return [chosen - np.eye(self.count)[self.others, j][:, None] for j in range(self.count)]
 
 
-class MultinomialResult(Unordered):
+class MultinomialResult(LikelihoodResult["MNLogit"]):
     """The result of ``MNLogit``. ``wald_test("x")`` tests a variable across all equations."""
 
-    _ratio_title = "Relative-risk ratios"
+    iia_test = iia_test
+
+    @property
+    def _ratio_title(self) -> str:
+        return "Relative-risk ratios"
+
+    def _statistics(self) -> dict[str, Any]:
+        return super()._statistics() | base_statistic(self._equations.parameter_map, self.base)
+
     _column_per_class = True
 
     @property
     def base(self) -> Any:
+        """The class against which the others are measured."""
         return self.classes[self.model._base]
 
     @property
@@ -109,14 +119,14 @@ class MultinomialResult(Unordered):
         ]
         if pair[0] == pair[1]:
             raise EconBinaryError("merge_test() takes two different classes.")
-        slopes = self._fit.parameter_map.overall_restriction()
+        slopes = self._equations.parameter_map.overall_restriction()
         signs = [(label == pair[0]) - (label == pair[1]) for label in self._index_names]
         matrix = np.tensordot(signs, slopes.reshape(len(signs), -1, slopes.shape[1]), 1)
         null = f"{pair[0]} and {pair[1]} have the same slopes, so they can be merged"
         return wald(
             null,
-            matrix @ self._estimates._values,
-            matrix @ self._estimates._jacobian,
+            matrix @ self._state.parameters.values,
+            matrix @ self._state.parameters.jacobian,
             self._covariance,
         )
 
@@ -161,22 +171,20 @@ class MNLogit(LikelihoodModel[MultinomialResult]):
     def _problem(self) -> Problem:
         return _multinomial(self._sample, self._base)
 
-    def _with_and_without(self, fit: Fit, dropped: list[int]) -> tuple[Fit, Fit]:
+    def _with_and_without(
+        self, equations: Equations, dropped: list[int]
+    ) -> tuple[Equations, Equations]:
         """Return the fits with and without some classes, on a base that both have."""
         sample = self._sample
         kept = [j for j in range(len(sample.labels)) if j not in dropped]
         base = self._base if self._base in kept else kept[0]
         rest = sample.without(lambda block: np.isin(block.y, dropped), "class left out")
-        rest = with_blocks(rest, lambda block: replace(block, y=np.searchsorted(kept, block.y)))
+        rest = rest.with_blocks(lambda block: replace(block, y=np.searchsorted(kept, block.y)))
         fewer = replace(sample.outcome, labels=[sample.labels[j] for j in kept])
         rest = replace(rest, coder=replace(rest.coder, outcomes=(fewer,)))
         with self._naming_separation(IIA_REMEDY):
-            full = (
-                fit
-                if base == self._base
-                else maximise(_multinomial(sample, base), OptimizerOptions())
-            )
-            return full, maximise(_multinomial(rest, kept.index(base)), OptimizerOptions())
+            full = equations if base == self._base else maximise(_multinomial(sample, base))
+            return full, maximise(_multinomial(rest, kept.index(base)))
 
 
 def _multinomial(sample: Sample, base: int) -> Problem:

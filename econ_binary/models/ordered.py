@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.diagnostics import goodness
 from econ_binary.errors import EconBinaryError
 from econ_binary.estimation.parameters import (
     Parameter,
@@ -29,7 +28,7 @@ from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.models.brant import brant_test
 from econ_binary.numerics.families import Expected, Response
 from econ_binary.numerics.kernel import CONSTANT, Curvatures, Derivatives, Kernel, RowSum
-from econ_binary.numerics.links import LOGIT, PROBIT, Link
+from econ_binary.numerics.links import LOGIT, PROBIT, Link, rough_quantile, row_terms
 from econ_binary.numerics.separation import Inequalities
 from econ_binary.results.base import FactList
 from econ_binary.results.likelihood import LikelihoodResult
@@ -53,8 +52,8 @@ class Ordered(Response):
         mirrored = low + high > 0
         top = np.where(mirrored, -low, high)
         bottom = np.where(mirrored, -high, low)
-        log_top, top_slope, top_bend = self.link._terms(np.ones(1), top)
-        log_bottom, bottom_slope, bottom_bend = self.link._terms(np.ones(1), bottom)
+        log_top, top_slope, top_bend = row_terms(self.link, np.ones(1), top)
+        log_bottom, bottom_slope, bottom_bend = row_terms(self.link, np.ones(1), bottom)
         with np.errstate(over="ignore"):
             odds = 1 / np.expm1(log_top - log_bottom)  # F(bottom) / (F(top) − F(bottom))
         value = log_top + np.log(-np.expm1(log_bottom - log_top))
@@ -102,13 +101,13 @@ class Ordered(Response):
         return [below_top, above_bottom]
 
 
-class OrderedResult(LikelihoodResult):
+class OrderedResult(LikelihoodResult["_Ordered"]):
     """The result of ``OrderedLogit`` or ``OrderedProbit``: the slopes, then the cutpoints."""
 
     _column_per_class = True
 
     @property
-    def _ratio_title(self) -> str | None:  # type: ignore[override]
+    def _ratio_title(self) -> str | None:
         return "Odds ratios of a higher class" if self.model._link is LOGIT else None
 
     @property
@@ -127,12 +126,11 @@ class OrderedResult(LikelihoodResult):
         """
         if self.model._link is not LOGIT:
             raise EconBinaryError("Brant's test is for OrderedLogit.")
-        return brant_test(self._fit, self._covariance)
+        return brant_test(self._equations, self._covariance)
 
-    def _measures(self) -> dict[str, float]:
-        return super()._measures() | {
-            "mckelvey_zavoina": goodness.mckelvey_zavoina(self._fit, self.model._link.variance)
-        }
+    @property
+    def _latent_variance(self) -> float | None:
+        return self.model._link.variance
 
     def _outcome_facts(self) -> FactList:
         return [
@@ -176,7 +174,9 @@ class _Ordered(LikelihoodModel[OrderedResult]):
         ]
         weights = np.maximum(sample.class_weights, 1e-3)
         shares = weights.cumsum()[:-1] / weights.sum()
-        start = np.array([self._link._quantile(share) for share in shares]) + mean_offset(sample)
+        start = np.array([rough_quantile(self._link, share) for share in shares]) + mean_offset(
+            sample
+        )
         problem = row_problem(
             sample,
             kernel,
@@ -184,6 +184,7 @@ class _Ordered(LikelihoodModel[OrderedResult]):
             design_parameters(sample, 0, basis) + cuts,
             np.append(np.zeros(basis.rank), start),
             labels,
+            form=type(self),
             omissions=omissions,
             expected=RowSum(replace(kernel, family=Expected(family, family)), sample.blocks),
             separation=(sample.blocks, Inequalities(family.inequalities, kernel.sources)),
@@ -224,3 +225,7 @@ class OrderedProbit(_Ordered):
     """
 
     _link = PROBIT
+
+
+def link_of_ordered(model: _Ordered) -> Link:
+    return model._link

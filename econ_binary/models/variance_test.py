@@ -7,20 +7,20 @@ from dataclasses import replace
 import numpy as np
 
 from econ_binary.errors import DataError, listing
-from econ_binary.estimation.least_squares import fitted_index, row_sum
-from econ_binary.estimation.problem import Fit
+from econ_binary.estimation.equations import Equations
 from econ_binary.formula.learning import build_sample
 from econ_binary.formula.parse import read_formula
 from econ_binary.inference.hypothesis import HypothesisTest
+from econ_binary.numerics.kernel import linear_indexes
 from econ_binary.numerics.linalg import independent_columns
-from econ_binary.numerics.links import PROBIT
+from econ_binary.numerics.links import PROBIT, row_terms
 from econ_binary.numerics.partitions import InMemory
 
 
-def variance_score_test(fit: Fit, scale: str | None) -> HypothesisTest:
+def variance_score_test(equations: Equations, scale: str | None) -> HypothesisTest:
     """The score test of γ = 0 in Φ(x'β / exp(z'γ)), with the expected information."""
-    sample = fit.sample
-    part = fit.sample.parts.whole("The test of constant variance")
+    sample = equations.sample
+    part = equations.sample.parts.whole("The test of constant variance")
     block = part.block
     if scale is None:
         z, subject = block.designs[0].toarray(), "the regressors"
@@ -37,15 +37,14 @@ def variance_score_test(fit: Fit, scale: str | None) -> HypothesisTest:
             )
         z = complete.block.designs[-1].toarray()[used]
         subject = listing(formula.columns, "")
-    kernel = row_sum(fit.problem).kernel
-    index = fitted_index(kernel, block, fit.point)
-    x = kernel.matrices(block)[0].toarray()
+    x = equations.problem.bases[0].apply(block.designs[0]).toarray()
+    index = linear_indexes([block.designs[0]], equations.coefficients, block.offset)[0]
     z = z[
         :,
         np.array(independent_columns(np.column_stack([np.ones(len(z)), z]))[0][1:], dtype=int) - 1,
     ]
     columns = np.hstack([x, z * index[:, None]])
-    if_zero, if_one = (PROBIT._terms(np.full(len(index), y), index)[1] for y in (0, 1))
+    if_zero, if_one = (row_terms(PROBIT, np.full(len(index), y), index)[1] for y in (0, 1))
     kept, whitening, _ = independent_columns(
         columns * np.sqrt(block.weigh(-if_zero * if_one))[:, None]
     )

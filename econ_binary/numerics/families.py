@@ -1,4 +1,4 @@
-"""Row likelihoods and probabilities of the binary, linear, multinomial and ordered models."""
+"""Row likelihoods and probabilities that several models share."""
 
 from __future__ import annotations
 
@@ -14,9 +14,13 @@ from econ_binary.numerics.links import PROBIT, Link
 
 
 class Response(ABC):
-    """K probabilities as functions of m linear indexes. Effects need nothing else."""
+    """K probabilities as functions of m linear indexes. Effects need nothing else.
 
-    bounded = True
+    ``indexes`` is a list of m arrays of n rows. A model's class is usually a `Family` too.
+    """
+
+    bounded = True  # the probabilities lie inside (0, 1)
+    smooth = True  # they have second derivatives everywhere
 
     @abstractmethod
     def probabilities(self, indexes: list[Array]) -> Array:
@@ -44,6 +48,11 @@ class Response(ABC):
 
 @dataclass(frozen=True)
 class Bernoulli(Response):
+    """A binary outcome with P(y = 1) = F(η), for a link F and one index η.
+
+    ℓ = y·log F(η) + (1 − y)·log(1 − F(η)), as in McCullagh and Nelder (1989), chapter 4.
+    """
+
     link: Link
 
     def derivatives(self, y: Array, indexes: list[Array], second: bool) -> Derivatives:
@@ -64,6 +73,25 @@ class Bernoulli(Response):
 
     def inequalities(self, y: Array) -> list[Array]:
         return [(2.0 * y - 1)[None]]
+
+
+class BinaryResponse(Response):
+    """A binary model that is given by its probability alone: ℓ is the log of P or of 1 − P.
+
+    It is the short way to a new model. Write ``derivatives`` out where the far tails matter.
+    """
+
+    def derivatives(self, y: Array, indexes: list[Array], second: bool) -> Derivatives:
+        observed = self.classes(indexes)[y, np.arange(len(y))]
+        relative = (2.0 * y - 1) / observed
+        slopes = list(self.gradient(indexes)[0] * relative)
+        curvatures: Curvatures = {}
+        for b in range(len(indexes) if second else 0):
+            bends = self.curvature(indexes, b)[0]
+            curvatures |= {
+                (a, b): slopes[a] * slopes[b] - bends[a] * relative for a in range(b + 1)
+            }
+        return np.log(observed), slopes, curvatures
 
 
 @dataclass(frozen=True)
@@ -90,7 +118,8 @@ class Linear(Response):
 class Ramp(Response):
     """Least squares on P = clip(index, 0, 1). A Newton step is OLS on the rows inside."""
 
-    bandwidth: float = 0.05
+    bandwidth: float = 0.05  # of the uniform kernel that measures the density at a kink
+    smooth = False
 
     def derivatives(self, y: Array, indexes: list[Array], second: bool) -> Derivatives:
         residual = y - self.probabilities(indexes)[0]

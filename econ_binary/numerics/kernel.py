@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple, Protocol
+from functools import cached_property, partial
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,12 +19,19 @@ from econ_binary.numerics.partitions import InMemory, Partitions
 
 Curvatures = dict[tuple[int, int], Array]
 Derivatives = tuple[Array, list[Array], Curvatures]
+# A block's scores in factored form. Row i's score is X[i]·slope[i], for each pair side by side.
+Scores = Callable[[Block], list[tuple[Matrix, Array]]]
+
 CONSTANT = -1  # in place of a design's number: the index is a single parameter
 CONSTANT_BASIS = Basis.unchanged(np.ones((1, 1)))
 
 
 class Family(Protocol):
-    """A row's log-likelihood as a function of m linear indexes."""
+    """A row's log-likelihood ℓ(y, η₁, …, η_m) as a function of m linear indexes.
+
+    Each index is an array of n rows: a design times its coefficients, or a single parameter. The
+    `Kernel` applies the chain rule, so that a family never sees a design.
+    """
 
     def derivatives(self, y: Array, indexes: list[Array], second: bool) -> Derivatives:
         """Return the values, the slope in each index, and minus the second derivatives.
@@ -38,14 +47,48 @@ class Evaluation(NamedTuple):
     information: Array | None  # minus the Hessian
 
 
-class Objective(Protocol):
-    """What an optimiser needs."""
+class Surface(Protocol):
+    """What an optimiser needs: a function of k parameters, the point, to maximise."""
 
     @property
     def metric(self) -> Array:
-        """M such that s'Ms is the mean squared change in the indexes from a step s."""
+        """M, k × k, such that s'Ms is the mean squared change in the indexes from a step s."""
 
+    def evaluate(self, point: Array, second: bool = True) -> Evaluation:
+        """Return the value and its gradient; with ``second``, the information too."""
+
+
+class Objective(ABC):
+    """A model's objective on its data: Q(point) = Σ wᵢ·ℓᵢ(point), over independent units i.
+
+    Beyond a `Surface`, it gives what a sandwich and a bootstrap need.
+    """
+
+    penalised: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def metric(self) -> Array: ...
+
+    @abstractmethod
     def evaluate(self, point: Array, second: bool = True) -> Evaluation: ...
+
+    @abstractmethod
+    def scores(self, point: Array) -> Scores:
+        """Return the function that gives the unweighted scores of the sample's rows."""
+
+    @abstractmethod
+    def reweighted(self, weights: Array) -> Objective:
+        """Return the objective under other weights, one for each of the sample's rows."""
+
+    def log_likelihood(self, point: Array, value: float) -> float:
+        """Return the log-likelihood at a point where the objective has this value."""
+        return value
+
+    @property
+    def row_sum(self) -> RowSum | None:
+        """The objective itself if it is a plain sum over rows, for which there are shortcuts."""
+        return None
 
 
 def index_matrices(designs: tuple[Matrix, ...], sources: tuple[int, ...]) -> list[Matrix]:
@@ -73,7 +116,11 @@ def linear_indexes(matrices: list[Matrix], vector: Array, offset: Array | None) 
 
 @dataclass(frozen=True)
 class Kernel:
-    """A family on its designs. It holds no data, so it travels to workers cheaply."""
+    """A family on its designs, with η_a = X_a·b_a. It holds no data, so it travels cheaply.
+
+    The point is the b_a end to end. The gradient in b_a is X_a'(w·∂ℓ/∂η_a), and the block (a, b) of
+    the information is X_a' diag(−w·∂²ℓ/∂η_a∂η_b) X_b.
+    """
 
     family: Family
     sources: tuple[int, ...]  # the design behind each index, or CONSTANT
@@ -102,6 +149,22 @@ class Kernel:
         _, slopes, _ = self.family.derivatives(block.y, indexes, False)
         return list(zip(matrices, slopes, strict=True))
 
+    def leverages(self, block: Block, point: Array, inverse: Array) -> Array:
+        """Return each row's Σ curvature_ab·x_a'·inverse_ab·x_b: the hat matrix's diagonal."""
+        matrices = self.matrices(block)
+        indexes = linear_indexes(matrices, point, block.offset)
+        with np.errstate(all="ignore"):
+            _, _, curvatures = self.family.derivatives(block.y, indexes, True)
+        total = np.zeros(len(block))
+        for (a, b), curvature in curvatures.items():
+            middle = inverse[self.spans[a], self.spans[b]]
+            if a == b:
+                total += curvature * matrices[a].quadratic(middle)
+            else:
+                left, right = matrices[a].toarray() @ middle, matrices[b].toarray()
+                total += 2 * curvature * np.einsum("ij,ij->i", left, right)
+        return total
+
     def sums(self, block: Block, point: Array, second: bool) -> tuple[float, Array, Array | None]:
         matrices = self.matrices(block)
         indexes = linear_indexes(matrices, point, block.offset)
@@ -125,7 +188,7 @@ class Kernel:
 
 
 @dataclass(frozen=True)
-class RowSum:
+class RowSum(Objective):
     """A kernel with its data: the objective of every model whose rows are independent."""
 
     kernel: Kernel
@@ -143,6 +206,13 @@ class RowSum:
                 lambda block: block.sum(lambda run: kernel.sums(run, point, second), cells)
             )
         )
+
+    def scores(self, point: Array) -> Scores:
+        return partial(self.kernel.scores, point=point)
+
+    @property
+    def row_sum(self) -> RowSum:
+        return self
 
     def reweighted(self, weights: Array) -> RowSum:
         """Return a bootstrap replicate's objective: the rows that were drawn, by their counts."""
@@ -166,7 +236,11 @@ class RowSum:
         )
 
     def enlarged(self, thin: RowSum, information: Array) -> Array | None:
-        """Stretch a subsample's information as its cross products stretch into the whole's."""
+        """Approximate the full sample's information from a subsample's.
+
+        With LL' the cross products X'X of the whole, and ll' those of the subsample, it is
+        L·l⁻¹·information·l⁻ᵀ·L'.
+        """
         whole, kernel = self.blocks.whole("A subsample"), self.kernel
         weight = len(whole) if whole.weights is None else whole.weights.sum()
         grams = thin.blocks.whole("A subsample").sum(
@@ -184,7 +258,7 @@ class RowSum:
 class Subspace:
     """An objective confined to the points origin + directions @ u."""
 
-    inner: Objective
+    inner: Surface
     origin: Array
     directions: Array
 

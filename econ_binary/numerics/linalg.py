@@ -125,3 +125,8 @@ def least_squares(x: Array, y: Array, weights: Array) -> Array:
     out = np.zeros((x.shape[1], right.shape[1]))
     out[kept] = whitening @ along
     return out.reshape(x.shape[1], *y.shape[1:])
+
+
+def variances_of(jacobian: Array, covariance: Array) -> Array:
+    """Return the diagonal of J V J'."""
+    return np.asarray(np.einsum("ij,ij->i", jacobian @ covariance, jacobian))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from econ_binary.common import Array
-from econ_binary.errors import EconBinaryError
+from econ_binary.errors import EconBinaryError, check_choice
 
 Curve = Callable[[Array], Array]
 Terms = tuple[Array, Array, Array]  # log F, its slope, and minus its second derivative
@@ -73,15 +73,6 @@ class Link:
         probability = np.where(y == 1, self.cdf(index), self.sf(index))
         score = sign * self.pdf(index) / probability
         return np.log(probability), score, score**2 - sign * self.pdf_slope(index) / probability
-
-    def _quantile(self, probability: float) -> float:
-        """Invert F roughly, which is all that a starting value needs."""
-        grid = np.linspace(-12, 12, 481)
-        return float(np.interp(probability, self.cdf(grid), grid))
-
-    def _shape(self) -> tuple[float, ...]:
-        """Return F on a grid, which tells two links apart where their names may not."""
-        return tuple(np.round(self.cdf(np.linspace(-12, 12, 97)), 10))
 
     def _check(self) -> None:
         grid = np.array([-2.1, -0.9, -0.3, 0.2, 0.7, 1.6])
@@ -259,3 +250,27 @@ CAUCHIT = _Exact(
     pdf_slope=lambda z: -2 * np.pi * z * _cauchy_pdf(z) ** 2,
 )
 LINKS: dict[str, Link] = {link.name: link for link in (LOGIT, PROBIT, CLOGLOG, LOGLOG, CAUCHIT)}
+
+
+def row_terms(link: Link, y: Array, index: Array) -> Terms:
+    """Return each row's log-likelihood, with its slope and curvature in the index."""
+    return link._terms(y, index)
+
+
+def rough_quantile(link: Link, probability: float) -> float:
+    """Invert F roughly, which is all that a starting value needs."""
+    grid = np.linspace(-12, 12, 481)
+    return float(np.interp(probability, link.cdf(grid), grid))
+
+
+def shape_of(link: Link) -> tuple[float, ...]:
+    """Return F on a grid, which tells two links apart where their names may not."""
+    return tuple(np.round(link.cdf(np.linspace(-12, 12, 97)), 10).tolist())
+
+
+def checked_link(link: str | Link) -> Link:
+    if not isinstance(link, Link):
+        check_choice("link", link, LINKS)
+        return LINKS[link]
+    link._check()
+    return link

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from econ_binary.common import Array
-from econ_binary.numerics.kernel import Evaluation, Objective, RowSum
+from econ_binary.numerics.kernel import Evaluation, Objective, Surface
 from econ_binary.numerics.linalg import solve_definite
 
 TOLERANCE = 1e-9
@@ -46,7 +46,7 @@ class Optimum:
     failure: str | None = None
 
 
-def _size(objective: Objective, step: Array) -> float:
+def _size(objective: Surface, step: Array) -> float:
     return math.sqrt(abs(step @ objective.metric @ step))
 
 
@@ -68,14 +68,14 @@ def _uphill(information: Array, gradient: Array) -> Array:
     return np.asarray(vectors @ (gradient / scale @ vectors / values) / scale)
 
 
-def _arrived(objective: Objective, step: Array, gradient: Array, tol: float) -> bool:
+def _arrived(objective: Surface, step: Array, gradient: Array, tol: float) -> bool:
     size = _size(objective, step)
     # With a nearly flat likelihood, rounding error keeps the step above any tolerance.
     return size < tol or (size < 1e-5 and abs(float(step @ gradient)) < tol**2)
 
 
 def newton(
-    objective: Objective,
+    objective: Surface,
     start: Array,
     maxiter: int = 100,
     tol: float = TOLERANCE,
@@ -142,10 +142,10 @@ def _secant_update(information: Array, step: Array, change: Array) -> Array:
 
 def head_start(objective: Objective, start: Array) -> tuple[Array, Array | None]:
     """On large data, return a subsample's maximum and its information scaled to the whole."""
-    if isinstance(objective, RowSum) and (thin := objective.thinned()) is not None:
+    if (whole := objective.row_sum) is not None and (thin := whole.thinned()) is not None:
         rough = newton(thin, start, maxiter=9, tol=1e-2)
         if rough.failure is None and rough.information is not None:
-            return rough.point, objective.enlarged(thin, rough.information)
+            return rough.point, whole.enlarged(thin, rough.information)
     return start, None
 
 
@@ -154,7 +154,7 @@ def _out_of_iterations(maxiter: int) -> str:
 
 
 def _finished(
-    objective: Objective, point: Array, path: list[Iteration], tol: float
+    objective: Surface, point: Array, path: list[Iteration], tol: float
 ) -> Optimum | None:
     """Return the optimum if a first-order method has reached it."""
     value, gradient, information = objective.evaluate(point)
@@ -175,7 +175,7 @@ def standardiser(metric: Array) -> Array:
 
 
 def gradient_descent(
-    objective: Objective,
+    objective: Surface,
     start: Array,
     scaling: Array,
     rows: float,
@@ -226,7 +226,7 @@ def gradient_descent(
 
 
 def bfgs(
-    objective: Objective, start: Array, scaling: Array, rows: float, maxiter: int, tol: float
+    objective: Surface, start: Array, scaling: Array, rows: float, maxiter: int, tol: float
 ) -> Optimum:
     """Maximise with SciPy's BFGS, in the coordinates that ``scaling`` standardises."""
     from scipy.optimize import minimize

@@ -14,6 +14,7 @@ from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.families import Response
 from econ_binary.numerics.kernel import consecutive, index_matrices, linear_indexes
 from econ_binary.numerics.matrix import Block, Matrix, spans
+from econ_binary.numerics.scales import scaled_bounds
 
 
 class Tangents(NamedTuple):
@@ -34,12 +35,17 @@ class Prediction(Protocol):
     def classes(self) -> Array:
         """Return each class's probability in each row."""
 
-    def bands(self, covariance: Array, transform: Array) -> tuple[Array, Array]:
-        """Return the K × n probabilities and their delta-method variances."""
+    def intervals(self, covariance: Array, transform: Array, reach: float) -> Array:
+        """Return 4K × n: the probabilities, their errors, and their lower and upper bounds.
 
-    def level(self, weights: Array, log: bool) -> Sums: ...
+        ``covariance`` is that of the point, and ``transform @ point`` are the coefficients.
+        """
 
-    def slope(self, tangents: Tangents, weights: Array, log: bool) -> Sums: ...
+    def level(self, weights: Array, log: bool) -> Sums:
+        """Return Σ w·P over the rows, with its Jacobian in the coefficients."""
+
+    def slope(self, tangents: Tangents, weights: Array, log: bool) -> Sums:
+        """Return Σ w·∂P/∂x over the rows, with its Jacobian in the coefficients."""
 
     def identified(self, designs: dict[int, Matrix], size: float = 1.0) -> Array:
         """Mark the rows of these designs, or tangents, that the estimates determine.
@@ -49,14 +55,25 @@ class Prediction(Protocol):
 
 
 class Predictor(Protocol):
+    """From coded rows and coefficients to K probabilities a row. It holds no data.
+
+    Predictions, effects and plots use nothing else of a model, as in R's marginaleffects.
+    """
+
     @property
     def outcomes(self) -> list[Any] | None:
-        """The labels of the K probabilities; None for a binary model."""
+        """The labels of the K probabilities; None for a binary model, where K is 1."""
 
     @property
-    def bounded(self) -> bool: ...
+    def bounded(self) -> bool:
+        """Whether the probabilities lie inside (0, 1). The LPM's do not, and are linear."""
 
-    def at(self, block: Block, coefficients: Array, columns: dict[str, Any]) -> Prediction: ...
+    @property
+    def smooth(self) -> bool:
+        """Whether they have second derivatives everywhere."""
+
+    def at(self, block: Block, coefficients: Array, columns: dict[str, Any]) -> Prediction:
+        """``coefficients`` has an entry for every design column, and zero for an omitted one."""
 
     def targets(self, variable: str) -> list[Any]:
         """Return the alternatives in which a variable can change separately, or [None]."""
@@ -74,6 +91,10 @@ class RowPredictor:
     @property
     def bounded(self) -> bool:
         return self.response.bounded
+
+    @property
+    def smooth(self) -> bool:
+        return self.response.smooth
 
     def at(self, block: Block, coefficients: Array, columns: dict[str, Any]) -> RowPrediction:
         return RowPrediction(self, block, coefficients)
@@ -175,18 +196,27 @@ class RowPrediction:
     def classes(self) -> Array:
         return self.response.classes(self.indexes)
 
-    def bands(self, covariance: Array, transform: Array) -> tuple[Array, Array]:
-        return self.probabilities, self.variances(covariance, transform, self.gradient)
+    def intervals(self, covariance: Array, transform: Array, reach: float) -> Array:
+        if len(self.indexes) > 1 or self.predictor.outcomes:
+            variances = self.variances(covariance, transform, self.gradient)
+            return log_odds_intervals(self.probabilities, variances, reach)
+        # With one index, the bounds of the index give those of the probability.
+        errors = square_root(self.variances(covariance, transform, np.ones_like(self.gradient))[0])
+        bounds = [
+            self.response.probabilities([self.indexes[0] + side * reach * errors])
+            for side in (-1, 1)
+        ]
+        return np.vstack([self.probabilities, self.gradient[0] * errors, *bounds])
 
-    def variances(self, covariance: Array, loading: Array, gradient: Array) -> Array:
+    def variances(self, covariance: Array, transform: Array, gradient: Array) -> Array:
         """Return the K × n variances of functions that have this gradient in the indexes."""
         pieces = []
         for rows in spans(
-            len(self.indexes[0]), max(256, 2**20 // loading.shape[1] // len(gradient))
+            len(self.indexes[0]), max(256, 2**20 // transform.shape[1] // len(gradient))
         ):
             moved = np.array(
                 [
-                    x.take(rows).toarray() @ loading[s]
+                    x.take(rows).toarray() @ transform[s]
                     for x, s in zip(self.matrices, self.spans, strict=True)
                 ]
             )
@@ -202,3 +232,15 @@ def positive(probabilities: Array) -> Array:
             "zero or negative. Use kind='dydx' or 'dyex', or atmeans=True."
         )
     return probabilities
+
+
+def square_root(variances: Array) -> Array:
+    """A two-way clustered variance may be negative, and then has no standard error."""
+    return np.asarray(np.sqrt(np.where(variances >= 0, variances, np.nan)))
+
+
+def log_odds_intervals(probabilities: Array, variances: Array, reach: float) -> Array:
+    """Return what ``Prediction.intervals`` does, with bounds that are symmetric in the log odds."""
+    errors = square_root(variances)
+    bounds = (scaled_bounds(probabilities, side * reach * errors, "logit") for side in (-1, 1))
+    return np.vstack([probabilities, errors, *bounds])

@@ -28,11 +28,11 @@ class Stack:
     @staticmethod
     def of(objective: Objective) -> Stack | None:
         """Return None unless the objective is a sum over rows, and few enough for this to pay."""
-        if not isinstance(objective, RowSum):
+        if (rows := objective.row_sum) is None:
             return None
-        block = objective.blocks.whole("The bootstrap")
-        small = len(block) * len(objective.metric) ** 2 <= MOST_PRODUCT_CELLS
-        return Stack(objective, block) if small else None
+        block = rows.blocks.whole("The bootstrap")
+        small = len(block) * len(rows.metric) ** 2 <= MOST_PRODUCT_CELLS
+        return Stack(rows, block) if small else None
 
     @cached_property
     def _columns(self) -> list[Array]:

@@ -14,11 +14,20 @@ class Displayed(Frozen, ABC):
     @abstractmethod
     def _document(self) -> list[Element]: ...
 
+    @property
+    def _name(self) -> str:
+        return type(self).__name__
+
     def __repr__(self) -> str:
         return to_text(self._document())
 
     def _repr_html_(self) -> str:
         return to_html(self._document())
+
+
+def name_of(thing: object) -> str:
+    """Return what a model or a result is called in headings and legends."""
+    return thing._name if isinstance(thing, Displayed) else type(thing).__name__
 
 
 class Summary(Displayed):

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -24,9 +23,10 @@ from econ_binary.errors import EconBinaryError, counted, warn
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.hints import ATTRIBUTES
 from econ_binary.report import numbers
-from econ_binary.report.display import Displayed, Summary
+from econ_binary.report.display import Displayed, Summary, name_of
 from econ_binary.report.document import Element
 from econ_binary.results import plots
+from econ_binary.results.scoring import Scorer
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,35 +36,16 @@ if TYPE_CHECKING:
 FactList = list[tuple[str, str]]
 
 
-@dataclass(frozen=True)
-class Scorer:
-    """From coded rows to class probabilities. It holds no data, so it can travel to workers."""
-
-    probabilities: Callable[[Part], Array]  # rows × classes; NaN where they are not identified
-    scores: Callable[[Part], Array] | None = None  # of a hard classifier
-
-    def judge(self, part: Part) -> Judged:
-        probabilities = self.probabilities(part)
-        return Judged(
-            part.block.y,
-            probabilities,
-            part.block.row_weights,
-            self.scores(part) if self.scores else probabilities,
-        )
-
-    def known(self, part: Part) -> Judged:
-        judged = self.judge(part)
-        lost = np.isnan(judged.probabilities[:, 0])
-        return judged.where(~lost) if lost.any() else judged
-
-
 def _unscored(part: Part, judged: Judged, is_new: bool) -> int:
     """Count the rows without a score. Those that the fit dropped are in its summary already."""
     lost = len(part.block) - len(judged.y)
     return lost + len(part.rows.frame) - len(part.block) if is_new else lost
 
 
-class Result(Displayed):
+M_co = TypeVar("M_co", covariant=True)  # the kind of model that was fitted
+
+
+class Result(Displayed, Generic[M_co]):
     """A fitted model. It is immutable, and prints its summary.
 
     Attributes
@@ -73,7 +54,7 @@ class Result(Displayed):
         The unfitted model that it came from.
     """
 
-    model: Any
+    model: M_co
     _sample: Sample
     _scorer: Scorer
     _column_per_class = False  # even of two classes
@@ -104,7 +85,7 @@ class Result(Displayed):
 
     @property
     def _name(self) -> str:
-        return str(self.model._name)
+        return name_of(self.model)
 
     @property
     def _subject(self) -> str:
@@ -131,13 +112,12 @@ class Result(Displayed):
         return pd.DataFrame([self._statistics()])
 
     def _statistics(self) -> dict[str, Any]:
-        spec = self._sample.spec
         return {
             "model": self._name,
             "outcome": self._sample.outcome.name,
             "event": self.classes[1] if self._is_binary and not self._column_per_class else None,
             "nobs": self.nobs,
-            "survey_weights": spec.weights if spec.weighting == "survey" else None,
+            **self._sample.spec.weights.statistics(),
             "accuracy": self.classification().accuracy,
         }
 
@@ -228,8 +208,8 @@ class Result(Displayed):
     def calibration(self, groups: int = 10, data: Any = None) -> Calibration:
         """Return observed shares against predicted probabilities, by quantile of the prediction."""
         judged, unscored = self._judged_and_unscored(data, "calibration()")
-        surveyed = self._sample.spec.weighting == "survey"
-        return Calibration(judged, self.classes, groups, surveyed, unscored)
+        weighting = self._sample.spec.weights
+        return Calibration(judged, self.classes, groups, weighting, unscored)
 
     def plot(
         self,
@@ -289,16 +269,10 @@ class Result(Displayed):
             ("Rows used", f"{sample.rows_used:,}"),
             ("Rows dropped", dropped or "0"),
         ]
-        if spec.weights:
-            facts.append(
-                (
-                    "Weights",
-                    f"{spec.weights} (survey)"
-                    if spec.weighting == "survey"
-                    else f"{spec.weights} (frequency, N = {self.nobs:,})",
-                )
-            )
-        return facts + [("Offset", spec.offset or "")] * bool(spec.offset)
+        facts += spec.weights.facts(self.nobs)
+        if spec.offset:
+            facts.append(("Offset", spec.offset))
+        return facts
 
     def _outcome_facts(self) -> FactList:
         outcome, shares = self._sample.outcome, self._sample.class_weights / self._sample.nobs

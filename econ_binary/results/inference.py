@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
+from econ_binary.diagnostics.calibration import hosmer_lemeshow
 from econ_binary.diagnostics.goodness import residuals_of
+from econ_binary.effects.margins import Effects
 from econ_binary.errors import (
     ConvergenceError,
     DataError,
@@ -20,57 +22,68 @@ from econ_binary.errors import (
     listing,
     warn,
 )
-from econ_binary.estimation.problem import Fit
+from econ_binary.estimation.equations import Equations
 from econ_binary.formula.sample import Part
 from econ_binary.hints import naming_options
-from econ_binary.inference.covariance import CovarianceOptions, estimate_covariance
+from econ_binary.inference.covariance import Covariance, CovarianceOptions, estimate_covariance
 from econ_binary.inference.display import estimate_grid
-from econ_binary.inference.estimates import Estimates, Hypothesis
-from econ_binary.inference.hypothesis import HypothesisTest, wald
+from econ_binary.inference.estimates import Estimates
+from econ_binary.inference.hypothesis import HypothesisTest, phrase, wald
+from econ_binary.inference.quantities import Quantities
+from econ_binary.inference.restrictions import Hypothesis, restriction
+from econ_binary.inference.state import FittedState
 from econ_binary.numerics.distributions import critical_value
 from econ_binary.numerics.prediction import Prediction
-from econ_binary.numerics.scales import scaled_bounds
 from econ_binary.report import numbers
 from econ_binary.report.display import Summary
 from econ_binary.report.document import Element, Facts, Heading
-from econ_binary.results.base import FactList, Scorer
-from econ_binary.results.effects import WithEffects
+from econ_binary.results import effects
+from econ_binary.results.base import FactList, M_co, Result
+from econ_binary.results.scoring import Scorer, StateScorer
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def per_part(fit: Fit, quantity: Callable[[Prediction], Array]) -> Callable[[Part], Array]:
-    """Return a function of rows, with NaN in those whose prediction is not identified."""
-    predictor = fit.problem.predictor
-    coefficients = fit.coefficients
-    spec = fit.sample.spec
-
-    def evaluate(part: Part) -> Array:
-        prediction = predictor.at(part.block, coefficients, part.rows.columns)
-        identified = prediction.identified(
-            {i: x for i, x in enumerate(part.block.designs) if spec.predicts_from(i)}
-        )
-        values = quantity(prediction)
-        return (values if identified.all() else np.where(identified, values, np.nan)).T
-
-    return evaluate
-
-
-class InferenceResult(WithEffects):
+class InferenceResult(Result[M_co]):
     """A fitted model with standard errors. Attributes named as in statsmodels mean the same."""
 
-    _ratio_title: str | None = None  # what exp(b) is called, where it means something
+    _equations: Equations
+    _state: FittedState
 
-    def __init__(self, model: Any, fit: Fit, request: CovarianceOptions) -> None:
-        covariance = estimate_covariance(fit, request)
-        self._set(model=model, _fit=fit, _sample=fit.sample, _covariance=covariance)
+    # Each returns `Estimates`, with delta-method errors from the result's covariance.
+    margins = effects.margins
+    average_prediction = effects.average_prediction
+    contrast = effects.contrast
+    interaction = effects.interaction
+
+    def __init__(self, model: M_co, equations: Equations, covariance: Covariance) -> None:
+        state = FittedState.of(equations, covariance)
+        self._set(model=model, _equations=equations, _sample=equations.sample, _state=state)
         self._set(_scorer=self._make_scorer())
         for note in [*covariance.notes, *self._cautions]:
             warn(note)
 
+    @property
+    def _covariance(self) -> Covariance:
+        return self._state.covariance
+
+    @property
+    def _ratio_title(self) -> str | None:
+        """What exp(b) is called, where it means something."""
+        return None
+
+    def _effects(self) -> Effects:
+        return Effects(self._state, self._sample, self._equations.regressors, self._subject)
+
+    def _own(self, quantities: Quantities) -> Estimates:
+        return Estimates(quantities, self)
+
+    def _curve(self, variable: str, values: Sequence[Any], by: Any) -> pd.DataFrame:
+        return self.average_prediction(at={variable: values}, by=by).tidy()
+
     def _make_scorer(self) -> Scorer:
-        return Scorer(per_part(self._fit, lambda prediction: prediction.classes()))
+        return StateScorer(self._state)
 
     @cached_property
     def _cautions(self) -> list[str]:
@@ -92,29 +105,19 @@ class InferenceResult(WithEffects):
         >>> res.with_covariance(cluster="age").cov_type
         'cluster'
         """
-        return type(self)(self.model, self._fit, CovarianceOptions(cov_type, cluster, reps, seed))
-
-    @cached_property
-    def _estimates(self) -> Estimates:
-        fit, parameters = self._fit, self._fit.parameter_map.estimated
-        several = any(parameter.equation is not None for parameter in parameters)
-        return Estimates(
-            "Coefficients",
-            fit.parameter_map.labels,
-            [({"equation": p.equation} if several else {}) | {"term": p.term} for p in parameters],
-            fit.parameter_map.values(fit.point),
-            fit.parameter_map.jacobian(fit.point),
-            self._covariance,
-            fit.parameter_map.values,
-            [p.scale for p in parameters],
-            [p.names for p in parameters],
-            entries=fit.parameter_map.entries,
+        options = CovarianceOptions(cov_type, cluster, reps, seed)
+        return type(self)(
+            self.model, self._equations, estimate_covariance(self._equations, options)
         )
+
+    @property
+    def _estimates(self) -> Estimates:
+        return Estimates(self._state.parameters, self)
 
     @property
     def nobs(self) -> int:
         """The rows used, counting frequency weights; in a conditional logit, the cases."""
-        return self._fit.nobs
+        return self._equations.nobs
 
     @property
     def params(self) -> pd.Series:
@@ -146,7 +149,7 @@ class InferenceResult(WithEffects):
 
     def tidy(self, alpha: float = 0.05, *, method: str = "wald") -> pd.DataFrame:
         """Return a row per coefficient, with its error, test and interval."""
-        return self._estimates._tidy(self.conf_int(alpha, method=method).to_numpy())
+        return self._state.parameters.tidy(self.conf_int(alpha, method=method).to_numpy())
 
     @property
     def cov_type(self) -> str:
@@ -161,13 +164,15 @@ class InferenceResult(WithEffects):
     @property
     def omitted(self) -> list[str]:
         """The design columns left out as collinear."""
-        return list(dict.fromkeys(p.term for p in self._fit.parameter_map.parameters if p.omitted))
+        return list(
+            dict.fromkeys(p.term for p in self._equations.parameter_map.parameters if p.omitted)
+        )
 
     @property
     def bootstrap_params(self) -> pd.DataFrame:
         """The coefficients of each bootstrap replicate that could be fitted."""
         return pd.DataFrame(
-            self._estimates._draws, columns=self._fit.parameter_map.labels, copy=True
+            self._state.parameters.draws, columns=self._equations.parameter_map.labels, copy=True
         )
 
     @property
@@ -178,12 +183,12 @@ class InferenceResult(WithEffects):
     @property
     def df_model(self) -> int:
         """The restrictions of the overall test: the coefficients beyond the constants."""
-        return len(self._fit.parameter_map.overall_restriction())
+        return len(self._equations.parameter_map.overall_restriction())
 
     @property
     def df_resid(self) -> int:
         """Observations minus parameters."""
-        return self.nobs - len(self._fit.point)
+        return self.nobs - self._equations.parameter_count()
 
     @property
     @abstractmethod
@@ -193,12 +198,12 @@ class InferenceResult(WithEffects):
     @property
     def aic(self) -> float:
         """−2·llf + 2k."""
-        return -2 * self.llf + 2 * len(self._fit.point)
+        return -2 * self.llf + 2 * self._equations.parameter_count()
 
     @property
     def bic(self) -> float:
         """−2·llf + k·log(nobs)."""
-        return float(-2 * self.llf + np.log(self.nobs) * len(self._fit.point))
+        return float(-2 * self.llf + np.log(self.nobs) * self._equations.parameter_count())
 
     def design_matrices(self) -> tuple[Any, ...]:
         """Return the outcome's codes and each design, on the rows and columns that were used."""
@@ -208,8 +213,7 @@ class InferenceResult(WithEffects):
         return pd.Series(part.block.y.astype(int), index, name=self._sample.outcome.name), *designs
 
     def _designs(self, part: Part) -> Iterator[tuple[Array, list[str]]]:
-        instruments = getattr(self.model, "_instruments", None)
-        bases = instruments.bases if instruments else self._fit.problem.predictor.bases  # type: ignore[attr-defined]
+        bases = self._equations.problem.bases
         for matrix, design, basis in zip(
             part.block.designs, self._sample.designs, bases, strict=True
         ):
@@ -218,13 +222,11 @@ class InferenceResult(WithEffects):
     def linear_index(self, data: Any = None) -> Any:
         """Return x'β plus any offset; with several outcome equations, a column for each."""
         names = self._index_names
-        function = per_part(
-            self._fit,
-            lambda prediction: (
-                np.array(prediction.indexes[: len(names)]) if names else prediction.indexes[0]
-            ),
-        )
-        return self._per_row(data, function, names, "index")
+
+        def indexes(prediction: Prediction) -> Array:
+            return np.array(prediction.indexes[: len(names)]) if names else prediction.indexes[0]
+
+        return self._per_row(data, partial(self._state.per_row, indexes), names, "index")
 
     @property
     def _index_names(self) -> list[Any]:
@@ -237,26 +239,16 @@ class InferenceResult(WithEffects):
         second level, the class.
         """
         names: Any = ["estimate", "std_error", "conf_low", "conf_high"]
-        if self._fit.problem.predictor.outcomes and not self._sample.spec.case:
-            names = pd.MultiIndex.from_product([names, self._fit.problem.predictor.outcomes])
-        interval = self._interval(critical_value(alpha, self._covariance.df))
-        return self._per_row(data, per_part(self._fit, interval), names)
+        if self._equations.problem.predictor.outcomes and not self._sample.spec.units.together:
+            names = pd.MultiIndex.from_product([names, self._equations.problem.predictor.outcomes])
+        state, reach = self._state, critical_value(alpha, self._covariance.df)
 
-    def _interval(self, reach: float) -> Callable[[Prediction], Array]:
-        matrix, transform = self._covariance.matrix, self._fit.parameter_map.transform
-
-        def interval(prediction: Prediction) -> Array:
-            values, variances = prediction.bands(matrix, transform)
-            errors = np.sqrt(np.where(variances >= 0, variances, np.nan))
-            return np.vstack(
-                [
-                    values,
-                    errors,
-                    *(scaled_bounds(values, side * reach * errors, "logit") for side in (-1, 1)),
-                ]
+        def intervals(prediction: Prediction) -> Array:
+            return prediction.intervals(
+                state.covariance.matrix, state.parameter_map.transform, reach
             )
 
-        return interval
+        return self._per_row(data, partial(state.per_row, intervals), names)
 
     def residuals(self, kind: str = "response") -> Any:
         """Return residuals, with a column per class where there are more than two.
@@ -268,15 +260,14 @@ class InferenceResult(WithEffects):
             "kind", kind, ["response", "pearson", "deviance", "generalized", "generalised"]
         )
         probabilities = self._scorer.probabilities
-        scores = self._fit.problem.scores
-        point = self._fit.point
+        scores = self._equations.scores()
         names = self._index_names
 
         def generalised(part: Part) -> Array:
-            slopes = [slope for _, slope in scores(part.block, point)]
+            slopes = [slope for _, slope in scores(part.block)]
             return np.column_stack(slopes[: len(names)]) if names else slopes[0]
 
-        if kind.startswith("general") and not self._sample.spec.case:
+        if kind.startswith("general") and not self._sample.spec.units.together:
             return self._per_row(None, generalised, names, kind, outcome=True)
         form = "response" if kind.startswith("general") else kind
         return self._per_row(
@@ -287,6 +278,19 @@ class InferenceResult(WithEffects):
             outcome=True,
         )
 
+    def hosmer_lemeshow(self, groups: int = 10) -> HypothesisTest:
+        """Return Σ (O − E)² / (E(1 − E/n)) over Stata's quantile bins: χ² with groups − 2 df."""
+        if not self._is_binary or self._column_per_class:
+            raise EconBinaryError(
+                "The Hosmer–Lemeshow test is for models of one binary outcome. Use calibration()."
+            )
+        if self._sample.spec.weights.obstacle or self._covariance.clusters:
+            raise EconBinaryError(
+                "With survey weights or clusters the Hosmer–Lemeshow statistic is not χ². "
+                "Use calibration() or link_test()."
+            )
+        return hosmer_lemeshow(self._judged(None, "hosmer_lemeshow()"), groups)
+
     def odds_ratios(self) -> Estimates:
         """Return exp(b), with error exp(b)·se, exponentiated interval ends and b's own p-value."""
         if self._ratio_title is None:
@@ -294,14 +298,14 @@ class InferenceResult(WithEffects):
                 f"exp(b) is an odds ratio only in logit models, not in a {self._name}. Use "
                 "margins()."
             )
-        slopes = self._estimates._where(
-            [parameter.role == "slope" for parameter in self._fit.parameter_map.estimated]
+        slopes = self._state.parameters.where(
+            [parameter.role == "slope" for parameter in self._equations.parameter_map.estimated]
         )
-        return self._own(slopes._exponentiated(self._ratio_title))
+        return self._own(slopes.exponentiated(self._ratio_title))
 
     def delta_method(self, function: Callable[[pd.Series], Any]) -> Estimates:
         """Estimate a function of ``params``, with delta-method errors."""
-        return self._own(self._estimates.delta_method(function))
+        return self._own(self._state.parameters.delta_method(function))
 
     def wald_test(self, *hypotheses: Hypothesis) -> HypothesisTest:
         """Test data columns by name, linear equations, or a function of ``params`` that is zero.
@@ -318,22 +322,24 @@ class InferenceResult(WithEffects):
         matrix, _, null = self._restriction(())
         return wald(
             null,
-            matrix @ self._estimates._values,
-            matrix @ self._estimates._jacobian,
+            matrix @ self._state.parameters.values,
+            matrix @ self._state.parameters.jacobian,
             self._covariance,
         )
 
     def _restriction(self, hypotheses: Sequence[Any]) -> tuple[Array, Array, str]:
         if hypotheses:
-            return self._estimates._restriction(hypotheses)
-        matrix = self._fit.parameter_map.overall_restriction()
+            return restriction(self._state.parameters, hypotheses)
+        matrix = self._equations.parameter_map.overall_restriction()
         return matrix, np.zeros(len(matrix)), "all slopes are zero"
 
     def _plot_itself(self, ax: Axes | None) -> Axes:
         slopes = [
-            p.role == "slope" and p.term != "Intercept" for p in self._fit.parameter_map.estimated
+            p.role == "slope" and p.term != "Intercept"
+            for p in self._equations.parameter_map.estimated
         ]
-        return (self._estimates._where(slopes) if any(slopes) else self._estimates).plot(ax=ax)
+        parameters = self._state.parameters
+        return Estimates(parameters.where(slopes) if any(slopes) else parameters).plot(ax=ax)
 
     def _statistics(self) -> dict[str, Any]:
         clusters = min(self._covariance.clusters.values(), default=np.nan)
@@ -366,15 +372,15 @@ class InferenceResult(WithEffects):
 
     def _notes(self) -> list[str]:
         return [
-            *self._fit.problem.omissions,
-            *self._fit.notes,
+            *self._equations.problem.omissions,
+            *self._equations.notes,
             *self._covariance.notes,
             *self._cautions,
             *self._scale_notes(),
         ]
 
     def _scale_notes(self) -> list[str]:
-        bounded = [p.term for p in self._fit.parameter_map.estimated if p.scale == "atanh"]
+        bounded = [p.term for p in self._equations.parameter_map.estimated if p.scale == "atanh"]
         if not bounded:
             return []
         return [
@@ -387,7 +393,7 @@ class InferenceResult(WithEffects):
         try:
             if self.df_model:
                 name, test = self._overall_test()
-                facts.append((name, test._phrase()))
+                facts.append((name, phrase(test)))
         except (DataError, ConvergenceError) as error:
             notes.append(f"There is no overall test. {error}")
         facts.append(("Correctly predicted", numbers.percent(self.classification().accuracy)))

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array
 from econ_binary.diagnostics import goodness
 from econ_binary.errors import DataError, EconBinaryError, check_choice, counted, listing, warn
+from econ_binary.estimation.equations import Maximum
+from econ_binary.estimation.problem import Problem
 from econ_binary.inference import restricted
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet, wald
 from econ_binary.numerics.distributions import upper_tail
 from econ_binary.numerics.linalg import independent_columns
 from econ_binary.results import plots
-from econ_binary.results.base import FactList
+from econ_binary.results.base import FactList, M_co
 from econ_binary.results.inference import InferenceResult
 
 if TYPE_CHECKING:
@@ -25,38 +27,48 @@ if TYPE_CHECKING:
 _METHODS = {"newton": "Newton", "gd": "gradient descent", "bfgs": "BFGS"}
 
 
-class LikelihoodResult(InferenceResult):
+class LikelihoodResult(InferenceResult[M_co]):
     """A maximum-likelihood fit, with the tests and measures that rest on its likelihood."""
 
     _has_pseudo_r2 = True  # false where the likelihood also has a density in it
 
     @property
+    def _maximum(self) -> Maximum[Problem] | None:
+        """None where a model's other method, such as a control function, maximises nothing."""
+        return self._equations.maximum
+
+    @property
     def llf(self) -> float:
-        """The log-likelihood."""
-        return float(self._fit.value)
+        """The log-likelihood at the estimate, without any penalty."""
+        return np.nan if self._maximum is None else self._maximum.log_likelihood
 
     @cached_property
-    def _null(self) -> tuple[Array, float]:
-        if not self._fit.likelihood:
-            return self._fit.point, np.nan
-        return restricted.maximise_under(self._fit, *self._restriction(())[:2])[:2]
+    def _null(self) -> tuple[float, float]:
+        """The log-likelihood of the model without slopes, and twice the objective's fall to it."""
+        if (maximum := self._maximum) is None:
+            return np.nan, np.nan
+        shapes = [p.shape for p in maximum.parameter_map.estimated]
+        matrix = np.vstack([self._restriction(())[0], np.eye(len(shapes))[shapes]])
+        point, value, _ = restricted.maximise_under(maximum, matrix, np.zeros(len(matrix)))
+        llnull = maximum.problem.objective.log_likelihood(point, value)
+        return float(llnull), max(2 * float(maximum.value - value), 0.0)
 
     @property
     def llnull(self) -> float:
         """The log-likelihood with every slope at zero. Constants and the offset stay."""
-        return float(self._null[1])
+        return self._null[0]
 
     @property
     def llr(self) -> float:
         """The likelihood-ratio statistic of all slopes."""
-        return float(np.maximum(2 * (self._fit.value - self._null[1]), 0))
+        return self._null[1]
 
     @property
     def llr_pvalue(self) -> float:
         """Its p-value, which takes the model as right and the rows as independent."""
-        if self._sample.spec.weighting == "survey":
+        if obstacle := self._sample.spec.weights.obstacle:
             warn(
-                "Under survey weights the likelihood ratio is not χ², so llr_pvalue is NaN. Use "
+                f"Under {obstacle} the likelihood ratio is not χ², so llr_pvalue is NaN. Use "
                 "wald_test()."
             )
             return np.nan
@@ -72,12 +84,23 @@ class LikelihoodResult(InferenceResult):
     @property
     def history(self) -> pd.DataFrame:
         """A row per iteration from 0: ``loglik``, ``gradient_norm``, ``step`` and coefficients."""
-        return self._fit.problem.history(self._fit.path)
+        if self._maximum is None:
+            return pd.DataFrame(
+                columns=[
+                    "iteration",
+                    "loglik",
+                    "gradient_norm",
+                    "step",
+                    *self._equations.parameter_map.labels,
+                ],
+                dtype=float,
+            )
+        return self._maximum.problem.history(self._maximum.path)
 
     def plot_history(self, *, ax: Axes | None = None) -> Axes:
         """Draw how the gradient shrinks. Pass one ``ax`` to several results to compare them."""
         return plots.optimiser_path(
-            self.history, _METHODS.get(self._fit.method, self._fit.method), ax
+            self.history, _METHODS.get(self._equations.method, self._equations.method), ax
         )
 
     def pseudo_r2(self, kind: str | None = None) -> Any:
@@ -95,7 +118,9 @@ class LikelihoodResult(InferenceResult):
 
     def _measures(self) -> dict[str, float]:
         measures = (
-            goodness.likelihood_measures(self.llf, self.llnull, self.nobs, len(self._fit.point))
+            goodness.likelihood_measures(
+                self.llf, self.llnull, self.nobs, self._equations.parameter_count()
+            )
             if self._has_pseudo_r2
             else {}
         )
@@ -106,12 +131,19 @@ class LikelihoodResult(InferenceResult):
                     lambda part: goodness.probability_sums(scorer.known(part))
                 )
             )
+        if variance := self._latent_variance:
+            measures["mckelvey_zavoina"] = goodness.mckelvey_zavoina(self._equations, variance)
         return measures
+
+    @property
+    def _latent_variance(self) -> float | None:
+        """The variance of the latent error, in a model with one index."""
+        return None
 
     def _obstacle(self) -> str | None:
         """Say why the likelihood cannot be trusted for a test, if it cannot."""
-        if not self._fit.likelihood:
-            return f"method={self._fit.method!r} does not maximise a likelihood"
+        if self._maximum is None:
+            return f"method={self._equations.method!r} does not maximise a likelihood"
         if not self._covariance.classical:
             return (
                 "it takes the likelihood as right, and this result's errors are "
@@ -119,11 +151,12 @@ class LikelihoodResult(InferenceResult):
             )
         return None
 
-    def _require_likelihood(self, what: str, instead: str = "wald_test()") -> None:
-        if obstacle := self._obstacle():
+    def _require_likelihood(self, what: str, instead: str = "wald_test()") -> Maximum[Problem]:
+        if (obstacle := self._obstacle()) or self._maximum is None:
             raise EconBinaryError(
                 f"{what} is not valid here: {obstacle}. Use the Wald form, {instead}."
             )
+        return self._maximum
 
     def conf_int(self, alpha: float = 0.05, *, method: str = "wald") -> pd.DataFrame:
         """Return intervals in the columns 0 and 1: ``"wald"``, ``"profile"`` or ``"percentile"``.
@@ -136,9 +169,9 @@ class LikelihoodResult(InferenceResult):
         check_choice("method", method, ["wald", "profile", "percentile"])
         if method != "profile":
             return super().conf_int(alpha, method=method)
-        self._require_likelihood("A profile interval", "conf_int()")
+        maximum = self._require_likelihood("A profile interval", "conf_int()")
         return pd.DataFrame(
-            restricted.profile_intervals(self._fit, alpha), index=self._fit.parameter_map.labels
+            restricted.profile_intervals(maximum, alpha), index=self._equations.parameter_map.labels
         )
 
     def lr_test(self, *hypotheses: Any) -> HypothesisTest:
@@ -149,13 +182,15 @@ class LikelihoodResult(InferenceResult):
         >>> res.lr_test("exper").df
         2
         """
-        self._require_likelihood("The likelihood-ratio test")
+        maximum = self._require_likelihood("The likelihood-ratio test")
         if len(hypotheses) == 1 and isinstance(hypotheses[0], InferenceResult):
-            return self._against(hypotheses[0])
-        return restricted.likelihood_ratio(self._fit, *self._restriction(hypotheses))
+            return self._against(hypotheses[0], maximum.problem.form)
+        return restricted.likelihood_ratio(maximum, *self._restriction(hypotheses))
 
-    def _against(self, other: InferenceResult) -> HypothesisTest:
-        if not isinstance(other, LikelihoodResult) or not self.model._nests(other.model):
+    def _against(self, other: InferenceResult[Any], form: Hashable | None) -> HypothesisTest:
+        theirs = other._equations.maximum
+        alike = theirs is not None and form is not None and theirs.problem.form == form
+        if not alike or not isinstance(other, LikelihoodResult):
             raise EconBinaryError(
                 f"A {self._name} and a {other._name} cannot be compared by a likelihood ratio, "
                 "since what they maximise differs in form. Use aic or bic, or name the variables "
@@ -169,8 +204,8 @@ class LikelihoodResult(InferenceResult):
                 "likelihoods cannot be compared. Name the variables instead, as in lr_test('x'): "
                 "that refits on the same sample."
             )
-        small, large = sorted((self, other), key=lambda result: len(result._fit.point))
-        df = len(large._fit.point) - len(small._fit.point)
+        small, large = sorted((self, other), key=lambda result: len(result._equations.point))
+        df = len(large._equations.point) - len(small._equations.point)
         if not df or large.llf < small.llf - 1e-8 or not small._lies_in(large):
             raise EconBinaryError(
                 "Neither model is nested in the other, so the likelihood ratio is not χ². "
@@ -178,8 +213,8 @@ class LikelihoodResult(InferenceResult):
             )
         extra = [
             label
-            for label in large._fit.parameter_map.labels
-            if label not in small._fit.parameter_map.labels
+            for label in large._equations.parameter_map.labels
+            if label not in small._equations.parameter_map.labels
         ]
         null = (
             f"the smaller model is right: {listing(extra, '')} can be left out"
@@ -190,7 +225,7 @@ class LikelihoodResult(InferenceResult):
             "Likelihood-ratio test", null, max(2 * (large.llf - small.llf), 0.0), df
         )
 
-    def _lies_in(self, larger: LikelihoodResult) -> bool:
+    def _lies_in(self, larger: LikelihoodResult[Any]) -> bool:
         """Tell whether the larger model's designs span ours, offsets included."""
         own, theirs = (
             result._sample.parts.whole("lr_test() against another result")
@@ -215,8 +250,8 @@ class LikelihoodResult(InferenceResult):
 
     def score_test(self, *hypotheses: Any) -> HypothesisTest:
         """Return s'I⁻¹s at the restricted fit, for data columns by name or linear equations."""
-        self._require_likelihood("The score test")
-        return restricted.score(self._fit, *self._restriction(hypotheses))
+        maximum = self._require_likelihood("The score test")
+        return restricted.score(maximum, *self._restriction(hypotheses))
 
     def test(self, *hypotheses: Any) -> TestSet:
         """Return the Wald, likelihood-ratio and score tests side by side."""
@@ -234,19 +269,24 @@ class LikelihoodResult(InferenceResult):
 
     def _zero_test(self, rows: list[int], null: str) -> HypothesisTest:
         """Test that some parameters are zero on their working scale: by LR if valid, else Wald."""
-        matrix = np.eye(len(self._fit.parameter_map.estimated))[rows]
-        if not self._obstacle():
-            return restricted.likelihood_ratio(self._fit, matrix, np.zeros(len(rows)), null)
+        matrix = np.eye(len(self._equations.parameter_map.estimated))[rows]
+        if not self._obstacle() and (maximum := self._maximum):
+            return restricted.likelihood_ratio(maximum, matrix, np.zeros(len(rows)), null)
         return self._wald_zero(rows, null, "Wald test")
 
     def _wald_zero(self, rows: list[int], null: str, name: str) -> HypothesisTest:
-        jacobian = self._fit.parameter_map.transform[self._fit.parameter_map.shown][rows]
-        return wald(null, jacobian @ self._fit.point, jacobian, self._covariance, name)
+        jacobian = self._equations.parameter_map.transform[self._equations.parameter_map.shown][
+            rows
+        ]
+        return wald(null, jacobian @ self._equations.point, jacobian, self._covariance, name)
 
     def _overall_test(self) -> tuple[str, HypothesisTest]:
-        if self._obstacle() or not self._has_pseudo_r2:
+        # A likelihood ratio is not χ² if a parameter is not identified under the null.
+        shaped = any(p.shape for p in self._equations.parameter_map.estimated)
+        if self._obstacle() or shaped or not self._has_pseudo_r2 or self._maximum is None:
             return super()._overall_test()
-        return "LR test", HypothesisTest(
+        name = "Penalised LR test" if self._maximum.problem.objective.penalised else "LR test"
+        return name, HypothesisTest(
             "Likelihood-ratio test", "all slopes are zero", self.llr, self.df_model
         )
 
@@ -256,20 +296,13 @@ class LikelihoodResult(InferenceResult):
         )
 
     def _fit_facts(self) -> FactList:
-        if not self._fit.likelihood:
+        if (maximum := self._maximum) is None:
             return []
-        name = (
-            "Log pseudo-likelihood" if self._sample.spec.weighting == "survey" else "Log-likelihood"
-        )
+        iterations = counted(len(maximum.path) - 1, "iteration")
         facts = [
-            (
-                "Converged",
-                f"{counted(len(self._fit.path) - 1, 'iteration')} ({_METHODS[self._fit.method]})",
-            ),
-            (name, f"{self.llf:,.3f}"),
+            ("Converged", f"{iterations} ({_METHODS[maximum.method]})"),
+            (self._sample.spec.weights.likelihood_name, f"{self.llf:,.3f}"),
         ]
-        return facts + (
-            [("Pseudo R² (McFadden)", f"{max(self.prsquared, 0):.4f}")]
-            if self._has_pseudo_r2
-            else []
-        )
+        if self._has_pseudo_r2:
+            facts.append(("Pseudo R² (McFadden)", f"{max(self.prsquared, 0):.4f}"))
+        return facts

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.diagnostics.classification import predicted_codes
-from econ_binary.errors import DataError, EconBinaryError, check_choice
+from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.formula.columns import level_codes
 from econ_binary.formula.reading import Rows
 from econ_binary.formula.variables import (
@@ -20,8 +20,9 @@ from econ_binary.formula.variables import (
     require_typical_values,
 )
 from econ_binary.inference.display import draw_curves
-from econ_binary.numerics.links import LINKS, Link
+from econ_binary.numerics.links import LINKS, Link, checked_link
 from econ_binary.report import style
+from econ_binary.report.display import name_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,7 +36,7 @@ def named(items: Any) -> list[tuple[str, Any]]:
     if isinstance(items, Mapping):
         return [(str(name), item) for name, item in items.items()]
     listed = list(items) if isinstance(items, list | tuple) else [items]
-    kinds = [getattr(item, "_name", type(item).__name__) for item in listed]
+    kinds = [name_of(item) for item in listed]
     return [
         (kind if kinds.count(kind) == 1 else f"{kind} {kinds[: i + 1].count(kind)}", listed[i])
         for i, kind in enumerate(kinds)
@@ -43,7 +44,7 @@ def named(items: Any) -> list[tuple[str, Any]]:
 
 
 def probability_curves(
-    results: list[tuple[str, Result]], name: str, by: Any, ax: Axes | None, bands: bool = True
+    results: list[tuple[str, Result[Any]]], name: str, by: Any, ax: Axes | None, bands: bool = True
 ) -> Axes:
     first = results[0][1]
     sample = first._sample
@@ -83,7 +84,7 @@ def probability_curves(
     return ax
 
 
-def plain_curve(result: Result, name: str, values: Sequence[Any], by: Any) -> pd.DataFrame:
+def plain_curve(result: Result[Any], name: str, values: Sequence[Any], by: Any) -> pd.DataFrame:
     """Average predictions for a model with no covariance, and so with no band."""
     sample = result._sample
     sample.require_rowwise("a plot")
@@ -115,11 +116,11 @@ def plain_curve(result: Result, name: str, values: Sequence[Any], by: Any) -> pd
     return pd.DataFrame(records)
 
 
-def boundary(result: Result, x1: str, x2: str, title: str, ax: Axes | None) -> Axes:
+def boundary(result: Result[Any], x1: str, x2: str, title: str, ax: Axes | None) -> Axes:
     from matplotlib.colors import ListedColormap
 
     sample, size = result._sample, 200
-    if sample.spec.case:
+    if sample.spec.units.together:
         raise EconBinaryError(
             "A conditional logit's choice depends on all rows of a case, so it has no boundary "
             "in two columns. Use plot()."
@@ -213,9 +214,7 @@ def plot_links(links: Sequence[str | Link] = tuple(LINKS), *, ax: Axes | None = 
     ax = style.axes(ax, "Index x'β", "Probability", "Link functions")
     index = np.linspace(-5, 5, 301)
     for position, link in enumerate(links):
-        if not isinstance(link, Link):
-            check_choice("link", link, LINKS)
-            link = LINKS[link]
+        link = checked_link(link)
         ax.plot(
             index, link.cdf(index), label=style.literal(link.name), **style.line_style(position)
         )

@@ -10,13 +10,16 @@ import pandas as pd
 from econ_binary.common import Array
 from econ_binary.errors import DataError, counted
 from econ_binary.formula.frames import check_column
-from econ_binary.formula.sample import Part, Sample, require_constant_in_case
+from econ_binary.formula.sample import Part, Sample
+from econ_binary.sampling.units import require_constant
 
 MOST_DISTRIBUTED_CLUSTERS = 2_000_000
 
 
 @dataclass(frozen=True)
 class Clusters:
+    """The groups of one data column. ``labels`` holds each once, in order of first appearance."""
+
     name: str
     labels: pd.Index
 
@@ -67,9 +70,8 @@ def find_clusters(sample: Sample, name: str) -> Clusters:
             "reliable."
         )
     clusters = Clusters(name, labels)
-    if (case := sample.spec.case) and case != name:
-        part = sample.parts.whole("A choice model")
-        require_constant_in_case(
-            part, sample.spec, clusters.codes(part), f"The cluster column `{name}`"
-        )
+    if (unit := sample.spec.units.independent) and unit != name:
+        part = sample.parts.whole("A model of grouped rows")
+        subject = f"The cluster column `{name}`"
+        require_constant(part.rows.columns, unit, clusters.codes(part), subject)
     return clusters

@@ -20,6 +20,7 @@ from econ_binary.formula.terms import Term, contrast_atoms, numeric_atoms, produ
 from econ_binary.inference.covariance import ZERO_VARIANCE
 from econ_binary.inference.display import NUMBERS
 from econ_binary.report.spelling import parse_factor, parse_term
+from econ_binary.results.access import equations_of
 from econ_binary.tables.columns import of_estimates
 from econ_binary.tables.source import Figure, Source, figures_of, odds_of
 
@@ -166,7 +167,11 @@ def _refitted_effects(
 ) -> Source:
     """get_margeff is wrong through squares, interactions and factors, so the effects are ours."""
     rebuilt, res = faithful_refit(fit)
-    varying = [name for name, v in res._fit.variables.items() if v.levels or v.low < v.high]
+    varying = [
+        name
+        for name, v in equations_of(res).regressors.variables.items()
+        if v.levels or v.low < v.high
+    ]
     theirs = {entry.name: entry.term for entry in entries if entry.role != "cut" and entry.term}
     if rebuilt.fallback and not _one_column_each(list(theirs.values()), len(varying)):
         raise DataError(

@@ -14,6 +14,7 @@ import pandas as pd
 from econ_binary.common import Array, progress
 from econ_binary.diagnostics.classification import Judged
 from econ_binary.errors import DataError, EconBinaryError, check_choice, counted, warn
+from econ_binary.models.access import splits_at_once
 from econ_binary.models.base import Model
 from econ_binary.numerics.distributions import critical_value, two_sided
 from econ_binary.report import numbers, style
@@ -285,7 +286,7 @@ def cross_validate(
         ]
 
     size = min(
-        max(model._splits_at_once for model in chosen.values()),
+        max(splits_at_once(model) for model in chosen.values()),
         math.ceil(len(tests) / effective_n_jobs(n_jobs)),
     )
     jobs = Parallel(n_jobs, return_as="generator")(

@@ -19,11 +19,13 @@ from econ_binary.errors import (
     listing,
 )
 from econ_binary.formula.variables import describe_variables, find_variable
+from econ_binary.models.access import trained
 from econ_binary.models.base import Model
 from econ_binary.report import numbers, style
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
 from econ_binary.results import plots
+from econ_binary.results.access import sample_of
 from econ_binary.validation.cross_validation import CrossValidation, cross_validate
 
 if TYPE_CHECKING:
@@ -154,10 +156,8 @@ class OverfittingCurve(Displayed):
             raise EconBinaryError(f"degrees= must be among {listing(self._models, '')}.")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", EconBinaryWarning)
-            results = [
-                (f"Degree {degree}", self._models[degree]._trained()[0]) for degree in chosen
-            ]
-        sample = results[-1][1]._sample
+            results = [(f"Degree {degree}", trained(self._models[degree])[0]) for degree in chosen]
+        sample = sample_of(results[-1][1])
         widest = max(sample.designs[0].factors.values(), key=lambda factor: factor.width)
         name = find_variable(
             variable or widest.expression.columns[0], describe_variables(sample)

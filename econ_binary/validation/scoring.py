@@ -16,7 +16,9 @@ from econ_binary.common import Array
 from econ_binary.diagnostics.classification import Judged, area, predicted_codes, roc_curve
 from econ_binary.errors import DataError, EconBinaryError, EconBinaryWarning, listing
 from econ_binary.formula.frames import check_column
+from econ_binary.models.access import model_sample, trained_on_each
 from econ_binary.models.base import Model, Trained
+from econ_binary.results.access import sample_of, scorer_of
 
 LEAST_PROBABILITY = 1e-15
 MOST_REPEATED_ROWS = 5_000_000
@@ -36,7 +38,7 @@ class Common:
 
 
 def common_rows(models: dict[str, Model], groups: str | None) -> Common:
-    samples = [model._sample for model in models.values()]
+    samples = [model_sample(model) for model in models.values()]
     parts = [sample.parts.whole("Cross-validation") for sample in samples]
     first = samples[0]
     for sample in samples:
@@ -55,16 +57,13 @@ def common_rows(models: dict[str, Model], groups: str | None) -> Common:
     for name, sample, block in zip(models, samples, blocks, strict=True):
         if (
             not np.array_equal(pd.factorize(block.y)[0], pd.factorize(blocks[0].y)[0])
-            or sample.spec.case != first.spec.case
+            or sample.spec.units.together != first.spec.units.together
         ):
             raise DataError(
                 f"{listing([next(iter(models)), name])} explain different outcomes, so their "
                 "scores cannot be compared."
             )
-        if (sample.spec.weights, sample.spec.weighting) != (
-            first.spec.weights,
-            first.spec.weighting,
-        ):
+        if sample.spec.weights != first.spec.weights:
             raise DataError(
                 f"{listing([next(iter(models)), name])} have different weights, so their scores "
                 "cannot be compared."
@@ -83,23 +82,24 @@ def common_rows(models: dict[str, Model], groups: str | None) -> Common:
                 f"groups=`{groups}` is missing in some rows that the models use. Fill it in first."
             )
     order = np.arange(len(rows))
-    if first.spec.weighting == "freq" and not first.spec.case:
-        if weights.sum() > MOST_REPEATED_ROWS:
+    copies = None if first.spec.units.together else first.spec.weights.copies(blocks[0].weights)
+    if copies is not None:
+        if copies.sum() > MOST_REPEATED_ROWS:
             raise DataError(
                 "Cross-validation splits the repeated rows, and takes at most "
                 f"{MOST_REPEATED_ROWS:,} of them."
             )
-        order = np.repeat(order, weights.round().astype(int))
+        order = np.repeat(order, copies.round().astype(int))
         weights = np.ones(len(rows))
-        frames = [frame.assign(**{str(first.spec.weights): 1}) for frame in frames]
+        frames = [frame.assign(**{str(first.spec.weights.column): 1}) for frame in frames]
     frames = [frame.iloc[order].reset_index(drop=True) for frame in frames]
     classes = first.labels
     observation, leading = np.arange(len(order)), order
-    if first.spec.case:
-        observation = pd.factorize(frames[0][first.spec.case])[0]
+    if first.spec.units.together:
+        observation = pd.factorize(frames[0][first.spec.units.together])[0]
         leading = np.flatnonzero(y)[np.argsort(observation[y == 1])]
-        classes = list(first.coder.schema[str(first.spec.alternative)].levels)
-        y = pd.Index(classes).get_indexer(frames[0][first.spec.alternative])
+        classes = list(first.coder.schema[str(first.spec.units.alternative)].levels)
+        y = pd.Index(classes).get_indexer(frames[0][first.spec.units.alternative])
     dropped = len(parts[0].rows.frame) - len(rows)
     return Common(
         frames,
@@ -192,7 +192,7 @@ def score_splits(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", EconBinaryWarning)
         frames = (frame[train[common.observation]] for train in trains)
-        fits = model._trained_on_each(frames, options)
+        fits = trained_on_each(model, frames, options)
         return [_score(fit, frame, common, train) for fit, train in zip(fits, trains, strict=True)]
 
 
@@ -207,11 +207,11 @@ def _score(
         failure = str(fit)
     else:
         result, reached = fit
-        sample = result._sample
+        sample = sample_of(result)
         separated = not reached
-        hard = result._scorer.scores is not None
+        hard = scorer_of(result).hard
         part = sample.coder.read_new(frame, sample.spec.needs(True), outcome=True, lenient=True)
-        own = result._scorer.judge(part)
+        own = scorer_of(result).judge(part)
         seen = pd.unique(common.observation[part.rows.positions])
         valid = np.asarray(~np.isnan(own.probabilities).any(axis=1))
         seen, own = seen[valid], own.where(valid)

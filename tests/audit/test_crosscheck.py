@@ -53,20 +53,14 @@ def test_each_convention_is_named(frame, fit, quantity, words):
 
 @pytest.mark.parametrize("cov_type", ["nonrobust", "robust"])
 def test_a_corrupted_result_fails(frame, cov_type):
-    def fresh():
-        res = eb.Logit(FORMULA, frame).fit(cov_type=cov_type)
-        return res, res._fit, res._covariance
-
-    res, fit, _ = fresh()
-    assert not res._replace(_fit=replace(fit, point=fit.point * 1.0001)).crosscheck().ok
-    res, fit, _ = fresh()
-    assert not res._replace(_fit=replace(fit, value=fit.value + 0.01)).crosscheck().ok
-    res, _, covariance = fresh()
-    assert (
-        not res._replace(_covariance=replace(covariance, matrix=covariance.matrix * 1.001))
-        .crosscheck()
-        .ok
-    )
+    res = eb.Logit(FORMULA, frame).fit(cov_type=cov_type)
+    maximum, covariance = res._equations, res._covariance
+    for parts in (
+        (replace(maximum, point=maximum.point * 1.0001), covariance),
+        (replace(maximum, value=maximum.value + 0.01), covariance),
+        (maximum, replace(covariance, matrix=covariance.matrix * 1.001)),
+    ):
+        assert not type(res)(res.model, *parts).crosscheck().ok
 
 
 def test_the_printed_code_runs(res):

@@ -151,7 +151,9 @@ def margins(rscript):
     theirs, ours = smf.logit(formula, data).fit(disp=0), eb.Logit(formula, data).fit()
 
     def own():
-        vars(ours._fit).pop("variables", None)  # or a later run would reuse the first one's work
+        vars(ours._equations).pop(
+            "regressors", None
+        )  # or a later run would reuse the first one's work
         return first(ours.margins())
 
     def margeff():

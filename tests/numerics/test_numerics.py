@@ -33,7 +33,7 @@ def objectives():
 
 @pytest.mark.parametrize("name", objectives())
 def test_score_and_hessian_are_derivatives_of_the_likelihood(name):
-    fit = objectives()[name]()._fit
+    fit = objectives()[name]()._equations
     objective, spread = fit.problem.objective, np.sqrt(fit.bread.diagonal())
     point = fit.point + 0.1 * spread * np.random.default_rng(0).normal(size=len(spread))
     _, gradient, information = objective.evaluate(point)

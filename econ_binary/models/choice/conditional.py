@@ -10,14 +10,15 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, counted, listing
-from econ_binary.estimation.maximising import OptimizerOptions, check_parameter_count, maximise
+from econ_binary.estimation.equations import Equations
+from econ_binary.estimation.maximising import check_parameter_count, maximise
 from econ_binary.estimation.parameters import Parameter, ParameterMap, omission_notes
-from econ_binary.estimation.problem import Fit, Problem
+from econ_binary.estimation.problem import Problem
 from econ_binary.formula.frames import check_column
 from econ_binary.formula.outcome import position_of
 from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.reading import Specification
-from econ_binary.formula.sample import Part, Sample, require_constant_in_case, varies_in_case
+from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.terms import DesignTerms
 from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.models.choice.iia import IIA_REMEDY
@@ -28,6 +29,7 @@ from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.numerics.segments import Segments
 from econ_binary.numerics.separation import Inequalities
+from econ_binary.sampling.units import Units, require_constant, varies_within
 
 
 class ConditionalLogit(LikelihoodModel[ConditionalResult]):
@@ -88,8 +90,7 @@ class ConditionalLogit(LikelihoodModel[ConditionalResult]):
         return replace(
             spec,
             formulas=(formula.with_intercept(), own.with_intercept()),
-            case=case,
-            alternative=alternative,
+            units=Units.cases(case, alternative),
         )
 
     def _attach(self, sample: Sample) -> None:
@@ -100,16 +101,16 @@ class ConditionalLogit(LikelihoodModel[ConditionalResult]):
         varying = frozenset(
             name
             for name in spec.regressors()
-            if varies_in_case(part, spec, part.rows.columns[name])
+            if varies_within(part.rows.columns[case], part.rows.columns[name])
         )
         predictor = ChoicePredictor(case, alternative, labels, position, self._constants, varying)
         _check_cases(part, predictor)
-        for name in [*spec.formulas[1].columns, *filter(None, [spec.weights])]:
-            require_constant_in_case(part, spec, part.rows.columns[name], f"`{name}`")
+        for name in [*spec.formulas[1].columns, *filter(None, [spec.weights.column])]:
+            require_constant(part.rows.columns, case, part.rows.columns[name], f"`{name}`")
         attributes = part.block.designs[0].toarray()
         for piece in sample.designs[0].pieces[1:]:
             if piece.width and not any(
-                varies_in_case(part, spec, attributes[:, piece.start + j])
+                varies_within(part.rows.columns[case], attributes[:, piece.start + j])
                 for j in range(piece.width)
             ):
                 term = ":".join(piece.codes)
@@ -141,7 +142,9 @@ class ConditionalLogit(LikelihoodModel[ConditionalResult]):
         )
         return _conditional(self._sample, predictor)
 
-    def _with_and_without(self, fit: Fit, dropped: list[int]) -> tuple[Fit, Fit]:
+    def _with_and_without(
+        self, equations: Equations, dropped: list[int]
+    ) -> tuple[Equations, Equations]:
         """Return the fits with and without some alternatives, on a base that both have."""
         sample, predictor = self._sample, self._predictor
         part = sample.parts.whole("ConditionalLogit")
@@ -153,10 +156,9 @@ class ConditionalLogit(LikelihoodModel[ConditionalResult]):
                 predictor = replace(
                     predictor, base=min(set(range(len(predictor.outcomes))) - set(dropped))
                 )
-                fit = maximise(_conditional(sample, predictor), OptimizerOptions())
-            return fit, maximise(
-                _conditional(sample.without(lambda _: gone, "alternative left out"), predictor),
-                OptimizerOptions(),
+                equations = maximise(_conditional(sample, predictor))
+            return equations, maximise(
+                _conditional(sample.without(lambda _: gone, "alternative left out"), predictor)
             )
 
 
@@ -239,14 +241,14 @@ def _conditional(sample: Sample, predictor: ChoicePredictor) -> Problem:
     working = replace(differences.content, designs=(basis.apply(differences.content.designs[0]),))
     objective = Choices(working, cases, basis.gram)
     return Problem(
-        sample,
-        ParameterMap(parameters, basis.transform, null=basis.null),
-        replace(predictor, basis=basis),
-        objective,
-        np.zeros(basis.rank),
-        objective.scores,
-        round(block.row_weights[chosen].sum()) if sample.spec.weighting == "freq" else cases.count,
-        omission_notes(basis, [parameter.label for parameter in parameters]),
-        (differences, Inequalities(_against_chosen, (0,))),
-        objective,
+        sample=sample,
+        parameter_map=ParameterMap(parameters, basis.transform, null=basis.null),
+        predictor=replace(predictor, basis=basis),
+        nobs=sample.spec.weights.observations(cases.count, block.row_weights[chosen].sum()),
+        omissions=omission_notes(basis, [parameter.label for parameter in parameters]),
+        objective=objective,
+        start=np.zeros(basis.rank),
+        form=ConditionalLogit,
+        separation=(differences, Inequalities(_against_chosen, (0,))),
+        expected=objective,
     )

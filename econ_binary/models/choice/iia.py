@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from econ_binary.common import changed
 from econ_binary.errors import DataError, EconBinaryError, listing
-from econ_binary.estimation.problem import Fit
+from econ_binary.estimation.equations import Equations
+from econ_binary.estimation.parameters import ParameterMap
 from econ_binary.formula.outcome import position_of
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet
 from econ_binary.numerics.linalg import independent_columns
-from econ_binary.results.likelihood import LikelihoodResult
+
+if TYPE_CHECKING:
+    from econ_binary.models.choice.result import ConditionalResult
+    from econ_binary.models.multinomial import MultinomialResult
 
 IIA_REMEDY = "That is without the dropped alternative, so this test of IIA cannot be made."
 
 
-def hausman_mcfadden(full: Fit, restricted: Fit, dropped: list[Any]) -> HypothesisTest:
+def hausman_mcfadden(full: Equations, restricted: Equations, dropped: list[Any]) -> HypothesisTest:
     """Compare the coefficients that both fits have: d'(V_restricted − V_full)⁻¹d."""
     # Without the alternative some columns may be collinear, and the rest then mean something else.
     rows = {parameter.label: i for i, parameter in enumerate(full.parameter_map.parameters)}
@@ -52,54 +56,38 @@ def hausman_mcfadden(full: Fit, restricted: Fit, dropped: list[Any]) -> Hypothes
     return HypothesisTest("Hausman–McFadden test", null, statistic, int(usable.sum()), notes=notes)
 
 
-class Unordered(LikelihoodResult):
-    """A logit over alternatives, which assumes the independence of irrelevant ones."""
+def iia_test(
+    self: MultinomialResult | ConditionalResult, drop: Any = None
+) -> HypothesisTest | TestSet:
+    """Return Hausman and McFadden's test: refit without an alternative, and compare.
 
-    @property
-    @abstractmethod
-    def base(self) -> Any:
-        """The class or alternative against which the others are measured."""
-
-    def _statistics(self) -> dict[str, Any]:
-        several = any(
-            parameter.equation is not None for parameter in self._fit.parameter_map.estimated
+    ``drop`` is a label or a list of them. By default each is dropped in turn.
+    """
+    if (obstacle := self._obstacle()) or (maximum := self._maximum) is None:
+        raise EconBinaryError(
+            f"The Hausman–McFadden test is not valid here: {obstacle}. Use "
+            "with_covariance('nonrobust')."
         )
-        return super()._statistics() | {"base": self.base if several else None}
+    classes, model = self.classes, self.model
+    column = self._sample.spec.units.alternative or self._sample.outcome.name
 
-    def iia_test(self, drop: Any = None) -> HypothesisTest | TestSet:
-        """Return Hausman and McFadden's test: refit without an alternative, and compare.
-
-        ``drop`` is a label or a list of them. By default each is dropped in turn.
-        """
-        if obstacle := self._obstacle():
-            raise EconBinaryError(
-                f"The Hausman–McFadden test is not valid here: {obstacle}. Use "
-                "with_covariance('nonrobust')."
-            )
-        if drop is None:
-            tests = {f"without {label}": self._without([label]) for label in self.classes}
-            notes = list(dict.fromkeys(note for test in tests.values() for note in test.notes))
-            null = "leaving out an alternative does not change the odds among the others (IIA)"
-            return TestSet(
-                "Hausman–McFadden tests",
-                {name: test._replace(null=null) for name, test in tests.items()},
-                notes,
-            )
-        return self._without(list(drop) if isinstance(drop, list | tuple) else [drop])
-
-    def _without(self, labels: list[Any]) -> HypothesisTest:
-        dropped = {
-            position_of(
-                label,
-                self.classes,
-                self._sample.spec.alternative or self._sample.outcome.name,
-                "drop",
-            )
-            for label in labels
-        }
-        if not 0 < len(dropped) <= len(self.classes) - 2:
+    def without(labels: list[Any]) -> HypothesisTest:
+        dropped = {position_of(label, classes, column, "drop") for label in labels}
+        if not 0 < len(dropped) <= len(classes) - 2:
             raise DataError(
                 "The test of IIA must drop at least one alternative, and keep at least two."
             )
-        full, restricted = self.model._with_and_without(self._fit, sorted(dropped))
-        return hausman_mcfadden(full, restricted, labels)
+        return hausman_mcfadden(*model._with_and_without(maximum, sorted(dropped)), labels)
+
+    if drop is not None:
+        return without(list(drop) if isinstance(drop, list | tuple) else [drop])
+    null = "leaving out an alternative does not change the odds among the others (IIA)"
+    tests = {f"without {label}": changed(without([label]), null=null) for label in classes}
+    notes = list(dict.fromkeys(note for test in tests.values() for note in test.notes))
+    return TestSet("Hausman–McFadden tests", tests, notes)
+
+
+def base_statistic(parameter_map: ParameterMap, base: Any) -> dict[str, Any]:
+    """Return the entry of ``glance()`` that names the base, if any coefficient refers to one."""
+    several = any(parameter.equation is not None for parameter in parameter_map.estimated)
+    return {"base": base if several else None}

@@ -10,19 +10,24 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.numerics.basis import Basis
-from econ_binary.numerics.kernel import Evaluation
+from econ_binary.numerics.kernel import Evaluation, Objective, Scores
+from econ_binary.numerics.linalg import variances_of
 from econ_binary.numerics.matrix import Block, Matrix
-from econ_binary.numerics.prediction import Sums, Tangents
+from econ_binary.numerics.prediction import Sums, Tangents, log_odds_intervals
 from econ_binary.numerics.segments import Segments
 
 
 @dataclass(frozen=True)
-class Choices:
+class Choices(Objective):
     """The objective. ``block`` holds each row's design and offset minus those of the chosen row."""
 
     block: Block
     cases: Segments
-    metric: Array
+    gram: Array
+
+    @property
+    def metric(self) -> Array:
+        return self.gram
 
     def _log_shares(self, point: Array) -> Array:
         utilities = self.block.designs[0].times(point)
@@ -43,9 +48,10 @@ class Choices:
                 information,
             )
 
-    def scores(self, block: Block, point: Array) -> list[tuple[Matrix, Array]]:
-        """Return row terms that sum to each case's score."""
-        return [(self.block.designs[0], -np.exp(self._log_shares(point)))]
+    def scores(self, point: Array) -> Scores:
+        """The terms of a case's rows sum to its score."""
+        terms = [(self.block.designs[0], -np.exp(self._log_shares(point)))]
+        return lambda block: terms
 
     def reweighted(self, weights: Array) -> Choices:
         return replace(self, block=replace(self.block, weights=weights))
@@ -63,6 +69,7 @@ class ChoicePredictor:
     varying: frozenset[str]
     basis: Basis | None = None
     bounded = True
+    smooth = True
 
     def alternatives(self, columns: dict[str, Any]) -> Segments:
         values = columns[self.alternative]
@@ -113,9 +120,11 @@ class ChoicePrediction:
     def classes(self) -> Array:
         return np.array([1 - self.shares, self.shares])
 
-    def bands(self, covariance: Array, transform: Array) -> tuple[Array, Array]:
+    def intervals(self, covariance: Array, transform: Array, reach: float) -> Array:
         jacobian = self.centred @ transform * self.shares[:, None]
-        return self.shares[None], np.einsum("ij,ij->i", jacobian @ covariance, jacobian)[None]
+        return log_odds_intervals(
+            self.shares[None], variances_of(jacobian, covariance)[None], reach
+        )
 
     def identified(self, designs: dict[int, Matrix], size: float = 1.0) -> Array:
         basis = self.predictor.basis

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,15 +15,19 @@ from econ_binary.effects.margins import Where
 from econ_binary.errors import DataError, listing, suggestion
 from econ_binary.formula.sample import Part
 from econ_binary.inference.estimates import Estimates
-from econ_binary.models.choice.iia import Unordered
+from econ_binary.models.choice.iia import base_statistic, iia_test
 from econ_binary.models.choice.likelihood import ChoicePredictor
 from econ_binary.numerics.segments import Segments
-from econ_binary.results.base import FactList, Scorer
-from econ_binary.results.inference import per_part
+from econ_binary.results.base import FactList
+from econ_binary.results.likelihood import LikelihoodResult
+from econ_binary.results.scoring import Scorer, StateScorer
+
+if TYPE_CHECKING:
+    from econ_binary.models.choice.conditional import ConditionalLogit  # noqa: F401
 
 
-@dataclass(frozen=True, kw_only=True)
-class CaseScorer(Scorer):
+@dataclass(frozen=True)
+class CaseScorer(StateScorer):
     """Judges long data by case, with the alternatives as the classes."""
 
     predictor: ChoicePredictor
@@ -46,24 +50,28 @@ class CaseScorer(Scorer):
         )
 
 
-class ConditionalResult(Unordered):
+class ConditionalResult(LikelihoodResult["ConditionalLogit"]):
     """The result of ``ConditionalLogit``.
 
     An attribute's effect has a row for each ``alternative`` in which it changes and each
     ``outcome`` whose probability responds.
     """
 
-    _ratio_title = "Odds ratios"
+    iia_test = iia_test
+
+    @property
+    def _ratio_title(self) -> str:
+        return "Odds ratios"
+
+    def _statistics(self) -> dict[str, Any]:
+        return super()._statistics() | base_statistic(self._equations.parameter_map, self.base)
 
     @property
     def _predictor(self) -> ChoicePredictor:
-        assert isinstance(self._fit.problem.predictor, ChoicePredictor)
-        return self._fit.problem.predictor
+        return self.model._predictor
 
     def _make_scorer(self) -> Scorer:
-        return CaseScorer(
-            per_part(self._fit, lambda prediction: prediction.classes()), predictor=self._predictor
-        )
+        return CaseScorer(self._state, self._predictor)
 
     @property
     def classes(self) -> list[Any]:
@@ -72,6 +80,7 @@ class ConditionalResult(Unordered):
 
     @property
     def base(self) -> Any:
+        """The alternative against which the others are measured."""
         return self.classes[self._predictor.base]
 
     @property
@@ -107,20 +116,20 @@ class ConditionalResult(Unordered):
     def _designs(self, part: Part) -> Iterator[tuple[Array, list[str]]]:
         attributes, own = (design.toarray() for design in part.block.designs)
         x = self._predictor.expand(attributes, own, self._predictor.alternatives(part.rows.columns))
-        yield x[:, self._fit.parameter_map.shown], self._fit.parameter_map.labels
+        yield x[:, self._equations.parameter_map.shown], self._equations.parameter_map.labels
 
     def elasticities(self, *variables: str, atmeans: bool = False) -> Estimates:
         """Return own and cross elasticities, by default of every attribute."""
         numeric = [
             name
-            for name, v in self._fit.variables.items()
+            for name, v in self._equations.regressors.variables.items()
             if name in self._predictor.varying and v.levels is None and not v.dummy
         ]
         return self.margins(*(variables or numeric), atmeans=atmeans, kind="eyex")
 
     def willingness_to_pay(self, cost: str) -> Estimates:
         """Return −b / b_cost for each other attribute: what a unit is worth, in units of cost."""
-        parameters = self._fit.parameter_map.estimated
+        parameters = self._equations.parameter_map.estimated
         generic = [p for p in parameters if p.equation is None]
         if not (own := [p for p in parameters if cost in p.variables]):
             raise DataError(
@@ -137,15 +146,16 @@ class ConditionalResult(Unordered):
         ]
         if not others:
             raise DataError(f"The model has nothing but `{cost}` to value.")
-        return self.delta_method(lambda b: -b[others] / b[own[0].label])._replace(
-            title=f"Willingness to pay, in units of {cost}"
-        )
+        ratios = self._state.parameters.delta_method(lambda b: -b[others] / b[own[0].label])
+        return self._own(replace(ratios, title=f"Willingness to pay, in units of {cost}"))
 
     def _curve(self, variable: str, values: Sequence[Any], by: Any) -> pd.DataFrame:
         """Draw each alternative's probability along its own attribute."""
         curves = []
         for only in self._predictor.targets(variable):
-            curve = self._effects().predictions(Where({variable: values}, by), only).tidy()
+            curve = Estimates(
+                self._effects().predictions(Where({variable: values}, by), only)
+            ).tidy()
             curves.append(curve if only is None else curve[curve["outcome"] == only])
         return pd.concat(curves)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Unpack
+from typing import Any, ClassVar, TypeVar, Unpack
 
 import numpy as np
 import pandas as pd
@@ -41,7 +41,10 @@ def stacked(table: pd.DataFrame) -> pd.Series:
     )
 
 
-class ClassifierResult(Result):
+C_co = TypeVar("C_co", bound=Model, covariant=True)
+
+
+class ClassifierResult(Result[C_co]):
     """A fitted classifier. It has estimates, but no standard errors."""
 
     _omissions: list[str]

@@ -10,27 +10,26 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError, check_choice
-from econ_binary.inference.hypothesis import HypothesisTest
+from econ_binary.inference.hypothesis import HypothesisTest, phrase
 from econ_binary.models.base import Shared
-from econ_binary.models.classifiers.base import ClassifierResult, Generative, stacked
+from econ_binary.models.classifiers.base import C_co, ClassifierResult, Generative, stacked
 from econ_binary.models.classifiers.gaussians import Gaussians
 from econ_binary.report import numbers, style
 from econ_binary.report.document import Element
-from econ_binary.results.base import FactList, Scorer
+from econ_binary.results.base import FactList
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class _Discriminants(ClassifierResult):
+class _Discriminants(ClassifierResult[C_co]):
     _gaussians: Gaussians
 
-    def __init__(self, model: Any, gaussians: Gaussians, omissions: list[str]) -> None:
-        scorer = Scorer(lambda part: gaussians.probabilities(part.block.designs[0]))
+    def __init__(self, model: C_co, gaussians: Gaussians, omissions: list[str]) -> None:
         self._set(
             model=model,
             _sample=model._sample,
-            _scorer=scorer,
+            _scorer=gaussians,
             _gaussians=gaussians,
             _basis=gaussians.basis,
             _omissions=omissions,
@@ -67,7 +66,7 @@ class _Discriminants(ClassifierResult):
         return pd.concat([self.priors.to_frame("Prior"), self.means.add_suffix(", mean")], axis=1).T
 
 
-class GDAResult(_Discriminants):
+class GDAResult(_Discriminants["GDA"]):
     """The result of ``GDA`` and ``QDA``."""
 
     @property
@@ -110,7 +109,7 @@ class GDAResult(_Discriminants):
         return [("Covariance", "shared" if self.model._shared else "one per class")], details
 
 
-class LDAResult(_Discriminants):
+class LDAResult(_Discriminants["LDA"]):
     """The result of ``LDA``. ``plot()`` shows the classes along the discriminants."""
 
     def _spread(self, shares: Array) -> tuple[Array, Array]:
@@ -173,9 +172,9 @@ class LDAResult(_Discriminants):
 
     def wilks_test(self) -> HypothesisTest:
         """Return Bartlett's −(n − 1 − (p + K)/2) log Λ, which is χ² with p(K − 1) df."""
-        if self._sample.spec.weighting == "survey":
+        if obstacle := self._sample.spec.weights.obstacle:
             raise EconBinaryError(
-                "Under survey weights Wilks' lambda has no known distribution. Use a logit's "
+                f"Under {obstacle} Wilks' lambda has no known distribution. Use a logit's "
                 "wald_test()."
             )
         count, width = self._gaussians.means.shape
@@ -225,8 +224,8 @@ class LDAResult(_Discriminants):
 
     def _details(self) -> tuple[FactList, list[Element]]:
         facts = [("Wilks' lambda", numbers.decimal(self.wilks_lambda))]
-        if self._sample.spec.weighting != "survey":
-            facts.append(("Equal means", self.wilks_test()._phrase()))
+        if not self._sample.spec.weights.obstacle:
+            facts.append(("Equal means", phrase(self.wilks_test())))
         table = pd.concat(
             [self.scalings, pd.DataFrame({"Eigenvalue": self.eigenvalues, "Share": self.shares}).T]
         )

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from econ_binary.common import Array
+from econ_binary.formula.sample import Part
 from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.linalg import independent_columns
 from econ_binary.numerics.matrix import Matrix
+from econ_binary.results.scoring import Scorer
 
 
 def posterior(log_joint: Array) -> Array:
@@ -29,7 +31,7 @@ def within_whitening(x: Array, members: Array, weights: Array) -> tuple[Array, l
 
 
 @dataclass(frozen=True)
-class Gaussians:
+class Gaussians(Scorer):
     """In the working columns of a design with an intercept. Σ_k⁻¹ is SS' for S = spheres[k]."""
 
     basis: Basis
@@ -41,8 +43,8 @@ class Gaussians:
         x = self.basis.apply(design).toarray()[:, 1:]
         return np.where(self.basis.determines(design)[:, None], x, np.nan)
 
-    def probabilities(self, design: Matrix) -> Array:
-        x = self.working(design)
+    def probabilities(self, part: Part) -> Array:
+        x = self.working(part.block.designs[0])
         if len(self.spheres) == 1:
             constants, slopes = self._linear()
             return posterior(x @ slopes + constants)

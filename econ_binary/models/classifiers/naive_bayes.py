@@ -21,7 +21,8 @@ from econ_binary.models.classifiers.base import ClassifierResult, Generative
 from econ_binary.models.classifiers.gaussians import posterior
 from econ_binary.report import numbers
 from econ_binary.report.document import Element
-from econ_binary.results.base import FactList, Scorer
+from econ_binary.results.base import FactList
+from econ_binary.results.scoring import Scorer
 
 
 @dataclass(frozen=True)
@@ -89,31 +90,36 @@ def _moments(sample: Sample, name: str, x: Array, y: Array, weights: Array) -> A
                 "merge the class."
             )
     means = np.bincount(y, weights * x) / totals
-    # Survey weights are not counts: this is their form of the divisor n − 1.
-    lost = np.bincount(y, weights**2) / totals if sample.spec.weighting == "survey" else 1
+    # The 1 of the divisor n − 1, in a form that holds for survey weights too.
+    lost = np.bincount(y, weights * sample.spec.weights.per_copy(weights)) / totals
     return np.array(
         [means, np.sqrt(np.bincount(y, weights * (x - means[y]) ** 2) / (totals - lost))]
     )
 
 
-class NaiveBayesResult(ClassifierResult):
+@dataclass(frozen=True)
+class _BayesRule(Scorer):
+    """P(class | x) is proportional to its prior times the product of the features' densities."""
+
+    priors: Array
+    features: list[Feature]
+
+    def probabilities(self, part: Part) -> Array:
+        densities = (feature.log_density(part.rows.columns) for feature in self.features)
+        return posterior(sum(densities, np.log(self.priors)))
+
+
+class NaiveBayesResult(ClassifierResult["NaiveBayes"]):
     """The result of ``NaiveBayes``."""
 
     _priors: Array
     _features: list[Feature]
 
-    def __init__(self, model: Any, priors: Array, features: list[Feature]) -> None:
-        def probabilities(part: Part) -> Array:
-            return posterior(
-                sum(
-                    (feature.log_density(part.rows.columns) for feature in features), np.log(priors)
-                )
-            )
-
+    def __init__(self, model: NaiveBayes, priors: Array, features: list[Feature]) -> None:
         self._set(
             model=model,
             _sample=model._sample,
-            _scorer=Scorer(probabilities),
+            _scorer=_BayesRule(priors, features),
             _priors=priors,
             _features=features,
             _omissions=[],

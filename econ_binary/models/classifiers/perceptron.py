@@ -21,7 +21,8 @@ from econ_binary.models.classifiers.perceptron_rule import Training
 from econ_binary.numerics.basis import Basis
 from econ_binary.report import numbers, style
 from econ_binary.report.document import Element
-from econ_binary.results.base import FactList, Scorer
+from econ_binary.results.base import FactList
+from econ_binary.results.scoring import Scorer
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,26 +37,41 @@ MOST_CELLS_IN_LOCKSTEP = 2**21  # of the designs of the splits that are trained 
 EPOCHS = 1000
 
 
-class PerceptronResult(ClassifierResult):
+@dataclass(frozen=True)
+class _HighestScore(Scorer):
+    """The class with the highest w'x gets the probability 1."""
+
+    basis: Basis
+    weights: Array  # columns × classes
+    hard: ClassVar[bool] = True
+
+    def scores(self, part: Part) -> Array:
+        x = part.block.designs[0]
+        scores = x.toarray()[:, self.basis.kept] @ self.weights
+        return np.where(self.basis.determines(x)[:, None], scores, np.nan)
+
+    def probabilities(self, part: Part) -> Array:
+        scores = self.scores(part)
+        codes = predicted_codes(posterior(scores))
+        return np.where(codes[:, None] < 0, np.nan, np.eye(scores.shape[1])[codes])
+
+    def ranking(self, part: Part, probabilities: Array) -> Array:
+        return self.scores(part)
+
+
+class PerceptronResult(ClassifierResult["Perceptron"]):
     """The result of ``Perceptron``. It is a hard classifier: ``predict`` gives 0 or 1."""
 
     _training: Training
+    _scorer: _HighestScore
 
-    def __init__(self, model: Any, basis: Basis, training: Training, omissions: list[str]) -> None:
-        def scores(part: Part) -> Array:
-            x = part.block.designs[0]
-            return np.where(
-                basis.determines(x)[:, None], x.toarray()[:, basis.kept] @ training.weights, np.nan
-            )
-
-        def decisions(part: Part) -> Array:
-            codes = predicted_codes(posterior(own := scores(part)))
-            return np.where(codes[:, None] < 0, np.nan, np.eye(own.shape[1])[codes])
-
+    def __init__(
+        self, model: Perceptron, basis: Basis, training: Training, omissions: list[str]
+    ) -> None:
         self._set(
             model=model,
             _sample=model._sample,
-            _scorer=Scorer(decisions, scores),
+            _scorer=_HighestScore(basis, training.weights),
             _basis=basis,
             _training=training,
             _omissions=omissions,
@@ -85,7 +101,7 @@ class PerceptronResult(ClassifierResult):
     def linear_index(self, data: Any = None) -> Any:
         """Return the score w'x; with more than two classes, a column for each."""
         scores, binary = self._scorer.scores, self._is_binary
-        assert scores is not None
+
         return self._per_row(
             data, lambda part: scores(part)[:, 1] if binary else scores(part), self.classes, "index"
         )

@@ -4,23 +4,30 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from econ_binary.common import Array
 from econ_binary.errors import ConvergenceError, DataError, listing
-from econ_binary.estimation.least_squares import row_sum
-from econ_binary.estimation.maximising import OptimizerOptions, maximise
+from econ_binary.estimation.equations import Equations, Maximum, climb_again
+from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.parameters import Parameter, ParameterMap, design_parameters
-from econ_binary.estimation.problem import Fit, Problem
+from econ_binary.estimation.problem import Estimand, RowProblem
 from econ_binary.estimation.single_index import auxiliary_problem
-from econ_binary.inference.bootstrap import replicate
 from econ_binary.models.instrumental.instruments import Instruments
 from econ_binary.numerics.families import Bernoulli, Response
-from econ_binary.numerics.kernel import CONSTANT, Kernel, RowSum, consecutive, linear_indexes
+from econ_binary.numerics.kernel import (
+    CONSTANT,
+    Kernel,
+    RowSum,
+    Scores,
+    consecutive,
+    linear_indexes,
+)
 from econ_binary.numerics.linalg import block_diagonal, least_squares
-from econ_binary.numerics.links import PROBIT, normal_pdf
+from econ_binary.numerics.links import PROBIT, normal_pdf, row_terms
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.numerics.prediction import RowPredictor
@@ -105,7 +112,7 @@ class TwoSteps:
             [second[:-count], first.T.ravel(), second[-count:], spread[np.triu_indices(count)]]
         )
 
-    def estimate(self) -> tuple[Array, Fit]:
+    def estimate(self) -> tuple[Array, Maximum[RowProblem]]:
         """Return the stacked point, and the second stage's own fit."""
         first, block, spread = self.first_stage(self.instruments.block.row_weights)
         problem = auxiliary_problem(self.instruments.sample, Bernoulli(PROBIT), lambda _: block)
@@ -115,7 +122,7 @@ class TwoSteps:
                 "model is not identified."
             )
         try:
-            second = maximise(problem, OptimizerOptions())
+            second = maximise(problem)
         except ConvergenceError as error:
             raise ConvergenceError(
                 "The correlation rho runs to the boundary: the first-stage residual and the "
@@ -141,7 +148,9 @@ class TwoSteps:
             for name in names
         ]
         for a, b in itertools.combinations_with_replacement(names, 2):
-            term = f"corr:{a}:{b}" if a != b else f"sigma:{a}" if several else "sigma"
+            term = f"sigma:{a}" if several else "sigma"
+            if a != b:
+                term = f"corr:{a}:{b}"
             parameters.append(
                 Parameter(term, "aux", role="aux", scale="log" if a == b else "atanh")
             )
@@ -154,7 +163,7 @@ class TwoSteps:
 
 
 @dataclass(frozen=True)
-class _Equations:
+class _Moments:
     """The stacked estimating equations."""
 
     kernel: Kernel
@@ -170,7 +179,7 @@ class _Equations:
             indexes[1 : 1 + count]
         )
         control = (residuals * indexes[1 + count : 1 + 2 * count]).sum(axis=0)
-        _, slope, bend = PROBIT._terms(block.y, indexes[0] + control)
+        _, slope, bend = row_terms(PROBIT, block.y, indexes[0] + control)
         return matrices, indexes, residuals, slope, bend
 
     def scores(self, block: Block, point: Array) -> list[tuple[Matrix, Array]]:
@@ -220,49 +229,57 @@ def _correlations(aux: Array, units: Array) -> Array:
     return np.append(rho, np.where(j == k, sigma[j] * units[j], spread[j, k] / sigma[j] / sigma[k]))
 
 
-def control_function(steps: TwoSteps) -> Fit:
+@dataclass(frozen=True, kw_only=True)
+class StackedSteps(Equations):
+    """The equations of both steps together, so that the errors allow for the first (Newey 1984)."""
+
+    steps: TwoSteps
+    moments: _Moments
+    second: Maximum[RowProblem]
+    variance: Array  # of the equations, under the model
+
+    def scores(self) -> Scores:
+        return partial(self.moments.scores, point=self.point)
+
+    def refit(self, weights: Array) -> Array | None:
+        first, block, spread = self.steps.first_stage(weights)
+        objective = RowSum(self.second.problem.kernel, InMemory(block)).reweighted(weights)
+        if (found := climb_again(objective, self.second.point, self.nobs)) is None:
+            return None
+        return self.steps.stacked(self.second.parameter_map.transform @ found, first, spread)
+
+    @property
+    def classical(self) -> Array:
+        return np.asarray(self.bread @ self.variance @ self.bread.T)
+
+
+def control_function(steps: TwoSteps) -> StackedSteps:
     instruments, units = steps.instruments, steps.units
-    sample, (point, second) = instruments.sample, steps.estimate()
+    point, second = steps.estimate()
     kernel = Kernel(Bernoulli(PROBIT), steps.sources, instruments.bases)
-    equations = _Equations(kernel, instruments.positions, units)
-    derivative, variance = equations.derivative_and_variance(instruments.block, point)
+    moments = _Moments(kernel, instruments.positions, units)
+    derivative, variance = moments.derivative_and_variance(instruments.block, point)
     scale = 1 / np.sqrt(derivative.diagonal())
-    bread = np.linalg.inv(derivative * scale * scale[:, None]) * scale * scale[:, None]
-    parameter_map = replace(steps.parameter_map(), auxiliary=lambda aux: _correlations(aux, units))
-    predictor = RowPredictor(ControlFunction(len(units)), steps.sources, instruments.bases)
-    problem = Problem(
-        sample,
-        parameter_map,
-        predictor,
-        second.problem.objective,
-        point,
-        equations.scores,
-        sample.nobs,
-        instruments.omissions,
+    estimand = Estimand(
+        sample=instruments.sample,
+        parameter_map=replace(steps.parameter_map(), auxiliary=partial(_correlations, units=units)),
+        predictor=RowPredictor(ControlFunction(len(units)), steps.sources, instruments.bases),
+        nobs=instruments.sample.nobs,
+        bases=instruments.bases,
+        omissions=instruments.omissions,
     )
-
-    def refit(weights: Array) -> Array | None:
-        first, block, spread = steps.first_stage(weights)
-        objective = RowSum(row_sum(second.problem).kernel, InMemory(block)).reweighted(weights)
-        found = replicate(second.problem, objective, second.point)
-        return (
-            None
-            if found is None
-            else steps.stacked(second.parameter_map.transform @ found, first, spread)
-        )
-
     note = (
         "Control function: the outcome's coefficients are on the scale of the error given the "
         "first-stage residuals, so they exceed those of method='ml'. Margins are comparable."
     )
-    return Fit(
-        problem,
-        point,
-        np.nan,
-        bread,
-        refit,
+    return StackedSteps(
+        problem=estimand,
+        point=point,
+        bread=np.linalg.inv(derivative * scale * scale[:, None]) * scale * scale[:, None],
         method="control",
         notes=[note],
-        likelihood=False,
-        classical=bread @ variance @ bread.T,
+        steps=steps,
+        moments=moments,
+        second=second,
+        variance=variance,
     )

@@ -9,14 +9,13 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, FormulaError, counted, listing, suggestion
+from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.parameters import independent_design
-from econ_binary.estimation.problem import Fit
-from econ_binary.estimation.single_index import with_blocks
 from econ_binary.formula.constraints import squeezed
 from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.sample import Sample
 from econ_binary.inference.auxiliary import added_columns_test
-from econ_binary.inference.covariance import Covariance, score_variance
+from econ_binary.inference.covariance import Covariance
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet
 from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.families import Linear
@@ -167,8 +166,9 @@ class Instruments:
             tests[name] = HypothesisTest(
                 test.name, null, test.statistic * test.df / df, df, test.df_denom
             )
+        title = "Robust first-stage F"
         return TestSet(
-            "Robust first-stage F" + ", conditional on the other regressors" * (count > 1), tests
+            title if count == 1 else f"{title}, conditional on the other regressors", tests
         )
 
     def weakness(self, covariance: Covariance) -> list[str]:
@@ -197,7 +197,7 @@ class Instruments:
             null,
         )
 
-    def overidentification(self, fit: Fit, covariance: Covariance) -> HypothesisTest:
+    def overidentification(self, equations: Equations, covariance: Covariance) -> HypothesisTest:
         """Test the spare moments: by Sargan's form if classical, else Wooldridge's robust one."""
         df = self.excluded.shape[1] - len(self.names)
         weights = self.block.row_weights
@@ -207,23 +207,20 @@ class Instruments:
                 "test."
             )
         fitted = self.projected(self.working(0))
-        residuals = self.outcome - self.working(0) @ fit.point
+        residuals = self.outcome - self.working(0) @ equations.point
         leftover = self.excluded - fitted @ least_squares(fitted, self.excluded, weights)
         leftover = np.linalg.svd(
             leftover / np.linalg.norm(self.excluded, axis=0), full_matrices=False
         )[0][:, :df]
         moments = (weights * residuals) @ leftover
         if covariance.classical:
-            variance = (leftover.T * weights) @ leftover * (weights @ residuals**2) / fit.nobs
+            variance = (leftover.T * weights) @ leftover * (weights @ residuals**2) / equations.nobs
             name = "Sargan"
         else:
-            rows = with_blocks(
-                self.sample, lambda block: Block((Matrix.of(leftover),), residuals, block.weights)
+            rows = self.sample.with_blocks(
+                lambda block: Block((Matrix.of(leftover),), residuals, block.weights)
             )
-            problem = replace(
-                fit.problem, sample=rows, scores=lambda block, _: [(block.designs[0], block.y)]
-            )
-            variance = score_variance(replace(fit, problem=problem), covariance)
+            variance = covariance.design_of(rows).variance(lambda b: [(b.designs[0], b.y)])
             name = "robust score"
         if (inverse := invert_definite(variance)) is None:
             raise DataError("There are too few clusters to test the over-identifying restrictions.")
@@ -236,5 +233,5 @@ class Instruments:
             "every instrument is uncorrelated with the error",
             moments @ inverse @ moments,
             df,
-            notes=[caveat] * covariance.classical,
+            notes=[caveat] if covariance.classical else [],
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import special
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, FormulaError, check_choice, listing
-from econ_binary.estimation.maximising import OptimizerOptions, maximise
+from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.parameters import warn_of_omissions
 from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.single_index import index_problem
@@ -19,15 +20,15 @@ from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
 from econ_binary.hints import naming_options
-from econ_binary.inference.covariance import CovarianceOptions
-from econ_binary.inference.hypothesis import HypothesisTest
+from econ_binary.inference.covariance import CovarianceOptions, estimate_covariance
+from econ_binary.inference.hypothesis import HypothesisTest, phrase
 from econ_binary.models.base import LikelihoodModel, Shared
+from econ_binary.models.instrumental import result as instrumented
 from econ_binary.models.instrumental.control_function import TwoSteps, control_function
 from econ_binary.models.instrumental.instruments import Instruments, first_stage_formula
-from econ_binary.models.instrumental.result import Instrumented
 from econ_binary.numerics.bivariate_normal import LOG_ROOT_TWO_PI
 from econ_binary.numerics.families import Bernoulli, Response, probit_of
-from econ_binary.numerics.kernel import Derivatives, Kernel, RowSum
+from econ_binary.numerics.kernel import Derivatives, Kernel, RowSum, Scores
 from econ_binary.numerics.links import PROBIT, normal_pdf
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.prediction import RowPredictor
@@ -80,33 +81,56 @@ class JointNormal(Response):
         return out
 
 
-class IVProbitResult(Instrumented, LikelihoodResult):
+def _paired(position: int, block: Block) -> Block:
+    return replace(block, y=np.column_stack([block.y, block.designs[0].toarray()[:, position]]))
+
+
+@dataclass(frozen=True)
+class _JointSum(RowSum):
+    """A sum over rows whose outcome is y together with the design's column at ``position``."""
+
+    position: int
+
+    def scores(self, point: Array) -> Scores:
+        of_pairs, position = super().scores(point), self.position
+        return lambda block: of_pairs(_paired(position, block))
+
+
+class IVProbitResult(LikelihoodResult["IVProbit"]):
     """The result of ``IVProbit``. Predictions and margins use the average structural function."""
 
     _has_pseudo_r2 = False
 
+    first_stage_test = instrumented.first_stage_test
+    hosmer_lemeshow = instrumented.hosmer_lemeshow
+    calibration = instrumented.calibration
+
+    @cached_property
+    def _cautions(self) -> list[str]:
+        return instrumented.cautions(self.model._instruments, self._covariance)
+
     @property
     def _name(self) -> str:
-        return "IVProbit (control)" if self._fit.method == "control" else "IVProbit"
+        return "IVProbit" if self._maximum else "IVProbit (control)"
 
     def exogeneity_test(self) -> HypothesisTest:
         """Test ρ = 0 by Wald: on atanh ρ, or on the control function's residual coefficients."""
         rows = [
             i
-            for i, p in enumerate(self._fit.parameter_map.estimated)
+            for i, p in enumerate(self._equations.parameter_map.estimated)
             if p.role == "aux" and p.term.startswith("rho")
         ]
         return self._wald_zero(
             rows,
-            f"{listing(self._instruments.names, '')} is exogenous (ρ = 0)",
+            f"{listing(self.model._instruments.names, '')} is exogenous (ρ = 0)",
             "Wald test of exogeneity",
         )
 
     def _fit_facts(self) -> FactList:
         return [
-            *self._instrument_facts(),
+            *instrumented.facts(self.model._instruments, self._covariance),
             *super()._fit_facts(),
-            ("Exogeneity", self.exogeneity_test()._phrase()),
+            ("Exogeneity", phrase(self.exogeneity_test())),
         ]
 
 
@@ -147,10 +171,6 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
         self._set(_given=(endogenous, instruments))
         super().__init__(formula, data, **shared)
 
-    @property
-    def _likelihood(self) -> Any:
-        return IVProbit, self._instruments.names
-
     def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:
         first, columns = first_stage_formula(formula, *self._given, names)
         self._set(_endogenous=columns)
@@ -177,9 +197,7 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
         self._set(_sample=sample, _instruments=Instruments.of(sample, self._endogenous, positions))
 
     def _steps(self) -> TwoSteps:
-        maximise(
-            index_problem(self._sample, Bernoulli(PROBIT)), OptimizerOptions()
-        )  # names any separation
+        maximise(index_problem(self._sample, Bernoulli(PROBIT)))  # names any separation
         return TwoSteps.of(self._instruments)
 
     def _problem(self) -> Problem:
@@ -190,24 +208,20 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
         family = JointNormal(unit)
         kernel = Kernel(family, steps.sources, instruments.bases)
 
-        def paired(block: Block) -> Block:
-            return replace(
-                block, y=np.column_stack([block.y, block.designs[0].toarray()[:, position]])
-            )
-
         start, _ = steps.estimate()
         slope = start[-2] * np.sqrt(start[-1])
         start[: instruments.bases[0].rank] /= np.hypot(1, slope)
         start[-2:] = np.arcsinh(slope), np.log(unit * np.sqrt(start[-1]))
         return Problem(
-            sample,
-            steps.parameter_map(),
-            RowPredictor(family, kernel.sources, kernel.bases),
-            RowSum(kernel, sample.blocks.map(paired)),
-            start,
-            lambda block, point: kernel.scores(paired(block), point),
-            sample.nobs,
-            instruments.omissions,
+            sample=sample,
+            parameter_map=steps.parameter_map(),
+            predictor=RowPredictor(family, kernel.sources, kernel.bases),
+            nobs=sample.nobs,
+            bases=kernel.bases,
+            omissions=instruments.omissions,
+            objective=_JointSum(kernel, sample.blocks.map(partial(_paired, position)), position),
+            start=start,
+            form=(IVProbit, *instruments.names),
         )
 
     @naming_options
@@ -247,12 +261,13 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
             )
         if any(option is not None for option in (start, maxiter, tol)):
             raise EconBinaryError("start=, maxiter= and tol= belong to method='ml'.")
-        request = CovarianceOptions(cov_type, cluster, reps, seed)
+        errors = CovarianceOptions(cov_type, cluster, reps, seed)
+        design = errors.design_of(self._sample)
         with self._naming_separation():
-            fit = control_function(self._steps())
-        warn_of_omissions(fit.problem.omissions)
-        return IVProbitResult(self, fit, request)
+            equations = control_function(self._steps())
+        warn_of_omissions(equations.problem.omissions)
+        return IVProbitResult(self, equations, estimate_covariance(equations, errors, design))
 
-    def _trained(self, **options: Any) -> tuple[Result, bool]:
+    def _trained(self, **options: Any) -> tuple[Result[Any], bool]:
         options.setdefault("method", "ml" if len(self._endogenous) == 1 else "control")
         return self.fit(**options), True

@@ -11,13 +11,15 @@ import pandas as pd
 
 from econ_binary.effects.margins import Effects, Where
 from econ_binary.errors import DataError, EconBinaryError, EconBinaryWarning, check_choice
-from econ_binary.estimation.maximising import OptimizerOptions, maximise
-from econ_binary.estimation.problem import Fit
+from econ_binary.estimation.equations import Equations
+from econ_binary.estimation.least_squares import Ols
+from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.separation import Separated
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.inference.covariance import Covariance, CovarianceOptions, estimate_covariance
-from econ_binary.inference.estimates import Estimates
+from econ_binary.inference.estimates import Estimates, numbers_behind
 from econ_binary.inference.hypothesis import HypothesisTest
+from econ_binary.inference.state import FittedState
 from econ_binary.models.linear.diagnosis_panels import PANELS
 from econ_binary.models.linear.diagnosis_steps import STEPS
 from econ_binary.models.linear.evidence import Evidence
@@ -72,7 +74,7 @@ class Diagnosis(Displayed):
     _typical_changes: pd.Series
     _effect_notes: list[str]
 
-    def __init__(self, fit: Fit, like: Covariance) -> None:
+    def __init__(self, fit: Ols, like: Covariance) -> None:
         fit.sample.parts.whole("diagnose()")
         evidence = Evidence(fit, estimate_covariance(fit, like.for_auxiliary(robust=True)))
         if not evidence.regressors:
@@ -135,12 +137,12 @@ class Diagnosis(Displayed):
     def _title(self) -> Heading:
         return Heading(
             "Diagnosis of the linear probability model for "
-            f"{self._evidence.fit.sample.outcome.name}, by OLS"
+            f"{self._evidence.ols.sample.outcome.name}, by OLS"
         )
 
 
 def _slopes(evidence: Evidence) -> pd.DataFrame:
-    fit, rows = evidence.fit, evidence.fit.parameter_map.transform[evidence.regressors]
+    fit, rows = evidence.ols, evidence.ols.parameter_map.transform[evidence.regressors]
     assert fit.classical is not None
     with np.errstate(invalid="ignore"):
         classical, robust = (
@@ -163,13 +165,14 @@ def _slopes(evidence: Evidence) -> pd.DataFrame:
 def _average_effects(evidence: Evidence) -> tuple[pd.DataFrame, pd.Series, list[str]]:
     """Return the effects by model, the typical change in each variable, and notes on any gaps."""
 
-    def margins(fit: Fit, covariance: Covariance) -> Estimates:
+    def margins(fit: Equations, covariance: Covariance) -> Estimates:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", EconBinaryWarning)  # the report prints the notes itself
-            return Effects(fit, covariance, "P").margins([], Where(), True, "dydx")
+            effects = Effects(FittedState.of(fit, covariance), fit.sample, fit.regressors, "P")
+            return Estimates(effects.margins([], Where(), True, "dydx"))
 
     try:
-        own = margins(evidence.fit, evidence.robust)
+        own = margins(evidence.ols, evidence.robust)
     except EconBinaryError as error:
         return (
             pd.DataFrame(columns=["LPM", "std_error"], dtype=float),
@@ -180,7 +183,7 @@ def _average_effects(evidence: Evidence) -> tuple[pd.DataFrame, pd.Series, list[
     notes = list(own.notes)
     for link in (LOGIT, PROBIT):
         try:
-            fit = maximise(index_problem(evidence.fit.sample, Bernoulli(link)), OptimizerOptions())
+            fit = maximise(index_problem(evidence.ols.sample, Bernoulli(link)))
             table[link.name.title()] = margins(
                 fit, estimate_covariance(fit, CovarianceOptions())
             ).params
@@ -189,7 +192,9 @@ def _average_effects(evidence: Evidence) -> tuple[pd.DataFrame, pd.Series, list[
         except EconBinaryError as error:
             notes.append(f"There is no {link.name} to compare with. {error}")
     changes = [
-        evidence.fit.variables[key["term"]].deviation if key["contrast"] == "dy/dx" else 1.0
-        for key in own._keys
+        evidence.ols.regressors.variables[key["term"]].deviation
+        if key["contrast"] == "dy/dx"
+        else 1.0
+        for key in numbers_behind(own).keys
     ]
     return table, pd.Series(changes, index=table.index), notes

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from econ_binary.common import Array
-from econ_binary.diagnostics.calibration import binned_means, effective_rows, quantile_bins
+from econ_binary.diagnostics.calibration import binned_means, quantile_bins
 from econ_binary.numerics.families import outside_unit
 from econ_binary.report import style
 
@@ -40,10 +40,10 @@ def _binned(report: Diagnosis, values: Array) -> tuple[Array, Array, Array]:
     """Return each bin's mean fitted value, its mean of the values, and 1.96 standard errors."""
     evidence = report._evidence
     weights = evidence.block.row_weights
-    bins = quantile_bins(evidence.fitted, weights, int(np.clip(evidence.fit.nobs // 60, 4, 20)))
+    bins = quantile_bins(evidence.fitted, weights, int(np.clip(evidence.ols.nobs // 60, 4, 20)))
     centres, means = binned_means(bins, weights, evidence.fitted, values)
     (variances,) = binned_means(bins, weights, (values - means[bins]) ** 2)
-    rows = effective_rows(bins, weights, evidence.surveyed)
+    rows = evidence.weighting.effective_rows(bins, weights)
     return centres, means, 1.96 * np.sqrt(variances / np.maximum(rows - 1, 1))
 
 
@@ -94,7 +94,7 @@ def impossible(report: Diagnosis, ax: Axes) -> None:
 def covariance(report: Diagnosis, ax: Axes) -> None:
     evidence, name = report._evidence, report._leading
     design, weights = evidence.block.designs[0], evidence.block.row_weights
-    x = design.times(np.eye(1, design.width, evidence.fit.sample.designs[0].names.index(name))[0])
+    x = design.times(np.eye(1, design.width, evidence.ols.sample.designs[0].names.index(name))[0])
     style.axes(ax, name, "Residual (sense 3: error)", "4. Cov(u, x) in three senses")
 
     def trend(error: Array, rows: Array, label: str, colour: str, dashes: str) -> None:

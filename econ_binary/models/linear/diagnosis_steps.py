@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.errors import counted, listing
+from econ_binary.inference.hypothesis import phrase
 from econ_binary.report.document import Element, Heading
 from econ_binary.report.numbers import decimal, labelled_grid, percent
 
@@ -34,7 +35,7 @@ def variance(report: Diagnosis) -> list[Element]:
     finding = [
         "The variance of the error is Var(u | x) = p(1 − p), so it changes with x. Two tests look "
         "for this, and a small p-value is evidence against a constant variance.",
-        f"Breusch–Pagan: {report.breusch_pagan._phrase()}. White: {report.white._phrase()}.",
+        f"Breusch–Pagan: {phrase(report.breusch_pagan)}. White: {phrase(report.white)}.",
         *report.white.notes,
     ]
     if report._evidence.robust.clusters:
@@ -70,7 +71,7 @@ def _error_ratio(slopes: pd.DataFrame) -> list[str]:
 
 
 def impossible(report: Diagnosis) -> list[Element]:
-    rows, outside = report._evidence.fit.nobs, report.below_zero + report.above_one
+    rows, outside = report._evidence.ols.nobs, report.below_zero + report.above_one
     if outside:
         verdict = (
             f"in {counted(outside, 'row')} ({percent(outside / rows)}), the fitted value cannot "
@@ -152,7 +153,7 @@ def _bias(report: Diagnosis, structural: pd.Series) -> list[Element]:
     return [
         "The table takes the ramp model's estimate as the true β.",
         *_shown(report.slopes.join(structural), names),
-        f"Test that OLS and the ramp have the same slopes: {report.bias_test._phrase()}.",
+        f"Test that OLS and the ramp have the same slopes: {phrase(report.bias_test)}.",
         f"Verdict: {verdict}",
     ]
 
@@ -173,7 +174,7 @@ def mean(report: Diagnosis) -> list[Element]:
         )
     else:
         verdict = "the test does not reject a straight line at the 5% level."
-    return [heading, f"{opening} Robust RESET: {report.reset._phrase()}.", f"Verdict: {verdict}"]
+    return [heading, f"{opening} Robust RESET: {phrase(report.reset)}.", f"Verdict: {verdict}"]
 
 
 def advice(report: Diagnosis) -> list[Element]:

@@ -10,57 +10,56 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.diagnostics.calibration import effective_rows
 from econ_binary.errors import EconBinaryError
-from econ_binary.estimation.least_squares import fitted_index, ols, row_sum
-from econ_binary.estimation.problem import Fit
+from econ_binary.estimation.least_squares import LeastSquares, Ols, fitted_index, ols
 from econ_binary.estimation.single_index import auxiliary_problem
 from econ_binary.inference.auxiliary import added_columns_test
-from econ_binary.inference.covariance import Covariance, score_variance
+from econ_binary.inference.covariance import Covariance
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.models.linear.ramp import ramp
 from econ_binary.numerics.families import Linear, outside_unit
 from econ_binary.numerics.linalg import block_diagonal, independent_columns, triangle
 from econ_binary.numerics.matrix import Block, Matrix, spans
+from econ_binary.sampling.weights import Weights
 
 
 @dataclass(frozen=True)
 class Evidence:
     """An OLS fit, with the robust or clustered covariance that its tests use."""
 
-    fit: Fit
+    ols: Ols
     robust: Covariance
 
     @cached_property
     def block(self) -> Block:
-        return self.fit.sample.blocks.whole("diagnose()")
+        return self.ols.sample.blocks.whole("diagnose()")
 
     @cached_property
     def fitted(self) -> Array:
-        return fitted_index(row_sum(self.fit.problem).kernel, self.block, self.fit.point)
+        return fitted_index(self.ols.problem.kernel, self.block, self.ols.point)
 
     @cached_property
     def residuals(self) -> Array:
         return np.asarray(self.block.y - self.fitted)
 
     @property
-    def surveyed(self) -> bool:
-        return self.fit.sample.spec.weighting == "survey"
+    def weighting(self) -> Weights:
+        return self.ols.sample.spec.weights
 
     @property
     def has_constant(self) -> bool:
-        return any(parameter.constant for parameter in self.fit.parameter_map.estimated)
+        return any(parameter.constant for parameter in self.ols.parameter_map.estimated)
 
     @property
     def regressors(self) -> list[int]:
         return [
             j
-            for j in self.fit.parameter_map.shown
-            if self.fit.parameter_map.parameters[j].term != "Intercept"
+            for j in self.ols.parameter_map.shown
+            if self.ols.parameter_map.parameters[j].term != "Intercept"
         ]
 
     def count(self, marked: Array) -> int:
-        return int(marked.sum() if self.surveyed else round(self.block.weigh(marked).sum()))
+        return round(float(self.weighting.count(marked, self.block.row_weights)))
 
     def _variance_test(
         self, name: str, unexplained: float, df: int, notes: list[str]
@@ -68,7 +67,7 @@ class Evidence:
         """Return n·R² of the squared residuals."""
         weights, squares = self.block.row_weights, self.residuals**2
         total = weights @ (squares - np.average(squares, weights=weights)) ** 2
-        rows = effective_rows(np.zeros(len(weights), dtype=int), weights, self.surveyed)[0]
+        rows = self.weighting.effective_rows(np.zeros(len(weights), dtype=int), weights)[0]
         statistic = rows * max(1 - unexplained / total, 0) if total > 1e-24 * rows else 0.0
         return HypothesisTest(
             name, "the variance of the error does not depend on x", statistic, df, notes=notes
@@ -76,16 +75,16 @@ class Evidence:
 
     def _variance_on(self, name: str, x: Matrix, notes: list[str]) -> HypothesisTest:
         block = Block((x.extended(np.ones((len(x), 1))),), self.residuals**2, self.block.weights)
-        fit = ols(auxiliary_problem(self.fit.sample, Linear(), lambda _: block))
-        return self._variance_test(name, -2 * fit.value, len(fit.point) - 1, notes)
+        fit = ols(auxiliary_problem(self.ols.sample, Linear(), lambda _: block))
+        return self._variance_test(name, fit.ssr, len(fit.point) - 1, notes)
 
     def breusch_pagan(self) -> HypothesisTest:
         return self._variance_on(
-            "Breusch–Pagan test", row_sum(self.fit.problem).kernel.matrices(self.block)[0], []
+            "Breusch–Pagan test", self.ols.problem.kernel.matrices(self.block)[0], []
         )
 
     def white(self) -> HypothesisTest:
-        pairs = self._distinct_products(int(min(500, self.fit.nobs / 10)))
+        pairs = self._distinct_products(int(min(500, self.ols.nobs / 10)))
         if pairs is None:
             note = (
                 "There are too many regressors to use all their squares and products, so "
@@ -98,7 +97,7 @@ class Evidence:
                 [note],
             )
         x, root = self.block.designs[0], np.sqrt(self.block.row_weights)
-        means = x.sums(root**2) / self.fit.nobs
+        means = x.sums(root**2) / self.ols.nobs
         left, right = np.array(pairs).T
         upper = np.zeros((0, len(pairs) + 1))
         for rows in spans(len(x), 8192):
@@ -138,7 +137,7 @@ class Evidence:
         null = "E[u | x] = 0: the square and cube of the fitted value add nothing"
         try:
             return added_columns_test(
-                self.fit.sample,
+                self.ols.sample,
                 Linear(),
                 lambda _: block,
                 2,
@@ -150,12 +149,12 @@ class Evidence:
             return HypothesisTest(name, null, np.nan, 0, notes=[str(error)])
 
     @cached_property
-    def ramp(self) -> Fit | str:
+    def ramp(self) -> LeastSquares | str:
         """The ramp fit, or the reason why there is none."""
         if not outside_unit(self.fitted).any():
-            return self.fit
+            return self.ols
         try:
-            return ramp(self.fit)
+            return ramp(self.ols)
         except EconBinaryError as error:
             return str(error).removesuffix(" Use method='ols'.")
 
@@ -164,7 +163,7 @@ class Evidence:
         """y − x'β at the ramp's β, or None if there is no ramp fit."""
         if isinstance(self.ramp, str):
             return None
-        shift = self.block.designs[0].times(self.fit.coefficients - self.ramp.coefficients)
+        shift = self.block.designs[0].times(self.ols.coefficients - self.ramp.coefficients)
         return np.asarray(self.residuals + shift)
 
     def covariances(self) -> pd.DataFrame:
@@ -190,13 +189,13 @@ class Evidence:
             "pooled": covariance(u, weights),
             "structural": structural,
         }
-        return pd.DataFrame(table, index=self.fit.sample.designs[0].names).iloc[self.regressors]
+        return pd.DataFrame(table, index=self.ols.sample.designs[0].names).iloc[self.regressors]
 
     def bias_test(self) -> HypothesisTest:
         """Test OLS minus ramp slopes, with a variance from their joint influence functions."""
         name = "Test of OLS against the ramp"
         null = "OLS and the ramp model estimate the same slopes"
-        first, second, count = self.fit, self.ramp, len(self.regressors)
+        first, second, count = self.ols, self.ramp, len(self.regressors)
         if isinstance(second, str):
             return HypothesisTest(name, null, np.nan, count, notes=[second])
         if second is first:
@@ -210,13 +209,8 @@ class Evidence:
                     "estimates. The test has nothing to detect, and its p-value is 1."
                 ],
             )
-        own = first.problem.scores
-        theirs = second.problem.scores
-        ramp_point = second.point
-        problem = replace(
-            first.problem, scores=lambda block, point: own(block, point) + theirs(block, ramp_point)
-        )
-        meat = score_variance(replace(first, problem=problem), self.robust)
+        own, theirs = first.scores(), second.scores()
+        meat = self.robust.design_of(first.sample).variance(lambda b: own(b) + theirs(b))
         slopes = first.parameter_map.transform[self.regressors]
         slopes = (
             independent_columns((slopes @ np.linalg.cholesky(first.bread)).T, cut=0)[1].T @ slopes

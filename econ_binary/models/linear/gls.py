@@ -2,43 +2,110 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, counted
-from econ_binary.estimation.least_squares import fitted_index, ols, row_sum, solved_point
-from econ_binary.estimation.problem import Fit
+from econ_binary.estimation.least_squares import (
+    LeastSquares,
+    Ols,
+    fitted_index,
+    solve_least_squares,
+    solved_point,
+)
+from econ_binary.estimation.maximising import check_size
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.numerics.families import Linear, outside_unit
-from econ_binary.numerics.kernel import RowSum
-from econ_binary.numerics.matrix import Block, Matrix
+from econ_binary.numerics.kernel import Kernel, RowSum, Scores
+from econ_binary.numerics.matrix import Block
+from econ_binary.numerics.partitions import Partitions
 
 CLIP = 0.01
 
 
-def gls(first: Fit, outside: str) -> Fit:
-    """Weight each row by 1 / (p(1 − p)), with p from the OLS fit."""
-    sample = first.sample
-    kernel = row_sum(first.problem).kernel
-    start = first.point
-    repeated = sample.spec.weighting == "freq"
+@dataclass(frozen=True)
+class Precision:
+    """A row's weight 1 / (p(1 − p)), with p its OLS fitted value. It is 0 outside (0, 1)."""
 
-    def precision(block: Block, point: Array) -> Array:
-        p = fitted_index(kernel, block, point)
-        if outside == "clip":
+    kernel: Kernel
+    point: Array
+    clipped: bool
+
+    def __call__(self, block: Block) -> Array:
+        p = fitted_index(self.kernel, block, self.point)
+        if self.clipped:
             p = np.clip(p, CLIP, 1 - CLIP)
         inside = (p > 1e-10) & (p < 1 - 1e-10)
         return np.asarray(inside / np.where(inside, p * (1 - p), 1))
 
-    def counts(block: Block) -> Array:
-        p = fitted_index(kernel, block, start)
-        marks = np.array([outside_unit(p), (p < CLIP) | (p > 1 - CLIP)])
-        return np.asarray((block.weigh(marks) if repeated else marks).sum(axis=1))
+    def applied(self, objective: RowSum) -> RowSum:
+        blocks = objective.blocks.map(lambda b: replace(b, weights=b.weigh(self(b))))
+        return RowSum(objective.kernel, blocks)
 
-    if outside == "drop":
-        kept = sample.without(lambda block: precision(block, start) == 0, "fitted outside (0, 1)")
+
+@dataclass(frozen=True, kw_only=True)
+class Gls(LeastSquares):
+    """Goldberger's weighted least squares: ψ = x·(y − x'β) / (p(1 − p))."""
+
+    precision: Precision
+
+    def scores(self) -> Scores:
+        plain, precision = super().scores(), self.precision
+        return lambda block: [(x, residual * precision(block)) for x, residual in plain(block)]
+
+    def refit(self, weights: Array) -> Array | None:
+        rows = self.problem.objective.reweighted(weights)
+        first = solved_point(RowSum(self.precision.kernel, rows.blocks))
+        return (
+            None
+            if first is None
+            else solved_point(replace(self.precision, point=first).applied(rows))
+        )
+
+    def leverages(self) -> Callable[[Block], Array]:
+        kernel, point, bread, precision = (
+            self.problem.kernel,
+            self.point,
+            self.bread,
+            self.precision,
+        )
+        return lambda block: kernel.leverages(block, point, bread) * precision(block)
+
+    @property
+    def weighted_blocks(self) -> Partitions[Block]:
+        return self.precision.applied(self.problem.objective).blocks
+
+    def advice(self, cov_type: str) -> list[str]:
+        if cov_type != "nonrobust":
+            return []
+        return [
+            "Classical errors take the weights as right, which they are not for rows near 0 "
+            "or 1, and can be much too small. Prefer cov_type='robust'."
+        ]
+
+
+def gls(first: Ols, outside: str) -> Gls:
+    """Weight each row by 1 / (p(1 − p)), with p from the OLS fit."""
+    sample, problem = first.sample, first.problem
+    precision = Precision(problem.kernel, first.point, clipped=outside == "clip")
+    weighting = sample.spec.weights
+
+    def counts(block: Block) -> Array:
+        p = fitted_index(precision.kernel, block, precision.point)
+        marks = np.array([outside_unit(p), (p < CLIP) | (p > 1 - CLIP)])
+        return weighting.count(marks, block.row_weights)
+
+    if precision.clipped:
+        impossible, clipped = sample.blocks.reduce(counts)
+        note = (
+            f"GLS: the OLS fitted values of {counted(clipped, 'row')} are clipped to [{CLIP}, "
+            f"{1 - CLIP}] for the weights; {impossible:,.0f} were outside [0, 1]."
+        )
+    else:
+        kept = sample.without(lambda block: precision(block) == 0, "fitted outside (0, 1)")
         if not kept.rows_used or not kept.class_weights.all():
             raise DataError(
                 "Too few OLS fitted values lie inside (0, 1) for outside='drop'. Use "
@@ -46,45 +113,17 @@ def gls(first: Fit, outside: str) -> Fit:
             )
         problem = index_problem(kept, Linear())
         note = (
-            f"GLS: {counted(sample.nobs - kept.nobs, 'row')} with an OLS fitted value outside (0, "
-            "1) dropped."
+            f"GLS: {counted(sample.nobs - kept.nobs, 'row')} with an OLS fitted value outside "
+            "(0, 1) dropped."
         )
-    else:
-        problem = first.problem
-        impossible, clipped = sample.blocks.reduce(counts)
-        note = (
-            f"GLS: the OLS fitted values of {counted(clipped, 'row')} are clipped to [{CLIP}, "
-            f"{1 - CLIP}] for the weights; {impossible:,.0f} were outside [0, 1]."
-        )
-    second, leverage = row_sum(problem).kernel, problem.leverage
-    assert leverage is not None
-
-    def weighted(objective: RowSum, point: Array) -> RowSum:
-        return RowSum(
-            second,
-            objective.blocks.map(
-                lambda block: replace(block, weights=block.weigh(precision(block, point)))
-            ),
-        )
-
-    def scores(block: Block, point: Array) -> list[tuple[Matrix, Array]]:
-        return [
-            (x, residual * precision(block, start)) for x, residual in second.scores(block, point)
-        ]
-
-    def refit(weights: Array) -> Array | None:
-        rows = row_sum(problem).reweighted(weights)
-        point = solved_point(RowSum(kernel, rows.blocks))
-        return None if point is None else solved_point(weighted(rows, point))
-
-    fit = ols(
-        replace(
-            problem,
-            objective=weighted(row_sum(problem), start),
-            scores=scores,
-            leverage=lambda block, point, bread: (
-                leverage(block, point, bread) * precision(block, start)
-            ),
-        )
+    check_size(problem)
+    point, ssr, bread = solve_least_squares(precision.applied(problem.objective))
+    return Gls(
+        problem=problem,
+        point=point,
+        bread=bread,
+        method="gls",
+        notes=[note],
+        ssr=ssr,
+        precision=precision,
     )
-    return replace(fit, method="gls", refit=refit, notes=[note])

@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from econ_binary.errors import EconBinaryError, check_choice
-from econ_binary.estimation.least_squares import ols
+from econ_binary.estimation.least_squares import LeastSquares, ols
 from econ_binary.estimation.parameters import warn_of_omissions
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
 from econ_binary.hints import naming_options
-from econ_binary.inference.covariance import CovarianceOptions
+from econ_binary.inference.covariance import CovarianceOptions, estimate_covariance
 from econ_binary.models.base import Model, Shared
 from econ_binary.models.instrumental.instruments import Instruments, first_stage_formula
 from econ_binary.models.instrumental.two_stages import two_stage_least_squares
@@ -99,14 +99,16 @@ class LPM(Model):
         check_choice("outside", outside, [None, "clip", "drop"])
         if outside and method != "gls":
             raise EconBinaryError("outside= belongs to GLS. Add method='gls'.")
-        request = CovarianceOptions(cov_type, cluster, reps, seed)
+        errors = CovarianceOptions(cov_type, cluster, reps, seed)
+        design = errors.design_of(self._sample)
+        equations = self._solve(method, outside or "clip")
+        warn_of_omissions(equations.problem.omissions)
+        return LPMResult(self, equations, estimate_covariance(equations, errors, design))
+
+    def _solve(self, method: str, outside: str) -> LeastSquares:
         if self._instruments:
-            fit = two_stage_least_squares(self._instruments)
-        else:
-            fit = ols(index_problem(self._sample, Linear()))
+            return two_stage_least_squares(self._instruments)
+        first = ols(index_problem(self._sample, Linear()))
         if method == "gls":
-            fit = gls(fit, outside or "clip")
-        elif method == "ramp":
-            fit = ramp(fit)
-        warn_of_omissions(fit.problem.omissions)
-        return LPMResult(self, fit, request)
+            return gls(first, outside)
+        return ramp(first) if method == "ramp" else first

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import ConvergenceError, DataError, listing
-from econ_binary.estimation.least_squares import fitted_index, row_sum
+from econ_binary.estimation.equations import climb_again
+from econ_binary.estimation.least_squares import LeastSquares, Ols, fitted_index
 from econ_binary.estimation.maximising import flatness
-from econ_binary.estimation.problem import Fit, Problem
+from econ_binary.estimation.problem import RowProblem
 from econ_binary.estimation.single_index import index_problem
-from econ_binary.inference.bootstrap import replicate
 from econ_binary.numerics.basis import find_basis
 from econ_binary.numerics.families import Ramp, outside_unit
 from econ_binary.numerics.linalg import invert_definite
@@ -21,10 +23,32 @@ from econ_binary.numerics.optimize import newton
 from econ_binary.numerics.prediction import RowPredictor
 
 
-def ramp(start: Fit) -> Fit:
+@dataclass(frozen=True, kw_only=True)
+class RampSquares(LeastSquares):
+    """Horrace and Oaxaca's model by least squares: ψ = x·(y − x'β) in the rows inside [0, 1]."""
+
+    def refit(self, weights: Array) -> Array | None:
+        return climb_again(self.problem.objective.reweighted(weights), self.point, self.nobs)
+
+    @property
+    def classical(self) -> None:
+        return None
+
+    def leverages(self) -> Callable[[Block], Array]:
+        return partial(self.problem.kernel.leverages, point=self.point, inverse=self.bread)
+
+    def advice(self, cov_type: str) -> list[str]:
+        if cov_type == "bootstrap":
+            return []
+        return [
+            "These errors take the ramp for the true model. Those of cov_type='bootstrap' do not."
+        ]
+
+
+def ramp(start: Ols) -> RampSquares:
     """From OLS, refit on the rows whose index lies in [0, 1] until that set of rows is stable."""
     problem = index_problem(start.sample, Ramp())
-    objective, point = row_sum(problem), start.point
+    objective, point = problem.objective, start.point
     for _ in range(100):
         _, gradient, information = objective.evaluate(point)
         bread = None if information is None else invert_definite(information)
@@ -56,22 +80,19 @@ def ramp(start: Fit) -> Fit:
     mean, square, share = objective.blocks.reduce(moments) / start.nobs
     bandwidth = min(np.sqrt(max(square - mean**2, 1e-12)) * start.nobs**-0.2, 0.5)
     problem = replace(problem, predictor=RowPredictor(Ramp(bandwidth), (0,), kernel.bases))
-    return Fit(
-        problem,
-        point,
-        optimum.value,
-        bread,
-        lambda weights: replicate(problem, objective.reweighted(weights), point),
+    return RampSquares(
+        problem=problem,
+        point=point,
+        bread=bread,
         method="ramp",
-        likelihood=False,
-        least_squares=True,
+        ssr=-2 * optimum.value,
         notes=[f"Ramp: P = clip(x'β, 0, 1). The index is outside [0, 1] in {share:.1%} of rows."],
     )
 
 
-def _unidentified(problem: Problem, point: Array) -> DataError | None:
+def _unidentified(problem: RowProblem, point: Array) -> DataError | None:
     """Only rows strictly inside (0, 1) pin the coefficients down; name what they leave free."""
-    kernel = row_sum(problem).kernel
+    kernel = problem.objective.kernel
     names = problem.sample.designs[0].names
 
     def inside(block: Block) -> Block:

@@ -2,39 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from econ_binary.common import Array
-from econ_binary.diagnostics import goodness
+from econ_binary.diagnostics import goodness, specification
 from econ_binary.errors import EconBinaryError, check_choice, warn
-from econ_binary.estimation.least_squares import ols, row_sum
+from econ_binary.estimation.least_squares import LeastSquares, ols
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.formula.sample import Part
-from econ_binary.formula.variables import find_variable
-from econ_binary.inference.estimates import Estimates
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet
-from econ_binary.models.instrumental.result import Instrumented
+from econ_binary.models.instrumental import result as instrumented
 from econ_binary.models.linear.diagnosis import Diagnosis
 from econ_binary.numerics.families import Linear, outside_unit
 from econ_binary.numerics.matrix import Block
 from econ_binary.results.base import FactList
-from econ_binary.results.binary import OneIndex
+from econ_binary.results.inference import InferenceResult
+
+if TYPE_CHECKING:
+    from econ_binary.models.linear.lpm import LPM  # noqa: F401
+
+_NAMES = {"ols": "LPM", "gls": "LPM (GLS)", "ramp": "LPM (ramp)", "2sls": "LPM (2SLS)"}
 
 
-class LPMResult(OneIndex, Instrumented):
+class LPMResult(InferenceResult["LPM"]):
     """The result of ``LPM``. Its tests use Student's t and F."""
+
+    _equations: LeastSquares
+
+    first_stage_test = instrumented.first_stage_test
+    hosmer_lemeshow = instrumented.hosmer_lemeshow
+    calibration = instrumented.calibration
+
+    @cached_property
+    def _cautions(self) -> list[str]:
+        return instrumented.cautions(self.model._instruments, self._covariance)
 
     @property
     def _name(self) -> str:
-        return (
-            "LPM"
-            if self._fit.method == "ols"
-            else f"LPM ({'ramp' if self._fit.method == 'ramp' else self._fit.method.upper()})"
-        )
+        return _NAMES[self._equations.method]
 
     @cached_property
     def _sums(self) -> Array:
@@ -46,19 +54,21 @@ class LPMResult(OneIndex, Instrumented):
                 [block.row_weights.sum(), block.weigh(y).sum(), block.weigh(y * y).sum()]
             )
 
-        return row_sum(self._fit.problem).blocks.reduce(sums)
+        return self._equations.weighted_blocks.reduce(sums)
 
     @property
     def ssr(self) -> float:
         """The weighted sum of squared residuals."""
-        return float(-2 * self._fit.value)
+        return float(self._equations.ssr)
 
     @property
     def rsquared(self) -> float:
         """1 − SSR / SST. As in statsmodels, SST is uncentred where there is no constant."""
         weight, total, squares = self._sums
         return float(
-            1 - self.ssr / (squares - total**2 / weight * (self.df_model < len(self._fit.point)))
+            1
+            - self.ssr
+            / (squares - total**2 / weight * (self.df_model < len(self._equations.point)))
         )
 
     @property
@@ -79,7 +89,7 @@ class LPMResult(OneIndex, Instrumented):
     @property
     def llf(self) -> float:
         """OLS's normal log-likelihood, not comparable with a logit's; NaN for other methods."""
-        if self._fit.method != "ols" or not self.ssr:
+        if self._equations.ordinary is None or not self.ssr:
             return np.nan
         return float(-self.nobs / 2 * (np.log(2 * np.pi * self.ssr / self.nobs) + 1))
 
@@ -92,51 +102,31 @@ class LPMResult(OneIndex, Instrumented):
         >>> report.below_zero, report.above_one
         (16, 17)
         """
-        if self._fit.method == "2sls":
+        if self.model._instruments:
             raise EconBinaryError(
                 "diagnose() examines OLS. With instruments use exogeneity_test(), "
                 "first_stage_test() and overidentification_test()."
             )
-        fit = (
-            self._fit
-            if self._fit.method == "ols"
-            else ols(index_problem(self.model._sample, Linear()))
-        )
-        return Diagnosis(fit, self._covariance)
-
-    def interaction(
-        self,
-        first: str,
-        second: str,
-        *,
-        at: Mapping[str, Any] | None = None,
-        by: Any = None,
-        atmeans: bool = False,
-    ) -> Estimates:
-        """Return the interaction effect. The ramp has none for two continuous columns."""
-        pair = [find_variable(name, self._fit.variables) for name in (first, second)]
-        if self._fit.method == "ramp" and all(v.levels is None and not v.dummy for v in pair):
-            raise EconBinaryError(
-                f"The ramp has kinks, so it has no cross derivative. "
-                f"Use margins('{first}', at={{'{second}': [a, b]}})."
-            )
-        return super().interaction(first, second, at=at, by=by, atmeans=atmeans)
+        equations = self._equations.ordinary or ols(index_problem(self.model._sample, Linear()))
+        return Diagnosis(equations, self._covariance)
 
     def link_test(self) -> HypothesisTest:
         """Refit on the fitted value and its square, and test the square, as Stata does."""
-        if self._fit.method != "ols":
+        if self._equations.ordinary is None:
             raise EconBinaryError(
                 "The link test is defined here for method='ols' without instruments."
             )
-        return super().link_test()
+        return specification.link_test(self._equations, Linear(), self._covariance)
 
     def exogeneity_test(self) -> HypothesisTest:
         """Add the first-stage residuals to OLS and test them, with this kind of covariance."""
-        return self._instruments.exogeneity(self._covariance)
+        return instrumented.required(self.model._instruments).exogeneity(self._covariance)
 
     def overidentification_test(self) -> HypothesisTest:
         """Return Sargan's test, or under robust or clustered errors Wooldridge's score test."""
-        return self._instruments.overidentification(self._fit, self._covariance)
+        return instrumented.required(self.model._instruments).overidentification(
+            self._equations, self._covariance
+        )
 
     def residuals(self, kind: str = "response") -> Any:
         """Return y − p. Other kinds are NaN, with a warning, where p is not a probability."""
@@ -166,7 +156,7 @@ class LPMResult(OneIndex, Instrumented):
 
     def influence(self) -> Any:
         """Return OLS's ``leverage``, ``cooks_distance`` and ``standardized_residual``."""
-        if self._fit.method != "ols":
+        if self._equations.ordinary is None:
             raise EconBinaryError(
                 "Influence measures are defined here for method='ols' without instruments."
             )
@@ -176,7 +166,7 @@ class LPMResult(OneIndex, Instrumented):
         def standardised(part: Part) -> Array:
             return np.asarray((part.block.y - probabilities(part)[:, 1]) / scale)
 
-        return goodness.influence_of(self._fit, standardised)
+        return goodness.influence_of(self._equations, standardised)
 
     def pseudo_r2(self, kind: str | None = None) -> Any:
         """Return the measures that need no likelihood, ``efron`` and ``tjur``, or the one named."""
@@ -212,25 +202,10 @@ class LPMResult(OneIndex, Instrumented):
 
     def _fit_facts(self) -> FactList:
         return [
-            *self._instrument_facts(),
+            *instrumented.facts(self.model._instruments, self._covariance),
             ("R²", f"{self.rsquared:.4f}"),
             ("Adjusted R²", f"{self.rsquared_adj:.4f}"),
         ]
 
     def _notes(self) -> list[str]:
-        advice = {
-            "gls": (
-                "Classical errors take the weights as right, which they are not for rows near 0 "
-                "or 1, and can be much too small. Prefer cov_type='robust'."
-            ),
-            "ramp": (
-                "These errors take the ramp for the true model. Those of cov_type='bootstrap' do "
-                "not."
-            ),
-        }.get(
-            self._fit.method,
-            "Classical errors assume a constant variance, but a binary outcome's is p(1 − p): "
-            "the errors are heteroskedastic. Prefer fit(cov_type='robust').",
-        )
-        sandwiched_ramp = self._fit.method == "ramp" and self.cov_type != "bootstrap"
-        return super()._notes() + [advice] * (self._covariance.classical or sandwiched_ramp)
+        return super()._notes() + self._equations.advice(self.cov_type)

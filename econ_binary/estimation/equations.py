@@ -1,0 +1,199 @@
+"""Estimating equations: all that a covariance needs to know of an estimator."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from econ_binary.common import Array
+from econ_binary.errors import DataError, EconBinaryError
+from econ_binary.estimation.parameters import ParameterMap
+from econ_binary.estimation.problem import Estimand, Problem
+from econ_binary.formula.relatives import Regressors
+from econ_binary.formula.sample import Sample
+from econ_binary.numerics import optimize, threads
+from econ_binary.numerics.kernel import Objective, Scores
+from econ_binary.numerics.linalg import invert_definite, solve_definite
+from econ_binary.numerics.matrix import BLOCK_ROWS, Block, spans
+from econ_binary.numerics.optimize import Iteration
+from econ_binary.numerics.replicates import Stack
+from econ_binary.sampling.design import SamplingDesign
+
+# The step that follows a change of this size leaves an error near 1e-10.
+REFIT_TOLERANCE = 1e-5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Equations(ABC):
+    """The k equations Σ wᵢ·ψᵢ(θ) = 0, over independent units i, and their solution θ = ``point``.
+
+    ``bread`` is the k × k inverse of minus their derivative. With the variance M of the total,
+    which the sampling design supplies, the point has the covariance bread·M·bread' (Huber 1967;
+    Zeileis 2006). Each estimator is a subclass. The small-sample factors here are Stata's for
+    likelihood models.
+    """
+
+    problem: Estimand
+    point: Array
+    bread: Array
+    method: str  # as the user chose it
+    notes: list[str] = field(default_factory=list)
+    robust_form: ClassVar[str] = "robust"  # what cov_type="robust" stands for
+
+    @abstractmethod
+    def scores(self) -> Scores:
+        """Return the function that gives each row's ψ at the point. It must hold no data."""
+
+    @abstractmethod
+    def refit(self, weights: Array) -> Array | None:
+        """Return the solution under other weights of the rows, or None if there is none."""
+
+    def refits(self, weights: Array) -> Iterator[Array | None]:
+        """Yield the solution under each row of a replicates × rows array of weights."""
+        return map(self.refit, weights)
+
+    @property
+    def refits_at_once(self) -> int:
+        """How many sets of weights ``refits`` should get at a time."""
+        return 1
+
+    @property
+    def classical(self) -> Array | None:
+        """The covariance if the model is right and the units independent; None if it has none."""
+        return None
+
+    def model_based(self, kind: str) -> tuple[Array, str]:
+        """Return a covariance that takes the model as right, and its description."""
+        if kind != "nonrobust" or self.classical is None:
+            raise EconBinaryError(
+                f"cov_type={kind!r} does not apply to this model. Use 'nonrobust' or 'robust'."
+            )
+        return self.classical, "classical"
+
+    def leverages(self) -> Callable[[Block], Array] | None:
+        """Return the function that gives each row's leverage at a weight of 1, if there is one."""
+        return None
+
+    def parameter_count(self, design: SamplingDesign | None = None) -> int:
+        """Return the k of n − k."""
+        return len(self.point)
+
+    def cluster_factor(self, design: SamplingDesign) -> float:
+        """Return what multiplies a clustered covariance, beyond the design's own G/(G − 1)."""
+        return 1.0
+
+    def test_df(self, design: SamplingDesign) -> int | None:
+        """Return the degrees of freedom of t tests, or None for z tests."""
+        return None
+
+    @property
+    def maximum(self) -> Maximum[Any] | None:
+        """The equations themselves if they maximise a likelihood."""
+        return None
+
+    @property
+    def sample(self) -> Sample:
+        return self.problem.sample
+
+    @property
+    def parameter_map(self) -> ParameterMap:
+        return self.problem.parameter_map
+
+    @property
+    def nobs(self) -> int:
+        return self.problem.nobs
+
+    @cached_property
+    def coefficients(self) -> Array:
+        """One for each design column, with zero for those omitted."""
+        return np.asarray(self.parameter_map.transform @ self.point)
+
+    @cached_property
+    def regressors(self) -> Regressors:
+        return Regressors(self.sample)
+
+
+P_co = TypeVar("P_co", bound=Problem, covariant=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Maximum(Equations, Generic[P_co]):
+    """The maximum of a likelihood, penalised or not: ψ is the score, and the bread is (−H)⁻¹."""
+
+    problem: P_co
+    value: float  # of the objective
+    path: list[Iteration] = field(default_factory=list)
+
+    @property
+    def maximum(self) -> Maximum[P_co]:
+        return self
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        return float(self.problem.objective.log_likelihood(self.point, self.value))
+
+    def scores(self) -> Scores:
+        return self.problem.objective.scores(self.point)
+
+    def refit(self, weights: Array) -> Array | None:
+        return climb_again(self.problem.objective.reweighted(weights), self.point, self.nobs)
+
+    @property
+    def _stacked(self) -> int:
+        return max(1, 2 * BLOCK_ROWS // self.sample.rows_used)
+
+    @property
+    def refits_at_once(self) -> int:
+        return threads.MOST_THREADS * self._stacked if Stack.of(self.problem.objective) else 1
+
+    def refits(self, weights: Array) -> Iterator[Array | None]:
+        if (stack := Stack.of(self.problem.objective)) is None:
+            yield from map(self.refit, weights)
+            return
+        batches = [weights[own] for own in spans(len(weights), self._stacked)]
+        found = threads.each(lambda own: stack.maximise(self.point, own, REFIT_TOLERANCE), batches)
+        for point, own in zip(np.vstack(list(found)), weights, strict=True):
+            yield self.refit(own) if np.isnan(point[0]) else point
+
+    @property
+    def classical(self) -> Array:
+        return self.bread
+
+    def model_based(self, kind: str) -> tuple[Array, str]:
+        information: Array | None
+        if kind == "nonrobust":
+            return self.bread, "classical (Hessian)"
+        if kind == "opg":
+            information = SamplingDesign(self.sample).variance(self.scores())
+            description = "outer product of scores"
+        elif self.problem.expected is not None:
+            information = self.problem.expected.evaluate(self.point).information
+            description = "expected information"
+        else:
+            return super().model_based(kind)
+        inverse = None if information is None else invert_definite(information)
+        if inverse is None:
+            raise DataError(
+                f"The {description} is singular on these data. Use cov_type='nonrobust'."
+            )
+        return inverse, description
+
+    def leverages(self) -> Callable[[Block], Array] | None:
+        if self.problem.leverage is None:
+            return None
+        inverse, _ = self.model_based("expected")
+        return partial(self.problem.leverage.leverages, point=self.point, inverse=inverse)
+
+
+def climb_again(objective: Objective, start: Array, nobs: int) -> Array | None:
+    """Maximise from a warm start, or return None where there is no maximum."""
+    optimum = optimize.newton(objective, start, maxiter=30, tol=REFIT_TOLERANCE)
+    if optimum.failure or optimum.information is None:
+        return None
+    relative = solve_definite(optimum.information, objective.metric)
+    return None if relative is None or relative.trace() * nobs > 1e12 else optimum.point

@@ -1,0 +1,190 @@
+"""Functions of the optimiser's point, with their delta-method errors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array, progress
+from econ_binary.errors import EconBinaryError, suggestion
+from econ_binary.estimation.entry import Entry
+from econ_binary.formula.terms import Atom
+from econ_binary.inference.covariance import Covariance
+from econ_binary.numerics.distributions import critical_value, two_sided
+from econ_binary.numerics.linalg import variances_of
+from econ_binary.numerics.prediction import square_root
+from econ_binary.numerics.scales import scaled_bounds
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quantities:
+    """m estimates g(point), whose covariance is J V J'. `Estimates` is their public face."""
+
+    title: str
+    labels: list[str]
+    keys: list[dict[str, Any]]  # the leading columns of tidy()
+    values: Array  # m; NaN where the data do not identify one
+    jacobian: Array  # J, m × k: the derivative of the values in the point
+    covariance: Covariance  # V, k × k
+    recompute: Callable[[Array], Array]  # g, for the values at a bootstrap replicate's point
+    entries: Callable[[], list[Entry]]  # what each is an estimate of; only tables ask
+    scales: Sequence[str | None] = ()  # intervals are symmetric on these; empty for none
+    groups: Sequence[tuple[str, ...]] = ()  # further names for a test to select each by
+    notes: Sequence[str] = ()
+    logarithms: Quantities | None = None  # of ratios, which are tested against 1 on that scale
+    nonlinear: bool = False  # in the point, beyond one parameter at a time
+
+    @property
+    def ratios(self) -> bool:
+        return self.logarithms is not None
+
+    def where(self, keep: Sequence[bool] | Array) -> Quantities:
+        rows, recompute, entries = np.flatnonzero(keep).tolist(), self.recompute, self.entries
+
+        def chosen(items: Sequence[Any]) -> list[Any]:
+            return [items[i] for i in rows] if items else []
+
+        return replace(
+            self,
+            labels=chosen(self.labels),
+            keys=chosen(self.keys),
+            values=self.values[rows],
+            jacobian=self.jacobian[rows],
+            recompute=lambda point: recompute(point)[rows],
+            entries=lambda: chosen(entries()),
+            scales=chosen(self.scales),
+            groups=chosen(self.groups),
+            logarithms=self.logarithms and self.logarithms.where(keep),
+        )
+
+    def exponentiated(self, title: str) -> Quantities:
+        recompute = self.recompute
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = np.exp(self.values)
+            jacobian = self.jacobian * values[:, None]
+        return replace(
+            self,
+            title=title,
+            values=values,
+            jacobian=jacobian,
+            recompute=lambda point: np.exp(recompute(point)),
+            scales=(),
+            logarithms=self,
+        )
+
+    @cached_property
+    def errors(self) -> Array:
+        return square_root(variances_of(self.jacobian, self.covariance.matrix))
+
+    @cached_property
+    def statistics(self) -> Array:
+        if self.logarithms is not None:
+            return self.logarithms.statistics
+        with np.errstate(divide="ignore", invalid="ignore"):
+            statistics: Array = self.values / self.errors
+            # A correlation is tested on the scale of its interval, and σ = 0 is no hypothesis.
+            for i, scale in enumerate(self.scales):
+                if scale == "atanh":
+                    rho = self.values[i]
+                    statistics[i] = np.arctanh(rho) * (1 - rho**2) / self.errors[i]
+                elif scale == "log":
+                    statistics[i] = np.nan
+        return statistics
+
+    @property
+    def degenerate(self) -> Array:
+        """Mark the estimates whose variance is zero by construction."""
+        own = self if self.logarithms is None else self.logarithms
+        return self.covariance.degenerate(own.jacobian)
+
+    def wald_bounds(self, alpha: float) -> Array:
+        if self.logarithms is not None:
+            with np.errstate(over="ignore"):
+                return np.asarray(np.exp(self.logarithms.wald_bounds(alpha)))
+        margin = np.outer([-1, 1], critical_value(alpha, self.covariance.df) * self.errors)
+        bounds: Array = self.values + margin
+        for scale in set(filter(None, self.scales)):
+            chosen = np.array([own == scale for own in self.scales])
+            bounds[:, chosen] = scaled_bounds(self.values[chosen], margin[:, chosen], scale)
+        return bounds
+
+    @cached_property
+    def draws(self) -> Array:
+        if self.covariance.draws is None:
+            raise EconBinaryError(
+                "Percentile intervals need bootstrap replicates: fit with cov_type='bootstrap'."
+            )
+        return np.array(
+            [self.recompute(point) for point in progress(self.covariance.draws, "Percentiles")]
+        )
+
+    @property
+    def spreads(self) -> Array:
+        """The standard errors of the optimiser's point."""
+        return np.asarray(np.sqrt(np.abs(self.covariance.matrix.diagonal())))
+
+    @property
+    def pvalues(self) -> Array:
+        return two_sided(self.statistics, self.covariance.df)
+
+    def tidy(self, bounds: Array) -> pd.DataFrame:
+        names = dict.fromkeys(name for key in self.keys for name in key)
+        keys = {name: [key.get(name) for key in self.keys] for name in names}
+        columns = {
+            name: pd.Series(values, dtype=object if None in values else None)
+            for name, values in keys.items()
+        }
+        numbers = {
+            "estimate": self.values,
+            "std_error": self.errors,
+            "statistic": self.statistics,
+        }
+        numbers |= {
+            "p_value": self.pvalues,
+            "conf_low": bounds[:, 0],
+            "conf_high": bounds[:, 1],
+        }
+        return pd.DataFrame(columns | numbers, copy=True)
+
+    def delta_method(self, function: Callable[[pd.Series], Any]) -> Quantities:
+        labels, recompute = self.labels, self.recompute
+
+        def evaluate(values: Array) -> pd.Series:
+            try:
+                found = function(pd.Series(values, index=labels))
+            except KeyError as error:
+                raise EconBinaryError(
+                    f"There is no estimate {error}. {suggestion(error.args[0], labels)}"
+                ) from error
+            return pd.Series(
+                found if isinstance(found, Mapping | pd.Series) else np.ravel(found), dtype=float
+            )
+
+        centre = evaluate(self.values)
+        steps = 1e-5 * self.spreads
+        jacobian = np.zeros((len(centre), len(steps)))
+        for j in np.flatnonzero(steps * np.nan_to_num(self.jacobian).any(axis=0)):
+            shift = steps[j] * self.jacobian[:, j]
+            jacobian[:, j] = (evaluate(self.values + shift) - evaluate(self.values - shift)) / (
+                2 * steps[j]
+            )
+        if not (np.isfinite(centre).all() and np.isfinite(jacobian).all()):
+            raise EconBinaryError("The function is not finite at the estimates.")
+        names = [f"f{name + 1}" if isinstance(name, int) else str(name) for name in centre.index]
+        keys = [{"term": name} for name in names]
+        return Quantities(
+            title="Function of the estimates",
+            labels=names,
+            keys=keys,
+            values=centre.to_numpy(),
+            jacobian=jacobian,
+            covariance=self.covariance,
+            recompute=lambda point: evaluate(recompute(point)).to_numpy(),
+            entries=lambda: [Entry(name, (Atom(name),), role="function") for name in names],
+            nonlinear=True,
+        )

@@ -1,0 +1,123 @@
+"""From a hypothesis in the user's words to R b = r, and to its Wald test."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array, changed
+from econ_binary.errors import EconBinaryError, listing
+from econ_binary.formula.constraints import linear_hypothesis, squeezed
+from econ_binary.inference.hypothesis import NONLINEAR_CUT, HypothesisTest, wald
+from econ_binary.inference.quantities import Quantities
+from econ_binary.report.numbers import spelled
+
+Hypothesis = str | Callable[[pd.Series], Any]
+
+
+def wald_test(own: Quantities, *hypotheses: Hypothesis, equal: bool = False) -> HypothesisTest:
+    if any(map(callable, hypotheses)):
+        if len(hypotheses) > 1 or equal or not callable(function := hypotheses[0]):
+            raise EconBinaryError("Give a single function; it may return several restrictions.")
+        derived = own.delta_method(function)
+        null = (
+            "the function of the estimates is zero (its value is "
+            f"{listing(map(spelled, derived.values.round(6).tolist()), '')})"
+        )
+        return wald(null, derived.values, derived.jacobian, own.covariance, nonlinear=True)
+    matrix, constants, null = (
+        _equalities(own, hypotheses) if equal else restriction(own, hypotheses)
+    )
+    used = matrix.any(axis=0)
+    if np.isnan(own.values[used]).any():
+        raise EconBinaryError(
+            f"{listing(np.array(own.labels)[used & np.isnan(own.values)])} is not "
+            "identified, so it cannot be tested."
+        )
+    matrix = matrix[:, used]
+    values = own.values[used]
+    jacobian = own.jacobian[used]
+    if (
+        own.ratios
+        and (np.count_nonzero(matrix, axis=1) == 1).all()
+        and (constants / matrix.sum(axis=1) > 0).all()
+    ):
+        constants = np.log(constants / matrix.sum(axis=1))
+        matrix = 1.0 * (matrix != 0)
+        values, jacobian = np.log(values), jacobian / values[:, None]
+    combined, distance = matrix @ jacobian, matrix @ values - constants
+    # Estimates that are equal by construction differ by rounding error: no restriction.
+    noise = NONLINEAR_CUT * own.nonlinear
+    sizes = np.abs(matrix) @ np.abs(jacobian * own.spreads).max(axis=1)
+    fixed = np.abs(combined * own.spreads).max(axis=1) <= noise * sizes
+    combined[fixed] = 0
+    distance[fixed & (np.abs(distance) <= noise * (sizes + np.abs(matrix) @ np.abs(values)))] = 0
+    test = wald(null, distance, combined, own.covariance, nonlinear=own.nonlinear)
+    return changed(test, notes=[*test.notes, *own.notes])
+
+
+def _named(own: Quantities, name: str) -> list[int]:
+    """Return the estimates that a variable's name, a term or a label selects."""
+    key = squeezed(name)
+    groups = own.groups or [(str(key["term"]),) for key in own.keys]
+    chosen = [i for i, group in enumerate(groups) if key in map(squeezed, group)]
+    return chosen or [i for i, label in enumerate(own.labels) if squeezed(label) == key]
+
+
+def restriction(own: Quantities, hypotheses: Sequence[Any]) -> tuple[Array, Array, str]:
+    """Return R, r and the null hypothesis in words."""
+    texts = [
+        text for item in hypotheses for text in (item if isinstance(item, list | tuple) else [item])
+    ]
+    if not all(isinstance(text, str) and text.strip() for text in texts):
+        raise EconBinaryError(
+            "A hypothesis is a variable's name, or equations such as 'a = b, c = 0'."
+        )
+    zero = [] if texts else list(range(len(own.labels)))
+    equations = []
+    for text in texts:
+        pieces = [text] if _named(own, text) else text.split("," if "," in text else None)
+        if all(map(partial(_named, own), pieces)):
+            zero += [i for piece in pieces for i in _named(own, piece)]
+        else:
+            equations.append(text)
+    zero = list(dict.fromkeys(zero))
+    parsed = [linear_hypothesis(text, own.labels) for text in equations]
+    matrix = np.vstack([_unit_rows(zero, len(own.labels)), *(rows for rows, _ in parsed)])
+    constants = np.concatenate(
+        [np.full(len(zero), float(own.ratios)), *(right for _, right in parsed)]
+    )
+    words = []
+    if zero:
+        verb = {1: "is", 2: "are both"}.get(len(zero), "are all")
+        names = listing((own.labels[i] for i in zero), "")
+        words.append(f"{names} {verb} {'one' if own.ratios else 'zero'}")
+    return matrix, constants, ", and ".join(words + equations)
+
+
+def _equalities(own: Quantities, hypotheses: Sequence[Any]) -> tuple[Array, Array, str]:
+    identity, rows = np.eye(len(own.labels)), []
+    first: dict[str, int] = {}
+    for i in np.flatnonzero(restriction(own, hypotheses)[0].any(axis=0)):
+        rows.append(identity[i] - identity[first.setdefault(own.labels[i].split("@")[0], int(i))])
+    if not (rows := [row for row in rows if row.any()]):
+        raise EconBinaryError(
+            "equal=True compares estimates across at= values or by= groups, and there are none."
+        )
+    return (
+        np.array(rows),
+        np.zeros(len(rows)),
+        f"{listing(first, '')} is the same in every group",
+    )
+
+
+def _unit_rows(positions: list[int], width: int) -> Array:
+    if len(positions) * width > 10**8:
+        raise EconBinaryError(f"{len(positions):,} restrictions are too many for one test.")
+    rows = np.zeros((len(positions), width))
+    rows[np.arange(len(positions)), positions] = 1
+    return rows

@@ -1,0 +1,173 @@
+"""The sampling design: what is independent of what, and so how a total varies."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from econ_binary.common import Array
+from econ_binary.errors import listing
+from econ_binary.formula.sample import Part, Sample
+from econ_binary.numerics.kernel import Scores
+from econ_binary.numerics.matrix import Block
+from econ_binary.sampling.clusters import Clusters, check_cluster_count, find_clusters
+from econ_binary.sampling.weights import Weights
+
+FEW_CLUSTERS = 20
+
+Resampler = Callable[[np.random.Generator, int], Array]  # gives replicates × rows of weights
+
+
+@dataclass(frozen=True)
+class SamplingDesign:
+    """A sample's weights and units, with the clusters that the user names.
+
+    It knows nothing of any model. Given each row's scores ψ, it estimates the variance of their
+    weighted total, which is the meat of every sandwich (Zeileis 2006):
+
+    - independent units i: Σ wᵢ·per_copyᵢ·ψᵢψᵢ', with ψ first summed within a unit;
+    - G clusters with totals t: G/(G − 1)·Σ t t';
+    - two ways: the first, plus the second, minus their intersection (Cameron, Gelbach and Miller).
+    """
+
+    sample: Sample
+    clusters: tuple[Clusters, ...] = ()
+
+    @staticmethod
+    def of(sample: Sample, clusters: Iterable[Any] = ()) -> SamplingDesign:
+        """Read the cluster columns, and refuse any that cannot serve."""
+        return SamplingDesign(sample, tuple(find_clusters(sample, name) for name in clusters))
+
+    @property
+    def weights(self) -> Weights:
+        return self.sample.spec.weights
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {clusters.name: clusters.count for clusters in self.clusters}
+
+    @property
+    def degrees_of_freedom(self) -> int | None:
+        """Those of the variance of a total, or None if they are as many as the rows."""
+        return min((count - 1 for count in self.counts.values()), default=None)
+
+    @property
+    def description(self) -> str:
+        return listing((f"{name} ({count:,} clusters)" for name, count in self.counts.items()), "")
+
+    @property
+    def cautions(self) -> list[str]:
+        return [
+            f"`{name}` has only {count} clusters. With so few, clustered errors tend to be too "
+            "small."
+            for name, count in self.counts.items()
+            if count < FEW_CLUSTERS
+        ]
+
+    @cached_property
+    def _units(self) -> Clusters | None:
+        column = self.sample.spec.units.independent
+        return None if column is None else find_clusters(self.sample, column)
+
+    def variance(self, scores: Scores, inflation: Callable[[Block], Array] | None = None) -> Array:
+        """Return the k × k variance of Σ w·ψ. ``inflation`` scales an independent row's share."""
+        if not self.clusters:
+            return self._of_units(scores, inflation)
+
+        def term(*ways: Clusters) -> Array:
+            sums = self._totals(scores, ways, lambda weights: weights)
+            return np.asarray(_cross(sums) * sums.shape[0] / (sums.shape[0] - 1))
+
+        if len(self.clusters) == 1:
+            return term(*self.clusters)
+        return np.asarray(term(self.clusters[0]) + term(self.clusters[1]) - term(*self.clusters))
+
+    def _of_units(self, scores: Scores, inflation: Callable[[Block], Array] | None) -> Array:
+        per_copy = self.weights.per_copy
+        if self._units is not None:
+            return _cross(self._totals(scores, [self._units], lambda w: np.sqrt(w * per_copy(w))))
+
+        def products(block: Block) -> Array:
+            weights = block.row_weights * per_copy(block.row_weights)
+            if inflation is not None:
+                weights = weights * inflation(block)
+            pairs = scores(block)
+            count = range(len(pairs))
+            upper = {
+                (a, b): pairs[a][0].cross(pairs[b][0], weights * pairs[a][1] * pairs[b][1])
+                for a, b in itertools.combinations_with_replacement(count, 2)
+            }
+            return np.block(
+                [[upper[a, b] if a <= b else upper[b, a].T for b in count] for a in count]
+            )
+
+        return self.sample.blocks.reduce(lambda block: block.sum(products))
+
+    def _totals(
+        self, scores: Scores, ways: Sequence[Clusters], weigh: Callable[[Array], Array]
+    ) -> Any:
+        """Return groups × k: the scores summed within each combination of the cluster columns."""
+        names = [clusters.name for clusters in ways]
+        all_present = self.sample.parts.in_memory and len(ways) == 1
+
+        def within(part: Part) -> tuple[Array, Any]:
+            ids = ways[0].codes(part)
+            for further in ways[1:]:
+                ids = ids * further.count + further.codes(part)
+            groups, present = (ids, np.arange(ways[0].count)) if all_present else pd.factorize(ids)
+            weights = weigh(part.block.row_weights)
+            sums = [
+                x.group_sums(slope * weights, groups, len(present))
+                for x, slope in scores(part.block)
+            ]
+            return present, sums[0] if len(sums) == 1 else _stacked(sums, "hstack")
+
+        def merge(a: tuple[Array, Any], b: tuple[Array, Any]) -> tuple[Array, Any]:
+            groups, present = pd.factorize(np.concatenate([a[0], b[0]]))
+            check_cluster_count(len(present), listing(names))
+            adder = sparse.csc_array(
+                (np.ones(len(groups)), groups, np.arange(len(groups) + 1)),
+                shape=(len(present), len(groups)),
+            )
+            return present, adder @ _stacked([a[1], b[1]], "vstack")
+
+        return self.sample.parts.reading(names).reduce(within, merge)[1]
+
+    def resampler(self) -> Resampler:
+        """Return a function that draws clusters, or else units, with replacement."""
+        part = self.sample.parts.whole("The bootstrap")
+        weights = part.block.row_weights
+        drawn = self.clusters[0] if self.clusters else self._units
+        units = np.arange(len(weights)) if drawn is None else drawn.codes(part)
+        count = int(units.max()) + 1
+        unit_weights = np.zeros(count)
+        unit_weights[units] = weights
+        copies = None if self.clusters else self.weights.copies(unit_weights)
+
+        def draw(random: np.random.Generator, reps: int) -> Array:
+            if copies is not None:
+                times = random.multinomial(round(copies.sum()), copies / copies.sum(), reps)
+                return times.take(units, axis=1).astype(float)
+            picks = random.integers(count, size=(reps, count)) + count * np.arange(reps)[:, None]
+            times = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)
+            return np.asarray(times.take(units, axis=1) * weights)
+
+        return draw
+
+
+def _cross(sums: Any) -> Array:
+    product = sums.T @ sums
+    return np.asarray(product.toarray() if sparse.issparse(product) else product)
+
+
+def _stacked(pieces: list[Any], how: str) -> Any:
+    if any(map(sparse.issparse, pieces)):
+        return getattr(sparse, how)([sparse.csr_array(piece) for piece in pieces], format="csr")
+    return getattr(np, how)(pieces)

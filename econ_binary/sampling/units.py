@@ -1,0 +1,60 @@
+"""Which rows belong together: a row alone, the rows of a case, or those of a person."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array
+from econ_binary.errors import DataError
+
+
+@dataclass(frozen=True)
+class Units:
+    """The data columns that tie rows together. With none, every row is independent."""
+
+    independent: str | None = (
+        None  # its groups are what scores are summed in, and what is resampled
+    )
+    together: str | None = None  # its groups are kept, dropped and predicted only as a whole
+    alternative: str | None = None  # tells apart the rows of such a group
+
+    @staticmethod
+    def cases(case: str, alternative: str) -> Units:
+        """Long data: a row for each alternative in each case."""
+        return Units(case, case, alternative)
+
+    @property
+    def columns(self) -> list[str]:
+        names = [self.together, self.alternative, self.independent]
+        return list(dict.fromkeys(filter(None, names)))
+
+    def intact(self, keep: Array, read: Callable[[str], Any]) -> Array:
+        """Leave out all of a case if any of its rows goes: a changed choice set is another model.
+
+        ``keep`` marks rows, and ``read`` gives a column on the same rows.
+        """
+        if self.together is None:
+            return keep
+        cases, _ = pd.factorize(read(self.together))
+        return np.asarray(keep & ~np.isin(cases, cases[~keep]))
+
+
+def varies_within(ids: Any, values: Any) -> bool:
+    """Tell whether two rows with the same id have different values."""
+    groups, _ = pd.factorize(ids)
+    values = np.asarray(values)
+    first = np.unique(groups, return_index=True)[1]
+    return bool((values != values[first[groups]]).any())
+
+
+def require_constant(
+    columns: Mapping[str, Any], unit: str | None, values: Any, subject: str
+) -> None:
+    """Refuse values that differ within the groups of the column ``unit``, if there is one."""
+    if unit is not None and varies_within(columns[unit], values):
+        raise DataError(f"{subject} varies within `{unit}`, and must be the same in all its rows.")
