@@ -105,7 +105,8 @@ def suggestion(name: Any, known: Iterable[Any]) -> str:
         )
     if nearest:
         found = names[nearest[0]]
-        return f"Did you mean `{found}`?" + " It has stray spaces." * (found != found.strip())
+        stray = " It has stray spaces." if found != found.strip() else ""
+        return f"Did you mean `{found}`?{stray}"
     return f"There are {listing(names.values(), most=12) or 'none'}."
 
 

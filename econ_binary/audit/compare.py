@@ -71,9 +71,9 @@ def check_result(res: Result[Any]) -> Crosscheck:
             own_rows=True,
         )
         rows = compare(pair)
-    notes = ["Margins are left out: get_margeff would need too much memory here."] * (
-        has_margins(pair) and not affords_margins(pair)
-    )
+    notes = []
+    if has_margins(pair) and not affords_margins(pair):
+        notes.append("Margins are left out: get_margeff would need too much memory here.")
     if any(row.verdict == "differs" for row in rows) and np.linalg.cond(fit.model.exog) > 1e6:
         notes.append(
             "The design is badly conditioned, which costs statsmodels its accuracy. Centre or "

@@ -91,7 +91,7 @@ def _covariance(res: InferenceResult[Any], first: bool = False) -> str:
 
 
 def _offset(res: InferenceResult[Any]) -> str:
-    return ", offset=offset" * bool(sample_of(res).spec.offset)
+    return ", offset=offset" if sample_of(res).spec.offset else ""
 
 
 def _binary(res: InferenceResult[Any]) -> list[str]:
@@ -104,7 +104,7 @@ def _binary(res: InferenceResult[Any]) -> list[str]:
         ]
     return [
         f"family = sm.families.Binomial(sm.families.links.{GLM_LINKS[link.name]}())",
-        f"model = sm.GLM(y, X, family{_offset(res)}{', var_weights=w' * surveyed})",
+        f"model = sm.GLM(y, X, family{_offset(res)}{', var_weights=w' if surveyed else ''})",
         f'fit = model.fit(maxiter=500, tol=1e-11, tol_criterion="params"{_covariance(res)})',
     ]
 
@@ -133,7 +133,7 @@ def _linear(res: InferenceResult[Any]) -> list[str]:
 
 def _multinomial(res: Any) -> list[str]:
     base = res.classes.index(res.base)
-    recode = [f"y = y.where(y != {base}, -1)  # its base is the lowest code"] * bool(base)
+    recode = [f"y = y.where(y != {base}, -1)  # its base is the lowest code"] if base else []
     return [*recode, f"fit = sm.MNLogit(y, X).fit({NEWTON}{_covariance(res)})"]
 
 

@@ -86,7 +86,9 @@ def crosscheck(result: Any) -> Crosscheck:
             for row in rows
         ]
     findings = [*causes.values(), *_hidden(res, result, rows)]
-    notes = ["Its standard errors are of a kind that is not compared."] * (rebuilt.options is None)
+    notes = []
+    if rebuilt.options is None:
+        notes.append("Its standard errors are of a kind that is not compared.")
     if rebuilt.fallback:
         notes.append(
             f"Its formula could not be rebuilt: {rebuilt.fallback} So its design columns were "
@@ -160,8 +162,8 @@ def _causes(
         causes["The optimiser stopped early."] = (
             "The optimiser stopped early: its log-likelihood is "
             f"{decimal(short)} below the "
-            f"maximum{', although it says that it converged' * _converged(fit)}. Refit with "
-            "method='newton' and a higher maxiter."
+            f"maximum{', although it says that it converged' if _converged(fit) else ''}. "
+            "Refit with method='newton' and a higher maxiter."
         )
     return causes
 
@@ -192,8 +194,8 @@ def _hidden(res: Any, fit: Any, rows: list[Row]) -> Iterator[str]:
             "get_margeff() misleads for "
             f"{listing(row.quantity.partition(': ')[2] for row in effects)}: it takes squares, "
             "interactions and a factor's dummies as unrelated, continuous "
-            f"columns{', and ignores the weights' * (worst.reason == UNWEIGHTED)}."
-            f"{example * bool(np.isfinite(worst.ours))}"
+            f"columns{', and ignores the weights' if worst.reason == UNWEIGHTED else ''}."
+            f"{example if np.isfinite(worst.ours) else ''}"
         )
     for column in equations_of(res).regressors.derived if hasattr(fit, "get_margeff") else ():
         yield (

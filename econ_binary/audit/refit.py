@@ -80,12 +80,9 @@ class Rebuilt:
 
 def rebuild(fit: Any, flip: bool = False) -> Rebuilt:
     if not is_statsmodels(fit) or link_of(fit) is None:
-        what = (
-            family_of(fit)
-            + " with that family or link" * (family_of(fit) in ("GLM", "OrderedModel"))
-            if is_statsmodels(fit)
-            else type(fit).__name__
-        )
+        what = family_of(fit) if is_statsmodels(fit) else type(fit).__name__
+        if what in ("GLM", "OrderedModel"):
+            what += " with that family or link"
         raise EconBinaryError(
             f"This takes a fitted statsmodels result ({SUPPORTED}), not a {what}. For our own, "
             "use res.crosscheck()."
@@ -174,7 +171,9 @@ def _same_design(model: Model, x: Array, used: Array, lacks_constant: bool) -> b
 
 def _outcome_name(fit: Any) -> str:
     values, name = outcome_values(fit), fit.model.endog_names
-    return values[0] if values else name if isinstance(name, str) else "y"
+    if values:
+        return values[0]
+    return name if isinstance(name, str) else "y"
 
 
 def _labelled(fit: Any, y: Array) -> Any:

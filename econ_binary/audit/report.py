@@ -114,9 +114,9 @@ class Crosscheck(Displayed):
             for (verdict, reason), group in groups.items():
                 widest = max(group, key=lambda row: np.nan_to_num(abs(row.ours - row.theirs)))
                 mark = f" [{reasons.index(reason) + 1}]" if reason else ""
-                example = widest.quantity.partition(": ")[2] + f" (of {len(group)})" * (
-                    len(group) > 1
-                )
+                example = widest.quantity.partition(": ")[2]
+                if len(group) > 1:
+                    example += f" (of {len(group)})"
                 lines.append(
                     [
                         Cell(kind),

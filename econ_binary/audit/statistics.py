@@ -112,13 +112,7 @@ def statistic_rows(pair: Pair) -> Iterator[Row]:
             ]
     for name, conventions in others.items():
         if not np.isnan(ours := getattr(res, name)):
-            size = (
-                abs(res.llf)
-                if name == "llr"
-                else 100
-                if name == "llr_pvalue"
-                else max(abs(ours), 1)
-            )
+            size = {"llr": abs(res.llf), "llr_pvalue": 100}.get(name, max(abs(ours), 1))
             yield judge(
                 name,
                 ours,

@@ -258,11 +258,10 @@ class Roc(Displayed):
         drawn = len(ax.get_legend_handles_labels()[0])
         ax.plot([0, 1], [0, 1], color=style.GREY, linewidth=0.8)
         for index, (outcome, (_, false, true)) in enumerate(self._curves.items()):
-            name = (
-                [label] * bool(label)
-                + [outcome] * (len(self._curves) > 1)
-                + [f"AUC {self.aucs.iloc[index]:.3f}"]
-            )
+            name = [label] if label else []
+            if len(self._curves) > 1:
+                name.append(outcome)
+            name.append(f"AUC {self.aucs.iloc[index]:.3f}")
             ax.plot(
                 false,
                 true,

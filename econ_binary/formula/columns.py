@@ -286,7 +286,7 @@ def check_text(name: str, column: ColumnType, wrapped: bool) -> None:
             digits = [word for word in words if _NUMBER_AS_TEXT.fullmatch(word)]
             digits.sort(key=lambda word: bool(re.fullmatch(r"-?\d+\.?\d*", word)))  # odd ones first
             others = [text for text in texts if not _NUMBER_AS_TEXT.fullmatch(text.strip())]
-            beside = f", beside {listing(others[:3], chr(34))}" * bool(others)
+            beside = f", beside {listing(others[:3], chr(34))}" if others else ""
             raise DataError(
                 f"`{name}` holds numbers stored as text, such as "
                 f"{listing(digits[:2], chr(34))}{beside}. Read them as numbers (pd.read_csv takes "

@@ -70,6 +70,8 @@ class Piece:
 
 @dataclass(frozen=True)
 class Design:
+    """The columns that a formula's right-hand side gives, and how to fill them for any rows."""
+
     formula: Formula
     factors: dict[str, Factor]
     names: list[str]

@@ -51,11 +51,8 @@ class Dual(NDArrayOperatorsMixin):
         raise TypeError("no exact derivative")
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        # A Python number stays one, so that it compares with single precision as in pandas.
-        values = [
-            x.value if isinstance(x, Dual) else x if np.isscalar(x) else np.asarray(x)
-            for x in inputs
-        ]
+
+        values = [_value_of(x) for x in inputs]
         if ufunc in _COMPARISONS or ufunc is np.absolute:
             other = values[1] if ufunc in _COMPARISONS else 0
             if np.any(values[0] == other):
@@ -75,6 +72,13 @@ class Dual(NDArrayOperatorsMixin):
         if function is not np.column_stack:
             return NotImplemented
         return Dual(function([x.value for x in args[0]]), function([x.slope for x in args[0]]))
+
+
+def _value_of(x: Any) -> Any:
+    if isinstance(x, Dual):
+        return x.value
+    # A Python number stays one, so that it compares with single precision as in pandas.
+    return x if np.isscalar(x) else np.asarray(x)
 
 
 class Spacing(Protocol):

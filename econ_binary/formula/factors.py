@@ -58,6 +58,8 @@ def computed(
 
 @dataclass(frozen=True)
 class Factor:
+    """An expression with its transforms learned, and its levels or its width known."""
+
     expression: Expression
     learned: tuple[Transform, ...]
     levels: tuple[Any, ...] | None  # None for a numeric factor

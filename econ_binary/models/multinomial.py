@@ -29,7 +29,7 @@ from econ_binary.results.likelihood import LikelihoodResult
 
 @dataclass(frozen=True)
 class Multinomial(Response):
-    """An index for each class but the base."""
+    """P(j) = exp(η_j) / Σ exp(η_k), with an index for each class but the base, whose η is 0."""
 
     count: int
     base: int

@@ -36,7 +36,10 @@ from econ_binary.results.likelihood import LikelihoodResult
 
 @dataclass(frozen=True)
 class Ordered(Response):
-    """The indexes are x'β and then each cutpoint. The link must be symmetric."""
+    """P(y ≤ j) = F(cut_j − x'β) (McCullagh 1980). The link must be symmetric.
+
+    The indexes are x'β and then each cutpoint.
+    """
 
     link: Link
     count: int

@@ -42,6 +42,8 @@ class Family(Protocol):
 
 
 class Evaluation(NamedTuple):
+    """An objective at one point: its value, its k gradient and its k × k information."""
+
     value: float
     gradient: Array
     information: Array | None  # minus the Hessian

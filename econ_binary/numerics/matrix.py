@@ -42,7 +42,10 @@ class Coded:
 
 @dataclass(frozen=True, slots=True)
 class Matrix:
-    """``dense`` fills the columns ``at`` (None: all of them), and ``coded`` the others."""
+    """An n × width design.
+
+    ``dense`` fills the columns ``at`` (None: all), and ``coded`` the others.
+    """
 
     dense: Array
     width: int

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from econ_binary.common import Array
+from econ_binary.errors import counted
 from econ_binary.numerics.kernel import Evaluation, Objective, Surface
 from econ_binary.numerics.linalg import solve_definite
 
@@ -150,7 +151,7 @@ def head_start(objective: Objective, start: Array) -> tuple[Array, Array | None]
 
 
 def _out_of_iterations(maxiter: int) -> str:
-    return f"it was still moving after {maxiter:,} iteration{'s' * (maxiter != 1)}"
+    return f"it was still moving after {counted(maxiter, 'iteration')}"
 
 
 def _finished(

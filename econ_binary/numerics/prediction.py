@@ -104,6 +104,8 @@ class RowPredictor:
 
 
 class RowPrediction:
+    """A `Prediction` by the chain rule: ∂P/∂b_a = ∂P/∂η_a · X_a, for each index η_a = X_a·b_a."""
+
     def __init__(self, predictor: RowPredictor, block: Block, coefficients: Array) -> None:
         self.predictor = predictor
         self.response = predictor.response

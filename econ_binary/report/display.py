@@ -11,6 +11,8 @@ from econ_binary.report.text import to_text
 
 
 class Displayed(Frozen, ABC):
+    """Immutable, and shown as text or as HTML from the one document that a subclass writes."""
+
     @abstractmethod
     def _document(self) -> list[Element]: ...
 

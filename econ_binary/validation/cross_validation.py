@@ -110,7 +110,8 @@ class CrossValidation(Displayed):
             mean = round(float(gap.mean()), 14)
             error = self._error(gap)
             df = max(gap.count() - 1, 1)
-            statistic = mean / error if error else np.copysign(np.inf, mean) if mean else 0.0
+            without_error = np.copysign(np.inf, mean) if mean else 0.0
+            statistic = mean / error if error else without_error
             margin = critical_value(0.05, df) * error
             rows.append(
                 (
@@ -304,9 +305,10 @@ def cross_validate(
     scores = pd.DataFrame(rows)[["model", "split", *METRICS, *trouble, *training]]
     if troubles := _troubles(scores):
         warn(" ".join(troubles))
-    notes = [
-        f"{counted(common.dropped, 'row')} that not every model can use are left out for all."
-    ] * bool(common.dropped)
+    notes = []
+    if common.dropped:
+        dropped = counted(common.dropped, "row")
+        notes.append(f"{dropped} that not every model can use are left out for all.")
     pooled = {}
     if folds == "loo" and groups is None:
         pooled = {
@@ -318,7 +320,9 @@ def cross_validate(
         notes.append("One row has no AUC, so it is taken over all left-out predictions together.")
     baseline = pd.DataFrame([row for row, _ in guesses])
     held = baseline["held"].mean()
-    unit = "group" if groups else "case" if len(common.y) < len(common.observation) else "row"
+    unit = "case" if len(common.y) < len(common.observation) else "row"
+    if groups:
+        unit = "group"
     return CrossValidation(
         scores, baseline, held / (1 - held), pooled, plan.describe(unit), troubles + notes
     )

@@ -239,7 +239,10 @@ def _score(
 def _places(own: list[Any], common: list[Any], own_y: Array, common_y: Array) -> list[int]:
     matched = dict(zip(own_y.tolist(), common_y.tolist(), strict=True))
     spare = [j for j in range(len(common)) if j not in matched.values()]
-    return [
-        matched[j] if j in matched else common.index(label) if label in common else spare.pop(0)
-        for j, label in enumerate(own)
-    ]
+    places = []
+    for j, label in enumerate(own):
+        if j in matched:
+            places.append(matched[j])
+        else:
+            places.append(common.index(label) if label in common else spare.pop(0))
+    return places

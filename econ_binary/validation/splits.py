@@ -63,9 +63,8 @@ class Plan:
             return f"leaving out one {unit} at a time"
         kind = "stratified" if unit != "group" else "grouped"
         if self.folds:
-            return f"{self.folds} {kind} folds" + f", repeated {self.repeats} times" * (
-                (self.repeats or 1) > 1
-            )
+            repeated = f", repeated {self.repeats} times" if (self.repeats or 1) > 1 else ""
+            return f"{self.folds} {kind} folds{repeated}"
         return (
             f"{self.repeats or 100} {kind} splits with {100 * (self.test_size or 0.2):g}% held out"
         )

@@ -19,7 +19,10 @@ from econ_binary.numerics.segments import Segments
 
 @dataclass(frozen=True)
 class Choices(Objective):
-    """The objective. ``block`` holds each row's design and offset minus those of the chosen row."""
+    """ℓ = Σ w·log(exp(v_chosen) / Σ exp(v_j)) over cases, with v = x'β (McFadden 1974).
+
+    ``block`` holds each row's design and offset minus those of its case's chosen row.
+    """
 
     block: Block
     cases: Segments
