@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from econ_binary.common import Array
-from econ_binary.effects.margins import Where
+from econ_binary.effects.requests import Where
 from econ_binary.errors import EconBinaryError, FormulaError, check_choice
 from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.parameters import Parameter

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from econ_binary.effects.margins import Where
+from econ_binary.effects.requests import Where
 from econ_binary.hints import naming_options
 from econ_binary.inference.estimates import Estimates
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.diagnostics.classification import Judged, check_threshold
-from econ_binary.effects.margins import Where
+from econ_binary.effects.requests import Where
 from econ_binary.errors import DataError, listing, suggestion
 from econ_binary.formula.sample import Part
 from econ_binary.inference.estimates import Estimates

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from econ_binary.effects.margins import Effects, Where
+from econ_binary.effects.margins import Effects
+from econ_binary.effects.requests import Where
 from econ_binary.errors import DataError, EconBinaryError, EconBinaryWarning, check_choice
 from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.least_squares import Ols

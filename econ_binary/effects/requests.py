@@ -1,0 +1,118 @@
+"""What is asked: which changes in which columns, and over which rows."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pandas.api.types import is_list_like
+
+from econ_binary.effects.averaging import Query, Setting
+from econ_binary.errors import EconBinaryError
+from econ_binary.estimation.entry import Entry
+from econ_binary.formula.columns import native
+from econ_binary.formula.terms import Atom, Term
+from econ_binary.formula.variables import Variable, find_variable
+from econ_binary.report.numbers import spelled
+
+MOST_SETTINGS = 10_000  # combinations of at= values: each takes a pass over the rows
+
+
+class Effect(NamedTuple):
+    """A signed sum of queries, with what tidy() says of it."""
+
+    label: str
+    keys: dict[str, Any]
+    terms: list[tuple[float, Query]]
+    atoms: Term = ()  # the data columns that change; none in a prediction
+
+    def entry(self, outcome: Any, settings: Sequence[tuple[str, Any]]) -> Entry:
+        return Entry(
+            str(self.keys["term"]),
+            self.atoms,
+            outcome,
+            tuple(atom.code for atom in self.atoms),
+            "effect" if self.atoms else "prediction",
+            self.keys.get("contrast", ""),
+            self.keys.get("alternative"),
+            tuple(settings),
+        )
+
+
+@dataclass(frozen=True)
+class Where:
+    """Over which rows, and at which values, effects are averaged."""
+
+    at: Mapping[str, Any] | None = None
+    by: Any = None
+    atmeans: bool = False
+
+    def title(self, noun: str) -> str:
+        return f"{noun.capitalize()} at the means" if self.atmeans else f"Average {noun}"
+
+
+def effect_of(
+    name: str, level: str, contrast: str, only: Any, terms: list[tuple[float, Query]]
+) -> Effect:
+    keys = {"term": name, "contrast": contrast} | ({} if only is None else {"alternative": only})
+    return Effect(
+        name + level + ("" if only is None else f"({only})"), keys, terms, (Atom(name, name),)
+    )
+
+
+def difference(
+    variable: Variable, start: Any, end: Any, only: Any, log: bool = False, level: str = ""
+) -> Effect:
+    terms = [
+        (sign, Query((Setting(variable.name, value, only),), log=log))
+        for sign, value in ((1.0, end), (-1.0, start))
+    ]
+    effect = effect_of(variable.name, level, f"{spelled(end)} - {spelled(start)}", only, terms)
+    dummy = Atom(variable.name, variable.name, level=end, base=start)
+    return effect._replace(atoms=(dummy,)) if level else effect
+
+
+def crossed(first: Effect, second: Effect) -> Effect:
+    """Apply one change to the other."""
+    terms = []
+    for (a, one), (b, other) in itertools.product(first.terms, second.terms):
+        across = other.slope if one.slope else None
+        query = Query(one.settings + other.settings, one.slope or other.slope, across=across)
+        terms.append((a * b, query))
+    keys = {
+        "term": f"{first.keys['term']}:{second.keys['term']}",
+        "contrast": f"({first.keys['contrast']}) × ({second.keys['contrast']})",
+    }
+    return Effect(f"{first.label}:{second.label}", keys, terms, first.atoms + second.atoms)
+
+
+def settings_grid(at: Any, variables: dict[str, Variable], only: Any) -> list[tuple[Setting, ...]]:
+    """Return every combination of the values in ``at``."""
+    if at is None:
+        return [()]
+    if not isinstance(at, Mapping):
+        raise EconBinaryError(
+            "at= takes a dict from a column to values, such as {'age': [30, 40]}; "
+            "for means use atmeans=True."
+        )
+    given = {name: values if is_list_like(values) else [values] for name, values in at.items()}
+    given = {name: list(itertools.islice(own, 10**6)) for name, own in given.items()}
+    sizes = [len(set(map(str, values))) for values in given.values()]
+    if math.prod(sizes) > MOST_SETTINGS:
+        raise EconBinaryError(
+            f"at= makes {math.prod(sizes):,} combinations of values, and the limit is "
+            f"{MOST_SETTINGS:,}. Each value is set in every row, so give a few, as in "
+            "np.linspace(low, high, 20). For each row's own values use predict()."
+        )
+    axes = []
+    for variable in (find_variable(name, variables) for name in at):
+        values = [native(value) for value in given[variable.name]]
+        if not values:
+            raise EconBinaryError(f"at= gives no value for `{variable.name}`.")
+        for value in values:
+            variable.check(value)
+        axes.append([Setting(variable.name, value, only) for value in dict.fromkeys(values)])
+    return list(itertools.product(*axes))
