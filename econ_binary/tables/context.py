@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from econ_binary.estimation.entry import Entry
 from econ_binary.inference.estimates import Estimates
+from econ_binary.results.access import equations_of, sample_of
 from econ_binary.results.base import Result
 from econ_binary.results.inference import InferenceResult
 from econ_binary.tables.columns import of_estimates, of_result
 from econ_binary.tables.source import Figure, Source
 
 
-def read_result(result: Result, show: str, alpha: float) -> Source:
+def read_result(result: Result[Any], show: str, alpha: float) -> Source:
     source = _with_data(of_result(result, show, alpha), result)
     if not isinstance(result, InferenceResult):
         return source
@@ -22,7 +24,7 @@ def read_result(result: Result, show: str, alpha: float) -> Source:
 
     if show == "ame":
         return replace(source, cross_differences=cross_differences)
-    omitted = [p for p in result._fit.parameter_map.parameters if p.omitted]
+    omitted = [p for p in equations_of(result).parameter_map.parameters if p.omitted]
     return replace(
         source, omitted=[Entry(p.term, p.atoms, p.equation, p.variables) for p in omitted]
     )
@@ -36,8 +38,8 @@ def read_estimates(estimates: Estimates, show: str, alpha: float) -> Source:
     return replace(source, result=estimates)
 
 
-def _with_data(source: Source, result: Result) -> Source:
-    sample = result._sample
+def _with_data(source: Source, result: Result[Any]) -> Source:
+    sample = sample_of(result)
     levels = {
         factor.expression.columns[0]: factor.levels
         for design in sample.designs
@@ -47,7 +49,7 @@ def _with_data(source: Source, result: Result) -> Source:
     return replace(
         source,
         result=result,
-        alternatives=sample.spec.alternative or "",
+        alternatives=sample.spec.units.alternative or "",
         columns=sample.names,
         levels=levels,
     )
