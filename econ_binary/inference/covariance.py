@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,11 @@ from econ_binary.estimation.equations import Equations
 from econ_binary.formula.sample import Sample
 from econ_binary.inference.bootstrap import draw_replicates
 from econ_binary.numerics.matrix import Block
-from econ_binary.sampling.design import SamplingDesign
+from econ_binary.sampling.design import SamplingDesign, SurveySizes
+from econ_binary.sampling.survey import LONELY_RULES, SurveyDesign
 
 CLASSICAL = ("nonrobust", "expected", "opg")
-KINDS = (*CLASSICAL, "robust", "HC0", "HC1", "HC2", "HC3", "cluster", "bootstrap")
+KINDS = (*CLASSICAL, "robust", "HC0", "HC1", "HC2", "HC3", "cluster", "survey", "bootstrap")
 ZERO_VARIANCE = 1e-12  # as a share of the bread's; what is left is rounding error
 
 
@@ -29,6 +30,13 @@ class CovarianceOptions:
     cluster: Any = None
     reps: int | None = None
     seed: int | None = None
+    strata: str | None = None
+    fpc: str | None = None
+    lonely: str = "raise"
+
+    @property
+    def is_survey(self) -> bool:
+        return self.strata is not None or self.fpc is not None
 
     @property
     def clusters(self) -> list[Any]:
@@ -37,15 +45,38 @@ class CovarianceOptions:
         return list(self.cluster) if isinstance(self.cluster, list | tuple) else [self.cluster]
 
     def design_of(self, sample: Sample) -> SamplingDesign:
+        if self.is_survey:
+            psu = self.clusters[0] if self.clusters else None
+            return SurveyDesign.read(sample, self.strata, psu, self.fpc, self.lonely)
         return SamplingDesign.of(sample, self.clusters)
+
+    def _check_survey(self) -> None:
+        check_choice("lonely", self.lonely, LONELY_RULES)
+        if not self.is_survey:
+            if self.kind == "survey":
+                raise EconBinaryError("cov_type='survey' needs strata= or fpc=.")
+            if self.lonely != "raise":
+                raise EconBinaryError("lonely= is about strata with one PSU, so it needs strata=.")
+            return
+        if self.kind not in (None, "survey", "cluster", "bootstrap"):
+            raise EconBinaryError(
+                f"cov_type={self.kind!r} cannot follow a survey design (strata= or fpc=). Leave "
+                "cov_type out, or use 'bootstrap'."
+            )
+        if len(self.clusters) > 1:
+            raise EconBinaryError(
+                "With strata= or fpc=, cluster= takes one column: the PSUs, which are the units "
+                "drawn first. Later stages of sampling are not named."
+            )
 
     def __post_init__(self) -> None:
         check_choice("cov_type", self.kind, [None, *KINDS])
+        self._check_survey()
         if self.cluster is not None and len(self.clusters) not in (1, 2):
             raise EconBinaryError(
                 "cluster= takes the name of a data column, or a list of two names."
             )
-        if self.clusters and self.kind not in (None, "cluster", "bootstrap"):
+        if self.clusters and self.kind not in (None, "cluster", "survey", "bootstrap"):
             raise EconBinaryError(
                 f"cov_type={self.kind!r} conflicts with cluster=. Clustered errors are already "
                 "robust: leave cov_type out."
@@ -74,6 +105,8 @@ class Covariance:
     failed: int = 0
     notes: list[str] = field(default_factory=list)
     bread: Array | None = None  # the size that a variance would ordinarily have
+    options: CovarianceOptions = field(default_factory=CovarianceOptions)  # as the user gave them
+    survey: SurveySizes | None = None  # with a survey design, joint tests are adjusted
 
     def degenerate(self, jacobian: Array) -> Array:
         """Mark the rows of a Jacobian whose variance is zero by construction."""
@@ -86,8 +119,17 @@ class Covariance:
     def classical(self) -> bool:
         return self.kind in CLASSICAL
 
+    @property
+    def dependence(self) -> str | None:
+        """What keeps the rows from being a simple random sample, as a message would say it."""
+        if self.survey:
+            return "the survey design"
+        return "clusters" if self.clusters else None
+
     def for_auxiliary(self, robust: bool = False) -> CovarianceOptions:
         """Return the like covariance for an auxiliary regression."""
+        if self.survey:
+            return replace(self.options, kind=None, reps=None, seed=None)
         if self.clusters:
             return CovarianceOptions(cluster=list(self.clusters))
         return CovarianceOptions("nonrobust" if self.classical and not robust else "robust")
@@ -113,16 +155,18 @@ def estimate_covariance(
         draws = draw_replicates(equations, design, reps, options.seed or 0)
         matrix, failed = np.atleast_2d(np.cov(draws.T)), reps - len(draws)
         description = f"bootstrap, {len(draws):,} replicates"
-        if design.clusters:
+        if design.description:
             description += f", resampling {design.description}"
         if failed:
             notes.append(
                 f"{failed:,} of {reps:,} bootstrap replicates failed (separation, an empty level "
                 "or no convergence) and are left out, which can make the errors too small."
             )
-    elif kind == "cluster":
-        matrix = equations.cluster_factor(design) * _sandwich(equations, design)
-        description = f"clustered by {design.description}"
+    elif kind in ("cluster", "survey"):
+        matrix = design.factor(equations.cluster_factor(design)) * _sandwich(equations, design)
+        description = (
+            f"{'survey design,' if design.survey else 'clustered by'} {design.description}"
+        )
     elif kind in CLASSICAL:
         matrix, description = equations.model_based(kind)
     else:
@@ -130,9 +174,18 @@ def estimate_covariance(
     matrix = (matrix + matrix.T) / 2
     if kind not in CLASSICAL:
         notes += _defects(equations, matrix, len(design.clusters))
-    df = equations.test_df(design)
     return Covariance(
-        kind, matrix, description, df, design.counts, draws, failed, notes, equations.bread
+        kind,
+        matrix,
+        description,
+        design.test_df(equations.test_df(design)),
+        design.counts,
+        draws,
+        failed,
+        notes,
+        equations.bread,
+        options,
+        design.survey,
     )
 
 
@@ -144,6 +197,8 @@ def _kind(equations: Equations, design: SamplingDesign, options: CovarianceOptio
         raise EconBinaryError(
             f"cov_type={options.kind!r} is not valid with {obstacle}. Use 'robust', or cluster=."
         )
+    if design.survey and options.kind != "bootstrap":
+        return "survey"
     if options.kind:
         return options.kind
     if design.clusters:

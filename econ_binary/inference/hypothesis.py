@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError, EconBinaryError
+from econ_binary.errors import DataError, EconBinaryError, counted
 from econ_binary.inference.covariance import Covariance
 from econ_binary.numerics.distributions import upper_tail
 from econ_binary.numerics.linalg import RANK_CUT, independent_columns
@@ -166,6 +166,11 @@ def wald(
         )
     if not kept:
         raise EconBinaryError(f"There is nothing to test: by the model's construction, {null}.")
+    if covariance.survey and covariance.df and len(kept) > covariance.df:
+        raise DataError(
+            f"The survey design has {counted(covariance.df, 'degree')} of freedom (PSUs minus "
+            f"strata), too few to test {len(kept)} restrictions at once."
+        )
     rotated = whitening.T @ jacobian[kept]
     values, vectors = np.linalg.eigh(rotated @ covariance.matrix @ rotated.T)
     if values[0] <= 1e-12 * max(values[-1], 0):
@@ -176,9 +181,31 @@ def wald(
     notes = []
     if len(kept) < len(distance):
         notes.append(f"{len(distance) - len(kept)} of the restrictions follow from the others.")
-    return HypothesisTest(
-        name, null, statistic / (len(kept) if covariance.df else 1), len(kept), covariance.df, notes
-    )
+    return quadratic_test(name, null, statistic, len(kept), covariance, notes)
+
+
+def quadratic_test(
+    name: str,
+    null: str,
+    statistic: float,
+    restrictions: int,
+    covariance: Covariance,
+    notes: Sequence[str] = (),
+) -> HypothesisTest:
+    """Refer a quadratic form W in q estimates to the distribution that their covariance has.
+
+    That is χ²(q), or F(q, d) for W/q where the covariance has d degrees of freedom. Under a survey
+    design it is F(q, d − q + 1) for (d − q + 1)·W/(q·d), as for Hotelling's T² (Korn and Graubard
+    1990).
+    """
+    if covariance.df is None:
+        return HypothesisTest(name, null, statistic, restrictions, None, notes)
+    df_denom = covariance.df
+    if covariance.survey and restrictions > 1:
+        df_denom -= restrictions - 1
+        notes = [*notes, f"F is adjusted for the design's {covariance.df:,} degrees of freedom."]
+    ratio = statistic / restrictions * (df_denom / covariance.df)
+    return HypothesisTest(name, null, ratio, restrictions, df_denom, notes)
 
 
 def _untestable(covariance: Covariance, restrictions: int, indefinite: bool) -> str:
@@ -187,6 +214,11 @@ def _untestable(covariance: Covariance, restrictions: int, indefinite: bool) -> 
             "The two-way clustered covariance of these estimates is indefinite (not positive "
             "semi-definite), so their Wald test is undefined. Cluster one way, or test fewer at "
             "once."
+        )
+    if covariance.survey:
+        return (
+            "The covariance of these estimates is singular: the rows behind them lie in too few "
+            f"PSUs to test {restrictions} restrictions at once."
         )
     cause = (
         f"{min(covariance.clusters.values())} clusters are too few"

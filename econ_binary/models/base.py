@@ -167,6 +167,9 @@ class LikelihoodModel(Model, Generic[R]):
         method: str = "newton",
         cov_type: str | None = None,
         cluster: Any = None,
+        strata: str | None = None,
+        fpc: str | None = None,
+        lonely: str = "raise",
         reps: int | None = None,
         seed: int | None = None,
         start: Any = None,
@@ -187,6 +190,15 @@ class LikelihoodModel(Model, Generic[R]):
             ``"cluster"`` or ``"bootstrap"``. By default clustered where ``cluster`` is given,
             robust under survey weights, and otherwise the inverse of the observed Hessian.
         cluster : str or list of two str, optional
+            In a survey, the column of primary sampling units (PSUs).
+        strata : str, optional
+            A survey's strata. Tests are then t and adjusted F, with PSUs − strata degrees of
+            freedom. Without ``cluster`` each row is a PSU.
+        fpc : str, optional
+            A column with each stratum's count of PSUs in the population, or its sampling rate.
+        lonely : {"raise", "certainty", "centered", "scaled"}
+            A stratum with one PSU is refused, adds no variance, is compared with the mean of all
+            PSUs, or adds the average variance of the other strata.
         reps, seed : int, optional
             For the bootstrap: 1,000 and 0 by default.
         start : array, Series or dict, optional
@@ -202,7 +214,7 @@ class LikelihoodModel(Model, Generic[R]):
             ``"drop"`` leaves out a perfect predictor and its rows, in a binary model.
         """
         check_choice("on_separation", on_separation, self._separation_rules)
-        errors = CovarianceOptions(cov_type, cluster, reps, seed)
+        errors = CovarianceOptions(cov_type, cluster, reps, seed, strata, fpc, lonely)
         options = OptimizerOptions(method, start, maxiter, tol, learning_rate, standardize)
         design = errors.design_of(self._sample)
         with self._naming_separation():

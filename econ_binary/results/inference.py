@@ -95,6 +95,9 @@ class InferenceResult(Result[M_co]):
         cov_type: str | None = None,
         *,
         cluster: Any = None,
+        strata: str | None = None,
+        fpc: str | None = None,
+        lonely: str = "raise",
         reps: int | None = None,
         seed: int | None = None,
     ) -> Self:
@@ -105,7 +108,7 @@ class InferenceResult(Result[M_co]):
         >>> res.with_covariance(cluster="age").cov_type
         'cluster'
         """
-        options = CovarianceOptions(cov_type, cluster, reps, seed)
+        options = CovarianceOptions(cov_type, cluster, reps, seed, strata, fpc, lonely)
         return type(self)(
             self.model, self._equations, estimate_covariance(self._equations, options)
         )
@@ -136,7 +139,7 @@ class InferenceResult(Result[M_co]):
 
     @property
     def pvalues(self) -> pd.Series:
-        """Two-sided p-values, from the normal distribution or, for the LPM, Student's t."""
+        """Two-sided p-values, from the normal or, for the LPM and surveys, Student's t."""
         return self._estimates.pvalues
 
     def cov_params(self) -> pd.DataFrame:
@@ -284,10 +287,10 @@ class InferenceResult(Result[M_co]):
             raise EconBinaryError(
                 "The Hosmer–Lemeshow test is for models of one binary outcome. Use calibration()."
             )
-        if self._sample.spec.weights.obstacle or self._covariance.clusters:
+        if self._sample.spec.weights.obstacle or self._covariance.dependence:
             raise EconBinaryError(
-                "With survey weights or clusters the Hosmer–Lemeshow statistic is not χ². "
-                "Use calibration() or link_test()."
+                "With survey weights, clusters or strata the Hosmer–Lemeshow statistic is not "
+                "χ². Use calibration() or link_test()."
             )
         return hosmer_lemeshow(self._judged(None, "hosmer_lemeshow()"), groups)
 
@@ -350,6 +353,8 @@ class InferenceResult(Result[M_co]):
             "aic": self.aic,
             "bic": self.bic,
         }
+        if survey := self._covariance.survey:
+            own |= survey.statistics()
         return (
             super()._statistics()
             | own
@@ -399,5 +404,7 @@ class InferenceResult(Result[M_co]):
         facts.append(("Correctly predicted", numbers.percent(self.classification().accuracy)))
         grid = estimate_grid(self.tidy(alpha), "Coef.", "t" if self._covariance.df else "z", alpha)
         left = [*self._sample_facts(), ("Standard errors", self._covariance.description)]
+        if survey := self._covariance.survey:
+            left += survey.facts()
         formulas = "; ".join(dict.fromkeys(formula.text for formula in self._sample.spec.formulas))
         return [Heading(self._name), formulas, Facts([left, facts]), grid, *notes]

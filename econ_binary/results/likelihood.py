@@ -72,8 +72,11 @@ class LikelihoodResult(InferenceResult[M_co]):
                 "wald_test()."
             )
             return np.nan
-        if self._covariance.clusters:
-            warn("llr_pvalue takes the rows as independent, and ignores clusters. Use wald_test().")
+        if dependence := self._covariance.dependence:
+            warn(
+                f"llr_pvalue takes the rows as independent, and ignores {dependence}. Use "
+                "wald_test()."
+            )
         return upper_tail(self.llr, self.df_model)
 
     @property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -23,6 +23,35 @@ from econ_binary.sampling.weights import Weights
 FEW_CLUSTERS = 20
 
 Resampler = Callable[[np.random.Generator, int], Array]  # gives replicates × rows of weights
+
+
+@dataclass(frozen=True)
+class SurveySizes:
+    """What a summary says of a survey's design."""
+
+    strata: int
+    psus: int
+    population: float | None  # the sum of the sampling weights of the rows used
+
+    def facts(self) -> list[tuple[str, str]]:
+        """Return the lines for a summary."""
+        facts = [
+            ("Strata", f"{self.strata:,}"),
+            ("PSUs", f"{self.psus:,}"),
+            ("Design degrees of freedom", f"{self.psus - self.strata:,}"),
+        ]
+        if self.population is not None:
+            facts.append(("Population size", f"{self.population:,.0f}"))
+        return facts
+
+    def statistics(self) -> dict[str, float]:
+        """Return the entries for ``glance()``."""
+        return {
+            "strata": self.strata,
+            "psus": self.psus,
+            "df_design": self.psus - self.strata,
+            "population": np.nan if self.population is None else self.population,
+        }
 
 
 @dataclass(frozen=True)
@@ -58,6 +87,19 @@ class SamplingDesign:
         """Those of the variance of a total, or None if they are as many as the rows."""
         return min((count - 1 for count in self.counts.values()), default=None)
 
+    def factor(self, estimators: float) -> float:
+        """Return the small-sample factor that applies, given the estimator's own."""
+        return estimators
+
+    def test_df(self, estimators: int | None) -> int | None:
+        """Return the degrees of freedom that tests take, given the estimator's own."""
+        return estimators
+
+    @property
+    def survey(self) -> SurveySizes | None:
+        """None unless the design has strata or a finite population."""
+        return None
+
     @property
     def description(self) -> str:
         return listing((f"{name} ({count:,} clusters)" for name, count in self.counts.items()), "")
@@ -83,7 +125,7 @@ class SamplingDesign:
 
         def term(*ways: Clusters) -> Array:
             sums = self._totals(scores, ways, lambda weights: weights)
-            return np.asarray(_cross(sums) * sums.shape[0] / (sums.shape[0] - 1))
+            return np.asarray(cross_products(sums) * sums.shape[0] / (sums.shape[0] - 1))
 
         if len(self.clusters) == 1:
             return term(*self.clusters)
@@ -92,7 +134,9 @@ class SamplingDesign:
     def _of_units(self, scores: Scores, inflation: Callable[[Block], Array] | None) -> Array:
         per_copy = self.weights.per_copy
         if self._units is not None:
-            return _cross(self._totals(scores, [self._units], lambda w: np.sqrt(w * per_copy(w))))
+            return cross_products(
+                self._totals(scores, [self._units], lambda w: np.sqrt(w * per_copy(w)))
+            )
 
         def products(block: Block) -> Array:
             weights = block.row_weights * per_copy(block.row_weights)
@@ -114,7 +158,16 @@ class SamplingDesign:
         self, scores: Scores, ways: Sequence[Clusters], weigh: Callable[[Array], Array]
     ) -> Any:
         """Return groups × k: the scores summed within each combination of the cluster columns."""
-        names = [clusters.name for clusters in ways]
+        return self._labelled_totals(scores, ways, weigh, [clusters.name for clusters in ways])[1]
+
+    def _labelled_totals(
+        self,
+        scores: Scores,
+        ways: Sequence[Clusters],
+        weigh: Callable[[Array], Array],
+        names: Collection[str],
+    ) -> tuple[Array, Any]:
+        """Return the groups' codes and their totals. The codes read the columns ``names``."""
         all_present = self.sample.parts.in_memory and len(ways) == 1
 
         def within(part: Part) -> tuple[Array, Any]:
@@ -138,7 +191,7 @@ class SamplingDesign:
             )
             return present, adder @ _stacked([a[1], b[1]], "vstack")
 
-        return self.sample.parts.reading(names).reduce(within, merge)[1]
+        return self.sample.parts.reading(names).reduce(within, merge)
 
     def resampler(self) -> Resampler:
         """Return a function that draws clusters, or else units, with replacement."""
@@ -162,7 +215,7 @@ class SamplingDesign:
         return draw
 
 
-def _cross(sums: Any) -> Array:
+def cross_products(sums: Any) -> Array:
     product = sums.T @ sums
     return np.asarray(product.toarray() if sparse.issparse(product) else product)
 

@@ -25,6 +25,8 @@ class Weights:
     # What keeps the weighted objective from being a likelihood, as a message would say it.
     obstacle: ClassVar[str | None] = None
     likelihood_name: ClassVar[str] = "Log-likelihood"
+    repeats_units: ClassVar[bool] = False  # a row stands for several independent units
+    expands: ClassVar[bool] = False  # the column's sum estimates the size of the population
 
     def check(self, weights: Array) -> None:
         if negative := int(np.sum(weights < 0)):
@@ -68,6 +70,7 @@ class FrequencyWeights(Weights):
     """A row with weight w stands for w equal, independent observations."""
 
     option: ClassVar = "freq_weights"
+    repeats_units: ClassVar = True
 
     def check(self, weights: Array) -> None:
         super().check(weights)
@@ -94,6 +97,7 @@ class SurveyWeights(Weights):
     option: ClassVar = "survey_weights"
     obstacle: ClassVar = "survey weights"
     likelihood_name: ClassVar = "Log pseudo-likelihood"
+    expands: ClassVar = True
 
     def per_copy(self, weights: Array) -> Array | float:
         return weights

@@ -231,6 +231,9 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
         method: str = "ml",
         cov_type: str | None = None,
         cluster: Any = None,
+        strata: str | None = None,
+        fpc: str | None = None,
+        lonely: str = "raise",
         reps: int | None = None,
         seed: int | None = None,
         start: Any = None,
@@ -253,6 +256,9 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
             return super().fit(
                 cov_type=cov_type,
                 cluster=cluster,
+                strata=strata,
+                fpc=fpc,
+                lonely=lonely,
                 reps=reps,
                 seed=seed,
                 start=start,
@@ -261,7 +267,7 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
             )
         if any(option is not None for option in (start, maxiter, tol)):
             raise EconBinaryError("start=, maxiter= and tol= belong to method='ml'.")
-        errors = CovarianceOptions(cov_type, cluster, reps, seed)
+        errors = CovarianceOptions(cov_type, cluster, reps, seed, strata, fpc, lonely)
         design = errors.design_of(self._sample)
         with self._naming_separation():
             equations = control_function(self._steps())

@@ -76,6 +76,9 @@ class LPM(Model):
         outside: str | None = None,
         cov_type: str | None = None,
         cluster: Any = None,
+        strata: str | None = None,
+        fpc: str | None = None,
+        lonely: str = "raise",
         reps: int | None = None,
         seed: int | None = None,
     ) -> LPMResult:
@@ -92,6 +95,8 @@ class LPM(Model):
             ``"nonrobust"``, ``"robust"`` (HC1), ``"HC0"`` to ``"HC3"``, ``"cluster"`` or
             ``"bootstrap"``.
         cluster : str or list of two str, optional
+        strata, fpc, lonely : str, optional
+            A survey's design, as in `Logit`.
         reps, seed : int, optional
             For the bootstrap: 1,000 and 0 by default.
         """
@@ -99,7 +104,7 @@ class LPM(Model):
         check_choice("outside", outside, [None, "clip", "drop"])
         if outside and method != "gls":
             raise EconBinaryError("outside= belongs to GLS. Add method='gls'.")
-        errors = CovarianceOptions(cov_type, cluster, reps, seed)
+        errors = CovarianceOptions(cov_type, cluster, reps, seed, strata, fpc, lonely)
         design = errors.design_of(self._sample)
         equations = self._solve(method, outside or "clip")
         warn_of_omissions(equations.problem.omissions)
