@@ -7,7 +7,7 @@ from typing import Any
 from econ_binary.audit.pair import weighted_by
 from econ_binary.models.access import model_sample
 from econ_binary.models.binary import BinaryResult, link_of_model
-from econ_binary.models.choice.result import ConditionalResult
+from econ_binary.models.choice.result import ChoiceResult
 from econ_binary.models.linear.result import LPMResult
 from econ_binary.models.multinomial import MultinomialResult
 from econ_binary.models.ordered import OrderedResult, link_of_ordered
@@ -40,7 +40,7 @@ def statsmodels_code(res: Result[Any]) -> str:
         LPMResult: _linear,
         MultinomialResult: _multinomial,
         OrderedResult: _ordered,
-        ConditionalResult: _conditional,
+        ChoiceResult: _conditional,
     }
     if type(res) not in writers or not isinstance(res, InferenceResult):
         raise NoCounterpart(name_of(res))

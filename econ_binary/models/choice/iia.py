@@ -15,7 +15,7 @@ from econ_binary.inference.hypothesis import HypothesisTest, TestSet
 from econ_binary.numerics.linalg import independent_columns
 
 if TYPE_CHECKING:
-    from econ_binary.models.choice.result import ConditionalResult
+    from econ_binary.models.choice.result import ChoiceResult
     from econ_binary.models.multinomial import MultinomialResult
 
 IIA_REMEDY = "That is without the dropped alternative, so this test of IIA cannot be made."
@@ -56,9 +56,7 @@ def hausman_mcfadden(full: Equations, restricted: Equations, dropped: list[Any])
     return HypothesisTest("Hausman–McFadden test", null, statistic, int(usable.sum()), notes=notes)
 
 
-def iia_test(
-    self: MultinomialResult | ConditionalResult, drop: Any = None
-) -> HypothesisTest | TestSet:
+def iia_test(self: MultinomialResult | ChoiceResult, drop: Any = None) -> HypothesisTest | TestSet:
     """Return Hausman and McFadden's test: refit without an alternative, and compare.
 
     ``drop`` is a label or a list of them. By default each is dropped in turn.

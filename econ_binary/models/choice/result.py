@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -16,14 +16,14 @@ from econ_binary.errors import DataError, listing, suggestion
 from econ_binary.formula.sample import Part
 from econ_binary.inference.estimates import Estimates
 from econ_binary.models.choice.iia import base_statistic, iia_test
-from econ_binary.models.choice.likelihood import ChoicePredictor
+from econ_binary.models.choice.predictor import ChoicePredictor
 from econ_binary.numerics.segments import Segments
 from econ_binary.results.base import FactList
 from econ_binary.results.likelihood import LikelihoodResult
 from econ_binary.results.scoring import Scorer, StateScorer
 
 if TYPE_CHECKING:
-    from econ_binary.models.choice.conditional import ConditionalLogit  # noqa: F401
+    from econ_binary.models.choice.base import ChoiceModel  # noqa: F401
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class CaseScorer(StateScorer):
         )
 
 
-class ConditionalResult(LikelihoodResult["ConditionalLogit"]):
+class ChoiceResult(LikelihoodResult["ChoiceModel"]):
     """The result of ``ConditionalLogit``.
 
     An attribute's effect has a row for each ``alternative`` in which it changes and each
@@ -68,7 +68,7 @@ class ConditionalResult(LikelihoodResult["ConditionalLogit"]):
 
     @property
     def _predictor(self) -> ChoicePredictor:
-        return self.model._predictor
+        return cast(ChoicePredictor, self._state.predictor)
 
     def _make_scorer(self) -> Scorer:
         return CaseScorer(self._state, self._predictor)
@@ -114,8 +114,7 @@ class ConditionalResult(LikelihoodResult["ConditionalLogit"]):
         )
 
     def _designs(self, part: Part) -> Iterator[tuple[Array, list[str]]]:
-        attributes, own = (design.toarray() for design in part.block.designs)
-        x = self._predictor.expand(attributes, own, self._predictor.alternatives(part.rows.columns))
+        x = self._predictor.sets(part.block, part.rows.columns).x
         yield x[:, self._equations.parameter_map.shown], self._equations.parameter_map.labels
 
     def elasticities(self, *variables: str, atmeans: bool = False) -> Estimates:

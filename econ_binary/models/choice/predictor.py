@@ -1,0 +1,198 @@
+"""Predictions on long data, for any rule that turns a case's utilities into probabilities."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array
+from econ_binary.numerics.basis import Basis
+from econ_binary.numerics.linalg import variances_of
+from econ_binary.numerics.matrix import Block, Matrix
+from econ_binary.numerics.prediction import Sums, Tangents, log_odds_intervals
+from econ_binary.numerics.segments import Segments
+
+
+@dataclass(frozen=True)
+class ChoiceSets:
+    """n rows of long data. A row's utility is x'β + offset."""
+
+    x: Array  # n × k: the attributes, then the constants and case variables of each alternative
+    offset: Array  # n
+    cases: Segments
+    alternatives: Segments
+
+
+class Shares(Protocol):
+    """The probabilities of n rows, at p coefficients: the k of β, and then the rule's own."""
+
+    @property
+    def utilities(self) -> Array:
+        """Each row's mean utility."""
+
+    @property
+    def logs(self) -> Array:
+        """Each row's log probability within its case."""
+
+    @property
+    def jacobian(self) -> Array:
+        """n × p: the derivative of ``logs`` in the coefficients."""
+
+    def slope(self, dx: Array, doffset: Array) -> tuple[Array, Array]:
+        """Return the derivative of ``logs`` along a change in the rows, and its n × p Jacobian."""
+
+
+class Rule(ABC):
+    """How a model turns choice sets into probabilities. It holds labels and no data.
+
+    Its own parameters follow β, with the role ``"aux"``.
+    """
+
+    logit_at: ClassVar[float] = 0.0  # with its own parameters here, it is the conditional logit
+    test_notes: ClassVar[tuple[str, ...]] = ()  # for a test of that
+
+    @abstractmethod
+    def shares(self, sets: ChoiceSets, coefficients: Array) -> Shares: ...
+
+    @property
+    def extensions(self) -> frozenset[Hashable]:
+        """What it adds to the conditional logit. It contains any rule that adds a part of this."""
+        return frozenset()
+
+    @property
+    def never_zero(self) -> frozenset[str]:
+        """The labels of the parameters that are the logarithm of a coefficient."""
+        return frozenset()
+
+    def mean_ratios(self, params: pd.Series, labels: list[str], divisor: str) -> pd.Series:
+        """Return the mean over choosers of each coefficient divided by another."""
+        return params[labels] / params[divisor]
+
+    def divisor_caution(self, divisor: str) -> str | None:
+        """Say why such ratios have no mean, if they have none."""
+        return None
+
+    def facts(self) -> list[tuple[str, str]]:
+        """Return the lines for a summary."""
+        return []
+
+    def notes(self, params: pd.Series, errors: pd.Series) -> list[str]:
+        """Return what a reader of these estimates should know."""
+        return []
+
+
+@dataclass(frozen=True)
+class ChoicePredictor:
+    """Design 0 holds the attributes and design 1 the case's columns, each after an intercept."""
+
+    case: str
+    alternative: str
+    outcomes: list[Any]
+    base: int
+    constants: bool
+    varying: frozenset[str]
+    rule: Rule
+    basis: Basis | None = None
+    bounded = True
+    smooth = True
+
+    def alternatives(self, columns: dict[str, Any]) -> Segments:
+        values = columns[self.alternative]
+        position = {label: i for i, label in enumerate(self.outcomes)}
+        lookup = np.array([position.get(label, -1) for label in values.categories.tolist()])
+        return Segments(lookup[values.codes], len(self.outcomes))
+
+    def expand(self, attributes: Array, own: Array, alternatives: Segments) -> Array:
+        own = own[:, (not self.constants) :]
+        others = [j for j in range(alternatives.count) if j != self.base]
+        attributes = np.broadcast_to(attributes, (len(alternatives.codes), attributes.shape[1]))
+        return np.hstack(
+            [attributes[:, 1:], *(own * (alternatives.codes == j)[:, None] for j in others)]
+        )
+
+    def sets(self, block: Block, columns: dict[str, Any]) -> ChoiceSets:
+        alternatives = self.alternatives(columns)
+        attributes, own = (design.toarray() for design in block.designs)
+        offset = np.zeros(len(block)) if block.offset is None else block.offset
+        x = self.expand(attributes, own, alternatives)
+        return ChoiceSets(x, offset, Segments.of(columns[self.case]), alternatives)
+
+    def at(self, block: Block, coefficients: Array, columns: dict[str, Any]) -> ChoicePrediction:
+        return ChoicePrediction(self, block, coefficients, columns)
+
+    def targets(self, variable: str) -> list[Any]:
+        return self.outcomes if variable in self.varying else [None]
+
+
+class ChoicePrediction:
+    """The `Prediction` of a choice model: its `Shares`, summed by alternative."""
+
+    def __init__(
+        self, predictor: ChoicePredictor, block: Block, coefficients: Array, columns: dict[str, Any]
+    ) -> None:
+        sets = predictor.sets(block, columns)
+        self.predictor = predictor
+        self.widths = [d.width for d in block.designs]
+        self.cases, self.alternatives = sets.cases, sets.alternatives
+        self.shares = predictor.rule.shares(sets, coefficients)
+        self.indexes = [self.shares.utilities]
+        self.probabilities = np.exp(self.shares.logs)
+
+    def _expanded(self, designs: dict[int, Matrix]) -> Array:
+        attributes, own = (
+            designs[i].toarray() if i in designs else np.zeros((1, w))
+            for i, w in enumerate(self.widths)
+        )
+        return self.predictor.expand(attributes, own, self.alternatives)
+
+    def classes(self) -> Array:
+        return np.array([1 - self.probabilities, self.probabilities])
+
+    def intervals(self, covariance: Array, transform: Array, reach: float) -> Array:
+        jacobian = self.shares.jacobian @ transform * self.probabilities[:, None]
+        return log_odds_intervals(
+            self.probabilities[None], variances_of(jacobian, covariance)[None], reach
+        )
+
+    def identified(self, designs: dict[int, Matrix], size: float = 1.0) -> Array:
+        basis = self.predictor.basis
+        if basis is None or basis.probe is None:
+            return np.ones(len(self.probabilities), dtype=bool)
+        x = self._expanded(designs)
+        first = np.unique(self.cases.codes, return_index=True)[1]
+        lost = ~basis.determines(Matrix.of(x - x[first[self.cases.codes]]), size)
+        return np.asarray(self.cases.sums(lost)[self.cases.codes] == 0)
+
+    def _sums(self, values: Array, jacobian: Array, weights: Array, log: bool) -> Sums:
+        # A probability is zero where its alternative is absent, but it has no logarithm there.
+        totals = (
+            self.alternatives.sums(weights)
+            if log
+            else np.full(self.alternatives.count, weights @ self.probabilities)
+        )
+        return (
+            self.alternatives.sums(values * weights),
+            self.alternatives.sums(jacobian * weights[:, None]),
+            totals,
+        )
+
+    def level(self, weights: Array, log: bool) -> Sums:
+        if log:
+            return self._sums(self.shares.logs, self.shares.jacobian, weights, log)
+        jacobian = self.shares.jacobian * self.probabilities[:, None]
+        return self._sums(self.probabilities, jacobian, weights, log)
+
+    def slope(self, tangents: Tangents, weights: Array, log: bool) -> Sums:
+        doffset = np.zeros(len(self.probabilities))
+        if tangents.offset is not None:
+            doffset += tangents.offset
+        speed, jacobian = self.shares.slope(self._expanded(tangents.designs), doffset)
+        if log:
+            return self._sums(speed, jacobian, weights, log)
+        jacobian = (jacobian + self.shares.jacobian * speed[:, None]) * self.probabilities[:, None]
+        return self._sums(self.probabilities * speed, jacobian, weights, log)
