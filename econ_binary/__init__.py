@@ -37,6 +37,7 @@ from econ_binary.report.document import Latex
 from econ_binary.report.paper import save_paper
 from econ_binary.report.table import Table, stack
 from econ_binary.results.plots import plot_boundaries, plot_links
+from econ_binary.storage.files import load
 from econ_binary.tables.coefplot import coefplot
 from econ_binary.tables.table import table
 from econ_binary.validation.cross_validation import cross_validate
@@ -78,6 +79,7 @@ __all__ = [
     "coefplot",
     "cross_validate",
     "crosscheck",
+    "load",
     "overfitting_curve",
     "plot_boundaries",
     "plot_links",

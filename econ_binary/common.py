@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
 import numpy.typing as npt
@@ -53,3 +54,7 @@ F = TypeVar("F", bound=Frozen)
 def changed(original: F, **attributes: Any) -> F:
     """Return a copy of an immutable object with other values of some public attributes."""
     return original._replace(**attributes)
+
+
+class stored(cached_property[T]):
+    """A value that takes the rows to compute, and that ``save()`` therefore writes to the file."""

@@ -69,6 +69,8 @@ def user_frame() -> tuple[FrameType, int]:
     while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in (
         "econ_binary",
         "functools",
+        "joblib",
+        "sklearn",
     ):
         frame, depth = frame.f_back, depth + 1
     return frame, depth

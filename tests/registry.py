@@ -56,7 +56,7 @@ MODELS = {
     "Firth": (on(eb.FirthLogit), "errors likelihood offset"),
     "LPM": (on(eb.LPM), "errors offset counterpart"),
     "2SLS": (on(eb.LPM, **IV), "errors offset counterpart"),
-    "Scobit": (on(Scobit), "errors likelihood separation offset skewed"),
+    "Scobit": (on(Scobit), "errors likelihood separation offset skewed example"),
     "MNLogit": (on(eb.MNLogit, "party"), "errors likelihood separation counterpart"),
     "OrderedLogit": (
         on(eb.OrderedLogit, "level"),

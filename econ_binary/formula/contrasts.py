@@ -12,6 +12,8 @@ from patsy import contrasts
 from econ_binary.errors import DataError, listing, suggestion
 from econ_binary.formula.factors import Factor
 
+_NAMES = ("ContrastMatrix", "Treatment", "Sum", "Poly", "Helmert", "Diff")
+
 
 def _rebuilt(kind: type, state: dict[str, Any]) -> Any:
     contrast: Any = object.__new__(kind)
@@ -20,7 +22,7 @@ def _rebuilt(kind: type, state: dict[str, Any]) -> Any:
 
 
 # patsy refuses to pickle them, and a formula must travel to Dask's workers and other processes.
-for _name in ("ContrastMatrix", "Treatment", "Sum", "Poly", "Helmert", "Diff"):
+for _name in _NAMES:
     copyreg.pickle(getattr(contrasts, _name), lambda own: (_rebuilt, (type(own), vars(own))))
 
 
@@ -45,3 +47,14 @@ def check_base(factor: Factor, occurs: Callable[[Any], bool]) -> None:
             f"The base of `{factor.code}` is {base!r}, which is not one of its levels. "
             f"{nearest if nearest.startswith('Did') else levels}"
         )
+
+
+def contrast_name(value: Any) -> str | None:
+    """Return the name of one of patsy's contrasts, given as the class or as an instance."""
+    kind = value if isinstance(value, type) else type(value)
+    return next((name for name in _NAMES if getattr(contrasts, name) is kind), None)
+
+
+def contrast_from(name: str, state: dict[str, Any] | None) -> Any:
+    kind = {own: getattr(contrasts, own) for own in _NAMES}[name]
+    return kind if state is None else _rebuilt(kind, state)

@@ -63,6 +63,7 @@ class Expression:
     gaps: tuple[str, ...] = ()  # columns whose missing values it looks at, as fillna() does
     plain: bool = True  # its text alone shows that a row's value depends on no other row
     learns_options: bool = False  # a transform's option, such as its knots, reads the data
+    borrowed: dict[str, Any] = field(default_factory=dict)  # the caller's names that it uses
     # Set where it does depend on other rows. It then runs on these, as it would in pandas.
     whole: WholeFrame | None = None
 

@@ -112,6 +112,7 @@ def read_expression(code: str, names: list[Any], caller: Caller) -> Expression:
         tuple(resolver.gaps),
         resolver.plain,
         resolver.learns_options,
+        resolver.borrowed,
     )
 
 
@@ -166,6 +167,7 @@ class _Resolver(ast.NodeTransformer):
         self.arithmetic: list[str] = []
         self.gaps: list[str] = []
         self.scope: dict[str, Any] = {}
+        self.borrowed: dict[str, Any] = {}
         self.learners: list[tuple[Callable[[], Transform], str]] = []
         self.widening = True
         self.plain = True
@@ -197,10 +199,14 @@ class _Resolver(ast.NodeTransformer):
 
     def _captured(self, value: Any) -> ast.expr:
         name = f"_value{len(self.scope)}_"
-        self.scope[name] = frozen(value, self.caller.maps[-1])  # type: ignore[arg-type]
+        self.scope[name] = value
         if not (np.isscalar(value) or callable(value)):
             self.plain = False
         return ast.Name(name, ast.Load())
+
+    def _borrow(self, name: str, value: Any) -> Any:
+        self.borrowed[name] = frozen(value, self.caller.maps[-1])  # type: ignore[arg-type]
+        return self.borrowed[name]
 
     def _function(self, name: str) -> Any:
         own = self.caller.get(name)
@@ -209,7 +215,7 @@ class _Resolver(ast.NodeTransformer):
         if name in BUILT_IN and (name in ("C", "I") or not is_function or from_patsy):
             return BUILT_IN[name]
         if callable(own) or hasattr(builtins, name):
-            return own if callable(own) else getattr(builtins, name)
+            return self._borrow(name, own) if callable(own) else getattr(builtins, name)
         raise FormulaError(
             f"`{self.code}` calls `{name}`, which is not a known function. "
             f"{_OTHER_SPELLINGS.get(name) or suggestion(name, BUILT_IN)}"
@@ -228,7 +234,10 @@ class _Resolver(ast.NodeTransformer):
                         "cannot be matched. Make it a column of the data, and refer to that by "
                         "name."
                     )
-                return self._captured(space[node.id])
+                value = space[node.id]
+                return self._captured(
+                    self._borrow(node.id, value) if space is self.caller else value
+                )
         return self._column(node.id)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
@@ -236,6 +245,8 @@ class _Resolver(ast.NodeTransformer):
             name = node.value.id
             module = np if name == "np" else self.caller.get(name, BUILT_IN.get(name))
             if isinstance(module, types.ModuleType) and hasattr(module, node.attr):
+                if module is not BUILT_IN.get(name):
+                    self._borrow(name, module)
                 return self._captured(getattr(module, node.attr))
         if (dotted := ast.unparse(node)) in self.names:
             return self._column(dotted)
@@ -291,7 +302,7 @@ class _Resolver(ast.NodeTransformer):
                 case ast.Constant(value=column):
                     return self._column(column)
                 case ast.Name(id=variable):
-                    return self._column(self.caller.get(variable, variable))
+                    return self._column(self._borrow(variable, self.caller.get(variable, variable)))
         first_column = len(self.columns)
         called = name or getattr(node.func, "attr", None)
         if name and name not in self.local:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
-from patsy.mgcv_cubic_splines import TE
+from patsy.mgcv_cubic_splines import CC, CR, TE
 from patsy.splines import BS
 
 from econ_binary.common import Array
@@ -183,3 +183,6 @@ TRANSFORMS: dict[str, type] = {
     "scale": Standardize,
     "poly": Poly,
 }
+
+
+SPLINES: dict[str, type] = {kind.__name__: kind for kind in (BS, CR, CC, TE)}

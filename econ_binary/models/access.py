@@ -42,3 +42,9 @@ def trained_on_each(
 ) -> Iterator[Trained | EconBinaryError]:
     """Yield the fit to each training split, or the error that stopped it."""
     return model._trained_on_each(frames, options)
+
+
+def takes_event(kind: Any) -> bool:
+    """Tell whether a model's class, or a functools.partial of one, has the option ``event``."""
+    kind = getattr(kind, "func", kind)
+    return isinstance(kind, type) and issubclass(kind, Model) and "event" not in kind._refused

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Unpack
 import numpy as np
 from scipy import special
 
-from econ_binary.common import Array
+from econ_binary.common import Array, stored
 from econ_binary.effects.requests import Where
 from econ_binary.errors import EconBinaryError, FormulaError, check_choice
 from econ_binary.estimation.maximising import maximise
@@ -125,7 +125,7 @@ class BiProbitResult(LikelihoodResult["BiProbit"]):
     def _subject(self) -> str:
         return "each outcome's probability"
 
-    @cached_property
+    @stored
     def _cautions(self) -> list[str]:
         if self.model._treatment is None:
             return []

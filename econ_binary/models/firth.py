@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import special
 from scipy.linalg import solve_triangular
 
-from econ_binary.common import Array
+from econ_binary.common import Array, stored
 from econ_binary.errors import DataError, listing
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions
@@ -83,7 +82,7 @@ class FirthResult(LikelihoodResult["FirthLogit"]):
     def _latent_variance(self) -> float | None:
         return LOGIT.variance
 
-    @property
+    @stored
     def llf_penalized(self) -> float:
         """The maximum of ℓ(β) + ½ log det I(β)."""
         assert self._maximum is not None
@@ -94,7 +93,7 @@ class FirthResult(LikelihoodResult["FirthLogit"]):
     def _fit_facts(self) -> FactList:
         return [*super()._fit_facts(), ("With the penalty", f"{self.llf_penalized:,.3f}")]
 
-    @cached_property
+    @stored
     def _cautions(self) -> list[str]:
         jacobian = self._state.parameters.jacobian
         classical = np.sqrt(np.einsum("ij,ij->i", jacobian @ self._equations.bread, jacobian))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array
+from econ_binary.common import Array, stored
 from econ_binary.diagnostics.calibration import Calibration
 from econ_binary.diagnostics.classification import (
     Classification,
@@ -109,7 +110,15 @@ class Result(Displayed, Generic[M_co]):
 
     def glance(self) -> pd.DataFrame:
         """Return one row of fit statistics."""
-        return pd.DataFrame([self._statistics()])
+        return pd.DataFrame([self._glance])
+
+    @stored
+    def _glance(self) -> dict[str, Any]:
+        return self._statistics()
+
+    @stored
+    def _accuracy(self) -> float:
+        return self.classification().accuracy
 
     def _statistics(self) -> dict[str, Any]:
         return {
@@ -118,7 +127,7 @@ class Result(Displayed, Generic[M_co]):
             "event": self.classes[1] if self._is_binary and not self._column_per_class else None,
             "nobs": self.nobs,
             **self._sample.spec.weights.statistics(),
-            "accuracy": self.classification().accuracy,
+            "accuracy": self._accuracy,
         }
 
     def _per_row(
@@ -246,6 +255,15 @@ class Result(Displayed, Generic[M_co]):
     def plot_boundary(self, x1: str, x2: str, *, ax: Axes | None = None) -> Axes:
         """Draw the predicted class over two numeric columns, the others at their means or modes."""
         return plots.boundary(self, x1, x2, self._name, ax)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit as JSON, without any row of the data. ``eb.load`` opens it again.
+
+        Later releases open the file too. A failure leaves any earlier file whole.
+        """
+        from econ_binary.storage.files import write_result
+
+        write_result(self, path)
 
     def crosscheck(self) -> Crosscheck:
         """Refit in statsmodels on the same rows, and compare every quantity that both have.

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array
+from econ_binary.common import Array, stored
 from econ_binary.diagnostics.calibration import hosmer_lemeshow
 from econ_binary.diagnostics.goodness import residuals_of
 from econ_binary.effects.margins import Effects
@@ -85,7 +85,7 @@ class InferenceResult(Result[M_co]):
     def _make_scorer(self) -> Scorer:
         return StateScorer(self._state)
 
-    @cached_property
+    @stored
     def _cautions(self) -> list[str]:
         return []
 
@@ -393,7 +393,9 @@ class InferenceResult(Result[M_co]):
             "atanh ρ, so z is not the estimate divided by its error."
         ]
 
-    def _document(self, alpha: float = 0.05) -> list[Element]:
+    @stored
+    def _report(self) -> tuple[FactList, list[str]]:
+        """The summary's facts of the fit, and its notes."""
         facts, notes = self._fit_facts(), self._notes()
         try:
             if self.df_model:
@@ -401,7 +403,11 @@ class InferenceResult(Result[M_co]):
                 facts.append((name, phrase(test)))
         except (DataError, ConvergenceError) as error:
             notes.append(f"There is no overall test. {error}")
-        facts.append(("Correctly predicted", numbers.percent(self.classification().accuracy)))
+        facts.append(("Correctly predicted", numbers.percent(self._accuracy)))
+        return facts, notes
+
+    def _document(self, alpha: float = 0.05) -> list[Element]:
+        facts, notes = self._report
         grid = estimate_grid(self.tidy(alpha), "Coef.", "t" if self._covariance.df else "z", alpha)
         left = [*self._sample_facts(), ("Standard errors", self._covariance.description)]
         if survey := self._covariance.survey:

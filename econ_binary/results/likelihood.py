@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from econ_binary.common import stored
 from econ_binary.diagnostics import goodness
 from econ_binary.errors import DataError, EconBinaryError, check_choice, counted, listing, warn
 from econ_binary.estimation.equations import Maximum
@@ -37,12 +37,12 @@ class LikelihoodResult(InferenceResult[M_co]):
         """None where a model's other method, such as a control function, maximises nothing."""
         return self._equations.maximum
 
-    @property
+    @stored
     def llf(self) -> float:
         """The log-likelihood at the estimate, without any penalty."""
         return np.nan if self._maximum is None else self._maximum.log_likelihood
 
-    @cached_property
+    @stored
     def _null(self) -> tuple[float, float]:
         """The log-likelihood of the model without slopes, and twice the objective's fall to it."""
         if (maximum := self._maximum) is None:

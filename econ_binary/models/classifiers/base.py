@@ -87,7 +87,7 @@ class ClassifierResult(Result[C_co]):
 
     def _document(self) -> list[Element]:
         facts, details = self._details()
-        facts = [*facts, ("Correctly predicted", numbers.percent(self.classification().accuracy))]
+        facts = [*facts, ("Correctly predicted", numbers.percent(self._accuracy))]
         return [
             Heading(self._name),
             self.model.formula,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array
+from econ_binary.common import Array, stored
 from econ_binary.errors import EconBinaryError, check_choice
 from econ_binary.inference.hypothesis import HypothesisTest, phrase
 from econ_binary.models.base import Shared
@@ -35,7 +35,7 @@ class _Discriminants(ClassifierResult[C_co]):
             _omissions=omissions,
         )
 
-    @cached_property
+    @stored
     def _moments(self) -> tuple[Array, Array]:
         """Each class's means and scatter, in the design's own columns."""
         block = self._sample.blocks.whole(self._name)

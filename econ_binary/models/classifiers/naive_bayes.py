@@ -98,7 +98,7 @@ def _moments(sample: Sample, name: str, x: Array, y: Array, weights: Array) -> A
 
 
 @dataclass(frozen=True)
-class _BayesRule(Scorer):
+class BayesRule(Scorer):
     """P(class | x) is proportional to its prior times the product of the features' densities."""
 
     priors: Array
@@ -119,7 +119,7 @@ class NaiveBayesResult(ClassifierResult["NaiveBayes"]):
         self._set(
             model=model,
             _sample=model._sample,
-            _scorer=_BayesRule(priors, features),
+            _scorer=BayesRule(priors, features),
             _priors=priors,
             _features=features,
             _omissions=[],

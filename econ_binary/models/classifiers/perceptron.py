@@ -38,7 +38,7 @@ EPOCHS = 1000
 
 
 @dataclass(frozen=True)
-class _HighestScore(Scorer):
+class HighestScore(Scorer):
     """The class with the highest w'x gets the probability 1."""
 
     basis: Basis
@@ -63,7 +63,7 @@ class PerceptronResult(ClassifierResult["Perceptron"]):
     """The result of ``Perceptron``. It is a hard classifier: ``predict`` gives 0 or 1."""
 
     _training: Training
-    _scorer: _HighestScore
+    _scorer: HighestScore
 
     def __init__(
         self, model: Perceptron, basis: Basis, training: Training, omissions: list[str]
@@ -71,7 +71,7 @@ class PerceptronResult(ClassifierResult["Perceptron"]):
         self._set(
             model=model,
             _sample=model._sample,
-            _scorer=_HighestScore(basis, training.weights),
+            _scorer=HighestScore(basis, training.weights),
             _basis=basis,
             _training=training,
             _omissions=omissions,

@@ -219,6 +219,16 @@ class _Moments:
         return derivative, variance
 
 
+@dataclass(frozen=True)
+class Correlations:
+    """The map from the estimated auxiliary parameters to those that are reported."""
+
+    units: Array
+
+    def __call__(self, aux: Array) -> Array:
+        return _correlations(aux, self.units)
+
+
 def _correlations(aux: Array, units: Array) -> Array:
     """Turn (λ, Σ) into each residual's ρ with the structural error, then σ and the rest."""
     count, (j, k) = len(units), np.triu_indices(len(units))
@@ -262,7 +272,7 @@ def control_function(steps: TwoSteps) -> StackedSteps:
     scale = 1 / np.sqrt(derivative.diagonal())
     estimand = Estimand(
         sample=instruments.sample,
-        parameter_map=replace(steps.parameter_map(), auxiliary=partial(_correlations, units=units)),
+        parameter_map=replace(steps.parameter_map(), auxiliary=Correlations(units)),
         predictor=RowPredictor(ControlFunction(len(units)), steps.sources, instruments.bases),
         nobs=instruments.sample.nobs,
         bases=instruments.bases,

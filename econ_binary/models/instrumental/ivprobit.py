@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 from scipy import special
 
-from econ_binary.common import Array
+from econ_binary.common import Array, stored
 from econ_binary.errors import DataError, EconBinaryError, FormulaError, check_choice, listing
 from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.parameters import warn_of_omissions
@@ -105,7 +105,7 @@ class IVProbitResult(LikelihoodResult["IVProbit"]):
     hosmer_lemeshow = instrumented.hosmer_lemeshow
     calibration = instrumented.calibration
 
-    @cached_property
+    @stored
     def _cautions(self) -> list[str]:
         return instrumented.cautions(self.model._instruments, self._covariance)
 

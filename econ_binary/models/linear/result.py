@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from econ_binary.common import Array
+from econ_binary.common import Array, stored
 from econ_binary.diagnostics import goodness, specification
 from econ_binary.errors import EconBinaryError, check_choice, warn
 from econ_binary.estimation.least_squares import LeastSquares, ols
@@ -36,7 +35,7 @@ class LPMResult(InferenceResult["LPM"]):
     hosmer_lemeshow = instrumented.hosmer_lemeshow
     calibration = instrumented.calibration
 
-    @cached_property
+    @stored
     def _cautions(self) -> list[str]:
         return instrumented.cautions(self.model._instruments, self._covariance)
 
@@ -44,7 +43,7 @@ class LPMResult(InferenceResult["LPM"]):
     def _name(self) -> str:
         return _NAMES[self._equations.method]
 
-    @cached_property
+    @stored
     def _sums(self) -> Array:
         """The weight, the outcome net of any offset, and its square, under the fit's weights."""
 
@@ -56,7 +55,7 @@ class LPMResult(InferenceResult["LPM"]):
 
         return self._equations.weighted_blocks.reduce(sums)
 
-    @property
+    @stored
     def ssr(self) -> float:
         """The weighted sum of squared residuals."""
         return float(self._equations.ssr)
@@ -86,7 +85,7 @@ class LPMResult(InferenceResult["LPM"]):
         """Its p-value."""
         return self.wald_test().pvalue
 
-    @property
+    @stored
     def llf(self) -> float:
         """OLS's normal log-likelihood, not comparable with a logit's; NaN for other methods."""
         if self._equations.ordinary is None or not self.ssr:

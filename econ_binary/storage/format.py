@@ -1,0 +1,120 @@
+"""Format 1: the classes that a file may name, and what it holds of each."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+
+from econ_binary.common import stored
+from econ_binary.estimation.parameters import Parameter, ParameterMap
+from econ_binary.estimation.problem import Estimand
+from econ_binary.formula.columns import ColumnType
+from econ_binary.formula.design import Design, Piece
+from econ_binary.formula.factors import Factor
+from econ_binary.formula.outcome import Outcome
+from econ_binary.formula.parse import Formula
+from econ_binary.formula.reading import Specification
+from econ_binary.formula.relatives import Derived, Regressors
+from econ_binary.formula.sample import Coder, Sample
+from econ_binary.formula.terms import DesignTerms
+from econ_binary.formula.transforms import Center, Poly, Standardize
+from econ_binary.formula.variables import Variable
+from econ_binary.inference.covariance import Covariance
+from econ_binary.inference.state import FittedState
+from econ_binary.models.base import Model
+from econ_binary.models.binary import Binary, BinaryResult, CLogLog, Logit, Probit
+from econ_binary.models.biprobit import BiProbit, BiProbitResult, Bivariate, JointScorer
+from econ_binary.models.choice.conditional import ConditionalLogit
+from econ_binary.models.choice.likelihood import ChoicePredictor
+from econ_binary.models.choice.result import CaseScorer, ConditionalResult
+from econ_binary.models.classifiers.discriminants import GDA, LDA, QDA, GDAResult, LDAResult
+from econ_binary.models.classifiers.gaussians import Gaussians
+from econ_binary.models.classifiers.naive_bayes import (
+    BayesRule,
+    Feature,
+    NaiveBayes,
+    NaiveBayesResult,
+)
+from econ_binary.models.classifiers.perceptron import HighestScore, Perceptron, PerceptronResult
+from econ_binary.models.classifiers.perceptron_rule import Training
+from econ_binary.models.firth import FirthLogit, FirthResult
+from econ_binary.models.hetprobit import Heteroskedastic, HetProbit, HetProbitResult
+from econ_binary.models.instrumental.control_function import ControlFunction, Correlations
+from econ_binary.models.instrumental.ivprobit import IVProbit, IVProbitResult, JointNormal
+from econ_binary.models.linear.lpm import LPM
+from econ_binary.models.linear.result import LPMResult
+from econ_binary.models.multinomial import MNLogit, Multinomial, MultinomialResult
+from econ_binary.models.ordered import Ordered, OrderedLogit, OrderedProbit, OrderedResult
+from econ_binary.numerics.basis import Basis
+from econ_binary.numerics.families import Bernoulli, Linear, Ramp
+from econ_binary.numerics.prediction import RowPredictor
+from econ_binary.results.scoring import StateScorer
+from econ_binary.sampling.units import Units
+from econ_binary.sampling.weights import FrequencyWeights, SurveyWeights, Weights
+from econ_binary.storage.absent import StoredEquations
+
+VERSION = 1
+
+# Each class under its name in a file. These names and the classes' fields are the format: a change
+# to either needs a migration in files.py, and tests/storage/format-1.json records them.
+CLASSES: dict[str, type] = {
+    kind.__name__: kind
+    for kind in (
+        # The coding of the formula
+        *(Sample, Coder, Specification, Formula, Design, Piece, Factor, Outcome, ColumnType),
+        *(Weights, FrequencyWeights, SurveyWeights, Units, DesignTerms),
+        *(Standardize, Center, Poly, Regressors, Variable, Derived),
+        # The estimates
+        *(FittedState, StoredEquations, Estimand, ParameterMap, Parameter, Basis, Covariance),
+        Correlations,
+        # Predictions
+        *(RowPredictor, ChoicePredictor, Bernoulli, Linear, Ramp, Multinomial, Ordered),
+        *(Heteroskedastic, JointNormal, ControlFunction, Bivariate),
+        *(StateScorer, CaseScorer, JointScorer, Gaussians, BayesRule, Feature, HighestScore),
+        Training,
+        # Models
+        *(Logit, Probit, CLogLog, Binary, FirthLogit, LPM, MNLogit, OrderedLogit, OrderedProbit),
+        *(ConditionalLogit, HetProbit, IVProbit, BiProbit, LDA, GDA, QDA, NaiveBayes, Perceptron),
+        # Results
+        *(BinaryResult, FirthResult, LPMResult, MultinomialResult, OrderedResult),
+        *(ConditionalResult, HetProbitResult, IVProbitResult, BiProbitResult),
+        *(LDAResult, GDAResult, NaiveBayesResult, PerceptronResult),
+    )
+}
+
+# These hold rows, or lead to them, and are never written. A loaded result has `Absent` there.
+_WITH_ROWS: dict[type, tuple[str, ...]] = {
+    Sample: ("parts", "witness"),
+    Specification: ("codings",),
+    Model: ("_instruments",),
+}
+# These are computed from the rows on first use, so they are computed before writing.
+_FROM_ROWS: dict[type, tuple[str, ...]] = {
+    Sample: ("class_weights",),
+    Regressors: ("variables", "derived", "siblings"),
+    StoredEquations: ("regressors",),
+}
+_OF_PLAIN_CLASSES: dict[type, tuple[str, ...]] = {
+    Standardize: ("count", "mean", "squares"),
+    Poly: ("degree", "centres", "norms"),
+    DesignTerms: ("_design",),
+}
+
+
+def _inherited(table: dict[type, tuple[str, ...]], kind: type) -> list[str]:
+    return [name for base, names in table.items() if issubclass(kind, base) for name in names]
+
+
+def with_rows(kind: type) -> list[str]:
+    return _inherited(_WITH_ROWS, kind)
+
+
+@functools.cache
+def attributes(kind: type) -> tuple[str, ...]:
+    """Return the attributes that a file may hold of a class."""
+    names = _inherited(_OF_PLAIN_CLASSES, kind) + _inherited(_FROM_ROWS, kind)
+    for base in reversed(kind.__mro__):
+        declared = inspect.get_annotations(base)
+        names += [name for name, hint in declared.items() if "ClassVar" not in str(hint)]
+        names += [name for name, own in vars(base).items() if isinstance(own, stored)]
+    return tuple(dict.fromkeys(names))

@@ -1,0 +1,107 @@
+"""Numbers, arrays and labels as strict JSON. Each keeps its type and every bit."""
+
+from __future__ import annotations
+
+import datetime
+import decimal
+import math
+import re
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array
+from econ_binary.formula.columns import Respelled
+
+MOST_CELLS = 10**8
+_DTYPES = ("bool", "int8", "int16", "int32", "int64", "float32", "float64")
+
+Json = Any
+Convert = Callable[[Any], Any]  # encodes, or decodes, a part
+
+
+def _write_array(array: Array, encode: Convert) -> Json:
+    flat = array.ravel()
+    written: dict[str, Json] = {"dtype": str(array.dtype), "shape": list(array.shape)}
+    if array.dtype.name not in _DTYPES:
+        return written | {"dtype": "object", "values": [encode(x) for x in flat.tolist()]}
+    if 4 * np.count_nonzero(flat) < len(flat):  # as in the contrasts of a wide factor
+        written["at"] = np.flatnonzero(flat).tolist()
+        flat = flat[written["at"]]
+    values = flat.tolist()
+    return written | {"values": values if np.isfinite(flat).all() else list(map(encode, values))}
+
+
+def _read_array(written: Json, decode: Convert) -> Array:
+    shape, dtype = tuple(written["shape"]), written["dtype"]
+    if dtype not in (*_DTYPES, "object") or not 0 <= math.prod(map(int, shape)) <= MOST_CELLS:
+        raise ValueError("an array has an impossible type or size")
+    array = np.zeros(math.prod(shape), dtype)
+    values = [decode(x) if isinstance(x, dict) else x for x in written["values"]]
+    if len(values) != len(written.get("at", array)):
+        raise ValueError("an array has the wrong number of values")
+    array[written.get("at", slice(None))] = np.fromiter(values, dtype, len(values))
+    return array.reshape(shape)
+
+
+def _write_time(time: pd.Timestamp, encode: Convert) -> Json:
+    return [time.isoformat(), None if time.tz is None else str(time.tz)]
+
+
+def _read_time(written: Json, decode: Convert) -> pd.Timestamp:
+    time, zone = pd.Timestamp(written[0]), written[1]
+    if zone is not None and not re.fullmatch(r"[\w/+:-]+", zone):
+        raise ValueError("a time zone has an impossible name")
+    return time if zone is None else time.tz_convert(zone)
+
+
+def _write_items(items: Iterable[Any], encode: Convert) -> Json:
+    return [encode(item) for item in items]
+
+
+def _collection(kind: Callable[[Any], Any]) -> Callable[[Json, Convert], Any]:
+    return lambda written, decode: kind(map(decode, written))
+
+
+def _as_text(kind: type, read: Callable[[str], Any]) -> tuple[type, Any, Any]:
+    return kind, lambda value, encode: str(value), lambda written, decode: read(written)
+
+
+def _by_parts(kind: Any, parts: Callable[[Any], Any], build: Any = None) -> tuple[type, Any, Any]:
+    return (
+        kind,
+        lambda value, encode: _write_items(parts(value), encode),
+        lambda written, decode: (build or kind)(*map(decode, written)),
+    )
+
+
+# By tag: the type, how to write it and how to read it. A subclass stands before its base.
+KINDS: dict[str, tuple[type, Callable[[Any, Convert], Json], Callable[[Json, Convert], Any]]] = {
+    "float": _as_text(float, float),  # only NaN and the infinities, which JSON lacks
+    "array": (np.ndarray, _write_array, _read_array),
+    "tuple": (tuple, _write_items, _collection(tuple)),
+    "set": (set, _write_items, _collection(set)),
+    "frozenset": (frozenset, _write_items, _collection(frozenset)),
+    "dict": (
+        dict,
+        lambda own, encode: [_write_items(p, encode) for p in own.items()],
+        _collection(dict),
+    ),
+    "range": _by_parts(range, lambda own: (own.start, own.stop, own.step)),
+    "number in text": _by_parts(Respelled, lambda own: [own.value], Respelled.of),
+    "bytes": (bytes, lambda own, encode: own.hex(), lambda written, decode: bytes.fromhex(written)),
+    "decimal": _as_text(decimal.Decimal, decimal.Decimal),
+    "timestamp": (datetime.datetime, lambda own, e: _write_time(pd.Timestamp(own), e), _read_time),
+    "date": _as_text(datetime.date, datetime.date.fromisoformat),
+    "time": _as_text(datetime.time, datetime.time.fromisoformat),
+    "timedelta": _as_text(datetime.timedelta, pd.Timedelta),
+    "period": _by_parts(pd.Period, lambda own: (str(own), own.freqstr)),
+    "interval": _by_parts(pd.Interval, lambda own: (own.left, own.right, own.closed)),
+    "index": _by_parts(
+        pd.Index, lambda own: [own.tolist()], partial(pd.Index, tupleize_cols=False)
+    ),
+    "series": _by_parts(pd.Series, lambda own: (own.tolist(), own.index)),
+}

@@ -1,0 +1,197 @@
+"""Saving and loading: every model, every kind of term, and files that are not what they seem."""
+
+import datetime
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from registry import claims, data_for, fit, fitted, having
+from scipy import special, stats
+
+import econ_binary as eb
+
+pytestmark = pytest.mark.filterwarnings("ignore:The perceptron did not")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.json"
+
+
+@pytest.fixture
+def reopened(path):
+    def through_a_file(res, **options):
+        res.save(path)
+        return eb.load(path, **options)
+
+    return through_a_file
+
+
+@having(but="example")
+def test_a_loaded_result_is_the_original(name, reopened):
+    res, data = fitted(name), data_for(name)
+    twin = reopened(reopened(res))
+    assert type(twin) is type(res) and repr(twin) == repr(res)
+    assert repr(eb.table([twin])) == repr(eb.table([res]))
+    assert twin.predict(data).equals(res.predict(data))
+    pd.testing.assert_frame_equal(twin.glance(), res.glance())
+    for attribute in dir(type(res)):
+        if attribute[0] != "_" and not callable(getattr(type(res), attribute)):
+            try:
+                expected = getattr(res, attribute)
+            except eb.EconBinaryError:
+                continue
+            if attribute != "history":
+                assert repr(getattr(twin, attribute)) == repr(expected), attribute
+    with pytest.raises(eb.DataError, match="data="):
+        twin.predict()
+    if claims(name, "errors"):
+        assert twin.wald_test("z").statistic == res.wald_test("z").statistic
+        assert twin.predict_interval(data).equals(res.predict_interval(data))
+
+
+@having(but="example")
+def test_whatever_needs_rows_says_so(name, reopened):
+    twin = reopened(fitted(name))
+    for attribute in dir(type(twin)):
+        if attribute[0] == "_" or "plot" in attribute:
+            continue
+        try:
+            own = getattr(twin, attribute)
+            code = getattr(getattr(own, "__wrapped__", own), "__code__", None)
+            defaults = getattr(getattr(own, "__wrapped__", own), "__defaults__", None) or ()
+            if code and code.co_argcount == 1 + len(defaults):
+                own()
+        except eb.EconBinaryError:
+            continue
+    with pytest.raises(eb.DataError, match="fit the model again"):
+        twin.model.fit()
+
+
+@having(but="example")
+def test_a_file_holds_no_rows(name, path):
+    data = data_for(name)
+    copies = [data.assign(case=data.get("case", 0) + 400 * i, secret="id") for i in range(5)]
+    sizes = []
+    for own in (data, pd.concat(copies, ignore_index=True)):
+        fit(name, own).save(path)
+        sizes.append(path.read_text().count(","))
+    assert sizes[1] < 1.1 * sizes[0]
+    assert "secret" not in path.read_text()
+
+
+CUTS = [0, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "bs(z, df=5) + cr(x, df=3, constraints='center') + poly(weight, 2) + standardize(year)",
+        "C(region, Treatment('west')) * C(count, Sum) + C(d, Helmert())",
+        "pd.cut(z, CUTS) + np.log1p(year) + I((x > 0) & (d == 1)) + I(x / 10**3)",
+        "I(region.map({'east': 1, 'north': 5, 'west': 2})) + C(day) + C(moment) + mixed",
+        "Age (years) + Q('Age (years)'):x + moment.dt.month + gappy.fillna(0)",
+    ],
+)
+def test_each_kind_of_term_survives(frame, reopened, terms):
+    data = frame.assign(
+        day=[datetime.date(2020, 1, 1 + d) for d in frame.d],
+        moment=pd.Timestamp("2020-01-01", tz="Asia/Shanghai")
+        + frame["count"] * pd.Timedelta("40D"),
+        mixed=np.array([1, "a"], dtype=object)[frame.y2],
+        gappy=frame["shift"].where(frame.d == 1),
+        **{"Age (years)": frame.year},
+    )
+    res = eb.Logit(f"y ~ {terms}", data, survey_weights="weight").fit(cluster="firm")
+    twin = reopened(res)
+    assert twin.predict(data).equals(res.predict(data))
+    assert repr(eb.table([twin], base=True)) == repr(eb.table([res], base=True))
+
+
+def test_own_functions_come_back_through_functions(frame, path):
+    def cube(x):
+        return x**3
+
+    link = eb.Link("robit", stats.t(5).cdf, stats.t(5).pdf)
+    res = eb.Binary("y ~ cube(x) + special.expit(z)", frame, link=link).fit()
+    with pytest.warns(eb.EconBinaryWarning, match="functions={'cube': cube"):
+        res.save(path)
+    with pytest.raises(eb.EconBinaryError, match="your own `robit` and `special`"):
+        eb.load(path, functions={"cube": cube})
+    twin = eb.load(path, functions={"cube": cube, "special": special, "robit": link})
+    assert_allclose(twin.predict(frame), res.predict())
+
+
+def test_a_term_over_all_rows_prints_and_does_not_predict(frame, reopened):
+    res = eb.Logit("y ~ I(x - x.mean())", frame).fit()
+    twin = reopened(res)
+    assert repr(twin) == repr(res)
+    with pytest.raises(eb.FormulaError, match="other rows"):
+        twin.predict(frame)
+
+
+def test_what_could_not_be_loaded_is_not_saved(frame, path):
+    path.write_text("earlier")
+    with pytest.raises(eb.FormulaError, match="function of your own"):
+        eb.Logit("y ~ x.apply(lambda v: v * v)", frame).fit().save(path)
+    assert path.read_text() == "earlier"
+
+
+@pytest.mark.parametrize(
+    ("code", "columns"),
+    [
+        ("I(open('{}', 'w').write('x') * x)", ["x", "open"]),
+        ("I(x.to_csv('{}'))", ["x"]),
+        ("I(np.savetxt('{}', x))", ["x", "np"]),
+        ("I(pd.read_pickle('{}') + x)", ["x"]),
+        ("I(x.__class__)", ["x"]),
+        ("I(x.apply('to_csv', path_or_buf='{}'))", ["x"]),
+        ("I(x + 9**9**9)", ["x"]),
+    ],
+)
+def test_a_file_cannot_run_other_code(frame, path, code, columns):
+    eb.Logit("y ~ I(x**2)", frame).fit().save(path)
+    document, mark = json.loads(path.read_text()), path.with_name("mark")
+    for written in document["objects"]:
+        if written.get("code") == "I(x ** 2)":
+            written.update(code=code.format(mark.as_posix()), columns=columns)
+    path.write_text(json.dumps(document))
+    with pytest.raises(eb.DataError, match="does not evaluate"):
+        eb.load(path).predict(frame)
+    assert not mark.exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda text: text[: len(text) // 2], "cut short"),
+        (lambda text: b"", "cut short"),
+        (lambda text: b"a,b\n1,2", "not a file that save"),
+        (lambda text: b'{"params": [1, 2]}', "not a file that save"),
+        (lambda text: pickle.dumps(1), "pickle"),
+        (lambda text: text.replace(b'"version":1', b'"version":2'), "newer"),
+        (lambda text: text.replace(b'"Basis"', b'"Popen"'), "damaged"),
+        (lambda text: text.replace(b'"point":', b'"pint":'), "damaged"),
+    ],
+)
+def test_a_bad_file_is_refused_with_the_cause(res, path, change, words):
+    res.save(path)
+    path.write_bytes(change(path.read_bytes()))
+    with pytest.raises(eb.DataError, match=words):
+        eb.load(path)
+
+
+def test_a_failed_save_leaves_the_earlier_file(res, path, monkeypatch):
+    def full_disk(self, content):
+        self.write_text("half")
+        raise OSError("no space")
+
+    path.write_text("earlier")
+    monkeypatch.setattr(Path, "write_bytes", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        res.save(path)
+    assert path.read_text() == "earlier"
