@@ -25,8 +25,8 @@ from econ_binary.models.base import Model
 from econ_binary.models.binary import Binary, BinaryResult, CLogLog, Logit, Probit
 from econ_binary.models.biprobit import BiProbit, BiProbitResult, Bivariate, JointScorer
 from econ_binary.models.choice.conditional import ConditionalLogit
-from econ_binary.models.choice.likelihood import ChoicePredictor
-from econ_binary.models.choice.result import CaseScorer, ConditionalResult
+from econ_binary.models.choice.predictor import ChoicePredictor
+from econ_binary.models.choice.result import CaseScorer
 from econ_binary.models.classifiers.discriminants import GDA, LDA, QDA, GDAResult, LDAResult
 from econ_binary.models.classifiers.gaussians import Gaussians
 from econ_binary.models.classifiers.naive_bayes import (
