@@ -19,14 +19,15 @@ from econ_binary.formula.sample import Coder, Sample
 from econ_binary.formula.terms import DesignTerms
 from econ_binary.formula.transforms import Center, Poly, Standardize
 from econ_binary.formula.variables import Variable
-from econ_binary.inference.covariance import Covariance
+from econ_binary.inference.covariance import Covariance, CovarianceOptions
 from econ_binary.inference.state import FittedState
 from econ_binary.models.base import Model
 from econ_binary.models.binary import Binary, BinaryResult, CLogLog, Logit, Probit
 from econ_binary.models.biprobit import BiProbit, BiProbitResult, Bivariate, JointScorer
 from econ_binary.models.choice.conditional import ConditionalLogit
+from econ_binary.models.choice.logit import LogitRule
 from econ_binary.models.choice.predictor import ChoicePredictor
-from econ_binary.models.choice.result import CaseScorer
+from econ_binary.models.choice.result import CaseScorer, ChoiceResult
 from econ_binary.models.classifiers.discriminants import GDA, LDA, QDA, GDAResult, LDAResult
 from econ_binary.models.classifiers.gaussians import Gaussians
 from econ_binary.models.classifiers.naive_bayes import (
@@ -49,6 +50,8 @@ from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.families import Bernoulli, Linear, Ramp
 from econ_binary.numerics.prediction import RowPredictor
 from econ_binary.results.scoring import StateScorer
+from econ_binary.sampling.design import SurveySizes
+from econ_binary.sampling.strata import SurveyColumns
 from econ_binary.sampling.units import Units
 from econ_binary.sampling.weights import FrequencyWeights, SurveyWeights, Weights
 from econ_binary.storage.absent import StoredEquations
@@ -66,8 +69,9 @@ CLASSES: dict[str, type] = {
         *(Standardize, Center, Poly, Regressors, Variable, Derived),
         # The estimates
         *(FittedState, StoredEquations, Estimand, ParameterMap, Parameter, Basis, Covariance),
-        Correlations,
+        *(Correlations, SurveySizes, SurveyColumns, CovarianceOptions),
         # Predictions
+        LogitRule,
         *(RowPredictor, ChoicePredictor, Bernoulli, Linear, Ramp, Multinomial, Ordered),
         *(Heteroskedastic, JointNormal, ControlFunction, Bivariate),
         *(StateScorer, CaseScorer, JointScorer, Gaussians, BayesRule, Feature, HighestScore),
@@ -77,7 +81,7 @@ CLASSES: dict[str, type] = {
         *(ConditionalLogit, HetProbit, IVProbit, BiProbit, LDA, GDA, QDA, NaiveBayes, Perceptron),
         # Results
         *(BinaryResult, FirthResult, LPMResult, MultinomialResult, OrderedResult),
-        *(ConditionalResult, HetProbitResult, IVProbitResult, BiProbitResult),
+        *(ChoiceResult, HetProbitResult, IVProbitResult, BiProbitResult),
         *(LDAResult, GDAResult, NaiveBayesResult, PerceptronResult),
     )
 }
