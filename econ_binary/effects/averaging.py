@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -17,11 +17,10 @@ from econ_binary.formula.dual import difference_slope
 from econ_binary.formula.kinks import sides_of_kinks
 from econ_binary.formula.sample import Coder, Part, Sample
 from econ_binary.formula.variables import ByGroups, Variable
-from econ_binary.inference.state import FittedState
 from econ_binary.numerics import threads
-from econ_binary.numerics.matrix import BLOCK_ROWS, Block, spans
+from econ_binary.numerics.matrix import BLOCK_ROWS, Block, Matrix, spans
 from econ_binary.numerics.partitions import add
-from econ_binary.numerics.prediction import Predictor, Sums, Tangents
+from econ_binary.numerics.prediction import Prediction, Predictor, Sums, Tangents
 from econ_binary.sampling.units import require_constant
 
 
@@ -29,6 +28,7 @@ class Setting(NamedTuple):
     name: str
     value: Any
     only: Any = None  # in long data, the one alternative whose rows are set
+    added: bool = False  # whether the value is added to each row's own
 
 
 class Query(NamedTuple):
@@ -50,6 +50,23 @@ class Averages(NamedTuple):
 
 
 @dataclass(frozen=True)
+class _Unsummed:
+    """Answers as a `Prediction` does, but with each row's term for every sum, and no Jacobian."""
+
+    prediction: Prediction
+
+    def level(self, weights: Array, log: bool) -> Sums:
+        return self.slope(None, weights, log)
+
+    def slope(self, tangents: Tangents | None, weights: Array, log: bool) -> Sums:
+        values, counts = self.prediction.terms(tangents, log)
+        return values * weights, np.zeros(0), counts * weights
+
+    def identified(self, designs: dict[int, Matrix], size: float = 1.0) -> Array:
+        return self.prediction.identified(designs, size)
+
+
+@dataclass(frozen=True)
 class Averager:
     """Holds no data, so it can travel to workers."""
 
@@ -57,6 +74,26 @@ class Averager:
     predictor: Predictor
     variables: dict[str, Variable]
     queries: Sequence[Query]
+    summed: bool = True
+
+    @property
+    def run_length(self) -> int | None:
+        """How many rows to take at a time; None keeps the cases of long data whole."""
+        if self.coder.spec.units.together:
+            return None
+        return max(256, min(2 * BLOCK_ROWS, 2**22 // len(self.predictor.outcomes or [0]) ** 3))
+
+    def by_row(self, scene: Scene, coefficients: Array) -> tuple[Array, Array]:
+        """Return queries × K × n terms of the values and of the weights, at a weight of 1."""
+        unweighted = replace(scene, block=replace(scene.block, weights=None))
+        values, _, counts, _ = replace(self, summed=False)(unweighted, coefficients)
+        return values, counts
+
+    def _predict(
+        self, block: Block, coefficients: Array, columns: Columns
+    ) -> Prediction | _Unsummed:
+        prediction = self.predictor.at(block, coefficients, columns)
+        return prediction if self.summed else _Unsummed(prediction)
 
     def __call__(self, scene: Scene, coefficients: Array) -> tuple[Array, ...]:
         designs = self._designs
@@ -76,7 +113,7 @@ class Averager:
             block = self._refilled(scene, values, changed)
             if (offset := self.coder.spec.offset) in changed:
                 block = replace(block, offset=_collapsed(1.0 * columns[offset], scene))
-            prediction = self.predictor.at(block, coefficients, scene.structure or columns)
+            prediction = self._predict(block, coefficients, scene.structure or columns)
             lost = np.sum(~prediction.identified({i: block.designs[i] for i in designs}))
             here = replace(scene, columns=columns, block=block)
             for position in positions:
@@ -113,8 +150,12 @@ class Averager:
 
     def _apply(self, settings: tuple[Setting, ...], scene: Scene) -> Columns:
         columns = dict(scene.columns)
-        for name, value, only in settings:
-            moved = self.variables[name].constant(value, _length(scene))
+        for name, value, only, added in settings:
+            variable = self.variables[name]
+            if added:
+                moved = variable.type.stored(np.asarray(columns[name], dtype=float) + value)
+            else:
+                moved = variable.constant(value, _length(scene))
             if only is not None:
                 others = ~self._rows_of(only, columns)
                 if isinstance(moved, np.ndarray):
@@ -185,7 +226,7 @@ class Averager:
             block = self._refilled(scene, moved, {second})
             if second == self.coder.spec.offset:
                 block = replace(block, offset=block.offset + _collapsed(sign * step, scene))
-            prediction = self.predictor.at(block, coefficients, scene.structure or columns)
+            prediction = self._predict(block, coefficients, scene.structure or columns)
             sums = prediction.slope(self._tangents(query, scene, moved, tilted), weights, False)
             value, jacobian = value + sign * sums[0], jacobian + sign * sums[1]
             lost += np.sum(~prediction.identified({i: block.designs[i] for i in self._designs}))
@@ -201,53 +242,56 @@ def _collapsed(values: Array, scene: Scene) -> Array:
 
 
 def averages(
-    state: FittedState,
+    averager: Averager,
     sample: Sample,
-    variables: dict[str, Variable],
-    queries: Sequence[Query],
     groups: ByGroups,
     atmeans: bool,
 ) -> Callable[[Array], list[Averages]]:
     """Return a function from coefficients to each group's averages."""
-    averager = Averager(state.coder, state.predictor, variables, queries)
     if (together := sample.spec.units.together) and groups.names:
         part = sample.parts.whole("A choice model")
         require_constant(part.rows.columns, together, groups.cell_numbers(part), "The by= column")
-    typical = typical_rows(sample, variables, state.predictor, groups) if atmeans else None
-    outcomes = len(state.predictor.outcomes or [0])
-    size = None if together else max(256, min(2 * BLOCK_ROWS, 2**22 // outcomes**3))
+    typical = None
+    if atmeans:
+        typical = typical_rows(sample, averager.variables, averager.predictor, groups)
 
     def evaluate(coefficients: Array) -> list[Averages]:
         if typical is not None:
             return [Averages(*averager(scene, coefficients)) for scene in typical]
         sums = sample.parts.reading(groups.names).reduce(
-            _PartAverager(averager, groups, size, coefficients, sample.parts.in_memory)
+            _PartAverager(averager, groups, coefficients, sample.parts.in_memory)
         )
         return [Averages(*sums[group]) for group in range(len(groups.cells))]
 
     return evaluate
 
 
+def runs_of(part: Part, groups: ByGroups, size: int | None) -> Iterator[tuple[int, list[Any]]]:
+    """Yield each group that has rows here, with those rows in runs of at most ``size``."""
+    for group, members in groups.members(part):
+        count = len(part.block) if members is None else len(members)
+        runs = spans(count, size or count)
+        yield group, runs if members is None else [members[rows] for rows in runs]
+
+
+def scene_of(part: Part, rows: Any) -> Scene:
+    columns = {name: values[rows] for name, values in part.rows.columns.items()}
+    return Scene(columns, part.block.take(rows))
+
+
 @dataclass(frozen=True)
 class _PartAverager:
     averager: Averager
     groups: ByGroups
-    size: int | None  # rows in a run; None keeps the cases of long data whole
     coefficients: Array
     shown: bool  # whether to show progress; Dask shows its own
 
     def __call__(self, part: Part) -> dict[int, tuple[Array, ...]]:
         def run(rows: Any) -> tuple[Array, ...]:
-            columns = {name: values[rows] for name, values in part.rows.columns.items()}
-            return self.averager(Scene(columns, part.block.take(rows)), self.coefficients)
+            return self.averager(scene_of(part, rows), self.coefficients)
 
         sums = {}
-        for group, members in self.groups.members(part):
-            count = len(part.block) if members is None else len(members)
-            runs = [
-                rows if members is None else members[rows]
-                for rows in spans(count, self.size or count)
-            ]
+        for group, runs in runs_of(part, self.groups, self.averager.run_length):
             pieces: Iterable[Any] = threads.each(run, runs)
             if self.shown and len(runs) > 2:
                 pieces = progress(pieces, "Effects", len(runs))

@@ -50,7 +50,9 @@ def note_caveats(
     for caveat in caveats:
         notes.append(caveat)
         warn(caveat)
-    fixed = set.intersection(*({s.name for s in query.settings} for query in queries))
+    fixed = set.intersection(
+        *({s.name for s in query.settings if not s.added} for query in queries)
+    )
     averaged = {name for name, v in regressors.variables.items() if v.levels is None} - fixed
     factors = (f for design in state.coder.designs for f in design.reading(averaged))
     if atmeans and (steps := [f.code for f in factors if f.levels is not None]):
@@ -62,6 +64,6 @@ def note_caveats(
     if outside := [name for name in by if name not in regressors.variables]:
         notes.append(
             f"{listing(outside)} is not in the model, so the groups differ here only through "
-            "their regressors, which count as fixed. To ask whether it matters, add it to "
+            "their regressors. To ask whether it matters, add it to "
             "the formula."
         )

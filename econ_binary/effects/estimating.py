@@ -3,125 +3,171 @@
 from __future__ import annotations
 
 import itertools
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from econ_binary.common import Array
-from econ_binary.effects.averaging import Query, averages
+from econ_binary.effects.averaging import Averager, Averages, Query, Setting, averages
 from econ_binary.effects.caveats import note_caveats
-from econ_binary.effects.requests import (
-    Effect,
-    Where,
-    settings_grid,
-)
-from econ_binary.errors import EconBinaryError, listing, warn
+from econ_binary.effects.requests import Effect, Where, settings_grid
+from econ_binary.effects.unconditional import Residuals, with_sampled_rows
+from econ_binary.errors import DataError, EconBinaryError, listing, warn
+from econ_binary.estimation.entry import Entry
+from econ_binary.estimation.equations import Equations
 from econ_binary.formula.relatives import Regressors
 from econ_binary.formula.sample import Sample
-from econ_binary.formula.variables import find_groups
+from econ_binary.formula.variables import ByGroups, find_groups
 from econ_binary.inference.display import KEYS, NUMBERS
-from econ_binary.inference.quantities import Quantities
+from econ_binary.inference.quantities import Quantities, settings_suffix
 from econ_binary.inference.state import FittedState
-from econ_binary.report.numbers import spelled
 
 MOST_ESTIMATES = 200_000
 MOST_JACOBIAN_CELLS = 50_000_000
 
+Cell = tuple[Effect, tuple[Setting, ...]]  # an effect at one combination of the at= values
 
-def estimate_effects(
-    state: FittedState,
-    sample: Sample,
-    regressors: Regressors,
-    notes: list[str],
-    title: str,
-    effects: list[Effect],
-    where: Where,
-    scale: str | None = None,
-    only: Any = None,
-) -> Quantities:
-    """Estimate each effect for every outcome, at= setting and by= group."""
-    outcomes = state.predictor.outcomes
-    if where.at is not None:
-        sample.require_rowwise("marginal effects")
-    grid = settings_grid(where.at, regressors.variables, only)
-    groups = find_groups(sample, where.by)
-    if where.atmeans:
-        sample.require_rowwise("effects at the means")
-    count = len(effects) * len(grid) * len(groups.cells) * len(outcomes or [None])
-    if count > (most := min(MOST_ESTIMATES, MOST_JACOBIAN_CELLS // len(state.coefficients))):
-        raise EconBinaryError(
-            f"That would be {count:,} estimates, and the limit for this model is {most:,}. "
-            "Name fewer variables, at= values or by= groups."
-        )
-    cells = list(itertools.product(effects, grid))
-    numbered: dict[Query, int] = {}
-    entries = [
-        (
-            row,
-            numbered.setdefault(query._replace(settings=settings + query.settings), len(numbered)),
-            sign,
-        )
-        for row, (effect, settings) in enumerate(cells)
-        for sign, query in effect.terms
-    ]
-    note_caveats(
-        state, regressors, notes, list(numbered), groups.names, where.atmeans, not effects[0].atoms
-    )
-    rows, queries, signs = zip(*entries, strict=True)
-    combination = sparse.csr_array((np.array(signs, dtype=float), (rows, queries)))
-    evaluate = averages(state, sample, regressors.variables, list(numbered), groups, where.atmeans)
 
-    def compute(point: Array) -> Array:
-        """Return each estimate followed by its Jacobian, by outcome, then cell, then group."""
-        by_group = []
-        for sums in evaluate(state.parameter_map.transform @ point):
-            with np.errstate(invalid="ignore"):
-                means = (
-                    np.concatenate([sums.values[..., None], sums.jacobians], axis=2)
-                    / sums.weights[..., None]
-                )
-            means[sums.unidentified > 0] = np.nan
-            by_group.append(
-                (combination @ means.reshape(len(means), -1)).reshape(len(cells), *means.shape[1:])
+@dataclass(frozen=True)
+class Estimator:
+    """Estimates run by outcome, then cell, then by= group. Its fields are those of `Effects`."""
+
+    state: FittedState
+    sample: Sample
+    regressors: Regressors
+    notes: list[str]
+    equations: Equations | None
+
+    def estimate(
+        self, title: str, effects: list[Effect], where: Where, only: Any, link: str | None
+    ) -> Quantities:
+        """``link`` is the scale on which the averages are combined: None, "log" or "logit"."""
+        state, sample = self.state, self.sample
+        if where.at is not None:
+            sample.require_rowwise("marginal effects")
+        grid = settings_grid(where.at, self.regressors.variables, only)
+        groups = find_groups(sample, where.by)
+        if where.atmeans:
+            sample.require_rowwise("effects at the means")
+        self._check_count(len(effects) * len(grid) * len(groups.cells))
+        cells = list(itertools.product(effects, grid))
+        queries, combination = _combination(cells)
+        levels = not effects[0].atoms or link is not None
+        note_caveats(
+            state, self.regressors, self.notes, queries, groups.names, where.atmeans, levels
+        )
+        averager = Averager(state.coder, state.predictor, self.regressors.variables, queries)
+        evaluate = averages(averager, sample, groups, where.atmeans)
+        transform = state.parameter_map.transform
+        found = evaluate(state.coefficients)
+        computed = _combined(found, combination, link)
+        labels, keys, entries = _described(state.predictor.outcomes, cells, groups)
+        self._note_unidentified(labels, computed[:, 0])
+        quantities = Quantities(
+            title=title,
+            labels=labels,
+            keys=keys,
+            values=computed[:, 0],
+            jacobian=computed[:, 1:] @ transform,
+            covariance=state.covariance,
+            recompute=lambda point: _combined(evaluate(transform @ point), combination, link)[:, 0],
+            entries=entries.copy,
+            notes=list(dict.fromkeys(self.notes)),
+            nonlinear=True,
+        )
+        if self.equations is None:
+            return quantities
+        rates = np.array([_linked(_means(sums)[..., 0], link)[1] for sums in found])
+        residuals = Residuals(averager, groups, state.coefficients, found, rates, combination)
+        return with_sampled_rows(quantities, self.equations, sample, residuals)
+
+    def _check_count(self, per_outcome: int) -> None:
+        count = per_outcome * len(self.state.predictor.outcomes or [None])
+        most = min(MOST_ESTIMATES, MOST_JACOBIAN_CELLS // len(self.state.coefficients))
+        if count > most:
+            raise EconBinaryError(
+                f"That would be {count:,} estimates, and the limit for this model is {most:,}. "
+                "Name fewer variables, at= values or by= groups."
             )
-        return np.transpose(by_group, (2, 1, 0, 3)).reshape(-1, len(state.coefficients) + 1)
 
-    labels, keys, described = [], [], []
+    def _note_unidentified(self, labels: list[str], values: Array) -> None:
+        if lost := [label for label, value in zip(labels, values, strict=True) if np.isnan(value)]:
+            self.notes.append(
+                f"Not identified: {listing(lost)}. The data never vary this apart from a collinear "
+                "column, or have no rows in a cell that it needs. Remove the collinear column "
+                "(see .omitted), merge the sparse levels, or use by= for the cells that have rows."
+            )
+            warn(self.notes[-1])
+
+
+def _combination(cells: list[Cell]) -> tuple[list[Query], sparse.csr_array]:
+    """Return the distinct queries, and the cells × queries matrix of their signs."""
+    numbered: dict[Query, int] = {}
+    rows, columns, signs = [], [], []
+    for row, (effect, settings) in enumerate(cells):
+        for sign, query in effect.terms:
+            placed = query._replace(settings=settings + query.settings)
+            rows.append(row)
+            columns.append(numbered.setdefault(placed, len(numbered)))
+            signs.append(float(sign))
+    return list(numbered), sparse.csr_array((signs, (rows, columns)))
+
+
+def _means(sums: Averages) -> Array:
+    """Return queries × K × (1 + coefficients): each mean, followed by its Jacobian."""
+    with np.errstate(invalid="ignore"):
+        means = np.concatenate([sums.values[..., None], sums.jacobians], axis=2)
+        means /= sums.weights[..., None]
+    means[sums.unidentified > 0] = np.nan
+    return np.asarray(means)
+
+
+def _linked(means: Array, link: str | None) -> tuple[Array, Array]:
+    """Return the means on the link's scale, and its derivative there."""
+    if link is None:
+        return means, np.ones_like(means)
+    impossible = means <= 0 if link == "log" else (means <= 0) | (means >= 1)
+    if impossible.any():
+        raise DataError(
+            "This ratio is undefined, because an average prediction is "
+            f"{means[impossible][0]:.4g}, which is not strictly between 0 and 1. Use "
+            "kind='difference'."
+        )
+    if link == "log":
+        return np.log(means), 1 / means
+    return np.log(means / (1 - means)), 1 / (means * (1 - means))
+
+
+def _combined(found: list[Averages], combination: sparse.csr_array, link: str | None) -> Array:
+    """Return a row for each estimate: its value, followed by its Jacobian in the coefficients."""
+    by_group = []
+    for sums in found:
+        means = _means(sums)
+        if link is not None:
+            means[..., 0], rates = _linked(means[..., 0], link)
+            means[..., 1:] *= rates[..., None]
+        combined = combination @ means.reshape(len(means), -1)
+        by_group.append(combined.reshape(-1, *means.shape[1:]))
+    return np.transpose(by_group, (2, 1, 0, 3)).reshape(-1, by_group[0].shape[-1])
+
+
+def _described(
+    outcomes: list[Any] | None, cells: list[Cell], groups: ByGroups
+) -> tuple[list[str], list[dict[str, Any]], list[Entry]]:
+    """Return each estimate's label, its leading columns in tidy(), and its entry for tables."""
+    labels, keys, entries = [], [], []
     for outcome, (effect, settings), group in itertools.product(
         outcomes or [None], cells, groups.keys
     ):
         at = {setting.name: setting.value for setting in settings}
-        suffix = "".join(
-            f"@{name}={spelled(value)}" for name, value in [*at.items(), *group.items()]
-        )
-        labels.append((f"[{outcome}]" if outcomes else "") + effect.label + suffix)
-        described.append(effect.entry(outcome, [*at.items(), *group.items()]))
+        entry = effect.entry(outcome, [*at.items(), *group.items()])
+        prefix = f"[{outcome}]" if outcomes else ""
         key = ({"outcome": outcome} if outcomes else {}) | effect.keys
         key |= {f"at_{n}" if n in KEYS + NUMBERS or n in group else n: v for n, v in at.items()}
-        keys.append(
-            key | {f"by_{n}" if n in KEYS + NUMBERS or n in at else n: v for n, v in group.items()}
-        )
-    computed = compute(state.point)
-    if lost := [
-        label for label, value in zip(labels, computed[:, 0], strict=True) if np.isnan(value)
-    ]:
-        notes.append(
-            f"Not identified: {listing(lost)}. The data never vary this apart from a collinear "
-            "column, or have no rows in a cell that it needs. Remove the collinear column "
-            "(see .omitted), merge the sparse levels, or use by= for the cells that have rows."
-        )
-        warn(notes[-1])
-    return Quantities(
-        title=title,
-        labels=labels,
-        keys=keys,
-        values=computed[:, 0],
-        jacobian=computed[:, 1:] @ state.parameter_map.transform,
-        covariance=state.covariance,
-        recompute=lambda point: compute(point)[:, 0],
-        entries=described.copy,
-        scales=[scale] * len(labels),
-        notes=list(dict.fromkeys(notes)),
-        nonlinear=True,
-    )
+        key |= {f"by_{n}" if n in KEYS + NUMBERS or n in at else n: v for n, v in group.items()}
+        labels.append(prefix + effect.label + settings_suffix(entry.settings))
+        keys.append(key)
+        entries.append(entry)
+    return labels, keys, entries

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from econ_binary.effects.averaging import Query
-from econ_binary.effects.estimating import estimate_effects
+from econ_binary.effects.estimating import Estimator
 from econ_binary.effects.requests import (
     Effect,
     Where,
+    check_step,
     crossed,
     difference,
     effect_of,
+    stepped,
 )
 from econ_binary.errors import DataError, EconBinaryError, check_choice, listing, warn
+from econ_binary.estimation.equations import Equations
 from econ_binary.formula.columns import native
 from econ_binary.formula.relatives import Regressors
 from econ_binary.formula.sample import Part, Sample
@@ -31,7 +34,8 @@ _KINDS = {
     "eydx": ("ey/dx", "semi-elasticities (d log P / dx)"),
     "dyex": ("dy/ex", "semi-elasticities (dP / d log x)"),
 }
-SLOPES = tuple(symbol for symbol, _ in _KINDS.values())
+# Each ratio is exp of the difference between two average predictions on this scale.
+_RATIOS = {"ratio": ("Risk ratio", "log"), "odds_ratio": ("Odds ratio", "logit")}
 
 
 @dataclass(frozen=True)
@@ -46,9 +50,14 @@ class Effects:
     regressors: Regressors  # of the estimation sample
     subject: str  # what the probabilities are of
     notes: list[str] = field(default_factory=list)
+    equations: Equations | None = None  # if the errors are to count the sampling of the rows too
 
-    def margins(self, names: Sequence[Any], where: Where, discrete: bool, kind: str) -> Quantities:
+    def margins(
+        self, names: Sequence[Any], where: Where, discrete: bool, kind: str, step: Any = None
+    ) -> Quantities:
         check_choice("kind", kind, _KINDS)
+        if step is not None:
+            check_step(step, kind)
         named = [
             name for item in names for name in (item if isinstance(item, list | tuple) else [item])
         ]
@@ -62,7 +71,13 @@ class Effects:
                 "of what the formula computes from it."
             )
         effects = []
-        for variable in self._variables(named or available):
+        variables = self._variables(named or available)
+        steppers = self._steppers(variables, discrete, step)
+        for variable in variables:
+            if variable.name in steppers:
+                targets = self.state.predictor.targets(variable.name)
+                effects += [stepped(variable, step, only) for only in targets]
+                continue
             obstacle = self._obstacle(variable, discrete, kind)
             if obstacle and named:
                 raise DataError(obstacle)
@@ -77,7 +92,27 @@ class Effects:
             raise DataError(
                 " ".join(self.notes) or "The model has no regressor, so it has no marginal effects."
             )
-        return self._estimate(where.title(_KINDS[kind][1]) + f" on {self.subject}", effects, where)
+        noun = _KINDS[kind][1] if step is None else "effects of a step"
+        return self._estimate(where.title(noun) + f" on {self.subject}", effects, where)
+
+    def _steppers(self, variables: list[Variable], discrete: bool, step: Any) -> list[str]:
+        """Name the variables that take the step. Factors and dummies keep their own changes."""
+        if step is None:
+            return []
+        numbers = [
+            v
+            for v in variables
+            if v.levels is None and not v.is_constant and not (v.dummy and discrete)
+        ]
+        if not numbers:
+            raise DataError(
+                "step= needs a numeric column that varies, and is not a factor or a 0/1 column. "
+                "Leave it out: their effect is the change from the base."
+            )
+        if step == "sd":
+            sizes = listing((f"{v.standard_deviation:.4g} for `{v.name}`" for v in numbers), "")
+            self.notes.append(f"The standard deviation in the estimation sample is {sizes}.")
+        return [variable.name for variable in numbers]
 
     def predictions(self, where: Where, only: Any = None) -> Quantities:
         effect = Effect("prediction", {"term": "prediction"}, [(1, Query())])
@@ -86,7 +121,9 @@ class Effects:
             where.title("prediction") + f" of {self.subject}", [effect], where, scale, only
         )
 
-    def contrast(self, changes: Any, where: Where) -> Quantities:
+    def contrast(self, changes: Any, where: Where, kind: str = "difference") -> Quantities:
+        check_choice("kind", kind, ["difference", *_RATIOS])
+        operator = "/" if kind in _RATIOS else "-"
         if (
             not isinstance(changes, Mapping)
             or not changes
@@ -101,12 +138,21 @@ class Effects:
             variable.check(start)
             variable.check(end)
             effects += [
-                difference(variable, start, end, only)
+                difference(variable, start, end, only, operator=operator)
                 for only in self.state.predictor.targets(variable.name)
             ]
         if len(changes) > 1:
             self.notes.append("Each row changes one column, and leaves the others as they are.")
-        return self._estimate(where.title("change") + f" in {self.subject}", effects, where)
+        if kind not in _RATIOS:
+            return self._estimate(where.title("change") + f" in {self.subject}", effects, where)
+        noun, link = _RATIOS[kind]
+        title = f"{noun} of {self.subject}, from average predictions"
+        if where.atmeans:
+            title = f"{noun} of {self.subject} at the means"
+        self.notes.append(
+            "The test is against 1. It and the interval are computed on the log scale."
+        )
+        return self._estimate(title, effects, where, link=link).exponentiated(title)
 
     def interaction(self, first: str, second: str, where: Where) -> Quantities:
         if first == second:
@@ -162,8 +208,8 @@ class Effects:
         if not bare and not self.sample.parts.reduce(has_slope):
             return (
                 f"`{name}` enters only through steps ({listing(f.code for f in factors)}), so it "
-                f"has no slope. Use contrast({{'{name}': (a, b)}}) for the change from one value "
-                "to another."
+                f"has no slope in these rows. Use contrast({{'{name}': (a, b)}}) for the change "
+                "from one value to another, or step=."
             )
         if steps := [factor.code for factor in factors if factor.levels is not None]:
             self.notes.append(
@@ -192,7 +238,8 @@ class Effects:
         where: Where,
         scale: str | None = None,
         only: Any = None,
+        link: str | None = None,
     ) -> Quantities:
-        return estimate_effects(
-            self.state, self.sample, self.regressors, self.notes, title, effects, where, scale, only
-        )
+        estimator = Estimator(self.state, self.sample, self.regressors, self.notes, self.equations)
+        found = estimator.estimate(title, effects, where, only, link)
+        return replace(found, scales=[scale] * len(found.labels))

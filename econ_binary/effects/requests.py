@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, NamedTuple
 
 from pandas.api.types import is_list_like
@@ -64,15 +65,45 @@ def effect_of(
 
 
 def difference(
-    variable: Variable, start: Any, end: Any, only: Any, log: bool = False, level: str = ""
+    variable: Variable,
+    start: Any,
+    end: Any,
+    only: Any,
+    log: bool = False,
+    level: str = "",
+    operator: str = "-",
 ) -> Effect:
     terms = [
         (sign, Query((Setting(variable.name, value, only),), log=log))
         for sign, value in ((1.0, end), (-1.0, start))
     ]
-    effect = effect_of(variable.name, level, f"{spelled(end)} - {spelled(start)}", only, terms)
+    contrast = f"{spelled(end)} {operator} {spelled(start)}"
+    effect = effect_of(variable.name, level, contrast, only, terms)
     dummy = Atom(variable.name, variable.name, level=end, base=start)
     return effect._replace(atoms=(dummy,)) if level else effect
+
+
+def stepped(variable: Variable, step: float | str, only: Any) -> Effect:
+    """Return the change in P as each row's own value rises by ``step``: a number, or "sd"."""
+    size = variable.standard_deviation if isinstance(step, str) else float(step)
+    contrast = "+1 sd" if isinstance(step, str) else f"{size:+.12g}"
+    moved = Query((Setting(variable.name, size, only, added=True),))
+    return effect_of(variable.name, "", contrast, only, [(1.0, moved), (-1.0, Query())])
+
+
+def check_step(step: Any, kind: str) -> None:
+    is_number = isinstance(step, Real) and not isinstance(step, bool)
+    if not (
+        math.isfinite(step) and step != 0 if is_number else isinstance(step, str) and step == "sd"
+    ):
+        raise EconBinaryError(
+            f"step= takes a finite number other than zero, or 'sd', not {step!r}."
+        )
+    if kind != "dydx":
+        raise EconBinaryError(
+            f"step= gives a change in the probability, and kind={kind!r} a proportional slope. "
+            "Leave out one of the two."
+        )
 
 
 def crossed(first: Effect, second: Effect) -> Effect:

@@ -27,7 +27,8 @@ class Variable:
     levels: tuple[Any, ...] | None = None  # with the base first; None for a number
     dummy: bool = False  # a number that is only ever 0 or 1
     mean: float = np.nan
-    deviation: float = np.nan
+    deviation: float = np.nan  # the size of a typical change
+    standard_deviation: float = np.nan  # weighted, with the divisor n − 1
     least_size: float = np.nan  # the smallest absolute value but zero
     low: float = np.nan
     high: float = np.nan
@@ -88,18 +89,23 @@ def describe_variables(sample: Sample) -> dict[str, Variable]:
         return np.reshape([_summary(columns[name], weights) for name in numeric], (-1, 7))
 
     def combine(a: Array, b: Array) -> Array:
-        return np.hstack([a[:, :4] + b[:, :4], np.minimum(a[:, 4:], b[:, 4:])])
+        merged = np.hstack([a[:, :4] + b[:, :4], np.minimum(a[:, 4:], b[:, 4:])])
+        # The squares are about each side's own mean, so the gap between the means adds to them.
+        with np.errstate(invalid="ignore"):
+            gap = np.nan_to_num(a[:, 1] / a[:, 0] - b[:, 1] / b[:, 0])
+            merged[:, 2] += np.nan_to_num(gap**2 * a[:, 0] * b[:, 0] / merged[:, 0])
+        return merged
 
     for name, summary in zip(numeric, sample.parts.reduce(summarise, combine), strict=True):
         weight, total, squares, not_dummy, least, low, minus_high = summary
         mean, spread = total / weight, -minus_high - low
-        # The one-pass variance cancels when the mean is huge; a step needs only its size.
-        deviation = np.clip(np.sqrt(max(squares / weight - mean**2, 0)), spread / 1e4, spread)
+        deviation = np.clip(np.sqrt(squares / weight), spread / 1e4, spread)
         variables[name] = replace(
             variables[name],
             dummy=not not_dummy and variables[name].levels is None,
             mean=mean,
             deviation=float(deviation),
+            standard_deviation=float(np.sqrt(squares / (weight - 1))) if weight > 1 else np.nan,
             least_size=min(least, 1e300),
             low=low,
             high=-minus_high,
@@ -114,13 +120,15 @@ def _summary(values: Column, weights: Array | None) -> tuple[float, ...]:
     if np.isnan(low):
         known = ~np.isnan(x)
         return _summary(x[known], None if weights is None else weights[known])
-    weighted = x if weights is None else x * weights
     not_dummy = low < 0 or high > 1 or bool((x * x != x).any())
     least = max(low, 0.0)
     if low == 0:
         least = x[x != 0].min(initial=np.inf)
     weight = len(x) if weights is None else weights.sum()
-    return weight, weighted.sum(), float(weighted @ x), not_dummy, least, low, -high
+    total = x.sum() if weights is None else float(weights @ x)
+    centred = x - total / (weight or 1)
+    squares = float(centred @ (centred if weights is None else centred * weights))
+    return weight, total, squares, not_dummy, least, low, -high
 
 
 def require_typical_values(sample: Sample, purpose: str) -> None:

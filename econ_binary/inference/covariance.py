@@ -13,12 +13,14 @@ from econ_binary.errors import DataError, EconBinaryError, check_choice, check_c
 from econ_binary.estimation.equations import Equations
 from econ_binary.formula.sample import Sample
 from econ_binary.inference.bootstrap import draw_replicates
+from econ_binary.numerics.kernel import Scores
 from econ_binary.numerics.matrix import Block
 from econ_binary.sampling.design import SamplingDesign, SurveySizes
 from econ_binary.sampling.survey import LONELY_RULES, SurveyDesign
 
 CLASSICAL = ("nonrobust", "expected", "opg")
-KINDS = (*CLASSICAL, "robust", "HC0", "HC1", "HC2", "HC3", "cluster", "survey", "bootstrap")
+SANDWICHES = ("robust", "HC0", "HC1", "HC2", "HC3", "cluster", "survey")
+KINDS = (*CLASSICAL, *SANDWICHES, "bootstrap")
 ZERO_VARIANCE = 1e-12  # as a share of the bread's; what is left is rounding error
 
 
@@ -163,14 +165,15 @@ def estimate_covariance(
                 "or no convergence) and are left out, which can make the errors too small."
             )
     elif kind in ("cluster", "survey"):
-        matrix = design.factor(equations.cluster_factor(design)) * _sandwich(equations, design)
+        matrix = _sandwich(equations, design, kind)
         description = (
             f"{'survey design,' if design.survey else 'clustered by'} {design.description}"
         )
     elif kind in CLASSICAL:
         matrix, description = equations.model_based(kind)
     else:
-        matrix, description = _robust(equations, design, kind)
+        matrix, form = _sandwich(equations, design, kind), _form(equations, kind)
+        description = "robust" if form == "robust" else f"robust ({form})"
     matrix = (matrix + matrix.T) / 2
     if kind not in CLASSICAL:
         notes += _defects(equations, matrix, len(design.clusters))
@@ -206,20 +209,26 @@ def _kind(equations: Equations, design: SamplingDesign, options: CovarianceOptio
     return "robust" if obstacle else "nonrobust"
 
 
-def _sandwich(
-    equations: Equations, design: SamplingDesign, inflation: Callable[[Block], Array] | None = None
-) -> Array:
-    meat = design.variance(equations.scores(), inflation)
+def _sandwich(equations: Equations, design: SamplingDesign, kind: str) -> Array:
+    meat = score_variance(equations, design, kind, equations.scores())
     return np.asarray(equations.bread @ meat @ equations.bread.T)
 
 
-def _robust(equations: Equations, design: SamplingDesign, kind: str) -> tuple[Array, str]:
+def _form(equations: Equations, kind: str) -> str:
+    return equations.robust_form if kind == "robust" else kind
+
+
+def score_variance(
+    equations: Equations, design: SamplingDesign, kind: str, scores: Scores
+) -> Array:
+    """Return the variance of the total of some scores, with a sandwich's small-sample factor."""
+    if kind in ("cluster", "survey"):
+        return np.asarray(design.factor(equations.cluster_factor(design)) * design.variance(scores))
     rows, parameters = equations.nobs, equations.parameter_count(design)
-    form = equations.robust_form if kind == "robust" else kind
+    form = _form(equations, kind)
     factor = {"robust": rows / (rows - 1), "HC1": rows / (rows - parameters)}.get(form, 1.0)
     inflation = _by_leverage(equations, design, form) if form in ("HC2", "HC3") else None
-    description = "robust" if form == "robust" else f"robust ({form})"
-    return factor * _sandwich(equations, design, inflation), description
+    return np.asarray(factor * design.variance(scores, inflation))
 
 
 def _by_leverage(

@@ -47,6 +47,12 @@ class Prediction(Protocol):
     def slope(self, tangents: Tangents, weights: Array, log: bool) -> Sums:
         """Return Σ w·∂P/∂x over the rows, with its Jacobian in the coefficients."""
 
+    def terms(self, tangents: Tangents | None, log: bool) -> tuple[Array, Array]:
+        """Return each row's term in the values, and in the total weights, of those two sums.
+
+        Both are K × n, at a weight of 1. They are those of ``level`` if there are no tangents.
+        """
+
     def identified(self, designs: dict[int, Matrix], size: float = 1.0) -> Array:
         """Mark the rows of these designs, or tangents, that the estimates determine.
 
@@ -183,6 +189,18 @@ class RowPrediction:
             value += gradient[:, 0] @ (weights * tangents.offset)
             jacobian += self._pulled_back(self._curvature(0, log) * (weights * tangents.offset))
         return value, jacobian, np.full(len(value), total or weights.sum())
+
+    def terms(self, tangents: Tangents | None, log: bool) -> tuple[Array, Array]:
+        counts = np.ones_like(self.probabilities)
+        if tangents is None:
+            return np.log(positive(self.probabilities)) if log else self.probabilities, counts
+        gradient, slopes = self._gradient(log), np.zeros_like(counts)
+        for a, (source, span) in enumerate(zip(self.predictor.sources, self.spans, strict=True)):
+            if (tangent := tangents.designs.get(source)) is not None:
+                slopes += gradient[:, a] * tangent.times(self.coefficients[span])
+        if tangents.offset is not None:
+            slopes += gradient[:, 0] * tangents.offset
+        return slopes, counts
 
     def _uniform(self, index: int, weights: Array, log: bool) -> tuple[Array, Array, float]:
         """Return the sums that all variables share which move an index equally in every row."""

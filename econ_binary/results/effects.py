@@ -3,14 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from econ_binary.effects.margins import Effects
 from econ_binary.effects.requests import Where
+from econ_binary.effects.unconditional import check_unconditional
+from econ_binary.errors import EconBinaryError
 from econ_binary.hints import naming_options
 from econ_binary.inference.estimates import Estimates
 
 if TYPE_CHECKING:
     from econ_binary.results.inference import InferenceResult
+
+
+def effects_of(
+    result: InferenceResult[Any], data: Any, unconditional: bool, atmeans: bool = False
+) -> Effects:
+    """Return the result's effects over the rows, and with the errors, that the user chose."""
+    if not isinstance(unconditional, bool | np.bool_):
+        raise EconBinaryError(f"unconditional= takes True or False, not {unconditional!r}.")
+    if not unconditional:
+        return result._effects(data)
+    check_unconditional(result._covariance, data is not None, atmeans)
+    return replace(result._effects(), equations=result._equations)
 
 
 @naming_options
@@ -20,8 +38,11 @@ def margins(
     at: Mapping[str, Any] | None = None,
     by: Any = None,
     atmeans: bool = False,
+    data: Any = None,
+    unconditional: bool = False,
     discrete: bool = True,
     kind: str = "dydx",
+    step: float | str | None = None,
 ) -> Estimates:
     """Return average marginal effects, a row per data column, with delta-method errors.
 
@@ -38,17 +59,29 @@ def margins(
         Average within groups.
     atmeans : bool
         Evaluate at the means of numbers and the shares of factors, as Stata does.
+    data : DataFrame, optional
+        Average over these rows instead: the treated, another group or a scenario. They need no
+        outcome, but they do need the model's weights if it has any.
+    unconditional : bool
+        Let the errors count the sampling of the regressors too, so that they describe the effect
+        in the population. It needs robust or clustered errors.
     discrete : bool
         If false, give the slope for a 0/1 column too.
     kind : {"dydx", "eyex", "eydx", "dyex"}
         ``e`` marks a proportional change in P (y) or in x.
+    step : float or "sd", optional
+        Give the mean of P(x + step) − P(x) for a number, in place of its slope. ``"sd"`` is its
+        standard deviation in the estimation sample, with the divisor n − 1.
 
     Examples
     --------
     >>> round(float(res.margins("exper").params["exper"]), 4)
     0.0254
+    >>> res.margins("educ", step=4, data=mroz[mroz.city == 1]).tidy().contrast.item()
+    '+4'
     """
-    return self._own(self._effects().margins(variables, Where(at, by, atmeans), discrete, kind))
+    effects = effects_of(self, data, unconditional, atmeans)
+    return self._own(effects.margins(variables, Where(at, by, atmeans), discrete, kind, step))
 
 
 @naming_options
@@ -58,6 +91,8 @@ def average_prediction(
     at: Mapping[str, Any] | None = None,
     by: Any = None,
     atmeans: bool = False,
+    data: Any = None,
+    unconditional: bool = False,
 ) -> Estimates:
     """Return predictive margins: the weighted mean of P, with options as for ``margins``.
 
@@ -66,27 +101,44 @@ def average_prediction(
     >>> res.average_prediction(at={"kidslt6": [0, 1]}).params.round(3).tolist()
     [0.634, 0.364]
     """
-    return self._own(self._effects().predictions(Where(at, by, atmeans)))
+    effects = effects_of(self, data, unconditional, atmeans)
+    return self._own(effects.predictions(Where(at, by, atmeans)))
 
 
+@naming_options
 def contrast(
     self: InferenceResult[Any],
     changes: Mapping[str, Sequence[Any]],
     *,
+    kind: str = "difference",
     at: Mapping[str, Any] | None = None,
     by: Any = None,
     atmeans: bool = False,
+    data: Any = None,
+    unconditional: bool = False,
 ) -> Estimates:
     """Return the mean change in P as a column goes from one value to another.
+
+    Parameters
+    ----------
+    changes : dict
+        From a column to its two values. The other options are as for ``margins``.
+    kind : {"difference", "ratio", "odds_ratio"}
+        With the average predictions a and b at the two values: b − a, the risk ratio b / a, or
+        the ratio of their odds. Ratios are tested and bounded on the log scale.
 
     Examples
     --------
     >>> round(float(res.contrast({"kidslt6": (0, 1)}).params.iloc[0]), 2)
     -0.27
+    >>> round(float(res.contrast({"kidslt6": (0, 1)}, kind="ratio").params.iloc[0]), 2)
+    0.57
     """
-    return self._own(self._effects().contrast(changes, Where(at, by, atmeans)))
+    effects = effects_of(self, data, unconditional, atmeans)
+    return self._own(effects.contrast(changes, Where(at, by, atmeans), kind))
 
 
+@naming_options
 def interaction(
     self: InferenceResult[Any],
     first: str,
@@ -95,6 +147,9 @@ def interaction(
     at: Mapping[str, Any] | None = None,
     by: Any = None,
     atmeans: bool = False,
+    data: Any = None,
+    unconditional: bool = False,
 ) -> Estimates:
     """Return Ai and Norton's interaction effect: P's mean cross derivative or difference."""
-    return self._own(self._effects().interaction(first, second, Where(at, by, atmeans)))
+    effects = effects_of(self, data, unconditional, atmeans)
+    return self._own(effects.interaction(first, second, Where(at, by, atmeans)))

@@ -14,6 +14,7 @@ from econ_binary.common import Array, stored
 from econ_binary.diagnostics.calibration import hosmer_lemeshow
 from econ_binary.diagnostics.goodness import residuals_of
 from econ_binary.effects.margins import Effects
+from econ_binary.effects.other_rows import other_rows
 from econ_binary.errors import (
     ConvergenceError,
     DataError,
@@ -73,8 +74,14 @@ class InferenceResult(Result[M_co]):
         """What exp(b) is called, where it means something."""
         return None
 
-    def _effects(self) -> Effects:
-        return Effects(self._state, self._sample, self._equations.regressors, self._subject)
+    def _effects(self, data: Any = None) -> Effects:
+        """Return the effects over the estimation sample, or else over the rows of ``data``."""
+        regressors = self._equations.regressors
+        if data is None:
+            return Effects(self._state, self._sample, regressors, self._subject)
+        self._sample.require_rowwise("an average over data=")
+        rows, notes = other_rows(self._state.coder, data)
+        return Effects(self._state, rows, regressors, self._subject, notes)
 
     def _own(self, quantities: Quantities) -> Estimates:
         return Estimates(quantities, self)

@@ -187,11 +187,22 @@ class ChoicePrediction:
         jacobian = self.shares.jacobian * self.probabilities[:, None]
         return self._sums(self.probabilities, jacobian, weights, log)
 
-    def slope(self, tangents: Tangents, weights: Array, log: bool) -> Sums:
+    def _log_slopes(self, tangents: Tangents) -> tuple[Array, Array]:
         doffset = np.zeros(len(self.probabilities))
         if tangents.offset is not None:
             doffset += tangents.offset
-        speed, jacobian = self.shares.slope(self._expanded(tangents.designs), doffset)
+        return self.shares.slope(self._expanded(tangents.designs), doffset)
+
+    def terms(self, tangents: Tangents | None, log: bool) -> tuple[Array, Array]:
+        own = np.arange(self.alternatives.count)[:, None] == self.alternatives.codes
+        speed = None if tangents is None else self._log_slopes(tangents)[0]
+        if log:
+            return own * (self.shares.logs if speed is None else speed), 1.0 * own
+        values = self.probabilities if speed is None else self.probabilities * speed
+        return own * values, np.broadcast_to(self.probabilities, own.shape)
+
+    def slope(self, tangents: Tangents, weights: Array, log: bool) -> Sums:
+        speed, jacobian = self._log_slopes(tangents)
         if log:
             return self._sums(speed, jacobian, weights, log)
         jacobian = (jacobian + self.shares.jacobian * speed[:, None]) * self.probabilities[:, None]

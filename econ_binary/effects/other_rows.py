@@ -1,0 +1,51 @@
+"""Rows of the user's own to average over, in place of the estimation sample."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from econ_binary.errors import DataError, counted, listing
+from econ_binary.formula.frames import check_column, read_frames
+from econ_binary.formula.sample import Coder, Part, Sample
+
+
+def other_rows(coder: Coder, data: Any) -> tuple[Sample, list[str]]:
+    """Code ``data`` as the fit coded its own rows, and return notes on what was used.
+
+    The outcome is not read. If the model has weights, so must these rows.
+    """
+    weights = coder.spec.weights
+    frames, names = read_frames(data, like=coder.spec.needs(True, False, False))
+    if weights.column is not None and weights.column not in names:
+        raise DataError(
+            f"The model is weighted by `{weights.column}`, and data= has no such column. Add it; "
+            "a column of ones counts every row equally."
+        )
+    needed = coder.spec.needs(predicting=True, outcome=False)
+    for name in needed:
+        check_column(name, names, "the model needs it")
+    parts = frames.reading(needed).map(lambda frame: coder.read_new(frame, needed, False, False))
+
+    def tally(part: Part) -> tuple[int, int, int, float, dict[str, int]]:
+        rows = part.rows
+        return (
+            len(rows.frame),
+            len(rows),
+            rows.weightless,
+            part.block.row_weights.sum(),
+            rows.missing,
+        )
+
+    given, used, weightless, total, missing = parts.reduce(tally)
+    dropped = {}
+    if incomplete := given - used - weightless:
+        dropped[f"with missing values in {listing(missing)}"] = incomplete
+    if weightless:
+        dropped["with a weight of zero"] = weightless
+    reasons = [f"{counted(count, 'row')} {reason}" for reason, count in dropped.items()]
+    left_out = f" Left out: {listing(reasons, '')}." if reasons else ""
+    if not used:
+        raise DataError(f"data= has no row to average over.{left_out}")
+    weighted = f", weighted by `{weights.column}`" if weights.column else ""
+    note = f"Averaged over {counted(used, 'row')} of data={weighted}.{left_out}"
+    return Sample(coder, parts, names, used, weights.observations(used, total), dropped), [note]
