@@ -12,11 +12,15 @@ from econ_binary.audit.pair import Pair, family_of, quietly
 from econ_binary.audit.report import Crosscheck, Row
 from econ_binary.audit.statistics import statistic_rows
 from econ_binary.report.display import name_of
-from econ_binary.results.access import sample_of
+from econ_binary.results.access import sample_of, state_of
 from econ_binary.results.base import Result
 from econ_binary.results.inference import InferenceResult
 
 NUMERICAL = ("OrderedModel", "ConditionalLogit")  # these take their derivatives by differences
+NO_SURVEYS = (
+    "statsmodels has no counterpart to a survey design (strata= or fpc=), so nothing was compared. "
+    "To check the estimates, write with_covariance('robust').crosscheck()."
+)
 
 
 def compare(pair: Pair, statistics: bool = True, errors: bool = True) -> list[Row]:
@@ -33,6 +37,8 @@ def compare(pair: Pair, statistics: bool = True, errors: bool = True) -> list[Ro
 
 def check_result(res: Result[Any]) -> Crosscheck:
     title = f"Cross-check of {name_of(res)} against statsmodels"
+    if isinstance(res, InferenceResult) and state_of(res).covariance.survey:
+        return Crosscheck(title, [], notes=[NO_SURVEYS])
     try:
         code = statsmodels_code(res)
     except NoCounterpart as lack:

@@ -38,7 +38,7 @@ def with_whole_frames(spec: Specification, frames: Partitions[pd.DataFrame]) -> 
 
     def probe(frame: pd.DataFrame) -> list[bool]:
         columns = read_rows(frame, spec, spec.needs()).columns
-        return [_depends(expression, columns, in_memory) for expression in suspects]
+        return [depends_on_other_rows(expression, columns, in_memory) for expression in suspects]
 
     found = [e for e, count in zip(suspects, frames.reduce(probe), strict=True) if count]
     if not in_memory and (refused := found + [e for e in suspects if e.learns_options]):
@@ -53,7 +53,7 @@ def with_whole_frames(spec: Specification, frames: Partitions[pd.DataFrame]) -> 
     return replace(spec, formulas=tuple(formula.with_expressions(new) for formula in spec.formulas))
 
 
-def _depends(expression: Expression, columns: Columns, if_it_fails: bool) -> bool:
+def depends_on_other_rows(expression: Expression, columns: Columns, if_it_fails: bool) -> bool:
     """Tell whether some rows come out differently when they are computed without the rest.
 
     An expression may fail here only because an outside Series has the dropped rows too. If it is

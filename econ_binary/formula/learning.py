@@ -23,8 +23,9 @@ from econ_binary.formula.factors import (
     learn_transforms,
 )
 from econ_binary.formula.outcome import Outcome, count_values, learn_outcome, outcome_type
-from econ_binary.formula.reading import Rows, Specification, read_rows
+from econ_binary.formula.reading import Rows, Specification
 from econ_binary.formula.sample import Coder, Sample, conformed, numbers_of
+from econ_binary.formula.subset import OUTSIDE, chosen_frames, read_chosen_rows
 from econ_binary.numerics.partitions import Partitions, add
 
 
@@ -36,6 +37,7 @@ class _Census:
     used: int
     weight: float
     weightless: int
+    outside: int
     missing: dict[str, int]
     types: dict[str, ColumnType]  # of the columns, and of any outcome that is an expression
     outcome_counts: list[dict[Any, int]]
@@ -50,7 +52,14 @@ class _Census:
             types |= {e.code: outcome_type(e, rows.columns) for e in outcomes if e.source}
         weight = len(rows) if weights is None else weights.sum()
         return _Census(
-            len(rows.frame), len(rows), weight, rows.weightless, rows.missing, types, counts
+            len(rows.frame),
+            len(rows),
+            weight,
+            rows.weightless,
+            rows.outside,
+            rows.missing,
+            types,
+            counts,
         )
 
     def merged(self, other: _Census) -> _Census:
@@ -62,6 +71,7 @@ class _Census:
             self.used + other.used,
             self.weight + other.weight,
             self.weightless + other.weightless,
+            self.outside + other.outside,
             add(self.missing, other.missing),
             types,
             add(self.outcome_counts, other.outcome_counts),
@@ -80,18 +90,18 @@ def build_sample(
     ``outcomes`` fixes the classes, and ``probe=False`` takes the expressions as already examined:
     both are for a training split.
     """
-    needed = spec.needs()
-    frames = frames.reading(needed)
+    frames = frames.reading([*spec.needs(), *(spec.chooser.columns if spec.chooser else ())])
+    chosen = chosen_frames(spec, frames)
     if probe:
-        spec = with_whole_frames(spec, frames)
-    partitions = frames.map(lambda frame: read_rows(frame, spec, needed))
+        spec = with_whole_frames(spec, chosen)
+    partitions = frames.map(functools.partial(read_chosen_rows, spec))
     census = partitions.reduce(functools.partial(_Census.of, spec), _Census.merged)
     if not census.used:
         raise DataError(_no_rows(census))
     outcomes = outcomes or _learn_outcomes(spec, census)
     schema = _checked_schema(spec, census.types)
     partitions = partitions.map(lambda rows: conformed(rows, spec, schema))
-    factors = _learn_factors(spec, frames, partitions, schema)
+    factors = _learn_factors(spec, chosen, partitions, schema)
     designs = tuple(build_design(formula, factors, census.used) for formula in spec.formulas)
     nobs = spec.weights.observations(census.used, census.weight)
     coder = Coder(spec, schema, designs, outcomes, nobs / census.weight)
@@ -99,9 +109,11 @@ def build_sample(
     if parts.in_memory:
         parts = parts.map(coder.snapshot)
     dropped = {
-        "missing": census.given - census.used - census.weightless,
+        "missing": census.given - census.used - census.weightless - census.outside,
         "zero weight": census.weightless,
     }
+    if spec.chooser:
+        dropped[OUTSIDE] = census.outside
     sample = Sample(coder, parts, names, census.used, nobs, dropped)
     if nobs != census.used:
         sample.require_rowwise("a fit with frequency weights", reads_outcome=True)
@@ -210,9 +222,10 @@ def _no_rows(census: _Census) -> str:
         return "The data have no rows."
     if not (missing := census.missing):
         return "No rows are left: every weight is zero."
+    read = census.given - census.outside
     worst = sorted(missing, key=lambda name: -missing[name])[:3]
     gaps = listing((f"`{name}` is missing in {missing[name]:,}" for name in worst), "")
     return (
-        f"No rows are left once missing values are dropped: of {counted(census.given, 'row')}, "
+        f"No rows are left once missing values are dropped: of {counted(read, 'row')}, "
         f"{gaps}. Fill or leave out those columns."
     )

@@ -38,6 +38,8 @@ class Specification:
     units: Units = field(default_factory=Units)
     predictive: tuple[int, ...] | None = None  # the designs that a prediction reads; None: all
     learns_before_dropping: bool = False  # transforms see the rows that other columns lack
+    subset: str | None = None  # as the user wrote it
+    chooser: Expression | None = None  # the subset as code. It never runs on new data
 
     @cached_property
     def expressions(self) -> list[Expression]:
@@ -99,6 +101,7 @@ class Rows:
     columns: Columns
     missing: dict[str, int] = field(default_factory=dict)
     weightless: int = 0
+    outside: int = 0  # of the subset
 
     def __len__(self) -> int:
         return len(self.frame) if self.kept is None else len(self.kept)

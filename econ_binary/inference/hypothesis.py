@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -206,6 +207,30 @@ def quadratic_test(
         notes = [*notes, f"F is adjusted for the design's {covariance.df:,} degrees of freedom."]
     ratio = statistic / restrictions * (df_denom / covariance.df)
     return HypothesisTest(name, null, ratio, restrictions, df_denom, notes)
+
+
+def chi_squared_test(
+    name: str,
+    null: str,
+    statistic: float,
+    restrictions: int,
+    covariance: Covariance,
+    notes: Sequence[str] = (),
+) -> HypothesisTest:
+    """Refer a large-sample quadratic form to χ², or to the adjusted F under a survey design."""
+    if covariance.survey:
+        return quadratic_test(name, null, statistic, restrictions, covariance, notes)
+    return HypothesisTest(name, null, statistic, restrictions, notes=notes)
+
+
+def with_restrictions(
+    test: HypothesisTest, restrictions: int, covariance: Covariance
+) -> HypothesisTest:
+    """Return an F test's quadratic form, counted as fewer restrictions."""
+    assert test.df_denom is not None
+    df = covariance.df if covariance.survey and covariance.df else test.df_denom
+    statistic = test.statistic * test.df * (df / test.df_denom)
+    return quadratic_test(test.name, test.null, statistic, restrictions, replace(covariance, df=df))
 
 
 def _untestable(covariance: Covariance, restrictions: int, indefinite: bool) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypedDict, TypeVar
 
 import pandas as pd
@@ -21,6 +22,7 @@ from econ_binary.formula.learning import build_sample
 from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
+from econ_binary.formula.subset import read_subset
 from econ_binary.hints import naming_options
 from econ_binary.inference.covariance import CovarianceOptions, estimate_covariance
 from econ_binary.numerics.partitions import InMemory
@@ -41,6 +43,7 @@ class Shared(TypedDict, total=False):
     freq_weights: str | None
     survey_weights: str | None
     offset: str | None
+    subset: str | None
 
 
 class Model(Displayed):
@@ -60,6 +63,9 @@ class Model(Displayed):
         A column of sampling weights, free of scale. They imply robust errors.
     offset : str, optional
         A column added to the index with a coefficient of 1.
+    subset : str, optional
+        An expression such as ``"age >= 18"``: the model uses the rows where it is true. The others
+        stay in a survey's design. It does not restrict predictions on new data.
     """
 
     formula: str
@@ -76,6 +82,7 @@ class Model(Displayed):
         freq_weights: str | None = None,
         survey_weights: str | None = None,
         offset: str | None = None,
+        subset: str | None = None,
     ) -> None:
         columns = {"freq_weights": freq_weights, "survey_weights": survey_weights, "offset": offset}
         for option, value in (columns | {"event": event}).items():
@@ -88,6 +95,9 @@ class Model(Displayed):
             if name is not None:
                 check_column(name, names, f"{option}=")
         spec = Specification((main,), (self._coding(event),), weights, offset)
+        if subset is not None:
+            chooser = read_subset(subset, frames, names)
+            spec = replace(spec, subset=chooser.code, chooser=chooser)
         self._set(formula=main.text)
         self._attach(build_sample(self._specify(spec, main, names), frames, names))
 
@@ -112,10 +122,9 @@ class Model(Displayed):
     def _with_data(self, frame: pd.DataFrame) -> Self:
         """Return the model on other rows. It learns everything anew, but for the classes."""
         twin, sample = self._replace(), self._sample
+        spec = replace(sample.spec, chooser=None)  # these rows were chosen already
         twin._attach(
-            build_sample(
-                sample.spec, InMemory(frame), sample.names, sample.coder.outcomes, probe=False
-            )
+            build_sample(spec, InMemory(frame), sample.names, sample.coder.outcomes, probe=False)
         )
         return twin
 

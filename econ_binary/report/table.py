@@ -176,7 +176,8 @@ def _panel(title: str, grid: Grid, shared_header: list[Row]) -> list[Row]:
 
 def without_counts(sentence: str) -> str:
     """Leave out the counts of clusters, which would make one sentence into several."""
-    return re.sub(r" \([\d,]+ clusters\)", "", sentence) if "clusters)" in sentence else sentence
+    counts = r" \([\d,]+ (clusters|PSUs|strata|stratum)\)"
+    return re.sub(counts, "", sentence) if re.search(counts, sentence) else sentence
 
 
 def _merged(titles: list[str], notes: list[Notes], added: list[str]) -> Notes:

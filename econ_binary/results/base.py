@@ -127,6 +127,7 @@ class Result(Displayed, Generic[M_co]):
             "event": self.classes[1] if self._is_binary and not self._column_per_class else None,
             "nobs": self.nobs,
             **self._sample.spec.weights.statistics(),
+            **({"subset": subset} if (subset := self._sample.spec.subset) else {}),
             "accuracy": self._accuracy,
         }
 
@@ -287,6 +288,8 @@ class Result(Displayed, Generic[M_co]):
             ("Rows used", f"{sample.rows_used:,}"),
             ("Rows dropped", dropped or "0"),
         ]
+        if spec.subset:
+            facts.append(("Subset", spec.subset))
         facts += spec.weights.facts(self.nobs)
         if spec.offset:
             facts.append(("Offset", spec.offset))

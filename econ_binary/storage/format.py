@@ -89,7 +89,7 @@ CLASSES: dict[str, type] = {
 # These hold rows, or lead to them, and are never written. A loaded result has `Absent` there.
 _WITH_ROWS: dict[type, tuple[str, ...]] = {
     Sample: ("parts", "witness"),
-    Specification: ("codings",),
+    Specification: ("codings", "chooser"),
     Model: ("_instruments",),
 }
 # These are computed from the rows on first use, so they are computed before writing.

@@ -7,6 +7,7 @@ from typing import Any
 
 from econ_binary.errors import EconBinaryError, counted
 from econ_binary.estimation.entry import Entry
+from econ_binary.formula.subset import OUTSIDE
 from econ_binary.formula.terms import Atom, design_terms
 from econ_binary.inference.estimates import Estimates, numbers_behind, source_of
 from econ_binary.report.display import name_of
@@ -57,7 +58,7 @@ def _caveats(estimates: Estimates) -> list[str]:
         caveats += [
             f"{counted(count, 'row')} dropped: {reason}."
             for reason, count in sample_of(result).dropped.items()
-            if count and reason not in ("missing", "zero weight")
+            if count and reason not in ("missing", "zero weight", OUTSIDE)
         ]
         if result.omitted:
             caveats.append(f"{counted(len(result.omitted), 'collinear column')} omitted.")

@@ -27,6 +27,12 @@ class Statistic(NamedTuple):
     label: str
     cell: Callable[[float], Cell]
     usual: bool = False  # shown unless stats= says otherwise
+    surveyed: str | None = None  # its label under survey weights, where that differs
+
+    def label_for(self, source: Source) -> str:
+        if self.surveyed and source.statistics.get("survey_weights"):
+            return self.surveyed
+        return self.label
 
 
 def _share(value: float) -> Cell:
@@ -41,14 +47,18 @@ def _large(value: float) -> Cell:
 STATISTICS = {
     "nobs": Statistic("Observations", numbers.count, usual=True),
     "clusters": Statistic("Clusters", numbers.count, usual=True),
+    "strata": Statistic("Strata", numbers.count, usual=True),
+    "psus": Statistic("PSUs", numbers.count),
+    "df_design": Statistic("Design degrees of freedom", numbers.count),
+    "population": Statistic("Population size", lambda value: numbers.count(round(value))),
     "groups": Statistic("Groups", numbers.count),
     "mean": Statistic("Outcome mean", _share),
     "rsquared": Statistic("R²", _share, usual=True),
     "rsquared_adj": Statistic("Adjusted R²", _share),
     "rsquared_within": Statistic("Within R²", _share),
     "prsquared": Statistic("Pseudo R²", _share, usual=True),
-    "llf": Statistic("Log-likelihood", _large, usual=True),
-    "llnull": Statistic("Null log-likelihood", _large),
+    "llf": Statistic("Log-likelihood", _large, usual=True, surveyed="Log pseudo-likelihood"),
+    "llnull": Statistic("Null log-likelihood", _large, surveyed="Null log pseudo-likelihood"),
     "aic": Statistic("AIC", _large),
     "bic": Statistic("BIC", _large),
     "first_stage_f": Statistic("First-stage F", _large),
@@ -156,9 +166,12 @@ def _statistics(sources: list[Source], options: Options) -> list[Line]:
     usual = [name for name, statistic in STATISTICS.items() if statistic.usual]
     lines = []
     for name in usual if options.stats is None else options.stats:
-        cells = [cell(source, name) for source in sources]
-        if any(own.text for own in cells):
-            lines.append((options.labels.text(STATISTICS[name].label), cells))
-        elif options.stats is not None:
+        by_label: dict[str, list[Cell]] = {}
+        for column, source in enumerate(sources):
+            if (own := cell(source, name)).text:
+                label = STATISTICS[name].label_for(source)
+                by_label.setdefault(label, [Cell()] * len(sources))[column] = own
+        lines += [(options.labels.text(label), cells) for label, cells in by_label.items()]
+        if not by_label and options.stats is not None:
             raise EconBinaryError(f"stats= has `{name}`, which no column has.")
     return lines

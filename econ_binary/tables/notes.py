@@ -35,6 +35,7 @@ def table_notes(
     say(
         "Survey weights: ", [labels.text(s.statistics.get("survey_weights") or "") for s in sources]
     )
+    say("Subset: ", [labels.text(s.statistics.get("subset") or "") for s in sources])
     errors = _errors(sources)
     if any(errors):
         where = {line: ENCLOSURES[pair] for line, pair in options.enclosures.items()}

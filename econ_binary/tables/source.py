@@ -71,7 +71,7 @@ class Source:
     content: str  # what the numbers are, for the note
     figures: list[Figure]
     # As in glance(). Beside the keys of STATISTICS, a table reads "outcome", "event", "base",
-    # "std_errors", "survey_weights", and "absorbed", a sequence of the absorbed factors' names.
+    # "std_errors", "survey_weights", "subset", and "absorbed", a sequence of factors' names.
     statistics: dict[str, Any]
     tested: Any = None  # has wald_test
     terms: list[Entry] = field(default_factory=list)  # every term in the model, shown or not

@@ -16,7 +16,12 @@ from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.sample import Sample
 from econ_binary.inference.auxiliary import added_columns_test
 from econ_binary.inference.covariance import Covariance
-from econ_binary.inference.hypothesis import HypothesisTest, TestSet
+from econ_binary.inference.hypothesis import (
+    HypothesisTest,
+    TestSet,
+    chi_squared_test,
+    with_restrictions,
+)
 from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.families import Linear
 from econ_binary.numerics.linalg import independent_columns, invert_definite, least_squares
@@ -162,10 +167,7 @@ class Instruments:
             test = self._added(
                 remainder, self.exogenous, self.excluded, covariance, True, "First-stage F", null
             )
-            df = test.df - count + 1
-            tests[name] = HypothesisTest(
-                test.name, null, test.statistic * test.df / df, df, test.df_denom
-            )
+            tests[name] = with_restrictions(test, test.df - count + 1, covariance)
         title = "Robust first-stage F"
         return TestSet(
             title if count == 1 else f"{title}, conditional on the other regressors", tests
@@ -228,10 +230,11 @@ class Instruments:
             "Sargan's test assumes a constant variance, which a binary outcome lacks. Prefer "
             "cov_type='robust'."
         )
-        return HypothesisTest(
+        return chi_squared_test(
             f"Test of over-identification ({name})",
             "every instrument is uncorrelated with the error",
             moments @ inverse @ moments,
             df,
+            covariance,
             notes=[caveat] if covariance.classical else [],
         )

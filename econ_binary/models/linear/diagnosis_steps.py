@@ -38,8 +38,8 @@ def variance(report: Diagnosis) -> list[Element]:
         f"Breusch–Pagan: {phrase(report.breusch_pagan)}. White: {phrase(report.white)}.",
         *report.white.notes,
     ]
-    if report._evidence.robust.clusters:
-        finding.append("Both tests assume independent rows: they do not allow for the clusters.")
+    if dependence := report._evidence.robust.dependence:
+        finding.append(f"Both tests assume independent rows: they do not allow for {dependence}.")
     seen = [
         "neither test detects heteroskedasticity at the 5% level, but it is there whenever "
         "p(1 − p) differs between rows",

@@ -15,7 +15,7 @@ from econ_binary.estimation.least_squares import LeastSquares, Ols, fitted_index
 from econ_binary.estimation.single_index import auxiliary_problem
 from econ_binary.inference.auxiliary import added_columns_test
 from econ_binary.inference.covariance import Covariance
-from econ_binary.inference.hypothesis import HypothesisTest
+from econ_binary.inference.hypothesis import HypothesisTest, chi_squared_test
 from econ_binary.models.linear.ramp import ramp
 from econ_binary.numerics.families import Linear, outside_unit
 from econ_binary.numerics.linalg import block_diagonal, independent_columns, triangle
@@ -219,6 +219,5 @@ class Evidence:
         values, vectors = np.linalg.eigh(influence @ meat @ influence.T)
         usable = values > max(1e-13, 1e-10 * values[-1])
         distance = slopes @ (first.point - second.point) @ vectors[:, usable]
-        return HypothesisTest(
-            name, null, float(np.sum(distance**2 / values[usable])), max(int(usable.sum()), 1)
-        )
+        statistic = float(np.sum(distance**2 / values[usable]))
+        return chi_squared_test(name, null, statistic, max(int(usable.sum()), 1), self.robust)

@@ -1,0 +1,124 @@
+"""The rows that ``subset=`` chooses. A model reads them as if the others were not there."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array
+from econ_binary.errors import DataError, FormulaError, counted, user_frame, warn
+from econ_binary.formula.columns import Columns, clean, with_gaps
+from econ_binary.formula.dependence import depends_error, depends_on_other_rows
+from econ_binary.formula.expression import ROW, Expression, WholeFrame
+from econ_binary.formula.frames import check_column
+from econ_binary.formula.names import quote_names
+from econ_binary.formula.reading import Rows, Specification, read_rows
+from econ_binary.formula.resolver import BUILT_IN, read_expression
+from econ_binary.numerics.partitions import Partitions
+
+OUTSIDE = "outside the subset"  # among the reasons for which rows are dropped
+
+
+def read_subset(text: Any, frames: Partitions[pd.DataFrame], names: list[Any]) -> Expression:
+    """Read the expression, and refuse it unless it chooses some rows."""
+    if not isinstance(text, str) or not text.strip():
+        raise FormulaError(
+            "subset= takes an expression in a string, such as 'age >= 18', or the name of a "
+            "True/False column."
+        )
+    frame, _ = user_frame()
+    caller = ChainMap(frame.f_locals, frame.f_globals)
+    text = " ".join(text.strip().splitlines())
+    # Inside I(), as in a formula, the text is Python and not a list of terms.
+    source, _ = quote_names(f"I({text})", names, ChainMap(caller, BUILT_IN))
+    try:
+        subset = read_expression(text if text in names else source[2:-1], names, caller)
+    except FormulaError as error:
+        if isinstance(error.__cause__, SyntaxError):
+            raise FormulaError(
+                f"subset={text!r} is not valid Python. Write == for equality, & for and, | for "
+                "or, and each comparison in parentheses: '(age >= 18) & (female == 1)'."
+            ) from error
+        raise
+    subset = replace(subset, code=text)
+    for name in subset.columns:
+        check_column(name, names, "subset=")
+    if subset.learners:
+        raise FormulaError(
+            f"subset={text!r} uses a transform that is learned from the data. Compute that "
+            "column first."
+        )
+    _check_choice(subset, frames.reading(subset.columns))
+    return subset
+
+
+def _check_choice(subset: Expression, frames: Partitions[pd.DataFrame]) -> None:
+    def depends(frame: pd.DataFrame) -> bool:
+        return depends_on_other_rows(subset, _columns(subset, frame), if_it_fails=False)
+
+    def count(frame: pd.DataFrame) -> tuple[int, dict[str, int]]:
+        chosen = _chosen(subset, frame)
+        columns = _columns(subset, frame)
+        unexamined = [name for name in subset.columns if name not in subset.gaps]
+        gaps = {name: int(np.sum(chosen & pd.isna(columns[name]))) for name in unexamined}
+        return int(chosen.sum()), gaps
+
+    if not frames.in_memory and not subset.plain and frames.reduce(depends):
+        raise depends_error(subset.code, "subset= over partitions")
+    chosen, gaps = frames.reduce(count)
+    if not chosen:
+        raise DataError(f"No row has {subset.code}, so subset= leaves nothing to fit.")
+    for name, missing in gaps.items():
+        if missing:
+            warn(
+                f"subset= keeps {counted(missing, 'row')} in which `{name}` is missing, as pandas "
+                f"would. To leave them out, write ({subset.code}) & {name}.notna()."
+            )
+
+
+def _columns(subset: Expression, frame: pd.DataFrame) -> Columns:
+    return {name: with_gaps(*clean(frame[name], name, True)) for name in subset.columns}
+
+
+def _chosen(subset: Expression, frame: pd.DataFrame) -> Array:
+    """Mark the rows where the expression is true. Where it is missing, it is not true."""
+    if not len(frame):
+        return np.zeros(0, dtype=bool)
+    columns = _columns(subset, frame)
+    on_all = replace(subset, whole=WholeFrame(columns, frame.index))
+    values = on_all.run(columns | {ROW: np.arange(len(frame))})
+    if np.shape(values) == (len(frame),):
+        known = pd.Series(np.asarray(values)).dropna()
+        if known.isin([0, 1, False, True]).all():
+            chosen = np.zeros(len(frame), dtype=bool)
+            chosen[known.index] = known.astype(bool)
+            return chosen
+    raise DataError(
+        f"subset={subset.code!r} must be True or False in each row. Write a comparison, such as "
+        "'age >= 18'."
+    )
+
+
+def _filtered(subset: Expression, frame: pd.DataFrame) -> pd.DataFrame:
+    return frame[_chosen(subset, frame)]
+
+
+def chosen_frames(
+    spec: Specification, frames: Partitions[pd.DataFrame]
+) -> Partitions[pd.DataFrame]:
+    """Return the frames without the rows outside the subset."""
+    return frames if spec.chooser is None else frames.map(partial(_filtered, spec.chooser))
+
+
+def read_chosen_rows(spec: Specification, frame: pd.DataFrame) -> Rows:
+    """Read the rows in the subset. They keep their places in the whole frame, for a design."""
+    if spec.chooser is None:
+        return read_rows(frame, spec, spec.needs())
+    places = np.flatnonzero(_chosen(spec.chooser, frame))
+    rows = read_rows(frame[spec.needs()].iloc[places], spec, spec.needs())
+    return replace(rows, frame=frame, kept=places[rows.positions], outside=len(frame) - len(places))
