@@ -1,0 +1,245 @@
+"""Survey designs against R's survey package, and what a design refuses."""
+
+import json
+from pathlib import Path
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import econ_binary as eb
+
+REFERENCE = Path(__file__).parents[1] / "reference"
+R = json.loads((REFERENCE / "r_survey_values.json").read_text())
+DATA = pd.read_csv(REFERENCE / "survey_sample.csv").assign(
+    rate=lambda d: d.groupby("stratum").psu.transform("max") / d.psus,
+    people=lambda d: 10 * d.psus + 100,
+    village=lambda d: d.stratum + d.psu.astype(str),
+    villages=50,
+)
+ALONE = DATA[~(DATA.stratum.isin(["a", "e"]) & (DATA.psu == 2))]
+DESIGN = {"cluster": "psu", "strata": "stratum"}
+
+
+def logit(data=DATA, formula="y ~ x + d", subset=None, **design):
+    return eb.Logit(formula, data, survey_weights="w", subset=subset).fit(**DESIGN | design)
+
+
+def agrees(res, key, rtol=1e-6):
+    assert_allclose(res.params, R[key]["params"], rtol=rtol)
+    assert_allclose(res.cov_params(), R[key]["cov"], rtol=rtol, atol=rtol * 1e-2)
+
+
+def adjusted(key, tested, df=16):
+    """Korn and Graubard's F and its p-value, from R's estimates and covariance."""
+    values = np.array(R[key]["params"])[tested]
+    wald = values @ np.linalg.solve(np.array(R[key]["cov"])[np.ix_(tested, tested)], values)
+    count = len(tested)
+    statistic = (df - count + 1) * wald / (count * df)
+    return statistic, stats.f.sf(statistic, count, df - count + 1)
+
+
+@pytest.mark.parametrize(
+    ("key", "options"),
+    [
+        ("nested", {}),
+        ("nested", {"cluster": "village"}),
+        ("counts", {"fpc": "psus"}),
+        ("rates", {"fpc": "rate"}),
+        ("rows", {"cluster": None}),
+        ("rows_fpc", {"cluster": None, "fpc": "people"}),
+        ("no_strata", {"cluster": "village", "strata": None, "fpc": "villages"}),
+        ("subset", {"subset": "inside == 1"}),
+        ("subset_fpc", {"subset": "inside", "fpc": "psus"}),
+        ("subset_rows", {"subset": "inside == 1", "cluster": None}),
+        ("some_strata", {"subset": "stratum > 'b'"}),
+        ("missing", {"formula": "y ~ gappy + d"}),
+    ],
+)
+def test_logit_agrees_with_svyglm(key, options):
+    agrees(logit(**options), key)
+    shuffled = DATA.sample(frac=1, random_state=0).set_axis([0] * len(DATA))
+    agrees(logit(shuffled.astype({"psu": "category"}), **options), key)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("certainty", "certainty"), ("centered", "adjust"), ("scaled", "average")]
+)
+def test_lonely_psus_agree_with_svyglm(ours, theirs):
+    agrees(logit(ALONE, lonely=ours), theirs)
+    res = logit(ALONE, lonely=ours, fpc="psus")
+    agrees(res, f"{theirs}_fpc")
+    assert f"lonely PSUs: {ours}" in res.glance()["std_errors"].item()
+
+
+def test_a_row_of_zero_weight_stays_in_the_design():
+    agrees(logit(DATA.assign(w=DATA.w * DATA.inside)), "subset")
+
+
+def test_a_lonely_psu_that_is_its_whole_stratum_needs_no_rule():
+    data = ALONE.assign(rate=1.0 * ALONE.stratum.isin(["a", "e"]))
+    agrees(logit(data, fpc="rate"), "certainty")
+
+
+def test_least_squares_takes_no_factor_of_its_own():
+    res = eb.LPM("y ~ x + d", DATA, survey_weights="w").fit(**DESIGN, fpc="psus")
+    agrees(res, "linear")
+    assert res.wald_test("x").df_denom == R["df"]["whole"]
+
+
+def test_ordered_logit_agrees_with_svyolr():
+    res = eb.OrderedLogit("level ~ x + d", DATA, survey_weights="w").fit(**DESIGN)
+    agrees(res, "ordered", rtol=1e-4)
+
+
+def test_wide_factors_agree_with_their_dummies():
+    data = DATA.assign(cell=np.arange(len(DATA)) % 70)
+    dummies = pd.get_dummies(data.cell, prefix="c", drop_first=True, dtype=float)
+    data = data.join(dummies).loc[ALONE.index]
+    wide, written = (
+        eb.LPM(f"y ~ x + {terms}", data).fit(**DESIGN, lonely="centered").bse
+        for terms in ("C(cell)", " + ".join(dummies))
+    )
+    assert_allclose(np.sort(wide), np.sort(written))
+
+
+def test_intervals_and_tests_take_the_designs_degrees_of_freedom():
+    res, df = logit(), R["df"]["whole"]
+    assert_allclose(res.conf_int(), R["conf_int"], rtol=1e-6)
+    test = res.wald_test()
+    assert (test.df, test.df_denom) == (2, df - 1)
+    assert_allclose(test.statistic, (df - 1) * R["wald"] / (2 * df), rtol=1e-6)
+    assert_allclose(res.wald_test("d").pvalue, res.pvalues["d"])
+    effects = res.margins()
+    assert_allclose(effects.pvalues, 2 * stats.t.sf(np.abs(effects.params / effects.bse), df))
+    assert logit(subset="inside == 1").wald_test("d").df_denom == df
+    assert logit(subset="stratum > 'b'").wald_test("d").df_denom == R["df"]["some_strata"]
+
+
+def test_auxiliary_tests_follow_the_design():
+    test = logit().link_test()
+    assert_allclose([test.statistic, test.pvalue], adjusted("link", [2]), rtol=1e-5)
+    test = eb.LPM("y ~ x + d", DATA, survey_weights="w").fit(**DESIGN).diagnose().reset
+    assert_allclose([test.statistic, test.pvalue], adjusted("reset", [3, 4]), rtol=1e-5)
+    model = eb.LPM("y ~ x + d", DATA, survey_weights="w", endogenous="x", instruments="~ z1 + z2")
+    res = model.fit(**DESIGN)
+    test = res.first_stage_test()
+    assert_allclose([test.statistic, test.pvalue], adjusted("first_stage", [2, 3]), rtol=1e-5)
+    assert res.overidentification_test().df_denom == res.exogeneity_test().df_denom == 16
+
+
+def test_the_bootstrap_follows_strata_and_fpc():
+    data = DATA.assign(rate=np.where(DATA.stratum < "d", 0.96, 0.9))
+    model = eb.LPM("y ~ x + d", data, survey_weights="w", subset="inside == 1")
+    # At high sampling rates the weights move little, so the replicates are nearly linear in them.
+    drawn = model.fit(**DESIGN, fpc="rate", cov_type="bootstrap", reps=1500)
+    assert_allclose(drawn.bse, model.fit(**DESIGN, fpc="rate").bse, rtol=0.06)
+    assert drawn.wald_test().df_denom == 15
+
+
+def test_the_bootstrap_of_a_mean_has_the_designs_variance():
+    # With PSUs of equal size the mean is linear in the weights, whatever the sampling rate.
+    data = ALONE.groupby("village").head(12)
+    model = eb.LPM("y ~ 1", data)
+    drawn = model.fit(**DESIGN, lonely="certainty", cov_type="bootstrap", reps=1500)
+    assert_allclose(drawn.bse, model.fit(**DESIGN, lonely="certainty").bse, rtol=0.05)
+
+
+def test_dask_gives_the_same():
+    res = logit(dd.from_pandas(DATA, npartitions=3), subset="inside == 1", fpc="psus")
+    agrees(res, "subset_fpc")
+    with pytest.raises(eb.DataError, match="without cluster= needs all rows"):
+        res.with_covariance(strata="stratum")
+
+
+def test_summary_and_tables_state_the_design():
+    res = logit()
+    text = " ".join(str(res.summary()).split())
+    population = f"Population size {R['population']:,.0f}"
+    for fact in ("Strata 6", "PSUs 22", "degrees of freedom 16", population, "F(2, 15)"):
+        assert fact in text
+    table = str(eb.table([res, logit(subset="inside == 1")]))
+    assert "Log pseudo-likelihood" in table
+    assert "Log-likelihood" not in table
+    assert "Subset: inside == 1 in (2)" in " ".join(table.split())
+    mixed = str(eb.table([res, eb.Logit("y ~ x + d", DATA).fit()]))
+    assert "Log pseudo-likelihood" in mixed
+    assert "Log-likelihood" in mixed
+
+
+def test_what_cannot_follow_the_design_says_so():
+    res = eb.Logit("y ~ x + d", DATA).fit(strata="stratum")
+    assert "no counterpart to a survey design" in " ".join(str(res.crosscheck()).split())
+    with pytest.raises(eb.EconBinaryError, match="strata"):
+        res.hosmer_lemeshow()
+    with pytest.raises(eb.EconBinaryError, match="survey design"):
+        res.lr_test("x")
+    with pytest.warns(eb.EconBinaryWarning, match="ignores the survey design"):
+        assert res.llr_pvalue < 1
+
+
+def changed(**columns):
+    return {"data": DATA.assign(**columns)}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"data": ALONE}, "strata a and e of `stratum`.*subset=.*certainty.*centered.*scaled"),
+        ({"data": ALONE, "lonely": "scaled", "cov_type": "bootstrap"}, "cannot resample"),
+        ({"lonely": "adjust"}, "centered"),
+        ({"strata": None, "lonely": "scaled"}, "needs strata="),
+        ({"strata": None, "cov_type": "survey"}, "needs strata="),
+        ({"strata": "stratun"}, "no column `stratun`"),
+        ({"strata": "village", "lonely": "certainty"}, "No stratum has two PSUs"),
+        ({"cluster": ["psu", "d"]}, "one column"),
+        ({"cluster": None, "cov_type": "robust"}, "cannot follow a survey design"),
+        ({"fpc": 0.1}, "name of a data column"),
+        ({"fpc": "village"}, "must hold numbers"),
+        ({"fpc": "w"}, "varies within"),
+        ({"fpc": "psus", "cluster": None}, "cannot be smaller"),
+        (changed(rate=-0.1) | {"fpc": "rate"}, "negative"),
+        (changed(rate=1) | {"fpc": "rate"}, "no sampling error"),
+        (changed(psus=DATA.psus.mask(DATA.x > 2)) | {"fpc": "psus"}, "`psus` is missing"),
+        (changed(stratum=DATA.stratum.mask(DATA.x > 2, " ")), "`stratum` is missing"),
+        (changed(psu=DATA.psu.mask(DATA.x > 2)), "`psu` is missing"),
+    ],
+)
+def test_a_bad_design_is_refused_with_its_cause(options, message):
+    with pytest.raises(eb.EconBinaryError, match=message):
+        logit(**options)
+
+
+def test_more_restrictions_than_degrees_of_freedom_are_refused():
+    res = logit(formula="y ~ x + d + z1", subset="stratum.isin(['a', 'e'])")
+    with pytest.raises(eb.DataError, match="2 degrees of freedom"):
+        res.wald_test()
+    assert "There is no overall test" in str(res.summary())
+
+
+def test_frequency_weights_repeat_rows_within_psus():
+    data = DATA.assign(n=1 + DATA.level)
+    model = eb.Logit("y ~ x + d", data, freq_weights="n")
+    repeated = eb.Logit("y ~ x + d", data.loc[data.index.repeat(data.n)])
+    assert_allclose(model.fit(**DESIGN).bse, repeated.fit(**DESIGN).bse)
+    with pytest.raises(eb.EconBinaryError, match="not one PSU"):
+        model.fit(strata="stratum")
+
+
+def test_warns_of_a_thin_subset_and_of_missing_weights():
+    with pytest.warns(eb.EconBinaryWarning, match="only 6 PSUs of 22"):
+        logit(subset="psu == 1")
+    with pytest.warns(eb.EconBinaryWarning, match="different rates"):
+        eb.Logit("y ~ x", DATA).fit(**DESIGN, fpc="psus")
+
+
+def test_a_saved_result_keeps_its_design(tmp_path):
+    res = logit(subset="inside.map(lambda value: value == 1)", fpc="psus")
+    res.save(tmp_path / "fit.json")
+    loaded = eb.load(tmp_path / "fit.json")
+    assert str(loaded.summary()) == str(res.summary())
+    assert loaded.wald_test().df_denom == 15
+    assert_allclose(loaded.predict(DATA), res.predict(DATA))
