@@ -1,0 +1,166 @@
+"""The package's models as scikit-learn classifiers. This needs the ``sklearn`` extra."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+)
+
+from econ_binary.common import Array
+from econ_binary.errors import DataError, EconBinaryError, FormulaError, counted
+from econ_binary.formula.columns import folded
+from econ_binary.formula.frames import to_pandas
+from econ_binary.models.access import takes_event
+from econ_binary.results.access import sample_of, scorer_of
+
+__all__ = ["Classifier"]
+
+_OUTCOME, _WEIGHTS = "_outcome", "_sample_weight"
+
+
+class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A model with its formula, for pipelines, ``GridSearchCV`` and the rest of scikit-learn.
+
+    Parameters
+    ----------
+    model : class
+        Such as ``eb.Logit`` or ``eb.MNLogit``. It must predict one outcome from each row alone.
+    formula : str
+        The right-hand side only, in the names of X's columns. Those of an array are x0, x1, ….
+    options, fit_options : dict, optional
+        For the model and for its ``fit()``.
+
+    Attributes
+    ----------
+    result_
+        The fit, with its summary, effects and tests.
+    classes_ : array
+        The sorted classes, which are the columns of ``predict_proba``. Of two, the event is the
+        second, unless ``options`` names it.
+
+    Examples
+    --------
+    >>> from sklearn.model_selection import cross_val_score
+    >>> from econ_binary.sklearn import Classifier
+    >>> logit = Classifier(eb.Logit, "educ + exper + I(exper**2) + kidslt6")
+    >>> round(float(cross_val_score(logit, mroz, mroz["inlf"]).mean()), 2)
+    0.71
+    """
+
+    def __init__(
+        self,
+        model: Callable[..., Any],
+        formula: str,
+        options: Mapping[str, Any] | None = None,
+        fit_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.model = model
+        self.formula = formula
+        self.options = options
+        self.fit_options = fit_options
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. Whole ``sample_weight`` are counts, and others are survey weights."""
+        if y is None:
+            raise DataError("Classifier requires y to be passed, but the target y is None.")
+        frame, values = _frame(X), column_or_1d(y, warn=True)
+        check_classification_targets(values)
+        check_consistent_length(frame, values, sample_weight)
+        self.n_features_in_ = frame.shape[1]
+        if hasattr(X, "columns") and all(isinstance(column, str) for column in X.columns):
+            self.feature_names_in_ = np.asarray(frame.columns, dtype=object)
+        outcome = _outcome_name(getattr(y, "name", None), frame, values)
+        ordered = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+        frame[outcome] = pd.Categorical(y) if ordered else values
+        self.classes_ = np.unique(values)
+        options = dict(self.options or {})
+        if sample_weight is not None:
+            frame[_WEIGHTS] = weights = column_or_1d(sample_weight, dtype=float)
+            if not weights.any():
+                raise DataError("Every sample weight is zero, so there is no row to fit.")
+            options["freq_weights" if (weights % 1 == 0).all() else "survey_weights"] = _WEIGHTS
+        if len(np.unique(values[frame[_WEIGHTS] != 0] if _WEIGHTS in frame else values)) < 2:
+            raise DataError("y has only one class among the rows with weight, so there is no fit.")
+        model = self._built(f"{outcome} ~ {self._terms()}", frame, options)
+        self.result_ = model.fit(**(self.fit_options or {}))
+        if sample_of(self.result_).spec.units.together:
+            raise EconBinaryError(
+                "This model predicts the rows of a case together, and scikit-learn splits rows. "
+                "Use eb.cross_validate."
+            )
+        return self
+
+    def _terms(self) -> str:
+        if not isinstance(self.formula, str) or "~" in self.formula.lstrip(" ~"):
+            raise FormulaError(
+                "Give only the right-hand side of the formula, such as 'x + z'. The outcome is "
+                "the y of fit(X, y)."
+            )
+        return self.formula.lstrip(" ~")
+
+    def _built(self, formula: str, frame: pd.DataFrame, options: dict[str, Any]) -> Any:
+        if not callable(self.model):
+            raise EconBinaryError("model takes a class such as eb.Logit, and not a built model.")
+        if len(self.classes_) == 2 and takes_event(self.model):
+            options.setdefault("event", self.classes_.tolist()[1])
+        return self.model(formula, frame, **options)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return rows × classes. The LPM's predictions are clipped to [0, 1]."""
+        return np.clip(self._scored(X, ranking=False), 0, 1)
+
+    def predict(self, X: Any) -> Array:
+        """Return each row's most probable class."""
+        best = self._scored(X, ranking=True).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+    def _scored(self, X: Any, ranking: bool) -> Array:
+        check_is_fitted(self)
+        frame = _frame(X)
+        if not hasattr(X, "columns") and frame.shape[1] != self.n_features_in_:
+            raise DataError(
+                f"X has {frame.shape[1]} features, but Classifier is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        scorer = scorer_of(self.result_)
+        part = sample_of(self.result_).new_parts(frame).whole("Classifier")
+        values = scorer.probabilities(part)
+        values = part.rows.spread(scorer.ranking(part, values) if ranking else values)
+        if lost := np.isnan(values).any(axis=1).sum():
+            raise DataError(
+                f"There is no prediction for {counted(lost, 'row')} with a missing value (NaN) or "
+                "an empty cell. Impute them in the pipeline, or drop them."
+            )
+        # A class may have no weight, and spellings such as "Yes" and "yes" are one class here.
+        columns = {folded(label): j for j, label in enumerate(self.result_.classes)}
+        out = np.full((len(values), len(self.classes_)), -np.inf if ranking else 0.0)
+        for j, label in enumerate(self.classes_.tolist()):
+            if (own := columns.pop(folded(label), None)) is not None:
+                out[:, j] = values[:, own]
+        return out
+
+
+def _outcome_name(name: Any, frame: pd.DataFrame, values: Array) -> str:
+    """Keep y's own name for the summary, unless that would overwrite another column of X."""
+    if not isinstance(name, str) or not name.isidentifier():
+        return _OUTCOME
+    if name in frame and not np.array_equal(frame[name], values):
+        return _OUTCOME
+    return name
+
+
+def _frame(X: Any) -> pd.DataFrame:
+    if not hasattr(X, "columns"):
+        X = pd.DataFrame(check_array(X, dtype=None, ensure_all_finite="allow-nan"))
+    frame = to_pandas(X)
+    return frame.add_prefix("x") if frame.columns.dtype.kind == "i" else frame

@@ -1,0 +1,95 @@
+"""The scikit-learn adapter, against scikit-learn's own estimators and checks."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import base, calibration, linear_model, model_selection, pipeline, preprocessing
+from sklearn.utils.estimator_checks import estimator_checks_generator
+
+import econ_binary as eb
+from econ_binary.sklearn import Classifier
+
+COLUMNS = ["x", "z"]
+
+
+def unpenalised():
+    return linear_model.LogisticRegression(C=1e15, solver="newton-cholesky", tol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("model", "outcome"),
+    [
+        (eb.Logit, lambda d: d.y + 1),
+        (eb.Logit, lambda d: d.region == "west"),
+        (eb.MNLogit, "party"),
+    ],
+)
+@pytest.mark.parametrize("weights", [None, "count", "weight"])
+def test_it_is_scikit_learns_logistic_regression(frame, model, outcome, weights):
+    y, w = frame.assign(y=outcome)["y"] if callable(outcome) else frame[outcome], frame.get(weights)
+    ours = Classifier(model, "x + z").fit(frame[COLUMNS], y, w)
+    theirs = unpenalised().fit(frame[COLUMNS], y, w)
+    ours = pickle.loads(pickle.dumps(ours))
+    assert list(ours.classes_) == list(theirs.classes_)
+    assert_allclose(*(own.predict_proba(frame[COLUMNS]) for own in (ours, theirs)), atol=1e-7)
+    assert np.array_equal(*(own.predict(frame[COLUMNS]) for own in (ours, theirs)))
+
+
+def test_the_columns_follow_the_sorted_classes_whatever_the_models_order(frame):
+    order = ["right", "left", "green"]
+    ours = Classifier(eb.OrderedLogit, "x", {"order": order}).fit(frame, frame.party)
+    assert_allclose(ours.predict_proba(frame), ours.result_.predict()[sorted(order)])
+
+
+def square(x):
+    return x**2
+
+
+@pytest.mark.parametrize(("model", "outcome"), [(eb.Probit, "y"), (eb.LDA, "party")])
+def test_it_works_inside_other_estimators(frame, model, outcome):
+    x, y = frame[COLUMNS], frame[outcome]
+    scaled = pipeline.make_pipeline(preprocessing.StandardScaler(), Classifier(model, "x0 + x1"))
+    plain = Classifier(model, "x + z")
+    scores = [
+        model_selection.cross_val_score(own, x, y, scoring="neg_log_loss")
+        for own in (scaled, plain)
+    ]
+    assert_allclose(*scores)
+    grid = {"formula": ["square(z)", "x + square(z)"]}
+    search = model_selection.GridSearchCV(base.clone(plain), grid, cv=3, error_score="raise")
+    assert search.fit(x, y).best_params_ == {"formula": "x + square(z)"}
+    calibrated = calibration.CalibratedClassifierCV(plain, cv=3).fit(x, y)
+    assert_allclose(calibrated.predict_proba(x).sum(axis=1), 1)
+
+
+def test_an_outcome_named_like_a_regressor_does_not_replace_it(frame):
+    ours = Classifier(eb.Logit, "x").fit(frame[COLUMNS], frame.y.rename("x"))
+    assert_allclose(ours.result_.params["x"], unpenalised().fit(frame[["x"]], frame.y).coef_[0, 0])
+
+
+def test_mistakes_are_named(frame):
+    with pytest.raises(eb.FormulaError, match="right-hand side"):
+        Classifier(eb.Logit, "y ~ x").fit(frame, frame.y)
+    with pytest.raises(eb.DataError, match="missing value"):
+        Classifier(eb.Logit, "x").fit(frame, frame.y).predict(frame.assign(x=frame.x.shift()))
+
+
+NOT_FOR_FORMULAS = {
+    "check_estimators_nan_inf": "rows with a missing value are dropped in a fit, as in every model",
+    "check_dtype_object": "a column of objects is refused with a DataError, and not a TypeError",
+}
+CHECKS = [
+    pytest.param(check, id=check.func.__name__)
+    for _, check in estimator_checks_generator(Classifier(eb.LDA, "x0"))
+    if check.func.__name__ not in NOT_FOR_FORMULAS
+]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("check", CHECKS)
+def test_scikit_learns_own_checks(check):
+    needs_accuracy = check.func.__name__ == "check_classifiers_train"
+    check(Classifier(eb.LDA, "x0 + x1" if needs_accuracy else "x0"))
