@@ -107,7 +107,7 @@ class Pair:
             reason = ""
         if self.weightless and (kind == "cluster" or (kind == "HC1" and self.linear)):
             reason, factor = WEIGHTLESS, factor * self._counting_weightless(kind)
-        if not reason or res.cov_type in ("bootstrap", "opg"):
+        if not reason or res.cov_type in ("bootstrap", "jackknife", "opg"):
             ours = state_of(res).covariance.description
             reason = f"Our errors are {ours}; statsmodels gives {kind} ones here."
         theirs = res.with_covariance(kind, cluster=clusters if kind == "cluster" else None)

@@ -53,6 +53,12 @@ class Equations(ABC):
     def refit(self, weights: Array) -> Array | None:
         """Return the solution under other weights of the rows, or None if there is none."""
 
+    def refit_without(self, rows: Array, removed: Array) -> Array | None:
+        """Return the solution after these rows have lost this much of their weights."""
+        weights = self.sample.blocks.whole("The jackknife").row_weights.copy()
+        weights[rows] -= removed
+        return self.refit(weights)
+
     def refits(self, weights: Array) -> Iterator[Array | None]:
         """Yield the solution under each row of a replicates × rows array of weights."""
         return map(self.refit, weights)

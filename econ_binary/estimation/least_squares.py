@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.maximising import check_size
 from econ_binary.estimation.problem import RowProblem
 from econ_binary.numerics.kernel import Kernel, RowSum, Scores, linear_indexes
-from econ_binary.numerics.linalg import invert_definite
+from econ_binary.numerics.linalg import invert_definite, solve_definite
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.partitions import Partitions
 from econ_binary.sampling.design import SamplingDesign
@@ -92,6 +92,18 @@ class Ols(LeastSquares):
 
     def refit(self, weights: Array) -> Array | None:
         return solved_point(self.problem.objective.reweighted(weights))
+
+    @cached_property
+    def _information(self) -> Array | None:
+        return self.problem.objective.evaluate(self.point).information
+
+    def refit_without(self, rows: Array, removed: Array) -> Array | None:
+        """b − (X'X − Xg'Xg)⁻¹ Xg'ûg, which reads only the rows g that are left out."""
+        own = replace(self.sample.blocks.whole("The jackknife").take(rows), weights=removed)
+        _, gradient, information = self.problem.kernel.sums(own, self.point, True)
+        assert information is not None
+        change = solve_definite(self._information - information, gradient)
+        return None if change is None else self.point - change
 
     def leverages(self) -> Callable[[Block], Array]:
         return partial(self.problem.kernel.leverages, point=self.point, inverse=self.bread)

@@ -13,6 +13,7 @@ from econ_binary.errors import DataError, EconBinaryError, check_choice, check_c
 from econ_binary.estimation.equations import Equations
 from econ_binary.formula.sample import Sample
 from econ_binary.inference.bootstrap import draw_replicates
+from econ_binary.inference.jackknife import Lost, jackknife
 from econ_binary.numerics.kernel import Scores
 from econ_binary.numerics.matrix import Block
 from econ_binary.sampling.design import SamplingDesign, SurveySizes
@@ -20,7 +21,8 @@ from econ_binary.sampling.survey import LONELY_RULES, SurveyDesign
 
 CLASSICAL = ("nonrobust", "expected", "opg")
 SANDWICHES = ("robust", "HC0", "HC1", "HC2", "HC3", "cluster", "survey")
-KINDS = (*CLASSICAL, *SANDWICHES, "bootstrap")
+REFITTING = ("bootstrap", "jackknife")
+KINDS = (*CLASSICAL, *SANDWICHES, *REFITTING)
 ZERO_VARIANCE = 1e-12  # as a share of the bread's; what is left is rounding error
 
 
@@ -78,15 +80,15 @@ class CovarianceOptions:
             raise EconBinaryError(
                 "cluster= takes the name of a data column, or a list of two names."
             )
-        if self.clusters and self.kind not in (None, "cluster", "survey", "bootstrap"):
+        if self.clusters and self.kind not in (None, "cluster", "survey", *REFITTING):
             raise EconBinaryError(
                 f"cov_type={self.kind!r} conflicts with cluster=. Clustered errors are already "
                 "robust: leave cov_type out."
             )
         if self.kind == "cluster" and not self.clusters:
             raise EconBinaryError("cov_type='cluster' needs cluster=, the name of a data column.")
-        if self.kind == "bootstrap" and len(self.clusters) > 1:
-            raise EconBinaryError("The bootstrap resamples one cluster column, not two.")
+        if self.kind in REFITTING and len(self.clusters) > 1:
+            raise EconBinaryError(f"The {self.kind} resamples one cluster column, not two.")
         for option, value, least in (("reps", self.reps, 2), ("seed", self.seed, 0)):
             if value is not None:
                 check_count(option, value, least, most=1_000_000 if option == "reps" else None)
@@ -109,6 +111,7 @@ class Covariance:
     bread: Array | None = None  # the size that a variance would ordinarily have
     options: CovarianceOptions = field(default_factory=CovarianceOptions)  # as the user gave them
     survey: SurveySizes | None = None  # with a survey design, joint tests are adjusted
+    lost: Lost | None = None  # what a jackknife cannot measure
 
     def degenerate(self, jacobian: Array) -> Array:
         """Mark the rows of a Jacobian whose variance is zero by construction."""
@@ -151,8 +154,14 @@ def estimate_covariance(
     if design is None or design.sample is not equations.sample:
         design = options.design_of(equations.sample)
     kind, notes = _kind(equations, design, options), design.cautions
-    draws, failed = None, 0
-    if kind == "bootstrap":
+    draws, failed, lost = None, 0, None
+    df = design.test_df(equations.test_df(design))
+    if kind == "jackknife":
+        # Its own notes replace the caution about few clusters, for which it is the remedy.
+        matrix, deletions, lost, notes = jackknife(equations, design)
+        df = deletions - 1
+        description = f"jackknife by {design.description}" if design.clusters else "jackknife"
+    elif kind == "bootstrap":
         reps = options.reps or 1000
         draws = draw_replicates(equations, design, reps, options.seed or 0)
         matrix, failed = np.atleast_2d(np.cov(draws.T)), reps - len(draws)
@@ -181,7 +190,7 @@ def estimate_covariance(
         kind,
         matrix,
         description,
-        design.test_df(equations.test_df(design)),
+        df,
         design.counts,
         draws,
         failed,
@@ -189,6 +198,7 @@ def estimate_covariance(
         equations.bread,
         options,
         design.survey,
+        lost,
     )
 
 
@@ -225,8 +235,10 @@ def score_variance(
     if kind in ("cluster", "survey"):
         return np.asarray(design.factor(equations.cluster_factor(design)) * design.variance(scores))
     rows, parameters = equations.nobs, equations.parameter_count(design)
-    form = _form(equations, kind)
-    factor = {"robust": rows / (rows - 1), "HC1": rows / (rows - parameters)}.get(form, 1.0)
+    form, units = _form(equations, kind), design.count_units(rows)
+    factor = units / (units - 1) if form in ("robust", "HC1") else 1.0
+    if form == "HC1":
+        factor *= (rows - 1) / (rows - parameters)
     inflation = _by_leverage(equations, design, form) if form in ("HC2", "HC3") else None
     return np.asarray(factor * design.variance(scores, inflation))
 

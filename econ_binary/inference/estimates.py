@@ -72,6 +72,7 @@ class Estimates(Displayed):
     def cov_params(self) -> pd.DataFrame:
         """Return the joint covariance."""
         matrix = self._numbers.jacobian @ self._numbers.covariance.matrix @ self._numbers.jacobian.T
+        matrix[self._numbers.unmeasured] = np.nan
         return pd.DataFrame((matrix + matrix.T) / 2, self._numbers.labels, self._numbers.labels)
 
     def conf_int(self, alpha: float = 0.05, *, method: str = "wald") -> pd.DataFrame:

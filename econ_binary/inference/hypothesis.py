@@ -149,6 +149,10 @@ def wald(
     nonlinear: bool = False,
 ) -> HypothesisTest:
     """Test that a vector is zero, given its derivative in the optimiser's point."""
+    if covariance.lost and not nonlinear and covariance.lost.marks(jacobian).any():
+        raise DataError(
+            "The jackknife cannot test coefficients that rest on one cluster. Name others to test."
+        )
     scale = np.sqrt(np.abs(covariance.matrix.diagonal()))
     scale[scale == 0] = 1
     kept, whitening, redundant = independent_columns(

@@ -85,7 +85,20 @@ class Quantities:
 
     @cached_property
     def errors(self) -> Array:
-        return square_root(variances_of(self.jacobian, self.covariance.matrix))
+        errors = square_root(variances_of(self.jacobian, self.covariance.matrix))
+        return np.where(self.unmeasured, np.nan, errors)
+
+    @cached_property
+    def unmeasured(self) -> Array:
+        """Mark the estimates whose precision the covariance does not measure."""
+        if (lost := self.covariance.lost) is None:
+            return np.zeros(len(self.values), dtype=bool)
+        marks = lost.marks(self.jacobian)
+        if self.nonlinear:
+            # Every effect depends a little on every coefficient, but rests only on its own.
+            own = [set(entry.variables) for entry in self.entries()]
+            marks &= [not names or bool(names & lost.variables) for names in own]
+        return marks
 
     @cached_property
     def statistics(self) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array, changed
-from econ_binary.errors import EconBinaryError, listing
+from econ_binary.errors import DataError, EconBinaryError, listing
 from econ_binary.formula.constraints import linear_hypothesis, squeezed
 from econ_binary.inference.hypothesis import NONLINEAR_CUT, HypothesisTest, wald
 from econ_binary.inference.quantities import Quantities
@@ -37,6 +37,11 @@ def wald_test(own: Quantities, *hypotheses: Hypothesis, equal: bool = False) -> 
         raise EconBinaryError(
             f"{listing(np.array(own.labels)[used & np.isnan(own.values)])} is not "
             "identified, so it cannot be tested."
+        )
+    if own.unmeasured[used].any():
+        raise DataError(
+            f"{listing(np.array(own.labels)[used & own.unmeasured])} has no standard error, so it "
+            "cannot be tested. The notes of summary() say why."
         )
     matrix = matrix[:, used]
     values = own.values[used]

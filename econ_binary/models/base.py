@@ -196,8 +196,9 @@ class LikelihoodModel(Model, Generic[R]):
             Newton with step halving, gradient descent, or SciPy's BFGS.
         cov_type : str, optional
             ``"nonrobust"``, ``"expected"``, ``"opg"``, ``"robust"``, ``"HC0"`` to ``"HC3"``,
-            ``"cluster"`` or ``"bootstrap"``. By default clustered where ``cluster`` is given,
-            robust under survey weights, and otherwise the inverse of the observed Hessian.
+            ``"cluster"``, ``"jackknife"`` or ``"bootstrap"``. By default clustered where
+            ``cluster`` is given, robust under survey weights, and otherwise the inverse of the
+            observed Hessian.
         cluster : str or list of two str, optional
             In a survey, the column of primary sampling units (PSUs).
         strata : str, optional

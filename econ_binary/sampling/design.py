@@ -108,7 +108,7 @@ class SamplingDesign:
     def cautions(self) -> list[str]:
         return [
             f"`{name}` has only {count} clusters. With so few, clustered errors tend to be too "
-            "small."
+            "small. Add cov_type='jackknife', or test a coefficient of an LPM with wild_test()."
             for name, count in self.counts.items()
             if count < FEW_CLUSTERS
         ]
@@ -117,6 +117,15 @@ class SamplingDesign:
     def _units(self) -> Clusters | None:
         column = self.sample.spec.units.independent
         return None if column is None else find_clusters(self.sample, column)
+
+    def count_units(self, observations: int) -> int:
+        """Return how many independent units there are, among a fit's observations."""
+        if self._units is None:
+            return observations
+        part = self.sample.parts.whole("A model of grouped rows")
+        weights = np.zeros(self._units.count)
+        weights[self._units.codes(part)] = part.block.row_weights
+        return self.weights.observations(len(weights), weights.sum())
 
     def variance(self, scores: Scores, inflation: Callable[[Block], Array] | None = None) -> Array:
         """Return the k × k variance of Σ w·ψ. ``inflation`` scales an independent row's share."""

@@ -20,6 +20,7 @@ from econ_binary.formula.terms import DesignTerms
 from econ_binary.formula.transforms import Center, Poly, Standardize
 from econ_binary.formula.variables import Variable
 from econ_binary.inference.covariance import Covariance, CovarianceOptions
+from econ_binary.inference.jackknife import Lost
 from econ_binary.inference.state import FittedState
 from econ_binary.models.base import Model
 from econ_binary.models.binary import Binary, BinaryResult, CLogLog, Logit, Probit
@@ -70,6 +71,7 @@ CLASSES: dict[str, type] = {
         # The estimates
         *(FittedState, StoredEquations, Estimand, ParameterMap, Parameter, Basis, Covariance),
         *(Correlations, SurveySizes, SurveyColumns, CovarianceOptions),
+        Lost,
         # Predictions
         LogitRule,
         *(RowPredictor, ChoicePredictor, Bernoulli, Linear, Ramp, Multinomial, Ordered),

@@ -66,7 +66,9 @@ def _caveats(estimates: Estimates) -> list[str]:
     if failed := numbers_behind(estimates).covariance.failed:
         caveats.append(f"{counted(failed, 'bootstrap replicate')} failed.")
     if (estimates.bse.isna() & estimates.params.notna()).any():
-        caveats.append("An estimate whose variance is negative has no error.")
+        lost = numbers_behind(estimates).covariance.lost
+        cause = "that rests on one cluster" if lost else "whose variance is negative"
+        caveats.append(f"An estimate {cause} has no error.")
     # What is not identified has a mark instead.
     notes = [note for note in estimates.notes if not note.startswith("Not identified")]
     return caveats + list(map(_first_sentence, notes))

@@ -92,8 +92,8 @@ class LPM(Model):
         outside : {"clip", "drop"}, optional
             For GLS: hold p to [0.01, 0.99] (the default), or drop the rows with p outside (0, 1).
         cov_type : str, optional
-            ``"nonrobust"``, ``"robust"`` (HC1), ``"HC0"`` to ``"HC3"``, ``"cluster"`` or
-            ``"bootstrap"``.
+            ``"nonrobust"``, ``"robust"`` (HC1), ``"HC0"`` to ``"HC3"``, ``"cluster"``,
+            ``"jackknife"`` or ``"bootstrap"``.
         cluster : str or list of two str, optional
         strata, fpc, lonely : str, optional
             A survey's design, as in `Logit`.

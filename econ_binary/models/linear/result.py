@@ -15,6 +15,7 @@ from econ_binary.formula.sample import Part
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet
 from econ_binary.models.instrumental import result as instrumented
 from econ_binary.models.linear.diagnosis import Diagnosis
+from econ_binary.models.linear.wild import wild_test
 from econ_binary.numerics.families import Linear, outside_unit
 from econ_binary.numerics.matrix import Block
 from econ_binary.results.base import FactList
@@ -34,6 +35,7 @@ class LPMResult(InferenceResult["LPM"]):
     first_stage_test = instrumented.first_stage_test
     hosmer_lemeshow = instrumented.hosmer_lemeshow
     calibration = instrumented.calibration
+    wild_test = wild_test
 
     @stored
     def _cautions(self) -> list[str]:
