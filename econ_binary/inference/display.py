@@ -25,11 +25,8 @@ def estimate_grid(tidy: pd.DataFrame, heading: str, statistic: str, alpha: float
     if (tidy["term"] == "prediction").all() and (group or len(keys) > 1):
         keys.remove("term")
     keys = [group, *keys] if group else keys
-    formats = {"statistic": numbers.statistic, "p_value": numbers.p_value}
-    rows = numbers.frame_grid(tidy[keys + NUMBERS], len(keys), formats).body
-    for row, estimate in zip(rows, tidy["estimate"], strict=True):
-        if np.isnan(estimate):
-            row[len(keys) :] = [Cell("not identified"), *[Cell()] * 5]
+    stubs = numbers.frame_grid(tidy[keys], len(keys)).body
+    rows = [left + right for left, right in zip(stubs, _number_cells(tidy), strict=True)]
     sections = [rows]
     if group and len(keys) > 1 and tidy[group].duplicated().any():
         sections = [
@@ -47,6 +44,21 @@ def estimate_grid(tidy: pd.DataFrame, heading: str, statistic: str, alpha: float
         f"{100 * (1 - alpha / 2):g}%]",
     ]
     return Grid([[Cell(title) for title in titles]], sections, len(keys))
+
+
+def _number_cells(tidy: pd.DataFrame) -> list[list[Cell]]:
+    """Estimates, errors and bounds share their decimals, which show two digits of every error."""
+    sizes = tidy["std_error"].where(tidy["std_error"] > 0, tidy["estimate"])
+    decimals = max(numbers.column_decimals(sizes), numbers.column_decimals(tidy["estimate"], 1))
+    rows = []
+    for estimate, error, statistic, p_value, low, high in tidy[NUMBERS].to_numpy(float).tolist():
+        if np.isnan(estimate):
+            rows.append([Cell("not identified"), *[Cell()] * 5])
+            continue
+        cells = [numbers.in_column(v, decimals, error) for v in (estimate, error, low, high)]
+        cells[2:2] = [numbers.statistic(statistic), numbers.p_value(p_value)]
+        rows.append(cells)
+    return rows
 
 
 def plot_estimates(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,6 +13,7 @@ from econ_binary.report.document import Cell, Grid
 
 # Beyond these, a number is written with an exponent.
 MOST_DECIMALS = 6
+MOST_IN_A_COLUMN = 8
 LARGEST = 1e7
 
 
@@ -59,6 +60,34 @@ def pair_decimals(estimate: float, error: float, digits: int) -> int | None:
     return decimals
 
 
+def column_decimals(values: Iterable[float], significant: int = 2) -> int:
+    """Return one count of decimals, at least four, that leaves each value its significant digits.
+
+    Values so small that they need an exponent have no say.
+    """
+    needs = (_decimals_for(v, significant) for v in values if v and math.isfinite(v))
+    return max([4, *(need for need in needs if need <= MOST_IN_A_COLUMN)])
+
+
+def in_column(value: float, decimals: int, scale: float | None = None) -> Cell:
+    """Show a value with its column's decimals, or with an exponent if they would lose it.
+
+    ``scale`` is its standard error. Digits far below that are noise, and may be lost.
+    """
+    size = abs(value)
+    if scale is not None and math.isfinite(scale):
+        size = max(size, scale)
+    lost = 0 < size < LARGEST and _decimals_for(size, 2) > decimals
+    text = fixed(value, None if lost or abs(value) >= LARGEST else decimals)
+    return Cell(text, number=True, value=float(value))
+
+
+def column_cells(values: Sequence[Any]) -> list[Cell]:
+    """Give a column's fractions one count of decimals."""
+    decimals = column_decimals(value for value in values if isinstance(value, float))
+    return [in_column(v, decimals) if isinstance(v, float) else any_cell(v) for v in values]
+
+
 def number(value: Any, digits: int = 4, significant: int = 3) -> Cell:
     text = f"{int(value):,}" if isinstance(value, Integral) else decimal(value, digits, significant)
     return Cell(text, number=True, value=float(value))
@@ -69,9 +98,7 @@ def count(value: float) -> Cell:
 
 
 def statistic(value: float) -> Cell:
-    if abs(value) < 0.005:
-        return Cell("0.00", True, value=value)
-    return number(float(value), 2, 1)
+    return Cell(fixed(value, None if abs(value) >= LARGEST else 2), True, value=float(value))
 
 
 def p_value(value: float, digits: int = 3) -> Cell:
@@ -102,19 +129,25 @@ def any_cell(value: Any) -> Cell:
     return Cell("" if value is None else str(value))
 
 
+def _stub(value: Any) -> Cell:
+    if isinstance(value, str):
+        return Cell(value)
+    return Cell("" if value is None else spelled(value))
+
+
 def frame_grid(
     frame: pd.DataFrame, stubs: int = 1, formats: Mapping[str, Callable[[Any], Cell]] | None = None
 ) -> Grid:
     """Lay out a frame's columns; the first ``stubs`` are labels."""
-    columns = [
-        [
-            Cell("" if value is None else spelled(value))
-            if j < stubs
-            else (formats or {}).get(name, any_cell)(value)
-            for value in frame.iloc[:, j].tolist()
-        ]
-        for j, name in enumerate(frame.columns)
-    ]
+    columns = []
+    for j, name in enumerate(frame.columns):
+        values = frame.iloc[:, j].tolist()
+        if j < stubs:
+            columns.append([_stub(value) for value in values])
+        elif formats and name in formats:
+            columns.append(list(map(formats[name], values)))
+        else:
+            columns.append(column_cells(values))
     rows = [list(row) for row in zip(*columns, strict=True)]
     return Grid([[Cell(str(name)) for name in frame.columns]], [rows], stubs)
 
