@@ -26,6 +26,7 @@ from econ_binary.models.classifiers.discriminants import GDA, LDA, QDA
 from econ_binary.models.classifiers.naive_bayes import NaiveBayes
 from econ_binary.models.classifiers.perceptron import Perceptron
 from econ_binary.models.firth import FirthLogit
+from econ_binary.models.fractional import Fractional, FractionalLogit, FractionalProbit
 from econ_binary.models.hetprobit import HetProbit
 from econ_binary.models.instrumental.ivprobit import IVProbit
 from econ_binary.models.linear.lpm import LPM
@@ -63,6 +64,9 @@ __all__ = [
     "Estimates",
     "FirthLogit",
     "FormulaError",
+    "Fractional",
+    "FractionalLogit",
+    "FractionalProbit",
     "HetProbit",
     "IVProbit",
     "Latex",

@@ -9,6 +9,7 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, check_share, counted
+from econ_binary.formula.outcome import Outcome
 from econ_binary.report import numbers, style
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Facts, Heading
@@ -27,6 +28,11 @@ class Judged(NamedTuple):
 
     def where(self, keep: Array) -> Judged:
         return Judged(*(values[keep] for values in self))
+
+    def by_class(self, outcome: Outcome) -> Judged:
+        """Split any row that holds both classes into two, weighted by their parts."""
+        rows, y, weights = outcome.split(self.y, self.weights)
+        return Judged(y, self.probabilities[rows], weights, self.ranking[rows])
 
     @property
     def events(self) -> list[int]:

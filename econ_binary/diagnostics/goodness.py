@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from econ_binary.common import Array
 from econ_binary.diagnostics.classification import Judged
 from econ_binary.errors import EconBinaryError, listing
 from econ_binary.estimation.equations import Equations
-from econ_binary.formula.sample import Part
+from econ_binary.formula.sample import Part, Sample
 from econ_binary.numerics.kernel import linear_indexes
 from econ_binary.numerics.matrix import Block
 from econ_binary.report.html import to_html
@@ -53,17 +54,24 @@ def likelihood_measures(llf: float, llnull: float, nobs: int, parameters: int) -
     }
 
 
-def probability_sums(judged: Judged) -> Array:
-    y, p = judged.y, judged.probabilities[:, 1]
-    return np.asarray(np.array([np.ones(len(y)), y, p, p * y, (y - p) ** 2]) @ judged.weights)
+def prediction_measures(sample: Sample, judge: Callable[[Part], Judged]) -> dict[str, float]:
+    """Return Efron's 1 − SSR / SST and, where there are classes, Tjur's gap between their means."""
+    outcome = sample.outcome
 
+    def sums(part: Part) -> Array:
+        judged = judge(part)
+        y, p = judged.y, judged.probabilities[:, 1]
+        squares = outcome.mean_square(y)
+        errors = (y - p) ** 2 + (squares - y * y)
+        return np.asarray(
+            np.array([np.ones(len(y)), y, squares, p, p * y, errors]) @ judged.weights
+        )
 
-def probability_measures(sums: Array) -> dict[str, float]:
-    rows, events, predicted, predicted_in_events, squares = sums.tolist()
-    return {
-        "efron": 1 - squares / (events * (1 - events / rows)),
-        "tjur": predicted_in_events / events - (predicted - predicted_in_events) / (rows - events),
-    }
+    rows, events, squares, predicted, in_events, errors = sample.parts.reduce(sums).tolist()
+    measures = {"efron": 1 - errors / (squares - events**2 / rows)}
+    if outcome.has_classes:
+        measures["tjur"] = in_events / events - (predicted - in_events) / (rows - events)
+    return measures
 
 
 def mckelvey_zavoina(equations: Equations, error_variance: float) -> float:
@@ -81,7 +89,30 @@ def mckelvey_zavoina(equations: Equations, error_variance: float) -> float:
     return variance / (variance + error_variance)
 
 
-def residuals_of(kind: str, y: Array, probabilities: Array) -> Array:
+def residuals_of(kind: str, sample: Sample) -> Callable[[Block, Array], Array]:
+    """Return a function from rows and their n × K probabilities to their residuals."""
+    if not sample.outcome.fractional:
+        return lambda block, probabilities: _class_residuals(kind, block.y, probabilities)
+    within = sample.spec.weights.within
+    return lambda block, probabilities: _share_residuals(
+        kind, block.y, probabilities, within(block.row_weights)
+    )
+
+
+def _share_residuals(kind: str, y: Array, probabilities: Array, trials: Array | float) -> Array:
+    """Those of a binomial GLM: y − p is a difference of shares, and the others grow as √trials."""
+    q, p = probabilities.T
+    response = y * q - (1 - y) * p
+    with np.errstate(all="ignore"):
+        if kind == "deviance":
+            deviance = 2 * trials * (special.rel_entr(y, p) + special.rel_entr(1 - y, q))
+            return np.asarray(np.copysign(np.sqrt(np.maximum(deviance, 0)), response))
+        if kind == "pearson":
+            return np.where(response == 0, 0, response * np.sqrt(trials / (p * q)))
+    return np.asarray(response)
+
+
+def _class_residuals(kind: str, y: Array, probabilities: Array) -> Array:
     """Return residuals with a column per class, or one column for the deviance."""
     observed = y[:, None] == np.arange(probabilities.shape[1])
     binary = probabilities.shape[1] == 2
@@ -97,6 +128,22 @@ def residuals_of(kind: str, y: Array, probabilities: Array) -> Array:
             else np.where(response == 0, 0, response / np.sqrt(probabilities * rest))
         )
     return values[:, 1] if binary else values
+
+
+def pearson_influence(
+    equations: Equations, probabilities: Callable[[Part], Array], dispersion: float = 1.0
+) -> Any:
+    """Return the influence measures of a binomial GLM."""
+    residuals, within = (
+        residuals_of("pearson", equations.sample),
+        equations.sample.spec.weights.within,
+    )
+
+    def of_one_trial(part: Part) -> Array:
+        scale = np.sqrt(dispersion * within(part.block.row_weights))
+        return np.asarray(residuals(part.block, probabilities(part)) / scale)
+
+    return influence_of(equations, of_one_trial)
 
 
 def influence_of(equations: Equations, standardised: Callable[[Part], Array]) -> Any:

@@ -73,6 +73,11 @@ class Equations(ABC):
         """The covariance if the model is right and the units independent; None if it has none."""
         return None
 
+    @property
+    def obstacle(self) -> str | None:
+        """What rules out a classical covariance, as a message would say it."""
+        return f"method={self.method!r}" if self.classical is None else None
+
     def model_based(self, kind: str) -> tuple[Array, str]:
         """Return a covariance that takes the model as right, and its description."""
         if kind != "nonrobust" or self.classical is None:
@@ -113,6 +118,11 @@ class Equations(ABC):
     @property
     def nobs(self) -> int:
         return self.problem.nobs
+
+    @property
+    def independent_rows(self) -> int:
+        """The n of a robust covariance: ``nobs``, but a row of trials counts once."""
+        return self.sample.spec.weights.independent(self.sample.rows_used, self.nobs)
 
     @cached_property
     def coefficients(self) -> Array:
@@ -170,12 +180,16 @@ class Maximum(Equations, Generic[P_co]):
     def classical(self) -> Array:
         return self.bread
 
+    @property
+    def obstacle(self) -> str | None:
+        return self.sample.outcome.obstacle
+
     def model_based(self, kind: str) -> tuple[Array, str]:
         information: Array | None
         if kind == "nonrobust":
             return self.bread, "classical (Hessian)"
         if kind == "opg":
-            information = SamplingDesign(self.sample).variance(self.scores())
+            information = SamplingDesign(self.sample.by_class()).variance(self.scores())
             description = "outer product of scores"
         elif self.problem.expected is not None:
             information = self.problem.expected.evaluate(self.point).information

@@ -61,10 +61,11 @@ class LeastSquares(Equations):
         return self.bread * self.ssr / (self.nobs - self.parameter_count())
 
     def cluster_factor(self, design: SamplingDesign) -> float:
-        return (self.nobs - 1) / (self.nobs - self.parameter_count(design))
+        rows = self.independent_rows
+        return (rows - 1) / (rows - self.parameter_count(design))
 
     def test_df(self, design: SamplingDesign) -> int:
-        return design.degrees_of_freedom or self.nobs - self.parameter_count(design)
+        return design.degrees_of_freedom or self.independent_rows - self.parameter_count(design)
 
     @property
     def weighted_blocks(self) -> Partitions[Block]:
@@ -80,6 +81,11 @@ class LeastSquares(Equations):
         """Return what a summary should say of this kind of standard errors."""
         if cov_type != "nonrobust":
             return []
+        if not self.sample.outcome.has_classes:
+            return [
+                "Classical errors assume a constant variance, but a share's falls near 0 and 1. "
+                "Prefer fit(cov_type='robust')."
+            ]
         return [
             "Classical errors assume a constant variance, but a binary outcome's is p(1 − p): "
             "the errors are heteroskedastic. Prefer fit(cov_type='robust')."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -93,14 +94,15 @@ def _finding(problem: Problem, variables: list[str], system: Inequalities, rows:
 
 def _cells(problem: Problem, variables: list[str], system: Inequalities) -> str:
     """Describe the rows by their values, where a few values account for them."""
-    labels, outcome = problem.sample.labels, problem.sample.outcome.name
+    labels = problem.sample.labels  # with two outcomes, their pairs
+    having = replace(problem.sample.outcome, labels=labels).having
 
     def tally(part: Part) -> dict[Any, Array] | None:
         settled = system.settled(part.block)
         frame = pd.DataFrame(
             {name: np.asarray(part.rows.columns[name][settled]) for name in variables}
         )
-        y = part.block.y[settled]
+        y = part.block.y[settled].astype(int)  # a share that is predicted perfectly is 0 or 1
         cells = list(frame.groupby(variables).indices.items())[:5]
         return {key: np.bincount(y[rows], minlength=len(labels)) for key, rows in cells}
 
@@ -115,9 +117,9 @@ def _cells(problem: Problem, variables: list[str], system: Inequalities) -> str:
         absent = np.flatnonzero(counts == 0)
         rows = f"{counts.sum():,} rows with {where}"
         if counts.sum() == 1:
-            phrases.append(f"the 1 row with {where} has {outcome} = {labels[present[0]]}")
+            phrases.append(f"the 1 row with {where} has {having(present[0])}")
         elif len(present) == 1:
-            phrases.append(f"all {rows} have {outcome} = {labels[present[0]]}")
+            phrases.append(f"all {rows} have {having(present[0])}")
         elif len(absent):
-            phrases.append(f"none of the {rows} has {outcome} = {labels[absent[0]]}")
+            phrases.append(f"none of the {rows} has {having(absent[0])}")
     return listing(phrases, "")

@@ -17,7 +17,14 @@ from econ_binary.estimation.parameters import (
 from econ_binary.estimation.problem import RowProblem, row_problem
 from econ_binary.formula.sample import Sample
 from econ_binary.numerics.basis import Basis, find_basis
-from econ_binary.numerics.families import Bernoulli, BinaryResponse, Expected, Linear, Ramp
+from econ_binary.numerics.families import (
+    Bernoulli,
+    BinaryResponse,
+    Expected,
+    Linear,
+    Ramp,
+    share_inequalities,
+)
 from econ_binary.numerics.kernel import CONSTANT, Kernel, RowSum
 from econ_binary.numerics.links import LOGIT, Link, rough_quantile, shape_of
 from econ_binary.numerics.matrix import Block
@@ -58,14 +65,19 @@ def auxiliary_problem(
 def _problem(
     sample: Sample, family: SingleIndex, basis: Basis, parameters: list[Parameter]
 ) -> RowProblem:
-    kernel = Kernel(family, (0,), (basis,))
+    outcome = sample.outcome
     if not isinstance(family, Bernoulli):
+        kernel = Kernel(outcome.squares(family), (0,), (basis,))
         return row_problem(sample, kernel, family, parameters, np.zeros(basis.rank))
+    kernel = Kernel(outcome.likelihood(family), (0,), (basis,))
     share = sample.class_weights[1] / sample.nobs
     index = rough_quantile(family.link, share) - mean_offset(sample)
     start = working_point(basis, index * np.array([parameter.constant for parameter in parameters]))
     # The logit's Hessian does not depend on y, so it is its own expectation.
-    expected = kernel if family.link is LOGIT else replace(kernel, family=Expected(family, family))
+    expected = kernel
+    if family.link is not LOGIT:
+        expected = replace(kernel, family=Expected(kernel.family, family))
+    inequalities = share_inequalities if outcome.fractional else family.inequalities
     return row_problem(
         sample,
         kernel,
@@ -75,7 +87,7 @@ def _problem(
         form=shape_of(family.link),
         leverage=expected,
         expected=RowSum(expected, sample.blocks),
-        separation=(sample.blocks, Inequalities(family.inequalities, (0,))),
+        separation=(sample.blocks, Inequalities(inequalities, (0,))),
     )
 
 
@@ -87,8 +99,9 @@ def shaped_problem(
     ``link`` is the model where all of those are 1. Its fit is the start, and names any separation.
     """
     plain = maximise(index_problem(sample, Bernoulli(link)))
-    kernel = Kernel(family, (0, *[CONSTANT] * len(shapes)), plain.problem.bases)
-    expected = replace(kernel, family=Expected(family, family))
+    sources = (0, *[CONSTANT] * len(shapes))
+    kernel = Kernel(sample.outcome.likelihood(family), sources, plain.problem.bases)
+    expected = replace(kernel, family=Expected(kernel.family, family))
     own = [Parameter(name, role="aux", scale="log", shape=True) for name in shapes]
     return row_problem(
         sample,
@@ -96,6 +109,7 @@ def shaped_problem(
         family,
         plain.parameter_map.parameters + own,
         np.append(plain.point, np.zeros(len(shapes))),
+        form=type(family),
         omissions=plain.problem.omissions,
         leverage=expected,
         expected=RowSum(expected, sample.blocks),

@@ -22,7 +22,13 @@ from econ_binary.formula.factors import (
     learn_factor,
     learn_transforms,
 )
-from econ_binary.formula.outcome import Outcome, count_values, learn_outcome, outcome_type
+from econ_binary.formula.outcome import (
+    Outcome,
+    count_values,
+    learn_outcome,
+    outcome_type,
+    require_variation,
+)
 from econ_binary.formula.reading import Rows, Specification
 from econ_binary.formula.sample import Coder, Sample, conformed, numbers_of
 from econ_binary.formula.subset import OUTSIDE, chosen_frames, read_chosen_rows
@@ -46,7 +52,10 @@ class _Census:
     def of(spec: Specification, rows: Rows) -> _Census:
         outcomes = [formula.outcome for formula in spec.formulas if formula.outcome]
         weights = numbers_of(rows.columns, spec.weights.column) if len(rows) else None
-        counts = [count_values(outcome, rows.columns) for outcome in outcomes]
+        if spec.proportion:
+            counts = [spec.proportion.extremes(rows.columns)]
+        else:
+            counts = [count_values(outcome, rows.columns) for outcome in outcomes]
         types = rows.types() or {}
         if len(rows):
             types |= {e.code: outcome_type(e, rows.columns) for e in outcomes if e.source}
@@ -116,7 +125,7 @@ def build_sample(
         dropped[OUTSIDE] = census.outside
     sample = Sample(coder, parts, names, census.used, nobs, dropped)
     if nobs != census.used:
-        sample.require_rowwise("a fit with frequency weights", reads_outcome=True)
+        sample.require_rowwise(f"a fit with {spec.weights.noun}", reads_outcome=True)
     if any(map(reads_outside_state, spec.expressions)):
         sample = replace(sample, witness=(parts, parts.reduce(coder.fingerprints)))
     return sample
@@ -137,6 +146,9 @@ def _learn_outcomes(spec: Specification, census: _Census) -> tuple[Outcome, ...]
                 "which are dropped. If it is recorded for one outcome only, as a wage is for "
                 "those who work, it cannot explain that outcome: remove it from the formula."
             )
+        if spec.proportion:
+            require_variation(spec.proportion.name, list(counts))
+            return (spec.proportion,)
         column = census.types[expression.code if expression.source else expression.columns[0]]
         outcomes.append(learn_outcome(expression, counts, column, coding))
     return tuple(outcomes)
@@ -176,10 +188,10 @@ def _learn_factors(
     partitions: Partitions[Rows],
     schema: dict[str, ColumnType],
 ) -> dict[str, Factor]:
-    def with_copies(rows: Rows) -> Counted:
-        return rows.columns, spec.weights.copies(numbers_of(rows.columns, spec.weights.column))
+    def with_sizes(rows: Rows) -> Counted:
+        return rows.columns, spec.weights.sizes(numbers_of(rows.columns, spec.weights.column))
 
-    used = partitions.map(with_copies)
+    used = partitions.map(with_sizes)
     factors = {}
     distinct = {e.code: e for formula in spec.formulas for e in formula.expressions}
     for code, expression in distinct.items():

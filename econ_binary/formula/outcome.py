@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ from econ_binary.formula.columns import (
 )
 from econ_binary.formula.expression import Expression
 from econ_binary.formula.factors import computed, row_count
+from econ_binary.numerics.kernel import Family
 
 MOST_CLASSES = 100
 _EVENT_PAIRS = [(0, 1), ("no", "yes"), ("false", "true"), ("0", "1")]
@@ -45,14 +46,32 @@ Coding = Callable[[Observed], list[Any]]  # puts the classes in the model's orde
 
 @dataclass(frozen=True)
 class Outcome:
+    """An outcome of classes, coded 0, 1, …. It also says what can be done with it.
+
+    `formula/proportions.py` has the other kinds, a share and successes in trials.
+    """
+
     expression: Expression
     labels: list[Any]  # of a binary outcome: the non-event, then the event
+    fractional: ClassVar[bool] = False  # a coded y may lie between 0 and 1
+    has_classes: ClassVar[bool] = True  # each observation belongs to one class
+    # What keeps the objective from being a likelihood, as a message would say it.
+    obstacle: ClassVar[str | None] = None
 
     @property
     def name(self) -> str:
         return (
             self.expression.columns[0] if self.expression.source is None else self.expression.code
         )
+
+    @property
+    def subject(self) -> str:
+        """What a binary model predicts."""
+        return f"P({self.having(1)})"
+
+    def having(self, code: int) -> str:
+        """Describe the rows whose coded outcome is ``code``."""
+        return f"{self.name} = {self.labels[code]}"
 
     def codes(self, columns: Columns) -> Array:
         if not row_count(columns):
@@ -68,6 +87,28 @@ class Outcome:
                 f"Its values are {listing(self.labels)}."
             )
         return found
+
+    def split(self, y: Array, weights: Array) -> tuple[Array | slice, Array, Array]:
+        """Return rows of one class each: the row that each comes from, its class and its weight."""
+        return slice(None), y, weights
+
+    def likelihood(self, family: Family) -> Family:
+        """Return the family for this outcome's coded y, given the one for its classes."""
+        return family
+
+    def squares(self, family: Family) -> Family:
+        """Return the same for a family of least squares."""
+        return family
+
+    def mean_square(self, y: Array) -> Array:
+        """Return the mean of the squared outcome over each row's observations."""
+        return y * y
+
+    def require_classes(self, purpose: str) -> None:
+        """Refuse a ``purpose`` that sorts observations into classes, if there are none."""
+
+    def require_likelihood(self, purpose: str) -> None:
+        """Refuse a ``purpose`` that takes the objective for a true likelihood, if it is none."""
 
 
 def position_of(label: Any, labels: Sequence[Any], name: str, option: str) -> int:
@@ -128,17 +169,21 @@ def learn_outcome(
     labels = [
         int(x) if isinstance(x, float) and x.is_integer() else native(x) for x in spellings.values()
     ]
-    if len(labels) < 2:
-        raise DataError(
-            f"The outcome `{name}` is constant: every row used has "
-            f"{labels[0] if labels else 'no value'!r}. There is nothing to explain; check the "
-            "coding, and which rows were dropped as missing."
-        )
+    require_variation(name, labels)
     if declared is None and len(labels) < len(counts):
         labels.sort(key=folded)
     return Outcome(
         expression, coding(Observed(name, labels, column.ordered and declared is not None))
     )
+
+
+def require_variation(name: str, values: list[Any]) -> None:
+    if len(values) < 2:
+        raise DataError(
+            f"The outcome `{name}` is constant: every row used has "
+            f"{values[0] if values else 'no value'!r}. There is nothing to explain; check the "
+            "coding, and which rows were dropped as missing."
+        )
 
 
 def binary(event: Any = None) -> Coding:
@@ -176,18 +221,20 @@ def _not_binary(observed: Observed) -> str:
     if any(isinstance(label, float) for label in labels):
         return (
             f"The outcome `{name}` has fractional values ({values}), and must have just two. For "
-            f"a threshold write I({name} > c); for shares of groups, make a row of 1s and a row "
-            "of 0s for each group and give their counts as freq_weights=."
+            "a share use FractionalLogit, FractionalProbit or LPM(fractional=True). For successes "
+            "in a known number of trials, make their count the outcome and give trials=. For a "
+            f"threshold write I({name} > c)."
         )
     if len(labels) > 5 and not any(isinstance(label, str) for label in labels):
         return (
             f"The outcome `{name}` has more than two values: {values}. For a threshold write "
-            f"I({name} > {min(labels)}); for grades use OrderedLogit."
+            f"I({name} > {min(labels)}); for grades use OrderedLogit; for a count of successes "
+            "give trials=; for a percentage, divide by 100 and use FractionalLogit."
         )
     return (
         f"The outcome `{name}` has more than two values: {values}. Use MNLogit or OrderedLogit, "
         f"write I({name} == {labels[-1]!r}) for one value against the rest, or set codes for "
-        "missing answers to NaN."
+        "missing answers to NaN. If it counts successes, give trials=."
     )
 
 

@@ -23,6 +23,7 @@ from econ_binary.formula.columns import (
 from econ_binary.formula.expression import ROW, Categories, Expression
 from econ_binary.formula.outcome import Coding
 from econ_binary.formula.parse import Formula
+from econ_binary.formula.proportions import Proportion
 from econ_binary.sampling.units import Units
 from econ_binary.sampling.weights import Weights
 
@@ -40,6 +41,7 @@ class Specification:
     learns_before_dropping: bool = False  # transforms see the rows that other columns lack
     subset: str | None = None  # as the user wrote it
     chooser: Expression | None = None  # the subset as code. It never runs on new data
+    proportion: Proportion | None = None  # the outcome, if it has no classes to be learned
 
     @cached_property
     def expressions(self) -> list[Expression]:
@@ -164,6 +166,8 @@ def read_rows(frame: pd.DataFrame, spec: Specification, names: list[str]) -> Row
     if spec.weights.column in rows.columns and len(rows):
         weights = rows.columns[spec.weights.column]
         spec.weights.check(weights)
+        if spec.proportion:
+            spec.proportion.check(rows.columns)
         weighted = spec.units.intact(weights > 0, rows.series)
         rows = replace(rows.where(weighted), weightless=int(np.sum(~weighted)))
     if alternative := spec.units.alternative:

@@ -21,6 +21,7 @@ from econ_binary.formula.outcome import Outcome
 from econ_binary.formula.reading import Rows, Specification, read_rows
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.partitions import Partitions, add
+from econ_binary.sampling.weights import FrequencyWeights
 
 
 @dataclass(frozen=True)
@@ -173,10 +174,30 @@ class Sample:
 
     @cached_property
     def class_weights(self) -> Array:
-        count = len(self.labels)
-        return self.blocks.reduce(
-            lambda block: np.bincount(block.y, block.weights, count).astype(float)
-        )
+        count, outcome = len(self.labels), self.outcome
+
+        def totals(block: Block) -> Array:
+            _, classes, weights = outcome.split(block.y, block.row_weights)
+            return np.bincount(classes, weights, count).astype(float)
+
+        return self.blocks.reduce(totals)
+
+    def by_class(self) -> Sample:
+        """Return the sample with each row of trials as two: its failures and its successes."""
+        outcome = self.outcome
+        if not outcome.fractional:
+            return self
+
+        def split(part: Part) -> Part:
+            rows, y, weights = outcome.split(part.block.y, part.block.row_weights)
+            columns = {name: values[rows] for name, values in part.rows.columns.items()}
+            return Part(
+                replace(part.rows, kept=part.rows.positions[rows], columns=columns),
+                replace(part.block.take(rows), y=y, weights=weights),
+            )
+
+        spec = replace(self.spec, weights=FrequencyWeights(self.spec.weights.column))
+        return replace(self, coder=replace(self.coder, spec=spec), parts=self.parts.map(split))
 
     def require_rowwise(self, purpose: str, reads_outcome: bool = False) -> None:
         """Refuse a ``purpose`` that computes the formula anew, if it would come out differently."""

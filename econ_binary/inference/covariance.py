@@ -154,8 +154,10 @@ def estimate_covariance(
     if design is None or design.sample is not equations.sample:
         design = options.design_of(equations.sample)
     kind, notes = _kind(equations, design, options), design.cautions
+    if kind not in CLASSICAL:
+        _require_spare_rows(equations, design)
     draws, failed, lost = None, 0, None
-    df = design.test_df(equations.test_df(design))
+    df = _test_df(equations, design, kind)
     if kind == "jackknife":
         # Its own notes replace the caution about few clusters, for which it is the remedy.
         matrix, deletions, lost, notes = jackknife(equations, design)
@@ -203,9 +205,7 @@ def estimate_covariance(
 
 
 def _kind(equations: Equations, design: SamplingDesign, options: CovarianceOptions) -> str:
-    obstacle = design.weights.obstacle
-    if obstacle is None and equations.classical is None:
-        obstacle = f"method={equations.method!r}"
+    obstacle = design.weights.obstacle or equations.obstacle
     if obstacle and options.kind in CLASSICAL:
         raise EconBinaryError(
             f"cov_type={options.kind!r} is not valid with {obstacle}. Use 'robust', or cluster=."
@@ -217,6 +217,23 @@ def _kind(equations: Equations, design: SamplingDesign, options: CovarianceOptio
     if design.clusters:
         return "cluster"
     return "robust" if obstacle else "nonrobust"
+
+
+def _test_df(equations: Equations, design: SamplingDesign, kind: str) -> int | None:
+    df = design.test_df(equations.test_df(design))
+    if df is not None and kind in CLASSICAL:  # there each trial counts, and not just each row
+        return df + equations.nobs - equations.independent_rows
+    return df
+
+
+def _require_spare_rows(equations: Equations, design: SamplingDesign) -> None:
+    """A few rows of many trials can be fitted exactly, and then have no scores to vary."""
+    rows, parameters = equations.independent_rows, equations.parameter_count(design)
+    if rows < equations.nobs and rows <= parameters:
+        raise DataError(
+            f"Robust errors and the bootstrap take a data row as the unit, and {rows:,} rows are "
+            f"too few for {parameters:,} parameters. Use cov_type='nonrobust'."
+        )
 
 
 def _sandwich(equations: Equations, design: SamplingDesign, kind: str) -> Array:
@@ -234,7 +251,7 @@ def score_variance(
     """Return the variance of the total of some scores, with a sandwich's small-sample factor."""
     if kind in ("cluster", "survey"):
         return np.asarray(design.factor(equations.cluster_factor(design)) * design.variance(scores))
-    rows, parameters = equations.nobs, equations.parameter_count(design)
+    rows, parameters = equations.independent_rows, equations.parameter_count(design)
     form, units = _form(equations, kind), design.count_units(rows)
     factor = units / (units - 1) if form in ("robust", "HC1") else 1.0
     if form == "HC1":

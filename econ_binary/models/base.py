@@ -20,6 +20,7 @@ from econ_binary.formula import outcome
 from econ_binary.formula.frames import check_column, read_frames
 from econ_binary.formula.learning import build_sample
 from econ_binary.formula.parse import Formula, read_formula
+from econ_binary.formula.proportions import Proportion, Share, Successes
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
 from econ_binary.formula.subset import read_subset
@@ -44,6 +45,7 @@ class Shared(TypedDict, total=False):
     survey_weights: str | None
     offset: str | None
     subset: str | None
+    trials: str | None
 
 
 class Model(Displayed):
@@ -66,11 +68,17 @@ class Model(Displayed):
     subset : str, optional
         An expression such as ``"age >= 18"``: the model uses the rows where it is true. The others
         stay in a survey's design. It does not restrict predictions on new data.
+    trials : str, optional
+        In a binary model, a column of numbers of trials. The outcome then counts the successes.
+        Estimates, classical errors and fit statistics are those of a 0/1 row for each trial.
+        Robust errors, the bootstrap and cross-validation take a data row as the unit.
     """
 
     formula: str
     _sample: Sample
     _refused: ClassVar[dict[str, str]] = {}  # shared options that mean nothing here, and why
+    _takes_trials: ClassVar[bool] = False
+    _fractional: bool = False  # the outcome is a share
 
     @naming_options
     def __init__(
@@ -83,12 +91,18 @@ class Model(Displayed):
         survey_weights: str | None = None,
         offset: str | None = None,
         subset: str | None = None,
+        trials: str | None = None,
     ) -> None:
-        columns = {"freq_weights": freq_weights, "survey_weights": survey_weights, "offset": offset}
+        columns = {
+            "freq_weights": freq_weights,
+            "survey_weights": survey_weights,
+            "offset": offset,
+            "trials": trials,
+        }
         for option, value in (columns | {"event": event}).items():
             if value is not None and option in self._refused:
                 raise EconBinaryError(f"{self._name} takes no {option}=: {self._refused[option]}.")
-        weights = choose_weights(freq_weights, survey_weights)
+        weights = choose_weights(freq_weights, survey_weights, trials)
         frames, names = read_frames(data)
         main = read_formula(formula, names)
         for option, name in columns.items():
@@ -98,6 +112,7 @@ class Model(Displayed):
         if subset is not None:
             chooser = read_subset(subset, frames, names)
             spec = replace(spec, subset=chooser.code, chooser=chooser)
+        spec = replace(spec, proportion=self._proportion(main, event, trials))
         self._set(formula=main.text)
         self._attach(build_sample(self._specify(spec, main, names), frames, names))
 
@@ -110,6 +125,30 @@ class Model(Displayed):
 
     def _coding(self, event: Any) -> outcome.Coding:
         return outcome.binary(event)
+
+    def _proportion(self, formula: Formula, event: Any, trials: str | None) -> Proportion | None:
+        """Return the outcome if it is a share or a count, and None if it has classes."""
+        assert formula.outcome is not None
+        if trials is None and not self._fractional:
+            return None
+        if trials is not None and self._fractional:
+            raise EconBinaryError(
+                "A model of a share takes no trials=. Make the count of successes the outcome, "
+                "and give trials= to Logit, Probit or a plain LPM."
+            )
+        if trials is not None and not self._takes_trials:
+            raise EconBinaryError(
+                f"{self._name} takes no trials=. Logit, Probit, CLogLog, Binary, FirthLogit, "
+                "HetProbit and LPM do."
+            )
+        if event is not None:
+            raise EconBinaryError(
+                "event= picks one of two values, and a share or a count has no such values. To "
+                "model the other side, write it as the outcome: I(1 - share) or I(n - successes)."
+            )
+        if trials is None:
+            return Share(formula.outcome)
+        return Successes(formula.outcome, trials=trials)
 
     def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:
         """Add whatever else the model reads from the data."""
@@ -197,8 +236,8 @@ class LikelihoodModel(Model, Generic[R]):
         cov_type : str, optional
             ``"nonrobust"``, ``"expected"``, ``"opg"``, ``"robust"``, ``"HC0"`` to ``"HC3"``,
             ``"cluster"``, ``"jackknife"`` or ``"bootstrap"``. By default clustered where
-            ``cluster`` is given, robust under survey weights, and otherwise the inverse of the
-            observed Hessian.
+            ``cluster`` is given, robust under survey weights and for shares, and otherwise the
+            inverse of the observed Hessian.
         cluster : str or list of two str, optional
             In a survey, the column of primary sampling units (PSUs).
         strata : str, optional

@@ -42,11 +42,7 @@ class BinaryResult(LikelihoodResult["OneIndexModel"]):
 
         r is the Pearson residual, and h uses the expected-information weights, as in R.
         """
-        probabilities = self._scorer.probabilities
-        return goodness.influence_of(
-            self._equations,
-            lambda part: goodness.residuals_of("pearson", part.block.y, probabilities(part)),
-        )
+        return goodness.pearson_influence(self._equations, self._scorer.probabilities)
 
     def heteroskedasticity_test(self, scale: str | None = None) -> HypothesisTest:
         """Return a probit's score test against ``HetProbit(scale=)``, by default on all of x."""
@@ -58,11 +54,13 @@ class BinaryResult(LikelihoodResult["OneIndexModel"]):
 
 class OneIndexModel(LikelihoodModel[BinaryResult]):
     _link: Link
-    _result = BinaryResult
+    _result: type[BinaryResult] = BinaryResult
     _separation_rules = ("raise", "drop")
     _remedy = (
         'Use FirthLogit, or fit(on_separation="drop") to leave out the variable and those rows.'
     )
+    _last_remedy = "Leave out what only restates the outcome, or else use FirthLogit."
+    _takes_trials = True
 
     def _problem(self) -> Problem:
         return index_problem(self._sample, Bernoulli(self._link))
@@ -73,12 +71,11 @@ class OneIndexModel(LikelihoodModel[BinaryResult]):
         except Separated as found:
             if on_separation == "raise":
                 complete = found.rows == self._sample.rows_used  # so dropping would leave nothing
-                remedy = "Leave out what only restates the outcome, or else use FirthLogit."
-                raise found.error(remedy if complete else self._remedy) from None
+                raise found.error(self._last_remedy if complete else self._remedy) from None
             rest = self._sample.without(found.system.settled, "predicted perfectly")
             if not rest.rows_used or not rest.class_weights.all():
                 raise found.error(
-                    "Without those rows nothing is left to explain. Use FirthLogit."
+                    f"Without those rows nothing is left to explain. {self._last_remedy}"
                 ) from None
             note = (
                 f"{found.finding}. Those rows are dropped, with the coefficients that only they "
@@ -94,7 +91,8 @@ class OneIndexModel(LikelihoodModel[BinaryResult]):
 class Logit(OneIndexModel):
     """Logistic regression: P = 1 / (1 + exp(−x'β)), by maximum likelihood and with no penalty.
 
-    It has the options of every `Model`: ``event``, the two kinds of weights, and ``offset``.
+    It has the options of every `Model`: ``event``, the two kinds of weights, ``offset`` and
+    ``trials``.
 
     Examples
     --------

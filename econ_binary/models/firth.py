@@ -127,6 +127,7 @@ class FirthLogit(LikelihoodModel[FirthResult]):
     """
 
     _result = FirthResult
+    _takes_trials = True
     _link = LOGIT
 
     def _problem(self) -> Problem:

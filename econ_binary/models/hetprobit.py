@@ -78,6 +78,7 @@ class HetProbit(LikelihoodModel[HetProbitResult]):
     """
 
     _result = HetProbitResult
+    _takes_trials = True
     _remedy = "Leave it out, or merge its sparse levels."
     _scale: str
 
@@ -98,7 +99,8 @@ class HetProbit(LikelihoodModel[HetProbitResult]):
             raise DataError(
                 f"scale={self._scale!r} has nothing that varies. Name a column, or use Probit."
             )
-        kernel = Kernel(family, (0, 1), (plain.problem.bases[0], scale.uncentred()))
+        bases = (plain.problem.bases[0], scale.uncentred())
+        kernel = Kernel(sample.outcome.likelihood(family), (0, 1), bases)
         parameters = [
             replace(parameter, equation=sample.outcome.name)
             for parameter in plain.parameter_map.parameters
@@ -112,5 +114,5 @@ class HetProbit(LikelihoodModel[HetProbitResult]):
             np.append(plain.point, np.zeros(scale.rank - 1)),
             form=shape_of(PROBIT),  # with γ = 0 it is the probit
             omissions=plain.problem.omissions + omissions,
-            expected=RowSum(replace(kernel, family=Expected(family, family)), sample.blocks),
+            expected=RowSum(replace(kernel, family=Expected(kernel.family, family)), sample.blocks),
         )

@@ -53,7 +53,7 @@ def variance_score_test(equations: Equations, scale: str | None) -> HypothesisTe
             f"A variance that depends on {subject} cannot be told from the model's own terms, so "
             "there is nothing to test."
         )
-    score = block.weigh(np.where(block.y, if_one, if_zero)) @ columns[:, kept] @ whitening
+    score = block.weigh(block.y * if_one + (1 - block.y) * if_zero) @ columns[:, kept] @ whitening
     null = f"the variance of the latent error does not depend on {subject}"
     return HypothesisTest(
         "Score test of constant variance", null, score @ score, len(kept) - x.shape[1]

@@ -144,6 +144,38 @@ def outside_unit(fitted: Array) -> Array:
 
 
 @dataclass(frozen=True)
+class Mixture:
+    """A binary family for an outcome y in [0, 1]: ℓ = y·ℓ(1) + (1 − y)·ℓ(0).
+
+    Of a share, that is the quasi-likelihood y·log F + (1 − y)·log(1 − F) of Papke and Wooldridge
+    (1996). Of successes over trials, it is the mean of ℓ over the trials. Both parts come from the
+    family itself, so they are as exact in the tails as it is.
+    """
+
+    family: Family
+
+    def derivatives(self, y: Array, indexes: list[Array], second: bool) -> Derivatives:
+        def mixed(if_zero: Array, if_one: Array) -> Array:
+            # A value that did not occur adds nothing, even where its logarithm is −∞.
+            return np.asarray(
+                (1 - y) * np.where(y < 1, if_zero, 0) + y * np.where(y > 0, if_one, 0)
+            )
+
+        with np.errstate(all="ignore"):
+            zero, one = (
+                self.family.derivatives(np.full(len(y), code, np.int8), indexes, second)
+                for code in (0, 1)
+            )
+        curvatures = {pair: mixed(zero[2][pair], one[2][pair]) for pair in one[2]}
+        return mixed(zero[0], one[0]), list(map(mixed, zero[1], one[1])), curvatures
+
+
+def share_inequalities(y: Array) -> list[Array]:
+    """A share between 0 and 1 holds its index from both sides, so it is never separated."""
+    return [1.0 * (y > 0)[None], -1.0 * (y < 1)[None]]
+
+
+@dataclass(frozen=True)
 class Expected:
     """A family's Fisher information: the outer product of slopes, averaged over the classes."""
 

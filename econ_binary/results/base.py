@@ -76,7 +76,7 @@ class Result(Displayed, Generic[M_co]):
 
     @property
     def nobs(self) -> int:
-        """The rows used, counting frequency weights."""
+        """The rows used, counting frequency weights or trials."""
         return self._sample.nobs
 
     @property
@@ -91,9 +91,7 @@ class Result(Displayed, Generic[M_co]):
     @property
     def _subject(self) -> str:
         outcome = self._sample.outcome
-        return (
-            f"P({outcome.name} = {outcome.labels[1]})" if self._is_binary else f"P({outcome.name})"
-        )
+        return outcome.subject if self._is_binary else f"P({outcome.name})"
 
     @property
     def _is_binary(self) -> bool:
@@ -121,15 +119,19 @@ class Result(Displayed, Generic[M_co]):
         return self.classification().accuracy
 
     def _statistics(self) -> dict[str, Any]:
-        return {
+        outcome = self._sample.outcome
+        has_event = self._is_binary and not self._column_per_class and not outcome.fractional
+        statistics = {
             "model": self._name,
-            "outcome": self._sample.outcome.name,
-            "event": self.classes[1] if self._is_binary and not self._column_per_class else None,
+            "outcome": outcome.name,
+            "event": self.classes[1] if has_event else None,
             "nobs": self.nobs,
             **self._sample.spec.weights.statistics(),
             **({"subset": subset} if (subset := self._sample.spec.subset) else {}),
-            "accuracy": self._accuracy,
         }
+        if outcome.has_classes:
+            statistics["accuracy"] = self._accuracy
+        return statistics
 
     def _per_row(
         self,
@@ -177,6 +179,7 @@ class Result(Displayed, Generic[M_co]):
 
     def classify(self, data: Any = None, threshold: float = 0.5) -> Any:
         """Return the event where its probability reaches the threshold, or the likeliest class."""
+        self._sample.outcome.require_classes("classify()")
         check_threshold(threshold, len(self.classes))
         probabilities = self._scorer.probabilities
         labels = pd.Series(self.classes, name=self._sample.outcome.name)
@@ -191,12 +194,13 @@ class Result(Displayed, Generic[M_co]):
 
     def classification(self, threshold: float = 0.5, data: Any = None) -> Classification:
         """Return the table of actual against predicted classes, on the sample or on new data."""
+        scorer, outcome = self._scorer, self._sample.outcome
+        outcome.require_classes("classification()")
         check_threshold(threshold, len(self.classes))
-        scorer = self._scorer
 
         def tally(part: Part) -> tuple[Array, int]:
             judged = scorer.known(part)
-            return confusion(judged, threshold), _unscored(part, judged, is_new)
+            return confusion(judged.by_class(outcome), threshold), _unscored(part, judged, is_new)
 
         is_new = data is not None
         counts, unscored = self._sample.new_parts(data, outcome=True).reduce(tally)
@@ -206,9 +210,10 @@ class Result(Displayed, Generic[M_co]):
         return self._judged_and_unscored(data, purpose)[0]
 
     def _judged_and_unscored(self, data: Any, purpose: str) -> tuple[Judged, int]:
+        self._sample.outcome.require_classes(purpose)
         part = self._sample.new_parts(data, outcome=True).whole(purpose)
         judged = self._scorer.known(part)
-        return judged, _unscored(part, judged, data is not None)
+        return judged.by_class(self._sample.outcome), _unscored(part, judged, data is not None)
 
     def roc(self, data: Any = None) -> Roc:
         """Return the ROC curve and the area under it, on the sample or on new data."""
@@ -297,6 +302,10 @@ class Result(Displayed, Generic[M_co]):
 
     def _outcome_facts(self) -> FactList:
         outcome, shares = self._sample.outcome, self._sample.class_weights / self._sample.nobs
+        if not outcome.has_classes:
+            return [("Share", f"{outcome.name} (mean {numbers.decimal(shares[1])})")]
+        if outcome.fractional:
+            return [("Successes", f"{outcome.name} ({numbers.percent(shares[1])})")]
         if self._is_binary:
             return [
                 ("Event", f"{outcome.name} = {outcome.labels[1]} ({numbers.percent(shares[1])})")

@@ -126,7 +126,7 @@ class InferenceResult(Result[M_co]):
 
     @property
     def nobs(self) -> int:
-        """The rows used, counting frequency weights; in a conditional logit, the cases."""
+        """The rows used, counting frequency weights or trials; in a choice model, the cases."""
         return self._equations.nobs
 
     @property
@@ -216,11 +216,16 @@ class InferenceResult(Result[M_co]):
         return float(-2 * self.llf + np.log(self.nobs) * self._equations.parameter_count())
 
     def design_matrices(self) -> tuple[Any, ...]:
-        """Return the outcome's codes and each design, on the rows and columns that were used."""
+        """Return the outcome's codes and each design, on the rows and columns that were used.
+
+        With ``trials=`` the outcome is the share of successes.
+        """
         part = self._sample.parts.whole("design_matrices()")
         index = part.rows.frame.index[part.rows.positions]
         designs = (pd.DataFrame(x, index, names) for x, names in self._designs(part))
-        return pd.Series(part.block.y.astype(int), index, name=self._sample.outcome.name), *designs
+        outcome = self._sample.outcome
+        y = part.block.y.astype(float if outcome.fractional else int)
+        return pd.Series(y, index, name=outcome.name), *designs
 
     def _designs(self, part: Part) -> Iterator[tuple[Array, list[str]]]:
         bases = self._equations.problem.bases
@@ -264,25 +269,26 @@ class InferenceResult(Result[M_co]):
         """Return residuals, with a column per class where there are more than two.
 
         ``"response"`` is y − p, ``"pearson"`` that over √(p(1 − p)), ``"deviance"`` √(−2ℓ) with its
-        sign, and ``"generalized"`` the derivative of a row's ℓ in its index.
+        sign, and ``"generalized"`` the derivative of a row's ℓ in its index. For a share, and with
+        ``trials=``, they are those of a binomial GLM: y is the share, and a row has one residual.
         """
         check_choice(
             "kind", kind, ["response", "pearson", "deviance", "generalized", "generalised"]
         )
         probabilities = self._scorer.probabilities
         scores = self._equations.scores()
-        names = self._index_names
+        names, within = self._index_names, self._sample.spec.weights.within
 
         def generalised(part: Part) -> Array:
-            slopes = [slope for _, slope in scores(part.block)]
+            slopes = [slope * within(part.block.row_weights) for _, slope in scores(part.block)]
             return np.column_stack(slopes[: len(names)]) if names else slopes[0]
 
         if kind.startswith("general") and not self._sample.spec.units.together:
             return self._per_row(None, generalised, names, kind, outcome=True)
-        form = "response" if kind.startswith("general") else kind
+        residuals = residuals_of("response" if kind.startswith("general") else kind, self._sample)
         return self._per_row(
             None,
-            lambda part: residuals_of(form, part.block.y, probabilities(part)),
+            lambda part: residuals(part.block, probabilities(part)),
             self.classes,
             kind,
             outcome=True,
@@ -290,6 +296,7 @@ class InferenceResult(Result[M_co]):
 
     def hosmer_lemeshow(self, groups: int = 10) -> HypothesisTest:
         """Return Σ (O − E)² / (E(1 − E/n)) over Stata's quantile bins: χ² with groups − 2 df."""
+        self._sample.outcome.require_classes("hosmer_lemeshow()")
         if not self._is_binary or self._column_per_class:
             raise EconBinaryError(
                 "The Hosmer–Lemeshow test is for models of one binary outcome. Use calibration()."
@@ -353,24 +360,20 @@ class InferenceResult(Result[M_co]):
 
     def _statistics(self) -> dict[str, Any]:
         clusters = min(self._covariance.clusters.values(), default=np.nan)
-        own = {
-            "df_model": self.df_model,
-            "df_resid": self.df_resid,
-            "llf": self.llf,
-            "aic": self.aic,
-            "bic": self.bic,
-        }
+        own = {"df_model": self.df_model, "df_resid": self.df_resid}
         if survey := self._covariance.survey:
             own |= survey.statistics()
-        return (
-            super()._statistics()
-            | own
-            | {
-                "cov_type": self.cov_type,
-                "std_errors": self._covariance.description,
-                "clusters": clusters,
-            }
-        )
+        errors = {
+            "cov_type": self.cov_type,
+            "std_errors": self._covariance.description,
+            "clusters": clusters,
+        }
+        return super()._statistics() | own | self._likelihood_statistics() | errors
+
+    def _likelihood_statistics(self) -> dict[str, Any]:
+        if self._sample.outcome.obstacle:
+            return {}
+        return {"llf": self.llf, "aic": self.aic, "bic": self.bic}
 
     def _overall_test(self) -> tuple[str, HypothesisTest]:
         return "Wald test", self.wald_test()
@@ -410,7 +413,8 @@ class InferenceResult(Result[M_co]):
                 facts.append((name, phrase(test)))
         except (DataError, ConvergenceError) as error:
             notes.append(f"There is no overall test. {error}")
-        facts.append(("Correctly predicted", numbers.percent(self._accuracy)))
+        if self._sample.outcome.has_classes:
+            facts.append(("Correctly predicted", numbers.percent(self._accuracy)))
         return facts, notes
 
     def _document(self, alpha: float = 0.05) -> list[Element]:

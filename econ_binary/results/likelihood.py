@@ -40,11 +40,13 @@ class LikelihoodResult(InferenceResult[M_co]):
     @stored
     def llf(self) -> float:
         """The log-likelihood at the estimate, without any penalty."""
+        self._sample.outcome.require_likelihood("Each of llf, aic, bic and prsquared")
         return np.nan if self._maximum is None else self._maximum.log_likelihood
 
     @stored
     def _null(self) -> tuple[float, float]:
         """The log-likelihood of the model without slopes, and twice the objective's fall to it."""
+        self._sample.outcome.require_likelihood("Each of llnull, llr and llr_pvalue")
         if (maximum := self._maximum) is None:
             return np.nan, np.nan
         shapes = [p.shape for p in maximum.parameter_map.estimated]
@@ -66,6 +68,7 @@ class LikelihoodResult(InferenceResult[M_co]):
     @property
     def llr_pvalue(self) -> float:
         """Its p-value, which takes the model as right and the rows as independent."""
+        statistic = self.llr
         if obstacle := self._sample.spec.weights.obstacle:
             warn(
                 f"Under {obstacle} the likelihood ratio is not χ², so llr_pvalue is NaN. Use "
@@ -77,7 +80,7 @@ class LikelihoodResult(InferenceResult[M_co]):
                 f"llr_pvalue takes the rows as independent, and ignores {dependence}. Use "
                 "wald_test()."
             )
-        return upper_tail(self.llr, self.df_model)
+        return upper_tail(statistic, self.df_model)
 
     @property
     def prsquared(self) -> float:
@@ -128,12 +131,7 @@ class LikelihoodResult(InferenceResult[M_co]):
             else {}
         )
         if self._is_binary:
-            scorer = self._scorer
-            measures |= goodness.probability_measures(
-                self._sample.parts.reduce(
-                    lambda part: goodness.probability_sums(scorer.known(part))
-                )
-            )
+            measures |= goodness.prediction_measures(self._sample, self._scorer.known)
         if variance := self._latent_variance:
             measures["mckelvey_zavoina"] = goodness.mckelvey_zavoina(self._equations, variance)
         return measures
@@ -147,6 +145,8 @@ class LikelihoodResult(InferenceResult[M_co]):
         """Say why the likelihood cannot be trusted for a test, if it cannot."""
         if self._maximum is None:
             return f"method={self._equations.method!r} does not maximise a likelihood"
+        if self._sample.outcome.obstacle:
+            return "a share has only a quasi-likelihood"
         if not self._covariance.classical:
             return (
                 "it takes the likelihood as right, and this result's errors are "
@@ -155,6 +155,7 @@ class LikelihoodResult(InferenceResult[M_co]):
         return None
 
     def _require_likelihood(self, what: str, instead: str = "wald_test()") -> Maximum[Problem]:
+        self._sample.outcome.require_likelihood(what)
         if (obstacle := self._obstacle()) or self._maximum is None:
             raise EconBinaryError(
                 f"{what} is not valid here: {obstacle}. Use the Wald form, {instead}."
@@ -298,12 +299,16 @@ class LikelihoodResult(InferenceResult[M_co]):
             {"llnull": self.llnull, "prsquared": self.prsquared} if self._has_pseudo_r2 else {}
         )
 
+    def _convergence_facts(self) -> FactList:
+        assert self._maximum is not None
+        iterations = counted(len(self._maximum.path) - 1, "iteration")
+        return [("Converged", f"{iterations} ({_METHODS[self._maximum.method]})")]
+
     def _fit_facts(self) -> FactList:
-        if (maximum := self._maximum) is None:
+        if self._maximum is None:
             return []
-        iterations = counted(len(maximum.path) - 1, "iteration")
         facts = [
-            ("Converged", f"{iterations} ({_METHODS[maximum.method]})"),
+            *self._convergence_facts(),
             (self._sample.spec.weights.likelihood_name, f"{self.llf:,.3f}"),
         ]
         if self._has_pseudo_r2:

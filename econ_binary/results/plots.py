@@ -68,7 +68,9 @@ def probability_curves(
         part = sample.parts.whole("A plot")
         rows = style.some_rows(len(part.block))
         jitter = np.random.default_rng(0).uniform(-0.015, 0.015, len(rows))
-        heights = jitter + (part.block.y[rows] if first._is_binary else 0)
+        heights = part.block.y[rows] if first._is_binary else 0
+        if not sample.outcome.fractional:
+            heights = heights + jitter
         ax.scatter(
             part.rows.columns[name][rows],
             heights,
@@ -119,7 +121,8 @@ def plain_curve(result: Result[Any], name: str, values: Sequence[Any], by: Any) 
 def boundary(result: Result[Any], x1: str, x2: str, title: str, ax: Axes | None) -> Axes:
     from matplotlib.colors import ListedColormap
 
-    sample, size = result._sample, 200
+    result._sample.outcome.require_classes("plot_boundary()")
+    sample, size = result._sample.by_class(), 200
     if sample.spec.units.together:
         raise EconBinaryError(
             "A conditional logit's choice depends on all rows of a case, so it has no boundary "

@@ -15,9 +15,9 @@ from econ_binary.errors import DataError, EconBinaryError, counted
 class Weights:
     """No weights: each row is one observation. The subclasses give a column its meaning.
 
-    A row's weight is w = copies × per_copy: the observations that it stands for, times the weight
-    of each. A total Σ w·s then has the variance Σ w·per_copy·s s'. Weights are scaled so that they
-    sum to the number of observations. Arrays of them have one entry per row.
+    A row's weight is w = copies × per_copy: the independent draws that it stands for, times the
+    weight of each. A total Σ w·s then has the variance Σ w·per_copy·s s'. Weights are scaled so
+    that they sum to the number of observations. Arrays of them have one entry per row.
     """
 
     column: str | None = None
@@ -25,6 +25,7 @@ class Weights:
     # What keeps the weighted objective from being a likelihood, as a message would say it.
     obstacle: ClassVar[str | None] = None
     likelihood_name: ClassVar[str] = "Log-likelihood"
+    noun: ClassVar[str] = "weights"
     repeats_units: ClassVar[bool] = False  # a row stands for several independent units
     expands: ClassVar[bool] = False  # the column's sum estimates the size of the population
 
@@ -39,17 +40,29 @@ class Weights:
         """Return how many observations some rows are, given the sum of their weights."""
         return rows
 
+    def independent(self, rows: int, nobs: int) -> int:
+        """Return how many independent draws some rows are, given their observations."""
+        return nobs
+
     def copies(self, weights: Array | None) -> Array | None:
-        """Return how many observations each row stands for, or None if each is one."""
+        """Return how many independent draws each row stands for, or None if each is one."""
         return None
+
+    def sizes(self, weights: Array | None) -> Array | None:
+        """Return how many observations each row holds, or None if each is one."""
+        return self.copies(weights)
+
+    def within(self, weights: Array) -> Array | float:
+        """Return how many observations each row's outcome is the mean of."""
+        return 1.0
 
     def per_copy(self, weights: Array) -> Array | float:
         return 1.0
 
     def count(self, marked: Array, weights: Array) -> Array:
         """Count the marked observations, along the last axis."""
-        copies = self.copies(weights)
-        return np.asarray((marked if copies is None else marked * copies).sum(axis=-1))
+        sizes = self.sizes(weights)
+        return np.asarray((marked if sizes is None else marked * sizes).sum(axis=-1))
 
     def effective_rows(self, bins: Array, weights: Array) -> Array:
         """Return each bin's observations: under survey weights, Kish's (Σw)² / Σw²."""
@@ -70,6 +83,7 @@ class FrequencyWeights(Weights):
     """A row with weight w stands for w equal, independent observations."""
 
     option: ClassVar = "freq_weights"
+    noun: ClassVar = "frequency weights"
     repeats_units: ClassVar = True
 
     def check(self, weights: Array) -> None:
@@ -109,7 +123,64 @@ class SurveyWeights(Weights):
         return {"survey_weights": self.column}
 
 
-def choose_weights(freq_weights: str | None, survey_weights: str | None) -> Weights:
+@dataclass(frozen=True)
+class Trials(Weights):
+    """A row holds w observations of 0 or 1, and its y is their mean.
+
+    They are independent in the likelihood. To a sandwich or a resampling the row is one draw.
+    """
+
+    option: ClassVar = "trials"
+    noun: ClassVar = "trials="
+
+    def check(self, weights: Array) -> None:
+        if (faulty := weights[(weights < 0) | (weights.astype(float) % 1 != 0)]).size:
+            raise DataError(
+                f"trials= needs whole numbers that are not negative, but `{self.column}` has "
+                f"{faulty[0]:g}. Correct such rows, or set them to NaN to drop them."
+            )
+
+    def observations(self, rows: int, total: float) -> int:
+        return round(total)
+
+    def independent(self, rows: int, nobs: int) -> int:
+        return rows
+
+    def sizes(self, weights: Array | None) -> Array | None:
+        return weights
+
+    def within(self, weights: Array) -> Array | float:
+        return weights
+
+    def per_copy(self, weights: Array) -> Array | float:
+        return weights
+
+    def effective_rows(self, bins: Array, weights: Array) -> Array:
+        return np.bincount(bins, weights)
+
+    def facts(self, nobs: int) -> list[tuple[str, str]]:
+        return [("Trials", f"{self.column} (N = {nobs:,})")]
+
+    def statistics(self) -> dict[str, Any]:
+        return super().statistics() | {"trials": self.column}
+
+
+def choose_weights(
+    freq_weights: str | None, survey_weights: str | None, trials: str | None = None
+) -> Weights:
+    if trials is not None:
+        if freq_weights is not None:
+            raise EconBinaryError(
+                "Give trials= or freq_weights=, not both. Repeat the rows instead, as in "
+                f"data.loc[data.index.repeat(data[{freq_weights!r}])]."
+            )
+        if survey_weights is not None:
+            raise EconBinaryError(
+                "Give trials= or survey_weights=, not both: weighted counts have no likelihood. "
+                f"Fit the share of successes by FractionalLogit, with `{survey_weights}` times "
+                f"`{trials}` as its survey weights."
+            )
+        return Trials(trials)
     if freq_weights is not None and survey_weights is not None:
         raise EconBinaryError("Give freq_weights= or survey_weights=, not both.")
     if freq_weights is not None:

@@ -34,7 +34,7 @@ def of_estimates(estimates: Estimates, alpha: float) -> Source:
         if result
         else {"std_errors": numbers_behind(estimates).covariance.description}
     )
-    content = estimates.title.partition(" on P(")[0].partition(" on each")[0]
+    content = re.split(r" on (?:P\(|E\(|each)", estimates.title)[0]
     return Source(
         name_of(result) if result else "",
         content[0].lower() + content[1:],

@@ -36,6 +36,10 @@ def table_notes(
         "Survey weights: ", [labels.text(s.statistics.get("survey_weights") or "") for s in sources]
     )
     say("Subset: ", [labels.text(s.statistics.get("subset") or "") for s in sources])
+    say(
+        "Observations count the trials: ",
+        [labels.text(source.statistics.get("trials") or "") for source in sources],
+    )
     errors = _errors(sources)
     if any(errors):
         where = {line: ENCLOSURES[pair] for line, pair in options.enclosures.items()}

@@ -13,7 +13,8 @@ import pandas as pd
 
 from econ_binary.common import Array, progress
 from econ_binary.diagnostics.classification import Judged
-from econ_binary.errors import DataError, EconBinaryError, check_choice, counted, warn
+from econ_binary.errors import DataError, EconBinaryError, counted, warn
+from econ_binary.formula.outcome import Outcome
 from econ_binary.models.access import splits_at_once
 from econ_binary.models.base import Model
 from econ_binary.numerics.distributions import critical_value, two_sided
@@ -24,9 +25,11 @@ from econ_binary.results.plots import named
 from econ_binary.validation.scoring import (
     Common,
     accuracy,
+    check_metric,
     common_rows,
     guessed,
     measures,
+    nearest_class,
     options_by_model,
     score_splits,
 )
@@ -42,7 +45,7 @@ METRICS = {
     "brier": "Brier",
     "auc": "AUC",
 }
-BASELINE = "Majority class"
+SHARE_METRICS = {"brier": "Brier", "log_loss": "Log loss"}
 
 
 class CrossValidation(Displayed):
@@ -55,7 +58,8 @@ class CrossValidation(Displayed):
         and ``auc``. ``separated``, ``unpredicted`` and ``failure`` record any trouble.
         ``train_log_loss``, ``train_brier`` and ``train_auc`` are scores on the training rows.
     baseline : float
-        The mean test accuracy of always predicting the training set's largest class.
+        The mean test accuracy of always predicting the training set's largest class. It is NaN for
+        a share, like the accuracy and the AUC.
     notes : list of str
     """
 
@@ -66,6 +70,7 @@ class CrossValidation(Displayed):
     _overlap: float  # test over training observations
     _pooled_auc: dict[str, float]
     _plan: str
+    _outcome: Outcome
 
     def __init__(
         self,
@@ -75,9 +80,26 @@ class CrossValidation(Displayed):
         pooled_auc: dict[str, float],
         plan: str,
         notes: list[str],
+        outcome: Outcome,
     ) -> None:
         self._set(scores=scores, baseline=float(guesses["accuracy"].mean()), notes=notes)
         self._set(_guesses=guesses, _overlap=overlap, _pooled_auc=pooled_auc, _plan=plan)
+        self._set(_outcome=outcome)
+
+    @property
+    def _metrics(self) -> dict[str, str]:
+        """The scores that this outcome has, with their headings."""
+        return METRICS if self._outcome.has_classes else SHARE_METRICS
+
+    def _chosen(self, metric: str | None) -> str:
+        if metric is None:
+            return next(iter(self._metrics))
+        check_metric(metric, METRICS, self._outcome)
+        return metric
+
+    @property
+    def _baseline_name(self) -> str:
+        return "Majority class" if self._outcome.has_classes else "Mean share"
 
     def _error(self, values: pd.Series) -> float:
         """Return Nadeau and Bengio's √((1/J + n_test/n_train) s²) for a mean over J splits."""
@@ -96,13 +118,16 @@ class CrossValidation(Displayed):
                 self._error(own[metric]),
             )
             for name, own in self.scores.groupby("model", sort=False)
-            for metric in METRICS
+            for metric in self._metrics
         ]
         return pd.DataFrame(rows, columns=["model", "metric", "estimate", "std", "std_error"])
 
-    def differences(self, metric: str = "accuracy") -> pd.DataFrame:
-        """Return each mean of ``model`` minus ``against``, with Nadeau and Bengio's t test."""
-        check_choice("metric", metric, METRICS)
+    def differences(self, metric: str | None = None) -> pd.DataFrame:
+        """Return each mean of ``model`` minus ``against``, with Nadeau and Bengio's t test.
+
+        The metric is by default ``"accuracy"``, and for a share ``"brier"``.
+        """
+        metric = self._chosen(metric)
         table = self.scores.pivot(index="split", columns="model", values=metric)
         rows = []
         for first, second in itertools.combinations(self.scores["model"].unique(), 2):
@@ -143,9 +168,9 @@ class CrossValidation(Displayed):
         """Return the summary, which prints as text and shows as HTML."""
         return Summary(self._document())
 
-    def plot(self, metric: str = "accuracy", *, ax: Axes | None = None) -> Axes:
+    def plot(self, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
         """Draw each split's score, and each model's mean ± one Nadeau–Bengio error."""
-        check_choice("metric", metric, METRICS)
+        metric = self._chosen(metric)
         table = self.tidy().query("metric == @metric")
         ax = style.axes(
             ax, METRICS[metric], "Model", "Cross-validation", (6.4, 1.8 + 0.5 * len(table))
@@ -170,7 +195,7 @@ class CrossValidation(Displayed):
             label="Mean ± 1 SE",
         )
         if np.isfinite(guess := self._guesses[metric].mean()):
-            ax.axvline(guess, color=style.GREY, linestyle="--", label=BASELINE)
+            ax.axvline(guess, color=style.GREY, linestyle="--", label=self._baseline_name)
         ax.set_yticks(positions, [style.literal(name) for name in table["model"]])
         ax.set_ylim(-len(table) + 0.5, 0.5)
         style.legend(ax)
@@ -189,9 +214,9 @@ class CrossValidation(Displayed):
                 [Cell(name), *cells(own["estimate"])],
                 [Cell(), *cells(own["std"], "({:.3f})")],
             ]
-        baseline = [[Cell(BASELINE), *cells(self._guesses[list(METRICS)].mean())]]
+        baseline = [[Cell(self._baseline_name), *cells(self._guesses[list(self._metrics)].mean())]]
         grid = Grid(
-            [[Cell(), *map(Cell, METRICS.values())]],
+            [[Cell(), *map(Cell, self._metrics.values())]],
             [rows, baseline],
             centred=True,
             notes=["Means over splits, with standard deviations beneath."],
@@ -201,8 +226,9 @@ class CrossValidation(Displayed):
             shown = pairs[["model", "against", "estimate", "std_error", "p_value"]].set_axis(
                 ["Model", "Against", "Difference", "Std. err.", "p"], axis=1
             )
+            score = "test accuracy" if self._outcome.has_classes else "the Brier score"
             elements += [
-                "Paired differences in test accuracy, allowing for overlapping training sets:",
+                f"Paired differences in {score}, allowing for overlapping training sets:",
                 numbers.frame_grid(shown, 2, {"p": numbers.p_value}),
             ]
         return [*elements, *self.notes]
@@ -266,7 +292,11 @@ def cross_validate(
     common = common_rows(chosen, groups)
     units = np.arange(len(common.y)) if common.groups is None else common.groups
     tests = list(
-        plan.tests(common.y if common.groups is None else np.zeros(units.max() + 1, dtype=int))
+        plan.tests(
+            nearest_class(common.y)
+            if common.groups is None
+            else np.zeros(units.max() + 1, dtype=int)
+        )
     )
     if len(tests) < 2 and folds:
         raise DataError("There must be at least two rows or groups to leave out.")
@@ -310,10 +340,14 @@ def cross_validate(
         dropped = counted(common.dropped, "row")
         notes.append(f"{dropped} that not every model can use are left out for all.")
     pooled = {}
-    if folds == "loo" and groups is None:
+    if not common.outcome.has_classes:
+        notes.append("A share has no accuracy or AUC. Its Brier score is the mean squared error.")
+    elif folds == "loo" and groups is None:
         pooled = {
             name: measures(
-                Judged(*map(np.concatenate, zip(*(j for _, j in own), strict=True))), True
+                Judged(*map(np.concatenate, zip(*(j for _, j in own), strict=True))),
+                True,
+                common.outcome,
             )["auc"]
             for name, own in zip(chosen, by_model, strict=True)
         }
@@ -324,14 +358,20 @@ def cross_validate(
     if groups:
         unit = "group"
     return CrossValidation(
-        scores, baseline, held / (1 - held), pooled, plan.describe(unit), troubles + notes
+        scores,
+        baseline,
+        held / (1 - held),
+        pooled,
+        plan.describe(unit),
+        troubles + notes,
+        common.outcome,
     )
 
 
 def _baseline_scores(common: Common, train: Array) -> dict[str, Any]:
     guess = guessed(common, train)
-    return measures(guess.where(~train), False) | {
-        "train_accuracy": accuracy(guess.where(train)),
+    return measures(guess.where(~train), False, common.outcome) | {
+        "train_accuracy": accuracy(guess.where(train).by_class(common.outcome)),
         "held": np.mean(~train),
     }
 

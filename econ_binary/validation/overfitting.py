@@ -19,7 +19,7 @@ from econ_binary.errors import (
     listing,
 )
 from econ_binary.formula.variables import describe_variables, find_variable
-from econ_binary.models.access import trained
+from econ_binary.models.access import model_sample, trained
 from econ_binary.models.base import Model
 from econ_binary.report import numbers, style
 from econ_binary.report.display import Displayed
@@ -27,6 +27,7 @@ from econ_binary.report.document import Element, Heading
 from econ_binary.results import plots
 from econ_binary.results.access import sample_of
 from econ_binary.validation.cross_validation import CrossValidation, cross_validate
+from econ_binary.validation.scoring import check_metric
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -92,7 +93,8 @@ class OverfittingCurve(Displayed):
                 "metric='accuracy', or change the model or the splits."
             )
         table["std_error"] = grouped[metric].agg(validation._error)
-        table = table.join(grouped[[other for other in METRICS if other != metric]].mean())
+        others = [name for name in METRICS if name != metric and name in validation._metrics]
+        table = table.join(grouped[others].mean())
         table["separated"] = grouped["separated"].sum()
         baseline = float(validation._guesses[metric].mean())
         gain = METRICS[metric].sign * (table[metric] - baseline)
@@ -244,6 +246,7 @@ def overfitting_curve(
         int(value): model(formula.replace("{degree}", str(value)), data)
         for value in sorted(degrees)
     }
+    check_metric(metric, METRICS, model_sample(models[min(models)]).outcome)
     by_name = {f"degree {value}": own for value, own in models.items()}
     validation = cross_validate(by_name, test_size, repeats, folds, groups, seed, n_jobs=n_jobs)
     return OverfittingCurve(models, validation, metric)

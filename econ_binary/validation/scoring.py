@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,12 +14,15 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.diagnostics.classification import Judged, area, predicted_codes, roc_curve
-from econ_binary.errors import DataError, EconBinaryError, EconBinaryWarning, listing
+from econ_binary.errors import DataError, EconBinaryError, EconBinaryWarning, check_choice, listing
 from econ_binary.formula.frames import check_column
+from econ_binary.formula.outcome import Outcome
+from econ_binary.formula.sample import Sample
 from econ_binary.models.access import model_sample, trained_on_each
 from econ_binary.models.base import Model, Trained
 from econ_binary.results.access import sample_of, scorer_of
 
+CLASS_METRICS = ("accuracy", "train_accuracy", "auc")
 LEAST_PROBABILITY = 1e-15
 MOST_REPEATED_ROWS = 5_000_000
 
@@ -32,9 +35,23 @@ class Common:
     observation: Array  # of each row
     y: Array  # of each observation
     weights: Array
+    outcome: Outcome
     classes: list[Any]
     groups: Array | None
     dropped: int
+
+
+def nearest_class(y: Array) -> Array:
+    """Return each row's class, and for a share or a row of trials the one that it has more of."""
+    return np.asarray(np.rint(y).astype(int))
+
+
+def _same_outcome(samples: tuple[Sample, Sample], first: Array, second: Array) -> bool:
+    if type(samples[0].outcome) is not type(samples[1].outcome):
+        return False
+    if samples[0].outcome.fractional:
+        return np.allclose(first, second, rtol=1e-9, atol=0)
+    return np.array_equal(pd.factorize(first)[0], pd.factorize(second)[0])
 
 
 def common_rows(models: dict[str, Model], groups: str | None) -> Common:
@@ -56,7 +73,7 @@ def common_rows(models: dict[str, Model], groups: str | None) -> Common:
     blocks = [part.block.take(np.searchsorted(part.rows.positions, rows)) for part in parts]
     for name, sample, block in zip(models, samples, blocks, strict=True):
         if (
-            not np.array_equal(pd.factorize(block.y)[0], pd.factorize(blocks[0].y)[0])
+            not _same_outcome((first, sample), blocks[0].y, block.y)
             or sample.spec.units.together != first.spec.units.together
         ):
             raise DataError(
@@ -72,7 +89,7 @@ def common_rows(models: dict[str, Model], groups: str | None) -> Common:
         part.rows.frame[sample.spec.needs()].iloc[rows]
         for sample, part in zip(samples, parts, strict=True)
     ]
-    y = blocks[0].y.astype(int)
+    y = blocks[0].y.astype(float if first.outcome.fractional else int)
     weights = blocks[0].row_weights
     ids = None
     if groups is not None:
@@ -106,13 +123,24 @@ def common_rows(models: dict[str, Model], groups: str | None) -> Common:
         observation,
         y[leading],
         weights[leading],
+        first.outcome,
         classes,
         None if ids is None else pd.factorize(ids[leading])[0],
         dropped,
     )
 
 
-def measures(judged: Judged, hard: bool) -> dict[str, float]:
+def measures(judged: Judged, hard: bool, outcome: Outcome) -> dict[str, float]:
+    """Return the scores. A share has no accuracy or AUC, and its Brier score is mean (y − p)²."""
+    scores = _class_measures(judged.by_class(outcome), hard)
+    if outcome.has_classes:
+        return scores
+    errors = judged.y - np.clip(judged.probabilities[:, 1], 0, 1)
+    brier = float(np.average(errors**2, weights=judged.weights))
+    return scores | {"brier": brier} | {"accuracy": np.nan, "auc": np.nan}
+
+
+def _class_measures(judged: Judged, hard: bool) -> dict[str, float]:
     y, weights = judged.y, judged.weights
     p = np.clip(judged.probabilities, 0, 1)  # the LPM's predictions may lie outside
     squares = np.sum((p - np.eye(p.shape[1])[y]) ** 2, axis=1) / (2 if p.shape[1] == 2 else 1)
@@ -130,6 +158,15 @@ def measures(judged: Judged, hard: bool) -> dict[str, float]:
     }
 
 
+def check_metric(metric: str, known: Iterable[str], outcome: Outcome) -> None:
+    check_choice("metric", metric, list(known))
+    if metric in CLASS_METRICS and not outcome.has_classes:
+        raise EconBinaryError(
+            f"metric={metric!r} needs an outcome with classes, and `{outcome.name}` is a share. "
+            "Use metric='brier', the mean squared error, or 'log_loss'."
+        )
+
+
 def accuracy(judged: Judged) -> float:
     return float(
         np.average(predicted_codes(judged.probabilities) == judged.y, weights=judged.weights)
@@ -138,10 +175,8 @@ def accuracy(judged: Judged) -> float:
 
 def guessed(common: Common, train: Array) -> Judged:
     """Give every observation the class shares of the training set."""
-    shares = (
-        np.bincount(common.y[train], common.weights[train], len(common.classes))
-        / common.weights[train].sum()
-    )
+    _, y, weights = common.outcome.split(common.y[train], common.weights[train])
+    shares = np.bincount(y, weights, len(common.classes)) / weights.sum()
     probabilities = np.tile(shares, (len(common.y), 1))
     return Judged(common.y, probabilities, common.weights, probabilities.copy())
 
@@ -216,7 +251,9 @@ def _score(
         valid = np.asarray(~np.isnan(own.probabilities).any(axis=1))
         seen, own = seen[valid], own.where(valid)
         # Models may order the classes differently, and a training set may lack an alternative.
-        place = _places(result.classes, common.classes, own.y, common.y[seen])
+        place = _places(
+            result.classes, common.classes, nearest_class(own.y), nearest_class(common.y[seen])
+        )
         known[seen] = True
         judged.probabilities[seen] = 0
         judged.ranking[seen] = 0
@@ -231,9 +268,10 @@ def _score(
         "failure": failure,
     }
     training = {
-        f"train_{name}": value for name, value in measures(judged.where(train), hard).items()
+        f"train_{name}": value
+        for name, value in measures(judged.where(train), hard, common.outcome).items()
     }
-    return measures(test, hard) | training | trouble, test
+    return measures(test, hard, common.outcome) | training | trouble, test
 
 
 def _places(own: list[Any], common: list[Any], own_y: Array, common_y: Array) -> list[int]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Unpack
 
+import numpy as np
+
 from econ_binary.errors import EconBinaryError, check_choice
 from econ_binary.estimation.least_squares import LeastSquares, ols
 from econ_binary.estimation.parameters import warn_of_omissions
@@ -32,6 +34,8 @@ class LPM(Model):
         Regressors of the formula to instrument, by two-stage least squares.
     instruments : str, optional
         A one-sided formula such as ``"~ z1 + z2"``.
+    fractional : bool
+        The outcome is a share in [0, 1], and x'β is its mean.
 
     Examples
     --------
@@ -39,6 +43,7 @@ class LPM(Model):
     0.038
     """
 
+    _takes_trials = True
     _given: tuple[Any, Any]
     _endogenous: list[str]
     _instruments: Instruments | None
@@ -50,9 +55,17 @@ class LPM(Model):
         *,
         endogenous: Any = None,
         instruments: str | None = None,
+        fractional: bool = False,
         **shared: Unpack[Shared],
     ) -> None:
-        self._set(_given=(endogenous, instruments), _endogenous=[])
+        if not isinstance(fractional, bool | np.bool_):
+            raise EconBinaryError(f"fractional must be True or False, not {fractional!r}.")
+        if shared.get("trials") is not None and (endogenous or instruments):
+            raise EconBinaryError(
+                "An LPM with instruments takes no trials=. Fit the share of successes with "
+                "fractional=True, and give the trials as survey_weights=."
+            )
+        self._set(_given=(endogenous, instruments), _endogenous=[], _fractional=bool(fractional))
         super().__init__(formula, data, **shared)
 
     def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:

@@ -49,10 +49,13 @@ class LPMResult(InferenceResult["LPM"]):
     def _sums(self) -> Array:
         """The weight, the outcome net of any offset, and its square, under the fit's weights."""
 
+        mean_square = self._sample.outcome.mean_square
+
         def sums(block: Block) -> Array:
             y = block.y - (0.0 if block.offset is None else block.offset)
+            squares = y * y + (mean_square(block.y) - block.y * block.y)
             return np.array(
-                [block.row_weights.sum(), block.weigh(y).sum(), block.weigh(y * y).sum()]
+                [block.row_weights.sum(), block.weigh(y).sum(), block.weigh(squares).sum()]
             )
 
         return self._equations.weighted_blocks.reduce(sums)
@@ -103,6 +106,11 @@ class LPMResult(InferenceResult["LPM"]):
         >>> report.below_zero, report.above_one
         (16, 17)
         """
+        if self._sample.outcome.fractional:
+            raise EconBinaryError(
+                "diagnose() examines OLS on rows of 0 or 1, and not on shares or counts. Compare "
+                "margins() with those of FractionalLogit, or of Logit with trials=."
+            )
         if self.model._instruments:
             raise EconBinaryError(
                 "diagnose() examines OLS. With instruments use exogeneity_test(), "
@@ -135,6 +143,7 @@ class LPMResult(InferenceResult["LPM"]):
             "kind", kind, ["response", "pearson", "deviance", "generalized", "generalised"]
         )
         if kind in ("pearson", "deviance"):
+            residuals = goodness.residuals_of(kind, self._sample)
             probabilities = self._scorer.probabilities
             if outside := self._sample.parts.reduce(
                 lambda part: outside_unit(probabilities(part)[:, 1]).sum()
@@ -148,7 +157,7 @@ class LPMResult(InferenceResult["LPM"]):
                 lambda part: np.where(
                     outside_unit((p := probabilities(part))[:, 1]),
                     np.nan,
-                    goodness.residuals_of(kind, part.block.y, p),
+                    residuals(part.block, p),
                 ),
                 name=kind,
                 outcome=True,
@@ -171,9 +180,8 @@ class LPMResult(InferenceResult["LPM"]):
 
     def pseudo_r2(self, kind: str | None = None) -> Any:
         """Return the measures that need no likelihood, ``efron`` and ``tjur``, or the one named."""
-        scorer = self._scorer
-        sums = self._sample.parts.reduce(lambda part: goodness.probability_sums(scorer.known(part)))
-        return goodness.pick_measure(goodness.probability_measures(sums), kind)
+        measures = goodness.prediction_measures(self._sample, self._scorer.known)
+        return goodness.pick_measure(measures, kind)
 
     def lr_test(self, *hypotheses: Any) -> NoReturn:
         """Refused, like ``score_test``: the errors are not normal, so there is no likelihood."""
