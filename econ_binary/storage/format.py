@@ -13,6 +13,7 @@ from econ_binary.formula.design import Design, Piece
 from econ_binary.formula.factors import Factor
 from econ_binary.formula.outcome import Outcome
 from econ_binary.formula.parse import Formula
+from econ_binary.formula.proportions import Share, Successes
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.relatives import Derived, Regressors
 from econ_binary.formula.sample import Coder, Sample
@@ -40,6 +41,12 @@ from econ_binary.models.classifiers.naive_bayes import (
 from econ_binary.models.classifiers.perceptron import HighestScore, Perceptron, PerceptronResult
 from econ_binary.models.classifiers.perceptron_rule import Training
 from econ_binary.models.firth import FirthLogit, FirthResult
+from econ_binary.models.fractional import (
+    Fractional,
+    FractionalLogit,
+    FractionalProbit,
+    FractionalResult,
+)
 from econ_binary.models.hetprobit import Heteroskedastic, HetProbit, HetProbitResult
 from econ_binary.models.instrumental.control_function import ControlFunction, Correlations
 from econ_binary.models.instrumental.ivprobit import IVProbit, IVProbitResult, JointNormal
@@ -54,7 +61,7 @@ from econ_binary.results.scoring import StateScorer
 from econ_binary.sampling.design import SurveySizes
 from econ_binary.sampling.strata import SurveyColumns
 from econ_binary.sampling.units import Units
-from econ_binary.sampling.weights import FrequencyWeights, SurveyWeights, Weights
+from econ_binary.sampling.weights import FrequencyWeights, SurveyWeights, Trials, Weights
 from econ_binary.storage.absent import StoredEquations
 
 VERSION = 1
@@ -67,6 +74,7 @@ CLASSES: dict[str, type] = {
         # The coding of the formula
         *(Sample, Coder, Specification, Formula, Design, Piece, Factor, Outcome, ColumnType),
         *(Weights, FrequencyWeights, SurveyWeights, Units, DesignTerms),
+        *(Share, Successes, Trials),
         *(Standardize, Center, Poly, Regressors, Variable, Derived),
         # The estimates
         *(FittedState, StoredEquations, Estimand, ParameterMap, Parameter, Basis, Covariance),
@@ -81,7 +89,9 @@ CLASSES: dict[str, type] = {
         # Models
         *(Logit, Probit, CLogLog, Binary, FirthLogit, LPM, MNLogit, OrderedLogit, OrderedProbit),
         *(ConditionalLogit, HetProbit, IVProbit, BiProbit, LDA, GDA, QDA, NaiveBayes, Perceptron),
+        *(FractionalLogit, FractionalProbit, Fractional),
         # Results
+        FractionalResult,
         *(BinaryResult, FirthResult, LPMResult, MultinomialResult, OrderedResult),
         *(ChoiceResult, HetProbitResult, IVProbitResult, BiProbitResult),
         *(LDAResult, GDAResult, NaiveBayesResult, PerceptronResult),
