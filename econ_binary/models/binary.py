@@ -13,7 +13,7 @@ from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.separation import Separated
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.inference.hypothesis import HypothesisTest
-from econ_binary.models.base import LikelihoodModel, Shared
+from econ_binary.models.base import LikelihoodModel, R, Shared
 from econ_binary.models.variance_test import variance_score_test
 from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.links import CLOGLOG, LOGIT, PROBIT, Link, checked_link
@@ -52,15 +52,12 @@ class BinaryResult(LikelihoodResult["OneIndexModel"]):
         return variance_score_test(self._equations, scale)
 
 
-class OneIndexModel(LikelihoodModel[BinaryResult]):
+class LinkModel(LikelihoodModel[R]):
+    """E(y | x) = F(x'β), for a binary outcome or a share."""
+
     _link: Link
-    _result: type[BinaryResult] = BinaryResult
     _separation_rules = ("raise", "drop")
-    _remedy = (
-        'Use FirthLogit, or fit(on_separation="drop") to leave out the variable and those rows.'
-    )
-    _last_remedy = "Leave out what only restates the outcome, or else use FirthLogit."
-    _takes_trials = True
+    _last_remedy: str  # where dropping the separated rows would leave nothing
 
     def _problem(self) -> Problem:
         return index_problem(self._sample, Bernoulli(self._link))
@@ -86,6 +83,15 @@ class OneIndexModel(LikelihoodModel[BinaryResult]):
             replace(options, start=None), on_separation
         )
         return replace(equations, notes=[note, *equations.notes])
+
+
+class OneIndexModel(LinkModel[BinaryResult]):
+    _result = BinaryResult
+    _remedy = (
+        'Use FirthLogit, or fit(on_separation="drop") to leave out the variable and those rows.'
+    )
+    _last_remedy = "Leave out what only restates the outcome, or else use FirthLogit."
+    _takes_trials = True
 
 
 class Logit(OneIndexModel):
@@ -152,5 +158,5 @@ class Binary(OneIndexModel):
         return f"Binary ({self._link.name})"
 
 
-def link_of_model(model: OneIndexModel) -> Link:
+def link_of_model(model: LinkModel[Any]) -> Link:
     return model._link

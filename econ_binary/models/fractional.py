@@ -7,14 +7,21 @@ from typing import Any, Unpack
 from econ_binary.diagnostics import goodness
 from econ_binary.formula.sample import Part
 from econ_binary.models.base import Shared
-from econ_binary.models.binary import BinaryResult, OneIndexModel
+from econ_binary.models.binary import BinaryResult, LinkModel
 from econ_binary.numerics.links import LOGIT, PROBIT, Link, checked_link
 from econ_binary.results.base import FactList
 from econ_binary.results.inference import InferenceResult
+from econ_binary.results.likelihood import LikelihoodResult
 
 
-class FractionalResult(BinaryResult):
+class FractionalResult(LikelihoodResult["ShareModel"]):
     """The result of a model of a share. Whatever needs classes or a true likelihood refuses."""
+
+    link_test = BinaryResult.link_test
+
+    @property
+    def _ratio_title(self) -> str | None:
+        return "Odds ratios" if self.model._link is LOGIT else None
 
     @property
     def llf_quasi(self) -> float:
@@ -63,7 +70,7 @@ class FractionalResult(BinaryResult):
         return [*self._convergence_facts(), ("R²", f"{self.rsquared:.4f}")]
 
 
-class ShareModel(OneIndexModel):
+class ShareModel(LinkModel[FractionalResult]):
     _fractional = True
     _result = FractionalResult
     _remedy = 'Use fit(on_separation="drop") to leave out the variable and those rows.'

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Mapping
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -45,7 +45,6 @@ METRICS = {
     "brier": "Brier",
     "auc": "AUC",
 }
-SHARE_METRICS = {"brier": "Brier", "log_loss": "Log loss"}
 
 
 class CrossValidation(Displayed):
@@ -71,6 +70,9 @@ class CrossValidation(Displayed):
     _pooled_auc: dict[str, float]
     _plan: str
     _outcome: Outcome
+    _metrics: ClassVar = METRICS  # the scores that the outcome has, with their headings
+    _baseline_name: ClassVar = "Majority class"
+    _compared: ClassVar = "test accuracy"
 
     def __init__(
         self,
@@ -85,21 +87,6 @@ class CrossValidation(Displayed):
         self._set(scores=scores, baseline=float(guesses["accuracy"].mean()), notes=notes)
         self._set(_guesses=guesses, _overlap=overlap, _pooled_auc=pooled_auc, _plan=plan)
         self._set(_outcome=outcome)
-
-    @property
-    def _metrics(self) -> dict[str, str]:
-        """The scores that this outcome has, with their headings."""
-        return METRICS if self._outcome.has_classes else SHARE_METRICS
-
-    def _chosen(self, metric: str | None) -> str:
-        if metric is None:
-            return next(iter(self._metrics))
-        check_metric(metric, METRICS, self._outcome)
-        return metric
-
-    @property
-    def _baseline_name(self) -> str:
-        return "Majority class" if self._outcome.has_classes else "Mean share"
 
     def _error(self, values: pd.Series) -> float:
         """Return Nadeau and Bengio's √((1/J + n_test/n_train) s²) for a mean over J splits."""
@@ -122,12 +109,9 @@ class CrossValidation(Displayed):
         ]
         return pd.DataFrame(rows, columns=["model", "metric", "estimate", "std", "std_error"])
 
-    def differences(self, metric: str | None = None) -> pd.DataFrame:
-        """Return each mean of ``model`` minus ``against``, with Nadeau and Bengio's t test.
-
-        The metric is by default ``"accuracy"``, and for a share ``"brier"``.
-        """
-        metric = self._chosen(metric)
+    def differences(self, metric: str = "accuracy") -> pd.DataFrame:
+        """Return each mean of ``model`` minus ``against``, with Nadeau and Bengio's t test."""
+        check_metric(metric, METRICS, self._outcome)
         table = self.scores.pivot(index="split", columns="model", values=metric)
         rows = []
         for first, second in itertools.combinations(self.scores["model"].unique(), 2):
@@ -168,9 +152,9 @@ class CrossValidation(Displayed):
         """Return the summary, which prints as text and shows as HTML."""
         return Summary(self._document())
 
-    def plot(self, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
+    def plot(self, metric: str = "accuracy", *, ax: Axes | None = None) -> Axes:
         """Draw each split's score, and each model's mean ± one Nadeau–Bengio error."""
-        metric = self._chosen(metric)
+        check_metric(metric, METRICS, self._outcome)
         table = self.tidy().query("metric == @metric")
         ax = style.axes(
             ax, METRICS[metric], "Model", "Cross-validation", (6.4, 1.8 + 0.5 * len(table))
@@ -226,12 +210,27 @@ class CrossValidation(Displayed):
             shown = pairs[["model", "against", "estimate", "std_error", "p_value"]].set_axis(
                 ["Model", "Against", "Difference", "Std. err.", "p"], axis=1
             )
-            score = "test accuracy" if self._outcome.has_classes else "the Brier score"
             elements += [
-                f"Paired differences in {score}, allowing for overlapping training sets:",
+                f"Paired differences in {self._compared}, allowing for overlapping training sets:",
                 numbers.frame_grid(shown, 2, {"p": numbers.p_value}),
             ]
         return [*elements, *self.notes]
+
+
+class ShareCrossValidation(CrossValidation):
+    """A share has no accuracy, so its models are compared by the Brier score, mean (y − p)²."""
+
+    _metrics: ClassVar = {"brier": "Brier", "log_loss": "Log loss"}
+    _baseline_name: ClassVar = "Mean share"
+    _compared: ClassVar = "the Brier score"
+
+    def differences(self, metric: str = "brier") -> pd.DataFrame:
+        """Return each mean of ``model`` minus ``against``, with Nadeau and Bengio's t test."""
+        return super().differences(metric)
+
+    def plot(self, metric: str = "brier", *, ax: Axes | None = None) -> Axes:
+        """Draw each split's score, and each model's mean ± one Nadeau–Bengio error."""
+        return super().plot(metric, ax=ax)
 
 
 def cross_validate(
@@ -357,7 +356,8 @@ def cross_validate(
     unit = "case" if len(common.y) < len(common.observation) else "row"
     if groups:
         unit = "group"
-    return CrossValidation(
+    kind = CrossValidation if common.outcome.has_classes else ShareCrossValidation
+    return kind(
         scores,
         baseline,
         held / (1 - held),
