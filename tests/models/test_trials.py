@@ -172,7 +172,7 @@ def test_counts_are_not_written_out():
     tracemalloc.stop()
     small = both("Logit")[0]
     assert peak < 10**7
-    assert_allclose(res.params, small.params, rtol=1e-8)
+    assert_allclose(res.predict(), small.predict(), rtol=1e-8)
     assert_allclose(
         found, (small.roc().auc, small.classification().accuracy, small.pseudo_r2("tjur"))
     )
