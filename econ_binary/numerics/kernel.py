@@ -41,6 +41,16 @@ class Family(Protocol):
         """
 
 
+class Totalling(ABC):
+    """A family that can sum ℓ over many unweighted rows faster than it can list them."""
+
+    @abstractmethod
+    def totals(
+        self, y: Array, indexes: list[Array], second: bool
+    ) -> tuple[float, list[Array], Curvatures] | None:
+        """Return what ``derivatives`` does, with the values summed; or None to decline."""
+
+
 class Evaluation(NamedTuple):
     """An objective at one point: its value, its k gradient and its k × k information."""
 
@@ -172,11 +182,21 @@ class Kernel:
         indexes = linear_indexes(matrices, point, block.offset)
         # A trial step may leave the parameter space: the optimiser sees that in the value.
         with np.errstate(all="ignore"):
-            values, slopes, curvatures = self.family.derivatives(block.y, indexes, second)
-            value = values.sum() if block.weights is None else values @ block.weights
+            value, slopes, curvatures = self._totals(block, indexes, second)
             gradient = [x.sums(block.weigh(s)) for x, s in zip(matrices, slopes, strict=True)]
             information = self.assemble(block, matrices, curvatures) if second else None
-        return float(value), np.concatenate(gradient), information
+        return value, np.concatenate(gradient), information
+
+    def _totals(
+        self, block: Block, indexes: list[Array], second: bool
+    ) -> tuple[float, list[Array], Curvatures]:
+        if block.weights is None and isinstance(self.family, Totalling):
+            quick = self.family.totals(block.y, indexes, second)
+            if quick is not None:
+                return quick
+        values, slopes, curvatures = self.family.derivatives(block.y, indexes, second)
+        value = values.sum() if block.weights is None else values @ block.weights
+        return float(value), slopes, curvatures
 
     def assemble(self, block: Block, matrices: list[Matrix], curvatures: Curvatures) -> Array:
         """Sum X_a' diag(weight × curvature) X_b into one symmetric matrix."""

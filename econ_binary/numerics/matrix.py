@@ -190,6 +190,10 @@ def _dense_cross(left: Array, right: Array, weights: Array | None) -> Array:
     if weights is None:
         return _product(left.T, right)
     runs = spans(len(left), max(4096, MOST_WEIGHTED_CELLS // max(left.shape[1], 1)))
+    if left is right and len(left) >= 4096 and weights.min() >= 0:
+        # BLAS computes only half of a product of the form A'A, which saves a third of the time.
+        scaled = (left[rows].T * np.sqrt(weights[rows]) for rows in runs)
+        return np.asarray(sum(_product(x, x.T) for x in scaled))
     return np.asarray(sum(_product(left[rows].T * weights[rows], right[rows]) for rows in runs))
 
 

@@ -8,11 +8,15 @@ import pytest
 from conftest import simulate
 from numpy.testing import assert_allclose
 from registry import MODELS, claims, fitted
+from scipy import special
 
 import econ_binary as eb
 from econ_binary.numerics import links
+from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.bivariate_normal import log_bivariate_cdf
-from econ_binary.numerics.matrix import Coded, Matrix
+from econ_binary.numerics.families import Bernoulli
+from econ_binary.numerics.kernel import Kernel
+from econ_binary.numerics.matrix import Block, Coded, Matrix
 
 DEFINITIONS = {  # log F and log(1 − F)
     "logit": (lambda z: -mp.log1p(mp.exp(-z)), lambda z: -mp.log1p(mp.exp(z))),
@@ -103,3 +107,22 @@ def test_a_matrix_of_codes_acts_as_its_dummies():
     assert_allclose(matrix.times(coefficients), dense @ coefficients)
     assert_allclose(matrix.sums(vector), vector @ dense)
     assert_allclose(matrix.cross(matrix, vector), (dense.T * vector) @ dense, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("scale", "separated"), [(1, False), (30, False), (500, False), (1e4, True)]
+)
+def test_long_runs_of_a_logit_sum_to_the_definition(scale, separated):
+    """Long runs take shortcuts, which must give way where they would overflow or lose digits."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(5003, 3))
+    point = scale * np.array([0.5, -1, 0.2])
+    index = x @ point
+    y = (index > 0 if separated else rng.random(len(x)) < 0.4).astype(np.int8)
+    kernel = Kernel(Bernoulli(links.LOGIT), (0,), (Basis.unchanged(x.T @ x / len(x)),))
+    value, gradient, information = kernel.sums(Block((Matrix.of(x),), y), point, True)
+    sign = 2.0 * y - 1
+    weights = special.expit(index) * special.expit(-index)
+    assert_allclose(value, special.log_expit(sign * index).sum(), rtol=1e-14)
+    assert_allclose(gradient, sign * special.expit(-sign * index) @ x, rtol=1e-11)
+    assert_allclose(information, x.T * weights @ x, rtol=1e-11)
