@@ -26,7 +26,7 @@ from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.variables import Variable, find_variable
 from econ_binary.inference.quantities import Quantities
 from econ_binary.inference.state import FittedState
-from econ_binary.report.numbers import spelled
+from econ_binary.report.numbers import in_label
 
 _KINDS = {
     "dydx": ("dy/dx", "marginal effects"),
@@ -223,7 +223,7 @@ class Effects:
         if variable.levels is not None:
             base, *others = variable.levels
             return [
-                difference(variable, base, level, only, log, f"[T.{spelled(level)}]")
+                difference(variable, base, level, only, log, f"[T.{in_label(level)}]")
                 for level in others
             ]
         if variable.dummy and discrete:

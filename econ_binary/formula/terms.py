@@ -100,10 +100,11 @@ def whole_atom(code: str, columns: Sequence[str]) -> Atom:
 
 def level_text(level: Any) -> str:
     """Spell a level as ``str`` does, but a date without its midnight."""
-    text = str(level)
-    return (
-        text if isinstance(level, str) else re.sub(r" 00:00:00(?![.\d])([-+]\d\d:\d\d)?", "", text)
-    )
+    return str(level) if isinstance(level, str) else without_midnight(str(level))
+
+
+def without_midnight(text: str) -> str:
+    return re.sub(r" 00:00:00(?![.\d])([-+]\d\d:\d\d)?", "", text)
 
 
 def _atoms(factor: Factor, contrast: Array | None) -> list[Atom]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from econ_binary.formula.terms import without_midnight
 from econ_binary.report import numbers, style
 from econ_binary.report.document import Cell, Grid
 
@@ -69,6 +70,7 @@ def plot_estimates(
     alpha: float,
     ax: Axes | None,
 ) -> Axes:
+    labels = list(map(without_midnight, labels))
     settings = [name for name in tidy if name not in NUMBERS + KEYS]
     along = [
         name for name in settings if tidy[name].dtype.kind in "iuf" and tidy[name].nunique() > 2

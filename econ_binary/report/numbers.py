@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from econ_binary.formula.terms import level_text
 from econ_binary.report.document import Cell, Grid
 
 # Beyond these, a number is written with an exponent.
@@ -117,8 +118,13 @@ def percent(share: float) -> str:
 
 
 def spelled(value: Any) -> str:
-    """Spell a level or a setting: 30 for 30.0, and no trail of binary noise."""
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
+    """Spell a level or a setting: 30 for 30.0, no trail of binary noise, and no midnight."""
+    return f"{value:.12g}" if isinstance(value, float) else level_text(value)
+
+
+def in_label(value: Any) -> str:
+    """Spell it for the index of ``params``. Programs look rows up there, so a date is in full."""
+    return spelled(value) if isinstance(value, float) else str(value)
 
 
 def any_cell(value: Any) -> Cell:

@@ -121,3 +121,13 @@ def test_an_unidentified_effect_comes_with_a_remedy(frame):
         res = logit("x + twin", frame.assign(twin=2 * frame.x))
     with pytest.warns(eb.EconBinaryWarning, match="Remove the collinear column"):
         res.margins()
+
+
+def test_dates_print_without_a_midnight(frame):
+    days = pd.date_range("2020-01-01", periods=3)
+    res = eb.Logit("y ~ x * C(day)", frame.assign(day=days[frame["count"] - 1])).fit()
+    change, cross = res.contrast({"day": (days[0], days[2])}), res.interaction("x", "day")
+    assert change.tidy().contrast.item() == "2020-01-03 - 2020-01-01"
+    for estimates in (change, cross, res.margins("x", by="day")):
+        ticks = [tick.get_text() for tick in estimates.plot().get_yticklabels()]
+        assert "00:00" not in f"{estimates} {eb.table([estimates])} {ticks}"
