@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,6 +75,7 @@ class Averager:
     variables: dict[str, Variable]
     queries: Sequence[Query]
     summed: bool = True
+    _uniform: dict[Query, Tangents] = field(default_factory=dict, compare=False)
 
     @property
     def run_length(self) -> int | None:
@@ -100,6 +101,7 @@ class Averager:
         observed = {
             code: f.values(scene.columns) for d in designs.values() for code, f in d.factors.items()
         }
+        weights = scene.block.row_weights  # one object, so that slopes can share their sums
         by_settings: dict[tuple[Setting, ...], list[int]] = {}
         for position, query in enumerate(self.queries):
             by_settings.setdefault(query.settings, []).append(position)
@@ -119,13 +121,13 @@ class Averager:
             for position in positions:
                 query = self.queries[position]
                 if query.slope is None:
-                    results[position] = *prediction.level(block.row_weights, query.log), lost
+                    results[position] = *prediction.level(weights, query.log), lost
                     continue
-                tangents = self._tangents(query, here, values)
+                tangents = self._shared_tangents(query, here, values)
                 size = 1.0 if query.times_x else self.variables[query.slope].deviation or 1.0
                 unknown = lost + np.sum(~prediction.identified(tangents.designs, size))
                 if query.across is None:
-                    sums = prediction.slope(tangents, block.row_weights, query.log)
+                    sums = prediction.slope(tangents, weights, query.log)
                 else:
                     sums, more = self._cross_slope(query, here, values, coefficients)
                     unknown += more
@@ -172,6 +174,16 @@ class Averager:
             for factor in design.reading({name})
             if factor.levels is None
         }
+
+    def _shared_tangents(self, query: Query, scene: Scene, values: Values) -> Tangents:
+        """Return the tangents. Those that are the same in every row are computed only once."""
+        if query in self._uniform:
+            return self._uniform[query]
+        tangents = self._tangents(query, scene, values)
+        one_row = all(len(tangent) == 1 for tangent in tangents.designs.values())
+        if one_row and len(scene.block) > 1 and tangents.offset is None:
+            self._uniform[query] = tangents
+        return tangents
 
     def _tangents(
         self, query: Query, scene: Scene, values: Values, slopes: Values | None = None

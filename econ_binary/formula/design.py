@@ -100,7 +100,8 @@ class Design:
 
     def reading(self, names: Any) -> list[Factor]:
         """Return the factors that read any of these data columns."""
-        return [f for f in self.factors.values() if any(n in names for n in f.expression.columns)]
+        wanted = set(names)
+        return [f for f in self.factors.values() if not wanted.isdisjoint(f.expression.columns)]
 
     def values(self, columns: Columns) -> Values:
         return {code: factor.checked(columns) for code, factor in self.factors.items()}
@@ -132,7 +133,7 @@ class Design:
         moved = [
             (piece, [at | {c: own[c]} for at, own in sides for c in piece.codes if c in slopes])
             for piece in self.pieces
-            if any(code in slopes for code in piece.codes)
+            if not slopes.keys().isdisjoint(piece.codes)
         ]
         uniform = all(
             len(piece.codes) == 1 and len(slopes[piece.codes[0]]) == 1 for piece, _ in moved

@@ -22,7 +22,7 @@ def sides_of_kinks(
     factors = {factor.code: factor for factor in design.reading({variable.name})}
     sloped = {code for code in factors if code in slopes and slopes[code].any()}
     steps = factors.keys() - sloped
-    if not any(steps & set(p.codes) and sloped & set(p.codes) for p in design.pieces):
+    if not steps or not any(steps & set(p.codes) and sloped & set(p.codes) for p in design.pieces):
         return [(values, np.ones(1))]
     x = np.asarray(columns[variable.name], dtype=float)
     sides, continuous = [], []

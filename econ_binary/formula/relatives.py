@@ -24,8 +24,8 @@ LEFT_OVER = 1e-4
 
 _SHAPES: dict[str, Callable[[Array], Array]] = {
     "I({}**2)": lambda x: (x - x.mean()) ** 2,
-    "I({}**3)": lambda x: x**3,
-    "I({}**4)": lambda x: x**4,
+    "I({}**3)": lambda x: x**2 * x,  # NumPy is slow at any power but the square
+    "I({}**4)": lambda x: (x**2) ** 2,
     "log({})": np.log,
     "np.log1p({})": np.log1p,
     "sqrt({})": np.sqrt,
@@ -74,10 +74,11 @@ def derived_columns(sample: Sample, variables: dict[str, Variable]) -> list[Deri
             return []
         size = min(count, int(np.clip(3e8 / len(names) ** 3, 200, 5000)))
         rows = np.random.default_rng(0).choice(count, size, replace=False)
-        x = np.column_stack(
+        x = np.array(
             [columns[name][rows] for name in numbers]
-            + [columns[name][rows] == level for name, level in levels]
-        ).astype(float)
+            + [columns[name][rows] == level for name, level in levels],
+            dtype=float,
+        )
 
         def whole(j: int) -> Array:
             if j < len(numbers):
@@ -101,37 +102,49 @@ def derived_columns(sample: Sample, variables: dict[str, Variable]) -> list[Deri
     return [one for one in next(iter(by_partition), []) if all(one in own for own in by_partition)]
 
 
-def _unit(x: Array) -> Array:
-    lengths = np.linalg.norm(x, axis=0)
-    return np.asarray(x / np.where(lengths > 0, lengths, np.inf))
+def _squares(x: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->i", x, x))
+
+
+def _beyond(x: Array, along: Array) -> Array:
+    """Return what is left of each row of x after its regression on some orthonormal rows."""
+    fitted = (x @ along.T) @ along
+    return np.asarray(np.subtract(x, fitted, out=fitted))
+
+
+def _inverse(squares: Array) -> Array:
+    return np.asarray(1 / np.where(squares > 0, squares, np.inf))
 
 
 def _candidates(x: Array, targets: int) -> Iterator[tuple[int, tuple[int, ...], str]]:
-    """Yield (column, its parents, the term's form) for what fits these rows, the best first."""
-    centred = _unit(x - x.mean(axis=0))
-    dummies = (x * x == x).all(axis=0)
+    """Yield (column, its parents, the term's form) for what fits these values, the best first.
+
+    Each row of ``x`` holds a data column.
+    """
+    centred = x - x.mean(axis=1, keepdims=True)
+    centred *= np.sqrt(_inverse(_squares(centred)))[:, None]
+    constant = np.full(x.shape[1], x.shape[1] ** -0.5)
+    dummies = (x * x == x).all(axis=1)
     curves, products = [], []
     for a in range(targets):
-        along = centred[:, [a]]
-        rest = centred - along * (along.T @ centred)
-        spreads = np.einsum("ij,ij->j", rest, rest)
-        own, left = rest[:, :targets], spreads[:targets]
+        line = np.array([constant, centred[a]])
+        rest = _beyond(centred, line)
+        spreads = _squares(rest)
+        own, left = rest[:targets], spreads[:targets]
         if not dummies[a]:
-            shapes = np.column_stack([shape(x[:, a]) for shape in _SHAPES.values()])
-            shapes -= shapes.mean(axis=0)
-            shapes = _unit(shapes - along * (along.T @ shapes))
-            misses = 1 - (shapes.T @ own) ** 2 / left
+            shapes = _beyond(np.array([shape(x[a]) for shape in _SHAPES.values()]), line)
+            misses = 1 - (shapes @ own.T) ** 2 * _inverse(_squares(shapes))[:, None] / left
             for form, j in np.argwhere((misses < LEFT_OVER) & (left > 1e-13) & ~dummies[:targets]):
                 curves.append((round(misses[form, j], 9), form, j, a))
-        partners = _unit(rest[:, a + 1 :])
-        crossed = along * centred[:, a + 1 :]
-        crossed -= crossed.mean(axis=0) + along * (along.T @ crossed)
-        crossed = _unit(crossed - partners * np.einsum("ij,ij->j", partners, crossed))
-        beyond_lines = left - (partners.T @ own) ** 2
-        exact = (crossed.T @ own) ** 2 > (1 - LEFT_OVER) * beyond_lines
+        partners, scales = rest[a + 1 :], _inverse(spreads[a + 1 :])
+        crossed = _beyond(centred[a] * centred[a + 1 :], line)
+        crossed -= partners * (np.einsum("ij,ij->i", partners, crossed) * scales)[:, None]
+        beyond_lines = left - (partners @ own.T) ** 2 * scales[:, None]
+        explained = (crossed @ own.T) ** 2 * _inverse(_squares(crossed))[:, None]
+        exact = explained > (1 - LEFT_OVER) * beyond_lines
         for b, j in np.argwhere(exact & (beyond_lines > 1e-13)):
             # Among dummies, the product is the one that is rarest.
-            products.append((np.count_nonzero(x[:, j]), -j, a, a + 1 + b))
+            products.append((np.count_nonzero(x[j]), -j, a, a + 1 + b))
     for _, form, j, a in sorted(curves):
         yield j, (a,), list(_SHAPES)[form]
     for _, minus_j, a, b in sorted(products):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from numbers import Real
 from typing import Any
 
@@ -16,6 +16,8 @@ from econ_binary.errors import DataError, listing, suggestion
 from econ_binary.formula.columns import Column, ColumnType, as_labels, clean, level_codes
 from econ_binary.formula.frames import check_column
 from econ_binary.formula.sample import Part, Sample
+from econ_binary.numerics import threads
+from econ_binary.numerics.matrix import BLOCK_ROWS, spans
 
 MOST_GROUPS = 1000
 
@@ -86,7 +88,12 @@ def describe_variables(sample: Sample) -> dict[str, Variable]:
 
     def summarise(part: Part) -> Array:
         columns, weights = part.rows.columns, part.block.weights
-        return np.reshape([_summary(columns[name], weights) for name in numeric], (-1, 7))
+
+        def of_run(rows: slice) -> Array:  # a run stays in the cache for all its passes
+            own = None if weights is None else weights[rows]
+            return np.reshape([_summary(columns[name][rows], own) for name in numeric], (-1, 7))
+
+        return reduce(combine, threads.each(of_run, spans(len(part.block), 2 * BLOCK_ROWS)))
 
     def combine(a: Array, b: Array) -> Array:
         merged = np.hstack([a[:, :4] + b[:, :4], np.minimum(a[:, 4:], b[:, 4:])])
