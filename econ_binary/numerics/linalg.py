@@ -49,15 +49,18 @@ def triangle(rows: Array) -> Array:
     return np.asarray(np.linalg.qr(rows, mode="r")) if rows.size else rows[:0]
 
 
-def independent_columns(rows: Array, cut: float = RANK_CUT) -> tuple[list[int], Array, Array]:
+def independent_columns(
+    rows: Array, cut: float = RANK_CUT, lengths: Array | None = None
+) -> tuple[list[int], Array, Array]:
     """Go through the columns in order and keep those that earlier ones do not determine.
 
     Returns the kept positions, T such that ``rows[:, kept] @ T`` is orthonormal, and a column
     of the null space for each column that was not kept, with 1 in that column's place.
+    Where the columns are residuals, ``lengths`` are those of the columns that they are left from.
     """
     width = rows.shape[1]
-    lengths = np.linalg.norm(rows, axis=0)
-    lengths[lengths == 0] = 1
+    lengths = np.linalg.norm(rows, axis=0) if lengths is None else lengths
+    lengths = np.where(lengths == 0, 1, lengths)
     unit = triangle(rows / lengths)
     if 0 < width == len(unit):  # most often every column is kept, and one inversion shows it
         inverse, failed = lapack.dtrtri(unit * np.sign(unit.diagonal())[:, None])

@@ -1,0 +1,57 @@
+"""The analytical correction for incidental parameters, for one or two absorbed factors.
+
+It follows Fernández-Val (2009) and Fernández-Val and Weidner (2016). With the link F and its
+density f, let h = f / (F(1 − F)), w = hf and z = hf′. For each row let
+
+    v = ½ Σ_factors 1 / (the sum of w over the row's level),
+
+which is half the variance of its estimated effects. X̃ is X less its w-weighted projection on the
+dummies. The corrected slopes are b + (X̃′WX̃)⁻¹ Σ v z X̃.
+
+At the corrected slopes, the effects have the bias c = −(D′WD)⁻¹D′(vz). So the mean of a function
+g of the index has the bias mean(v g″ + (Dc) g′), which is what average effects subtract.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from econ_binary.common import Array
+from econ_binary.models.panel.newton import LEAST_WEIGHT, Panel, Terms, newton_step
+from econ_binary.numerics.absorption import Projection, Structure
+
+
+@dataclass(frozen=True)
+class EffectBias:
+    """Two numbers for each level. D times them gives a row's v and its Dc."""
+
+    spread: Array
+    shift: Array
+
+
+def _weights(panel: Panel, slopes: Array, effects: Array) -> tuple[Array, Array, Array]:
+    """Return each row's w and vz, times its frequency, and each level's share of v."""
+    link, index = panel.link, panel.index(slopes, effects)
+    ones = np.ones(len(index))
+    # f/F + f/(1 − F) is h, and the link computes both terms exactly in the tails.
+    h = link._terms(ones, index)[1] - link._terms(0 * ones, index)[1]
+    if panel.weights is not None:
+        h *= panel.weights
+    w = np.maximum(h * link.pdf(index), LEAST_WEIGHT)
+    totals = panel.dummies.sums(w)
+    spread = np.divide(0.5, totals, out=np.zeros(len(totals)), where=totals > 0)
+    return w, panel.dummies.times(spread) * h * link.pdf_slope(index), spread
+
+
+def corrected_slopes(panel: Panel, structure: Structure, slopes: Array, effects: Array) -> Array:
+    w, skew, _ = _weights(panel, slopes, effects)
+    # The correction has the form of a Newton step, with vz in place of the scores.
+    return np.asarray(slopes + newton_step(panel, structure, Terms(0.0, skew, w), None).slopes)
+
+
+def effect_bias(panel: Panel, structure: Structure, slopes: Array, effects: Array) -> EffectBias:
+    w, skew, spread = _weights(panel, slopes, effects)
+    projection = Projection(structure, panel.dummies.tables(w))
+    return EffectBias(spread, -projection.solve(panel.dummies.sums(skew)))

@@ -1,0 +1,221 @@
+"""Maximise a binary likelihood in the slopes b and the absorbed effects a, by Newton's method.
+
+The index is Xb + Da + offset. Let s be the rows' scores and W minus their second derivatives. With
+Π = (D′WD)⁻¹D′WX and X̃ = X − DΠ, a step moves the slopes by δ = (X̃′WX̃)⁻¹X̃′s, and the effects by
+(D′WD)⁻¹D′s − Πδ. So no matrix has both a row and a column for each level.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from econ_binary.common import Array
+from econ_binary.errors import ConvergenceError
+from econ_binary.numerics import threads
+from econ_binary.numerics.absorption import Projection, Structure
+from econ_binary.numerics.dummies import RUN_ROWS, Dummies
+from econ_binary.numerics.linalg import solve_definite
+from econ_binary.numerics.links import Link
+from econ_binary.numerics.matrix import spans
+from econ_binary.numerics.optimize import TOLERANCE, Iteration
+from econ_binary.numerics.within import cross_products
+
+LEAST_WEIGHT = 1e-150  # far in a tail a row's weight underflows, and its level would have none
+LONGEST_MOVE = 3.0  # of a level's own effect in one step, on the scale of the index
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The rows of a binary model with absorbed effects. ``x`` is n × k, with no constant."""
+
+    link: Link
+    x: Array
+    y: Array
+    dummies: Dummies
+    weights: Array | None = None
+    offset: Array | None = None
+
+    def take(self, rows: Array) -> Panel:
+        return Panel(
+            self.link,
+            self.x.T.compress(rows, axis=1).T,
+            self.y[rows],
+            self.dummies.take(rows),
+            None if self.weights is None else self.weights[rows],
+            None if self.offset is None else self.offset[rows],
+        )
+
+    def index(self, slopes: Array, effects: Array, offset: bool = True) -> Array:
+        index = self.dummies.times(effects)
+        if slopes.any():
+            index += self.x @ slopes
+        if offset and self.offset is not None:
+            index += self.offset
+        return index
+
+    def with_slopes_fixed(self, slopes: Array) -> Panel:
+        offset = self.x @ slopes + (0 if self.offset is None else self.offset)
+        return replace(self, x=self.x[:, :0], offset=offset)
+
+    def terms(self, slopes: Array, effects: Array, expected: bool = False) -> Terms:
+        score, curvature = np.empty(len(self.y)), np.empty(len(self.y))
+
+        def fill(rows: slice) -> float:
+            index = self.dummies.take(rows).times(effects) + self.x[rows] @ slopes
+            if self.offset is not None:
+                index += self.offset[rows]
+            value, score[rows], bend = self.link._terms(self.y[rows], index)
+            if expected:
+                bend = expected_weights(self.link, index)
+            curvature[rows] = np.where(np.abs(bend) < LEAST_WEIGHT, LEAST_WEIGHT, bend)
+            if self.weights is None:
+                return float(value.sum())
+            score[rows] *= self.weights[rows]
+            curvature[rows] *= self.weights[rows]
+            return float(value @ self.weights[rows])
+
+        with np.errstate(all="ignore"):
+            value = threads.total(fill, spans(len(self.y), RUN_ROWS))
+        return Terms(value, score, curvature)
+
+
+def expected_weights(link: Link, index: Array) -> Array:
+    """Return f² / (F(1 − F)), as the product of two scores that are exact in the tails."""
+    ones = np.ones(len(index))
+    return np.asarray(-link._terms(ones, index)[1] * link._terms(0 * ones, index)[1])
+
+
+class Terms(NamedTuple):
+    """The log-likelihood, and each row's weighted score and curvature in the index."""
+
+    value: float
+    score: Array
+    curvature: Array
+
+
+class Step(NamedTuple):
+    slopes: Array
+    effects: Array
+    gain: float  # twice the rise in the log-likelihood that the step promises
+    gradient: Array  # X̃′s
+    information: Array  # X̃′WX̃
+    fitted: Array  # Π
+    hard: bool  # as in Projection
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Where the climb stopped. ``failure`` says why, if that is not the maximum."""
+
+    slopes: Array
+    effects: Array
+    value: float
+    information: Array
+    fitted: Array
+    path: list[Iteration]
+    failure: str | None = None
+
+
+def newton_step(panel: Panel, structure: Structure, terms: Terms, last: Step | None) -> Step:
+    """Raise ConvergenceError where the log-likelihood is not concave."""
+    x, dummies = panel.x, panel.dummies
+    projection = Projection(structure, dummies.tables(terms.curvature), bool(last and last.hard))
+    sums, scores = dummies.sums(x, terms.curvature), dummies.sums(terms.score)
+    fitted = projection.solve(sums, last.fitted if last else None)
+    information = cross_products(x, terms.curvature) - sums.T @ fitted
+    information = (information + information.T) / 2
+    del sums
+    gradient = terms.score @ x - scores @ fitted
+    slopes = solve_definite(information, gradient)
+    if slopes is None:
+        raise ConvergenceError("The log-likelihood is not concave in the slopes.")
+    effects = projection.solve(scores)
+    gain = float(scores @ effects + gradient @ slopes)
+    # A level that sits in the wrong tail has almost no curvature, and would leap far too far.
+    own = scores[projection.first] * projection.inverse[projection.first]
+    effects[projection.first] -= own - np.clip(own, -LONGEST_MOVE, LONGEST_MOVE)
+    effects -= fitted @ slopes
+    return Step(slopes, effects, gain, gradient, information, fitted, projection.hard)
+
+
+def starting_effects(panel: Panel, structure: Structure, slopes: Array) -> Array:
+    """Give each level of the largest factor about the probability that its own rows show."""
+    dummies = panel.dummies.only([structure.largest])
+    weights, rows = dummies.sums(None, panel.weights), dummies.sums(None)
+    weights[rows == 0] = 1
+    share = (rows * dummies.sums(panel.y, panel.weights) / weights + 0.1) / (rows + 0.2)
+    grid = np.linspace(-12, 12, 481)
+    own = np.interp(share, panel.link.cdf(grid), grid)
+    effects = np.zeros(sum(panel.dummies.sizes))
+    if panel.offset is not None or slopes.any():
+        own -= dummies.sums(panel.index(slopes, effects), panel.weights) / weights
+    panel.dummies.split(effects)[structure.largest][:] = np.where(rows > 0, own, 0)
+    return effects
+
+
+def climb(
+    panel: Panel,
+    structure: Structure,
+    metric: Array,
+    slopes: Array,
+    guess: Array | None = None,
+    maxiter: int = 100,
+    tol: float = TOLERANCE,
+    watch: Callable[[int, Array, Array, Step], None] | None = None,
+) -> Solution:
+    """Climb until a step would move the index by less than ``tol``, as a root mean square.
+
+    ``metric`` holds the mean cross products of the residualised columns.
+    ``watch(iteration, slopes, effects, step)`` may raise to end a hopeless climb.
+    """
+    effects = starting_effects(panel, structure, slopes) if guess is None else guess
+    weight = len(panel.y) if panel.weights is None else panel.weights.sum()
+    terms = panel.terms(slopes, effects)
+    value, length = terms.value, math.nan
+    path: list[Iteration] = []
+    step: Step | None = None
+
+    def stopped(failure: str) -> Solution:
+        return Solution(slopes, effects, value, metric, np.zeros((0, 0)), path, failure)
+
+    if not math.isfinite(value):
+        return stopped("the starting values have no likelihood")
+    for iteration in range(maxiter + 1):
+        concave = True
+        try:
+            step = newton_step(panel, structure, terms, step)
+        except ConvergenceError:
+            if terms.curvature.min() > 0:
+                return stopped("it reached a place where the likelihood is flat")
+            concave = False
+            step = newton_step(panel, structure, panel.terms(slopes, effects, True), step)
+        path.append(Iteration(value, step.gradient, length, slopes))
+        size = math.sqrt(abs(step.slopes @ metric @ step.slopes))
+        # With a nearly flat likelihood, rounding error keeps the step above any tolerance.
+        if step.gain < tol**2 * weight and (size < 10 * tol or (size < 1e-5 and iteration > 20)):
+            if not concave:
+                return stopped("it stopped at a saddle point, as this link allows in short groups")
+            slopes, effects = slopes + step.slopes, effects + step.effects
+            path[-1] = path[-1]._replace(point=slopes)  # too small a step to count
+            return Solution(slopes, effects, value, step.information, step.fitted, path)
+        if watch:
+            watch(iteration, slopes, effects, step)
+        if iteration == maxiter:
+            break
+        for halvings in range(50):
+            length = 0.5**halvings
+            del terms  # two sets at once would raise the peak of memory
+            terms = panel.terms(slopes + length * step.slopes, effects + length * step.effects)
+            # Near the top the gain is smaller than the rounding error of the sum.
+            if terms.value >= value - 1e-13 * abs(value):
+                break
+        else:
+            return stopped("no step raises the likelihood")
+        slopes, effects = slopes + length * step.slopes, effects + length * step.effects
+        value = terms.value
+    return stopped(f"it was still moving after {maxiter:,} iteration{'' if maxiter == 1 else 's'}")

@@ -1,0 +1,294 @@
+"""Weighted least squares on the dummies of any number of factors: solve D′WD a = D′WV.
+
+Split D into the largest factor A and the others B. With the diagonal a = A′WA and the table
+C = A′WB, the effects of A drop out exactly, and those of B solve a system in
+
+    S = B′WB − C′ diag(1/a) C.
+
+Some levels of B are pinned at zero, which makes S definite. Conjugate gradients solve the system.
+Where S can be factorised cheaply the factor preconditions them, and they end in a step or two.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+from econ_binary.common import Array
+from econ_binary.errors import ConvergenceError
+from econ_binary.numerics.dummies import RUN_ROWS, Tables
+
+TOLERANCE = 1e-12  # of the residual, as a share of the sums that are to be explained
+ROUNDING = 1e-13  # of S, as a share of the levels' weights
+PATIENCE = 40  # steps before it pays to form S
+MOST_STEPS = 50_000
+MOST_DENSE_LEVELS = 64
+MOST_PRODUCTS = 3e8  # in forming S
+MOST_FACTORISING = 5e8  # multiplications
+
+
+@dataclass(frozen=True)
+class Structure:
+    """Which effects the rows determine. It depends on which weights are positive, and no more.
+
+    ``probe`` is a random mix of the null space of D. D times it is zero for a new row exactly if
+    the rows determine that row's sum of effects.
+    """
+
+    largest: int  # the factor that is eliminated
+    free: tuple[Array, ...]  # for each factor, the levels that have rows and are not pinned
+    probe: Array
+
+    @property
+    def rank(self) -> int:
+        return sum(int(own.sum()) for own in self.free)
+
+
+def find_structure(tables: Tables) -> Structure:
+    """Pin one level for each linear dependence among the dummies."""
+    free = [totals > 0 for totals in tables.totals]
+    order = sorted(range(len(free)), key=lambda factor: -free[factor].sum())
+    probe = [np.zeros(len(own)) for own in free]
+    random = np.random.default_rng(0)
+    for position, factor in enumerate(order[1:], 1):
+        # Within a connected component, a constant can move between the two factors.
+        found = {other: _components(tables.pair(other, factor)) for other in order[:position]}
+        other = max(found, key=lambda other: found[other][1].max())
+        theirs, own = found[other]
+        levels = np.flatnonzero(free[factor])
+        free[factor][levels[np.unique(own[levels], return_index=True)[1]]] = False
+        shifts = random.normal(size=len(own))
+        probe[factor] += shifts[own]
+        probe[other] -= shifts[theirs]
+    structure = Structure(order[0], tuple(free), np.concatenate(probe))
+    return structure if len(order) < 3 else _pinned_further(structure, tables, random)
+
+
+def _components(table: Any) -> tuple[Array, Array]:
+    """Number the connected components of a table. Return those of its rows and of its columns."""
+    from scipy.sparse.csgraph import connected_components
+
+    cells, width = table.tocoo(), table.shape[1]
+    # A row joins each of its columns to one of them, which gives a graph of the columns alone.
+    anchor = np.zeros(table.shape[0], dtype=cells.col.dtype)
+    anchor[cells.row] = cells.col
+    tail, head = anchor[cells.row], cells.col
+    if width**2 <= len(head):
+        links = np.zeros((width, width), dtype=bool)
+        links[tail, head] = True
+    else:
+        moves = tail != head
+        links = sparse.coo_array((moves[moves], (tail[moves], head[moves])), shape=(width, width))
+    _, labels = connected_components(links, directed=False)
+    return labels[anchor], labels
+
+
+def _pinned_further(structure: Structure, tables: Tables, random: Any) -> Structure:
+    """Three factors can be dependent although no two are, as age, period and cohort are."""
+    width = 2
+    while True:
+        projection = Projection(structure, tables)
+        null = projection.null_space(width, random)
+        found = null.shape[1]
+        if not found:
+            return structure
+        _, pivots = linalg.qr(null[projection.rest].T, mode="r", pivoting=True)
+        free = np.concatenate(structure.free)
+        free[projection.rest[pivots[:found]]] = False
+        mix = null @ random.normal(size=found)
+        structure = replace(
+            structure,
+            free=tuple(np.split(free, np.cumsum([len(own) for own in structure.free])[:-1])),
+            probe=structure.probe + mix / np.abs(mix).max(),
+        )
+        if found < width:
+            return structure
+        width = min(4 * width, 128)
+
+
+class Projection:
+    """The normal equations of the dummies, under one set of weights.
+
+    ``hard`` says that an earlier projection on the same rows needed S to be formed.
+    """
+
+    def __init__(self, structure: Structure, tables: Tables, hard: bool = False) -> None:
+        self.structure = structure
+        self.hard = hard
+        self.totals = np.concatenate(tables.totals)
+        self.levels = len(self.totals)
+        largest, free = structure.largest, np.concatenate(structure.free)
+        if not (self.totals[free] > 0).all():
+            raise _not_definite()
+        start = sum(len(own) for own in structure.free[:largest])
+        self.first = slice(start, start + len(structure.free[largest]))  # the levels of A
+        self.inverse = np.divide(1, self.totals, out=np.zeros(self.levels), where=free)
+        free[self.first] = False
+        self.rest = np.flatnonzero(free)  # the free levels of B
+        self._schur: Any = None
+        self._factorised: Callable[[Array], Array] | None = None
+        if len(self.rest):
+            self._tabulate(tables)
+
+    def _tabulate(self, tables: Tables) -> None:
+        largest, free = self.structure.largest, self.structure.free
+        others = [f for f, own in enumerate(free) if f != largest and own.any()]
+        chosen = np.concatenate([free[f] for f in others])
+        pieces = [tables.pair(largest, f) for f in others]
+        blocks = [
+            [sparse.diags_array(tables.totals[i]) if i == j else tables.pair(i, j) for j in others]
+            for i in others
+        ]
+        self._among = sparse.block_array(blocks, format="csr")[chosen][:, chosen]  # B′WB
+        inverse = self.inverse[self.first]
+        cells = sum(piece.nnz for piece in pieces)
+        if len(chosen) <= MOST_DENSE_LEVELS and len(inverse) * len(chosen) <= 4 * cells + 1e4:
+            dense = [piece.toarray() for piece in pieces]
+            self._table: Any = dense[0] if len(dense) == 1 else np.hstack(dense)
+            self._columns: Array | slice = chosen  # selecting them would copy the table
+            products = 0.0
+        else:
+            self._table = sparse.hstack([piece.tocsr() for piece in pieces], "csr")[:, chosen]
+            self._columns = slice(None)
+            products = float(np.sum(np.diff(self._table.indptr).astype(float) ** 2))
+        self._affordable = products <= max(MOST_PRODUCTS, 30 * cells)
+        if products <= 2 * cells + 1e6 or (self.hard and self._affordable):
+            self._form()
+        else:
+            self._diagonal = self._among.diagonal() - inverse @ self._table.power(2)
+
+    def _form(self) -> None:
+        """Form S, and factorise it if that is cheap."""
+        table, inverse = self._table, self.inverse[self.first]
+        if sparse.issparse(table):
+            self._schur = self._among - table.T.tocsr() @ (sparse.diags_array(inverse) @ table)
+        else:
+            runs = [slice(start, start + RUN_ROWS) for start in range(0, len(table), RUN_ROWS)]
+            explained: Any = sum((table[run].T * inverse[run]) @ table[run] for run in runs)
+            self._schur = self._among - sparse.csr_array(explained[self._columns][:, self._columns])
+        self._diagonal = self._schur.diagonal()
+        # The shift keeps rounding error from breaking the factor. The answer is that of S itself.
+        shifted = self._schur + sparse.diags_array(ROUNDING * self.totals[self.rest])
+        self._factorised = _factorise(shifted.tocsr())
+
+    def _spread(self, effects: Array) -> Array:
+        """Return diag(1/a) C times effects of B."""
+        full = np.zeros((self._table.shape[1], effects.shape[1]))
+        full[self._columns] = effects
+        product: Array = self._table @ full
+        product *= self.inverse[self.first, None]
+        return product
+
+    def _times(self, effects: Array) -> Array:
+        if self._schur is not None:
+            return np.asarray(self._schur @ effects)
+        return np.asarray(self._among @ effects - self._table.T @ self._spread(effects))
+
+    def solve(self, sums: Array, start: Array | None = None) -> Array:
+        """Return the effects a with D′WD a = sums, for L sums or L × k. ``start`` is a guess."""
+        columns = sums.reshape(self.levels, -1)
+        effects = np.multiply(columns, self.inverse[:, None], order="C")
+        if len(self.rest) and columns.size:
+            sizes = np.einsum("ij,ij->j", columns, effects)
+            reduced = columns[self.rest] - (self._table.T @ effects[self.first])[self._columns]
+            guess = None if start is None else start.reshape(self.levels, -1)[self.rest]
+            effects[self.rest] = self._solve_rest(reduced, sizes, guess)
+            effects[self.first] -= self._spread(effects[self.rest])
+        return np.asarray(effects.reshape(sums.shape))
+
+    def _solve_rest(self, right: Array, sizes: Array, guess: Array | None) -> Array:
+        """Solve S x = right, until the residuals are negligible beside these squared sizes."""
+        solution = np.zeros_like(right) if guess is None else guess
+        can_form = self._schur is None and self._affordable
+        if self._iterate(solution, right, sizes, PATIENCE if can_form else MOST_STEPS):
+            return solution
+        if can_form:
+            self.hard = True
+            self._form()
+            if self._iterate(solution, right, sizes, MOST_STEPS):
+                return solution
+        raise ConvergenceError(
+            f"The absorbed effects did not converge in {MOST_STEPS:,} steps. Very few rows link "
+            "the levels of one factor to those of another, or the weights differ enormously. "
+            "Absorb fewer factors, or merge small levels."
+        )
+
+    def _iterate(self, solution: Array, right: Array, sizes: Array, steps: int) -> bool:
+        """Improve the solution in place by conjugate gradients. Say whether they converged."""
+        weights, inverse = self.totals[self.rest], self.inverse[self.rest]
+        scale = 1 / np.maximum(self._diagonal, ROUNDING * weights)[:, None]
+        residual = right - self._times(solution) if solution.any() else right.copy()
+        direction, previous = np.zeros_like(right), np.ones(len(sizes))
+        for _ in range(steps):
+            moving = ~(inverse @ residual**2 <= TOLERANCE**2 * sizes)
+            if not moving.any():
+                return True
+            turned = residual * scale if self._factorised is None else self._factorised(residual)
+            overlap = np.where(moving, np.einsum("ij,ij->j", residual, turned), 1)
+            direction *= np.where(moving, overlap / previous, 0)
+            direction += turned
+            image = self._times(direction)
+            curvature = np.where(moving, np.einsum("ij,ij->j", direction, image), math.inf)
+            if not (curvature > 0).all():
+                raise _not_definite()
+            solution += direction * (overlap / curvature)
+            residual -= image * (overlap / curvature)
+            previous = overlap
+        return False
+
+    def null_space(self, most: int, random: Any) -> Array:
+        """Return up to ``most`` vectors of effects, zero in the pinned levels, with D a = 0."""
+        root = np.sqrt(self.totals[self.rest])[:, None]
+        vectors = np.linalg.qr(random.normal(size=(len(root), most)))[0]
+        # Solving removes all of a vector but its null part. What only looked null the first time,
+        # because the solver is inexact, vanishes the second time.
+        for least in (1e-7, 0.5):
+            if not vectors.size:
+                break
+            effects = vectors / root
+            effects -= self._solve_rest(self._times(effects), np.ones(effects.shape[1]), None)
+            vectors, lengths, _ = np.linalg.svd(effects * root, full_matrices=False)
+            vectors = vectors[:, lengths > least]
+        null = np.zeros((self.levels, vectors.shape[1]))
+        if vectors.size:
+            null[self.rest] = vectors / root
+            null[self.first] = -self._spread(vectors / root)
+        return null
+
+
+def _factorise(matrix: Any) -> Callable[[Array], Array] | None:
+    """Return a solver for a definite matrix, if some order of its rows gives it a narrow band."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+    from scipy.sparse.linalg import splu
+
+    size, counts = matrix.shape[0], np.diff(matrix.indptr)
+    if not (matrix.diagonal() > 0).all():
+        raise _not_definite()
+    # Levels that meet nearly all others, as years do, go last, where they widen no other row.
+    crowded = counts > 10 * counts.mean()
+    others = np.flatnonzero(~crowded)
+    narrow = reverse_cuthill_mckee(matrix[others][:, others], symmetric_mode=True)
+    order = np.concatenate([others[narrow], np.flatnonzero(crowded)])
+    ordered = matrix[order][:, order]
+    first = np.minimum.reduceat(ordered.indices, ordered.indptr[:-1])
+    fronts = np.cumsum(np.bincount(first, minlength=size)) - np.arange(size)
+    if np.sum(fronts.astype(float) ** 2) > MOST_FACTORISING:
+        return None
+    options = {"SymmetricMode": True}
+    factor = splu(ordered.tocsc(), "NATURAL", diag_pivot_thresh=0, options=options)
+    if not (factor.U.diagonal() > 0).all():
+        raise _not_definite()
+    back = np.argsort(order)
+    return lambda right: np.asarray(factor.solve(right[order])[back])
+
+
+def _not_definite() -> ConvergenceError:
+    return ConvergenceError(
+        "The absorbed effects did not converge: the rows that link some levels to the others have "
+        "almost no weight. Absorb fewer factors, or merge small levels."
+    )
