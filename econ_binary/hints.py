@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 OPTIONS = {
     "cluster": "It belongs to fit().",
+    "correct_bias": "It belongs to fit() of a binary link. Least squares has no such bias.",
     "cov_type": "It belongs to fit().",
     "cov_kwds": "Write fit(cluster='name').",
     "disp": "A fit prints nothing, so leave it out.",

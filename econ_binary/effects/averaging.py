@@ -11,6 +11,7 @@ import numpy as np
 
 from econ_binary.common import Array, progress
 from econ_binary.effects.scenes import Scene, typical_rows
+from econ_binary.formula.absorbed import dummies_of
 from econ_binary.formula.columns import Columns
 from econ_binary.formula.design import Design, Values
 from econ_binary.formula.dual import difference_slope
@@ -115,6 +116,8 @@ class Averager:
             block = self._refilled(scene, values, changed)
             if (offset := self.coder.spec.offset) in changed:
                 block = replace(block, offset=_collapsed(1.0 * columns[offset], scene))
+            if block.dummies is not None and changed & set(self.coder.spec.absorbed_columns):
+                block = replace(block, dummies=dummies_of(self.coder.absorbed, columns))
             prediction = self._predict(block, coefficients, scene.structure or columns)
             lost = np.sum(~prediction.identified({i: block.designs[i] for i in designs}))
             here = replace(scene, columns=columns, block=block)

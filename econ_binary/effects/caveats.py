@@ -61,7 +61,8 @@ def note_caveats(
             "it at its share, make it a column of the data."
         )
         warn(notes[-1])
-    if outside := [name for name in by if name not in regressors.variables]:
+    inside = {*regressors.variables, *state.coder.spec.absorbed_columns}
+    if outside := [name for name in by if name not in inside]:
         notes.append(
             f"{listing(outside)} is not in the model, so the groups differ here only through "
             "their regressors. To ask whether it matters, add it to "

@@ -20,6 +20,7 @@ from econ_binary.estimation.equations import Equations
 from econ_binary.formula.relatives import Regressors
 from econ_binary.formula.sample import Sample
 from econ_binary.formula.variables import ByGroups, find_groups
+from econ_binary.inference.concentrated import with_concentrated, with_groups_fixed
 from econ_binary.inference.display import KEYS, NUMBERS
 from econ_binary.inference.quantities import Quantities, settings_suffix
 from econ_binary.inference.state import FittedState
@@ -39,6 +40,7 @@ class Estimator:
     regressors: Regressors
     notes: list[str]
     equations: Equations | None
+    unconditional: bool
 
     def estimate(
         self, title: str, effects: list[Effect], where: Where, only: Any, link: str | None
@@ -65,12 +67,13 @@ class Estimator:
         computed = _combined(found, combination, link)
         labels, keys, entries = _described(state.predictor.outcomes, cells, groups)
         self._note_unidentified(labels, computed[:, 0])
+        own, absorbed = np.hsplit(computed[:, 1:], [len(state.coefficients)])
         quantities = Quantities(
             title=title,
             labels=labels,
             keys=keys,
             values=computed[:, 0],
-            jacobian=computed[:, 1:] @ transform,
+            jacobian=np.hstack([own @ transform, absorbed]),
             covariance=state.covariance,
             recompute=lambda point: _combined(evaluate(transform @ point), combination, link)[:, 0],
             entries=entries.copy,
@@ -79,13 +82,17 @@ class Estimator:
         )
         if self.equations is None:
             return quantities
+        quantities, equations = with_concentrated(quantities, self.equations)
+        if not self.unconditional:
+            return with_groups_fixed(quantities, equations)
         rates = np.array([_linked(_means(sums)[..., 0], link)[1] for sums in found])
         residuals = Residuals(averager, groups, state.coefficients, found, rates, combination)
-        return with_sampled_rows(quantities, self.equations, sample, residuals)
+        return with_sampled_rows(quantities, equations, sample, residuals)
 
     def _check_count(self, per_outcome: int) -> None:
         count = per_outcome * len(self.state.predictor.outcomes or [None])
-        most = min(MOST_ESTIMATES, MOST_JACOBIAN_CELLS // len(self.state.coefficients))
+        width = len(self.state.coefficients) + sum(map(len, self.state.coder.absorbed))
+        most = min(MOST_ESTIMATES, MOST_JACOBIAN_CELLS // width)
         if count > most:
             raise EconBinaryError(
                 f"That would be {count:,} estimates, and the limit for this model is {most:,}. "

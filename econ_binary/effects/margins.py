@@ -50,7 +50,8 @@ class Effects:
     regressors: Regressors  # of the estimation sample
     subject: str  # what the probabilities are of
     notes: list[str] = field(default_factory=list)
-    equations: Equations | None = None  # if the errors are to count the sampling of the rows too
+    equations: Equations | None = None  # of the fit, for errors that need more than the state
+    unconditional: bool = False  # whether the errors count the sampling of the rows too
 
     def margins(
         self, names: Sequence[Any], where: Where, discrete: bool, kind: str, step: Any = None
@@ -179,6 +180,12 @@ class Effects:
 
     def _variables(self, names: Sequence[Any]) -> list[Variable]:
         self.sample.require_rowwise("marginal effects")
+        absorbed = set(self.sample.spec.absorbed_columns) - set(self.regressors.variables)
+        if named := [name for name in names if isinstance(name, str) and name in absorbed]:
+            raise DataError(
+                f"{listing(named)} is absorbed, so it has no marginal effect. See fixed_effects(), "
+                "or write it before the bar, as C(name)."
+            )
         return list(
             {
                 variable.name: variable
@@ -197,6 +204,11 @@ class Effects:
                     "'eydx' for it."
                 )
             return None
+        if name in self.sample.spec.absorbed_columns:
+            return (
+                f"`{name}` has absorbed effects, so it has no slope. Use contrast({{'{name}': "
+                "(a, b)}) for the change from one value to another."
+            )
         factors = [factor for design in self.sample.designs for factor in design.reading({name})]
         numeric = [factor for factor in factors if factor.levels is None]
 
@@ -240,6 +252,8 @@ class Effects:
         only: Any = None,
         link: str | None = None,
     ) -> Quantities:
-        estimator = Estimator(self.state, self.sample, self.regressors, self.notes, self.equations)
+        estimator = Estimator(
+            self.state, self.sample, self.regressors, self.notes, self.equations, self.unconditional
+        )
         found = estimator.estimate(title, effects, where, only, link)
         return replace(found, scales=[scale] * len(found.labels))

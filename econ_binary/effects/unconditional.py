@@ -18,6 +18,7 @@ from econ_binary.errors import EconBinaryError
 from econ_binary.estimation.equations import Equations
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.variables import ByGroups
+from econ_binary.inference.concentrated import with_rows_sampled_alone
 from econ_binary.inference.covariance import SANDWICHES, Covariance, score_variance
 from econ_binary.inference.quantities import Quantities
 from econ_binary.numerics.kernel import Scores
@@ -108,6 +109,7 @@ def with_sampled_rows(
         return Part(part.rows, replace(part.block, designs=designs))
 
     covariance = effects.covariance
+    effects = with_rows_sampled_alone(effects, equations)
     if loadings.size:
         covariance = _stacked(covariance, equations, replace(sample, parts=parts.map(widened)))
     return replace(
@@ -138,7 +140,9 @@ def _stacked(covariance: Covariance, equations: Equations, rows: Sample) -> Cova
     scores = _beside(equations.scores())
     meat = score_variance(equations, covariance.design_of(rows), covariance.kind, scores)
     count = len(equations.point)
-    bread = block_diagonal([equations.bread, np.eye(len(meat) - count)])
+    # A fit that dropped some of these rows scaled its weights to the rest.
+    own = equations.bread * equations.sample.rescaled / rows.rescaled
+    bread = block_diagonal([own, np.eye(len(meat) - count)])
     matrix = bread @ meat @ bread.T
     return replace(covariance, matrix=(matrix + matrix.T) / 2, bread=bread)
 

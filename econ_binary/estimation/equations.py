@@ -91,8 +91,17 @@ class Equations(ABC):
         return None
 
     def parameter_count(self, design: SamplingDesign | None = None) -> int:
-        """Return the k of n − k."""
-        return len(self.point)
+        """Return the k of n − k. Absorbed effects count, unless they are nested in clusters."""
+        return len(self.point) + (design or SamplingDesign(self.sample)).counted_effects
+
+    def including(self, jacobian: Array, kind: str) -> tuple[Equations, Array] | None:
+        """Add equations for some functions of the parameters that are not part of the point.
+
+        ``jacobian`` is m × (k + L): the derivative of m functions in the point, and then in the L
+        absorbed effects. Return wider equations, and the functions' Jacobian in their point, for
+        a covariance of this ``kind``; or None if these equations cannot give them.
+        """
+        return None
 
     def cluster_factor(self, design: SamplingDesign) -> float:
         """Return what multiplies a clustered covariance, beyond the design's own G/(G − 1)."""
@@ -131,7 +140,7 @@ class Equations(ABC):
 
     @cached_property
     def regressors(self) -> Regressors:
-        return Regressors(self.sample)
+        return Regressors(self.sample.with_settled())
 
 
 P_co = TypeVar("P_co", bound=Problem, covariant=True)

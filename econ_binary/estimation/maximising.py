@@ -21,6 +21,7 @@ from econ_binary.errors import (
     listing,
 )
 from econ_binary.estimation.equations import Maximum
+from econ_binary.estimation.parameters import ParameterMap
 from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.separation import Separated, raise_if_separated
 from econ_binary.formula.columns import MOST_COLUMNS
@@ -173,7 +174,7 @@ def last_iterate(problem: P) -> tuple[Maximum[P], bool]:
 
 def _run(problem: Problem, options: OptimizerOptions, watch: Any) -> Optimum:
     objective = problem.objective
-    start = _starting_point(problem, options.start)
+    start = starting_point(problem.parameter_map, problem.start, options.start)
     maxiter, tol = _DEFAULTS[options.method]
     maxiter, tol = options.maxiter or maxiter, options.tol or tol
     if options.method == "newton":
@@ -212,7 +213,7 @@ def _textbook_descent(
         is_cutpoint = [p.role == "other" and p.equation is None for p in parameter_map.estimated]
         b = np.where(is_cutpoint, transform @ problem.start, 0)
     else:
-        b = transform @ _starting_point(problem, options.start)
+        b = transform @ starting_point(problem.parameter_map, problem.start, options.start)
     with np.errstate(all="ignore"):  # too large a rate overflows, and is reported as diverging
         optimum = optimize.gradient_descent(
             problem.objective,
@@ -239,10 +240,10 @@ def _whitening(problem: Problem, otherwise: Array) -> Array:
     return otherwise if inverse is None else np.linalg.cholesky(inverse)
 
 
-def _starting_point(problem: Problem, start: Any) -> Array:
+def starting_point(parameter_map: ParameterMap, default: Array, start: Any) -> Array:
+    """Return the point that the user's start= stands for."""
     if start is None:
-        return problem.start
-    parameter_map = problem.parameter_map
+        return default
     if isinstance(start, Mapping | pd.Series):
         if strangers := [label for label in dict(start) if label not in parameter_map.labels]:
             raise EconBinaryError(
@@ -252,7 +253,7 @@ def _starting_point(problem: Problem, start: Any) -> Array:
         start = [
             start.get(label, value)
             for label, value in zip(
-                parameter_map.labels, parameter_map.values(problem.start), strict=True
+                parameter_map.labels, parameter_map.values(default), strict=True
             )
         ]
     values = pd.to_numeric(pd.Series(np.ravel(start)), errors="coerce").to_numpy(float, copy=True)

@@ -194,7 +194,7 @@ def independent_design(sample: Sample, design: int = 0) -> tuple[Basis, list[str
     """Return a design's working basis, with a note for each column that it leaves out."""
     source = sample.designs[design]
     basis = find_basis(sample.blocks, design)
-    return basis, [*_single_levels(source), *omission_notes(basis, source.names)]
+    return basis, [*single_levels(source), *omission_notes(basis, source.names)]
 
 
 def omission_notes(basis: Basis, names: list[str]) -> list[str]:
@@ -215,7 +215,7 @@ def omission_notes(basis: Basis, names: list[str]) -> list[str]:
     )
 
 
-def _single_levels(design: Design) -> list[str]:
+def single_levels(design: Design) -> list[str]:
     used = {code for piece in design.pieces if piece.width for code in piece.codes}
     return [
         f"`{code}` is omitted: it is constant, with the one level {factor.levels[0]!r}."

@@ -107,7 +107,7 @@ def _kind(code: str, frames: Partitions[pd.DataFrame], names: list[Any]) -> str:
         expression = read_expression(code, names, scope)
         if expression.learners or not set(expression.columns) <= set(names):
             return "other"
-        found = frames.reading(expression.columns).reduce(kinds, set.union)
+        found = frames.reading(expression.columns).reduce(kinds, lambda a, b: a | b)
     except EconBinaryError:  # reading the formula proper will say what is wrong
         return "other"
     return found.pop() if len(found) == 1 else "other"

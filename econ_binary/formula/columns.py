@@ -16,6 +16,11 @@ from econ_binary.errors import DataError, counted, listing, warn
 Column: TypeAlias = Any  # a NumPy array of numbers or booleans, or a pandas Categorical
 Columns: TypeAlias = dict[str, Column]
 MOST_COLUMNS = 5000
+ADVICE_ON_IDS = (
+    "If it is an ID, take it out of the formula (cluster= may be what you want), or absorb its "
+    "effects, as in 'y ~ x | id'. In a logit or probit with short groups those need "
+    "fit(correct_bias=True), or the conditional logit. Otherwise merge its levels."
+)
 
 _NUMBER_AS_TEXT = re.compile(
     r"[-+−(<>]?\s*[$€£¥]?\s*[-+−]?([.,]?\d[\d.,' \xa0\u202f]*)([eE][-+]?\d+)?\s*[%$€£)]?"

@@ -14,7 +14,7 @@ import patsy.builtins
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, FormulaError
-from econ_binary.formula.columns import MOST_COLUMNS, Columns
+from econ_binary.formula.columns import ADVICE_ON_IDS, MOST_COLUMNS, Columns
 from econ_binary.formula.factors import Factor
 from econ_binary.formula.parse import Formula, Term
 from econ_binary.numerics import threads
@@ -255,6 +255,5 @@ def _refuse_too_wide(formula: Formula, factors: dict[str, Factor]) -> None:
 def _too_wide(term: str, width: int) -> DataError:
     return DataError(
         f"The design would have at least {width:,} columns, most of them from `{term}`, and the "
-        f"limit is {MOST_COLUMNS:,}. If that is an ID, take it out of the formula (cluster= may be "
-        "what you want); otherwise merge its levels."
+        f"limit is {MOST_COLUMNS:,}. {ADVICE_ON_IDS}"
     )

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.errors import DataError, counted, listing, warn
-from econ_binary.formula.columns import MOST_COLUMNS, ColumnType, check_text, clean
+from econ_binary.formula.absorbed import learn_levels
+from econ_binary.formula.columns import ADVICE_ON_IDS, MOST_COLUMNS, ColumnType, check_text, clean
 from econ_binary.formula.contrasts import check_base
 from econ_binary.formula.dependence import reads_outside_state, with_whole_frames
 from econ_binary.formula.design import build_design
@@ -113,7 +114,9 @@ def build_sample(
     factors = _learn_factors(spec, chosen, partitions, schema)
     designs = tuple(build_design(formula, factors, census.used) for formula in spec.formulas)
     nobs = spec.weights.observations(census.used, census.weight)
-    coder = Coder(spec, schema, designs, outcomes, nobs / census.weight)
+    columns = partitions.map(lambda rows: rows.columns)
+    absorbed = tuple(learn_levels(factor, columns) for factor in spec.absorbed)
+    coder = Coder(spec, schema, designs, outcomes, nobs / census.weight, absorbed)
     parts = partitions.map(coder.code)
     if parts.in_memory:
         parts = parts.map(coder.snapshot)
@@ -176,8 +179,7 @@ def _checked_schema(spec: Specification, types: dict[str, ColumnType]) -> dict[s
         if too_many:
             raise DataError(
                 f"`{name}` has more than {MOST_COLUMNS:,} levels, and a design may have at most "
-                f"{MOST_COLUMNS:,} columns. If it is an ID, take it out of the formula (cluster= "
-                "may be what you want); otherwise merge its levels."
+                f"{MOST_COLUMNS:,} columns. {ADVICE_ON_IDS}"
             )
     return schema
 

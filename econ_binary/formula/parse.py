@@ -50,6 +50,13 @@ class Formula:
     def with_intercept(self) -> Formula:
         return self.with_terms([(), *self.terms])
 
+    def absorbing(self, factors: tuple[tuple[str, ...], ...]) -> Formula:
+        """Add absorbed factors to the text. They hold a constant, so factors keep a base level."""
+        if not factors:
+            return self
+        after_bar = " + ".join(":".join(columns) for columns in factors)
+        return replace(self.with_intercept(), text=f"{self.text} | {after_bar}")
+
 
 def read_formula(text: Any, names: list[Any], option: str | None = None) -> Formula:
     """Read ``y ~ x``, or the one-sided formula given to ``option``.

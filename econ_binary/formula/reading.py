@@ -37,6 +37,7 @@ class Specification:
     weights: Weights = field(default_factory=Weights)
     offset: str | None = None
     units: Units = field(default_factory=Units)
+    absorbed: tuple[tuple[str, ...], ...] = ()  # the data columns of each absorbed factor
     predictive: tuple[int, ...] | None = None  # the designs that a prediction reads; None: all
     learns_before_dropping: bool = False  # transforms see the rows that other columns lack
     subset: str | None = None  # as the user wrote it
@@ -61,13 +62,17 @@ class Specification:
         """The columns whose missing values drop no row, since every use of them handles those."""
         handled = {name for e in self.expressions for name in e.gaps}
         unhandled = {name for e in self.expressions for name in e.columns if name not in e.gaps}
-        return handled - unhandled - self.bare - self.wrapped
+        return handled - unhandled - self.bare - self.wrapped - set(self.absorbed_columns)
 
     def regressors(self, predicting: bool = False) -> list[str]:
         formulas = [
             f for i, f in enumerate(self.formulas) if not predicting or self.predicts_from(i)
         ]
         return list(dict.fromkeys(name for formula in formulas for name in formula.columns))
+
+    @property
+    def absorbed_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for factor in self.absorbed for name in factor))
 
     def predicts_from(self, design: int) -> bool:
         return self.predictive is None or design in self.predictive
@@ -91,7 +96,7 @@ class Specification:
     ) -> list[str]:
         names = [*(self.outcome_columns if outcome else []), *self.regressors(predicting)]
         extra = [self.weights.column if weights else None, self.offset, *self.units.columns]
-        return list(dict.fromkeys([*names, *filter(None, extra)]))
+        return list(dict.fromkeys([*names, *filter(None, extra), *self.absorbed_columns]))
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,16 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, FormulaError, listing
+from econ_binary.formula.absorbed import Levels, dummies_of
 from econ_binary.formula.columns import Columns, ColumnType
 from econ_binary.formula.dependence import depends_error, fingerprint, reads_outside_state
 from econ_binary.formula.design import Design
 from econ_binary.formula.frames import check_column, read_frames
 from econ_binary.formula.outcome import Outcome
 from econ_binary.formula.reading import Rows, Specification, read_rows
+from econ_binary.formula.subset import read_chosen_rows
 from econ_binary.numerics.matrix import Block
-from econ_binary.numerics.partitions import Partitions, add
+from econ_binary.numerics.partitions import InMemory, Partitions, add
 from econ_binary.sampling.weights import FrequencyWeights
 
 
@@ -44,6 +46,7 @@ class Coder:
     designs: tuple[Design, ...]
     outcomes: tuple[Outcome, ...]
     weight_scale: float
+    absorbed: tuple[Levels, ...] = ()
 
     def code(self, rows: Rows, outcome: bool = True, predicting: bool = False) -> Part:
         spec, columns, count = self.spec, rows.columns, len(rows)
@@ -62,6 +65,7 @@ class Coder:
             y,
             None if weights is None else weights * self.weight_scale,
             numbers_of(columns, spec.offset),
+            dummies_of(self.absorbed, columns),
         )
         return Part(rows, block)
 
@@ -75,23 +79,38 @@ class Coder:
 
     def snapshot(self, part: Part) -> Part:
         """Detach the columns from the user's frame, sharing memory with the design where it can."""
-        design = self.designs[0]
-        matrix = part.block.designs[0]
+        spec, shared = self.spec, self._shared(part.rows, part.block)
+        # The codes stand for the ids, unless an effect can set one of them and must code it anew.
+        ids = set(spec.absorbed_columns)
+        ids = (
+            set() if ids & set(spec.regressors()) else ids - set(replace(spec, absorbed=()).needs())
+        )
+        columns = {
+            name: shared[name] if name in shared else values.copy()
+            for name, values in part.rows.columns.items()
+            if name not in ids
+        }
+        return Part(replace(part.rows, columns=columns), part.block)
+
+    def selected(self, part: Part, keep: Array) -> Part:
+        """Return the marked rows, with their columns sharing memory as in ``snapshot``."""
+        rows, block = part.rows, part.block.take(np.flatnonzero(keep))
+        shared = self._shared(rows, block)
+        others = {name: values for name, values in rows.columns.items() if name not in shared}
+        rows = replace(rows, columns=others).where(keep)
+        return Part(replace(rows, columns=rows.columns | shared), block)
+
+    def _shared(self, rows: Rows, block: Block) -> Columns:
+        """Return the data columns that the first design holds as they are."""
+        design, matrix = self.designs[0], block.designs[0]
         shared = {}
         dense = {int(column): j for j, column in enumerate(matrix.dense_columns)}
         for piece in design.pieces:
             if len(piece.codes) == 1 and piece.contrasts[0] is None:
                 expression = design.factors[piece.codes[0]].expression
-                if (
-                    expression.source is None
-                    and part.rows.columns[expression.columns[0]].dtype == float
-                ):
+                if expression.source is None and rows.columns[expression.columns[0]].dtype == float:
                     shared[expression.columns[0]] = matrix.dense[:, dense[piece.start]]
-        columns = {
-            name: shared[name] if name in shared else values.copy()
-            for name, values in part.rows.columns.items()
-        }
-        return Part(replace(part.rows, columns=columns), part.block)
+        return shared
 
     def read_new(self, frame: pd.DataFrame, names: list[str], outcome: bool, lenient: bool) -> Part:
         """Code new rows. ``lenient`` leaves out those that cannot be coded, and does not raise."""
@@ -146,6 +165,12 @@ class Sample:
     dropped: dict[str, int]  # rows by reason
     # The first partitions, with the fingerprints there of expressions that read outside state.
     witness: tuple[Partitions[Part], dict[str, Array]] | None = None
+    rescaled: float = 1.0  # what the coder's weights were multiplied by when rows were dropped
+    absorbed_rank: int = 0  # of the absorbed factors' dummies
+    absorbed_levels: tuple[int, ...] = ()  # how many levels of each factor have rows
+    # The positions in the frame of rows that the absorbed effects predict perfectly. They are
+    # among the dropped ones, but averages run over them too.
+    settled: Array | None = None
 
     @property
     def spec(self) -> Specification:
@@ -234,7 +259,13 @@ class Sample:
 
     def without(self, drop: Callable[[Block], Array], reason: str) -> Sample:
         """Return the sample less the rows that ``drop`` marks."""
-        parts = self.parts.map(lambda part: part.where(~drop(part.block)))
+        coder = self.coder
+        parts = self.parts.map(lambda part: coder.selected(part, ~drop(part.block)))
+        rest = self._on(parts, self.rescaled)
+        return replace(rest, dropped=add(self.dropped, {reason: self.rows_used - rest.rows_used}))
+
+    def _on(self, parts: Partitions[Part], scale: float) -> Sample:
+        """Return the sample on other rows, with the weights scaled to their observations."""
         used, weight = parts.reduce(lambda part: (len(part.block), part.block.row_weights.sum()))
         nobs = self.spec.weights.observations(used, weight)
         if used and nobs != weight:
@@ -244,13 +275,30 @@ class Sample:
                     part.rows, replace(part.block, weights=part.block.row_weights * nobs / weight)
                 )
 
-            parts = parts.map(rescaled)
-        dropped = add(self.dropped, {reason: self.rows_used - used})
-        return replace(self, parts=parts, rows_used=used, nobs=nobs, dropped=dropped)
+            parts, scale = parts.map(rescaled), scale * nobs / weight
+        return replace(self, parts=parts, rows_used=used, nobs=nobs, rescaled=scale)
 
     def with_blocks(self, change: Callable[[Block], Block]) -> Sample:
         """Return the same rows, weights and clusters with other numbers in them."""
-        return replace(self, parts=self.parts.map(lambda part: Part(part.rows, change(part.block))))
+
+        def changed(part: Part) -> Part:
+            return Part(part.rows, replace(change(part.block), dummies=part.block.dummies))
+
+        return replace(self, parts=self.parts.map(changed))
+
+    def with_settled(self) -> Sample:
+        """Return the sample with its settled rows back in it."""
+        return self if self.settled is None else self._with_settled
+
+    @cached_property
+    def _with_settled(self) -> Sample:
+        # Coding the rows again spares a fit the memory of a second design.
+        coder, spec, own = self.coder, self.spec, self.parts.whole("Absorbed effects").rows
+        wanted = np.zeros(len(own.frame), dtype=bool)
+        wanted[own.positions] = wanted[self.settled] = True
+        rows = read_chosen_rows(spec, own.frame)
+        part = coder.code(conformed(rows.where(wanted[rows.positions]), spec, coder.schema))
+        return replace(self._on(InMemory(part), 1.0), settled=None)
 
     def matched_rows(self, other: Sample) -> tuple[Array, Array]:
         """Return an order of each sample's rows in which they stand side by side."""

@@ -17,6 +17,7 @@ from econ_binary.inference.jackknife import Lost, jackknife
 from econ_binary.numerics.kernel import Scores
 from econ_binary.numerics.matrix import Block
 from econ_binary.sampling.design import SamplingDesign, SurveySizes
+from econ_binary.sampling.nesting import resampled_column
 from econ_binary.sampling.survey import LONELY_RULES, SurveyDesign
 
 CLASSICAL = ("nonrobust", "expected", "opg")
@@ -52,6 +53,8 @@ class CovarianceOptions:
         if self.is_survey:
             psu = self.clusters[0] if self.clusters else None
             return SurveyDesign.read(sample, self.strata, psu, self.fpc, self.lonely)
+        if self.kind == "bootstrap" and sample.spec.absorbed and not self.clusters:
+            return SamplingDesign.of(sample, [resampled_column(sample)])
         return SamplingDesign.of(sample, self.clusters)
 
     def _check_survey(self) -> None:

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypedDict, TypeVar
 
 import pandas as pd
 
-from econ_binary.errors import EconBinaryError, SeparationError, check_choice
+from econ_binary.errors import EconBinaryError, FormulaError, SeparationError, check_choice
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions, last_iterate, maximise
 from econ_binary.estimation.parameters import warn_of_omissions
 from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.separation import Separated
 from econ_binary.formula import outcome
+from econ_binary.formula.bar import split_formula
 from econ_binary.formula.frames import check_column, read_frames
 from econ_binary.formula.learning import build_sample
 from econ_binary.formula.parse import Formula, read_formula
@@ -26,6 +27,7 @@ from econ_binary.formula.sample import Sample
 from econ_binary.formula.subset import read_subset
 from econ_binary.hints import naming_options
 from econ_binary.inference.covariance import CovarianceOptions, estimate_covariance
+from econ_binary.models.panel.absorbed_binary import check_correction, corrected
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
@@ -46,6 +48,7 @@ class Shared(TypedDict, total=False):
     offset: str | None
     subset: str | None
     trials: str | None
+    absorb: str | Sequence[str] | None
 
 
 class Model(Displayed):
@@ -72,6 +75,9 @@ class Model(Displayed):
         In a binary model, a column of numbers of trials. The outcome then counts the successes.
         Estimates, classical errors and fit statistics are those of a 0/1 row for each trial.
         Robust errors, the bootstrap and cross-validation take a data row as the unit.
+    absorb : str or list of str, optional
+        Factors whose fixed effects are absorbed, as after the bar in ``"y ~ x | id + state:year"``.
+        The LPM and the binary links take them.
     """
 
     formula: str
@@ -79,6 +85,7 @@ class Model(Displayed):
     _refused: ClassVar[dict[str, str]] = {}  # shared options that mean nothing here, and why
     _takes_trials: ClassVar[bool] = False
     _fractional: bool = False  # the outcome is a share
+    _absorbs: ClassVar[bool] = False  # whether it takes absorbed effects
 
     @naming_options
     def __init__(
@@ -92,6 +99,7 @@ class Model(Displayed):
         offset: str | None = None,
         subset: str | None = None,
         trials: str | None = None,
+        absorb: str | Sequence[str] | None = None,
     ) -> None:
         columns = {
             "freq_weights": freq_weights,
@@ -104,11 +112,17 @@ class Model(Displayed):
                 raise EconBinaryError(f"{self._name} takes no {option}=: {self._refused[option]}.")
         weights = choose_weights(freq_weights, survey_weights, trials)
         frames, names = read_frames(data)
-        main = read_formula(formula, names)
+        before_bar, absorbed = split_formula(formula, absorb, frames, names)
+        if absorbed and not self._absorbs:
+            raise FormulaError(
+                f"{self._name} cannot absorb fixed effects: only LPM, Logit, Probit, CLogLog and "
+                "Binary can. Write a factor with few levels and long groups as C(name)."
+            )
+        main = read_formula(before_bar, names).absorbing(absorbed)
         for option, name in columns.items():
             if name is not None:
                 check_column(name, names, f"{option}=")
-        spec = Specification((main,), (self._coding(event),), weights, offset)
+        spec = Specification((main,), (self._coding(event),), weights, offset, absorbed=absorbed)
         if subset is not None:
             chooser = read_subset(subset, frames, names)
             spec = replace(spec, subset=chooser.code, chooser=chooser)
@@ -226,6 +240,7 @@ class LikelihoodModel(Model, Generic[R]):
         learning_rate: float | None = None,
         standardize: bool = True,
         on_separation: str = "raise",
+        correct_bias: bool = False,
     ) -> R:
         """Maximise the likelihood, or raise an error that says why there is no maximum.
 
@@ -261,14 +276,19 @@ class LikelihoodModel(Model, Generic[R]):
             b ← b + learning_rate · gradient / n, on the columns as they are, from b = 0.
         on_separation : {"raise", "drop"}
             ``"drop"`` leaves out a perfect predictor and its rows, in a binary model.
+        correct_bias : bool
+            With one or two absorbed factors, remove the leading bias from incidental parameters,
+            in the slopes and the average effects (Fernández-Val and Weidner 2016).
         """
         check_choice("on_separation", on_separation, self._separation_rules)
         errors = CovarianceOptions(cov_type, cluster, reps, seed, strata, fpc, lonely)
         options = OptimizerOptions(method, start, maxiter, tol, learning_rate, standardize)
+        check_correction(correct_bias, self._sample)
         design = errors.design_of(self._sample)
         with self._naming_separation():
             maximum = self._estimate(options, on_separation)
-        return self._result(self, maximum, estimate_covariance(maximum, errors, design))
+        equations = corrected(maximum) if correct_bias else maximum
+        return self._result(self, equations, estimate_covariance(equations, errors, design))
 
     _separation_rules: ClassVar[tuple[str, ...]] = ("raise",)
 

@@ -6,14 +6,20 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from econ_binary.diagnostics import goodness, specification
+from econ_binary.diagnostics.incidental import short_groups
 from econ_binary.errors import EconBinaryError, warn
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions
+from econ_binary.estimation.parameters import warn_of_omissions
 from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.separation import Separated
 from econ_binary.estimation.single_index import index_problem
+from econ_binary.formula.sample import Sample
 from econ_binary.inference.hypothesis import HypothesisTest
-from econ_binary.models.base import LikelihoodModel, R, Shared
+from econ_binary.models.base import LikelihoodModel, R, Shared, Trained
+from econ_binary.models.panel import absorbed_result
+from econ_binary.models.panel.absorbed import Absorbed, without_settled
+from econ_binary.models.panel.absorbed_binary import absorbed_maximum
 from econ_binary.models.variance_test import variance_score_test
 from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.links import CLOGLOG, LOGIT, PROBIT, Link, checked_link
@@ -23,16 +29,20 @@ from econ_binary.results.likelihood import LikelihoodResult
 class BinaryResult(LikelihoodResult["OneIndexModel"]):
     """The result of ``Logit``, ``Probit``, ``CLogLog`` or ``Binary``."""
 
+    fixed_effects = absorbed_result.fixed_effects
+
     @property
     def _ratio_title(self) -> str | None:
         return "Odds ratios" if self.model._link is LOGIT else None
 
     @property
     def _latent_variance(self) -> float | None:
-        return self.model._link.variance
+        # The variance of absorbed effects cannot be told from their estimation error.
+        return None if self._sample.spec.absorbed else self.model._link.variance
 
     def link_test(self) -> HypothesisTest:
         """Refit on the index and its square, and test the square, as Stata's ``linktest``."""
+        self._refuse_absorbed("The link test")
         return specification.link_test(
             self._equations, Bernoulli(self.model._link), self._covariance
         )
@@ -42,12 +52,14 @@ class BinaryResult(LikelihoodResult["OneIndexModel"]):
 
         r is the Pearson residual, and h uses the expected-information weights, as in R.
         """
+        self._refuse_absorbed("An influence measure")
         return goodness.pearson_influence(self._equations, self._scorer.probabilities)
 
     def heteroskedasticity_test(self, scale: str | None = None) -> HypothesisTest:
         """Return a probit's score test against ``HetProbit(scale=)``, by default on all of x."""
         if self.model._link is not PROBIT:
             raise EconBinaryError("This score test is for Probit, whose alternative is HetProbit.")
+        self._refuse_absorbed("The test of heteroskedasticity")
         self._require_likelihood("The score test", "HetProbit(...).fit().heteroskedasticity_test()")
         return variance_score_test(self._equations, scale)
 
@@ -56,16 +68,35 @@ class LinkModel(LikelihoodModel[R]):
     """E(y | x) = F(x'β), for a binary outcome or a share."""
 
     _link: Link
+    _absorbed: Absorbed | None = None
     _separation_rules = ("raise", "drop")
     _last_remedy: str  # where dropping the separated rows would leave nothing
+
+    def _attach(self, sample: Sample) -> None:
+        absorbed = without_settled(sample) if sample.spec.absorbed else None
+        self._set(_sample=absorbed.sample if absorbed else sample, _absorbed=absorbed)
+
+    def _trained(self, **options: Any) -> Trained:
+        return (self.fit(**options), True) if self._absorbed else super()._trained(**options)
 
     def _problem(self) -> Problem:
         return index_problem(self._sample, Bernoulli(self._link))
 
     def _estimate(self, options: OptimizerOptions, on_separation: str) -> Maximum[Problem]:
+        if self._absorbed:
+            maximum = absorbed_maximum(self._absorbed, self._link, options, on_separation)
+            warn_of_omissions(maximum.problem.omissions)
+            return maximum
         try:
             return super()._estimate(options, on_separation)
         except Separated as found:
+            groups = short_groups(self._sample)
+            by_groups = groups and set(groups.name.split(":")) >= set(found.variables)
+            if groups and by_groups and on_separation == "raise":
+                raise found.error(
+                    "Dropping those groups would not be enough: with so few rows in each, dummies "
+                    f"bias the slopes (incidental parameters). {groups.remedies}"
+                ) from None
             if on_separation == "raise":
                 complete = found.rows == self._sample.rows_used  # so dropping would leave nothing
                 raise found.error(self._last_remedy if complete else self._remedy) from None
@@ -92,6 +123,7 @@ class OneIndexModel(LinkModel[BinaryResult]):
     )
     _last_remedy = "Leave out what only restates the outcome, or else use FirthLogit."
     _takes_trials = True
+    _absorbs = True
 
 
 class Logit(OneIndexModel):

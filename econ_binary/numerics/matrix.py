@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from econ_binary.common import Array
+from econ_binary.numerics.dummies import Dummies
 from econ_binary.numerics.threads import total
 
 U = TypeVar("U")
@@ -145,9 +146,7 @@ class Matrix:
 
     def group_sums(self, vector: Array, groups: Array, count: int) -> Any:
         """Return X'v within each group, a row each: sparse where there are coded columns."""
-        dense = np.empty((count, self.dense.shape[1]), order="F")
-        for j, column in enumerate(self.dense.T):
-            dense[:, j] = np.bincount(groups, column * vector, count)
+        dense = Dummies((groups,), (count,)).sums(self.dense, vector)
         if self.at is None:
             return dense
         shape = count, self.width + 1
@@ -213,9 +212,16 @@ class Block:
     y: Array
     weights: Array | None = None
     offset: Array | None = None
+    dummies: Dummies | None = None  # of the absorbed factors
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def absorbed(self) -> Dummies:
+        """The dummies, for code that runs only where there are some."""
+        assert self.dummies is not None
+        return self.dummies
 
     @property
     def row_weights(self) -> Array:
@@ -230,6 +236,7 @@ class Block:
             self.y[rows],
             None if self.weights is None else self.weights[rows],
             None if self.offset is None else self.offset[rows],
+            None if self.dummies is None else self.dummies.take(rows),
         )
 
     def sum(self, function: Callable[[Block], U], cells: int = 1) -> U:

@@ -9,7 +9,7 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError
-from econ_binary.numerics.absorption import Projection
+from econ_binary.numerics.absorption import Projection, find_structure
 from econ_binary.numerics.basis import LARGEST_VARIANCE_INFLATION, Basis
 from econ_binary.numerics.dummies import Dummies
 from econ_binary.numerics.linalg import independent_columns, invert_definite, triangle
@@ -48,8 +48,11 @@ def cross_products(x: Array, weights: Array | None) -> Array:
     return Block((Matrix.of(x),), np.empty(len(x), dtype=bool), weights).sum(products)
 
 
-def find_within(rows: Partitions[Columns], projection: Projection) -> Within:
-    """Omit each column that the effects and earlier columns determine."""
+def find_within(rows: Partitions[Columns], projection: Projection, exact: bool = False) -> Within:
+    """Omit each column that the effects and earlier columns determine.
+
+    ``exact`` asks for residuals that are right to rounding error, however easy the design is.
+    """
     with np.errstate(over="ignore", invalid="ignore"):
         sums, gram = rows.reduce(_moments)
     if not np.isfinite(gram).all():
@@ -59,7 +62,8 @@ def find_within(rows: Partitions[Columns], projection: Projection) -> Within:
     within = gram - sums.T @ fitted
     inverse = invert_definite(within)
     if (
-        inverse is not None
+        not exact
+        and inverse is not None
         and (inverse.diagonal() * gram.diagonal()).max(initial=0) < LARGEST_VARIANCE_INFLATION
     ):
         return Within(fitted, Basis.unchanged(within / weight))
@@ -79,6 +83,15 @@ def find_within(rows: Partitions[Columns], projection: Projection) -> Within:
         probe = null @ mix
     basis = Basis(transform, np.eye(len(kept)), null, np.array(kept, dtype=int), probe=probe)
     return Within(fitted, basis)
+
+
+def without_effects(columns: Array, dummies: Dummies) -> Array:
+    """Return what an unweighted projection on the dummies leaves of some columns."""
+    tables = dummies.tables()
+    projection = Projection(find_structure(tables), tables)
+    for _ in range(2):  # the second time removes the solver's error
+        columns = dummies.removed(columns, projection.solve(dummies.sums(columns)))
+    return columns
 
 
 def _moments(columns: Columns) -> tuple[Array, Array]:

@@ -20,7 +20,7 @@ from econ_binary.diagnostics.classification import (
     confusion,
     predicted_codes,
 )
-from econ_binary.errors import EconBinaryError, counted, warn
+from econ_binary.errors import EconBinaryError, counted, listing, warn
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.hints import ATTRIBUTES
 from econ_binary.report import numbers
@@ -41,6 +41,15 @@ def _unscored(part: Part, judged: Judged, is_new: bool) -> int:
     """Count the rows without a score. Those that the fit dropped are in its summary already."""
     lost = len(part.block) - len(judged.y)
     return lost + len(part.rows.frame) - len(part.block) if is_new else lost
+
+
+def _absorbed_facts(sample: Sample) -> FactList:
+    """Count each absorbed factor's levels in the rows used, and those that were dropped."""
+    facts = []
+    for levels, used in zip(sample.coder.absorbed, sample.absorbed_levels, strict=True):
+        dropped = f", {len(levels) - used:,} more dropped" if used < len(levels) else ""
+        facts.append((f"Absorbed: {levels.name}", counted(used, "level") + dropped))
+    return facts
 
 
 M_co = TypeVar("M_co", covariant=True)  # the kind of model that was fitted
@@ -143,6 +152,10 @@ class Result(Displayed, Generic[M_co]):
     ) -> Any:
         """Return a Series or a DataFrame with a row for each row of the input."""
 
+        absorbed = ""
+        if names := self._sample.spec.absorbed_columns:
+            absorbed = f", or the effect of a level of {listing(names)} that the fit has not seen"
+
         def table(part: Part) -> Any:
             values, index = function(part), part.rows.frame.index
             if not outcome and (
@@ -151,7 +164,7 @@ class Result(Displayed, Generic[M_co]):
                 warn(
                     f"The prediction is not identified in {counted(lost, 'row')}, and is NaN "
                     "there: it would need a column that the fit omitted, such as that of an "
-                    "empty cell."
+                    f"empty cell{absorbed}."
                 )
             values = part.rows.spread(values)
             return (
@@ -295,6 +308,7 @@ class Result(Displayed, Generic[M_co]):
         ]
         if spec.subset:
             facts.append(("Subset", spec.subset))
+        facts += _absorbed_facts(sample)
         facts += spec.weights.facts(self.nobs)
         if spec.offset:
             facts.append(("Offset", spec.offset))

@@ -28,7 +28,7 @@ def effects_of(
     if not unconditional:
         return result._effects(data)
     check_unconditional(result._covariance, data is not None, atmeans)
-    return replace(result._effects(), equations=result._equations)
+    return replace(result._effects(), unconditional=True)
 
 
 @naming_options

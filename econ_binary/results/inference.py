@@ -76,12 +76,13 @@ class InferenceResult(Result[M_co]):
 
     def _effects(self, data: Any = None) -> Effects:
         """Return the effects over the estimation sample, or else over the rows of ``data``."""
-        regressors = self._equations.regressors
+        state, equations = self._state, self._equations
         if data is None:
-            return Effects(self._state, self._sample, regressors, self._subject)
-        self._sample.require_rowwise("an average over data=")
-        rows, notes = other_rows(self._state.coder, data)
-        return Effects(self._state, rows, regressors, self._subject, notes)
+            rows, notes = self._sample.with_settled(), list[str]()
+        else:
+            self._sample.require_rowwise("an average over data=")
+            rows, notes = other_rows(state.coder, data)
+        return Effects(state, rows, equations.regressors, self._subject, notes, equations)
 
     def _own(self, quantities: Quantities) -> Estimates:
         return Estimates(quantities, self)
@@ -301,12 +302,22 @@ class InferenceResult(Result[M_co]):
             raise EconBinaryError(
                 "The Hosmer–Lemeshow test is for models of one binary outcome. Use calibration()."
             )
+        self._refuse_absorbed("The Hosmer–Lemeshow test")
         if self._sample.spec.weights.obstacle or self._covariance.dependence:
             raise EconBinaryError(
                 "With survey weights, clusters or strata the Hosmer–Lemeshow statistic is not "
                 "χ². Use calibration() or link_test()."
             )
         return hosmer_lemeshow(self._judged(None, "hosmer_lemeshow()"), groups)
+
+    def _refuse_absorbed(self, check: str) -> None:
+        """Refuse a check that takes the fitted values as precise."""
+        if self._sample.spec.absorbed:
+            raise EconBinaryError(
+                f"{check} does not hold with absorbed effects: each fitted value rests on its own "
+                "group's few outcomes, so a right model would look wrong. Add squares or "
+                "interactions and use wald_test(), or write a factor with long groups as C(name)."
+            )
 
     def odds_ratios(self) -> Estimates:
         """Return exp(b), with error exp(b)·se, exponentiated interval ends and b's own p-value."""
@@ -360,9 +371,12 @@ class InferenceResult(Result[M_co]):
 
     def _statistics(self) -> dict[str, Any]:
         clusters = min(self._covariance.clusters.values(), default=np.nan)
-        own = {"df_model": self.df_model, "df_resid": self.df_resid}
+        own: dict[str, Any] = {"df_model": self.df_model, "df_resid": self.df_resid}
         if survey := self._covariance.survey:
             own |= survey.statistics()
+        if absorbed := self._sample.coder.absorbed:
+            own["absorbed"] = tuple(levels.name for levels in absorbed)
+            own["groups"] = max(self._sample.absorbed_levels)
         errors = {
             "cov_type": self.cov_type,
             "std_errors": self._covariance.description,

@@ -10,6 +10,7 @@ import pandas as pd
 
 from econ_binary.common import stored
 from econ_binary.diagnostics import goodness
+from econ_binary.diagnostics.incidental import incidental_cautions
 from econ_binary.errors import DataError, EconBinaryError, check_choice, counted, listing, warn
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.problem import Problem
@@ -17,6 +18,7 @@ from econ_binary.inference import restricted
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet, wald
 from econ_binary.numerics.distributions import upper_tail
 from econ_binary.numerics.linalg import independent_columns
+from econ_binary.numerics.within import without_effects
 from econ_binary.results import plots
 from econ_binary.results.base import FactList, M_co
 from econ_binary.results.inference import InferenceResult
@@ -36,6 +38,10 @@ class LikelihoodResult(InferenceResult[M_co]):
     def _maximum(self) -> Maximum[Problem] | None:
         """None where a model's other method, such as a control function, maximises nothing."""
         return self._equations.maximum
+
+    @stored
+    def _cautions(self) -> list[str]:
+        return incidental_cautions(self._sample, self._equations.method == "corrected")
 
     @stored
     def llf(self) -> float:
@@ -143,6 +149,8 @@ class LikelihoodResult(InferenceResult[M_co]):
 
     def _obstacle(self) -> str | None:
         """Say why the likelihood cannot be trusted for a test, if it cannot."""
+        if self._equations.method == "corrected":
+            return "with correct_bias=True the estimate is not the likelihood's maximum"
         if self._maximum is None:
             return f"method={self._equations.method!r} does not maximise a likelihood"
         if self._sample.outcome.obstacle:
@@ -193,6 +201,12 @@ class LikelihoodResult(InferenceResult[M_co]):
 
     def _against(self, other: InferenceResult[Any], form: Hashable | None) -> HypothesisTest:
         theirs = other._equations.maximum
+        absorbed = [set(map(frozenset, r._sample.spec.absorbed)) for r in (self, other)]
+        if absorbed[0] != absorbed[1]:
+            raise EconBinaryError(
+                "The two results absorb different effects. With many short groups their likelihood "
+                "ratio is not χ². To test a factor with few levels, write it as C(name)."
+            )
         alike = theirs is not None and form is not None and theirs.problem.form == form
         if not alike or not isinstance(other, LikelihoodResult):
             raise EconBinaryError(
@@ -245,9 +259,11 @@ class LikelihoodResult(InferenceResult[M_co]):
             - (0 if large.offset is None else large.offset)
         )
         for i, (inner, outer) in enumerate(zip(small.designs, large.designs, strict=False)):
-            kept, _, _ = independent_columns(
-                np.column_stack([outer.toarray(), inner.toarray(), gap * (i == 0)]), cut=1e-9
-            )
+            columns = np.column_stack([outer.toarray(), inner.toarray(), gap * (i == 0)])
+            lengths = np.linalg.norm(columns, axis=0)
+            if large.dummies is not None:
+                columns = without_effects(columns, large.dummies)
+            kept, _, _ = independent_columns(columns, 1e-9, lengths)
             if max(kept) >= outer.width:
                 return False
         return True

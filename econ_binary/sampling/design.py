@@ -18,6 +18,7 @@ from econ_binary.formula.sample import Part, Sample
 from econ_binary.numerics.kernel import Scores
 from econ_binary.numerics.matrix import Block
 from econ_binary.sampling.clusters import Clusters, check_cluster_count, find_clusters
+from econ_binary.sampling.nesting import counted_effects
 from econ_binary.sampling.weights import Weights
 
 FEW_CLUSTERS = 20
@@ -112,6 +113,11 @@ class SamplingDesign:
             for name, count in self.counts.items()
             if count < FEW_CLUSTERS
         ]
+
+    @cached_property
+    def counted_effects(self) -> int:
+        """How many absorbed effects count as parameters under this design."""
+        return counted_effects(self.sample, self.clusters)
 
     @cached_property
     def _units(self) -> Clusters | None:

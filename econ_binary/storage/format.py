@@ -8,6 +8,7 @@ import inspect
 from econ_binary.common import stored
 from econ_binary.estimation.parameters import Parameter, ParameterMap
 from econ_binary.estimation.problem import Estimand
+from econ_binary.formula.absorbed import Levels
 from econ_binary.formula.columns import ColumnType
 from econ_binary.formula.design import Design, Piece
 from econ_binary.formula.factors import Factor
@@ -54,6 +55,7 @@ from econ_binary.models.linear.lpm import LPM
 from econ_binary.models.linear.result import LPMResult
 from econ_binary.models.multinomial import MNLogit, Multinomial, MultinomialResult
 from econ_binary.models.ordered import Ordered, OrderedLogit, OrderedProbit, OrderedResult
+from econ_binary.numerics.absorbed_prediction import AbsorbedPredictor
 from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.families import Bernoulli, Linear, Ramp
 from econ_binary.numerics.prediction import RowPredictor
@@ -82,6 +84,7 @@ CLASSES: dict[str, type] = {
         Lost,
         # Predictions
         LogitRule,
+        *(AbsorbedPredictor, Levels),
         *(RowPredictor, ChoicePredictor, Bernoulli, Linear, Ramp, Multinomial, Ordered),
         *(Heteroskedastic, JointNormal, ControlFunction, Bivariate),
         *(StateScorer, CaseScorer, JointScorer, Gaussians, BayesRule, Feature, HighestScore),
@@ -100,9 +103,9 @@ CLASSES: dict[str, type] = {
 
 # These hold rows, or lead to them, and are never written. A loaded result has `Absent` there.
 _WITH_ROWS: dict[type, tuple[str, ...]] = {
-    Sample: ("parts", "witness"),
+    Sample: ("parts", "witness", "settled"),
     Specification: ("codings", "chooser"),
-    Model: ("_instruments",),
+    Model: ("_instruments", "_absorbed", "_residualiser"),
 }
 # These are computed from the rows on first use, so they are computed before writing.
 _FROM_ROWS: dict[type, tuple[str, ...]] = {

@@ -216,7 +216,8 @@ class Instruments:
         )[0][:, :df]
         moments = (weights * residuals) @ leftover
         if covariance.classical:
-            variance = (leftover.T * weights) @ leftover * (weights @ residuals**2) / equations.nobs
+            rows_left = equations.nobs - self.sample.absorbed_rank
+            variance = (leftover.T * weights) @ leftover * (weights @ residuals**2) / rows_left
             name = "Sargan"
         else:
             rows = self.sample.with_blocks(

@@ -42,12 +42,19 @@ class TwoStageSquares(LeastSquares):
 def _solve(instruments: Instruments, weights: Array) -> tuple[Array, Array, Array] | None:
     """Return the point, the bread and the first stage, or None if they are not identified."""
     x, z = instruments.working(0), instruments.working(1)
+    return solve_two_stages(x, z, instruments.outcome, weights)
+
+
+def solve_two_stages(
+    x: Array, z: Array, y: Array, weights: Array
+) -> tuple[Array, Array, Array] | None:
+    """As `_solve`, on arrays with independent columns."""
     first = least_squares(z, x, weights)
     fitted = z @ first
     kept, whitening, _ = independent_columns(fitted * np.sqrt(weights)[:, None], cut=1e-9)
     if len(kept) < x.shape[1]:
         return None
-    return least_squares(fitted, instruments.outcome, weights), whitening @ whitening.T, first
+    return least_squares(fitted, y, weights), whitening @ whitening.T, first
 
 
 def two_stage_least_squares(instruments: Instruments) -> TwoStageSquares:

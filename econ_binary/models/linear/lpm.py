@@ -22,6 +22,13 @@ from econ_binary.models.instrumental.two_stages import two_stage_least_squares
 from econ_binary.models.linear.gls import gls
 from econ_binary.models.linear.ramp import ramp
 from econ_binary.models.linear.result import LPMResult
+from econ_binary.models.panel.absorbed import Absorbed, without_singletons
+from econ_binary.models.panel.absorbed_squares import (
+    Residualiser,
+    absorbed_instruments,
+    absorbed_ols,
+    absorbed_two_stages,
+)
 from econ_binary.numerics.families import Linear
 
 
@@ -47,6 +54,9 @@ class LPM(Model):
     _given: tuple[Any, Any]
     _endogenous: list[str]
     _instruments: Instruments | None
+    _absorbed: Absorbed | None
+    _residualiser: Residualiser | None  # of the instruments' rows
+    _absorbs = True
 
     def __init__(
         self,
@@ -76,10 +86,14 @@ class LPM(Model):
         return replace(spec, formulas=(formula, first), predictive=(0,))
 
     def _attach(self, sample: Sample) -> None:
-        self._set(
-            _sample=sample,
-            _instruments=Instruments.of(sample, self._endogenous) if self._endogenous else None,
-        )
+        absorbed = without_singletons(sample) if sample.spec.absorbed else None
+        instruments, residualiser = None, None
+        if absorbed and self._endogenous:
+            instruments, residualiser = absorbed_instruments(absorbed, self._endogenous)
+        elif self._endogenous:
+            instruments = Instruments.of(sample, self._endogenous)
+        self._set(_sample=absorbed.sample if absorbed else sample, _absorbed=absorbed)
+        self._set(_instruments=instruments, _residualiser=residualiser)
 
     @naming_options
     def fit(
@@ -117,6 +131,12 @@ class LPM(Model):
         check_choice("outside", outside, [None, "clip", "drop"])
         if outside and method != "gls":
             raise EconBinaryError("outside= belongs to GLS. Add method='gls'.")
+        if self._absorbed and method != "ols":
+            raise EconBinaryError(
+                f"method={method!r} does not hold with absorbed effects: it treats each row by its "
+                "fitted probability, which rests on its own group's few outcomes. Use OLS with "
+                "cluster=, or write a factor with long groups as C(name)."
+            )
         errors = CovarianceOptions(cov_type, cluster, reps, seed, strata, fpc, lonely)
         design = errors.design_of(self._sample)
         equations = self._solve(method, outside or "clip")
@@ -124,6 +144,10 @@ class LPM(Model):
         return LPMResult(self, equations, estimate_covariance(equations, errors, design))
 
     def _solve(self, method: str, outside: str) -> LeastSquares:
+        if self._absorbed and self._instruments and self._residualiser:
+            return absorbed_two_stages(self._absorbed, self._instruments, self._residualiser)
+        if self._absorbed:
+            return absorbed_ols(self._absorbed)
         if self._instruments:
             return two_stage_least_squares(self._instruments)
         first = ols(index_problem(self._sample, Linear()))

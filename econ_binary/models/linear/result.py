@@ -16,6 +16,8 @@ from econ_binary.inference.hypothesis import HypothesisTest, TestSet
 from econ_binary.models.instrumental import result as instrumented
 from econ_binary.models.linear.diagnosis import Diagnosis
 from econ_binary.models.linear.wild import wild_test
+from econ_binary.models.panel import absorbed_result
+from econ_binary.models.panel.absorbed_squares import AbsorbedSquares
 from econ_binary.numerics.families import Linear, outside_unit
 from econ_binary.numerics.matrix import Block
 from econ_binary.results.base import FactList
@@ -32,6 +34,7 @@ class LPMResult(InferenceResult["LPM"]):
 
     _equations: LeastSquares
 
+    fixed_effects = absorbed_result.fixed_effects
     first_stage_test = instrumented.first_stage_test
     hosmer_lemeshow = instrumented.hosmer_lemeshow
     calibration = instrumented.calibration
@@ -72,13 +75,21 @@ class LPMResult(InferenceResult["LPM"]):
         return float(
             1
             - self.ssr
-            / (squares - total**2 / weight * (self.df_model < len(self._equations.point)))
+            / (squares - total**2 / weight * (self.df_model < self._equations.parameter_count()))
         )
 
     @property
     def rsquared_adj(self) -> float:
         """R² adjusted for the degrees of freedom."""
-        return 1 - (1 - self.rsquared) * (self.df_resid + self.df_model) / self.df_resid
+        constants = min(self._equations.parameter_count() - self.df_model, 1)
+        return 1 - (1 - self.rsquared) * (self.nobs - constants) / self.df_resid
+
+    @stored
+    def rsquared_within(self) -> float:
+        """1 − SSR / (the SSR of the absorbed effects alone); NaN where none are absorbed."""
+        if not isinstance(self._equations, AbsorbedSquares) or not self._equations.within_squares:
+            return np.nan
+        return 1 - self.ssr / self._equations.within_squares
 
     @property
     def fvalue(self) -> float:
@@ -93,7 +104,7 @@ class LPMResult(InferenceResult["LPM"]):
     @stored
     def llf(self) -> float:
         """OLS's normal log-likelihood, not comparable with a logit's; NaN for other methods."""
-        if self._equations.ordinary is None or not self.ssr:
+        if self._equations.method != "ols" or not self.ssr:
             return np.nan
         return float(-self.nobs / 2 * (np.log(2 * np.pi * self.ssr / self.nobs) + 1))
 
@@ -116,11 +127,13 @@ class LPMResult(InferenceResult["LPM"]):
                 "diagnose() examines OLS. With instruments use exogeneity_test(), "
                 "first_stage_test() and overidentification_test()."
             )
+        self._refuse_absorbed("diagnose()")
         equations = self._equations.ordinary or ols(index_problem(self.model._sample, Linear()))
         return Diagnosis(equations, self._covariance)
 
     def link_test(self) -> HypothesisTest:
         """Refit on the fitted value and its square, and test the square, as Stata does."""
+        self._refuse_absorbed("The link test")
         if self._equations.ordinary is None:
             raise EconBinaryError(
                 "The link test is defined here for method='ols' without instruments."
@@ -166,6 +179,7 @@ class LPMResult(InferenceResult["LPM"]):
 
     def influence(self) -> Any:
         """Return OLS's ``leverage``, ``cooks_distance`` and ``standardized_residual``."""
+        self._refuse_absorbed("An influence measure")
         if self._equations.ordinary is None:
             raise EconBinaryError(
                 "Influence measures are defined here for method='ols' without instruments."
@@ -204,17 +218,20 @@ class LPMResult(InferenceResult["LPM"]):
         return "F test" if self._covariance.classical else "Wald test", self.wald_test()
 
     def _statistics(self) -> dict[str, Any]:
-        return super()._statistics() | {
-            "rsquared": self.rsquared,
-            "rsquared_adj": self.rsquared_adj,
-        }
+        own = {"rsquared": self.rsquared, "rsquared_adj": self.rsquared_adj}
+        if self._sample.spec.absorbed:
+            own["rsquared_within"] = self.rsquared_within
+        return super()._statistics() | own
 
     def _fit_facts(self) -> FactList:
-        return [
+        facts = [
             *instrumented.facts(self.model._instruments, self._covariance),
             ("R²", f"{self.rsquared:.4f}"),
             ("Adjusted R²", f"{self.rsquared_adj:.4f}"),
         ]
+        if self._sample.spec.absorbed:
+            facts.append(("Within R²", f"{self.rsquared_within:.4f}"))
+        return facts
 
     def _notes(self) -> list[str]:
         return super()._notes() + self._equations.advice(self.cov_type)

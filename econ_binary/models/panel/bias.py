@@ -21,6 +21,7 @@ import numpy as np
 from econ_binary.common import Array
 from econ_binary.models.panel.newton import LEAST_WEIGHT, Panel, Terms, newton_step
 from econ_binary.numerics.absorption import Projection, Structure
+from econ_binary.numerics.links import row_terms
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def _weights(panel: Panel, slopes: Array, effects: Array) -> tuple[Array, Array,
     link, index = panel.link, panel.index(slopes, effects)
     ones = np.ones(len(index))
     # f/F + f/(1 − F) is h, and the link computes both terms exactly in the tails.
-    h = link._terms(ones, index)[1] - link._terms(0 * ones, index)[1]
+    h = row_terms(link, ones, index)[1] - row_terms(link, 0 * ones, index)[1]
     if panel.weights is not None:
         h *= panel.weights
     w = np.maximum(h * link.pdf(index), LEAST_WEIGHT)

@@ -20,7 +20,7 @@ from econ_binary.numerics import threads
 from econ_binary.numerics.absorption import Projection, Structure
 from econ_binary.numerics.dummies import RUN_ROWS, Dummies
 from econ_binary.numerics.linalg import solve_definite
-from econ_binary.numerics.links import Link
+from econ_binary.numerics.links import Link, row_terms
 from econ_binary.numerics.matrix import spans
 from econ_binary.numerics.optimize import TOLERANCE, Iteration
 from econ_binary.numerics.within import cross_products
@@ -69,7 +69,7 @@ class Panel:
             index = self.dummies.take(rows).times(effects) + self.x[rows] @ slopes
             if self.offset is not None:
                 index += self.offset[rows]
-            value, score[rows], bend = self.link._terms(self.y[rows], index)
+            value, score[rows], bend = row_terms(self.link, self.y[rows], index)
             if expected:
                 bend = expected_weights(self.link, index)
             curvature[rows] = np.where(np.abs(bend) < LEAST_WEIGHT, LEAST_WEIGHT, bend)
@@ -87,7 +87,7 @@ class Panel:
 def expected_weights(link: Link, index: Array) -> Array:
     """Return f² / (F(1 − F)), as the product of two scores that are exact in the tails."""
     ones = np.ones(len(index))
-    return np.asarray(-link._terms(ones, index)[1] * link._terms(0 * ones, index)[1])
+    return np.asarray(-row_terms(link, ones, index)[1] * row_terms(link, 0 * ones, index)[1])
 
 
 class Terms(NamedTuple):

@@ -1,0 +1,91 @@
+"""Errors that take in absorbed effects, which were solved for but are not part of the point."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from econ_binary.errors import listing, warn
+from econ_binary.estimation.equations import Equations
+from econ_binary.inference.covariance import estimate_covariance
+from econ_binary.inference.quantities import Quantities
+from econ_binary.sampling.nesting import finest_factor, is_nested
+
+
+def with_concentrated(quantities: Quantities, equations: Equations) -> tuple[Quantities, Equations]:
+    """Finish quantities whose Jacobian has a column for each absorbed effect, after the point's.
+
+    Return them with the equations of the point in which their Jacobian then is.
+    """
+    jacobian, covariance = quantities.jacobian, quantities.covariance
+    size = len(equations.point)
+    if jacobian.shape[1] == size:
+        return quantities, equations
+    # A linear model's changes do not depend on the effects.
+    involved = np.asarray(np.nan_to_num(jacobian[:, size:]).any(axis=1))
+    if not involved.any():
+        return replace(quantities, jacobian=jacobian[:, :size].copy()), equations
+    if (stacked := equations.including(jacobian, covariance.kind)) is None:
+        unknown = np.where(involved[:, None], np.nan, jacobian[:, :size])
+        note = (
+            "The errors are NaN: they must take in those of the absorbed effects, which needs the "
+            "rows of the fit, and a loaded result holds none. Fit the model again for them."
+        )
+        return _warned(replace(quantities, jacobian=unknown), note), equations
+    wider, jacobian = stacked
+    values, centre = quantities.values, wider.point
+    finished = replace(
+        quantities,
+        jacobian=jacobian,
+        covariance=estimate_covariance(wider, covariance.options),
+        recompute=lambda point: values + jacobian @ (point - centre),
+    )
+    return finished, wider
+
+
+def _warned(quantities: Quantities, note: str) -> Quantities:
+    warn(note)
+    return replace(quantities, notes=[*quantities.notes, note])
+
+
+def _clusters_hold_groups(quantities: Quantities, equations: Equations) -> bool:
+    sample = equations.sample
+    ways = quantities.covariance.options.design_of(sample).clusters
+    return any(is_nested(sample, finest_factor(sample), way) for way in ways)
+
+
+def _rests_on_effects(equations: Equations) -> bool:
+    return len(equations.point) > len(equations.parameter_map.estimated) and bool(
+        equations.sample.spec.absorbed
+    )
+
+
+def with_groups_fixed(quantities: Quantities, equations: Equations) -> Quantities:
+    """Say what clustered errors miss: an effect's scores sum to zero within its own cluster."""
+    if not _rests_on_effects(equations) or not _clusters_hold_groups(quantities, equations):
+        return quantities
+    moving = np.nan_to_num(quantities.jacobian).any(axis=1)
+    if len(fixed := np.array(quantities.labels)[quantities.degenerate & moving]):
+        return _warned(
+            quantities,
+            f"The variance of {listing(fixed)} is zero by construction: the absorbed effects fit "
+            "each cluster's mean exactly. Use unconditional=True with clustered errors.",
+        )
+    note = (
+        "These errors take the groups as given, and clusters hide the noise in their own groups' "
+        "effects. For the population of groups use unconditional=True with clustered errors."
+    )
+    return replace(quantities, notes=[*quantities.notes, note])
+
+
+def with_rows_sampled_alone(quantities: Quantities, equations: Equations) -> Quantities:
+    """Warn of unconditional errors that count the sampling of rows, but not that of groups."""
+    if not _rests_on_effects(equations) or _clusters_hold_groups(quantities, equations):
+        return quantities
+    levels = equations.sample.coder.absorbed[finest_factor(equations.sample)]
+    return _warned(
+        quantities,
+        f"These errors do not count the sampling of whole groups of `{levels.name}`. If the groups "
+        f"are a sample, use with_covariance(cluster={levels.columns[0]!r}).",
+    )

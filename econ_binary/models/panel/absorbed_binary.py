@@ -1,0 +1,217 @@
+"""Fit a binary link with absorbed effects, and say why where that cannot be done."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from econ_binary.common import Array
+from econ_binary.errors import (
+    ConvergenceError,
+    DataError,
+    EconBinaryError,
+    SeparationError,
+    listing,
+    warn,
+)
+from econ_binary.estimation.equations import Maximum
+from econ_binary.estimation.maximising import OptimizerOptions, starting_point
+from econ_binary.estimation.problem import Problem
+from econ_binary.formula.sample import Sample
+from econ_binary.models.panel.absorbed import (
+    Absorbed,
+    omissions,
+    predictor_of,
+    slope_parameters,
+    with_intercept,
+    without_settled,
+)
+from econ_binary.models.panel.absorbed_likelihood import (
+    AbsorbedMaximum,
+    AbsorbedProblem,
+    Corrected,
+    Profile,
+    RowScores,
+    panel_of,
+)
+from econ_binary.models.panel.bias import corrected_slopes, effect_bias
+from econ_binary.models.panel.newton import Panel
+from econ_binary.models.panel.separation import Separation, fewest_variables, maximise
+from econ_binary.numerics.absorption import Projection
+from econ_binary.numerics.families import Bernoulli
+from econ_binary.numerics.linalg import invert_definite
+from econ_binary.numerics.links import Link, shape_of
+from econ_binary.numerics.optimize import TOLERANCE
+from econ_binary.numerics.partitions import InMemory
+from econ_binary.numerics.within import find_within
+
+LOOSEST_TOLERANCE = 1e-5  # a looser one could stop before separation shows
+
+
+def absorbed_maximum(
+    absorbed: Absorbed, link: Link, options: OptimizerOptions, on_separation: str
+) -> AbsorbedMaximum:
+    if options.method != "newton":
+        raise EconBinaryError(
+            f"method={options.method!r} does not apply with absorbed effects, which only Newton's "
+            "method can eliminate. Leave method= out, or write the factor as C(name)."
+        )
+    if (options.tol or 0) > LOOSEST_TOLERANCE:
+        raise EconBinaryError(
+            f"With absorbed effects tol can be at most {LOOSEST_TOLERANCE:g}: a looser one could "
+            "stop before separation shows."
+        )
+    notes: list[str] = []
+    while True:
+        panel = panel_of(link, absorbed.sample.blocks.whole("Absorbed effects"))
+        try:
+            return replace(_maximum(absorbed, panel, options), notes=notes)
+        except Separation as separation:
+            variables = absorbed.sample.designs[0].variables[1:]
+            names, found = fewest_variables(panel, separation, variables, panel.x.std(axis=0))
+        if not names:
+            margins = np.abs(panel.dummies.times(found.effects)[found.rows])
+            direction = found.effects / margins.min()
+            absorbed = without_settled(absorbed.sample.with_settled(), (*absorbed.found, direction))
+            continue
+        finding = _finding(absorbed, names, int(found.rows.sum()))
+        if on_separation == "raise" or found.rows.all():
+            raise _separation_error(finding, names, found.rows)
+        notes.append(
+            f"{finding}. Those rows are dropped, with the coefficients that only they determine."
+        )
+        warn(notes[-1])
+        absorbed = without_settled(_without(absorbed.sample, found.rows))
+        options = replace(options, start=None)
+
+
+def _without(sample: Sample, rows: Array) -> Sample:
+    """Return all the complete rows, but for the marked ones of those that were fitted."""
+    return sample.without(lambda block: rows, "predicted perfectly").with_settled()
+
+
+def _finding(absorbed: Absorbed, names: list[str], rows: int) -> str:
+    sample = absorbed.sample
+    share = f"all {rows:,}" if rows == sample.rows_used else f"{rows:,} of {sample.rows_used:,}"
+    return (
+        f"{listing(names)} {'predicts' if len(names) == 1 else 'together predict'} "
+        f"`{sample.outcome.name}` perfectly in {share} rows, given the effects of {absorbed.names}"
+    )
+
+
+def _separation_error(finding: str, names: list[str], rows: Array) -> SeparationError:
+    subject = "its coefficient has" if len(names) == 1 else "their coefficients have"
+    remedy = 'Leave it out, or use fit(on_separation="drop") to leave out those rows too.'
+    if rows.all():
+        remedy = "Leave out what only restates the outcome, or use the LPM, which has an estimate."
+    message = f"{finding}, so {subject} no finite estimate. {remedy}"
+    return SeparationError(message, names, int(rows.sum()))
+
+
+def _maximum(absorbed: Absorbed, panel: Panel, options: OptimizerOptions) -> AbsorbedMaximum:
+    structure, sample = absorbed.structure, absorbed.sample
+    within = find_within(
+        InMemory((panel.x, panel.dummies, panel.weights)),
+        Projection(structure, panel.dummies.tables(panel.weights)),
+    )
+    basis = with_intercept(within.basis)
+    parameter_map, zeros = slope_parameters(absorbed, basis), np.zeros(basis.rank)
+    start = starting_point(parameter_map, zeros, options.start), None
+    found = maximise(
+        panel, structure, within, start, options.maxiter or 200, options.tol or TOLERANCE
+    )
+    at = RowScores(
+        panel.link, within.basis, found.fitted, found.slopes, found.effects, absorbed.direction
+    )
+    problem = AbsorbedProblem(
+        sample=sample,
+        parameter_map=parameter_map,
+        predictor=predictor_of(absorbed, Bernoulli(panel.link), within, found.effects),
+        nobs=sample.nobs,
+        bases=(basis,),
+        omissions=omissions(absorbed, basis),
+        objective=Profile(absorbed, at),
+        start=zeros,
+        form=shape_of(panel.link),
+        expected=Profile(absorbed, at, expected=True),
+    )
+    bread = None if found.failure else invert_definite(found.information)
+    if bread is None:
+        remedy = "Raise maxiter=, or leave it out."
+        if not options.maxiter:
+            remedy = "Look at error.history for a coefficient that drifts, or use the LPM."
+        raise ConvergenceError(
+            "The fit with absorbed effects did not converge: "
+            f"{found.failure or 'the likelihood is flat in some direction'}. {remedy}",
+            problem.history(found.path),
+        )
+    return AbsorbedMaximum(
+        problem=problem,
+        point=found.slopes,
+        bread=bread,
+        method="newton",
+        value=found.value,
+        path=found.path,
+    )
+
+
+def check_correction(correct_bias: Any, sample: Sample) -> None:
+    """Refuse correct_bias= where it does not hold."""
+    if not isinstance(correct_bias, bool | np.bool_):
+        raise EconBinaryError(f"correct_bias must be True or False, not {correct_bias!r}.")
+    if not correct_bias:
+        return
+    factors = len(sample.spec.absorbed)
+    if not factors:
+        raise EconBinaryError(
+            "correct_bias=True corrects for absorbed effects in Logit, Probit, CLogLog or Binary, "
+            "and this model has none. Write the groups after a bar, as in 'y ~ x | id', and not "
+            "as C(id)."
+        )
+    if factors > 2:
+        raise EconBinaryError(
+            f"correct_bias=True is known to hold for one or two absorbed factors, not {factors}. "
+            "A factor with long groups causes little bias: write it before the bar, as C(name)."
+        )
+    if obstacle := sample.spec.weights.obstacle:
+        raise EconBinaryError(
+            f"correct_bias=True does not hold with {obstacle}, since it takes the likelihood as "
+            "right. Use the LPM, which has no such bias."
+        )
+
+
+def corrected(maximum: Maximum[Problem]) -> Corrected:
+    """Correct the slopes, fit the effects again beside them, and let averages correct too."""
+    assert isinstance(maximum, AbsorbedMaximum)
+    problem, plain = maximum.problem, maximum.problem.objective
+    absorbed = plain.absorbed
+    point = corrected_slopes(plain.panel, absorbed.structure, maximum.point, plain.effects)
+    profile, (value, _, information) = plain.moved(point)
+    bread = None if information is None else invert_definite(information)
+    if bread is None:
+        raise DataError("The likelihood is flat at the corrected slopes. Use the LPM.")
+    effects = profile.at.effects + plain.at.fitted @ point
+    bias = effect_bias(plain.panel, absorbed.structure, point, effects)
+    predictor = replace(
+        problem.predictor,
+        effects=np.where(absorbed.present, profile.at.effects, np.nan),
+        spread=bias.spread,
+        shift=bias.shift,
+    )
+    problem = replace(
+        problem, predictor=predictor, objective=profile, expected=replace(profile, expected=True)
+    )
+    note = (
+        "The slopes and the average effects are corrected for incidental parameters "
+        "(Fernández-Val and Weidner). That needs strictly exogenous regressors: no lagged outcome."
+    )
+    return Corrected(
+        problem=problem,
+        point=point,
+        bread=bread,
+        method="corrected",
+        notes=[*maximum.notes, note],
+        likelihood=replace(maximum, problem=problem, point=point, bread=bread, value=value),
+    )

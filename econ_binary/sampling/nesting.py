@@ -1,0 +1,69 @@
+"""How absorbed factors lie in the clusters, and how many parameters they then count for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from econ_binary.common import Array
+from econ_binary.errors import EconBinaryError
+from econ_binary.formula.sample import Part, Sample
+from econ_binary.numerics.absorption import find_structure
+from econ_binary.sampling.clusters import Clusters
+
+NO_ROWS, SEVERAL = -1, -2  # in place of a level's cluster
+
+
+def is_nested(sample: Sample, factor: int, clusters: Clusters) -> bool:
+    """Tell whether each level of an absorbed factor lies within one cluster."""
+    levels = sample.coder.absorbed[factor]
+    if clusters.name in levels.columns:
+        return True
+    if len(levels) < clusters.count:
+        return False
+
+    def homes(part: Part) -> Array:
+        codes, own = part.block.absorbed.codes[factor], clusters.codes(part)
+        home = np.full(len(levels), NO_ROWS)
+        home[codes] = own
+        home[codes[home[codes] != own]] = SEVERAL
+        return home
+
+    def merge(a: Array, b: Array) -> Array:
+        alike = (a == b) | (b == NO_ROWS)
+        return np.select([alike, a == NO_ROWS], [a, b], SEVERAL)
+
+    return SEVERAL not in sample.parts.reading([clusters.name]).reduce(homes, merge)
+
+
+def counted_effects(sample: Sample, ways: Sequence[Clusters]) -> int:
+    """Return the rank of the dummies, without those of the factors that are nested in clusters.
+
+    Such a factor's effects cost a clustered variance nothing beyond one constant, since its sums
+    treat each cluster as one observation. This is how fixest and reghdfe count.
+    """
+    factors = range(len(sample.coder.absorbed))
+    crossing = [f for f in factors if not any(is_nested(sample, f, way) for way in ways)]
+    if len(crossing) == len(factors):
+        return sample.absorbed_rank
+    if not crossing:
+        return 1
+    tables = sample.blocks.reduce(lambda block: block.absorbed.only(crossing).tables())
+    return find_structure(tables).rank
+
+
+def finest_factor(sample: Sample) -> int:
+    """Return the number of the absorbed factor that has the most levels."""
+    return int(np.argmax([len(levels) for levels in sample.coder.absorbed]))
+
+
+def resampled_column(sample: Sample) -> str:
+    """Return the column whose groups a bootstrap draws, where the user names none."""
+    levels = sample.coder.absorbed[finest_factor(sample)]
+    if len(levels.columns) > 1:
+        raise EconBinaryError(
+            f"The bootstrap must keep the groups of `{levels.name}` whole. Name a column that "
+            f"holds them whole, as in cluster={levels.columns[0]!r}."
+        )
+    return levels.name
