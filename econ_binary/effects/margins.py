@@ -150,10 +150,9 @@ class Effects:
         title = f"{noun} of {self.subject}, from average predictions"
         if where.atmeans:
             title = f"{noun} of {self.subject} at the means"
-        self.notes.append(
-            "The test is against 1. It and the interval are computed on the log scale."
-        )
-        return self._estimate(title, effects, where, link=link).exponentiated(title)
+        ratios = self._estimate(title, effects, where, link=link).exponentiated(title)
+        note = "The test is against 1. It and the interval are computed on the log scale."
+        return replace(ratios, notes=[*ratios.notes, note])
 
     def interaction(self, first: str, second: str, where: Where) -> Quantities:
         if first == second:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import check_choice, check_share
+from econ_binary.inference.comparisons import adjusted, pairwise
 from econ_binary.inference.display import estimate_grid, plot_estimates
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.inference.quantities import Quantities
@@ -118,6 +119,37 @@ class Estimates(Displayed):
         32.6
         """
         return Estimates(self._numbers.delta_method(function))
+
+    def pairwise(self) -> Estimates:
+        """Return every later row minus every earlier one of the same term.
+
+        With several outcomes, rows are compared within each outcome; if a term has only one row
+        for each, the outcomes are compared. The errors allow for the rows' covariance.
+
+        Examples
+        --------
+        >>> pairs = res.average_prediction(at={"kidslt6": [0, 1, 2]}).pairwise()
+        >>> pairs.params.round(2).tolist()
+        [-0.27, -0.48, -0.21]
+        """
+        return Estimates(pairwise(self._numbers), self._source)
+
+    def adjusted_pvalues(self, method: str = "holm") -> pd.Series:
+        """Return p-values that allow for testing all m rows. A row with no p-value does not count.
+
+        Parameters
+        ----------
+        method : {"holm", "bonferroni", "bh"}
+            Bonferroni's is m·p. Holm's multiplies the i-th smallest by m − i + 1, and keeps the
+            order. Both bound the chance of any false rejection. Benjamini and Hochberg's
+            multiplies it by m / i, and bounds the expected share of rejections that are false.
+
+        Examples
+        --------
+        >>> res.margins("educ", "nwifeinc", "kidsge6").adjusted_pvalues().round(2).tolist()
+        [0.0, 0.02, 0.42]
+        """
+        return self._series(adjusted(self._numbers.pvalues, method))
 
     def plot(self, *, alpha: float = 0.05, ax: Axes | None = None) -> Axes:
         """Draw each estimate with its interval, or a curve where they run along an ``at`` value."""

@@ -22,17 +22,20 @@ from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.variables import Variable
+from econ_binary.hints import naming_options
 from econ_binary.inference.estimates import Estimates
 from econ_binary.inference.hypothesis import HypothesisTest, phrase
 from econ_binary.inference.quantities import Quantities
 from econ_binary.inference.state import FittedState
 from econ_binary.models.base import LikelihoodModel, Shared
+from econ_binary.models.treated import GivenTreatment, effect_on_the_treated
 from econ_binary.numerics.bivariate_normal import LOG_ROOT_TWO_PI, log_bivariate_cdf
 from econ_binary.numerics.families import Bernoulli, Response
 from econ_binary.numerics.kernel import CONSTANT, Derivatives, Kernel
 from econ_binary.numerics.links import PROBIT, normal_pdf
 from econ_binary.numerics.matrix import Block
 from econ_binary.results.base import FactList
+from econ_binary.results.effects import effects_of
 from econ_binary.results.likelihood import LikelihoodResult
 from econ_binary.results.scoring import Scorer
 
@@ -184,20 +187,48 @@ class BiProbitResult(LikelihoodResult["BiProbit"]):
         estimated = np.asarray(quantities.jacobian.any(axis=1))
         return super()._own(quantities.where(estimated) if estimated.any() else quantities)
 
-    def treatment_effect(self, *, by: Any = None) -> Estimates:
-        """Return the recursive form's average treatment effect: the mean of Φ(x'β + δ) − Φ(x'β)."""
+    @naming_options
+    def treatment_effect(
+        self, *, on: str = "all", by: Any = None, data: Any = None, unconditional: bool = False
+    ) -> Estimates:
+        """Return the average effect of the recursive form's treatment, whose index is z'γ.
+
+        Parameters
+        ----------
+        on : {"all", "treated"}
+            On all, it is the mean of Φ(x'β + δ) − Φ(x'β). The treated differ in their errors too,
+            so for them it is the mean, over their rows, of
+            [Φ₂(x'β + δ, z'γ, ρ) − Φ₂(x'β, z'γ, ρ)] / Φ(z'γ).
+        by, data, unconditional
+            As for ``margins``.
+
+        Examples
+        --------
+        >>> fit = eb.BiProbit("inlf ~ city + educ + age", "city ~ educ + huswage", mroz).fit()
+        >>> list(fit.treatment_effect(on="treated").params.index)
+        ['[inlf]city']
+        """
+        check_choice("on", on, ["all", "treated"])
         if self.model._treatment is None:
             raise EconBinaryError(
                 "There is no treatment: neither outcome is a regressor in the other's formula."
             )
-        _, name, values = self.model._treatment
+        equation, name, values = self.model._treatment
         if name in np.ravel(by):
             raise EconBinaryError(
                 f"by={name!r} would not give the effect on the treated, who differ in their "
-                "errors as well as in their regressors. Group by other columns."
+                "errors as well as in their regressors. Use on='treated', or group by other "
+                "columns."
             )
-        effect = self._effects().contrast({name: values}, Where(by=by))
-        return self._own(replace(effect, title=f"Average treatment effect of {name}"))
+        effects, title = (
+            effects_of(self, data, unconditional),
+            f"Average treatment effect of {name}",
+        )
+        if on == "all":
+            return self._own(replace(effects.contrast({name: values}, Where(by=by)), title=title))
+        response = GivenTreatment(Bivariate(), equation)
+        effect = effect_on_the_treated(effects, response, name, values, by)
+        return self._own(replace(effect, title=f"{title} on the treated"))
 
     def rho_test(self) -> HypothesisTest:
         """Test ρ = 0: by likelihood ratio, or under robust errors by Wald on atanh ρ."""

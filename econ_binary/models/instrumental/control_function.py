@@ -264,6 +264,10 @@ class StackedSteps(Equations):
 
 
 def control_function(steps: TwoSteps) -> StackedSteps:
+    return stacked_steps(steps, replace(steps.parameter_map(), auxiliary=Correlations(steps.units)))
+
+
+def stacked_steps(steps: TwoSteps, parameter_map: ParameterMap) -> StackedSteps:
     instruments, units = steps.instruments, steps.units
     point, second = steps.estimate()
     kernel = Kernel(Bernoulli(PROBIT), steps.sources, instruments.bases)
@@ -272,7 +276,7 @@ def control_function(steps: TwoSteps) -> StackedSteps:
     scale = 1 / np.sqrt(derivative.diagonal())
     estimand = Estimand(
         sample=instruments.sample,
-        parameter_map=replace(steps.parameter_map(), auxiliary=Correlations(units)),
+        parameter_map=parameter_map,
         predictor=RowPredictor(ControlFunction(len(units)), steps.sources, instruments.bases),
         nobs=instruments.sample.nobs,
         bases=instruments.bases,

@@ -199,21 +199,22 @@ class Instruments:
             null,
         )
 
-    def overidentification(self, equations: Equations, covariance: Covariance) -> HypothesisTest:
-        """Test the spare moments: by Sargan's form if classical, else Wooldridge's robust one."""
-        df = self.excluded.shape[1] - len(self.names)
-        weights = self.block.row_weights
-        if not df:
+    def spare(self, fitted: Array) -> Array:
+        """Return orthonormal columns for what the instruments hold beyond the fitted regressors."""
+        if not (count := self.excluded.shape[1] - len(self.names)):
             raise DataError(
                 "The model is exactly identified, so there is no over-identifying restriction to "
                 "test."
             )
-        fitted = self.projected(self.working(0))
+        explained = fitted @ least_squares(fitted, self.excluded, self.block.row_weights)
+        leftover = (self.excluded - explained) / np.linalg.norm(self.excluded, axis=0)
+        return np.asarray(np.linalg.svd(leftover, full_matrices=False)[0][:, :count])
+
+    def overidentification(self, equations: Equations, covariance: Covariance) -> HypothesisTest:
+        """Test the spare moments: by Sargan's form if classical, else Wooldridge's robust one."""
+        leftover = self.spare(self.projected(self.working(0)))
+        df, weights = leftover.shape[1], self.block.row_weights
         residuals = self.outcome - self.working(0) @ equations.point
-        leftover = self.excluded - fitted @ least_squares(fitted, self.excluded, weights)
-        leftover = np.linalg.svd(
-            leftover / np.linalg.norm(self.excluded, axis=0), full_matrices=False
-        )[0][:, :df]
         moments = (weights * residuals) @ leftover
         if covariance.classical:
             rows_left = equations.nobs - self.sample.absorbed_rank

@@ -26,6 +26,7 @@ from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.models.instrumental import result as instrumented
 from econ_binary.models.instrumental.control_function import TwoSteps, control_function
 from econ_binary.models.instrumental.instruments import Instruments, first_stage_formula
+from econ_binary.models.instrumental.overidentification import spare_instruments_test
 from econ_binary.numerics.bivariate_normal import LOG_ROOT_TWO_PI
 from econ_binary.numerics.families import Bernoulli, Response, probit_of
 from econ_binary.numerics.kernel import Derivatives, Kernel, RowSum, Scores
@@ -125,6 +126,20 @@ class IVProbitResult(LikelihoodResult["IVProbit"]):
             f"{listing(self.model._instruments.names, '')} is exogenous (ρ = 0)",
             "Wald test of exogeneity",
         )
+
+    def overidentification_test(self) -> HypothesisTest:
+        """Test that the instruments agree with one another. It needs more than are required.
+
+        What they hold beyond the first stage's fitted values joins the two-step probit, and is
+        tested by Wald, with errors that allow for the first step. Both methods give this test.
+
+        Examples
+        --------
+        >>> roles = {"endogenous": "nwifeinc", "instruments": "~ huseduc + motheduc"}
+        >>> eb.IVProbit(formula, mroz, **roles).fit().overidentification_test().df
+        1
+        """
+        return spare_instruments_test(self.model._instruments, self._covariance)
 
     def _fit_facts(self) -> FactList:
         return [
