@@ -15,6 +15,7 @@ from econ_binary.numerics.distributions import critical_value
 from econ_binary.report import numbers, style
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
+from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.sampling.weights import Weights
 
 if TYPE_CHECKING:
@@ -42,9 +43,16 @@ class Calibration(Displayed):
 
     _table: pd.DataFrame
     _unscored: int
+    _classes_of: str  # the data column
 
     def __init__(
-        self, judged: Judged, labels: list[Any], groups: int, weighting: Weights, unscored: int = 0
+        self,
+        judged: Judged,
+        labels: list[Any],
+        groups: int,
+        weighting: Weights,
+        unscored: int = 0,
+        classes_of: str = "",
     ) -> None:
         if not len(judged.y):
             raise DataError("No row has both an outcome and a prediction.")
@@ -66,17 +74,19 @@ class Calibration(Displayed):
             bounds = np.clip([(centre - margin) / (1 + pull), (centre + margin) / (1 + pull)], 0, 1)
             frames.append(pd.DataFrame(columns | {"conf_low": bounds[0], "conf_high": bounds[1]}))
         self._set(_table=pd.concat(frames, ignore_index=True), _unscored=unscored)
+        self._set(_classes_of=classes_of)
 
     def tidy(self) -> pd.DataFrame:
         """Return a row per bin: ``rows``, ``predicted``, ``observed`` and its interval."""
         return self._table.copy()
 
-    def plot(self, *, ax: Axes | None = None) -> Axes:
+    def plot(self, *, labels: LabelDict | None = None, ax: Axes | None = None) -> Axes:
         """Draw the bins against the diagonal on which a calibrated model lies."""
         ax = style.axes(
             ax, "Mean predicted probability", "Observed share", "Calibration", (4.6, 4.4)
         )
         ax.axline((0, 0), slope=1, color=style.GREY, linewidth=0.8)
+        words = Labels(labels)
         several = self._table["outcome"].nunique() > 1
         for index, (outcome, bins) in enumerate(self._table.groupby("outcome", sort=False)):
             ax.vlines(
@@ -89,10 +99,11 @@ class Calibration(Displayed):
             ax.scatter(
                 bins["predicted"],
                 bins["observed"],
-                label=style.literal(outcome) if several else None,
+                label=style.literal(words.outcome(self._classes_of, outcome)) if several else None,
                 **style.point_style(index, 30, 1),
             )
         style.legend(ax)
+        style.relabel(words, ax)
         return ax
 
     def _document(self) -> list[Element]:

@@ -13,6 +13,7 @@ from econ_binary.formula.outcome import Outcome
 from econ_binary.report import numbers, style
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Facts, Heading
+from econ_binary.report.labels import LabelDict, Labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -97,9 +98,15 @@ class Classification(Displayed):
     _counts: pd.DataFrame
     _rates: pd.DataFrame
     _unscored: int
+    _classes_of: str  # the data column
 
     def __init__(
-        self, counts: Array, labels: list[Any], threshold: float, unscored: int = 0
+        self,
+        counts: Array,
+        labels: list[Any],
+        threshold: float,
+        unscored: int = 0,
+        classes_of: str = "",
     ) -> None:
         total = counts.sum()
         right = counts.diagonal()
@@ -128,6 +135,7 @@ class Classification(Displayed):
             _counts=table,
             _rates=rates,
             _unscored=unscored,
+            _classes_of=classes_of,
         )
         self._set(
             **{
@@ -145,7 +153,7 @@ class Classification(Displayed):
         """Return a row per cell: ``actual``, ``predicted`` and ``count``."""
         return self._counts.T.unstack().rename("count").reset_index()
 
-    def plot(self, *, ax: Axes | None = None) -> Axes:
+    def plot(self, *, labels: LabelDict | None = None, ax: Axes | None = None) -> Axes:
         """Draw the table, each row shaded by its own shares."""
         ax = style.axes(
             ax, "Predicted", "Actual", f"{numbers.percent(self.accuracy)} correct", (4.6, 4.0)
@@ -163,9 +171,11 @@ class Classification(Displayed):
                 va="center",
                 color="white" if shares[i, j] > 0.55 else "black",
             )
-        labels = [style.literal(label) for label in self._counts.index]
-        style.category_ticks(ax, self._counts.index)
-        ax.set_yticks(range(len(labels)), labels)
+        words = Labels(labels)
+        names = [words.outcome(self._classes_of, label) for label in self._counts.index]
+        style.category_ticks(ax, names)
+        ax.set_yticks(range(len(names)), list(map(style.literal, names)))
+        style.relabel(words, ax)
         return ax
 
     def _document(self) -> list[Element]:
@@ -231,8 +241,11 @@ class Roc(Displayed):
     aucs: pd.Series
     _curves: dict[Any, tuple[Array, Array, Array]]
     _unscored: int
+    _classes_of: str  # the data column
 
-    def __init__(self, judged: Judged, labels: list[Any], unscored: int = 0) -> None:
+    def __init__(
+        self, judged: Judged, labels: list[Any], unscored: int = 0, classes_of: str = ""
+    ) -> None:
         if len(present := np.unique(judged.y)) < 2:
             raise DataError("A ROC curve needs rows of at least two classes.")
         curves = {
@@ -242,6 +255,7 @@ class Roc(Displayed):
         }
         aucs = pd.Series({label: area(*curve[1:]) for label, curve in curves.items()})
         self._set(_curves=curves, aucs=aucs, auc=float(aucs.mean()), _unscored=unscored)
+        self._set(_classes_of=classes_of)
 
     def tidy(self) -> pd.DataFrame:
         """Return each ``threshold``, with ``false_positive_rate`` and ``true_positive_rate``."""
@@ -252,7 +266,9 @@ class Roc(Displayed):
         ]
         return pd.concat(frames, ignore_index=True)
 
-    def plot(self, *, label: str | None = None, ax: Axes | None = None) -> Axes:
+    def plot(
+        self, *, label: str | None = None, labels: LabelDict | None = None, ax: Axes | None = None
+    ) -> Axes:
         """Draw the curve. Pass one ``ax`` and a ``label`` for each model to compare several."""
         ax = style.axes(
             ax,
@@ -261,12 +277,13 @@ class Roc(Displayed):
             "ROC curve",
             (4.6, 4.4),
         )
+        words = Labels(labels)
         drawn = len(ax.get_legend_handles_labels()[0])
         ax.plot([0, 1], [0, 1], color=style.GREY, linewidth=0.8)
         for index, (outcome, (_, false, true)) in enumerate(self._curves.items()):
-            name = [label] if label else []
+            name = [words.text(label)] if label else []
             if len(self._curves) > 1:
-                name.append(outcome)
+                name.append(words.outcome(self._classes_of, outcome))
             name.append(f"AUC {self.aucs.iloc[index]:.3f}")
             ax.plot(
                 false,
@@ -276,6 +293,7 @@ class Roc(Displayed):
             )
         ax.set_aspect("equal")
         style.legend(ax)
+        style.relabel(words, ax)
         return ax
 
     def _document(self) -> list[Element]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import pandas as pd
 from econ_binary.formula.terms import without_midnight
 from econ_binary.report import numbers, style
 from econ_binary.report.document import Cell, Grid
+from econ_binary.report.labels import Labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -64,13 +65,16 @@ def _number_cells(tidy: pd.DataFrame) -> list[list[Cell]]:
 
 def plot_estimates(
     tidy: pd.DataFrame,
-    labels: list[str],
+    names: list[str],
     title: str,
     null: float | None,
     alpha: float,
     ax: Axes | None,
+    labels: Labels,
+    among: str,
 ) -> Axes:
-    labels = list(map(without_midnight, labels))
+    """Draw rows under their ``names``. ``among`` is the data column of the outcomes."""
+    names = list(map(without_midnight, names))
     settings = [name for name in tidy if name not in NUMBERS + KEYS]
     along = [
         name for name in settings if tidy[name].dtype.kind in "iuf" and tidy[name].nunique() > 2
@@ -78,23 +82,22 @@ def plot_estimates(
     measure = f"Estimate with {100 * (1 - alpha):g}% interval"
     if along:
         terms = [term for term in tidy["term"].unique() if term != "prediction"]
-        measure = (
-            measure.replace("Estimate", f"Effect of {terms[0]},") if len(terms) == 1 else measure
-        )
+        if len(terms) == 1:
+            measure = measure.replace("Estimate", f"Effect of {labels.text(terms[0])},")
         ax = style.axes(ax, along[0], measure, title)
-        draw_curves(ax, tidy, along[0])
+        draw_curves(ax, tidy, along[0], labels, among)
         style.reference(ax, y=null)
         return ax
     ax = style.axes(
         ax,
         measure,
         title=title,
-        size=(5.4 + 0.08 * min(max(map(len, labels)), 60), min(1.3 + 0.32 * len(tidy), 30)),
+        size=(5.4 + 0.08 * min(max(map(len, names)), 60), min(1.3 + 0.32 * len(tidy), 30)),
     )
     positions = -np.arange(len(tidy))
     ax.hlines(positions, tidy["conf_low"], tidy["conf_high"], color=style.colour(0), linewidth=1.6)
     ax.plot(tidy["estimate"], positions, "o", color=style.colour(0), markersize=5)
-    ax.set_yticks(positions, [style.literal(label) for label in labels])
+    ax.set_yticks(positions, list(map(style.literal, names)))
     ax.set_ylim(-len(tidy) + 0.4, 0.6)
     ax.set_ylabel("Term")
     style.reference(ax, x=null)
@@ -104,8 +107,20 @@ def plot_estimates(
     return ax
 
 
+def _key_words(name: str, value: Any, labels: Labels, among: str) -> str:
+    if name in ("outcome", "alternative"):
+        return labels.outcome(among, value)
+    return labels.text(str(value)) if name in KEYS else labels.setting(name, value)
+
+
 def draw_curves(
-    ax: Axes, tidy: pd.DataFrame, along: str, prefix: str = "", first_style: int = 0
+    ax: Axes,
+    tidy: pd.DataFrame,
+    along: str,
+    labels: Labels,
+    among: str,
+    prefix: str = "",
+    first_style: int = 0,
 ) -> int:
     """Draw a line with its band for each combination of the other keys; return how many."""
     others = [
@@ -115,7 +130,7 @@ def draw_curves(
     numeric = tidy[along].dtype.kind in "iuf"
     for index, (key, curve) in enumerate(curves, first_style):
         words = [
-            str(v) if n in KEYS else f"{n} = {numbers.spelled(v)}"
+            _key_words(n, v, labels, among)
             for n, v in zip(others, key, strict=True)
             if not pd.isna(v)
         ]
@@ -140,7 +155,7 @@ def draw_curves(
             ax.vlines(x, curve["conf_low"], curve["conf_high"], color=line["color"], linewidth=1.6)
             marker = style.point_style(index, 32, 1) | {"color": line["color"]}
             ax.scatter(x, curve["estimate"], label=label, **marker)
-            style.category_ticks(ax, curve[along])
+            style.category_ticks(ax, [labels.value(along, level) for level in curve[along]])
             ax.set_xlim(-0.5, len(curve) - 0.5)
     style.legend(ax)
     return len(curves)

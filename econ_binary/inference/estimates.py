@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,14 +14,28 @@ from econ_binary.errors import check_choice, check_share
 from econ_binary.inference.comparisons import adjusted, pairwise
 from econ_binary.inference.display import estimate_grid, plot_estimates
 from econ_binary.inference.hypothesis import HypothesisTest
+from econ_binary.inference.naming import full_label
 from econ_binary.inference.quantities import Quantities
 from econ_binary.inference.restrictions import Hypothesis, wald_test
 from econ_binary.numerics.distributions import two_sided
+from econ_binary.report import style
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
+from econ_binary.report.labels import LabelDict, Labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What labels and tables need to know of the data behind some estimates."""
+
+    classes_of: str = ""  # the data column whose values the outcomes are
+    columns: Sequence[Any] = ()  # the names in the user's data
+    statistics: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # as in glance(), if no result has them
 
 
 class Estimates(Displayed):
@@ -43,9 +58,13 @@ class Estimates(Displayed):
 
     _numbers: Quantities
     _source: Any  # the result that they came from, if any, for the fit rows of a table
+    _origin: Origin
 
-    def __init__(self, numbers: Quantities, source: Any = None) -> None:
+    def __init__(
+        self, numbers: Quantities, source: Any = None, origin: Origin | None = None
+    ) -> None:
         self._set(title=numbers.title, notes=numbers.notes, _numbers=numbers, _source=source)
+        self._set(_origin=origin or Origin())
 
     def _series(self, values: Array) -> pd.Series:
         return pd.Series(values, index=self._numbers.labels, copy=True)
@@ -132,7 +151,7 @@ class Estimates(Displayed):
         >>> pairs.params.round(2).tolist()
         [-0.27, -0.48, -0.21]
         """
-        return Estimates(pairwise(self._numbers), self._source)
+        return Estimates(pairwise(self._numbers), self._source, self._origin)
 
     def adjusted_pvalues(self, method: str = "holm") -> pd.Series:
         """Return p-values that allow for testing all m rows. A row with no p-value does not count.
@@ -151,12 +170,17 @@ class Estimates(Displayed):
         """
         return self._series(adjusted(self._numbers.pvalues, method))
 
-    def plot(self, *, alpha: float = 0.05, ax: Axes | None = None) -> Axes:
+    def plot(
+        self, *, alpha: float = 0.05, labels: LabelDict | None = None, ax: Axes | None = None
+    ) -> Axes:
         """Draw each estimate with its interval, or a curve where they run along an ``at`` value."""
-        null = (
-            None if self._numbers.keys[0]["term"] == "prediction" else float(self._numbers.ratios)
-        )
-        return plot_estimates(self.tidy(alpha), self._numbers.labels, self.title, null, alpha, ax)
+        own, among = self._numbers, self._origin.classes_of
+        words = Labels(labels, self._origin.columns)
+        null = None if own.keys[0]["term"] == "prediction" else float(own.ratios)
+        names = [full_label(entry, words, among) for entry in own.entries()]
+        ax = plot_estimates(self.tidy(alpha), names, self.title, null, alpha, ax, words, among)
+        style.relabel(words, ax)
+        return ax
 
     def _document(self) -> list[Element]:
         grid = estimate_grid(
@@ -177,3 +201,7 @@ def numbers_behind(estimates: Estimates) -> Quantities:
 def source_of(estimates: Estimates) -> Any:
     """Return the result that the estimates came from, or None."""
     return estimates._source
+
+
+def origin_of(estimates: Estimates) -> Origin:
+    return estimates._origin

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from typing import TypeAlias
 
 from econ_binary.errors import EconBinaryError, suggestion
 from econ_binary.estimation.entry import Entry
@@ -13,6 +14,8 @@ from econ_binary.report.labels import Labels
 from econ_binary.report.latex import joined
 from econ_binary.report.names import Key, comparison, level_key, names_of, variable_of
 from econ_binary.report.spelling import Vocabulary
+
+Names: TypeAlias = str | Iterable[str] | None  # what keep= and drop= take
 
 _OBVIOUS_CONTRASTS = ("", "1 - 0", "dy/dx", "ey/ex", "ey/dx", "dy/ex")
 
@@ -66,6 +69,15 @@ def row_label(
     return labels.text(joined([label, " (", details, ")"])) if details else label
 
 
+def full_label(entry: Entry, labels: Labels, among: str = "") -> str:
+    """Name an estimate with its equation or outcome: "Schooling [Part time]"."""
+    label = row_label(entry, labels, among=among)
+    if entry.part is None:
+        return label
+    part = labels.outcome(among, entry.part)
+    return part if label == "prediction" else joined([label, " [", part, "]"])
+
+
 class Picker:
     """Finds the estimates that the names in keep=, drop= and their like stand for.
 
@@ -102,6 +114,16 @@ class Picker:
             )
         return found
 
+    def kept(self, keep: Names, drop: Names) -> list[bool]:
+        """Mark the entries that keep= and drop= leave. They must leave some."""
+        left = set(range(len(self._entries)))
+        if keep is not None:
+            left = {i for name in listed(keep) for i in self.positions("keep=", name)}
+        left -= {i for name in listed(drop) for i in self.positions("drop=", name)}
+        if not left:
+            raise EconBinaryError("keep= and drop= leave no row.")
+        return [i in left for i in range(len(self._entries))]
+
     def _printed(self, entry: Entry) -> set[str]:
         """Return every way in which its row may print, with the user's labels and without."""
         term = row_term(entry)
@@ -121,7 +143,7 @@ def entry_names(entry: Entry) -> frozenset[Key]:
     return names_of(row_term(entry), entry.variables)
 
 
-def listed(names: str | Iterable[str] | None) -> list[str]:
+def listed(names: Names) -> list[str]:
     """Read an option that takes one name or several."""
     if names is None:
         return []

@@ -69,6 +69,14 @@ class Labels:
         """Label a data column, or anything else that prints."""
         return self._find(text) or text
 
+    def heading(self, text: str) -> str:
+        """Label a title or an axis, which may end with a probability: "Effects on P(y = 1)"."""
+        found = re.fullmatch(r"(.*?P\()(.+?)(?: = ([^=]+))?\)", text)
+        if text in self._texts or not found:
+            return self.text(text)
+        opening, name, event = found.groups()
+        return f"{opening}{self.text(name) if event is None else self.setting(name, event)})"
+
     def value(self, variable: str, value: Any) -> str:
         """Label one value of a column, where the column's own name is not printed beside it."""
         return (

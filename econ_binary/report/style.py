@@ -11,6 +11,7 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError
+from econ_binary.report.labels import Labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,6 +23,7 @@ CLASS_MARKERS = "o^sv<>DP"  # neighbours differ enough to show on one spot
 DASHES = ("-", "--", "-.", ":")
 GREY = "#7f7f7f"
 MOST_POINTS = 3000
+_TITLE: dict[str, Any] = {"fontsize": "medium", "fontweight": "bold"}
 
 
 def colour(index: int) -> str:
@@ -66,7 +68,7 @@ def axes(
     if y is not None:
         ax.set_ylabel(literal(y))
     if title is not None:
-        ax.set_title(literal(title), loc="left", fontsize="medium", fontweight="bold")
+        ax.set_title(literal(title), loc="left", **_TITLE)
     return ax
 
 
@@ -134,22 +136,25 @@ def scatter_classes(ax: Axes, x: Array, y: Array, codes: Array, labels: Sequence
             )
 
 
-def legend_above(ax: Axes, columns: int, **options: Any) -> None:
-    """Put the legend between the title and the plot, where it can cover no data."""
-    rows = -(-len(ax.get_legend_handles_labels()[0]) // columns)
-    ax.legend(
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        ncols=columns,
-        fontsize="small",
-        frameon=False,
-        borderaxespad=0,
-        columnspacing=1,
-        handletextpad=0.4,
-        **options,
-    )
-    title = ax.get_title("left")
-    ax.set_title(title, loc="left", fontsize="medium", fontweight="bold", pad=8 + 13 * rows)
+def relabel(labels: Labels, *finished: Axes) -> None:
+    """Put the user's words in titles, axis names and legends, and warn of typos among them."""
+    with labels:
+        for ax in finished:
+            title = ax.get_title("left")
+            if (new := _relabelled(title, labels)) != title:
+                ax.set_title(new, loc="left", **_TITLE)
+            texts = [ax.xaxis.label, ax.yaxis.label]
+            if (box := ax.get_legend()) is not None:
+                texts += [box.get_title(), *box.get_texts()]
+            for text in texts:
+                text.set_text(_relabelled(text.get_text(), labels))
+
+
+def _relabelled(shown: str, labels: Labels) -> str:
+    """Undo `literal`, label the text, and escape it again."""
+    text = shown.replace(r"\$", "$").removeprefix(" ")
+    label = labels.heading(text)
+    return shown if label == text else literal(label)
 
 
 def category_ticks(ax: Axes, levels: Any, places: Sequence[float] | None = None) -> None:

@@ -26,6 +26,7 @@ from econ_binary.hints import ATTRIBUTES
 from econ_binary.report import numbers
 from econ_binary.report.display import Displayed, Summary, name_of
 from econ_binary.report.document import Element
+from econ_binary.report.labels import LabelDict
 from econ_binary.results import plots
 from econ_binary.results.scoring import Scorer
 
@@ -101,6 +102,11 @@ class Result(Displayed, Generic[M_co]):
     def _subject(self) -> str:
         outcome = self._sample.outcome
         return outcome.subject if self._is_binary else f"P({outcome.name})"
+
+    @property
+    def _classes_of(self) -> str:
+        """The data column whose values the classes are."""
+        return self._sample.spec.units.alternative or self._sample.outcome.name
 
     @property
     def _is_binary(self) -> bool:
@@ -217,7 +223,7 @@ class Result(Displayed, Generic[M_co]):
 
         is_new = data is not None
         counts, unscored = self._sample.new_parts(data, outcome=True).reduce(tally)
-        return Classification(counts, self.classes, threshold, unscored)
+        return Classification(counts, self.classes, threshold, unscored, self._classes_of)
 
     def _judged(self, data: Any, purpose: str) -> Judged:
         return self._judged_and_unscored(data, purpose)[0]
@@ -231,13 +237,13 @@ class Result(Displayed, Generic[M_co]):
     def roc(self, data: Any = None) -> Roc:
         """Return the ROC curve and the area under it, on the sample or on new data."""
         judged, unscored = self._judged_and_unscored(data, "roc()")
-        return Roc(judged, self.classes, unscored)
+        return Roc(judged, self.classes, unscored, self._classes_of)
 
     def calibration(self, groups: int = 10, data: Any = None) -> Calibration:
         """Return observed shares against predicted probabilities, by quantile of the prediction."""
         judged, unscored = self._judged_and_unscored(data, "calibration()")
         weighting = self._sample.spec.weights
-        return Calibration(judged, self.classes, groups, weighting, unscored)
+        return Calibration(judged, self.classes, groups, weighting, unscored, self._classes_of)
 
     def plot(
         self,
@@ -245,24 +251,26 @@ class Result(Displayed, Generic[M_co]):
         *,
         by: Any = None,
         compare: Any = (),
+        labels: LabelDict | None = None,
         ax: Axes | None = None,
     ) -> Axes:
         """Draw the average probability along a data column, with its 95% band, over the data.
 
         ``by`` draws a curve per group. ``compare`` overlays other results, given as a list or a
-        dict. Without a variable it draws the coefficients, or an LDA's projection.
+        dict. Without a variable it draws the coefficients, or an LDA's projection. ``labels`` is
+        that of `table`. If the event is rare, the axis stops short of 1.
         """
         if variable is None:
             if by is not None or plots.named(compare):
                 raise EconBinaryError(
                     "by= and compare= need a variable to draw along, as in plot('educ')."
                 )
-            return self._plot_itself(ax)
+            return self._plot_itself(labels, ax)
         return plots.probability_curves(
-            [(self._name, self), *plots.named(compare)], variable, by, ax
+            [(self._name, self), *plots.named(compare)], variable, by, labels, ax
         )
 
-    def _plot_itself(self, ax: Axes | None) -> Axes:
+    def _plot_itself(self, labels: LabelDict | None, ax: Axes | None) -> Axes:
         raise EconBinaryError(
             f"Name a data column to draw along, as in plot({self._sample.spec.regressors()[0]!r})."
         )
@@ -271,9 +279,11 @@ class Result(Displayed, Generic[M_co]):
         """Return average predictions along a variable, as a tidy frame."""
         return plots.plain_curve(self, variable, values, by)
 
-    def plot_boundary(self, x1: str, x2: str, *, ax: Axes | None = None) -> Axes:
+    def plot_boundary(
+        self, x1: str, x2: str, *, labels: LabelDict | None = None, ax: Axes | None = None
+    ) -> Axes:
         """Draw the predicted class over two numeric columns, the others at their means or modes."""
-        return plots.boundary(self, x1, x2, self._name, ax)
+        return plots.boundary(self, x1, x2, self._name, labels, ax)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as JSON, without any row of the data. ``eb.load`` opens it again.

@@ -28,7 +28,7 @@ from econ_binary.formula.sample import Part
 from econ_binary.hints import naming_options
 from econ_binary.inference.covariance import Covariance, CovarianceOptions, estimate_covariance
 from econ_binary.inference.display import estimate_grid
-from econ_binary.inference.estimates import Estimates
+from econ_binary.inference.estimates import Estimates, Origin
 from econ_binary.inference.hypothesis import HypothesisTest, phrase, wald
 from econ_binary.inference.quantities import Quantities
 from econ_binary.inference.restrictions import Hypothesis, restriction
@@ -38,6 +38,7 @@ from econ_binary.numerics.prediction import Prediction
 from econ_binary.report import numbers
 from econ_binary.report.display import Summary
 from econ_binary.report.document import Element, Facts, Heading
+from econ_binary.report.labels import LabelDict
 from econ_binary.results import effects
 from econ_binary.results.base import FactList, M_co, Result
 from econ_binary.results.scoring import Scorer, StateScorer
@@ -85,7 +86,7 @@ class InferenceResult(Result[M_co]):
         return Effects(state, rows, equations.regressors, self._subject, notes, equations)
 
     def _own(self, quantities: Quantities) -> Estimates:
-        return Estimates(quantities, self)
+        return Estimates(quantities, self, Origin(self._classes_of, self._sample.names))
 
     def _curve(self, variable: str, values: Sequence[Any], by: Any) -> pd.DataFrame:
         return self.average_prediction(at={variable: values}, by=by).tidy()
@@ -123,7 +124,7 @@ class InferenceResult(Result[M_co]):
 
     @property
     def _estimates(self) -> Estimates:
-        return Estimates(self._state.parameters, self)
+        return self._own(self._state.parameters)
 
     @property
     def nobs(self) -> int:
@@ -361,13 +362,14 @@ class InferenceResult(Result[M_co]):
         matrix = self._equations.parameter_map.overall_restriction()
         return matrix, np.zeros(len(matrix)), "all slopes are zero"
 
-    def _plot_itself(self, ax: Axes | None) -> Axes:
+    def _plot_itself(self, labels: LabelDict | None, ax: Axes | None) -> Axes:
         slopes = [
             p.role == "slope" and p.term != "Intercept"
             for p in self._equations.parameter_map.estimated
         ]
         parameters = self._state.parameters
-        return Estimates(parameters.where(slopes) if any(slopes) else parameters).plot(ax=ax)
+        drawn = self._own(parameters.where(slopes) if any(slopes) else parameters)
+        return drawn.plot(labels=labels, ax=ax)
 
     def _statistics(self) -> dict[str, Any]:
         clusters = min(self._covariance.clusters.values(), default=np.nan)

@@ -19,6 +19,7 @@ from econ_binary.inference.hypothesis import HypothesisTest, TestSet, wald
 from econ_binary.numerics.distributions import upper_tail
 from econ_binary.numerics.linalg import independent_columns
 from econ_binary.numerics.within import without_effects
+from econ_binary.report.labels import LabelDict
 from econ_binary.results import plots
 from econ_binary.results.base import FactList, M_co
 from econ_binary.results.inference import InferenceResult
@@ -109,10 +110,10 @@ class LikelihoodResult(InferenceResult[M_co]):
             )
         return self._maximum.problem.history(self._maximum.path)
 
-    def plot_history(self, *, ax: Axes | None = None) -> Axes:
+    def plot_history(self, *, labels: LabelDict | None = None, ax: Axes | None = None) -> Axes:
         """Draw how the gradient shrinks. Pass one ``ax`` to several results to compare them."""
         return plots.optimiser_path(
-            self.history, _METHODS.get(self._equations.method, self._equations.method), ax
+            self.history, _METHODS.get(self._equations.method, self._equations.method), labels, ax
         )
 
     def pseudo_r2(self, kind: str | None = None) -> Any:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from econ_binary.common import Array
 from econ_binary.diagnostics.classification import predicted_codes
 from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.formula.columns import level_codes
@@ -23,12 +24,15 @@ from econ_binary.inference.display import draw_curves
 from econ_binary.numerics.links import LINKS, Link, checked_link
 from econ_binary.report import style
 from econ_binary.report.display import name_of
+from econ_binary.report.labels import LabelDict, Labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from econ_binary.results.base import Result
+
+RARE = 0.4  # curves that stay this close to 0 or 1 get an axis of their own
 
 
 def named(items: Any) -> list[tuple[str, Any]]:
@@ -44,10 +48,16 @@ def named(items: Any) -> list[tuple[str, Any]]:
 
 
 def probability_curves(
-    results: list[tuple[str, Result[Any]]], name: str, by: Any, ax: Axes | None, bands: bool = True
+    results: list[tuple[str, Result[Any]]],
+    name: str,
+    by: Any,
+    labels: LabelDict | None,
+    ax: Axes | None,
+    bands: bool = True,
 ) -> Axes:
     first = results[0][1]
     sample = first._sample
+    words = Labels(labels, sample.names)
     variable = find_variable(name, describe_variables(sample))
     continuous = variable.levels is None and not variable.dummy
     values = (
@@ -63,27 +73,82 @@ def probability_curves(
     for label, curve in curves:
         along = f"at_{name}" if f"at_{name}" in curve else name
         curve = curve if continuous else curve.astype({along: str})
-        drawn += draw_curves(ax, curve, along, label if len(results) > 1 else "", drawn)
-    if continuous and sample.parts.in_memory:
-        part = sample.parts.whole("A plot")
-        rows = style.some_rows(len(part.block))
-        jitter = np.random.default_rng(0).uniform(-0.015, 0.015, len(rows))
-        heights = part.block.y[rows] if first._is_binary else 0
-        if not sample.outcome.fractional:
-            heights = heights + jitter
-        ax.scatter(
-            part.rows.columns[name][rows],
-            heights,
-            s=7,
-            color=style.GREY,
-            alpha=0.3,
-            linewidths=0,
-            zorder=1,
-        )
-    if first._is_binary and continuous:
+        prefix = words.text(label) if len(results) > 1 else ""
+        drawn += draw_curves(ax, curve, along, words, first._classes_of, prefix, drawn)
+    if continuous:
+        limits = _close_limits([curve for _, curve in curves]) if first._is_binary else None
+        if limits is None:
+            _whole_range(ax, first, name)
+        else:
+            ax.set_ylim(*limits)
+            _rugs(ax, first, name, words)
+    style.relabel(words, ax)
+    return ax
+
+
+def _close_limits(curves: list[pd.DataFrame]) -> tuple[float, float] | None:
+    """Return limits for curves that would be flat lines on an axis from 0 to 1, and else None."""
+    points = pd.concat(curves)
+    estimate = points["estimate"]
+    low = points[["conf_low", "estimate"]].min(axis=1)
+    high = points[["conf_high", "estimate"]].max(axis=1)
+
+    def from_zero(centre: pd.Series, far: pd.Series) -> tuple[float, float]:
+        # Where the data thin out a band flares, and it must not flatten the curve again.
+        top = min(far.max(), 2.5 * centre.max())
+        bottom = min(centre.min(), 0.0)
+        return bottom - 0.06 * (top - bottom), top + 0.12 * (top - bottom)
+
+    if 0 < estimate.max() < RARE:
+        return from_zero(estimate, high)
+    if 1 - RARE < estimate.min() < 1:
+        near, far = from_zero(1 - estimate, 1 - low)
+        return 1 - far, 1 - near
+    return None
+
+
+def _data_along(result: Result[Any], name: str) -> tuple[Array, Array]:
+    """Return a column and the outcome's codes, or no rows if they are not in memory."""
+    parts = result._sample.parts
+    if not parts.in_memory:
+        return np.zeros(0), np.zeros(0)
+    part = parts.whole("A plot")
+    return np.asarray(part.rows.columns[name]), part.block.y
+
+
+def _whole_range(ax: Axes, result: Result[Any], name: str) -> None:
+    """Scatter the data at 0 and 1, or at 0 alone if there are more classes."""
+    x, y = _data_along(result, name)
+    rows = style.some_rows(len(x))
+    heights = np.random.default_rng(0).uniform(-0.015, 0.015, len(rows))
+    if result._sample.outcome.fractional:
+        heights[:] = 0
+    if result._is_binary:
+        heights += y[rows]
         style.reference(ax, y=0)
         style.reference(ax, y=1)
-    return ax
+    ax.scatter(x[rows], heights, s=7, color=style.GREY, alpha=0.3, linewidths=0, zorder=1)
+
+
+def _rugs(ax: Axes, result: Result[Any], name: str, labels: Labels) -> None:
+    """Mark the events along the top edge and the other rows along the bottom, off the scale."""
+    x, y = _data_along(result, name)
+    if result._sample.outcome.fractional:  # shares are on the curve's own scale
+        rows = style.some_rows(len(x))
+        ax.scatter(x[rows], y[rows], s=7, color=style.GREY, alpha=0.3, linewidths=0, zorder=1)
+        return
+    for code, height in enumerate((0.02, 0.98)):
+        own = x[y == code]
+        own = own[style.some_rows(len(own))]
+        if not len(own):
+            continue
+        marks: dict[str, Any] = {"color": style.GREY, "transform": ax.get_xaxis_transform()}
+        ax.plot(own, np.full(len(own), height), "|", alpha=0.4, markersize=6, **marks)
+        text = style.literal(labels.setting(result._classes_of, result.classes[code]))
+        place = (0.05, 0.925)[code]
+        ax.text(
+            0.99, place, text, color=style.GREY, size="small", ha="right", transform=ax.transAxes
+        )
 
 
 def plain_curve(result: Result[Any], name: str, values: Sequence[Any], by: Any) -> pd.DataFrame:
@@ -118,7 +183,9 @@ def plain_curve(result: Result[Any], name: str, values: Sequence[Any], by: Any) 
     return pd.DataFrame(records)
 
 
-def boundary(result: Result[Any], x1: str, x2: str, title: str, ax: Axes | None) -> Axes:
+def boundary(
+    result: Result[Any], x1: str, x2: str, title: str, labels: LabelDict | None, ax: Axes | None
+) -> Axes:
     from matplotlib.colors import ListedColormap
 
     result._sample.outcome.require_classes("plot_boundary()")
@@ -179,13 +246,18 @@ def boundary(result: Result[Any], x1: str, x2: str, title: str, ax: Axes | None)
         if j and (lead > 0).any() and (lead < 0).any():
             ax.contour(across, up, lead.reshape(size, size), [0], colors="#444444", linewidths=1.1)
     points = [np.asarray(part.rows.columns[name])[shown] for name in (x1, x2)]
-    style.scatter_classes(ax, points[0], points[1], part.block.y[shown], result.classes)
+    words = Labels(labels, sample.names)
+    classes = [words.outcome(sample.outcome.name, label) for label in result.classes]
+    style.scatter_classes(ax, points[0], points[1], part.block.y[shown], classes)
     ax.grid(False)
     style.legend(ax, title=style.literal(sample.outcome.name), title_fontsize="small")
+    style.relabel(words, ax)
     return ax
 
 
-def plot_boundaries(results: Any, x1: str, x2: str, *, ax: Any = None) -> Figure:
+def plot_boundaries(
+    results: Any, x1: str, x2: str, *, labels: LabelDict | None = None, ax: Any = None
+) -> Figure:
     """Draw the decision boundaries of several results, a list or a dict, side by side.
 
     Examples
@@ -201,12 +273,17 @@ def plot_boundaries(results: Any, x1: str, x2: str, *, ax: Any = None) -> Figure
         )
     grid = style.panels(ax, len(pairs), 2 if len(pairs) == 4 else 3, (4.2, 4.0))
     for (name, result), own in zip(pairs, grid, strict=True):
-        boundary(result, x1, x2, name, own)
+        boundary(result, x1, x2, name, labels, own)
     figure: Any = grid[0].figure
     return figure  # type: ignore[no-any-return]
 
 
-def plot_links(links: Sequence[str | Link] = tuple(LINKS), *, ax: Axes | None = None) -> Axes:
+def plot_links(
+    links: Sequence[str | Link] = tuple(LINKS),
+    *,
+    labels: LabelDict | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw link functions side by side.
 
     Examples
@@ -222,10 +299,13 @@ def plot_links(links: Sequence[str | Link] = tuple(LINKS), *, ax: Axes | None = 
             index, link.cdf(index), label=style.literal(link.name), **style.line_style(position)
         )
     style.legend(ax)
+    style.relabel(Labels(labels), ax)
     return ax
 
 
-def optimiser_path(history: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
+def optimiser_path(
+    history: pd.DataFrame, label: str, labels: LabelDict | None, ax: Axes | None
+) -> Axes:
     ax = style.axes(ax, "Iteration", "Length of the mean gradient", "The optimiser's path")
     drawn = len(ax.get_legend_handles_labels()[0])
     ax.plot(
@@ -239,4 +319,5 @@ def optimiser_path(history: pd.DataFrame, label: str, ax: Axes | None) -> Axes:
     ax.set_yscale("log")
     ax.locator_params(axis="x", integer=True)
     style.legend(ax)
+    style.relabel(Labels(labels), ax)
     return ax

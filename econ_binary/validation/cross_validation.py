@@ -21,6 +21,7 @@ from econ_binary.numerics.distributions import critical_value, two_sided
 from econ_binary.report import numbers, style
 from econ_binary.report.display import Displayed, Summary
 from econ_binary.report.document import Cell, Element, Grid, Heading
+from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.results.plots import named
 from econ_binary.validation.scoring import (
     Common,
@@ -152,7 +153,9 @@ class CrossValidation(Displayed):
         """Return the summary, which prints as text and shows as HTML."""
         return Summary(self._document())
 
-    def plot(self, metric: str = "accuracy", *, ax: Axes | None = None) -> Axes:
+    def plot(
+        self, metric: str = "accuracy", *, labels: LabelDict | None = None, ax: Axes | None = None
+    ) -> Axes:
         """Draw each split's score, and each model's mean ± one Nadeau–Bengio error."""
         check_metric(metric, METRICS, self._outcome)
         table = self.tidy().query("metric == @metric")
@@ -180,9 +183,11 @@ class CrossValidation(Displayed):
         )
         if np.isfinite(guess := self._guesses[metric].mean()):
             ax.axvline(guess, color=style.GREY, linestyle="--", label=self._baseline_name)
-        ax.set_yticks(positions, [style.literal(name) for name in table["model"]])
+        words = Labels(labels)
+        ax.set_yticks(positions, [style.literal(words.text(name)) for name in table["model"]])
         ax.set_ylim(-len(table) + 0.5, 0.5)
         style.legend(ax)
+        style.relabel(words, ax)
         return ax
 
     def _document(self) -> list[Element]:

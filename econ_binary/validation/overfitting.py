@@ -24,6 +24,7 @@ from econ_binary.models.base import Model
 from econ_binary.report import numbers, style
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
+from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.results import plots
 from econ_binary.results.access import sample_of
 from econ_binary.validation.cross_validation import CrossValidation, cross_validate
@@ -120,7 +121,7 @@ class OverfittingCurve(Displayed):
         """
         return self._table.copy()
 
-    def plot(self, *, ax: Axes | None = None) -> Axes:
+    def plot(self, *, labels: LabelDict | None = None, ax: Axes | None = None) -> Axes:
         """Draw the training score, the test score ± one standard error, and the baseline."""
         name, sign, _ = METRICS[self.metric]
         direction = "higher" if sign > 0 else "lower"
@@ -138,7 +139,8 @@ class OverfittingCurve(Displayed):
         if self.beats_baseline:
             ax.axvline(self.best, color=style.GREY, linestyle=":", label=f"Best: {self.best}")
         ax.locator_params(axis="x", integer=True)
-        style.legend_above(ax, 2)
+        style.legend(ax)
+        style.relabel(Labels(labels), ax)
         return ax
 
     def plot_fits(
@@ -146,6 +148,7 @@ class OverfittingCurve(Displayed):
         variable: str | None = None,
         *,
         degrees: Iterable[int] | None = None,
+        labels: LabelDict | None = None,
         ax: Axes | None = None,
     ) -> Axes:
         """Draw curves fitted to all rows: by default the lowest, best and highest degrees."""
@@ -164,7 +167,7 @@ class OverfittingCurve(Displayed):
         name = find_variable(
             variable or widest.expression.columns[0], describe_variables(sample)
         ).name
-        return plots.probability_curves(results, name, None, ax, bands=False)
+        return plots.probability_curves(results, name, None, labels, ax, bands=False)
 
     def _document(self) -> list[Element]:
         name, _, guess = METRICS[self.metric]

@@ -41,17 +41,13 @@ def test_the_panel_draws_each_sense_with_its_slope(hmda):
     )
 
 
-def test_each_legend_lies_between_its_plot_and_its_title(hmda):
+def test_each_legend_lies_under_its_plot_and_within_its_width(hmda):
     figure = eb.LPM("deny ~ pirat", hmda).fit().diagnose().plot()
     figure.draw_without_rendering()
     for ax in figure.axes:
         legend = ax.get_legend().get_window_extent()
-        (title,) = (
-            child.get_window_extent()
-            for child in ax.get_children()
-            if hasattr(child, "get_text") and child.get_text() == ax.get_title("left")
-        )
-        assert ax.bbox.y1 <= legend.y0 + 1e-6 and legend.y1 <= title.y0
+        assert 0 <= legend.y0 < legend.y1 <= ax.xaxis.label.get_window_extent().y0
+        assert legend.width <= figure.bbox.width / 3
 
 
 def test_the_tour_shows_both_faults(capsys):

@@ -16,6 +16,7 @@ from econ_binary.models.classifiers.base import C_co, ClassifierResult, Generati
 from econ_binary.models.classifiers.gaussians import Gaussians
 from econ_binary.report import numbers, style
 from econ_binary.report.document import Element
+from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.results.base import FactList
 
 if TYPE_CHECKING:
@@ -193,7 +194,7 @@ class LDAResult(_Discriminants["LDA"]):
             self._axes,
         )
 
-    def _plot_itself(self, ax: Axes | None) -> Axes:
+    def _plot_itself(self, labels: LabelDict | None, ax: Axes | None) -> Axes:
         part = self._sample.parts.whole("A plot")
         scores = self.transform().to_numpy()[part.rows.positions]
         y = part.block.y
@@ -201,6 +202,8 @@ class LDAResult(_Discriminants["LDA"]):
             f"{name} ({numbers.percent(share)} of the separation)"
             for name, share in self.shares.items()
         ]
+        words = Labels(labels, self._sample.names)
+        classes = [words.outcome(self._classes_of, label) for label in self.classes]
         line = len(names) == 1
         ax = style.axes(
             ax,
@@ -210,7 +213,7 @@ class LDAResult(_Discriminants["LDA"]):
         )
         if line:
             edges = np.histogram_bin_edges(scores[:, 0], 30)
-            for j, label in enumerate(self.classes):
+            for j, label in enumerate(classes):
                 counts, _ = np.histogram(
                     scores[y == j, 0], edges, weights=part.block.row_weights[y == j]
                 )
@@ -218,8 +221,9 @@ class LDAResult(_Discriminants["LDA"]):
                 ax.stairs(counts, edges, label=style.literal(label), **style.line_style(j))
         else:
             shown = style.some_rows(len(y))
-            style.scatter_classes(ax, scores[shown, 0], scores[shown, 1], y[shown], self.classes)
+            style.scatter_classes(ax, scores[shown, 0], scores[shown, 1], y[shown], classes)
         style.legend(ax, title=style.literal(self._sample.outcome.name), title_fontsize="small")
+        style.relabel(words, ax)
         return ax
 
     def _details(self) -> tuple[FactList, list[Element]]:

@@ -21,6 +21,7 @@ from econ_binary.models.classifiers.perceptron_rule import Training
 from econ_binary.numerics.basis import Basis
 from econ_binary.report import numbers, style
 from econ_binary.report.document import Element
+from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.results.base import FactList
 from econ_binary.results.scoring import Scorer
 
@@ -106,7 +107,7 @@ class PerceptronResult(ClassifierResult["Perceptron"]):
             data, lambda part: scores(part)[:, 1] if binary else scores(part), self.classes, "index"
         )
 
-    def plot_history(self, *, ax: Axes | None = None) -> Axes:
+    def plot_history(self, *, labels: LabelDict | None = None, ax: Axes | None = None) -> Axes:
         """Draw the mistakes of each epoch, and the errors of the best weights so far."""
         ax = style.axes(ax, "Epoch", "Rows", "The perceptron's mistakes")
         history = self.history
@@ -126,10 +127,11 @@ class PerceptronResult(ClassifierResult["Perceptron"]):
         ax.set_ylim(bottom=0)
         ax.locator_params(integer=True)
         style.legend(ax)
+        style.relabel(Labels(labels), ax)
         return ax
 
-    def _plot_itself(self, ax: Axes | None) -> Axes:
-        return self.plot_history(ax=ax)
+    def _plot_itself(self, labels: LabelDict | None, ax: Axes | None) -> Axes:
+        return self.plot_history(labels=labels, ax=ax)
 
     @property
     def _verdict(self) -> str:

@@ -12,6 +12,7 @@ import pandas as pd
 from econ_binary.effects.margins import Effects
 from econ_binary.effects.requests import Where
 from econ_binary.errors import DataError, EconBinaryError, EconBinaryWarning, check_choice
+from econ_binary.estimation.entry import Entry
 from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.least_squares import Ols
 from econ_binary.estimation.maximising import maximise
@@ -30,6 +31,7 @@ from econ_binary.report import style
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading, Picture
 from econ_binary.report.html import to_html
+from econ_binary.report.labels import LabelDict, Labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -74,6 +76,7 @@ class Diagnosis(Displayed):
     _leading: str  # the regressor with the largest |t|, which serves as the example
     _typical_changes: pd.Series
     _effect_notes: list[str]
+    _effect_entries: dict[str, Entry]  # by the rows of ``effects``
 
     def __init__(self, fit: Ols, like: Covariance) -> None:
         fit.sample.parts.whole("diagnose()")
@@ -97,7 +100,8 @@ class Diagnosis(Displayed):
         )
         self._set(lowest=float(fitted.min()), highest=float(fitted.max()))
         self._set(covariance=evidence.covariances(), bias_test=evidence.bias_test())
-        effects, changes, notes = _average_effects(evidence)
+        effects, changes, notes, entries = _average_effects(evidence)
+        self._set(_effect_entries=entries)
         self._set(effects=effects, _typical_changes=changes, _effect_notes=notes)
 
     def tidy(self) -> pd.DataFrame:
@@ -107,20 +111,25 @@ class Diagnosis(Displayed):
             ignore_index=True,
         )
 
-    def plot(self, panel: str | None = None, *, ax: Any = None) -> Any:
+    def plot(
+        self, panel: str | None = None, *, labels: LabelDict | None = None, ax: Any = None
+    ) -> Any:
         """Draw all six panels and return the Figure, or draw one and return its Axes.
 
         The panels are ``"errors"``, ``"variance"``, ``"impossible"``, ``"covariance"``, ``"mean"``
         and ``"effects"``.
         """
         check_choice("panel", panel, [None, *PANELS])
+        words = Labels(labels, self._evidence.ols.sample.names)
         if panel is not None:
             own: Axes = style.axes(ax)
-            PANELS[panel](self, own)
+            PANELS[panel](self, words, own)
+            style.relabel(words, own)
             return own
-        grid = style.panels(ax, len(PANELS), size=(4.2, 3.7))
+        grid = style.panels(ax, len(PANELS), size=(4.2, 3.9))
         for draw, own in zip(PANELS.values(), grid, strict=True):
-            draw(self, own)
+            draw(self, words, own)
+        style.relabel(words, *grid)
         return grid[0].figure
 
     def _repr_html_(self) -> str:
@@ -128,7 +137,10 @@ class Diagnosis(Displayed):
         for panel, step in zip(PANELS, STEPS, strict=True):
             elements += [
                 *step(self),
-                Picture(style.png(functools.partial(PANELS[panel], self)), f"The {panel} panel"),
+                Picture(
+                    style.png(functools.partial(PANELS[panel], self, Labels())),
+                    f"The {panel} panel",
+                ),
             ]
         return to_html(elements)
 
@@ -163,8 +175,10 @@ def _slopes(evidence: Evidence) -> pd.DataFrame:
     )
 
 
-def _average_effects(evidence: Evidence) -> tuple[pd.DataFrame, pd.Series, list[str]]:
-    """Return the effects by model, the typical change in each variable, and notes on any gaps."""
+def _average_effects(
+    evidence: Evidence,
+) -> tuple[pd.DataFrame, pd.Series, list[str], dict[str, Entry]]:
+    """Return the effects by model, each variable's typical change, notes, and each row's entry."""
 
     def margins(fit: Equations, covariance: Covariance) -> Estimates:
         with warnings.catch_warnings():
@@ -179,6 +193,7 @@ def _average_effects(evidence: Evidence) -> tuple[pd.DataFrame, pd.Series, list[
             pd.DataFrame(columns=["LPM", "std_error"], dtype=float),
             pd.Series(dtype=float),
             [str(error)],
+            {},
         )
     table = pd.DataFrame({"LPM": own.params, "std_error": own.bse})
     notes = list(own.notes)
@@ -198,4 +213,5 @@ def _average_effects(evidence: Evidence) -> tuple[pd.DataFrame, pd.Series, list[
         else 1.0
         for key in numbers_behind(own).keys
     ]
-    return table, pd.Series(changes, index=table.index), notes
+    entries = dict(zip(table.index, numbers_behind(own).entries(), strict=True))
+    return table, pd.Series(changes, index=table.index), notes, entries

@@ -9,8 +9,11 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.diagnostics.calibration import binned_means, quantile_bins
+from econ_binary.formula.terms import design_terms
+from econ_binary.inference.naming import row_label
 from econ_binary.numerics.families import outside_unit
 from econ_binary.report import style
+from econ_binary.report.labels import Labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,7 +23,7 @@ if TYPE_CHECKING:
 FITTED = "Fitted value p"
 
 
-def errors(report: Diagnosis, ax: Axes) -> None:
+def errors(report: Diagnosis, labels: Labels, ax: Axes) -> None:
     evidence = report._evidence
     style.axes(ax, FITTED, "Residual", "1. Errors take two values")
     rows = style.some_rows(len(evidence.fitted))
@@ -33,7 +36,7 @@ def errors(report: Diagnosis, ax: Axes) -> None:
             **style.point_style(value),
         )
     style.reference(ax, y=0)
-    style.legend_above(ax, 2, markerscale=1.6)
+    style.legend(ax, ncols=2, markerscale=1.6)
 
 
 def _binned(report: Diagnosis, values: Array) -> tuple[Array, Array, Array]:
@@ -47,7 +50,7 @@ def _binned(report: Diagnosis, values: Array) -> tuple[Array, Array, Array]:
     return centres, means, 1.96 * np.sqrt(variances / np.maximum(rows - 1, 1))
 
 
-def variance(report: Diagnosis, ax: Axes) -> None:
+def variance(report: Diagnosis, labels: Labels, ax: Axes) -> None:
     evidence, grid = report._evidence, np.linspace(0, 1, 101)
     style.axes(ax, FITTED, "Mean squared residual", "2. Heteroskedasticity: Var(u | x) = p(1 − p)")
     ax.plot(grid, grid * (1 - grid), label="p(1 − p)", color=style.colour(1), linewidth=1.8)
@@ -61,10 +64,10 @@ def variance(report: Diagnosis, ax: Axes) -> None:
         linewidth=1,
         label="Data, ±1.96 SE",
     )
-    style.legend_above(ax, 3)
+    style.legend(ax, ncols=3)
 
 
-def impossible(report: Diagnosis, ax: Axes) -> None:
+def impossible(report: Diagnosis, labels: Labels, ax: Axes) -> None:
     evidence = report._evidence
     fitted, outside = evidence.fitted, outside_unit(evidence.fitted)
     style.axes(
@@ -88,14 +91,21 @@ def impossible(report: Diagnosis, ax: Axes) -> None:
         )
     style.reference(ax, x=0)
     style.reference(ax, x=1)
-    style.legend_above(ax, 2)
+    style.legend(ax, ncols=2)
 
 
-def covariance(report: Diagnosis, ax: Axes) -> None:
+def covariance(report: Diagnosis, labels: Labels, ax: Axes) -> None:
     evidence, name = report._evidence, report._leading
     design, weights = evidence.block.designs[0], evidence.block.row_weights
-    x = design.times(np.eye(1, design.width, evidence.ols.sample.designs[0].names.index(name))[0])
-    style.axes(ax, name, "Residual (sense 3: error)", "4. Cov(u, x) in three senses")
+    coding = evidence.ols.sample.designs[0]
+    column = coding.names.index(name)
+    x = design.times(np.eye(1, design.width, column)[0])
+    style.axes(
+        ax,
+        labels.term(design_terms(coding)[column], name),
+        "Residual (sense 3: error)",
+        "4. Cov(u, x) in three senses",
+    )
 
     def trend(error: Array, rows: Array, label: str, colour: str, dashes: str) -> None:
         """Draw the least-squares line of the error on x: its slope is Cov(u, x) / Var(x)."""
@@ -116,10 +126,10 @@ def covariance(report: Diagnosis, ax: Axes) -> None:
     trend(residuals, every_row, "Sense 2: all rows", "#555555", "--")
     if (error := evidence.structural_errors) is not None:
         trend(error, every_row, "Sense 3: structural", style.colour(2), "-.")
-    style.legend_above(ax, 2)
+    style.legend(ax, ncols=2)
 
 
-def mean(report: Diagnosis, ax: Axes) -> None:
+def mean(report: Diagnosis, labels: Labels, ax: Axes) -> None:
     style.axes(ax, FITTED, "Mean residual", "5. Is E[u | x] = 0?")
     centres, means, margins = _binned(report, report._evidence.residuals)
     ax.fill_between(
@@ -141,10 +151,10 @@ def mean(report: Diagnosis, ax: Axes) -> None:
         label="Groups of similar p",
     )
     style.reference(ax, y=0)
-    style.legend_above(ax, 2)
+    style.legend(ax, ncols=2)
 
 
-def effects(report: Diagnosis, ax: Axes) -> None:
+def effects(report: Diagnosis, labels: Labels, ax: Axes) -> None:
     table = report.effects.mul(report._typical_changes, axis=0).dropna(subset="LPM")
     table = table.loc[table["LPM"].abs().nlargest(8).index]
     style.axes(
@@ -166,12 +176,15 @@ def effects(report: Diagnosis, ax: Axes) -> None:
         color=style.colour(0),
         linewidth=1,
     )
-    ax.set_yticks(positions, [style.literal(label) for label in table.index])
+    ax.set_yticks(
+        positions,
+        [style.literal(row_label(report._effect_entries[name], labels)) for name in table.index],
+    )
     ax.set_ylim(-len(table) + 0.4, 0.6)
     style.reference(ax, x=0)
-    style.legend_above(ax, 3)
+    style.legend(ax, ncols=3)
 
 
-PANELS: dict[str, Callable[[Diagnosis, Axes], None]] = {
+PANELS: dict[str, Callable[[Diagnosis, Labels, Axes], None]] = {
     panel.__name__: panel for panel in (errors, variance, impossible, covariance, mean, effects)
 }

@@ -16,6 +16,7 @@ from econ_binary.numerics.links import LOGIT, PROBIT
 from econ_binary.report import numbers, style
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
+from econ_binary.report.labels import LabelDict, Labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,7 +55,7 @@ class Simulation(Displayed):
         """Return a row per slope, with ``target``, ``bias``, ``cov_u_x`` and the two coverages."""
         return self._table.rename_axis("term").reset_index()
 
-    def plot(self, *, ax: Axes | None = None) -> Axes:
+    def plot(self, *, labels: LabelDict | None = None, ax: Axes | None = None) -> Axes:
         """Draw the first slope's estimates against its target."""
         ax = style.axes(ax, "OLS slope of x1", "Samples", self._title)
         first = self._table.iloc[0]
@@ -62,6 +63,7 @@ class Simulation(Displayed):
         ax.axvline(first["target"], label="Target slope", **style.line_style(1))
         ax.axvline(first["average_effect"], label="True average effect", **style.line_style(2))
         style.legend(ax)
+        style.relabel(Labels(labels), ax)
         return ax
 
     def _document(self) -> list[Element]:
