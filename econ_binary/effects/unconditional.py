@@ -43,6 +43,11 @@ def check_unconditional(covariance: Covariance, has_data: bool, atmeans: bool) -
             "unconditional=True is for averages over rows, and atmeans=True takes the means as "
             "fixed values. Leave out one of the two."
         )
+    if covariance.survey and covariance.kind not in SANDWICHES:
+        raise EconBinaryError(
+            "unconditional=True cannot use bootstrap replicates. Fit with the same design, and "
+            "leave cov_type out."
+        )
     if covariance.kind not in SANDWICHES:
         raise EconBinaryError(
             f"unconditional=True needs robust or clustered errors, and these are "

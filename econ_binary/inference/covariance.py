@@ -57,6 +57,18 @@ class CovarianceOptions:
             return SamplingDesign.of(sample, [resampled_column(sample)])
         return SamplingDesign.of(sample, self.clusters)
 
+    def check_follows(self, earlier: CovarianceOptions) -> None:
+        """Refuse to resample a survey's rows, where its design was only left unsaid."""
+        if not earlier.is_survey or self.kind not in REFITTING or self.is_survey or self.clusters:
+            return
+        given = {"cluster": earlier.cluster, "strata": earlier.strata, "fpc": earlier.fpc}
+        design = ", ".join(f"{option}={name!r}" for option, name in given.items() if name)
+        raise EconBinaryError(
+            f"with_covariance() does not inherit the survey design, so this {self.kind} would "
+            f"ignore it. Write with_covariance('bootstrap', {design}), or use "
+            f"model.fit(cov_type={self.kind!r}) to resample single rows."
+        )
+
     def _check_survey(self) -> None:
         check_choice("lonely", self.lonely, LONELY_RULES)
         if not self.is_survey:
@@ -180,9 +192,8 @@ def estimate_covariance(
             )
     elif kind in ("cluster", "survey"):
         matrix = _sandwich(equations, design, kind)
-        description = (
-            f"{'survey design,' if design.survey else 'clustered by'} {design.description}"
-        )
+        lead = "from the survey design," if design.survey else "clustered by"
+        description = f"{lead} {design.description}"
     elif kind in CLASSICAL:
         matrix, description = equations.model_based(kind)
     else:

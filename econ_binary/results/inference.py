@@ -118,6 +118,7 @@ class InferenceResult(Result[M_co]):
         'cluster'
         """
         options = CovarianceOptions(cov_type, cluster, reps, seed, strata, fpc, lonely)
+        options.check_follows(self._covariance.options)
         return type(self)(
             self.model, self._equations, estimate_covariance(self._equations, options)
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,25 +30,69 @@ class SurveyColumns:
         named = {"strata=": self.strata, "cluster=": self.psu, "fpc=": self.fpc}
         return {option: name for option, name in named.items() if name is not None}
 
-    def read(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Return each row's ``stratum``, ``psu`` and ``fpc``, with a blank label as missing."""
-        columns = {
-            "stratum": 0 if self.strata is None else _labels(frame[self.strata]),
-            "psu": np.arange(len(frame)) if self.psu is None else _labels(frame[self.psu]),
-            "fpc": 0.0 if self.fpc is None else _numbers(frame[self.fpc]),
-        }
-        return pd.DataFrame(columns, index=pd.RangeIndex(len(frame)))
+    def read(self, frame: pd.DataFrame) -> tuple[_Coded, _Coded]:
+        """Return the stratum and the PSU of every row."""
+        rows = np.arange(len(frame))
+        whole = _Coded(np.zeros_like(rows), np.zeros(1, dtype=int))
+        return (
+            whole if self.strata is None else _Coded.of(frame[self.strata]),
+            _Coded(rows, rows) if self.psu is None else _Coded.of(frame[self.psu]),
+        )
+
+
+class _Coded(NamedTuple):
+    codes: Array  # each row's position in the labels; −1 where its label is missing or blank
+    labels: Array
+
+    @staticmethod
+    def of(column: pd.Series) -> _Coded:
+        codes, found = pd.factorize(column)
+        labels = np.asarray(found)
+        if labels.dtype.kind not in "iuf":
+            blank = [i for i, x in enumerate(labels) if isinstance(x, str) and not x.strip()]
+            codes = np.where(np.isin(codes, blank), -1, codes)
+        return _Coded(codes, labels)
+
+    def places_in(self, known: pd.Index, rows: Array) -> Array:
+        return np.asarray(known.get_indexer(self.labels)[self.codes[rows]])
+
+
+class _Cells(NamedTuple):
+    """Combinations of the design's columns that occur, an entry of each array for each."""
+
+    stratum: Array
+    psu: Array
+    fpc: Array
+    used: Array  # by the model
+
+    def where(self, keep: Array) -> _Cells:
+        return _Cells(*(values[keep] for values in self))
+
+    def distinct(self) -> _Cells:
+        key = np.zeros(len(self.used), dtype=np.int64)
+        for values in self:
+            codes, labels = pd.factorize(values)
+            key = pd.factorize(key * (len(labels) + 1) + codes)[0]
+        # Codes are given in order of appearance, so a first appearance raises their maximum.
+        return self.where(np.diff(np.maximum.accumulate(key), prepend=-1) > 0)
 
 
 @dataclass(frozen=True)
 class Psus(Clusters):
-    """Clusters whose ``labels`` are pairs of stratum and PSU: PSU 1 of two strata is two PSUs."""
+    """Clusters that are nested in strata: PSU 1 of two strata is two PSUs.
+
+    A label is the stratum's position × the number of PSU names + the position of the PSU's name.
+    """
 
     columns: SurveyColumns
+    stratum_names: pd.Index
+    psu_names: pd.Index
 
     def codes(self, part: Part) -> Array:
-        own = self.columns.read(part.rows.frame).iloc[part.rows.positions]
-        return np.asarray(self.labels.get_indexer(_pairs(own)))
+        stratum, psu = self.columns.read(part.rows.frame)
+        rows = part.rows.positions
+        first = stratum.places_in(self.stratum_names, rows) * len(self.psu_names)
+        return np.asarray(self.labels.get_indexer(first + psu.places_in(self.psu_names, rows)))
 
 
 @dataclass(frozen=True)
@@ -78,24 +123,26 @@ def find_strata(sample: Sample, columns: SurveyColumns) -> Strata:
     if columns.psu is None:
         sample.parts.whole("A survey design without cluster=")
 
-    def merge(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
-        both = pd.concat([first, second]).drop_duplicates()
-        check_cluster_count(len(both), f"`{columns.psu}`")
+    def merge(first: _Cells, second: _Cells) -> _Cells:
+        both = _Cells(*map(np.concatenate, zip(first, second, strict=True))).distinct()
+        check_cluster_count(len(both.psu), f"`{columns.psu}`")
         return both
 
-    parts = sample.parts.reading(columns.by_option.values())
-    found = parts.reduce(partial(_distinct, columns), merge)
-    counts_psus = bool((found["fpc"] > 1).any())
+    found = sample.parts.reading(columns.by_option.values()).reduce(partial(_cells, columns), merge)
+    counts_psus = bool((found.fpc > 1).any())
     # A stratum without a row of the model adds no variance, and so no degree of freedom.
-    found = found[found["stratum"].isin(found.loc[found["used"], "stratum"])]
-    pairs = _pairs(found).unique()
-    of_psu, labels = pd.factorize(pairs.get_level_values("stratum"))
-    rates = _rates(found, labels, np.bincount(of_psu), counts_psus, columns)
-    psus = Psus(columns.psu or "rows", pairs, columns)
+    labels = pd.Index(pd.unique(found.stratum[found.used]))
+    found = found.where(labels.get_indexer(found.stratum) >= 0)
+    of_cell = labels.get_indexer(found.stratum)
+    names, psu_names = pd.factorize(found.psu)
+    cell_psus, keys = pd.factorize(of_cell * len(psu_names) + names)
+    psus = Psus(columns.psu or "rows", pd.Index(keys), columns, labels, pd.Index(psu_names))
+    of_psu = keys // len(psu_names)
+    rates = _rates(found.fpc, of_cell, labels, np.bincount(of_psu), counts_psus, columns)
     if unit := sample.spec.units.independent:
         part = sample.parts.whole("A model of grouped rows")
         require_constant(part.rows.columns, unit, psus.codes(part), "The stratum or the PSU")
-    return Strata(labels, psus, of_psu, pairs.isin(_pairs(found[found["used"]])), rates)
+    return Strata(labels, psus, of_psu, np.bincount(cell_psus, found.used) > 0, rates)
 
 
 def name_strata(labels: pd.Index, columns: SurveyColumns) -> str:
@@ -103,16 +150,7 @@ def name_strata(labels: pd.Index, columns: SurveyColumns) -> str:
     if columns.strata is None:
         return "the sample"
     noun = "stratum" if len(labels) == 1 else "strata"
-    return f"{noun} {listing(map(str, labels), '')} of `{columns.strata}`"
-
-
-def _labels(column: pd.Series) -> Array:
-    codes, labels = pd.factorize(column)
-    blank = [i for i, label in enumerate(labels) if isinstance(label, str) and not label.strip()]
-    # As objects, labels stay exact beside a missing one, and alike in every partition.
-    values = np.append(np.asarray(labels, dtype=object), np.array([None]))
-    values[blank] = None
-    return np.asarray(values[codes])
+    return f"{noun} {listing(sorted(map(str, labels)), '')} of `{columns.strata}`"
 
 
 def _numbers(column: pd.Series) -> Array:
@@ -124,30 +162,39 @@ def _numbers(column: pd.Series) -> Array:
     return column.to_numpy(dtype=float, na_value=np.nan)
 
 
-def _pairs(rows: pd.DataFrame) -> pd.MultiIndex:
-    return pd.MultiIndex.from_frame(rows[["stratum", "psu"]])
-
-
-def _distinct(columns: SurveyColumns, part: Part) -> pd.DataFrame:
-    """Return the combinations of ``stratum``, ``psu``, ``fpc`` and ``used`` in one partition."""
-    rows = columns.read(part.rows.frame)
-    used = np.zeros(len(rows), dtype=bool)
+def _cells(columns: SurveyColumns, part: Part) -> _Cells:
+    """Return the combinations in one partition, used by the model or not."""
+    frame = part.rows.frame
+    stratum, psu = columns.read(frame)
+    fpc = np.zeros(len(frame)) if columns.fpc is None else _numbers(frame[columns.fpc])
+    used = np.zeros(len(frame), dtype=bool)
     used[part.rows.positions] = True
-    for role, name in (("stratum", columns.strata), ("psu", columns.psu), ("fpc", columns.fpc)):
-        if rows.loc[used, role].isna().any():
+    gaps = stratum.codes < 0, psu.codes < 0, np.isnan(fpc)
+    for name, missing in zip((columns.strata, columns.psu, columns.fpc), gaps, strict=True):
+        if (missing & used).any():
             raise DataError(
                 f"The design column `{name}` is missing in rows that the model uses. Fill it in, "
                 f"or drop those rows first: data.dropna(subset=['{name}'])."
             )
-    return rows.assign(used=used).dropna(subset=["stratum", "psu"]).drop_duplicates()
+    found = _Cells(stratum.codes, psu.codes, fpc, used)
+    if columns.psu is not None:
+        found = found.distinct()
+    found = found.where((found.stratum >= 0) & (found.psu >= 0))
+    return found._replace(stratum=stratum.labels[found.stratum], psu=psu.labels[found.psu])
 
 
 def _rates(
-    found: pd.DataFrame, labels: pd.Index, sizes: Array, counts_psus: bool, columns: SurveyColumns
+    fpc: Array,
+    strata: Array,
+    labels: pd.Index,
+    sizes: Array,
+    counts_psus: bool,
+    columns: SurveyColumns,
 ) -> Array:
-    """Return each stratum's sampling rate, from a column of rates or of population counts."""
-    by_stratum = found["fpc"].groupby(labels.get_indexer(found["stratum"]))
-    least, most = by_stratum.min().to_numpy(), by_stratum.max().to_numpy()
+    """Return each stratum's sampling rate, from rates or population counts and their strata."""
+    least, most = np.full(len(labels), np.inf), np.full(len(labels), -np.inf)
+    np.fmin.at(least, strata, fpc)
+    np.fmax.at(most, strata, fpc)
     subject = f"fpc=`{columns.fpc}`"
     if (varying := ~np.isclose(least, most, rtol=1e-6, atol=0)).any():
         raise DataError(

@@ -69,6 +69,11 @@ def common_rows(models: dict[str, Model], groups: str | None) -> Common:
         )
     rows = functools.reduce(np.intersect1d, [part.rows.positions for part in parts])
     if not len(rows):
+        if any(sample.spec.subset for sample in samples):
+            raise DataError(
+                "The models' subsets have no complete row in common, so they cannot share splits. "
+                "Cross-validate each subset by itself."
+            )
         raise DataError("No row is complete for all of the models.")
     blocks = [part.block.take(np.searchsorted(part.rows.positions, rows)) for part in parts]
     for name, sample, block in zip(models, samples, blocks, strict=True):
