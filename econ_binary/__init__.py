@@ -33,6 +33,7 @@ from econ_binary.models.linear.lpm import LPM
 from econ_binary.models.linear.simulation import simulate_lpm
 from econ_binary.models.multinomial import MNLogit
 from econ_binary.models.ordered import OrderedLogit, OrderedProbit
+from econ_binary.models.panel.random_effects import RandomEffectsLogit, RandomEffectsProbit
 from econ_binary.numerics.links import Link
 from econ_binary.report.document import Latex
 from econ_binary.report.paper import save_paper
@@ -78,6 +79,8 @@ __all__ = [
     "OrderedProbit",
     "Perceptron",
     "Probit",
+    "RandomEffectsLogit",
+    "RandomEffectsProbit",
     "SeparationError",
     "Table",
     "coefplot",

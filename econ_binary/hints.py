@@ -61,6 +61,8 @@ MODELS = {
     "mlogit": "MNLogit",
     "ologit": "OrderedLogit",
     "oprobit": "OrderedProbit",
+    "xtlogit": "RandomEffectsLogit",
+    "xtprobit": "RandomEffectsProbit",
     "clogit": "ConditionalLogit",
     "esttab": "table",
 }

@@ -93,10 +93,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise DataError("y has only one class among the rows with weight, so there is no fit.")
         model = self._built(f"{outcome} ~ {self._terms()}", frame, options)
         self.result_ = model.fit(**(self.fit_options or {}))
-        if sample_of(self.result_).spec.units.together:
+        if sample_of(self.result_).spec.units.independent:
             raise EconBinaryError(
-                "This model predicts the rows of a case together, and scikit-learn splits rows. "
-                "Use eb.cross_validate."
+                "This model keeps the rows of a case or a group together, and scikit-learn splits "
+                "rows. Use eb.cross_validate."
             )
         return self
 

@@ -24,6 +24,24 @@ def long_data(frame):
     )
 
 
+def panel_data(frame, size):
+    """People of `size` rows each, with an intercept, a firm and weights of their own."""
+    rng = np.random.default_rng(2)
+    person = np.arange(len(frame)) // size
+    shared = frame[["count", "weight"]].iloc[person * size].set_axis(frame.index)
+    index = 1.2 * frame.x - 0.3 * (frame.z - 2.5) + 0.5 * frame.d - 0.3
+    index += 1.3 * rng.normal(size=person.max() + 1)[person]
+    y = 1 * (index + rng.logistic(size=len(frame)) > 0)
+    return frame.assign(**shared, person=person, case=person, firm=person % 30, y=y)
+
+
+def matched_data(frame):
+    """Sets of four rows, with the two that a logit's latent variable puts highest as the events."""
+    data = panel_data(frame, 4)
+    latent = data.x + 0.5 * data.d + np.random.default_rng(3).logistic(size=len(data))
+    return data.assign(y=1 * (latent.groupby(data.person).rank() > 2))
+
+
 def on(model, outcome="y", **own):
     return lambda data, terms=TERMS, **options: model(
         f"{outcome} ~ {terms}", data, **own, **options
@@ -67,6 +85,18 @@ MODELS = {
         "errors likelihood separation offset counterpart",
     ),
     "ConditionalLogit": (conditional, "errors likelihood separation offset counterpart long"),
+    "Chamberlain": (
+        on(eb.ConditionalLogit, group="case"),
+        "errors likelihood separation offset counterpart grouped odds",
+    ),
+    "random logit": (
+        on(eb.RandomEffectsLogit, group="case"),
+        "errors likelihood separation offset grouped",
+    ),
+    "Mundlak probit": (
+        on(eb.RandomEffectsProbit, group="person", mundlak=True),
+        "errors likelihood separation grouped means",
+    ),
     "HetProbit": (on(eb.HetProbit, scale="~ x"), "errors likelihood separation offset"),
     "IVProbit": (on(eb.IVProbit, **IV), "errors likelihood separation offset"),
     "BiProbit": (bivariate, "errors likelihood separation joint"),
@@ -83,7 +113,10 @@ def claims(name, feature):
     return feature in MODELS[name][1].split()
 
 
-def having(feature=None, but=""):
+def having(feature=None, but="", predicts=True):
+    """A test with `predicts=False` needs no probabilities, and takes a model of odds alone too."""
+    if predicts:
+        but += " odds"
     names = [
         n
         for n in MODELS
@@ -102,6 +135,8 @@ def skewed_data(frame):
 
 
 def data_for(name):
+    if claims(name, "grouped"):
+        return matched_data(simulate()) if claims(name, "odds") else panel_data(simulate(), 5)
     if claims(name, "skewed"):
         return skewed_data(simulate())
     return long_data(simulate()) if claims(name, "long") else simulate()

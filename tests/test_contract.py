@@ -23,7 +23,7 @@ def mean_prediction(name, res, data):
     )
 
 
-@having()
+@having(predicts=False)
 def test_prints_and_is_immutable(name):
     res = fitted(name)
     assert "Rows used" in repr(res.summary())
@@ -35,7 +35,7 @@ def test_prints_and_is_immutable(name):
         res.model = None
 
 
-@having("errors")
+@having("errors", predicts=False)
 def test_bootstrap_replicates_are_the_same_together_and_alone(name, monkeypatch):
     def draws():
         return fitted(name).with_covariance("bootstrap", reps=6).bootstrap_params
@@ -89,12 +89,12 @@ def test_plots(name):
         res.roc().plot(),
         res.classification().plot(),
     ]
-    axes += [] if claims(name, "long") else [res.plot_boundary("x", "z")]
+    axes += [] if claims(name, "long") or claims(name, "means") else [res.plot_boundary("x", "z")]
     axes += [res.plot(), res.margins().plot()] if claims(name, "errors") else []
     assert all(isinstance(ax, Axes) and ax.get_xlabel() and ax.get_ylabel() for ax in axes)
 
 
-@having(but="long")
+@having(but="long grouped")
 def test_frequency_weights_repeat_the_rows(name):
     data = data_for(name)
     weighted, repeated = (
@@ -109,7 +109,7 @@ def test_frequency_weights_repeat_the_rows(name):
         pd.testing.assert_frame_equal(a, b, rtol=1e-6)
 
 
-@having(but="hard")
+@having(but="hard", predicts=False)
 def test_survey_weights_are_free_of_scale(name):
     data = data_for(name)
     a, b = (
@@ -140,7 +140,7 @@ def test_a_collinear_column_is_omitted(name):
     assert_allclose(res.predict(), fitted(name).predict(), atol=1e-8)
 
 
-@having("separation")
+@having("separation", predicts=False)
 def test_separation_is_named(name):
     data = data_for(name)
     best = (data.level == 2) if name.startswith(("MN", "Ordered")) else (data.y == 1)
@@ -237,14 +237,14 @@ def test_prediction_intervals_hold_the_prediction(name):
     assert len(fitted(name).residuals()) == len(fitted(name).linear_index()) == len(bounds)
 
 
-@having("likelihood")
+@having("likelihood", predicts=False)
 def test_the_three_tests_are_close(name):
     tests = fitted(name).test("region").tidy()
     assert list(tests["test"]) == ["Wald", "LR", "Score"]
     assert_allclose(tests["statistic"], tests["statistic"].mean(), rtol=0.15)
 
 
-@having("likelihood")
+@having("likelihood", predicts=False)
 def test_every_optimiser_reaches_the_maximum(name):
     res = fitted(name)
     for options in [{"start": res.params * 0.9}] + [{"method": "gd"}, {"method": "bfgs"}] * (
@@ -261,7 +261,7 @@ def test_tables(name):
         assert cells.loc["Observations"].iloc[0] == "400"
 
 
-@having()
+@having(predicts=False)
 def test_crosscheck(name):
     report = fitted(name).crosscheck()
     assert report.ok is (True if claims(name, "counterpart") else None), report
@@ -283,7 +283,7 @@ def test_an_unpickled_result_knows_its_link(frame):
     assert own_logit.crosscheck().ok
 
 
-@having("errors")
+@having("errors", predicts=False)
 def test_the_fitted_state_holds_no_rows(name):
     data = data_for(name)
     copies = [data.assign(case=data.get("case", 0) + 400 * i) for i in range(5)]

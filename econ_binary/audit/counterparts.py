@@ -11,6 +11,7 @@ from econ_binary.models.choice.result import ChoiceResult
 from econ_binary.models.linear.result import LPMResult
 from econ_binary.models.multinomial import MultinomialResult
 from econ_binary.models.ordered import OrderedResult, link_of_ordered
+from econ_binary.models.panel.conditional import ChamberlainResult, longest_group
 from econ_binary.numerics.links import LINKS
 from econ_binary.report.display import name_of
 from econ_binary.results.access import equations_of, sample_of, state_of
@@ -25,6 +26,7 @@ GLM_LINKS = {
     "cauchit": "Cauchy",
 }
 MOST_REPEATED_ROWS = 5_000_000
+MOST_GROUP_ROWS = 200  # its recursion is in Python, and overflows in long groups
 NEWTON = 'method="newton", maxiter=200, tol=1e-12, disp=0'
 RESCALE = "scale = X.abs().max()  # its numerical Hessian needs columns of like size"
 
@@ -41,6 +43,7 @@ def statsmodels_code(res: Result[Any]) -> str:
         MultinomialResult: _multinomial,
         OrderedResult: _ordered,
         ChoiceResult: _conditional,
+        ChamberlainResult: _conditional,
     }
     if type(res) not in writers or not isinstance(res, InferenceResult):
         raise NoCounterpart(name_of(res))
@@ -52,12 +55,12 @@ def statsmodels_code(res: Result[Any]) -> str:
     if (
         spec.weights.column
         or spec.offset
-        or spec.units.together
+        or spec.units.independent
         or state_of(res).covariance.clusters
     ):
         lines.append("rows = res.rows_used()")
     if weighted_by(res, "freq_weights"):
-        if res.nobs > MOST_REPEATED_ROWS or spec.units.together:
+        if res.nobs > MOST_REPEATED_ROWS or spec.units.independent:
             raise NoCounterpart(f"this {name_of(res)} with frequency weights")
         lines.append(
             f"each = np.repeat(np.arange(len(y)), rows[{spec.weights.column!r}].to_numpy(int))"
@@ -153,10 +156,12 @@ def _ordered(res: InferenceResult[Any]) -> list[str]:
 def _conditional(res: InferenceResult[Any]) -> list[str]:
     if sample_of(res).spec.offset:
         raise NoCounterpart("a conditional logit with an offset")
+    if isinstance(res, ChamberlainResult) and longest_group(res) > MOST_GROUP_ROWS:
+        raise NoCounterpart(f"a conditional logit with over {MOST_GROUP_ROWS} rows in a group")
     return [
         "from statsmodels.discrete.conditional_models import ConditionalLogit",
         RESCALE,
         "model = ConditionalLogit(y, X / scale, "
-        f"groups=pd.factorize(rows[{sample_of(res).spec.units.together!r}])[0])",
+        f"groups=pd.factorize(rows[{sample_of(res).spec.units.independent!r}])[0])",
         'fit = model.fit(method="newton", maxiter=50)',
     ]

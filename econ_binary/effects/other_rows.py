@@ -16,6 +16,8 @@ def other_rows(coder: Coder, data: Any) -> tuple[Sample, list[str]]:
     """
     weights = coder.spec.weights
     frames, names = read_frames(data, like=coder.spec.needs(True, False, False))
+    if coder.spec.means_by:
+        frames.whole("An effect with mundlak=True")
     if weights.column is not None and weights.column not in names:
         raise DataError(
             f"The model is weighted by `{weights.column}`, and data= has no such column. Add it; "

@@ -12,7 +12,7 @@ from econ_binary.errors import DataError
 from econ_binary.formula.columns import Columns, level_codes
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.variables import ByGroups, Variable, require_typical_values
-from econ_binary.numerics.matrix import Block
+from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.prediction import Predictor
 
 
@@ -52,6 +52,8 @@ def typical_rows(
         ]
         offset = 0.0 if part.block.offset is None else part.block.offset
         totals = [weights, weights * offset, *(weights * columns[name] for name in numbers)]
+        for held in part.block.designs[len(sample.designs) :]:  # Mundlak's means
+            totals += list(weights * held.dense.T)
         return pd.DataFrame(dict(enumerate(codes + totals)), copy=False).groupby(keys).sum()
 
     table = sample.parts.reading(groups.names).reduce(
@@ -77,7 +79,7 @@ def typical_rows(
                 "effects."
             )
         offset, *means = sums[1:] @ member.T / weight
-        columns |= {name: mean[rows] for name, mean in zip(numbers, means, strict=True)}
+        columns |= {name: mean[rows] for name, mean in zip(numbers, means, strict=False)}
         structure = None
         if spec.units.together and spec.units.alternative:
             structure = {
@@ -87,6 +89,8 @@ def typical_rows(
                 ),
             }
         blanks = tuple(design.blank(len(member)) for design in sample.designs)
+        if held := means[len(numbers) :]:
+            blanks += (Matrix.of(np.column_stack(held)),)
         scenes.append(
             Scene(
                 columns,

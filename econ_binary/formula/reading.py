@@ -42,6 +42,7 @@ class Specification:
     learns_before_dropping: bool = False  # transforms see the rows that other columns lack
     subset: str | None = None  # as the user wrote it
     chooser: Expression | None = None  # the subset as code. It never runs on new data
+    means_by: str | None = None  # the column whose groups have Mundlak's means
     proportion: Proportion | None = None  # the outcome, if it has no classes to be learned
 
     @cached_property
@@ -95,7 +96,8 @@ class Specification:
         self, predicting: bool = False, outcome: bool = True, weights: bool = True
     ) -> list[str]:
         names = [*(self.outcome_columns if outcome else []), *self.regressors(predicting)]
-        extra = [self.weights.column if weights else None, self.offset, *self.units.columns]
+        units = self.units.predictive if predicting else self.units.columns
+        extra = [self.weights.column if weights else None, self.offset, *units, self.means_by]
         return list(dict.fromkeys([*names, *filter(None, extra), *self.absorbed_columns]))
 
 

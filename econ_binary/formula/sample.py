@@ -18,6 +18,7 @@ from econ_binary.formula.columns import Columns, ColumnType
 from econ_binary.formula.dependence import depends_error, fingerprint, reads_outside_state
 from econ_binary.formula.design import Design
 from econ_binary.formula.frames import check_column, read_frames
+from econ_binary.formula.means import GroupMeans
 from econ_binary.formula.outcome import Outcome
 from econ_binary.formula.reading import Rows, Specification, read_rows
 from econ_binary.formula.subset import read_chosen_rows
@@ -47,6 +48,7 @@ class Coder:
     outcomes: tuple[Outcome, ...]
     weight_scale: float
     absorbed: tuple[Levels, ...] = ()
+    means: GroupMeans | None = None
 
     def code(self, rows: Rows, outcome: bool = True, predicting: bool = False) -> Part:
         spec, columns, count = self.spec, rows.columns, len(rows)
@@ -56,6 +58,8 @@ class Coder:
             else design.matrix(design.values(columns), count)
             for i, design in enumerate(self.designs)
         )
+        if self.means is not None:
+            matrices += (self.means.matrix(matrices[0], columns),)
         y = self.outcomes[0].codes(columns) if outcome else np.zeros(count, dtype=np.int8)
         for further in self.outcomes[1:] if outcome else ():
             y = y * len(further.labels) + further.codes(columns)
@@ -250,6 +254,8 @@ class Sample:
             return self.parts
         self.require_rowwise("a prediction on new data", outcome)
         frames, names = read_frames(data, like=self.spec.needs(True, False, False))
+        if self.spec.means_by:
+            frames.whole("A prediction with mundlak=True")
         coder = self.coder
         needed = self.spec.needs(True, outcome, weights=outcome)
         for name in needed:

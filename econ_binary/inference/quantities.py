@@ -91,14 +91,17 @@ class Quantities:
     @cached_property
     def unmeasured(self) -> Array:
         """Mark the estimates whose precision the covariance does not measure."""
+        on_boundary = np.zeros(len(self.values), dtype=bool)
+        for i, scale in enumerate(self.scales):
+            on_boundary[i] = scale == "size" and self.values[i] == 0
         if (lost := self.covariance.lost) is None:
-            return np.zeros(len(self.values), dtype=bool)
+            return on_boundary
         marks = lost.marks(self.jacobian)
         if self.nonlinear:
             # Every effect depends a little on every coefficient, but rests only on its own.
             own = [set(entry.variables) for entry in self.entries()]
             marks &= [not names or bool(names & lost.variables) for names in own]
-        return marks
+        return np.asarray(marks | on_boundary)
 
     @cached_property
     def statistics(self) -> Array:
@@ -111,7 +114,7 @@ class Quantities:
                 if scale == "atanh":
                     rho = self.values[i]
                     statistics[i] = np.arctanh(rho) * (1 - rho**2) / self.errors[i]
-                elif scale == "log":
+                elif scale in ("log", "size"):
                     statistics[i] = np.nan
         return statistics
 

@@ -67,6 +67,11 @@ def on_working_scale(
             with np.errstate(all="ignore"):
                 constants[i] = SCALES[str(parameter.scale)][0](constants[i] / matrix[i, j])
                 matrix[i, j] = 1
+            if parameter.scale == "size" and constants[i] == 0:
+                raise EconBinaryError(
+                    f"`{parameter.label}` = 0 is on the boundary, where this test is not χ². Use "
+                    "pooling_test()."
+                )
             if np.count_nonzero(matrix[i]) > 1 or not np.isfinite(constants[i]):
                 raise EconBinaryError(
                     f"This test can only set `{parameter.label}` to a value inside its range. Use "
@@ -118,6 +123,10 @@ def profile_intervals(maximum: Maximum[Problem], alpha: float) -> Array:
 
     def bound(j: int, side: int) -> float:
         near, far = 0.0, side * 1.1 * critical
+        if side < 0 and parameter_map.estimated[j].scale == "size":
+            far = -centres[j] / errors[j]  # the profile is even, so the search ends at zero
+            if excess(far, j) < 0:
+                return 0.0
         while excess(far, j) < 0:
             near, far = far, 1.6 * far
             if abs(far) > 1e4:

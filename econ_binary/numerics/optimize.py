@@ -65,8 +65,10 @@ def _uphill(information: Array, gradient: Array) -> Array:
     scale = np.sqrt(np.abs(information.diagonal()))
     scale[scale == 0] = 1
     values, vectors = np.linalg.eigh(np.nan_to_num(information / scale / scale[:, None]))
-    values = np.maximum(np.abs(values), 1e-10)
-    return np.asarray(vectors @ (gradient / scale @ vectors / values) / scale)
+    moves = gradient / scale @ vectors / np.maximum(np.abs(values), 1e-10)
+    # At the bottom of a trough, as a variance of zero can be, the gradient shows no way out.
+    moves[(values < -0.5) & (np.abs(moves) < 1e-3)] = 1.0
+    return np.asarray(vectors @ moves / scale)
 
 
 def _arrived(objective: Surface, step: Array, gradient: Array, tol: float) -> bool:

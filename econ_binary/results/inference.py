@@ -430,7 +430,7 @@ class InferenceResult(Result[M_co]):
                 facts.append((name, phrase(test)))
         except (DataError, ConvergenceError) as error:
             notes.append(f"There is no overall test. {error}")
-        if self._sample.outcome.has_classes:
+        if self._sample.outcome.has_classes and not np.isnan(self._accuracy):
             facts.append(("Correctly predicted", numbers.percent(self._accuracy)))
         return facts, notes
 

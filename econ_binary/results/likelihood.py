@@ -129,14 +129,14 @@ class LikelihoodResult(InferenceResult[M_co]):
         """
         return goodness.pick_measure(self._measures(), kind)
 
+    def _likelihood_measures(self) -> dict[str, float]:
+        if not self._has_pseudo_r2:
+            return {}
+        count = self._equations.parameter_count()
+        return goodness.likelihood_measures(self.llf, self.llnull, self.nobs, count)
+
     def _measures(self) -> dict[str, float]:
-        measures = (
-            goodness.likelihood_measures(
-                self.llf, self.llnull, self.nobs, self._equations.parameter_count()
-            )
-            if self._has_pseudo_r2
-            else {}
-        )
+        measures = self._likelihood_measures()
         if self._is_binary:
             measures |= goodness.prediction_measures(self._sample, self._scorer.known)
         if variance := self._latent_variance:

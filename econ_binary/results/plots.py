@@ -195,6 +195,11 @@ def boundary(
             "A conditional logit's choice depends on all rows of a case, so it has no boundary "
             "in two columns. Use plot()."
         )
+    if sample.spec.means_by:
+        raise EconBinaryError(
+            "With mundlak=True a prediction depends on its group's means too, so it has no "
+            "boundary in two columns. Use plot()."
+        )
     sample.require_rowwise("a plot")
     require_typical_values(sample, "plot_boundary()")
     part = sample.parts.whole("plot_boundary()")

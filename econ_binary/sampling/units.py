@@ -33,6 +33,11 @@ class Units:
         names = [self.together, self.alternative, self.independent]
         return list(dict.fromkeys(filter(None, names)))
 
+    @property
+    def predictive(self) -> list[str]:
+        """The columns that a prediction reads. It need not know whose a case is."""
+        return list(filter(None, [self.together, self.alternative]))
+
     def intact(self, keep: Array, read: Callable[[str], Any]) -> Array:
         """Leave out all of a case if any of its rows goes: a changed choice set is another model.
 

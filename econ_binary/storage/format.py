@@ -12,6 +12,7 @@ from econ_binary.formula.absorbed import Levels
 from econ_binary.formula.columns import ColumnType
 from econ_binary.formula.design import Design, Piece
 from econ_binary.formula.factors import Factor
+from econ_binary.formula.means import GroupMeans
 from econ_binary.formula.outcome import Outcome
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.proportions import Share, Successes
@@ -55,6 +56,15 @@ from econ_binary.models.linear.lpm import LPM
 from econ_binary.models.linear.result import LPMResult
 from econ_binary.models.multinomial import MNLogit, Multinomial, MultinomialResult
 from econ_binary.models.ordered import Ordered, OrderedLogit, OrderedProbit, OrderedResult
+from econ_binary.models.panel.conditional import (
+    ChamberlainLogit,
+    ChamberlainResult,
+    UnknownIntercepts,
+)
+from econ_binary.models.panel.grouped import GroupSizes
+from econ_binary.models.panel.marginal import Marginal
+from econ_binary.models.panel.random_effects import RandomEffectsLogit, RandomEffectsProbit
+from econ_binary.models.panel.random_result import RandomEffectsResult
 from econ_binary.numerics.absorbed_prediction import AbsorbedPredictor
 from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.families import Bernoulli, Linear, Ramp
@@ -93,6 +103,9 @@ CLASSES: dict[str, type] = {
         *(Logit, Probit, CLogLog, Binary, FirthLogit, LPM, MNLogit, OrderedLogit, OrderedProbit),
         *(ConditionalLogit, HetProbit, IVProbit, BiProbit, LDA, GDA, QDA, NaiveBayes, Perceptron),
         *(FractionalLogit, FractionalProbit, Fractional),
+        # Models of groups
+        *(ChamberlainLogit, ChamberlainResult, UnknownIntercepts, GroupSizes, GroupMeans),
+        *(RandomEffectsLogit, RandomEffectsProbit, RandomEffectsResult, Marginal),
         # Results
         FractionalResult,
         *(BinaryResult, FirthResult, LPMResult, MultinomialResult, OrderedResult),
@@ -105,6 +118,7 @@ CLASSES: dict[str, type] = {
 _WITH_ROWS: dict[type, tuple[str, ...]] = {
     Sample: ("parts", "witness", "settled"),
     Specification: ("codings", "chooser"),
+    GroupMeans: ("known",),
     Model: ("_instruments", "_absorbed", "_residualiser"),
 }
 # These are computed from the rows on first use, so they are computed before writing.

@@ -66,8 +66,11 @@ def _caveats(estimates: Estimates) -> list[str]:
     if failed := numbers_behind(estimates).covariance.failed:
         caveats.append(f"{counted(failed, 'bootstrap replicate')} failed.")
     if (estimates.bse.isna() & estimates.params.notna()).any():
-        lost = numbers_behind(estimates).covariance.lost
-        cause = "that rests on one cluster" if lost else "whose variance is negative"
+        cause = "whose variance is negative"
+        if numbers_behind(estimates).covariance.lost:
+            cause = "that rests on one cluster"
+        elif numbers_behind(estimates).unmeasured.any():
+            cause = "on the boundary of its range"
         caveats.append(f"An estimate {cause} has no error.")
     # What is not identified has a mark instead.
     notes = [note for note in estimates.notes if not note.startswith("Not identified")]

@@ -33,6 +33,7 @@ from econ_binary.validation.scoring import (
     nearest_class,
     options_by_model,
     score_splits,
+    whole_groups,
 )
 from econ_binary.validation.splits import Plan
 
@@ -264,7 +265,8 @@ def cross_validate(
         100 splits by default; with ``folds``, one round.
     folds : int or "loo", optional
     groups : str, optional
-        A column whose groups stay whole, on one side of every split.
+        A column whose groups stay whole, on one side of every split. By default it is the
+        ``group=`` of the models, if they have one.
     seed : int
     n_jobs : int
         Processes to use, or −1 for one per core. The scores do not depend on it.
@@ -293,6 +295,7 @@ def cross_validate(
             f"n_jobs must be a number of processes, or -1 for all cores, not {n_jobs!r}."
         )
     options = options_by_model(chosen, fit_options)
+    groups = whole_groups(chosen, groups)
     common = common_rows(chosen, groups)
     units = np.arange(len(common.y)) if common.groups is None else common.groups
     tests = list(

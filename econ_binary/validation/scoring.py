@@ -21,6 +21,7 @@ from econ_binary.formula.sample import Sample
 from econ_binary.models.access import model_sample, trained_on_each
 from econ_binary.models.base import Model, Trained
 from econ_binary.results.access import sample_of, scorer_of
+from econ_binary.sampling.units import require_constant
 
 CLASS_METRICS = ("accuracy", "train_accuracy", "auc")
 LEAST_PROBABILITY = 1e-15
@@ -52,6 +53,24 @@ def _same_outcome(samples: tuple[Sample, Sample], first: Array, second: Array) -
     if samples[0].outcome.fractional:
         return np.allclose(first, second, rtol=1e-9, atol=0)
     return np.array_equal(pd.factorize(first)[0], pd.factorize(second)[0])
+
+
+def _group_columns(models: dict[str, Model]) -> list[str]:
+    """Name the columns whose groups some model takes as its independent units."""
+    units = [model_sample(model).spec.units for model in models.values()]
+    named = (own.independent for own in units if own.independent != own.together)
+    return list(dict.fromkeys(filter(None, named)))
+
+
+def whole_groups(models: dict[str, Model], groups: str | None) -> str | None:
+    """Return the column whose groups no split may cut: the user's, or else the models' own."""
+    own = _group_columns(models)
+    if groups is None and len(own) > 1:
+        raise DataError(
+            f"The models have different groups, {listing(own)}. Give groups= a column that keeps "
+            "all of them whole."
+        )
+    return own[0] if groups is None and own else groups
 
 
 def common_rows(models: dict[str, Model], groups: str | None) -> Common:
@@ -103,8 +122,13 @@ def common_rows(models: dict[str, Model], groups: str | None) -> Common:
             raise DataError(
                 f"groups=`{groups}` is missing in some rows that the models use. Fill it in first."
             )
+        for unit in _group_columns(models):
+            frame = parts[0].rows.frame.iloc[rows]
+            require_constant(frame, unit, ids, f"groups=`{groups}`")
     order = np.arange(len(rows))
-    copies = None if first.spec.units.together else first.spec.weights.copies(blocks[0].weights)
+    # The weight of a case or a group counts such units, so its rows cannot be repeated in it.
+    tied = any(sample.spec.units.independent for sample in samples)
+    copies = None if tied else first.spec.weights.copies(blocks[0].weights)
     if copies is not None:
         if copies.sum() > MOST_REPEATED_ROWS:
             raise DataError(

@@ -26,7 +26,7 @@ def test_equals_sandwich_in_r_with_t_tests(model):
     assert "jackknife by firm (30 clusters)" in repr(res)
 
 
-@having("errors", but="skewed")  # on 300 rows a scobit may have no maximum
+@having("errors", but="skewed", predicts=False)  # a scobit needs all 400 rows
 def test_every_model_equals_its_refits(name):
     data = data_for(name)
     data = data.assign(state=data.firm % 4)

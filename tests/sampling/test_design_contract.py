@@ -34,7 +34,7 @@ def test_a_subset_is_the_same_as_filtering(name):
     assert_allclose(chosen.predict(data), filtered.predict(data), rtol=1e-9)
 
 
-@having("errors")
+@having("errors", predicts=False)
 def test_errors_follow_the_design(name):
     data = data_for(name)
     data = data.assign(half=data.firm % 2, everywhere=0, rate=0.75)

@@ -54,7 +54,7 @@ def test_a_loaded_result_is_the_original(name, reopened):
         assert twin.predict_interval(data).equals(res.predict_interval(data))
 
 
-@having(but="example")
+@having(but="example", predicts=False)
 def test_whatever_needs_rows_says_so(name, reopened):
     twin = reopened(fitted(name))
     for attribute in dir(type(twin)):
@@ -72,7 +72,7 @@ def test_whatever_needs_rows_says_so(name, reopened):
         twin.model.fit()
 
 
-@having(but="example")
+@having(but="example", predicts=False)
 def test_a_file_holds_no_rows(name, path):
     data = data_for(name)
     copies = [data.assign(case=data.get("case", 0) + 400 * i, secret="id") for i in range(5)]

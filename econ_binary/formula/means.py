@@ -1,0 +1,48 @@
+"""Mundlak's terms: the mean of some design columns within each row's group."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array
+from econ_binary.errors import warn
+from econ_binary.formula.columns import Columns
+from econ_binary.numerics.matrix import Matrix
+from econ_binary.numerics.segments import Segments
+
+
+@dataclass(frozen=True)
+class GroupMeans:
+    """Fills one more matrix, after those of the formulas. No effect moves it.
+
+    A group that the fit has seen keeps its means, whichever of its rows are passed and however
+    they were changed. Any other group gets the means of its rows in the new data.
+    """
+
+    group: str
+    columns: Array  # m positions in the first design
+    known: pd.DataFrame  # groups × m, by id. They are close to data, so a saved file lacks them
+
+    def matrix(self, design: Matrix, columns: Columns) -> Matrix:
+        groups, means = means_by_group(design, columns[self.group])
+        values = means.to_numpy()[:, self.columns]
+        if isinstance(self.known, pd.DataFrame):
+            places = self.known.index.get_indexer(means.index)
+            values[places >= 0] = self.known.to_numpy()[places[places >= 0]]
+        else:
+            warn(
+                f"A saved file does not hold the means by `{self.group}`, so they are computed "
+                "from the rows that you passed. To match the original fit, pass all the rows of "
+                "each group, unchanged."
+            )
+        return Matrix.of(values[groups])
+
+
+def means_by_group(design: Matrix, ids: Array) -> tuple[Array, pd.DataFrame]:
+    """Return each row's group number, and the design's means as groups × columns, by id."""
+    codes, labels = pd.factorize(ids)
+    sums = Segments(codes, len(labels)).sums(design.toarray())
+    return codes, pd.DataFrame(sums / np.bincount(codes)[:, None], np.asarray(labels))

@@ -1,0 +1,225 @@
+"""What the models with ``group=`` share: their groups, and a likelihood summed over them."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar, Unpack
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array
+from econ_binary.errors import DataError, EconBinaryError
+from econ_binary.formula.frames import check_column
+from econ_binary.formula.parse import Formula
+from econ_binary.formula.reading import Specification
+from econ_binary.formula.sample import Part, Sample
+from econ_binary.inference.hypothesis import HypothesisTest
+from econ_binary.models.base import LikelihoodModel, R, Shared
+from econ_binary.models.panel.batches import Batch, stack
+from econ_binary.numerics import threads
+from econ_binary.numerics.kernel import Evaluation, Objective, Scores
+from econ_binary.numerics.matrix import Block, Matrix
+from econ_binary.numerics.segments import Segments
+from econ_binary.results.base import FactList
+from econ_binary.sampling.design import FEW_CLUSTERS
+from econ_binary.sampling.units import Units
+
+if TYPE_CHECKING:
+    from econ_binary.results.likelihood import LikelihoodResult
+
+NEGLIGIBLE_VARIATION = 1e-13  # as a share of a column's size; less is rounding error
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A sample's rows by group."""
+
+    groups: Segments
+    labels: pd.Index
+
+    @staticmethod
+    def of(part: Part, group: str) -> Panel:
+        codes, labels = pd.factorize(part.rows.columns[group])
+        return Panel(Segments(codes, len(labels)), pd.Index(np.asarray(labels), name=group))
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.bincount(self.groups.codes)
+
+    @cached_property
+    def leaders(self) -> Array:
+        """The position of one row of each group."""
+        leaders = np.empty(self.groups.count, dtype=int)
+        leaders[self.groups.codes] = np.arange(len(self.groups.codes))
+        return leaders
+
+    def is_mixed(self, y: Array) -> Array:
+        """Mark the groups that have both outcomes."""
+        events = np.bincount(self.groups.codes, y)
+        return np.asarray((events > 0) & (events < self.sizes))
+
+    def centred(self, x: Array) -> Array:
+        """Subtract each group's means. A column that never varies within one becomes exactly 0."""
+        codes, out = self.groups.codes, np.zeros(x.shape, order="F")
+        for j, column in enumerate(x.T):
+            gaps = column - column[self.leaders][codes]
+            if np.abs(gaps).max() > NEGLIGIBLE_VARIATION * np.abs(column).max():
+                out[:, j] = gaps - (np.bincount(codes, gaps) / self.sizes)[codes]
+        return out
+
+
+@dataclass(frozen=True)
+class GroupSizes:
+    """What a summary says of the groups. Frequency weights count as repeated groups."""
+
+    column: str
+    count: int
+    least: int
+    mean: float
+    most: int
+
+    @staticmethod
+    def of(sample: Sample) -> GroupSizes:
+        part, column = sample.parts.whole("A model of groups"), str(sample.spec.units.independent)
+        panel = Panel.of(part, column)
+        weight = part.block.row_weights[panel.leaders].sum()
+        count = sample.spec.weights.observations(panel.groups.count, weight)
+        least, most = int(panel.sizes.min()), int(panel.sizes.max())
+        return GroupSizes(column, count, least, sample.nobs / count, most)
+
+    def facts(self) -> FactList:
+        sizes = f"{self.least:,}"
+        if self.most > self.least:
+            sizes += f" to {self.most:,}, mean {self.mean:,.1f}"
+        return [("Groups", f"{self.count:,} ({self.column})"), ("Rows per group", sizes)]
+
+    def cautions(self, cov_type: str) -> list[str]:
+        if self.count >= FEW_CLUSTERS or cov_type not in ("robust", "HC0", "HC1"):
+            return []
+        return [
+            f"`{self.column}` has only {self.count} groups, and robust errors treat each as one "
+            "draw. With so few they tend to be too small. Use cov_type='jackknife'."
+        ]
+
+
+class GroupTerms(Protocol):
+    """The likelihood of a `Batch`, at one point."""
+
+    @property
+    def values(self) -> Array: ...
+
+    @property
+    def slopes(self) -> Array: ...
+
+    def information(self, x: Array, weights: Array) -> Array: ...
+
+
+T = TypeVar("T", bound=GroupTerms)
+
+
+@dataclass(frozen=True)
+class GroupSum(Objective, Generic[T]):
+    """Q = Σ w_g·ℓ_g over independent groups g. The point is β, and then any further parameters."""
+
+    panel: Panel
+    design: Matrix  # n × p working columns
+    batches: list[Batch]
+    weights: Array  # of each group
+    gram: Array
+
+    @staticmethod
+    def laid_out(panel: Panel, block: Block) -> tuple[Panel, Matrix, list[Batch], Array]:
+        """Return the first four fields, for a block whose first design is the working one."""
+        weights = block.row_weights[panel.leaders]
+        return panel, block.designs[0], stack(block, panel.groups.codes), weights
+
+    @abstractmethod
+    def terms(self, batch: Batch, point: Array) -> T: ...
+
+    def further_scores(self, terms: T) -> Array:
+        """Return the derivatives in the further parameters, with a row for each group."""
+        return np.zeros((len(terms.slopes), 0))
+
+    @property
+    def metric(self) -> Array:
+        return self.gram
+
+    def each_batch(self, point: Array) -> Iterator[tuple[Batch, T]]:
+        return ((batch, self.terms(batch, point)) for batch in self.batches)
+
+    def evaluate(self, point: Array, second: bool = True) -> Evaluation:
+        def sums(batch: Batch) -> tuple[float, Array, Array | None]:
+            terms, weights = self.terms(batch, point), self.weights[batch.groups]
+            in_beta = batch.design.sums((terms.slopes * weights[:, None]).ravel())
+            return (
+                float(terms.values @ weights),
+                np.append(in_beta, weights @ self.further_scores(terms)),
+                terms.information(batch.regressors(), weights) if second else None,
+            )
+
+        with np.errstate(all="ignore"):  # the optimiser sees a wild trial step in the value
+            return Evaluation(*threads.total(sums, self.batches))
+
+    def scores(self, point: Array) -> Scores:
+        """The terms of a group's rows sum to its score."""
+        panel, slopes = self.panel, np.empty(len(self.design))
+        further = np.empty((panel.groups.count, len(point) - self.design.width))
+        for batch, terms in self.each_batch(point):
+            slopes[batch.rows[batch.real]] = terms.slopes[batch.real]
+            further[batch.groups] = self.further_scores(terms)
+        ones = Matrix.of(np.ones((len(slopes), 1)))
+        pairs = [(self.design, slopes)]
+        pairs += [(ones, (own / panel.sizes)[panel.groups.codes]) for own in further.T]
+        return lambda block: pairs
+
+    def reweighted(self, weights: Array) -> Self:
+        return replace(self, weights=weights[self.panel.leaders])
+
+
+class GroupedModel(LikelihoodModel[R]):
+    """A binary model whose independent units are groups of rows. Weights belong to groups."""
+
+    _group: str
+
+    def __init__(self, formula: str, data: Any, *, group: str, **shared: Unpack[Shared]) -> None:
+        self._set(_group=group)
+        super().__init__(formula, data, **shared)
+
+    def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:
+        if isinstance(self._group, list | tuple):
+            raise EconBinaryError(
+                "group= takes the name of one data column. For the combinations of several, make "
+                "a column first: data.groupby([...]).ngroup()."
+            )
+        check_column(self._group, names, "group=")
+        return replace(spec, units=Units(self._group))
+
+    def _attach(self, sample: Sample) -> None:
+        part = sample.parts.whole(self._name)
+        panel, weights = Panel.of(part, self._group), part.block.row_weights
+        if (weights != weights[panel.leaders][panel.groups.codes]).any():
+            raise DataError(
+                f"The weights `{sample.spec.weights.column}` vary within `{self._group}`. The "
+                "likelihood has one term for each group, so give all its rows the same weight."
+            )
+        if not panel.is_mixed(part.block.y).any():
+            cause = f"`{sample.outcome.name}` never varies within `{self._group}`"
+            if panel.sizes.max() == 1:
+                cause = f"Each `{self._group}` has a single row"
+            raise DataError(
+                f"{cause}, so {self._name} has nothing to compare within groups. Check group=, or "
+                "fit a Logit or a Probit."
+            )
+        self._set(_sample=sample)
+
+
+def hosmer_lemeshow(self: LikelihoodResult[Any], groups: int = 10) -> HypothesisTest:
+    """Refuse, since the test needs independent rows."""
+    raise EconBinaryError(
+        "The Hosmer–Lemeshow statistic is not χ² when the rows of a group are dependent. Add "
+        "squares or interactions, and use wald_test()."
+    )
