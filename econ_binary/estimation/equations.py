@@ -26,6 +26,7 @@ from econ_binary.sampling.design import SamplingDesign
 
 # The step that follows a change of this size leaves an error near 1e-10.
 REFIT_TOLERANCE = 1e-5
+OUTWEIGH = 1e8  # the other rows' weight, beside a cluster that alone determines some coefficient
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +58,17 @@ class Equations(ABC):
         """Return the solution after these rows have lost this much of their weights."""
         weights = self.sample.blocks.whole("The jackknife").row_weights.copy()
         weights[rows] -= removed
+        return self.refit(weights)
+
+    def refit_outweighed(self, rows: Array) -> Array | None:
+        """Return the solution with these rows' relative weight next to zero.
+
+        They then settle what they alone determine, such as their own dummy, and move nothing else.
+        """
+        if self.maximum is not None and self.maximum.problem.objective.penalised:
+            return None  # a penalty depends on the scale of the weights
+        weights = self.sample.blocks.whole("The jackknife").row_weights * OUTWEIGH
+        weights[rows] /= OUTWEIGH
         return self.refit(weights)
 
     def refits(self, weights: Array) -> Iterator[Array | None]:

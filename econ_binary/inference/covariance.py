@@ -53,7 +53,7 @@ class CovarianceOptions:
         if self.is_survey:
             psu = self.clusters[0] if self.clusters else None
             return SurveyDesign.read(sample, self.strata, psu, self.fpc, self.lonely)
-        if self.kind == "bootstrap" and sample.spec.absorbed and not self.clusters:
+        if self.kind in REFITTING and sample.spec.absorbed and not self.clusters:
             return SamplingDesign.of(sample, [resampled_column(sample)])
         return SamplingDesign.of(sample, self.clusters)
 

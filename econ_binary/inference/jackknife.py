@@ -12,10 +12,11 @@ from econ_binary.errors import DataError, counted, listing
 from econ_binary.estimation.equations import Equations
 from econ_binary.numerics.linalg import dependent_in_gram
 from econ_binary.numerics.matrix import Matrix
+from econ_binary.numerics.within import without_effects
 from econ_binary.sampling.deletions import Deletion, deletions_of
 from econ_binary.sampling.design import SamplingDesign
 
-OUTWEIGH = 1e8  # the other rows' weight, beside a cluster that alone determines some coefficient
+NO_SHARE = 1e-9  # of a direction's sum of squares; what is left is rounding error
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,11 @@ def jackknife(equations: Equations, design: SamplingDesign) -> Jackknife:
     changes, probe, culprits = [], np.zeros(len(equations.point)), []
     for deletion in progress(deletions, "Jackknife"):
         flat = coverage.direction_lost_by(deletion)
-        if flat is None:
-            point = equations.refit_without(deletion.rows, deletion.weights)
-        else:
-            point = _refit_outweighed(equations, deletion)
+        point = equations.refit_without(deletion.rows, deletion.weights) if flat is None else None
+        if point is None and flat is None:
+            flat = coverage.direction_absorbed_without(deletion)
+        if flat is not None:
+            point = equations.refit_outweighed(deletion.rows)
             probe += flat
             culprits.append(deletion.name)
         if point is None:
@@ -75,34 +77,25 @@ def jackknife(equations: Equations, design: SamplingDesign) -> Jackknife:
     return Jackknife(matrix, count, Lost(probe, coverage.sizes, variables), [note])
 
 
-def _refit_outweighed(equations: Equations, deletion: Deletion) -> Array | None:
-    """Refit with the cluster's relative weight next to zero.
-
-    It then settles what it alone determines, such as its own dummy, and moves nothing else.
-    """
-    if equations.maximum is not None and equations.maximum.problem.objective.penalised:
-        return None  # a penalty depends on the scale of the weights
-    weights = equations.sample.blocks.whole("The jackknife").row_weights * OUTWEIGH
-    weights[deletion.rows] /= OUTWEIGH
-    return equations.refit(weights)
-
-
 class _Coverage:
     """Finds the directions of the point that move the scores of some rows, and of no others."""
 
     def __init__(self, equations: Equations) -> None:
-        block = equations.sample.blocks.whole("The jackknife")
+        self.block = block = equations.sample.blocks.whole("The jackknife")
         self.pairs = equations.scores()(block)
-        if len(self.pairs) == 1:
+        if len(self.pairs) == 1 or block.dummies is not None:
             # With one index the design says it all, and a residual of zero cannot mislead.
             self.pairs = [(self.pairs[0][0], np.ones(len(block)))]
         total = _products(self.pairs, block.row_weights)
-        self.sizes = 1 / np.sqrt(np.where(total.diagonal() > 0, total.diagonal(), np.inf))
         kept, _ = dependent_in_gram(total)
         self.whitening = np.zeros((len(total), len(kept)))
         self.whitening[kept] = np.linalg.inv(np.linalg.cholesky(total[np.ix_(kept, kept)])).T
         self.inverse = self.whitening @ self.whitening.T
         self.random = np.random.default_rng(0)
+        # Equations that are stacked on the slopes' are sums over rows, and no refit loses them.
+        self.padding = 0, len(equations.point) - len(total)
+        sizes = 1 / np.sqrt(np.where(total.diagonal() > 0, total.diagonal(), np.inf))
+        self.sizes = np.pad(sizes, self.padding)
 
     def direction_lost_by(self, deletion: Deletion) -> Array | None:
         """Return a random mix of the directions in which these rows have all the leverage."""
@@ -111,10 +104,23 @@ class _Coverage:
         if np.vdot(own, self.inverse) < 0.999:  # the sum of the leverages
             return None
         shares, vectors = np.linalg.eigh(self.whitening.T @ own @ self.whitening)
-        vectors = vectors[:, shares > 1 - 1e-9]
+        return self._mixed(vectors[:, shares > 1 - NO_SHARE])
+
+    def direction_absorbed_without(self, deletion: Deletion) -> Array | None:
+        """Return a mix of the directions that absorbed effects explain in all the other rows."""
+        if self.block.dummies is None:
+            return None
+        others = np.delete(np.arange(len(self.block)), deletion.rows)
+        x = self.pairs[0][0].take(others).toarray() @ self.whitening
+        left = without_effects(x, self.block.dummies.take(others))
+        shares, vectors = np.linalg.eigh(left.T * self.block.row_weights[others] @ left)
+        return self._mixed(vectors[:, shares < NO_SHARE])
+
+    def _mixed(self, vectors: Array) -> Array | None:
         if not vectors.size:
             return None
-        return np.asarray(self.whitening @ vectors @ self.random.uniform(1, 2, vectors.shape[1]))
+        mix = self.whitening @ vectors @ self.random.uniform(1, 2, vectors.shape[1])
+        return np.asarray(np.pad(mix, self.padding))
 
 
 def _products(pairs: list[tuple[Matrix, Array]], weights: Array) -> Array:

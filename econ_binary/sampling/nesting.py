@@ -37,15 +37,20 @@ def is_nested(sample: Sample, factor: int, clusters: Clusters) -> bool:
     return SEVERAL not in sample.parts.reading([clusters.name]).reduce(homes, merge)
 
 
+def crossing_factors(sample: Sample, ways: Sequence[Clusters]) -> list[int]:
+    """Return the numbers of the absorbed factors that are not nested in any of the clusters."""
+    factors = range(len(sample.coder.absorbed))
+    return [f for f in factors if not any(is_nested(sample, f, way) for way in ways)]
+
+
 def counted_effects(sample: Sample, ways: Sequence[Clusters]) -> int:
     """Return the rank of the dummies, without those of the factors that are nested in clusters.
 
     Such a factor's effects cost a clustered variance nothing beyond one constant, since its sums
     treat each cluster as one observation. This is how fixest and reghdfe count.
     """
-    factors = range(len(sample.coder.absorbed))
-    crossing = [f for f in factors if not any(is_nested(sample, f, way) for way in ways)]
-    if len(crossing) == len(factors):
+    crossing = crossing_factors(sample, ways)
+    if len(crossing) == len(sample.coder.absorbed):
         return sample.absorbed_rank
     if not crossing:
         return 1
@@ -59,11 +64,11 @@ def finest_factor(sample: Sample) -> int:
 
 
 def resampled_column(sample: Sample) -> str:
-    """Return the column whose groups a bootstrap draws, where the user names none."""
+    """Return the column whose groups are resampled or left out, where the user names none."""
     levels = sample.coder.absorbed[finest_factor(sample)]
     if len(levels.columns) > 1:
         raise EconBinaryError(
-            f"The bootstrap must keep the groups of `{levels.name}` whole. Name a column that "
-            f"holds them whole, as in cluster={levels.columns[0]!r}."
+            f"The bootstrap and the jackknife must keep the groups of `{levels.name}` whole. Name "
+            f"a column that holds them whole, as in cluster={levels.columns[0]!r}."
         )
     return levels.name

@@ -76,6 +76,42 @@ def test_dummies_of_the_clusters_do_not_derail_the_slopes(model, outcome, option
     assert "no overall test" in repr(res)
 
 
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [(eb.LPM, {}), (eb.Logit, {}), (eb.Probit, {"correct_bias": True})],
+)
+def test_absorbed_effects_are_estimated_anew(model, options):
+    data = FEW.assign(period=np.arange(len(FEW)) % 4)
+
+    def refit(rows, **errors):
+        return model("y ~ x + d | firm + period", rows).fit(**options, **errors)
+
+    res = refit(data, cov_type="jackknife", cluster="state")
+    assert_allclose(res.bse, by_hand(refit, data, "state"), rtol=1e-6)
+    assert (res.margins("x").bse > 0).all()
+
+
+def test_absorbed_groups_stay_whole_without_clusters():
+    model = eb.LPM("y ~ x + d | firm", FEW)
+    by_firm = model.fit(cov_type="jackknife", cluster="firm")
+    assert_allclose(model.fit(cov_type="jackknife").bse, by_firm.bse)
+
+
+@pytest.mark.parametrize("model", [eb.LPM, eb.Logit])
+def test_one_treated_cluster_beside_absorbed_periods(model):
+    data = FEW.assign(period=np.arange(len(FEW)) % 4)
+    data = data.assign(treated=1 * ((data.state == 2) & (data.period > 1)))
+
+    def refit(rows):
+        return model("y ~ x + treated | state + period", rows).fit()
+
+    with pytest.warns(eb.EconBinaryWarning, match="`state` = 2 loses `treated`"):
+        res = refit(data).with_covariance("jackknife", cluster="state")
+    assert res.bse["x"] == pytest.approx(by_hand(refit, data, "state")["x"], rel=1e-6)
+    assert res.bse.isna().tolist() == res.margins().bse.isna().tolist() == [False, True]
+    assert res.margins("x").bse.item() < 1
+
+
 def test_a_single_treated_cluster_is_named():
     data = FEW.assign(treated=1 * (FEW.state == 2))
     with pytest.warns(eb.EconBinaryWarning, match="`state` = 2 loses `treated`"):

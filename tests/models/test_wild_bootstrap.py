@@ -57,6 +57,22 @@ def test_equals_refitting_and_the_interval_inverts_it(weighting):
     assert kept == [False, True, True, False]
 
 
+@pytest.mark.parametrize("weighting", ["unweighted", "survey"])
+@pytest.mark.parametrize("factors", [["firm"], ["firm", "period"], ["period"], ["period", "cell"]])
+def test_absorbed_effects_are_refitted_like_their_dummies(factors, weighting):
+    data = rows_of(weighting)
+    data = data.assign(period=np.arange(len(data)) % 4, cell=np.arange(len(data)) % 23)
+    model = eb.LPM("y ~ x + z", data, absorb=factors, **WEIGHTS[weighting])
+    res = model.fit(cluster="state")
+    assert res.nobs == len(data)
+    test, formula = res.wild_test("z"), "y ~ x + z" + "".join(f" + C({f})" for f in factors)
+    assert test.statistic == pytest.approx(res.tvalues["z"])
+    assert test.pvalue == by_refits(formula, data, {"z": 1}, 0)
+    low = test.conf_int(0.1).loc["z", 0]
+    below, above = (by_refits(formula, data, {"z": 1}, low + step) for step in (-1e-7, 1e-7))
+    assert below <= 0.1 < above
+
+
 def test_random_signs_are_seeded_and_near_the_exact_value():
     res = eb.LPM("y ~ x + z", SAMPLE.assign(state=SAMPLE.firm % 15)).fit(cluster="state")
     exact, drawn = res.wild_test("z", reps=2**15), res.wild_test("z")

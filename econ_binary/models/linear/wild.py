@@ -13,10 +13,12 @@ from econ_binary.estimation.least_squares import LeastSquares
 from econ_binary.hints import naming_options
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.inference.restrictions import restriction
+from econ_binary.models.linear.wild_effects import CrossingEffects
 from econ_binary.models.linear.wild_signs import ClusterSums, WildReplicates
 from econ_binary.report import numbers
 from econ_binary.report.document import Element, Heading
 from econ_binary.sampling.design import SamplingDesign
+from econ_binary.sampling.nesting import crossing_factors
 
 if TYPE_CHECKING:
     from econ_binary.models.linear.result import LPMResult
@@ -108,6 +110,7 @@ def wild_test(self: LPMResult, hypothesis: str, *, reps: int = 9999, seed: int =
 
     Each replicate flips the sign of whole clusters' residuals from the fit under the null. If the
     G clusters have at most ``reps`` patterns of signs, all are used and ``seed`` has no effect.
+    Absorbed effects are refitted too, so the test is that of the model with their dummies.
 
     Examples
     --------
@@ -178,9 +181,15 @@ def _cluster_sums(
         projected = x.group_sums(weights * values, codes, clusters.count)
         return ClusterSums(scores, projected if x.at is None else projected.toarray())
 
-    own, length = sums(z), tested @ equations.bread @ tested
-    direction = ClusterSums(own.scores / length, own.projected / length)
-    return sums(residuals), direction, own.projected @ equations.bread
+    length = tested @ equations.bread @ tested
+    of_residuals, own = sums(residuals), sums(z)
+    loadings = own.projected @ equations.bread
+    if crossing := crossing_factors(design.sample, [clusters]):
+        effects = CrossingEffects(part.block, crossing, codes, clusters.count)
+        loadings = np.hstack([loadings, effects.loadings(z)])
+        of_residuals = of_residuals.widened(effects.sums(residuals))
+        own = own.widened(effects.sums(z))
+    return of_residuals, ClusterSums(own.scores / length, own.projected / length), loadings
 
 
 def _combination(row: Array, labels: list[str]) -> str:

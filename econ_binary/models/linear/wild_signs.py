@@ -30,6 +30,9 @@ class ClusterSums(NamedTuple):
     scores: Array  # G values z_g′e_g
     projected: Array  # G × r, such that z_g′Pe_h = loadings[g] @ projected[h]
 
+    def widened(self, further: Array) -> ClusterSums:
+        return ClusterSums(self.scores, np.hstack([self.projected, further]))
+
     def refitted_scores(self, signs: Array, loadings: Array) -> Array:
         """Return Mv for each row v of ``signs``."""
         return np.asarray(signs * self.scores - signs @ self.projected @ loadings.T)
@@ -47,6 +50,11 @@ class WildReplicates:
         clusters = len(loadings)
         self.exhaustive = 2**clusters <= reps
         self.scale = float(np.linalg.norm(residuals.scores))  # the error, without its factor
+        if loadings.shape[1] > clusters:  # G × G matrices are then the smaller ones
+            residuals, direction = (
+                own._replace(projected=own.projected @ loadings.T) for own in (residuals, direction)
+            )
+            loadings = np.eye(clusters)
         pieces = []
         for signs in _every_pattern(clusters) if self.exhaustive else _draws(clusters, reps, seed):
             base = residuals.refitted_scores(signs, loadings) / self.scale

@@ -70,6 +70,13 @@ class Stacked(Equations):
         block, score = self._rows
         return np.append(point, block.absorbed.sums(score * weights) @ self.loadings)
 
+    def refit_outweighed(self, rows: Array) -> Array | None:
+        if (point := self.slopes.refit_outweighed(rows)) is None:
+            return None
+        block, score = self._rows
+        lost = block.absorbed.take(rows).sums(block.weigh(score)[rows])
+        return np.append(point, -lost @ self.loadings)
+
     def _beside(self, matrix: Array) -> Array:
         return block_diagonal([matrix, self.dispersion * np.eye(self.loadings.shape[1])])
 
