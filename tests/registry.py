@@ -74,6 +74,11 @@ MODELS = {
     "Firth": (on(eb.FirthLogit), "errors likelihood offset"),
     "LPM": (on(eb.LPM), "errors offset counterpart"),
     "2SLS": (on(eb.LPM, **IV), "errors offset counterpart"),
+    "absorbed LPM": (on(eb.LPM, absorb="block"), "errors offset counterpart absorbed"),
+    "absorbed Logit": (
+        on(eb.Logit, absorb=["block", "wave"]),
+        "errors likelihood separation offset counterpart absorbed",
+    ),
     "Scobit": (on(Scobit), "errors likelihood separation offset skewed example"),
     "MNLogit": (on(eb.MNLogit, "party"), "errors likelihood separation counterpart"),
     "OrderedLogit": (
@@ -137,6 +142,8 @@ def skewed_data(frame):
 def data_for(name):
     if claims(name, "grouped"):
         return matched_data(simulate()) if claims(name, "odds") else panel_data(simulate(), 5)
+    if claims(name, "absorbed"):
+        return simulate().assign(block=lambda own: own.firm % 8, wave=lambda own: own.year % 2)
     if claims(name, "skewed"):
         return skewed_data(simulate())
     return long_data(simulate()) if claims(name, "long") else simulate()

@@ -89,7 +89,8 @@ def test_plots(name):
         res.roc().plot(),
         res.classification().plot(),
     ]
-    axes += [] if claims(name, "long") or claims(name, "means") else [res.plot_boundary("x", "z")]
+    if not any(claims(name, feature) for feature in ("long", "means", "absorbed")):
+        axes.append(res.plot_boundary("x", "z"))
     axes += [res.plot(), res.margins().plot()] if claims(name, "errors") else []
     assert all(isinstance(ax, Axes) and ax.get_xlabel() and ax.get_ylabel() for ax in axes)
 
@@ -186,7 +187,7 @@ def test_margins_are_differences_of_predictions(name):
     assert_allclose(res.average_prediction().params, mean_prediction(name, res, data))
 
 
-@having("errors")
+@having("errors", but="absorbed")  # models/panel compares their errors with those of dummies
 def test_delta_method_errors_match_a_numerical_jacobian(name):
     res = fitted(name)
     point, spread = res._equations.point, np.sqrt(res._covariance.matrix.diagonal())
@@ -227,7 +228,7 @@ def test_covariances_roughly_agree_under_a_true_model(name):
     assert (bounds[0] < bounds[1]).all()
 
 
-@having("errors")
+@having("errors", but="absorbed")
 def test_prediction_intervals_hold_the_prediction(name):
     bounds = fitted(name).predict_interval()
     assert np.all(
@@ -244,7 +245,7 @@ def test_the_three_tests_are_close(name):
     assert_allclose(tests["statistic"], tests["statistic"].mean(), rtol=0.15)
 
 
-@having("likelihood", predicts=False)
+@having("likelihood", but="absorbed", predicts=False)
 def test_every_optimiser_reaches_the_maximum(name):
     res = fitted(name)
     for options in [{"start": res.params * 0.9}] + [{"method": "gd"}, {"method": "bfgs"}] * (

@@ -27,6 +27,8 @@ GLM_LINKS = {
 }
 MOST_REPEATED_ROWS = 5_000_000
 MOST_GROUP_ROWS = 200  # its recursion is in Python, and overflows in long groups
+MOST_DUMMIES = 2000
+MOST_DUMMY_CELLS = 20_000_000
 NEWTON = 'method="newton", maxiter=200, tol=1e-12, disp=0'
 RESCALE = "scale = X.abs().max()  # its numerical Hessian needs columns of like size"
 
@@ -53,12 +55,15 @@ def statsmodels_code(res: Result[Any]) -> str:
         "y, X = res.design_matrices()[:2]",
     ]
     if (
-        spec.weights.column
+        spec.absorbed
+        or spec.weights.column
         or spec.offset
         or spec.units.independent
         or state_of(res).covariance.clusters
     ):
         lines.append("rows = res.rows_used()")
+    if spec.absorbed:
+        lines += _dummies(res)
     if weighted_by(res, "freq_weights"):
         if res.nobs > MOST_REPEATED_ROWS or spec.units.independent:
             raise NoCounterpart(f"this {name_of(res)} with frequency weights")
@@ -81,6 +86,28 @@ def statsmodels_code(res: Result[Any]) -> str:
             else f"groups = np.column_stack([{', '.join(ids)}])"
         )
     return "\n".join([*lines, *writers[type(res)](res)])
+
+
+def _dummies(res: InferenceResult[Any]) -> list[str]:
+    """Write out the absorbed effects, after the slopes and without those that others determine."""
+    sample = sample_of(res)
+    if equations_of(res).method == "corrected":
+        raise NoCounterpart("correct_bias=True (check the fit without it)")
+    levels = sum(sample.absorbed_levels)
+    if levels > MOST_DUMMIES or levels * res.nobs > MOST_DUMMY_CELLS:
+        raise NoCounterpart(
+            f"absorbed effects but dummies, and {levels:,} of them on {res.nobs:,} rows are too "
+            "many (check a part of the data, with subset=)"
+        )
+    return [
+        "from scipy.linalg import qr",
+        f"factors = {[list(columns) for columns in sample.spec.absorbed]!r}",
+        "ids = [rows.groupby(f, observed=True, sort=False).ngroup() for f in factors]",
+        "D = np.hstack([pd.get_dummies(own, dtype=float) for own in ids])",
+        'R, order = qr(D.T @ D, mode="r", pivoting=True)',
+        "D = pd.DataFrame(D[:, order[abs(R.diagonal()) > 1e-10 * abs(R[0, 0])]], X.index)",
+        'X = pd.concat([X, D.add_prefix("effect ")], axis=1)',
+    ]
 
 
 def _covariance(res: InferenceResult[Any], first: bool = False) -> str:
@@ -120,9 +147,10 @@ def _linear(res: InferenceResult[Any]) -> list[str]:
             f"fit = sm.{f'WLS({y}, X, w)' if w else f'OLS({y}, X)'}.fit({_covariance(res, True)})"
         ]
     if fit.method == "2sls" and not spec.weights.column:
+        z = "res.design_matrices()[2]"
         return [
             "from statsmodels.sandbox.regression.gmm import IV2SLS",
-            f"fit = IV2SLS({y}, X, res.design_matrices()[2]).fit()",
+            f"fit = IV2SLS({y}, X, {f'np.hstack([{z}, D])' if spec.absorbed else z}).fit()",
         ]
     if fit.method != "gls" or spec.offset or w:
         raise NoCounterpart(f"this {name_of(res)}")

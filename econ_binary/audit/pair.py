@@ -15,12 +15,14 @@ from econ_binary.audit.report import Row, judge
 from econ_binary.common import Array
 from econ_binary.models.linear.result import LPMResult
 from econ_binary.numerics.distributions import two_sided
-from econ_binary.results.access import sample_of, state_of
+from econ_binary.results.access import equations_of, sample_of, state_of
 from econ_binary.results.base import Result
+from econ_binary.sampling.design import SamplingDesign
 
 INCREMENTS = (
     "After the first threshold, statsmodels gives the log of each increment, not the cutpoint."
 )
+NESTED = "In n − k, statsmodels counts the dummies that are nested in the clusters too."
 WEIGHTLESS = "statsmodels counts the rows of zero weight as observations."
 
 
@@ -95,6 +97,10 @@ class Pair:
         if kind == "cluster":
             reason = "statsmodels multiplies a clustered covariance by (n − 1)/(n − k) too."
             factor = 1 if self.linear else (res.nobs - 1) / res.df_resid
+            if self.linear and sample_of(res).spec.absorbed:
+                design = SamplingDesign.of(sample_of(res), clusters or ())
+                counted = equations_of(res).parameter_count(design)
+                reason, factor = NESTED, (res.nobs - counted) / res.df_resid
         elif kind.startswith("HC") and not self.linear:
             reason = (
                 f"In likelihood models the {kind} of statsmodels is really HC0, with no "

@@ -17,6 +17,8 @@ from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.results.access import equations_of, sample_of, state_of
 
+OF_THE_NULL_MODEL = ("df_model", "fvalue", "llnull", "llr", "llr_pvalue", "prsquared")
+
 
 def _constant_only(pair: Pair) -> list[tuple[str, float]]:
     """Our log-likelihood of the null models that statsmodels may mean."""
@@ -110,6 +112,9 @@ def statistic_rows(pair: Pair) -> Iterator[Row]:
             others["llr_pvalue"] = [
                 (reason, upper_tail(2 * (res.llf - null), df)) for reason, null in nulls
             ]
+    if sample_of(res).spec.absorbed:
+        # Our null model keeps the effects, and that of statsmodels drops the dummies.
+        others = {name: own for name, own in others.items() if name not in OF_THE_NULL_MODEL}
     for name, conventions in others.items():
         if not np.isnan(ours := getattr(res, name)):
             size = {"llr": abs(res.llf), "llr_pvalue": 100}.get(name, max(abs(ours), 1))

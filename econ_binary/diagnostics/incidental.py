@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from econ_binary.formula.sample import Sample
@@ -25,9 +26,11 @@ class ShortGroups(NamedTuple):
             f"{self.rows:.1f} rows: the incidental parameters problem."
         )
 
-    @property
-    def remedies(self) -> str:
-        """What to do about a binary outcome."""
+    def remedies(self, sample: Sample) -> str:
+        if len(sample.labels) > 2:
+            return "Use fewer, larger groups."
+        if sample.outcome.obstacle or sample.spec.weights.obstacle:
+            return f"The LPM with 'y ~ x | {self.name}' has no such bias."
         correction = "Use fit(correct_bias=True)"
         if not self.absorbed:
             correction = f"Write the groups as 'y ~ x | {self.name}' and use fit(correct_bias=True)"
@@ -37,8 +40,11 @@ class ShortGroups(NamedTuple):
         )
 
 
-def short_groups(sample: Sample) -> ShortGroups | None:
-    """Return the factor, absorbed or as dummies, whose groups are so short that they bias a fit."""
+def short_groups(sample: Sample, omitted: Collection[str] = ()) -> ShortGroups | None:
+    """Return the factor, absorbed or as dummies, whose groups are so short that they bias a fit.
+
+    ``omitted`` names the design columns that the fit left out.
+    """
     found = []
     if sample.coder.absorbed:
         name = sample.coder.absorbed[finest_factor(sample)].name
@@ -47,14 +53,16 @@ def short_groups(sample: Sample) -> ShortGroups | None:
     for piece in design.pieces:
         if piece.width + 1 >= LEAST_DUMMIES and all(c is not None for c in piece.contrasts):
             name = ":".join(design.variables[piece.start])
-            found.append(ShortGroups(name, sample.nobs / (piece.width + 1), False))
+            columns = set(design.names[piece.start : piece.start + piece.width])
+            effects = len(columns.difference(omitted)) + 1
+            found.append(ShortGroups(name, sample.nobs / effects, False))
     shortest = min(found, key=lambda groups: groups.rows, default=None)
     return shortest if shortest and shortest.rows < SHORT else None
 
 
-def incidental_cautions(sample: Sample, corrected: bool = False) -> list[str]:
+def incidental_cautions(sample: Sample, omitted: Collection[str], corrected: bool) -> list[str]:
     """``corrected`` says that the estimator removes the leading term of the bias."""
-    if sample.spec.units.together or (groups := short_groups(sample)) is None:
+    if sample.spec.units.together or (groups := short_groups(sample, omitted)) is None:
         return []
     if corrected and groups.rows >= TOO_SHORT_TO_CORRECT:
         return []
@@ -64,5 +72,5 @@ def incidental_cautions(sample: Sample, corrected: bool = False) -> list[str]:
             "remove the bias from incidental parameters. The conditional logit, "
             f"ConditionalLogit(..., group={groups.name!r}), has none."
         ]
-    remedies = groups.remedies if len(sample.labels) == 2 else "Use fewer, larger groups."
+    remedies = groups.remedies(sample)
     return [f"{groups.finding} In a logit with two rows a group they are doubled. {remedies}"]

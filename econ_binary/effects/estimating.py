@@ -106,6 +106,10 @@ class Estimator:
                 "column, or have no rows in a cell that it needs. Remove the collinear column "
                 "(see .omitted), merge the sparse levels, or use by= for the cells that have rows."
             )
+            if absorbed := self.sample.spec.absorbed_columns:
+                self.notes[-1] += (
+                    f" Or the rows have a level of {listing(absorbed)} with no effect."
+                )
             warn(self.notes[-1])
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -177,14 +177,17 @@ class Effects:
             where.title("interaction effect") + f" on {self.subject}", effects, where
         )
 
-    def _variables(self, names: Sequence[Any]) -> list[Variable]:
-        self.sample.require_rowwise("marginal effects")
+    def _refuse_absorbed(self, names: Iterable[Any]) -> None:
         absorbed = set(self.sample.spec.absorbed_columns) - set(self.regressors.variables)
         if named := [name for name in names if isinstance(name, str) and name in absorbed]:
             raise DataError(
-                f"{listing(named)} is absorbed, so it has no marginal effect. See fixed_effects(), "
-                "or write it before the bar, as C(name)."
+                f"{listing(named)} is absorbed, so it can neither be set nor have an effect. Use "
+                "by= or fixed_effects(), or write it before the bar, as C(name)."
             )
+
+    def _variables(self, names: Sequence[Any]) -> list[Variable]:
+        self.sample.require_rowwise("marginal effects")
+        self._refuse_absorbed(names)
         return list(
             {
                 variable.name: variable
@@ -251,6 +254,7 @@ class Effects:
         only: Any = None,
         link: str | None = None,
     ) -> Quantities:
+        self._refuse_absorbed(where.at if isinstance(where.at, Mapping) else ())
         estimator = Estimator(
             self.state, self.sample, self.regressors, self.notes, self.equations, self.unconditional
         )

@@ -77,7 +77,7 @@ class Model(Displayed):
         Robust errors, the bootstrap and cross-validation take a data row as the unit.
     absorb : str or list of str, optional
         Factors whose fixed effects are absorbed, as after the bar in ``"y ~ x | id + state:year"``.
-        The LPM and the binary links take them.
+        The LPM, the binary links and the models of shares take them.
     """
 
     formula: str
@@ -115,8 +115,9 @@ class Model(Displayed):
         before_bar, absorbed = split_formula(formula, absorb, frames, names)
         if absorbed and not self._absorbs:
             raise FormulaError(
-                f"{self._name} cannot absorb fixed effects: only LPM, Logit, Probit, CLogLog and "
-                "Binary can. Write a factor with few levels and long groups as C(name)."
+                f"{self._name} cannot absorb fixed effects: only the LPM, the binary links and "
+                "the models of shares can. Write a factor with few levels and long groups as "
+                "C(name)."
             )
         main = read_formula(before_bar, names).absorbing(absorbed)
         for option, name in columns.items():

@@ -32,6 +32,11 @@ class BinaryResult(LikelihoodResult["OneIndexModel"]):
     fixed_effects = absorbed_result.fixed_effects
 
     @property
+    def _name(self) -> str:
+        corrected = self._equations.method == "corrected"
+        return f"{super()._name} (corrected)" if corrected else super()._name
+
+    @property
     def _ratio_title(self) -> str | None:
         return "Odds ratios" if self.model._link is LOGIT else None
 
@@ -69,6 +74,7 @@ class LinkModel(LikelihoodModel[R]):
 
     _link: Link
     _absorbed: Absorbed | None = None
+    _absorbs = True
     _separation_rules = ("raise", "drop")
     _last_remedy: str  # where dropping the separated rows would leave nothing
 
@@ -95,7 +101,7 @@ class LinkModel(LikelihoodModel[R]):
             if groups and by_groups and on_separation == "raise":
                 raise found.error(
                     "Dropping those groups would not be enough: with so few rows in each, dummies "
-                    f"bias the slopes (incidental parameters). {groups.remedies}"
+                    f"bias the slopes (incidental parameters). {groups.remedies(self._sample)}"
                 ) from None
             if on_separation == "raise":
                 complete = found.rows == self._sample.rows_used  # so dropping would leave nothing
@@ -123,7 +129,6 @@ class OneIndexModel(LinkModel[BinaryResult]):
     )
     _last_remedy = "Leave out what only restates the outcome, or else use FirthLogit."
     _takes_trials = True
-    _absorbs = True
 
 
 class Logit(OneIndexModel):

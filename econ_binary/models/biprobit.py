@@ -130,6 +130,9 @@ class BiProbitResult(LikelihoodResult["BiProbit"]):
 
     @stored
     def _cautions(self) -> list[str]:
+        return [*self._identification_cautions(), *self._incidental_cautions()]
+
+    def _identification_cautions(self) -> list[str]:
         if self.model._treatment is None:
             return []
         equation, name, _ = self.model._treatment

@@ -18,6 +18,7 @@ class FractionalResult(LikelihoodResult["ShareModel"]):
     """The result of a model of a share. Whatever needs classes or a true likelihood refuses."""
 
     link_test = BinaryResult.link_test
+    fixed_effects = BinaryResult.fixed_effects
 
     @property
     def _ratio_title(self) -> str | None:
@@ -50,6 +51,7 @@ class FractionalResult(LikelihoodResult["ShareModel"]):
 
         They are those of R's quasibinomial family: residuals are divided by √``dispersion``.
         """
+        self._refuse_absorbed("An influence measure")
         return goodness.pearson_influence(
             self._equations, self._scorer.probabilities, self.dispersion
         )

@@ -35,7 +35,7 @@ def _leaving(earlier: Array, new: Array, counted: Counted) -> Array:
 
 @dataclass(frozen=True)
 class Pruning:
-    """The rows whose binary outcome the effects alone predict perfectly.
+    """The rows whose outcome, a number in [0, 1], the effects alone predict perfectly.
 
     The likelihood rises for ever as the effects move along ``direction`` (L numbers). D times it
     is at least 1 in a dropped row with y = 1, at most −1 in one with y = 0, and 0 in a kept row.
@@ -53,11 +53,12 @@ def prune(dummies: Dummies, y: Array, found: Iterable[Array] = ()) -> Pruning:
     ``found`` holds directions that are known to predict some rows, scaled as ``Pruning.direction``.
     """
     kept = np.ones(len(y), dtype=bool)
-    counts, ones = dummies.sums(None), dummies.take(y == 1).sums(None)
+    # A share between 0 and 1 counts as both.
+    events, others = dummies.sums(y > 0), dummies.sums(y < 1)
     rounds: list[tuple[Array, Array]] = []  # the levels that move in each round, and how fast
     constant, known = 0, iter(found)
     while True:
-        signs = (ones == counts).astype(float) - (ones == 0)
+        signs = (others == 0).astype(float) - (events == 0)
         if signs.any():
             direction, leaving = signs, kept & dummies.touches(signs != 0)
             constant += int(leaving.sum())
@@ -69,9 +70,10 @@ def prune(dummies: Dummies, y: Array, found: Iterable[Array] = ()) -> Pruning:
             break
         rounds.append((np.flatnonzero(direction), direction[direction != 0]))
         kept &= ~leaving
-        counts -= dummies.take(leaving).sums(None)
-        ones -= dummies.take(leaving & (y == 1)).sums(None)
-    direction = np.zeros(len(counts))
+        gone, outcomes = dummies.take(leaving), y[leaving]
+        events -= gone.sums(outcomes > 0)
+        others -= gone.sums(outcomes < 1)
+    direction = np.zeros(len(events))
     for levels, speeds in reversed(rounds):
         # An earlier round must outweigh whatever the later ones do to its rows.
         reach = [np.abs(own).max() for own in dummies.split(direction)]
@@ -83,17 +85,19 @@ def prune(dummies: Dummies, y: Array, found: Iterable[Array] = ()) -> Pruning:
 def _ranking(dummies: Dummies, y: Array, kept: Array) -> Array | None:
     """Return a direction in which two factors predict some kept rows, if there is one.
 
-    Draw an arrow from a row's first level to its second if y = 1, and back if y = 0. The effects
+    Draw an arrow from a row's first level to its second if y > 0, and back if y < 1. The effects
     are finite exactly where arrows lead both ways between levels, as in the Rasch model.
     """
     if len(dummies.codes) < 2 or not kept.any():
         return None
     from scipy.sparse.csgraph import connected_components
 
-    rows, event = dummies.take(kept), y[kept] == 1
+    rows, event, other = dummies.take(kept), y[kept] > 0, y[kept] < 1
     for i, j in itertools.combinations(range(len(rows.codes)), 2):
         first, second = rows.codes[i], rows.codes[j] + np.int32(rows.sizes[i])
         tail, head = np.where(event, first, second), np.where(event, second, first)
+        if (both := event & other).any():
+            tail, head = np.append(tail, second[both]), np.append(head, first[both])
         nodes = rows.sizes[i] + rows.sizes[j]
         arrows = sparse.csr_array((np.ones(len(tail), dtype=bool), (tail, head)), (nodes, nodes))
         # Pearce's algorithm numbers the components so that every arrow points downwards.

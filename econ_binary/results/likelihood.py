@@ -42,7 +42,11 @@ class LikelihoodResult(InferenceResult[M_co]):
 
     @stored
     def _cautions(self) -> list[str]:
-        return incidental_cautions(self._sample, self._equations.method == "corrected")
+        return self._incidental_cautions()
+
+    def _incidental_cautions(self) -> list[str]:
+        corrected = self._equations.method == "corrected"
+        return incidental_cautions(self._sample, self.omitted, corrected)
 
     @stored
     def llf(self) -> float:

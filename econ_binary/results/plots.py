@@ -200,6 +200,11 @@ def boundary(
             "With mundlak=True a prediction depends on its group's means too, so it has no "
             "boundary in two columns. Use plot()."
         )
+    if sample.spec.absorbed:
+        raise EconBinaryError(
+            "With absorbed effects each group has a boundary of its own. Use plot(), which "
+            "averages over the groups."
+        )
     sample.require_rowwise("a plot")
     require_typical_values(sample, "plot_boundary()")
     part = sample.parts.whole("plot_boundary()")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 from econ_binary.common import Array
 from econ_binary.errors import DataError, counted
 from econ_binary.formula.frames import check_column
+from econ_binary.formula.reading import Rows
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.sampling.units import require_constant
 
@@ -22,12 +23,16 @@ class Clusters:
 
     name: str
     labels: pd.Index
+    # In memory: the rows that the labels were read from, and their codes. Hashing ids is slow.
+    known: tuple[Rows, Array] | None = field(default=None, kw_only=True, compare=False)
 
     @property
     def count(self) -> int:
         return len(self.labels)
 
     def codes(self, part: Part) -> Array:
+        if self.known is not None and part.rows is self.known[0]:
+            return self.known[1]
         own, labels = pd.factorize(part.rows.series(self.name))
         return np.asarray(self.labels.get_indexer(np.asarray(labels))[own])
 
@@ -43,8 +48,14 @@ def check_cluster_count(count: int, name: str) -> None:
 def find_clusters(sample: Sample, name: str) -> Clusters:
     check_column(name, sample.names, "cluster=")
 
+    known, in_memory = None, sample.parts.in_memory
+
     def survey(part: Part) -> tuple[pd.Index, int]:
+        nonlocal known
         codes, labels = pd.factorize(part.rows.series(name))
+        if in_memory:
+            codes.flags.writeable = False
+            known = part.rows, codes
         index = pd.Index(np.asarray(labels))
         blank = (
             [i for i, x in enumerate(index) if isinstance(x, str) and not x.strip()]
@@ -69,7 +80,7 @@ def find_clusters(sample: Sample, name: str) -> Clusters:
             f"`{name}` has a single cluster. Clustered errors need at least two, and many to be "
             "reliable."
         )
-    clusters = Clusters(name, labels)
+    clusters = Clusters(name, labels, known=known)
     if (unit := sample.spec.units.independent) and unit != name:
         part = sample.parts.whole("A model of grouped rows")
         subject = f"The cluster column `{name}`"

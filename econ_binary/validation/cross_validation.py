@@ -25,6 +25,7 @@ from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.results.plots import named
 from econ_binary.validation.scoring import (
     Common,
+    absorbed_notes,
     accuracy,
     check_metric,
     common_rows,
@@ -342,7 +343,7 @@ def cross_validate(
     scores = pd.DataFrame(rows)[["model", "split", *METRICS, *trouble, *training]]
     if troubles := _troubles(scores):
         warn(" ".join(troubles))
-    notes = []
+    notes = absorbed_notes(chosen)
     if common.dropped:
         dropped = counted(common.dropped, "row")
         notes.append(f"{dropped} that not every model can use are left out for all.")

@@ -20,6 +20,7 @@ from econ_binary.formula.outcome import Outcome
 from econ_binary.formula.sample import Sample
 from econ_binary.models.access import model_sample, trained_on_each
 from econ_binary.models.base import Model, Trained
+from econ_binary.numerics.matrix import Block
 from econ_binary.results.access import sample_of, scorer_of
 from econ_binary.sampling.units import require_constant
 
@@ -73,8 +74,35 @@ def whole_groups(models: dict[str, Model], groups: str | None) -> str | None:
     return own[0] if groups is None and own else groups
 
 
+def _check_levels_are_shared(
+    name: str, sample: Sample, block: Block, groups: str, ids: Array
+) -> None:
+    """Refuse groups that take whole levels of an absorbed factor into the test set."""
+    for factor, levels in enumerate(sample.coder.absorbed):
+        codes, home = block.absorbed.codes[factor], np.zeros(len(levels), dtype=int)
+        home[codes] = ids
+        if np.array_equal(home[codes], ids):
+            raise DataError(
+                f"groups=`{groups}` holds out whole levels of `{levels.name}`. {name} absorbs "
+                "their effects, and cannot predict a level that it has not seen. To predict new "
+                "groups use a pooled or a random-effects model. To predict new rows of known "
+                "groups, leave out groups= or hold out periods."
+            )
+
+
+def absorbed_notes(models: dict[str, Model]) -> list[str]:
+    """Say what the scores of a model with absorbed effects are scores of."""
+    return [
+        f"{name} learns the effects of {listing(level.name for level in absorbed)} from other rows "
+        "of the same groups, so its scores do not hold for new groups."
+        for name, model in models.items()
+        if (absorbed := model_sample(model).coder.absorbed)
+    ]
+
+
 def common_rows(models: dict[str, Model], groups: str | None) -> Common:
-    samples = [model_sample(model) for model in models.values()]
+    # Leaving out the groups whose outcome never varies would choose the rows by their outcome.
+    samples = [model_sample(model).with_settled() for model in models.values()]
     parts = [sample.parts.whole("Cross-validation") for sample in samples]
     first = samples[0]
     for sample in samples:
@@ -125,6 +153,8 @@ def common_rows(models: dict[str, Model], groups: str | None) -> Common:
         for unit in _group_columns(models):
             frame = parts[0].rows.frame.iloc[rows]
             require_constant(frame, unit, ids, f"groups=`{groups}`")
+        for name, sample, block in zip(models, samples, blocks, strict=True):
+            _check_levels_are_shared(name, sample, block, groups, ids)
     order = np.arange(len(rows))
     # The weight of a case or a group counts such units, so its rows cannot be repeated in it.
     tied = any(sample.spec.units.independent for sample in samples)

@@ -51,6 +51,7 @@ def test_a_loaded_result_is_the_original(name, reopened):
         twin.predict()
     if claims(name, "errors"):
         assert twin.wald_test("z").statistic == res.wald_test("z").statistic
+    if claims(name, "errors") and not claims(name, "absorbed"):
         assert twin.predict_interval(data).equals(res.predict_interval(data))
 
 

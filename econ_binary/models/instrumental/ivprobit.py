@@ -108,7 +108,8 @@ class IVProbitResult(LikelihoodResult["IVProbit"]):
 
     @stored
     def _cautions(self) -> list[str]:
-        return instrumented.cautions(self.model._instruments, self._covariance)
+        weak = instrumented.cautions(self.model._instruments, self._covariance)
+        return [*weak, *self._incidental_cautions()]
 
     @property
     def _name(self) -> str:

@@ -41,8 +41,6 @@ class Absorbed:
 
     @staticmethod
     def of(sample: Sample, **further: Any) -> Absorbed:
-        if sample.outcome.fractional:
-            raise DataError("Absorbed effects need an outcome of 0 or 1 in each row.")
         _check_width(sample)
         tables = tables_of(sample.blocks)
         structure = find_structure(tables)
@@ -79,7 +77,7 @@ def _check_width(sample: Sample) -> None:
 def _singletons(sample: Sample) -> Array:
     weights = sample.spec.weights
     return singleton_levels(
-        sample.blocks.map(lambda block: (block.absorbed, weights.copies(block.weights)))
+        sample.blocks.map(lambda block: (block.absorbed, weights.sizes(block.weights)))
     )
 
 
@@ -102,7 +100,9 @@ def without_settled(sample: Sample, found: Sequence[Array] = ()) -> Absorbed:
     earlier = {cause: rows for cause, rows in sample.dropped.items() if cause not in CAUSES}
     sample = replace(sample, dropped=earlier)
     if not pruning.kept.all():
-        alone = int(dummies.touches(_singletons(sample)).sum())
+        # A singleton with a share between 0 and 1 has a finite effect, and stays.
+        alone = int(np.sum(dummies.touches(_singletons(sample)) & ~pruning.kept))
+        alone = min(alone, pruning.constant)
         causes = dict(
             zip(CAUSES, (alone, pruning.constant - alone, pruning.separated), strict=True)
         )

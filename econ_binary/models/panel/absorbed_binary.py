@@ -175,7 +175,7 @@ def check_correction(correct_bias: Any, sample: Sample) -> None:
             f"correct_bias=True is known to hold for one or two absorbed factors, not {factors}. "
             "A factor with long groups causes little bias: write it before the bar, as C(name)."
         )
-    if obstacle := sample.spec.weights.obstacle:
+    if obstacle := sample.spec.weights.obstacle or sample.outcome.obstacle:
         raise EconBinaryError(
             f"correct_bias=True does not hold with {obstacle}, since it takes the likelihood as "
             "right. Use the LPM, which has no such bias."

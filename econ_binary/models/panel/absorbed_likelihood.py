@@ -13,7 +13,7 @@ from econ_binary.estimation.equations import REFIT_TOLERANCE, Equations, Maximum
 from econ_binary.estimation.parameters import working_point
 from econ_binary.estimation.problem import Problem
 from econ_binary.models.panel.absorbed import Absorbed, slope_columns
-from econ_binary.models.panel.bias import corrected_slopes
+from econ_binary.models.panel.bias import copies_of_levels, corrected_slopes
 from econ_binary.models.panel.newton import Panel, Solution, Step, climb, newton_step
 from econ_binary.models.panel.separation import Separation, analyse, maximise
 from econ_binary.models.panel.stacked import Refits, stack
@@ -139,7 +139,13 @@ def _refit(profile: Profile, corrected: bool, weights: Array) -> Array | None:
         if found.failure:
             return None
         slopes = basis.transform @ found.slopes
-        return corrected_slopes(panel, structure, slopes, found.effects) if corrected else slopes
+        if not corrected:
+            return np.asarray(slopes)
+        own = profile.panel
+        copies = copies_of_levels(
+            own.dummies, weights if own.weights is None else weights / own.weights
+        )
+        return corrected_slopes(panel, structure, slopes, found.effects, copies)
     except (Separation, ConvergenceError):
         return None
 

@@ -192,6 +192,12 @@ def residualiser_of(absorbed: Absorbed) -> Residualiser:
 def absorbed_ols(absorbed: Absorbed) -> AbsorbedSquares:
     residualiser, sample = residualiser_of(absorbed), absorbed.sample
     point, bread, ssr, squares = _regress(residualiser, sample.blocks, sample.nobs)
+    if (outcome := sample.outcome).fractional:
+        # The trials of a row vary around their share, and nothing in the model explains that.
+        among_trials = sample.blocks.reduce(
+            lambda block: float(block.weigh(outcome.mean_square(block.y) - block.y**2).sum())
+        )
+        ssr, squares = ssr + among_trials, squares + among_trials
     return AbsorbedSquares(
         problem=_estimand(absorbed, residualiser, point),
         point=point,

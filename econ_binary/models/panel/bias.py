@@ -21,6 +21,7 @@ import numpy as np
 from econ_binary.common import Array
 from econ_binary.models.panel.newton import LEAST_WEIGHT, Panel, Terms, newton_step
 from econ_binary.numerics.absorption import Projection, Structure
+from econ_binary.numerics.dummies import Dummies
 from econ_binary.numerics.links import row_terms
 
 
@@ -32,7 +33,9 @@ class EffectBias:
     shift: Array
 
 
-def _weights(panel: Panel, slopes: Array, effects: Array) -> tuple[Array, Array, Array]:
+def _weights(
+    panel: Panel, slopes: Array, effects: Array, copies: Array | float = 1.0
+) -> tuple[Array, Array, Array]:
     """Return each row's w and vz, times its frequency, and each level's share of v."""
     link, index = panel.link, panel.index(slopes, effects)
     ones = np.ones(len(index))
@@ -42,12 +45,29 @@ def _weights(panel: Panel, slopes: Array, effects: Array) -> tuple[Array, Array,
         h *= panel.weights
     w = np.maximum(h * link.pdf(index), LEAST_WEIGHT)
     totals = panel.dummies.sums(w)
-    spread = np.divide(0.5, totals, out=np.zeros(len(totals)), where=totals > 0)
+    spread = np.divide(0.5 * copies, totals, out=np.zeros(len(totals)), where=totals > 0)
     return w, panel.dummies.times(spread) * h * link.pdf_slope(index), spread
 
 
-def corrected_slopes(panel: Panel, structure: Structure, slopes: Array, effects: Array) -> Array:
-    w, skew, _ = _weights(panel, slopes, effects)
+def copies_of_levels(dummies: Dummies, times: Array) -> Array:
+    """Return how many groups each level stands for, where each row is drawn so many ``times``.
+
+    A group that is drawn twice is two short groups, and not one that is twice as long.
+    """
+    rows = np.maximum(dummies.sums(None), 1)
+    means = dummies.sums(times) / rows
+    whole = [
+        np.allclose(own[codes], times)
+        for own, codes in zip(dummies.split(means), dummies.codes, strict=True)
+    ]
+    return np.where(np.repeat(whole, dummies.sizes), means, 1.0)
+
+
+def corrected_slopes(
+    panel: Panel, structure: Structure, slopes: Array, effects: Array, copies: Array | float = 1.0
+) -> Array:
+    """``copies`` holds the number of like groups that each level stands for."""
+    w, skew, _ = _weights(panel, slopes, effects, copies)
     # The correction has the form of a Newton step, with vz in place of the scores.
     return np.asarray(slopes + newton_step(panel, structure, Terms(0.0, skew, w), None).slopes)
 

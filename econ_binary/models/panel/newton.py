@@ -19,6 +19,8 @@ from econ_binary.errors import ConvergenceError
 from econ_binary.numerics import threads
 from econ_binary.numerics.absorption import Projection, Structure
 from econ_binary.numerics.dummies import RUN_ROWS, Dummies
+from econ_binary.numerics.families import Bernoulli, Mixture
+from econ_binary.numerics.kernel import Curvatures
 from econ_binary.numerics.linalg import solve_definite
 from econ_binary.numerics.links import Link, row_terms
 from econ_binary.numerics.matrix import spans
@@ -39,6 +41,18 @@ class Panel:
     dummies: Dummies
     weights: Array | None = None
     offset: Array | None = None
+
+    def _derivatives(self, rows: slice, index: Array) -> tuple[float, list[Array], Curvatures]:
+        """Return the rows' weighted log-likelihood, and each one's unweighted derivatives."""
+        binary, y = Bernoulli(self.link), self.y[rows]
+        shares = y.dtype.kind == "f"  # classes are coded as integers
+        if not shares and self.weights is None and (found := binary.totals(y, [index], True)):
+            return found
+        values, scores, bends = (Mixture(binary) if shares else binary).derivatives(
+            y, [index], True
+        )
+        total = values.sum() if self.weights is None else values @ self.weights[rows]
+        return float(total), scores, bends
 
     def take(self, rows: Array) -> Panel:
         return Panel(
@@ -69,15 +83,15 @@ class Panel:
             index = self.dummies.take(rows).times(effects) + self.x[rows] @ slopes
             if self.offset is not None:
                 index += self.offset[rows]
-            value, score[rows], bend = row_terms(self.link, self.y[rows], index)
+            value, (score[rows],), bends = self._derivatives(rows, index)
+            bend = bends[0, 0]
             if expected:
                 bend = expected_weights(self.link, index)
             curvature[rows] = np.where(np.abs(bend) < LEAST_WEIGHT, LEAST_WEIGHT, bend)
-            if self.weights is None:
-                return float(value.sum())
-            score[rows] *= self.weights[rows]
-            curvature[rows] *= self.weights[rows]
-            return float(value @ self.weights[rows])
+            if self.weights is not None:
+                score[rows] *= self.weights[rows]
+                curvature[rows] *= self.weights[rows]
+            return value
 
         with np.errstate(all="ignore"):
             value = threads.total(fill, spans(len(self.y), RUN_ROWS))

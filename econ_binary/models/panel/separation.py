@@ -90,17 +90,18 @@ def _predicted_rows(panel: Panel, largest: int, slopes: Array, effects: Array) -
     The largest factor's ``effects`` are chosen anew, in place: midway between a level's lowest
     event and its highest non-event. Newton's step neglects levels that are already far out.
     """
-    moves, event = panel.index(slopes, effects, offset=False), panel.y == 1
+    moves, event, other = panel.index(slopes, effects, offset=False), panel.y > 0, panel.y < 1
     codes, size = panel.dummies.codes[largest], panel.dummies.sizes[largest]
     lowest, highest = np.full(size, np.inf), np.full(size, -np.inf)
     np.minimum.at(lowest, codes[event], moves[event])
-    np.maximum.at(highest, codes[~event], moves[~event])
+    np.maximum.at(highest, codes[other], moves[other])
     absent = np.isinf(lowest) | np.isinf(highest)
     lowest[absent] = highest[absent] = 0
     middle = (lowest + highest) / 2
     panel.dummies.split(effects)[largest][:] -= middle
     moves -= middle[codes]
     moves[~event] *= -1
+    moves[event & other] = -np.abs(moves[event & other])  # a share holds its index from both sides
     against, longest = max(-moves.min(), 0), moves.max()
     if not against < MOST_AGAINST * longest:
         return None

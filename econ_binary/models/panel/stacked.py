@@ -84,6 +84,10 @@ class Stacked(Equations):
     def classical(self) -> Array | None:
         return None if self.slopes.classical is None else self._beside(self.slopes.classical)
 
+    @property
+    def obstacle(self) -> str | None:
+        return self.slopes.obstacle
+
     def model_based(self, kind: str) -> tuple[Array, str]:
         matrix, description = self.slopes.model_based(kind)
         return self._beside(matrix), description
