@@ -21,6 +21,7 @@ OPTIONS = {
     "dydx": "Write margins('name').",
     "fpc": "It belongs to fit().",
     "ids": "Write fit(cluster='name', strata='name').",
+    "group": "ConditionalLogit and the RandomEffects models take it. Or write 'y ~ x | id'.",
     "lonely": "It belongs to fit().",
     "psu": "Write fit(cluster='name', strata='name').",
     "strata": "It belongs to fit().",

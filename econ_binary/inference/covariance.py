@@ -303,6 +303,10 @@ def _defects(equations: Equations, matrix: Array, ways: int) -> list[str]:
     notes = []
     variances = np.einsum("ij,ij->i", jacobian @ matrix, jacobian)
     ratio = variances / np.abs(np.einsum("ij,ij->i", jacobian @ equations.bread, jacobian))
+    values = equations.parameter_map.values(equations.point)
+    for i, parameter in enumerate(equations.parameter_map.estimated):
+        if parameter.scale == "size" and values[i] == 0:
+            ratio[i] = 1  # on its boundary it has no error at all, and the summary says so
     if ways == 2:
         scale = np.sqrt(np.abs(equations.bread.diagonal()))
         eigenvalues = np.linalg.eigvalsh(matrix / scale / scale[:, None])

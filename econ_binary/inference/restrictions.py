@@ -43,6 +43,12 @@ def wald_test(own: Quantities, *hypotheses: Hypothesis, equal: bool = False) -> 
             f"{listing(np.array(own.labels)[used & own.unmeasured])} has no standard error, so it "
             "cannot be tested. The notes of summary() say why."
         )
+    for j in (j for j, scale in enumerate(own.scales) if scale == "size"):
+        if ((matrix[:, j] != 0) & (np.count_nonzero(matrix, axis=1) == 1) & (constants == 0)).any():
+            raise EconBinaryError(
+                f"`{own.labels[j]}` = 0 is on the boundary, where this test is not χ². Use "
+                "pooling_test()."
+            )
     matrix = matrix[:, used]
     values = own.values[used]
     jacobian = own.jacobian[used]

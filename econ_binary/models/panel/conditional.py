@@ -21,6 +21,7 @@ from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
 from econ_binary.models.base import Trained
 from econ_binary.models.panel import grouped
+from econ_binary.models.panel.absorbed import CONSTANT
 from econ_binary.models.panel.batches import Batch
 from econ_binary.models.panel.chamberlain import Chamberlain
 from econ_binary.models.panel.grouped import GroupedModel, GroupSizes, GroupSum, Panel
@@ -74,7 +75,8 @@ class ChamberlainResult(LikelihoodResult["ChamberlainLogit"]):
 
     @stored
     def _groups(self) -> GroupSizes:
-        return GroupSizes.of(self._sample)
+        used = GroupSizes.of(self._sample)
+        return replace(used, dropped=GroupSizes.of(self.model._sample).count - used.count)
 
     @stored
     def _cautions(self) -> list[str]:
@@ -122,17 +124,12 @@ class ChamberlainLogit(GroupedModel[ChamberlainResult]):
         constant = ~panel.is_mixed(part.block.y)
         if not constant.any():
             return self._sample
-        reason = f"in {counted(constant.sum(), 'group')} with one outcome"
-        return self._sample.without(lambda _: constant[panel.groups.codes], reason)
+        return self._sample.without(lambda _: constant[panel.groups.codes], CONSTANT)
 
     def _problem(self) -> Problem:
         sample = self._informative()
         part, design = sample.parts.whole(self._name), sample.designs[0]
         panel = Panel.of(part, self._group)
-        if panel.groups.count == 1:
-            raise DataError(
-                f"Only one `{self._group}` has both outcomes. Fit a Logit to that group's rows."
-            )
         centred = panel.centred(part.block.designs[0].toarray())
         varies = centred.any(axis=0)
         if not varies.any():

@@ -81,6 +81,7 @@ class GroupSizes:
     least: int
     mean: float
     most: int
+    dropped: int = 0
 
     @staticmethod
     def of(sample: Sample) -> GroupSizes:
@@ -95,7 +96,8 @@ class GroupSizes:
         sizes = f"{self.least:,}"
         if self.most > self.least:
             sizes += f" to {self.most:,}, mean {self.mean:,.1f}"
-        return [("Groups", f"{self.count:,} ({self.column})"), ("Rows per group", sizes)]
+        dropped = f", {self.dropped:,} more dropped" if self.dropped else ""
+        return [(f"Groups: {self.column}", f"{self.count:,}{dropped}"), ("Rows per group", sizes)]
 
     def cautions(self, cov_type: str) -> list[str]:
         if self.count >= FEW_CLUSTERS or cov_type not in ("robust", "HC0", "HC1"):
