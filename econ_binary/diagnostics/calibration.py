@@ -11,12 +11,11 @@ from econ_binary.common import Array
 from econ_binary.diagnostics.classification import Judged, unscored_note
 from econ_binary.errors import DataError, check_count
 from econ_binary.inference.hypothesis import HypothesisTest
-from econ_binary.numerics.distributions import critical_value
 from econ_binary.report import numbers, style
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
 from econ_binary.report.labels import LabelDict, Labels
-from econ_binary.sampling.weights import Weights
+from econ_binary.sampling.precision import Precision
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,7 +41,7 @@ class Calibration(Displayed):
     """Observed shares against mean predictions in quantile bins, with 95% Wilson intervals."""
 
     _table: pd.DataFrame
-    _unscored: int
+    _notes: list[str]
     _classes_of: str  # the data column
 
     def __init__(
@@ -50,7 +49,7 @@ class Calibration(Displayed):
         judged: Judged,
         labels: list[Any],
         groups: int,
-        weighting: Weights,
+        precision: Precision,
         unscored: int = 0,
         classes_of: str = "",
     ) -> None:
@@ -62,7 +61,8 @@ class Calibration(Displayed):
             predicted, observed = binned_means(
                 bins, judged.weights, judged.probabilities[:, j], judged.y == j
             )
-            pull = critical_value(0.05) ** 2 / weighting.effective_rows(bins, judged.weights)
+            rows = precision.effective_rows(bins, judged.weights, judged.y == j, judged.rows)
+            pull = precision.reach**2 / rows
             centre = observed + pull / 2
             margin = np.sqrt(pull * observed * (1 - observed) + pull**2 / 4)
             columns = {
@@ -73,7 +73,10 @@ class Calibration(Displayed):
             columns |= {"predicted": predicted, "observed": observed}
             bounds = np.clip([(centre - margin) / (1 + pull), (centre + margin) / (1 + pull)], 0, 1)
             frames.append(pd.DataFrame(columns | {"conf_low": bounds[0], "conf_high": bounds[1]}))
-        self._set(_table=pd.concat(frames, ignore_index=True), _unscored=unscored)
+        self._set(
+            _table=pd.concat(frames, ignore_index=True),
+            _notes=[*precision.notes, *unscored_note(unscored)],
+        )
         self._set(_classes_of=classes_of)
 
     def tidy(self) -> pd.DataFrame:
@@ -109,11 +112,7 @@ class Calibration(Displayed):
     def _document(self) -> list[Element]:
         table = self._table.assign(rows=self._table["rows"].round().astype(int))
         table.columns = ["Outcome", "Bin", "Rows", "Predicted", "Observed", "[2.5%", "97.5%]"]
-        return [
-            Heading("Calibration"),
-            numbers.frame_grid(table, 2),
-            *unscored_note(self._unscored),
-        ]
+        return [Heading("Calibration"), numbers.frame_grid(table, 2), *self._notes]
 
 
 def hosmer_lemeshow(judged: Judged, groups: int) -> HypothesisTest:

@@ -26,6 +26,7 @@ class Judged(NamedTuple):
     probabilities: Array
     weights: Array
     ranking: Array  # the probabilities, or a hard classifier's scores
+    rows: Array  # the position of a row that holds the observation
 
     def where(self, keep: Array) -> Judged:
         return Judged(*(values[keep] for values in self))
@@ -33,7 +34,7 @@ class Judged(NamedTuple):
     def by_class(self, outcome: Outcome) -> Judged:
         """Split any row that holds both classes into two, weighted by their parts."""
         rows, y, weights = outcome.split(self.y, self.weights)
-        return Judged(y, self.probabilities[rows], weights, self.ranking[rows])
+        return Judged(y, self.probabilities[rows], weights, self.ranking[rows], self.rows[rows])
 
     @property
     def events(self) -> list[int]:

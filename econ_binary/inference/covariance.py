@@ -18,7 +18,9 @@ from econ_binary.numerics.kernel import Scores
 from econ_binary.numerics.matrix import Block
 from econ_binary.sampling.design import SamplingDesign, SurveySizes
 from econ_binary.sampling.nesting import resampled_column
+from econ_binary.sampling.precision import Precision, SurveyPrecision
 from econ_binary.sampling.survey import LONELY_RULES, SurveyDesign
+from econ_binary.sampling.weights import Weights
 
 CLASSICAL = ("nonrobust", "expected", "opg")
 SANDWICHES = ("robust", "HC0", "HC1", "HC2", "HC3", "cluster", "survey")
@@ -157,6 +159,14 @@ class Covariance:
     def design_of(self, sample: Sample) -> SamplingDesign:
         """Return the design behind this covariance, for other scores on the same rows."""
         return self.for_auxiliary().design_of(sample)
+
+    def precision(self, sample: Sample | None, weights: Weights) -> Precision:
+        """Return what sets the intervals of binned means: in the sample, or else in other rows."""
+        if self.survey and sample is not None:
+            design = self.design_of(sample)
+            assert isinstance(design, SurveyDesign)
+            return SurveyPrecision(weights, design=design)
+        return Precision(weights, self.dependence)
 
 
 def estimate_covariance(

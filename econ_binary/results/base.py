@@ -29,6 +29,7 @@ from econ_binary.report.document import Element
 from econ_binary.report.labels import LabelDict
 from econ_binary.results import plots
 from econ_binary.results.scoring import Scorer
+from econ_binary.sampling.precision import Precision
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -239,11 +240,14 @@ class Result(Displayed, Generic[M_co]):
         judged, unscored = self._judged_and_unscored(data, "roc()")
         return Roc(judged, self.classes, unscored, self._classes_of)
 
+    def _precision(self, own_rows: bool) -> Precision:
+        return Precision(self._sample.spec.weights)
+
     def calibration(self, groups: int = 10, data: Any = None) -> Calibration:
         """Return observed shares against predicted probabilities, by quantile of the prediction."""
         judged, unscored = self._judged_and_unscored(data, "calibration()")
-        weighting = self._sample.spec.weights
-        return Calibration(judged, self.classes, groups, weighting, unscored, self._classes_of)
+        precision = self._precision(own_rows=data is None)
+        return Calibration(judged, self.classes, groups, precision, unscored, self._classes_of)
 
     def plot(
         self,

@@ -42,6 +42,7 @@ from econ_binary.report.labels import LabelDict
 from econ_binary.results import effects
 from econ_binary.results.base import FactList, M_co, Result
 from econ_binary.results.scoring import Scorer, StateScorer
+from econ_binary.sampling.precision import Precision
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -90,6 +91,10 @@ class InferenceResult(Result[M_co]):
 
     def _curve(self, variable: str, values: Sequence[Any], by: Any) -> pd.DataFrame:
         return self.average_prediction(at={variable: values}, by=by).tidy()
+
+    def _precision(self, own_rows: bool) -> Precision:
+        sample = self._sample
+        return self._covariance.precision(sample if own_rows else None, sample.spec.weights)
 
     def _make_scorer(self) -> Scorer:
         return StateScorer(self._state)

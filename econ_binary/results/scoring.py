@@ -30,7 +30,8 @@ class Scorer(ABC):
     def judge(self, part: Part) -> Judged:
         probabilities = self.probabilities(part)
         ranking = self.ranking(part, probabilities)
-        return Judged(part.block.y, probabilities, part.block.row_weights, ranking)
+        rows = np.arange(len(probabilities))
+        return Judged(part.block.y, probabilities, part.block.row_weights, ranking, rows)
 
     def known(self, part: Part) -> Judged:
         judged = self.judge(part)

@@ -30,6 +30,11 @@ class Clusters:
     def count(self) -> int:
         return len(self.labels)
 
+    @property
+    def sources(self) -> list[str]:
+        """The data columns that tell a row's cluster."""
+        return [self.name]
+
     def codes(self, part: Part) -> Array:
         if self.known is not None and part.rows is self.known[0]:
             return self.known[1]

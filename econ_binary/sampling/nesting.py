@@ -18,7 +18,7 @@ NO_ROWS, SEVERAL = -1, -2  # in place of a level's cluster
 def is_nested(sample: Sample, factor: int, clusters: Clusters) -> bool:
     """Tell whether each level of an absorbed factor lies within one cluster."""
     levels = sample.coder.absorbed[factor]
-    if clusters.name in levels.columns:
+    if set(clusters.sources) <= set(levels.columns):
         return True
     if len(levels) < clusters.count:
         return False
@@ -34,7 +34,7 @@ def is_nested(sample: Sample, factor: int, clusters: Clusters) -> bool:
         alike = (a == b) | (b == NO_ROWS)
         return np.select([alike, a == NO_ROWS], [a, b], SEVERAL)
 
-    return SEVERAL not in sample.parts.reading([clusters.name]).reduce(homes, merge)
+    return SEVERAL not in sample.parts.reading(clusters.sources).reduce(homes, merge)
 
 
 def crossing_factors(sample: Sample, ways: Sequence[Clusters]) -> list[int]:

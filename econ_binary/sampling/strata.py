@@ -88,6 +88,10 @@ class Psus(Clusters):
     stratum_names: pd.Index
     psu_names: pd.Index
 
+    @property
+    def sources(self) -> list[str]:
+        return [name for name in (self.columns.strata, self.columns.psu) if name is not None]
+
     def codes(self, part: Part) -> Array:
         stratum, psu = self.columns.read(part.rows.frame)
         rows = part.rows.positions
@@ -159,7 +163,7 @@ def _numbers(column: pd.Series) -> Array:
             f"fpc=`{column.name}` must hold numbers: the count of PSUs in each stratum of the "
             "population, or the share of them that was sampled."
         )
-    return column.to_numpy(dtype=float, na_value=np.nan)
+    return np.asarray(column.to_numpy(dtype=float, na_value=np.nan))
 
 
 def _cells(columns: SurveyColumns, part: Part) -> _Cells:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -128,11 +129,24 @@ class SurveyDesign(SamplingDesign):
         return notes
 
     def variance(self, scores: Scores, inflation: Callable[[Block], Array] | None = None) -> Array:
+        psus = self.strata.psus
+        present, totals = self._labelled_totals(scores, [psus], lambda w: w, psus.sources)
+        return self._between_psus(present, totals, _weighted_products)
+
+    def variances_by_bin(self, bins: Array, values: Array, rows: Array) -> Array:
+        """Return the variance of the total of the values in each bin, from their sample rows."""
+        psus = self.strata.psus
+        own = psus.codes(self.sample.parts.whole("An interval for a bin"))[rows]
+        totals = sparse.csr_array((values, (own, bins)), shape=(psus.count, bins.max() + 1))
+        return self._between_psus(np.arange(psus.count), totals, _weighted_squares)
+
+    def _between_psus(
+        self, present: Array, totals: Any, products: Callable[[Any, Array], Array]
+    ) -> Array:
+        """Apply the class's formula to the totals, PSUs × k, of the PSUs that are ``present``."""
         strata = self.strata
         sizes, lonely = strata.sizes, strata.lonely
         factors = (1 - strata.rates) * sizes / np.maximum(sizes - 1, 1)
-        columns = strata.psus.columns.by_option.values()
-        present, totals = self._labelled_totals(scores, [strata.psus], lambda w: w, columns)
         own = strata.of_psu[present]
         membership = sparse.csr_array(
             (np.ones(len(own)), (own, np.arange(len(own)))), shape=(len(sizes), len(own))
@@ -140,15 +154,13 @@ class SurveyDesign(SamplingDesign):
         sums = membership @ totals
         # Σ (t − t̄)(t − t̄)' = Σ t t' − (Σ t)(Σ t)'/n, which keeps the totals of wide factors sparse.
         within = np.where(sizes > 1, factors, 0.0)
-        variance = _weighted_products(totals, within[own]) - _weighted_products(
-            sums, within / sizes
-        )
+        variance = products(totals, within[own]) - products(sums, within / sizes)
         if self.lonely == "scaled":
             variance *= len(sizes) / np.sum(~lonely)
         if self.lonely == "centered" and lonely.any():
             mean = np.ones(len(own)) @ totals / strata.psus.count
             deviations = sparse.csr_array(sums)[np.flatnonzero(lonely)].toarray() - mean
-            variance += _weighted_products(deviations, factors[lonely])
+            variance += products(deviations, factors[lonely])
         return np.asarray(variance)
 
     def resampler(self) -> Resampler:
@@ -184,3 +196,8 @@ def _weighted_products(rows: Array, weights: Array) -> Array:
     """Return Σ weight·row·row', of a dense or a sparse array."""
     scaling = sparse.dia_array((np.sqrt(weights)[None], [0]), shape=(len(weights), len(weights)))
     return cross_products(scaling @ rows)
+
+
+def _weighted_squares(rows: Any, weights: Array) -> Array:
+    """Return the diagonal of `_weighted_products`."""
+    return np.asarray(weights @ (rows * rows))

@@ -237,7 +237,8 @@ def guessed(common: Common, train: Array) -> Judged:
     _, y, weights = common.outcome.split(common.y[train], common.weights[train])
     shares = np.bincount(y, weights, len(common.classes)) / weights.sum()
     probabilities = np.tile(shares, (len(common.y), 1))
-    return Judged(common.y, probabilities, common.weights, probabilities.copy())
+    rows = np.arange(len(common.y))
+    return Judged(common.y, probabilities, common.weights, probabilities.copy(), rows)
 
 
 def options_by_model(models: dict[str, Model], given: Any) -> list[Mapping[str, Any]]:

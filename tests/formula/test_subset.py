@@ -62,7 +62,7 @@ def test_refits_keep_the_same_rows(frame):
     chosen = eb.Probit("y ~ x", frame, subset="z > z.median()")
     filtered = eb.Probit("y ~ x", frame[frame.z > frame.z.median()])
     for measure in (
-        lambda model: eb.cross_validate(model).tidy(),
+        lambda model: eb.cross_validate(model, folds=2).tidy(),
         lambda model: model.fit().heteroskedasticity_test("~ d").tidy(),
         lambda model: model.fit().crosscheck().tidy(),
     ):
@@ -102,3 +102,9 @@ def test_warns_where_it_keeps_a_missing_value(frame):
 def test_a_bad_subset_is_refused(frame, subset, message):
     with pytest.raises(eb.EconBinaryError, match=message):
         eb.Logit("y ~ x", frame, subset=subset)
+
+
+def test_models_with_no_row_in_common_cannot_share_splits(frame):
+    models = [eb.Logit("y ~ x", frame, subset=f"d == {value}") for value in (0, 1)]
+    with pytest.raises(eb.DataError, match="subsets have no complete row in common"):
+        eb.cross_validate(models)

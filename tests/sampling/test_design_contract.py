@@ -5,7 +5,9 @@ import inspect
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from registry import MODELS, data_for, fit, having
+from pandas.testing import assert_frame_equal
+from registry import MODELS, claims, data_for, fit, having
+from scipy import stats
 
 import econ_binary as eb
 
@@ -54,3 +56,52 @@ def test_errors_follow_the_design(name):
     assert halves.glance()["df_design"].item() == 28
     assert_allclose(2 * halves.bse, res.with_covariance(cluster="firm", strata="half").bse)
     assert not np.allclose(2 * halves.bse, res.bse, rtol=1e-3)
+
+
+def surveyed(name):
+    data = data_for(name)
+    return data.assign(stratum=data.firm % 5, half=data.firm % 2, nearly_all=1 - 1e-6)
+
+
+@having("errors")
+def test_everything_takes_the_designs_degrees_of_freedom(name, tmp_path):
+    data = surveyed(name)
+    res = MODELS[name][0](data, subset="firm != 3").fit(cluster="firm", strata="stratum")
+    df = 30 - 5  # the firm outside the subset stays in the design
+    for own in (res, res.margins("x"), res.margins("x", unconditional=True)):
+        row = own.tidy().iloc[0]
+        assert_allclose(row.conf_high - row.estimate, stats.t.isf(0.025, df) * row.std_error)
+    joint = res.wald_test("z")
+    assert joint.df_denom == df - joint.df + 1
+    if claims(name, "example"):  # only the package's own models can be saved
+        return
+
+    res.save(tmp_path / "fit.json")
+    loaded = eb.load(tmp_path / "fit.json")
+    assert str(loaded.summary()) == str(res.summary())
+    assert str(eb.table([loaded])) == str(eb.table([res]))
+    assert_allclose(loaded.wald_test("z").pvalue, joint.pvalue)
+    assert_allclose(loaded.predict(data), res.predict(data))
+
+
+@having("errors")
+def test_the_bootstrap_follows_the_design(name):
+    # Of two PSUs it draws one. Near a census the weights then move so little that each replicate
+    # lies one standard error from the estimate.
+    model = MODELS[name][0](surveyed(name))
+    design = {"cluster": "half", "fpc": "nearly_all"}
+    res = model.fit(**design)
+    draws = res.with_covariance("bootstrap", reps=2, **design).bootstrap_params
+    usual = 1e-3 * model.fit().bse  # an error from two PSUs may be far smaller by chance
+    assert_allclose(abs(draws.iloc[0] - res.params) / usual, res.bse / usual, atol=0.05)
+
+
+@having()
+def test_cross_validation_keeps_to_the_subset(name):
+    data = data_for(name)
+    build, options = MODELS[name][0], {"max_epochs": 5} if claims(name, "hard") else None
+    chosen, filtered = (
+        eb.cross_validate(model, repeats=1, fit_options=options).scores
+        for model in (build(data, subset="firm != 3"), build(data[data.firm != 3]))
+    )
+    assert_frame_equal(chosen, filtered)

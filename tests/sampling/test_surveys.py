@@ -243,3 +243,82 @@ def test_a_saved_result_keeps_its_design(tmp_path):
     assert str(loaded.summary()) == str(res.summary())
     assert loaded.wald_test().df_denom == 15
     assert_allclose(loaded.predict(DATA), res.predict(DATA))
+
+
+def test_with_covariance_does_not_lose_the_design_to_a_bootstrap():
+    with pytest.raises(eb.EconBinaryError, match="'bootstrap', cluster='psu', strata='stratum'"):
+        logit().with_covariance("bootstrap")
+    with pytest.raises(eb.EconBinaryError, match="cannot follow a survey design"):
+        logit(cov_type="jackknife")
+    with pytest.raises(eb.EconBinaryError, match="same design"):
+        logit(cov_type="bootstrap", reps=5).margins(unconditional=True)
+
+
+def binned_variances(values, bins):
+    """The design's variance of each bin's weighted mean, from the textbook formula."""
+    variances = []
+    for own in np.unique(bins):
+        w = DATA.w * (bins == own)
+        influence = w * (values - np.average(values, weights=w)) / w.sum()
+        totals = influence.groupby([DATA.stratum, DATA.psu]).sum().groupby("stratum")
+        variances.append((totals.size() * totals.var()).sum())
+    return np.array(variances)
+
+
+def test_calibration_intervals_follow_the_design():
+    res = logit(formula="y ~ x")
+    table = res.calibration(groups=3).tidy()
+    below = DATA.x.map(lambda x: DATA.w[DATA.x < x].sum())  # the prediction rises with x
+    bins = (3 * below / DATA.w.sum()).astype(int)
+    share = table.observed.to_numpy()
+    kish = DATA.w.groupby(bins).sum() ** 2 / (DATA.w**2).groupby(bins).sum()
+    rows = np.minimum(share * (1 - share) / binned_variances(DATA.y, bins), kish)
+    assert (rows < kish).any()
+    # Wilson's bounds are the shares from which the observed one lies t standard errors.
+    for bound in (table.conf_low, table.conf_high):
+        assert_allclose(
+            abs(share - bound) / np.sqrt(bound * (1 - bound) / rows), stats.t.isf(0.025, 16)
+        )
+    assert "ignore the survey design" in " ".join(str(res.calibration(data=DATA)).split())
+
+
+def test_plots_take_the_designs_degrees_of_freedom():
+    res = eb.LPM("y ~ d", DATA, survey_weights="w").fit(**DESIGN)
+    reach = stats.t.isf(0.025, 16)
+    report = res.diagnose()
+    assert f"±{reach:.2f} SE" in report.plot("mean").get_legend_handles_labels()[1]
+    for ax in (report.plot("effects"), res.plot(), eb.coefplot([res], keep="d")):
+        ends = np.concatenate(
+            [own.get_segments() for own in ax.collections if hasattr(own, "get_segments")]
+        )
+        assert_allclose(np.ptp(ends[..., 0]), 2 * reach * res.bse["d"])
+
+
+@pytest.mark.parametrize("model", [eb.LPM, eb.Logit])
+@pytest.mark.parametrize("factor", ["village", "psu", "stratum"])
+def test_absorbed_effects_agree_with_their_dummies(model, factor):
+    absorbed, written = (
+        model(f"y ~ x + d {terms}", DATA, survey_weights="w", subset="z1 < 1.5").fit(**DESIGN)
+        for terms in (f"| {factor}", f"+ C({factor})")
+    )
+    assert absorbed.nobs == written.nobs
+    assert_allclose(absorbed.conf_int(), written.conf_int().loc[["x", "d"]], rtol=1e-6)
+    ours, theirs = (res.margins("x", unconditional=True) for res in (absorbed, written))
+    assert_allclose(ours.conf_int(), theirs.conf_int(), rtol=1e-6)
+    if model is eb.Logit:
+        nested = "take the groups as given" in " ".join(absorbed.margins("x").notes)
+        assert nested == (factor == "village")
+
+
+def test_counts_and_shares_agree_with_their_rows():
+    cells = DATA.groupby(["stratum", "psu", "d"]).y.agg(["sum", "size", "mean"]).reset_index()
+    cells.columns = ["stratum", "psu", "d", "events", "n", "share"]
+    options = {"subset": "stratum != 'a'"}
+    rows = eb.Logit("y ~ d", DATA, **options).fit(**DESIGN)
+    counts = eb.Logit("events ~ d", cells, trials="n", **options).fit(**DESIGN)
+    shares = eb.FractionalLogit("share ~ d", cells, survey_weights="n", **options).fit(**DESIGN)
+    for res in (counts, shares):
+        assert_allclose(res.conf_int(), rows.conf_int(), rtol=1e-7)
+        ours, theirs = (own.average_prediction(unconditional=True) for own in (res, rows))
+        assert_allclose(ours.conf_int(), theirs.conf_int(), rtol=1e-7)
+    assert_allclose(counts.calibration().tidy(), rows.calibration().tidy(), rtol=1e-7)

@@ -38,15 +38,16 @@ class CaseScorer(StateScorer):
         if (cases.sums(part.block.y) != 1).any():
             raise DataError(f"Each `{self.predictor.case}` must have exactly one chosen row.")
         probabilities = np.zeros((cases.count, alternatives.count))
-        weights = np.zeros(cases.count)
+        rows = np.zeros(cases.count, dtype=int)
         probabilities[cases.codes, alternatives.codes] = self.probabilities(part)[:, 1]
-        weights[cases.codes] = part.block.row_weights
+        rows[cases.codes] = np.arange(len(part.block))
         probabilities[np.isnan(probabilities).any(axis=1)] = np.nan
         return Judged(
             cases.sums(part.block.y * alternatives.codes).astype(int),
             probabilities,
-            weights,
+            part.block.row_weights[rows],
             probabilities,
+            rows,
         )
 
 

@@ -40,14 +40,14 @@ def errors(report: Diagnosis, labels: Labels, ax: Axes) -> None:
 
 
 def _binned(report: Diagnosis, values: Array) -> tuple[Array, Array, Array]:
-    """Return each bin's mean fitted value, its mean of the values, and 1.96 standard errors."""
+    """Return each bin's mean fitted value, its mean of the values, and its 95% margin."""
     evidence = report._evidence
     weights = evidence.block.row_weights
     bins = quantile_bins(evidence.fitted, weights, int(np.clip(evidence.ols.nobs // 60, 4, 20)))
     centres, means = binned_means(bins, weights, evidence.fitted, values)
     (variances,) = binned_means(bins, weights, (values - means[bins]) ** 2)
-    rows = evidence.weighting.effective_rows(bins, weights)
-    return centres, means, 1.96 * np.sqrt(variances / np.maximum(rows - 1, 1))
+    rows = evidence.precision.effective_rows(bins, weights, values, np.arange(len(values)))
+    return centres, means, evidence.precision.reach * np.sqrt(variances / np.maximum(rows - 1, 1))
 
 
 def variance(report: Diagnosis, labels: Labels, ax: Axes) -> None:
@@ -62,7 +62,7 @@ def variance(report: Diagnosis, labels: Labels, ax: Axes) -> None:
         color=style.colour(0),
         markersize=4,
         linewidth=1,
-        label="Data, ±1.96 SE",
+        label=f"Data, ±{evidence.precision.reach:.2f} SE",
     )
     style.legend(ax, ncols=3)
 
@@ -139,7 +139,7 @@ def mean(report: Diagnosis, labels: Labels, ax: Axes) -> None:
         color=style.colour(0),
         alpha=0.18,
         linewidth=0,
-        label="±1.96 SE",
+        label=f"±{report._evidence.precision.reach:.2f} SE",
     )
     ax.plot(
         centres,
@@ -168,7 +168,7 @@ def effects(report: Diagnosis, labels: Labels, ax: Axes) -> None:
             label=model,
             **style.point_style(index, 26, 1),
         )
-    margin = 1.96 * table["std_error"]
+    margin = report._evidence.precision.reach * table["std_error"]
     ax.hlines(
         positions + 0.2,
         table["LPM"] - margin,

@@ -20,6 +20,7 @@ from econ_binary.models.linear.ramp import ramp
 from econ_binary.numerics.families import Linear, outside_unit
 from econ_binary.numerics.linalg import block_diagonal, independent_columns, triangle
 from econ_binary.numerics.matrix import Block, Matrix, spans
+from econ_binary.sampling.precision import Precision
 from econ_binary.sampling.weights import Weights
 
 
@@ -45,6 +46,10 @@ class Evidence:
     @property
     def weighting(self) -> Weights:
         return self.ols.sample.spec.weights
+
+    @cached_property
+    def precision(self) -> Precision:
+        return self.robust.precision(self.ols.sample, self.weighting)
 
     @property
     def has_constant(self) -> bool:
