@@ -80,7 +80,7 @@ def describe_variables(sample: Sample) -> dict[str, Variable]:
     """Describe each column that a prediction reads."""
     schema = sample.coder.schema
     variables = {
-        name: Variable(name, schema[name], _levels(sample, name))
+        name: Variable(name, schema[name], levels_of(sample, name))
         for name in sample.spec.regressors(predicting=True)
         if schema[name].kind != "raw"
     }
@@ -149,7 +149,7 @@ def require_typical_values(sample: Sample, purpose: str) -> None:
             )
 
 
-def _levels(sample: Sample, name: str) -> tuple[Any, ...] | None:
+def levels_of(sample: Sample, name: str) -> tuple[Any, ...] | None:
     """Return the levels with the coding's own base first."""
     for design in sample.designs:
         for piece in design.pieces:

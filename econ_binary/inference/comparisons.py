@@ -52,6 +52,7 @@ def pairwise(own: Quantities) -> Quantities:
     earliers, laters = np.transpose(pairs)
     values = own.values[laters] - own.values[earliers]
     jacobian = own.jacobian[laters] - own.jacobian[earliers]
+    own.covariance.require_known(jacobian)
 
     # Estimates that are equal by construction differ by rounding error, which is not to be tested.
     sizes = np.abs(own.jacobian * own.spreads).max(axis=1)[laters]

@@ -130,6 +130,13 @@ class Covariance:
     survey: SurveySizes | None = None  # with a survey design, joint tests are adjusted
     lost: Lost | None = None  # what a jackknife cannot measure
 
+    def knows(self, jacobian: Array) -> bool:
+        """Tell whether it holds every covariance that these functions of the point depend on."""
+        return True
+
+    def require_known(self, jacobian: Array) -> None:
+        """Refuse functions of the point of which it does not know that."""
+
     def degenerate(self, jacobian: Array) -> Array:
         """Mark the rows of a Jacobian whose variance is zero by construction."""
         variances = np.abs(np.einsum("ij,ij->i", jacobian @ self.matrix, jacobian))

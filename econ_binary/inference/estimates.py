@@ -13,6 +13,7 @@ from econ_binary.common import Array
 from econ_binary.errors import check_choice, check_share
 from econ_binary.inference.comparisons import adjusted, pairwise
 from econ_binary.inference.display import estimate_grid, plot_estimates
+from econ_binary.inference.given import given_quantities
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.inference.naming import full_label
 from econ_binary.inference.quantities import Quantities
@@ -66,6 +67,31 @@ class Estimates(Displayed):
         self._set(title=numbers.title, notes=numbers.notes, _numbers=numbers, _source=source)
         self._set(_origin=origin or Origin())
 
+    @staticmethod
+    def from_values(
+        params: Any, bse: Any = None, cov: Any = None, df: int | None = None
+    ) -> Estimates:
+        """Wrap anyone's numbers, for tables, plots and tests.
+
+        Parameters
+        ----------
+        params : dict or Series
+            The estimates by name. Names as in a formula share a table's rows with other columns.
+        bse : dict, Series or list, optional
+            Standard errors. Whatever combines several estimates needs ``cov`` instead.
+        cov : DataFrame or array, optional
+            The covariance matrix. Like ``bse``, it is matched by name if it has names.
+        df : int, optional
+            The degrees of freedom of t and F tests. By default, tests are z and χ².
+
+        Examples
+        --------
+        >>> theirs = eb.Estimates.from_values({"educ": 0.2}, bse={"educ": 0.05})
+        >>> eb.table({"Ours": res, "Theirs": theirs}).to_frame().loc["educ"].tolist()
+        ['0.221***', '0.200***']
+        """
+        return Estimates(given_quantities(params, bse, cov, df))
+
     def _series(self, values: Array) -> pd.Series:
         return pd.Series(values, index=self._numbers.labels, copy=True)
 
@@ -90,10 +116,12 @@ class Estimates(Displayed):
         return self._series(two_sided(self._numbers.statistics, self._numbers.covariance.df))
 
     def cov_params(self) -> pd.DataFrame:
-        """Return the joint covariance."""
-        matrix = self._numbers.jacobian @ self._numbers.covariance.matrix @ self._numbers.jacobian.T
-        matrix[self._numbers.unmeasured] = np.nan
-        return pd.DataFrame((matrix + matrix.T) / 2, self._numbers.labels, self._numbers.labels)
+        """Return the joint covariance, with NaN for what ``from_values`` was not given."""
+        own = self._numbers
+        matrix = own.jacobian @ own.covariance.matrix @ own.jacobian.T
+        if not own.covariance.knows(own.jacobian):
+            matrix = np.where(np.eye(len(matrix), dtype=bool), matrix, np.nan)
+        return pd.DataFrame((matrix + matrix.T) / 2, own.labels, own.labels)
 
     def conf_int(self, alpha: float = 0.05, *, method: str = "wald") -> pd.DataFrame:
         """Return intervals, in the columns 0 and 1.
@@ -186,12 +214,12 @@ class Estimates(Displayed):
         grid = estimate_grid(
             self.tidy(), "Estimate", "t" if self._numbers.covariance.df else "z", 0.05
         )
-        return [
-            Heading(self.title),
-            grid,
-            f"Standard errors: delta method, {self._numbers.covariance.description}.",
-            *self.notes,
-        ]
+        method = "delta method, " if self._numbers.derived else ""
+        errors = self._numbers.covariance.description or "none given"
+        title = self.title
+        if model := self._origin.statistics.get("model"):
+            title = f"{model} for {self._origin.statistics['outcome']}"
+        return [Heading(title), grid, f"Standard errors: {method}{errors}.", *self.notes]
 
 
 def numbers_behind(estimates: Estimates) -> Quantities:

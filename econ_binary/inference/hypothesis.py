@@ -149,6 +149,7 @@ def wald(
     nonlinear: bool = False,
 ) -> HypothesisTest:
     """Test that a vector is zero, given its derivative in the optimiser's point."""
+    covariance.require_known(jacobian)
     if covariance.lost and not nonlinear and covariance.lost.marks(jacobian).any():
         raise DataError(
             "The jackknife cannot test coefficients that rest on one cluster. Name others to test."

@@ -44,6 +44,7 @@ class Quantities:
     notes: Sequence[str] = ()
     logarithms: Quantities | None = None  # of ratios, which are tested against 1 on that scale
     nonlinear: bool = False  # in the point, beyond one parameter at a time
+    derived: bool = True  # false where a printout need not speak of the delta method
 
     @property
     def ratios(self) -> bool:
@@ -189,6 +190,8 @@ class Quantities:
 
         centre = evaluate(self.values)
         steps = 1e-5 * self.spreads
+        if np.isnan(steps).all():
+            self.covariance.require_known(self.jacobian)
         jacobian = np.zeros((len(centre), len(steps)))
         for j in np.flatnonzero(steps * np.nan_to_num(self.jacobian).any(axis=0)):
             shift = steps[j] * self.jacobian[:, j]
@@ -197,6 +200,8 @@ class Quantities:
             )
         if not (np.isfinite(centre).all() and np.isfinite(jacobian).all()):
             raise EconBinaryError("The function is not finite at the estimates.")
+        for row in jacobian:
+            self.covariance.require_known(row[None])
         names = [f"f{name + 1}" if isinstance(name, int) else str(name) for name in centre.index]
         keys = [{"term": name} for name in names]
         return Quantities(

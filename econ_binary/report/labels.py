@@ -58,6 +58,9 @@ class Labels:
                 else:
                     self._values.setdefault(name, {})[level_key(value)] = text
 
+    def __bool__(self) -> bool:
+        return bool(self._texts or self._values)
+
     def __enter__(self) -> Labels:
         return self
 
@@ -76,6 +79,11 @@ class Labels:
             return self.text(text)
         opening, name, event = found.groups()
         return f"{opening}{self.text(name) if event is None else self.setting(name, event)})"
+
+    def clustering(self, errors: str) -> str:
+        """Label the columns in a description of errors: "clustered by firm (30 clusters)"."""
+        name = r"(?:(?<= by )|(?<=clusters\) and ))(.+?)(?= \([\d,]+ clusters\)|$)"
+        return re.sub(name, lambda found: self.text(found[1]), errors)
 
     def value(self, variable: str, value: Any) -> str:
         """Label one value of a column, where the column's own name is not printed beside it."""
@@ -103,7 +111,8 @@ class Labels:
         label = None
         if printed in self._texts and printed not in map(variable_of, term):
             label = self._find(printed)
-        label = label or self._spelled(term)
+        if len(term) > 1:
+            label = label or self._spelled(term)
         if label is None and self._texts:
             label = self._product(map(Labels()._word, term))
         if label is None:
@@ -124,7 +133,7 @@ class Labels:
         if atom.level is not None and not is_switch(atom):
             level = level_text(atom.level)
         if level is None and not ending:
-            return self._spelled((atom,)) or self._number(atom)
+            return self._dummy(atom) or self._spelled((atom,)) or self.factor(atom)
         plain = variable + ending if level is None else f"{variable}{ending}: {level}"
         short = plain if atom.level is None else f"{variable}{ending}: {level_key(atom.level)}"
         if label := self._spelled((atom,)) or self._find(plain, short):
@@ -136,13 +145,14 @@ class Labels:
             self._unlabelled.discard(plain)
         return self._find(word) or word
 
-    def _number(self, atom: Atom) -> str:
+    def _dummy(self, atom: Atom) -> str | None:
         """A column whose labelled codes are 0 and 1 is a dummy, and reads as its level 1."""
         codes = self._values.get(variable_of(atom), {})
         for off, on in (("0", "1"), ("False", "True")):
             if set(codes) == {off, on}:
-                return joined([self.factor(atom), codes[on]], ": ")
-        return self.factor(atom)
+                whole = self._find(f"{variable_of(atom)}: {on}")
+                return whole or joined([self.factor(atom), codes[on]], ": ")
+        return None
 
     def factor(self, atom: Atom) -> str:
         """Label an atom's column or expression, without its power and level."""

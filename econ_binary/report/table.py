@@ -19,6 +19,7 @@ from econ_binary.report.spreadsheet import to_csv, to_xlsx
 from econ_binary.report.tabular import Tabular
 from econ_binary.report.word import to_docx
 
+STARS = (0.1, 0.05, 0.01)
 _PAGE_HEAD = '<!doctype html>\n<meta charset="utf-8">\n<title>Table</title>\n'
 
 
@@ -35,8 +36,12 @@ class Notes:
         return [ours, *self.added] if ours else list(self.added)
 
 
+def star_legend(levels: Sequence[float]) -> str:
+    return ", ".join(f"{'*' * count} p < {level:g}" for count, level in enumerate(levels, 1)) + "."
+
+
 class Table(Displayed):
-    """What ``eb.table`` returns. It prints as text, and shows as HTML in Jupyter."""
+    """What ``eb.table`` and ``describe()`` return. It prints as text, and as HTML in Jupyter."""
 
     _grid: Grid
     _notes: Notes

@@ -23,12 +23,15 @@ from econ_binary.diagnostics.classification import (
 from econ_binary.errors import EconBinaryError, counted, listing, warn
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.hints import ATTRIBUTES
+from econ_binary.inference.naming import Names
 from econ_binary.report import numbers
 from econ_binary.report.display import Displayed, Summary, name_of
 from econ_binary.report.document import Element
-from econ_binary.report.labels import LabelDict
-from econ_binary.results import plots
+from econ_binary.report.labels import LabelDict, Labels
+from econ_binary.results import description, plots
 from econ_binary.results.scoring import Scorer
+from econ_binary.results.summary import View
+from econ_binary.sampling.design import SamplingDesign
 from econ_binary.sampling.precision import Precision
 
 if TYPE_CHECKING:
@@ -79,7 +82,7 @@ class Result(Displayed, Generic[M_co]):
             return object.__getattribute__(self, name)
 
     @abstractmethod
-    def _document(self) -> list[Element]: ...
+    def _document(self, view: View | None = None) -> list[Element]: ...
 
     @abstractmethod
     def tidy(self) -> pd.DataFrame:
@@ -113,9 +116,18 @@ class Result(Displayed, Generic[M_co]):
     def _is_binary(self) -> bool:
         return len(self.classes) == 2
 
-    def summary(self) -> Summary:
-        """Return the summary, which prints as text and shows as HTML."""
-        return Summary(self._document())
+    def summary(
+        self, *, keep: Names = None, drop: Names = None, labels: LabelDict | None = None
+    ) -> Summary:
+        """Return the summary, which prints as text and shows as HTML. Options are as in `table`."""
+        with Labels(labels, self._sample.names) as words:
+            return Summary(self._document(View(keep, drop, words, self._classes_of)))
+
+    describe = description.describe
+
+    def _design_of(self, sample: Sample) -> SamplingDesign:
+        """Return this fit's sampling design, for other numbers on the same rows."""
+        return SamplingDesign.of(sample)
 
     def rows_used(self) -> pd.DataFrame:
         """Return the rows of the data that the fit used, with all their columns."""
@@ -145,6 +157,8 @@ class Result(Displayed, Generic[M_co]):
             **self._sample.spec.weights.statistics(),
             **({"subset": subset} if (subset := self._sample.spec.subset) else {}),
         }
+        if self._is_binary:
+            statistics["mean"] = float(self._sample.class_weights[1] / self._sample.nobs)
         if outcome.has_classes:
             statistics["accuracy"] = self._accuracy
         return statistics

@@ -24,12 +24,13 @@ from econ_binary.errors import (
     warn,
 )
 from econ_binary.estimation.equations import Equations
-from econ_binary.formula.sample import Part
+from econ_binary.formula.sample import Part, Sample
 from econ_binary.hints import naming_options
 from econ_binary.inference.covariance import Covariance, CovarianceOptions, estimate_covariance
 from econ_binary.inference.display import estimate_grid
 from econ_binary.inference.estimates import Estimates, Origin
 from econ_binary.inference.hypothesis import HypothesisTest, phrase, wald
+from econ_binary.inference.naming import Names
 from econ_binary.inference.quantities import Quantities
 from econ_binary.inference.restrictions import Hypothesis, restriction
 from econ_binary.inference.state import FittedState
@@ -38,10 +39,12 @@ from econ_binary.numerics.prediction import Prediction
 from econ_binary.report import numbers
 from econ_binary.report.display import Summary
 from econ_binary.report.document import Element, Facts, Heading
-from econ_binary.report.labels import LabelDict
+from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.results import effects
 from econ_binary.results.base import FactList, M_co, Result
 from econ_binary.results.scoring import Scorer, StateScorer
+from econ_binary.results.summary import View, left_out
+from econ_binary.sampling.design import SamplingDesign
 from econ_binary.sampling.precision import Precision
 
 if TYPE_CHECKING:
@@ -403,9 +406,23 @@ class InferenceResult(Result[M_co]):
     @abstractmethod
     def _fit_facts(self) -> FactList: ...
 
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """Return the summary, which prints as text and shows as HTML."""
-        return Summary(self._document(alpha))
+    def summary(
+        self,
+        alpha: float = 0.05,
+        *,
+        keep: Names = None,
+        drop: Names = None,
+        labels: LabelDict | None = None,
+    ) -> Summary:
+        """Return the summary, which prints as text and shows as HTML.
+
+        The intervals cover 1 − alpha. ``keep``, ``drop`` and ``labels`` are as in `table`.
+        """
+        with Labels(labels, self._sample.names) as words:
+            return Summary(self._document(View(keep, drop, words, self._classes_of), alpha))
+
+    def _design_of(self, sample: Sample) -> SamplingDesign:
+        return self._covariance.design_of(sample)
 
     def _notes(self) -> list[str]:
         return [
@@ -439,11 +456,14 @@ class InferenceResult(Result[M_co]):
             facts.append(("Correctly predicted", numbers.percent(self._accuracy)))
         return facts, notes
 
-    def _document(self, alpha: float = 0.05) -> list[Element]:
+    def _document(self, view: View | None = None, alpha: float = 0.05) -> list[Element]:
         facts, notes = self._report
-        grid = estimate_grid(self.tidy(alpha), "Coef.", "t" if self._covariance.df else "z", alpha)
+        view, entries = view or View(), self._state.parameters.entries()
+        shown = view.rows(self.tidy(alpha), entries)
+        notes = [*left_out(len(entries) - len(shown)), *notes]
+        grid = estimate_grid(shown, "Coef.", "t" if self._covariance.df else "z", alpha)
         left = [*self._sample_facts(), ("Standard errors", self._covariance.description)]
         if survey := self._covariance.survey:
             left += survey.facts()
         formulas = "; ".join(dict.fromkeys(formula.text for formula in self._sample.spec.formulas))
-        return [Heading(self._name), formulas, Facts([left, facts]), grid, *notes]
+        return view.worded([Heading(self._name), formulas, Facts([left, facts]), grid, *notes])

@@ -79,6 +79,8 @@ def probability_curves(
         limits = _close_limits([curve for _, curve in curves]) if first._is_binary else None
         if limits is None:
             _whole_range(ax, first, name)
+        elif sample.outcome.fractional:  # shares are on the curve's own scale, and so set the axis
+            _scatter(ax, *_data_along(first, name))
         else:
             ax.set_ylim(*limits)
             _rugs(ax, first, name, words)
@@ -119,24 +121,22 @@ def _data_along(result: Result[Any], name: str) -> tuple[Array, Array]:
 def _whole_range(ax: Axes, result: Result[Any], name: str) -> None:
     """Scatter the data at 0 and 1, or at 0 alone if there are more classes."""
     x, y = _data_along(result, name)
-    rows = style.some_rows(len(x))
-    heights = np.random.default_rng(0).uniform(-0.015, 0.015, len(rows))
-    if result._sample.outcome.fractional:
-        heights[:] = 0
+    heights = y if result._is_binary else np.zeros(len(y))
+    _scatter(ax, x, heights, 0 if result._sample.outcome.fractional else 0.015)
     if result._is_binary:
-        heights += y[rows]
         style.reference(ax, y=0)
         style.reference(ax, y=1)
+
+
+def _scatter(ax: Axes, x: Array, y: Array, jitter: float = 0) -> None:
+    rows = style.some_rows(len(x))
+    heights = y[rows] + np.random.default_rng(0).uniform(-jitter, jitter, len(rows))
     ax.scatter(x[rows], heights, s=7, color=style.GREY, alpha=0.3, linewidths=0, zorder=1)
 
 
 def _rugs(ax: Axes, result: Result[Any], name: str, labels: Labels) -> None:
     """Mark the events along the top edge and the other rows along the bottom, off the scale."""
     x, y = _data_along(result, name)
-    if result._sample.outcome.fractional:  # shares are on the curve's own scale
-        rows = style.some_rows(len(x))
-        ax.scatter(x[rows], y[rows], s=7, color=style.GREY, alpha=0.3, linewidths=0, zorder=1)
-        return
     for code, height in enumerate((0.02, 0.98)):
         own = x[y == code]
         own = own[style.some_rows(len(own))]

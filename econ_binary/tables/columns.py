@@ -9,7 +9,7 @@ from econ_binary.errors import EconBinaryError, counted
 from econ_binary.estimation.entry import Entry
 from econ_binary.formula.subset import OUTSIDE
 from econ_binary.formula.terms import Atom, design_terms
-from econ_binary.inference.estimates import Estimates, numbers_behind, source_of
+from econ_binary.inference.estimates import Estimates, numbers_behind, origin_of, source_of
 from econ_binary.report.display import name_of
 from econ_binary.results.access import cautions_of, coefficients_of, equations_of, sample_of
 from econ_binary.results.base import Result
@@ -29,31 +29,27 @@ def of_result(result: Result[Any], show: str, alpha: float) -> Source:
 
 def of_estimates(estimates: Estimates, alpha: float) -> Source:
     result = source_of(estimates)
-    statistics = (
-        result.glance().iloc[0].to_dict()
-        if result
-        else {"std_errors": numbers_behind(estimates).covariance.description}
-    )
+    own = numbers_behind(estimates)
+    if result:
+        statistics = result.glance().iloc[0].to_dict()
+    else:
+        statistics = {"std_errors": own.covariance.description, **origin_of(estimates).statistics}
     content = re.split(r" on (?:P\(|E\(|each)", estimates.title)[0]
     return Source(
-        name_of(result) if result else "",
+        name_of(result) if result else statistics.get("model", ""),
         content[0].lower() + content[1:],
-        figures_of(
-            numbers_behind(estimates).entries(),
-            estimates.tidy(alpha),
-            numbers_behind(estimates).degenerate,
-        ),
+        figures_of(own.entries(), estimates.tidy(alpha), own.degenerate),
         statistics,
         result or estimates,
-        equations_of(result).parameter_map.entries() if result else [],
-        [RATIOS] if numbers_behind(estimates).ratios else [],
+        equations_of(result).parameter_map.entries() if result else own.entries(),
+        [RATIOS] if own.ratios else [],
         _caveats(estimates),
     )
 
 
 def _caveats(estimates: Estimates) -> list[str]:
     """Repeat briefly what the fit and its effects warned of."""
-    result, caveats = source_of(estimates), []
+    own, result, caveats = numbers_behind(estimates), source_of(estimates), []
     if result:
         caveats += [
             f"{counted(count, 'row')} dropped: {reason}."
@@ -63,13 +59,13 @@ def _caveats(estimates: Estimates) -> list[str]:
         if result.omitted:
             caveats.append(f"{counted(len(result.omitted), 'collinear column')} omitted.")
         caveats += map(_first_sentence, cautions_of(result))
-    if failed := numbers_behind(estimates).covariance.failed:
+    if failed := own.covariance.failed:
         caveats.append(f"{counted(failed, 'bootstrap replicate')} failed.")
-    if (estimates.bse.isna() & estimates.params.notna()).any():
+    if own.covariance.description and (estimates.bse.isna() & estimates.params.notna()).any():
         cause = "whose variance is negative"
-        if numbers_behind(estimates).covariance.lost:
+        if own.covariance.lost:
             cause = "that rests on one cluster"
-        elif numbers_behind(estimates).unmeasured.any():
+        elif own.unmeasured.any():
             cause = "on the boundary of its range"
         caveats.append(f"An estimate {cause} has no error.")
     # What is not identified has a mark instead.

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from econ_binary.estimation.entry import Entry
-from econ_binary.inference.estimates import Estimates
+from econ_binary.inference.estimates import Estimates, origin_of
 from econ_binary.results.access import equations_of, sample_of
 from econ_binary.results.base import Result
 from econ_binary.results.inference import InferenceResult
@@ -35,7 +35,7 @@ def read_estimates(estimates: Estimates, show: str, alpha: float) -> Source:
     source = of_estimates(estimates, alpha)
     if isinstance(source.tested, Result):
         return _with_data(source, source.tested)
-    return replace(source, result=estimates)
+    return replace(source, result=estimates, columns=origin_of(estimates).columns)
 
 
 def _with_data(source: Source, result: Result[Any]) -> Source:

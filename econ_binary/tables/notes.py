@@ -9,18 +9,19 @@ from econ_binary.formula.columns import folded
 from econ_binary.report.labels import Labels
 from econ_binary.report.latex import joined
 from econ_binary.report.names import variable_of
-from econ_binary.report.table import Notes, without_counts
+from econ_binary.report.table import Notes, star_legend, without_counts
 from econ_binary.tables.options import BENEATH, ENCLOSURES, Options
 from econ_binary.tables.rows import Rows, has_named_base
 from econ_binary.tables.source import BASE, MARKS, Source
+
+_COLUMN = "column "
 
 
 def table_notes(
     sources: list[Source], titles: list[str] | None, options: Options, rows: Rows, added: list[str]
 ) -> Notes:
     labels = options.labels
-    # In quotes, a title such as "At means" cannot be taken for words of the sentence.
-    names = [f"“{title}”" for title in titles or []] or [f"({i + 1})" for i in range(len(sources))]
+    names = _column_names(sources, titles)
     sentences = []
 
     def say(opening: str, values: list[str]) -> None:
@@ -40,7 +41,7 @@ def table_notes(
         "Observations count the trials: ",
         [labels.text(source.statistics.get("trials") or "") for source in sources],
     )
-    errors = _errors(sources)
+    errors = _errors(sources, labels)
     if any(errors):
         where = {line: ENCLOSURES[pair] for line, pair in options.enclosures.items()}
         say(
@@ -57,10 +58,7 @@ def table_notes(
     sentences += _caveats(names, sources)
     marks = {figure.mark for figures in rows.figures for figure in figures}
     sentences += [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in marks]
-    legend = ""
-    if options.stars and any(errors):
-        levels = (f"{'*' * count} p < {level:g}" for count, level in enumerate(options.stars, 1))
-        legend = ", ".join(levels) + "."
+    legend = star_legend(options.stars) if options.stars and any(errors) else ""
     return Notes(list(map(labels.text, sentences)), legend, added)
 
 
@@ -78,6 +76,21 @@ def outcome_of(source: Source, labels: Labels) -> str:
     return labels.setting(name, event)
 
 
+def _column_names(sources: list[Source], titles: list[str] | None) -> list[str]:
+    """Name each source as a note refers to it. A title often repeats what the note says of it."""
+    if titles is None:
+        return [f"({i + 1})" for i in range(len(sources))]
+    if all(len({figure.part for figure in s.for_readers().figures}) == 1 for s in sources):
+        return [f"{_COLUMN}{i + 1}" for i in range(len(sources))]
+    return [f"“{title}”" for title in titles]
+
+
+def _together(names: list[str]) -> str:
+    if len(names) > 1 and names[0].startswith(_COLUMN):
+        return "columns " + listing((name.removeprefix(_COLUMN) for name in names), "", 99)
+    return listing(names, "", 99)
+
+
 def _by_column(names: list[str], values: list[str]) -> str:
     """Say a value once if all columns share it, and else say which column has which."""
     where: dict[str, list[str]] = {}
@@ -86,14 +99,13 @@ def _by_column(names: list[str], values: list[str]) -> str:
             where.setdefault(value, []).append(name)
     if len(where) == 1 and all(values):
         return values[0]
-    return joined(
-        (joined([value, " in ", listing(own, "", 99)]) for value, own in where.items()), "; "
-    )
+    return joined((joined([value, " in ", _together(own)]) for value, own in where.items()), "; ")
 
 
-def _errors(sources: list[Source]) -> list[str]:
+def _errors(sources: list[Source], labels: Labels) -> list[str]:
     """Describe each column's errors, without the details in which like columns differ."""
     errors = [str(s.statistics.get("std_errors", "")).replace(" (Hessian)", "") for s in sources]
+    errors = list(map(labels.clustering, errors))
     if "robust" in errors:  # which is HC1 in least squares
         errors = ["robust" if text == "robust (HC1)" else text for text in errors]
     general = list(map(without_counts, errors))
@@ -106,7 +118,7 @@ def _caveats(names: list[str], sources: list[Source]) -> list[str]:
         for caveat in dict.fromkeys(source.caveats):
             where.setdefault(caveat, []).append(name)
     return [
-        caveat if len(own) == len(sources) else f"In {listing(own, '', 99)}: {caveat}"
+        caveat if len(own) == len(sources) else f"In {_together(own)}: {caveat}"
         for caveat, own in where.items()
     ]
 

@@ -13,8 +13,9 @@ from econ_binary.errors import EconBinaryError
 from econ_binary.estimation.entry import Entry
 from econ_binary.formula.terms import Term
 from econ_binary.inference.display import NUMBERS
+from econ_binary.inference.given import named_entry
 from econ_binary.report.names import level_key
-from econ_binary.report.spelling import UNKNOWN_BASE, parse_term
+from econ_binary.report.spelling import UNKNOWN_BASE
 from econ_binary.tables.source import Source, figures_of, odds_of
 
 _ERRORS = {
@@ -113,12 +114,6 @@ def of_pyfixest(fit: Any, show: str, alpha: float) -> Source:
         columns=list(data.columns),
     )
     return odds_of(source) if as_odds else source
-
-
-def named_entry(name: Any) -> Entry:
-    """Describe a coefficient of which only the name is known."""
-    text = "Intercept" if name == "const" else str(name)
-    return Entry(text, parse_term(text))
 
 
 def _require_coefficients(show: str, package: str) -> None:

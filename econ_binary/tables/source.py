@@ -16,7 +16,7 @@ from econ_binary.formula.terms import Term, level_text
 from econ_binary.inference.display import NUMBERS
 from econ_binary.inference.naming import qualifiers, row_term
 from econ_binary.report.labels import Labels
-from econ_binary.report.names import Key, comparison, key_of, variable_of
+from econ_binary.report.names import Key, comparison, key_of, level_key, variable_of
 
 UNIDENTIFIED, NO_VARIANCE = "†", "‡"
 MARKS = {
@@ -47,7 +47,9 @@ class Figure:
     @property
     def part(self) -> str:
         """The heading of its column within the source."""
-        return "" if self.entry.part is None or self.folded else level_text(self.entry.part)
+        if self.entry.part is None or self.folded:
+            return ""
+        return level_key(self.entry.part) if self.brief else level_text(self.entry.part)
 
     @cached_property
     def term(self) -> Term:

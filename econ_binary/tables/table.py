@@ -9,7 +9,7 @@ from typing import Any
 from econ_binary.errors import EconBinaryError, check_choice, check_count, check_share
 from econ_binary.inference.naming import listed
 from econ_binary.report.labels import LabelDict, Labels
-from econ_binary.report.table import Table
+from econ_binary.report.table import STARS, Table
 from econ_binary.tables.foot import STATISTICS, foot
 from econ_binary.tables.layout import TableLayout
 from econ_binary.tables.notes import outcome_headings, table_notes
@@ -18,8 +18,6 @@ from econ_binary.tables.reading import read_columns, refuse_loose_columns, with_
 from econ_binary.tables.rows import Rows
 from econ_binary.tables.selection import Selection
 from econ_binary.tables.source import Source
-
-STARS = (0.1, 0.05, 0.01)
 
 
 def table(

@@ -235,9 +235,11 @@ class ShareCrossValidation(CrossValidation):
         """Return each mean of ``model`` minus ``against``, with Nadeau and Bengio's t test."""
         return super().differences(metric)
 
-    def plot(self, metric: str = "brier", *, ax: Axes | None = None) -> Axes:
+    def plot(
+        self, metric: str = "brier", *, labels: LabelDict | None = None, ax: Axes | None = None
+    ) -> Axes:
         """Draw each split's score, and each model's mean ± one Nadeau–Bengio error."""
-        return super().plot(metric, ax=ax)
+        return super().plot(metric, labels=labels, ax=ax)
 
 
 def cross_validate(

@@ -142,7 +142,7 @@ def test_notes_say_each_thing_once(frame):
     clustered = [eb.LPM("y ~ x", part).fit(cluster="firm") for part in parts]
     assert "are clustered by firm. *" in words(eb.table(clustered))
     effects = {"Average": robust[1].margins(), "At means": robust[1].margins(atmeans=True)}
-    assert "at the means in “At means”" in words(eb.table(effects))
+    assert "at the means in column 2." in words(eb.table(effects))
 
 
 def test_linearmodels_instruments_stand_beside_ours(frame):

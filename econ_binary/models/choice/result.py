@@ -14,7 +14,8 @@ from econ_binary.diagnostics.classification import Judged, check_threshold
 from econ_binary.effects.requests import Where
 from econ_binary.errors import DataError, listing, suggestion
 from econ_binary.formula.sample import Part
-from econ_binary.inference.estimates import Estimates
+from econ_binary.inference.estimates import Estimates, numbers_behind, origin_of
+from econ_binary.models.choice.elasticities import Elasticities
 from econ_binary.models.choice.iia import base_statistic, iia_test
 from econ_binary.models.choice.predictor import ChoicePredictor
 from econ_binary.numerics.segments import Segments
@@ -125,7 +126,8 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
             for name, v in self._equations.regressors.variables.items()
             if name in self._predictor.varying and v.levels is None and not v.dummy
         ]
-        return self.margins(*(variables or numeric), atmeans=atmeans, kind="eyex")
+        found = self.margins(*(variables or numeric), atmeans=atmeans, kind="eyex")
+        return Elasticities(numbers_behind(found), self, origin_of(found))
 
     def willingness_to_pay(self, cost: str) -> Estimates:
         """Return −b / b_cost for each other attribute: what a unit is worth, in units of cost."""

@@ -18,17 +18,21 @@ from econ_binary.errors import (
     counted,
     listing,
 )
+from econ_binary.estimation.entry import Entry
 from econ_binary.estimation.parameters import independent_design, warn_of_omissions
 from econ_binary.formula import outcome
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
+from econ_binary.formula.terms import design_terms
 from econ_binary.inference.display import NUMBERS
+from econ_binary.inference.naming import row_label
 from econ_binary.models.base import Model, Shared
 from econ_binary.models.classifiers.gaussians import Gaussians, within_whitening
 from econ_binary.numerics.basis import Basis
 from econ_binary.report import numbers
-from econ_binary.report.document import Element, Facts, Heading
+from econ_binary.report.document import Cell, Element, Facts, Grid, Heading, Row
 from econ_binary.results.base import FactList, Result
+from econ_binary.results.summary import View
 
 
 def stacked(table: pd.DataFrame) -> pd.Series:
@@ -85,16 +89,39 @@ class ClassifierResult(Result[C_co]):
         )
         return tidy.drop(columns="equation") if table.shape[1] == 1 else tidy
 
-    def _document(self) -> list[Element]:
+    def _row_terms(self) -> dict[str, tuple[Entry, str]]:
+        """Map each row of the summary that is about a term to that term, and to the row's form."""
+        design = self._sample.designs[0]
+        rows: dict[str, tuple[Entry, str]] = {}
+        for name, term, columns in zip(
+            design.names, design_terms(design), design.variables, strict=True
+        ):
+            entry = Entry(name, term, variables=columns)
+            rows |= {form.format(name): (entry, form) for form in ("{}", "{}, mean", "{}, sd")}
+        return rows
+
+    def _document(self, view: View | None = None) -> list[Element]:
         facts, details = self._details()
         facts = [*facts, ("Correctly predicted", numbers.percent(self._accuracy))]
-        return [
-            Heading(self._name),
-            self.model.formula,
-            Facts([self._sample_facts(), facts]),
-            *details,
-            *self._omissions,
-        ]
+        view, terms = view or View(), self._row_terms()
+        kept = dict(zip(terms, view.kept([entry for entry, _ in terms.values()]), strict=True))
+
+        def worded(row: Row) -> Row:
+            text = row[0].text
+            if text in terms and view.labels:
+                entry, form = terms[text]
+                return [Cell(form.format(row_label(entry, view.labels))), *row[1:]]
+            return [Cell(view.labels.text(text)), *row[1:]]
+
+        def viewed(element: Element) -> Element:
+            if not isinstance(element, Grid):
+                return element
+            rows = [worded(row) for row in element.body if kept.get(row[0].text, True)]
+            return replace(element, sections=[rows])
+
+        opening: list[Element] = [Heading(self._name), self.model.formula]
+        opening.append(Facts([self._sample_facts(), facts]))
+        return view.worded([*opening, *map(viewed, details), *self._omissions])
 
 
 class Classifier(Model):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Unpack
 
@@ -11,11 +11,13 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, FormulaError
+from econ_binary.estimation.entry import Entry
 from econ_binary.formula.columns import Columns
 from econ_binary.formula.factors import Factor
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Part, Sample
+from econ_binary.formula.terms import whole_atom
 from econ_binary.models.base import Shared
 from econ_binary.models.classifiers.base import ClassifierResult, Generative
 from econ_binary.models.classifiers.gaussians import posterior
@@ -156,6 +158,18 @@ class NaiveBayesResult(ClassifierResult["NaiveBayes"]):
             ["Prior", *names],
             self.classes,
         )
+
+    def _row_terms(self) -> dict[str, tuple[Entry, str]]:
+        rows = {}
+        for feature in self._features:
+            name, columns = feature.name, feature.factor.expression.columns
+            atom = whole_atom(name, columns)
+            for level in feature.levels or ():
+                entry = Entry(name, (replace(atom, level=level),), variables=columns)
+                rows[f"P({name} = {level})"] = entry, "P({})"
+            for form in ("{}, mean", "{}, sd"):
+                rows[form.format(name)] = Entry(name, (atom,), variables=columns), form
+        return rows
 
     def _details(self) -> tuple[FactList, list[Element]]:
         return [("Smoothing", f"{self.model._smoothing:g}")], [

@@ -102,6 +102,7 @@ class IVProbitResult(LikelihoodResult["IVProbit"]):
 
     _has_pseudo_r2 = False
 
+    first_stage = instrumented.first_stage
     first_stage_test = instrumented.first_stage_test
     hosmer_lemeshow = instrumented.hosmer_lemeshow
     calibration = instrumented.calibration
@@ -141,6 +142,10 @@ class IVProbitResult(LikelihoodResult["IVProbit"]):
         1
         """
         return spare_instruments_test(self.model._instruments, self._covariance)
+
+    def _statistics(self) -> dict[str, Any]:
+        own = instrumented.statistics(self.model._instruments, self._covariance)
+        return super()._statistics() | own
 
     def _fit_facts(self) -> FactList:
         return [

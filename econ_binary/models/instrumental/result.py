@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from econ_binary.diagnostics.calibration import Calibration
-from econ_binary.errors import DataError, EconBinaryError, warn
+from econ_binary.errors import EconBinaryError, warn
 from econ_binary.inference.covariance import Covariance
+from econ_binary.inference.estimates import Estimates
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet
+from econ_binary.models.instrumental.first_stage import first_stage_f, first_stage_of
 from econ_binary.models.instrumental.instruments import Instruments
+from econ_binary.report import numbers
 from econ_binary.results.base import FactList
 from econ_binary.results.inference import InferenceResult
 
@@ -38,12 +43,32 @@ def cautions(instruments: Instruments | None, covariance: Covariance) -> list[st
 def facts(instruments: Instruments | None, covariance: Covariance) -> FactList:
     if instruments is None:
         return []
-    try:
-        tests = instruments.strength(covariance).tests.values()
-        strengths = ", ".join(f"{test.statistic:.2f}" for test in tests)
-    except DataError:
-        strengths = "n/a"
+    strengths = ", ".join(
+        numbers.fixed(f, 2) for f in first_stage_f(instruments, covariance).values()
+    )
     return [("Instrumented", ", ".join(instruments.names)), ("Robust first-stage F", strengths)]
+
+
+def statistics(instruments: Instruments | None, covariance: Covariance) -> dict[str, float]:
+    """Return the entry for ``glance()``: of several first stages, the weakest."""
+    if instruments is None:
+        return {}
+    return {"first_stage_f": float(np.min(list(first_stage_f(instruments, covariance).values())))}
+
+
+def first_stage(self: LPMResult | IVProbitResult, name: str | None = None) -> Estimates:
+    """Return the OLS regression of an instrumented column on the instruments and the controls.
+
+    It has the rows, weights, absorbed effects and kind of errors of this fit, and is a column for
+    `table`. ``name`` says which column, if there are several.
+
+    Examples
+    --------
+    >>> iv = eb.LPM("inlf ~ educ", mroz, endogenous="educ", instruments="~ motheduc").fit()
+    >>> eb.table([iv.first_stage(), iv]).to_frame().loc["motheduc"].tolist()
+    ['0.295***', '']
+    """
+    return first_stage_of(required(self.model._instruments), name, self._covariance)
 
 
 def first_stage_test(self: LPMResult | IVProbitResult) -> TestSet:

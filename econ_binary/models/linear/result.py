@@ -35,6 +35,7 @@ class LPMResult(InferenceResult["LPM"]):
     _equations: LeastSquares
 
     fixed_effects = absorbed_result.fixed_effects
+    first_stage = instrumented.first_stage
     first_stage_test = instrumented.first_stage_test
     hosmer_lemeshow = instrumented.hosmer_lemeshow
     calibration = instrumented.calibration
@@ -221,6 +222,7 @@ class LPMResult(InferenceResult["LPM"]):
         own = {"rsquared": self.rsquared, "rsquared_adj": self.rsquared_adj}
         if self._sample.spec.absorbed:
             own["rsquared_within"] = self.rsquared_within
+        own |= instrumented.statistics(self.model._instruments, self._covariance)
         return super()._statistics() | own
 
     def _fit_facts(self) -> FactList:

@@ -1,0 +1,259 @@
+"""A paper's Table 1: the model's variables on the rows used, and how they differ between groups."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from econ_binary.common import Array
+from econ_binary.errors import DataError, listing
+from econ_binary.estimation.entry import Entry
+from econ_binary.formula.columns import folded, level_codes
+from econ_binary.formula.sample import Part, Sample
+from econ_binary.formula.terms import Atom
+from econ_binary.formula.variables import ByGroups, find_groups, levels_of
+from econ_binary.inference.naming import Names, Picker
+from econ_binary.numerics.distributions import two_sided
+from econ_binary.numerics.matrix import Matrix
+from econ_binary.report import numbers
+from econ_binary.report.document import Cell, Grid, Row
+from econ_binary.report.labels import Labels
+from econ_binary.report.latex import joined
+from econ_binary.report.table import STARS, Notes, star_legend
+from econ_binary.sampling.design import SamplingDesign
+
+MOST_LEVELS = 20  # a factor with more is a control, and is described only if keep= names it
+MOST_GROUPS = 8
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One row of the table: a number for each row of the data, NaN where it is missing."""
+
+    entry: Entry
+    values: Callable[[], Array]  # put off, since a wide factor is seldom wanted
+    within: Array | float = 0.0  # the variance inside a row that holds several trials
+    is_wide: bool = False
+
+
+class Moments(NamedTuple):
+    mean: float
+    deviation: float
+    weight: float
+
+
+def _named(name: str, values: Array, within: Array | float = 0.0) -> Measure:
+    entry = Entry(name, (Atom(name, name),), variables=(name,))
+    return Measure(entry, lambda: np.asarray(values, dtype=float), within)
+
+
+def _shares(name: str, codes: Array, levels: Any) -> Iterator[Measure]:
+    """Yield the share of each level. Of two, the first says nothing more."""
+
+    def share(code: int, base: Any) -> Measure:
+        atom = Atom(name, name, level=levels[code], base=base)
+        return Measure(
+            Entry(f"{name}: {levels[code]}", (atom,), variables=(name,)),
+            lambda: np.where(codes < 0, np.nan, codes == code),
+            is_wide=len(levels) > MOST_LEVELS,
+        )
+
+    if len(levels) == 2:
+        yield share(1, levels[0])
+    else:
+        yield from (share(code, None) for code in range(len(levels)))
+
+
+def _measures(sample: Sample, part: Part) -> Iterator[Measure]:
+    outcomes, columns = sample.coder.outcomes, part.rows.columns
+    for outcome in outcomes:
+        y = part.block.y if len(outcomes) == 1 else outcome.codes(columns)
+        if outcome.fractional:
+            yield _named(outcome.name, y, outcome.mean_square(y) - y * y)
+        elif len(outcome.labels) == 2 and folded(outcome.labels[1]) in (1, "1", "yes", "true"):
+            yield _named(outcome.name, y)
+        else:
+            yield from _shares(outcome.name, y, outcome.labels)
+    for name in sample.spec.regressors():
+        if sample.coder.schema[name].kind == "raw" or any(o.name == name for o in outcomes):
+            continue
+        if (levels := levels_of(sample, name)) is None:
+            yield _named(name, columns[name])
+        else:
+            yield from _shares(name, level_codes(columns[name], levels)[0], levels)
+
+
+@dataclass(frozen=True)
+class Description:
+    """Lays out the table. ``design`` gives the sampling design of a sample on the same rows."""
+
+    sample: Sample
+    design: Callable[[Sample], SamplingDesign]
+    labels: Labels
+    digits: int
+
+    @property
+    def _part(self) -> Part:
+        return self.sample.parts.whole("describe()")
+
+    def build(self, by: Any, keep: Names, drop: Names) -> tuple[Grid, Notes]:
+        groups = find_groups(self.sample, by)
+        measures = [
+            m
+            for m in _measures(self.sample, self._part)
+            if m.entry.variables[0] not in groups.names
+        ]
+        kept = Picker((m.entry for m in measures), self.labels).kept(keep, drop)
+        measures = [m for m, stays in zip(measures, kept, strict=True) if stays]
+        sentences = []
+        if keep is None and (
+            wide := dict.fromkeys(m.entry.variables[0] for m in measures if m.is_wide)
+        ):
+            names = listing(map(self.labels.text, wide), "")
+            sentences.append(f"Not shown, for having more than {MOST_LEVELS} levels: {names}.")
+            measures = [m for m in measures if not m.is_wide]
+        if (weights := self.sample.spec.weights.column) is not None:
+            sentences.append(joined(["Weighted by ", self.labels.text(weights), "."]))
+        if any(np.isnan(m.values()).any() for m in measures):
+            sentences.append("Each variable is described where it is not missing.")
+        if not groups.names:
+            return self._whole(measures), Notes(list(map(self.labels.text, sentences)))
+        grid, description = self._by_group(measures, groups)
+        errors = self.labels.clustering(description)
+        sentences[:0] = [
+            "Means, with standard deviations in brackets.",
+            f"Standard errors of the differences, in parentheses, are {errors}.",
+        ]
+        return grid, Notes(list(map(self.labels.text, sentences)), star_legend(STARS))
+
+    def _count(self, rows: Array) -> int:
+        weights = self._part.block.row_weights[rows]
+        return self.sample.spec.weights.observations(len(weights), weights.sum())
+
+    def _moments(self, measure: Measure, rows: Array) -> Moments:
+        """The variance is Σw(x − mean)² / Σw · n/(n − 1), over n observations."""
+        x = measure.values()
+        rows = rows & ~np.isnan(x)
+        if not rows.any():
+            return Moments(np.nan, np.nan, np.nan)
+        weights, count = self._part.block.row_weights[rows], self._count(rows)
+        origin = x[rows][0]  # so that a constant is its own mean, exactly
+        mean = origin + np.average(x[rows] - origin, weights=weights)
+        squares = np.average(((x - mean) ** 2 + measure.within)[rows], weights=weights)
+        deviation = np.sqrt(squares * count / (count - 1)) if count > 1 else np.nan
+        return Moments(float(mean), float(deviation), float(weights.sum()))
+
+    def _label(self, measure: Measure) -> Cell:
+        return Cell(self.labels.term(measure.entry.term))
+
+    def _heading(self, *texts: str) -> Row:
+        return [Cell(), *(Cell(self.labels.text(text)) for text in texts)]
+
+    def _whole(self, measures: list[Measure]) -> Grid:
+        everyone, rows = np.ones(len(self._part.block), dtype=bool), []
+        for measure in measures:
+            x, (mean, deviation, _) = measure.values(), self._moments(measure, everyone)
+            decimals = numbers.pair_decimals(mean, deviation, self.digits)
+            ends = np.array([np.nanmin(x), np.nanmax(x)])
+            whole = decimals is not None and (ends % 1 == 0).all()
+            cells = [_cell(mean, decimals), _cell(deviation, decimals)]
+            cells += [_cell(end, 0 if whole else decimals) for end in ends]
+            rows.append([self._label(measure), *cells])
+        count = [Cell(self.labels.text("Observations")), numbers.count(self._count(everyone))]
+        header = self._heading("Mean", "Std. dev.", "Min", "Max")
+        return Grid([header], [rows, [[*count, Cell(), Cell(), Cell()]]], centred=True)
+
+    def _by_group(self, measures: list[Measure], groups: ByGroups) -> tuple[Grid, str]:
+        """Return the grid, and the description of its errors."""
+        if not 2 <= len(groups.cells) <= MOST_GROUPS:
+            raise DataError(
+                f"describe() compares 2 to {MOST_GROUPS} groups, and by={listing(groups.names)} "
+                f"makes {len(groups.cells):,} in the rows used. Choose another column, or bin it."
+            )
+        cells = groups.cell_numbers(self._part)
+        members = [cells == cell for cell in groups.cells]
+        moments = [[self._moments(measure, rows) for rows in members] for measure in measures]
+        errors, df, description = self._errors(measures, members, moments)
+        body = []
+        for measure, own, error in zip(measures, moments, errors, strict=True):
+            body += self._lines(measure, own, error, df)
+        counts = [numbers.count(self._count(rows)) for rows in members]
+        foot = [Cell(self.labels.text("Observations")), *counts, *[Cell()] * (len(members) - 1)]
+        return Grid(self._header(groups), [body, [foot]], centred=True), description
+
+    def _header(self, groups: ByGroups) -> list[Row]:
+        labels, others = self.labels, len(groups.cells) - 1
+        first, *later = (
+            joined((labels.value(name, value) for name, value in key.items()), ", ")
+            for key in groups.keys
+        )
+        over = [
+            Cell(joined(map(labels.text, groups.names), ", "), span=others + 1, ruled=True),
+            Cell(labels.text("Difference"), span=others, ruled=True),
+        ]
+        differences = [joined([name, first], " − ") for name in later]
+        return [[Cell(), *over], [Cell(), *map(Cell, [first, *later, *differences])]]
+
+    def _errors(
+        self, measures: list[Measure], members: list[Array], moments: list[list[Moments]]
+    ) -> tuple[Array, int | None, str]:
+        """Return the measures × later groups errors of the differences, their df and their kind.
+
+        They are those of a regression of the variable on the groups' dummies. A row of group g
+        adds (x − mean_g) / W_g to that group's mean, where W_g is the group's weight.
+        """
+        influences = []
+        for measure, own in zip(measures, moments, strict=True):
+            x = measure.values()
+            first, *later = (
+                np.where(rows & ~np.isnan(x), (x - group.mean) / group.weight, 0)
+                for rows, group in zip(members, own, strict=True)
+            )
+            influences += [group - first for group in later]
+        matrix = Matrix.of(np.column_stack(influences))
+        design = self.design(self.sample.with_blocks(lambda b: replace(b, designs=(matrix,))))
+        variances = design.variance(lambda b: [(b.designs[0], np.ones(len(b)))]).diagonal()
+        rows = self.sample.spec.weights.independent(self.sample.rows_used, self.sample.nobs)
+        spare = max(rows - len(members), 1)
+        factor = design.factor((rows - 1) / spare)
+        if design.survey:
+            description = f"from the survey design, {design.description}"
+        elif design.clusters:
+            description = f"clustered by {design.description}"
+        else:
+            units = design.count_units(rows)
+            factor, description = factor * units / (units - 1), "robust"
+        # A group of one row has no variance to estimate, and two-way clusters may give one below 0.
+        spreads = np.array([[group.deviation for group in own] for own in moments])
+        errors = np.sqrt(np.where(variances > 0, factor * variances, np.nan)).reshape(
+            len(measures), -1
+        )
+        errors[np.isnan(spreads[:, 1:] + spreads[:, :1])] = np.nan
+        return errors, design.test_df(design.degrees_of_freedom or spare), description
+
+    def _lines(
+        self, measure: Measure, own: list[Moments], errors: Array, df: int | None
+    ) -> list[Row]:
+        top, beneath = [self._label(measure)], [Cell()]
+        for mean, deviation, _ in own:
+            decimals = numbers.pair_decimals(mean, deviation, self.digits)
+            top.append(_cell(mean, decimals))
+            beneath.append(_cell(deviation, decimals, "[{}]"))
+        for group, error in zip(own[1:], errors, strict=True):
+            difference = group.mean - own[0].mean
+            # A balanced variable differs by next to nothing, which earns it no more digits.
+            decimals = numbers.pair_decimals(max(abs(difference), error), error, self.digits)
+            p_value = two_sided(np.array([difference / error]), df)[0]
+            stars = "*" * sum(bool(p_value < level) for level in STARS)
+            top.append(replace(_cell(difference, decimals), stars=stars))
+            beneath.append(_cell(error, decimals, "({})"))
+        return [top, beneath]
+
+
+def _cell(value: float, decimals: int | None, form: str = "{}") -> Cell:
+    if np.isnan(value):
+        return Cell()
+    return Cell(form.format(numbers.fixed(value, decimals)), True, value=float(value))
