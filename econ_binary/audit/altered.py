@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from econ_binary.audit.pair import covariance_kind, family_of
+from econ_binary.audit.proportions import is_share
 
 
 class Alteration(NamedTuple):
@@ -32,6 +33,8 @@ def alteration(fit: Any) -> Alteration | None:
             "penalised", "its coefficients are shrunk or selected, so the usual errors do not apply"
         )
     scaled = family_of(fit) == "GLM" and fit.scale != 1 and covariance_kind(fit) == "nonrobust"
+    if scaled and is_share(fit) and str(fit.model.scaletype).lower() == "x2":
+        return None  # the quasi-binomial model, in which a share has a dispersion of its own
     if scaled or covariance_kind(fit) in ("fixed scale", "fixed_scale"):
         return Alteration(
             "scaled", "its covariance is multiplied by a dispersion that the model lacks", False

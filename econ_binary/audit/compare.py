@@ -8,7 +8,7 @@ import numpy as np
 
 from econ_binary.audit.counterparts import NoCounterpart, statsmodels_code
 from econ_binary.audit.margins import affords_margins, has_margins, margin_rows
-from econ_binary.audit.pair import Pair, family_of, quietly
+from econ_binary.audit.pair import Pair, family_of, quietly, weighs_shares
 from econ_binary.audit.report import Crosscheck, Row
 from econ_binary.audit.statistics import statistic_rows
 from econ_binary.report.display import name_of
@@ -76,8 +76,10 @@ def check_result(res: Result[Any]) -> Crosscheck:
             scope.get("scale", 1.0),
             own_rows=True,
         )
-        rows = compare(pair)
+        rows = compare(pair, statistics=not weighs_shares(res))
     notes = []
+    if weighs_shares(res):
+        notes.append("Statistics of fit are left out: ours are of the trials, not of the shares.")
     if has_margins(pair) and not affords_margins(pair):
         notes.append("Margins are left out: get_margeff would need too much memory here.")
     if any(row.verdict == "differs" for row in rows) and np.linalg.cond(fit.model.exog) > 1e6:

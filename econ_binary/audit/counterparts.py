@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from econ_binary.audit.pair import weighted_by
+from econ_binary.audit.pair import is_linear, weighs_shares, weighted_by
 from econ_binary.models.access import model_sample
 from econ_binary.models.binary import BinaryResult, link_of_model
 from econ_binary.models.choice.result import ChoiceResult
+from econ_binary.models.fractional import FractionalResult
 from econ_binary.models.linear.result import LPMResult
 from econ_binary.models.multinomial import MultinomialResult
 from econ_binary.models.ordered import OrderedResult, link_of_ordered
@@ -41,6 +42,7 @@ def statsmodels_code(res: Result[Any]) -> str:
     """Return code that, given ``res``, leaves the statsmodels result in ``fit``."""
     writers = {
         BinaryResult: _binary,
+        FractionalResult: _binary,
         LPMResult: _linear,
         MultinomialResult: _multinomial,
         OrderedResult: _ordered,
@@ -74,9 +76,11 @@ def statsmodels_code(res: Result[Any]) -> str:
             "y, X, rows = (part.iloc[each].reset_index(drop=True) for part in (y, X, rows))"
         )
     if weighted_by(res, "survey_weights"):
-        if not isinstance(res, BinaryResult | LPMResult):
+        if not isinstance(res, BinaryResult | FractionalResult | LPMResult):
             raise NoCounterpart(f"{name_of(res)} with survey weights")
         lines += [f"w = rows[{spec.weights.column!r}].to_numpy(float)", "w = w / w.mean()"]
+    if weighted_by(res, "trials"):
+        lines += _counts(res)
     if spec.offset:
         lines.append(f"offset = rows[{spec.offset!r}].to_numpy(float)")
     if ids := [f"pd.factorize(rows[{name!r}])[0]" for name in state_of(res).covariance.clusters]:
@@ -110,6 +114,24 @@ def _dummies(res: InferenceResult[Any]) -> list[str]:
     ]
 
 
+def _counts(res: InferenceResult[Any]) -> list[str]:
+    """A GLM takes counts as they are. Least squares needs 0/1 rows, or else the weighted shares."""
+    lines = [f"n = rows[{sample_of(res).spec.weights.column!r}].to_numpy(int)"]
+    if not is_linear(res):
+        return [*lines, "y = np.column_stack([y * n, (1 - y) * n]).round()  # successes, failures"]
+    if weighs_shares(res):
+        return [*lines, "w = n / n.mean()"]
+    if res.nobs > MOST_REPEATED_ROWS:
+        raise NoCounterpart(f"an {name_of(res)} of so many trials")
+    return [
+        *lines,
+        "each = np.repeat(np.arange(len(y)), n)",
+        "trial = np.arange(len(each)) - (n.cumsum() - n)[each]",
+        "y = pd.Series(1.0 * (trial < (y * n).round().to_numpy()[each]))",
+        "X, rows = (part.iloc[each].reset_index(drop=True) for part in (X, rows))",
+    ]
+
+
 def _covariance(res: InferenceResult[Any], first: bool = False) -> str:
     if state_of(res).covariance.clusters:
         option = 'cov_type="cluster", cov_kwds={"groups": groups}'
@@ -128,7 +150,8 @@ def _binary(res: InferenceResult[Any]) -> list[str]:
     link, surveyed = link_of_model(res.model), weighted_by(res, "survey_weights")
     if link not in LINKS.values():
         raise NoCounterpart(f"the link `{link.name}`")
-    if link.name in ("logit", "probit") and not surveyed and res.cov_type != "expected":
+    needs_glm = surveyed or res.cov_type == "expected" or sample_of(res).outcome.fractional
+    if link.name in ("logit", "probit") and not needs_glm:
         return [
             f"fit = sm.{GLM_LINKS[link.name]}(y, X{_offset(res)}).fit({NEWTON}{_covariance(res)})"
         ]
@@ -141,7 +164,8 @@ def _binary(res: InferenceResult[Any]) -> list[str]:
 
 def _linear(res: InferenceResult[Any]) -> list[str]:
     fit, spec = equations_of(res), sample_of(res).spec
-    y, w = "y - offset" if spec.offset else "y", "w" if weighted_by(res, "survey_weights") else ""
+    y = "y - offset" if spec.offset else "y"
+    w = "w" if weighted_by(res, "survey_weights") or weighs_shares(res) else ""
     if fit.method == "ols":
         return [
             f"fit = sm.{f'WLS({y}, X, w)' if w else f'OLS({y}, X)'}.fit({_covariance(res, True)})"

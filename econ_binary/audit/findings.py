@@ -11,6 +11,7 @@ from econ_binary.audit.altered import alteration
 from econ_binary.audit.compare import compare
 from econ_binary.audit.margins import PER_COLUMN, UNWEIGHTED
 from econ_binary.audit.pair import INCREMENTS, Pair, family_of, is_linear, quietly, weighted_by
+from econ_binary.audit.proportions import count_findings, is_share, quasi_likelihood, share_findings
 from econ_binary.audit.refit import Rebuilt, is_statsmodels, outcome_values, rebuild
 from econ_binary.audit.report import Crosscheck, Row, judge
 from econ_binary.audit.twin import paired
@@ -26,9 +27,9 @@ TOLERANCE = 1e-3
 def crosscheck(result: Any) -> Crosscheck:
     """Audit a statsmodels fit: refit it here, compare, and list its faults in ``findings``.
 
-    It takes OLS on a 0/1 outcome, Logit, Probit, a binomial GLM, MNLogit, OrderedModel and
-    ConditionalLogit, from a formula or from arrays. A fit that is separated, collinear or
-    unconverged is a finding, not an error.
+    It takes OLS on a 0/1 outcome or a share, Logit, Probit, a binomial GLM (also of shares or of
+    counts), MNLogit, OrderedModel and ConditionalLogit, from a formula or from arrays. A fit that
+    is separated, collinear or unconverged is a finding, not an error.
 
     Examples
     --------
@@ -76,6 +77,7 @@ def crosscheck(result: Any) -> Crosscheck:
             errors=rebuilt.options is not None,
         )
         causes |= _causes(res, result, rebuilt, rows, weighted)
+        proportions = [*share_findings(res, result), *count_findings(result)]
     if res.omitted:
         rows.insert(
             0, Row("rank", float(len(pair.places)), float(np.size(result.params)), "differs")
@@ -85,7 +87,7 @@ def crosscheck(result: Any) -> Crosscheck:
             row._replace(reason=" ".join(causes)) if row.verdict == "differs" else row
             for row in rows
         ]
-    findings = [*causes.values(), *_hidden(res, result, rows)]
+    findings = [*causes.values(), *proportions, *_hidden(res, result, rows)]
     notes = []
     if rebuilt.options is None:
         notes.append("Its standard errors are of a kind that is not compared.")
@@ -158,7 +160,7 @@ def _causes(
     astray = any(
         row.verdict == "differs" and row.quantity.startswith("coefficient") for row in rows
     )
-    if astray and not is_linear(res) and not weighted and (short := res.llf - fit.llf) > 1e-7:
+    if astray and not is_linear(res) and not weighted and (short := _shortfall(res, fit)) > 1e-7:
         causes["The optimiser stopped early."] = (
             "The optimiser stopped early: its log-likelihood is "
             f"{decimal(short)} below the "
@@ -166,6 +168,15 @@ def _causes(
             "Refit with method='newton' and a higher maxiter."
         )
     return causes
+
+
+def _shortfall(res: Any, fit: Any) -> float:
+    """Return how far its log-likelihood is below our maximum."""
+    if not sample_of(res).outcome.fractional:
+        return float(res.llf - fit.llf)
+    maximum = equations_of(res).maximum
+    assert maximum is not None
+    return maximum.log_likelihood - quasi_likelihood(fit)
 
 
 def _hidden(res: Any, fit: Any, rows: list[Row]) -> Iterator[str]:
@@ -190,11 +201,12 @@ def _hidden(res: Any, fit: Any, rows: list[Row]) -> Iterator[str]:
             f" For `{worst.quantity.partition(': ')[2]}` it gives {decimal(worst.theirs)}, and "
             f"the average marginal effect is {decimal(worst.ours)}."
         )
+        ignored = f", and ignores the {'trials' if weighted_by(res, 'trials') else 'weights'}"
         yield (
             "get_margeff() misleads for "
             f"{listing(row.quantity.partition(': ')[2] for row in effects)}: it takes squares, "
             "interactions and a factor's dummies as unrelated, continuous "
-            f"columns{', and ignores the weights' if worst.reason == UNWEIGHTED else ''}."
+            f"columns{ignored if worst.reason == UNWEIGHTED else ''}."
             f"{example if np.isfinite(worst.ours) else ''}"
         )
     for column in equations_of(res).regressors.derived if hasattr(fit, "get_margeff") else ():
@@ -217,6 +229,6 @@ def _hidden(res: Any, fit: Any, rows: list[Row]) -> Iterator[str]:
         )
     if is_linear(res) and kind == "NONROBUST":
         yield (
-            "Its classical standard errors assume a constant variance, which a binary outcome "
-            "cannot have. Use cov_type='HC1'."
+            "Its classical standard errors assume a constant variance, which "
+            f"{'a share' if is_share(fit) else 'a binary outcome'} cannot have. Use cov_type='HC1'."
         )

@@ -41,7 +41,7 @@ def has_margins(pair: Pair) -> bool:
 
 
 def affords_margins(pair: Pair) -> bool:
-    return bool(pair.res.nobs * len(pair.places) ** 2 <= MOST_MARGIN_CELLS)
+    return bool(pair.rows * len(pair.places) ** 2 <= MOST_MARGIN_CELLS)
 
 
 def margin_rows(pair: Pair) -> Iterator[Row]:

@@ -45,6 +45,11 @@ def is_linear(res: Any) -> bool:
     return isinstance(res, LPMResult)
 
 
+def weighs_shares(res: Any) -> bool:
+    """With trials=, an LPM's robust errors are those of weighted least squares on the shares."""
+    return is_linear(res) and weighted_by(res, "trials") and not state_of(res).covariance.classical
+
+
 @contextmanager
 def quietly() -> Iterator[None]:
     """The report itself says what any warning would."""
@@ -66,6 +71,11 @@ class Pair:
     @property
     def linear(self) -> bool:
         return is_linear(self.res)
+
+    @property
+    def rows(self) -> int:
+        """The n of a small-sample factor, in which a row of trials counts once."""
+        return equations_of(self.res).independent_rows
 
     @property
     def weightless(self) -> int:
@@ -94,13 +104,16 @@ class Pair:
             return "", state_of(res).covariance.matrix
         if kind == "nonrobust" and weighted_by(res, "survey_weights"):
             return "", state_of(res).covariance.matrix
+        if kind == "nonrobust" and not self.linear and not sample_of(res).outcome.has_classes:
+            return self._classical_of_a_share()
         if kind == "cluster":
             reason = "statsmodels multiplies a clustered covariance by (n − 1)/(n − k) too."
-            factor = 1 if self.linear else (res.nobs - 1) / res.df_resid
+            spare = self.rows - equations_of(res).parameter_count()
+            factor = 1 if self.linear else (self.rows - 1) / spare
             if self.linear and sample_of(res).spec.absorbed:
                 design = SamplingDesign.of(sample_of(res), clusters or ())
                 counted = equations_of(res).parameter_count(design)
-                reason, factor = NESTED, (res.nobs - counted) / res.df_resid
+                reason, factor = NESTED, (self.rows - counted) / spare
         elif kind.startswith("HC") and not self.linear:
             reason = (
                 f"In likelihood models the {kind} of statsmodels is really HC0, with no "
@@ -119,6 +132,14 @@ class Pair:
         theirs = res.with_covariance(kind, cluster=clusters if kind == "cluster" else None)
         return reason, factor * state_of(theirs).covariance.matrix
 
+    def _classical_of_a_share(self) -> tuple[str, Array]:
+        expected = family_of(self.fit) == "GLM" and getattr(self.fit, "method", "IRLS") == "IRLS"
+        matrix, _ = equations_of(self.res).model_based("expected" if expected else "nonrobust")
+        reason = "Our errors are robust; statsmodels takes a share's variance to be p(1 − p)"
+        if self.fit.scale == 1:
+            return f"{reason}.", matrix
+        return f"{reason} times the dispersion.", self.res.dispersion * matrix
+
     def _counting_weightless(self, kind: str) -> float:
         """Return their small-sample factor over the one that they have on our rows."""
         res, size = self.res, len(self.places)
@@ -126,12 +147,12 @@ class Pair:
         def correction(rows: int, groups: int) -> float:
             return (rows - 1) / (rows - size) * groups / (groups - 1)
 
-        rows = res.nobs + self.weightless
+        rows = self.rows + self.weightless
         if kind == "HC1":  # the clustered factor, with each row as a cluster
-            return correction(rows, rows) / correction(res.nobs, res.nobs)
+            return correction(rows, rows) / correction(self.rows, self.rows)
         ours = min(state_of(res).covariance.clusters.values())
         theirs = np.min(getattr(self.fit, "n_groups", ours))
-        return correction(rows, theirs) / correction(res.nobs, ours)
+        return correction(rows, theirs) / correction(self.rows, ours)
 
     def converted(self, errors: Array, jacobian: Array, their_jacobian: Array) -> Array:
         """Carry our printed errors over to their convention, so that a fault in ours shows."""

@@ -13,19 +13,21 @@ import pandas as pd
 from econ_binary.audit.counterparts import GLM_LINKS
 from econ_binary.audit.pair import covariance_kind, family_of
 from econ_binary.audit.products import product_columns
+from econ_binary.audit.proportions import is_share, trials_of
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.models.access import learning_before_dropping, model_sample
 from econ_binary.models.base import Model
 from econ_binary.models.binary import Binary
 from econ_binary.models.choice.conditional import ConditionalLogit
+from econ_binary.models.fractional import Fractional
 from econ_binary.models.linear.lpm import LPM
 from econ_binary.models.multinomial import MNLogit
 from econ_binary.models.ordered import OrderedLogit, OrderedProbit
 
 SUPPORTED = (
-    "OLS or WLS on a 0/1 outcome, Logit, Probit, a binomial GLM, MNLogit, OrderedModel or "
-    "ConditionalLogit"
+    "OLS or WLS on a 0/1 outcome or a share, Logit, Probit, a binomial GLM, MNLogit, "
+    "OrderedModel or ConditionalLogit"
 )
 
 
@@ -67,6 +69,8 @@ def outcome_values(fit: Any) -> tuple[str, str, str] | None:
     )
     if len(found) != 2 or not (found[0] and found[1]) or family_of(fit) != "GLM":
         return None
+    if np.any(fit.model.n_trials != 1):  # the two columns are counts
+        return None
     return found[0][1], found[0][2], found[1][2]
 
 
@@ -95,16 +99,19 @@ def rebuild(fit: Any, flip: bool = False) -> Rebuilt:
         )
     x, y = np.asarray(model.exog, dtype=float), np.asarray(model.endog)
     names = [str(name) for name in model.data.xnames[: x.shape[1]]]
-    if family not in ("MNLogit", "OrderedModel") and (
-        y.ndim > 1 or not np.isin(y, (0, 1)).all() or np.any(getattr(model, "n_trials", 1) != 1)
-    ):
+    trials, share = trials_of(fit), is_share(fit)
+    is_binary = y.ndim == 1 and np.isin(y, (0, 1)).all()
+    if family not in ("MNLogit", "OrderedModel") and not (is_binary or share or trials is not None):
         raise DataError(
-            f"The outcome `{model.endog_names}` of this {family} is not 0 or 1 in every row, so "
-            "it is no binary model."
+            f"The outcome `{model.endog_names}` of this {family} is not 0 or 1 in every row, nor "
+            "a share or a count of successes, so it is no binary model."
         )
     columns, shared, options = _extras(fit)
-    outcome = _outcome_name(fit)
-    columns[outcome] = _labelled(fit, 1 - y if flip else y)
+    outcome = outcome_name(fit)
+    if trials is not None:
+        columns[outcome] = (y * trials).round()
+    else:
+        columns[outcome] = y if share else _labelled(fit, 1 - y if flip else y)
 
     def build(terms: str, frame: pd.DataFrame, used: Array) -> Model:
         """``used`` are the frame's rows that their fit holds. The others get no outcome."""
@@ -120,11 +127,9 @@ def rebuild(fit: Any, flip: bool = False) -> Rebuilt:
             )
         if family == "ConditionalLogit":
             return ConditionalLogit(formula, data, case="(case)", alternative="(position)")
-        return (
-            LPM(formula, data, **shared)
-            if family in ("OLS", "WLS")
-            else Binary(formula, data, link=str(link_of(fit)), **shared)
-        )
+        if family in ("OLS", "WLS"):
+            return LPM(formula, data, fractional=share, **shared)
+        return (Fractional if share else Binary)(formula, data, link=str(link_of(fit)), **shared)
 
     lacks_constant = family in ("OrderedModel", "ConditionalLogit")
     theirs, fallback = ["Intercept", *names] if lacks_constant else names, ""
@@ -169,11 +174,14 @@ def _same_design(model: Model, x: Array, used: Array, lacks_constant: bool) -> b
     )
 
 
-def _outcome_name(fit: Any) -> str:
+def outcome_name(fit: Any) -> str:
+    """Of successes and failures, it is the name of the successes."""
     values, name = outcome_values(fit), fit.model.endog_names
     if values:
         return values[0]
-    return name if isinstance(name, str) else "y"
+    if isinstance(name, list) and family_of(fit) == "GLM":
+        return str(name[0])
+    return str(name)
 
 
 def _labelled(fit: Any, y: Array) -> Any:
@@ -192,8 +200,11 @@ def _extras(fit: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any] | 
     columns: dict[str, Any] = {}
     shared: dict[str, Any] = {}
     given = {"offset": getattr(model, "offset", None)}
-    if family == "GLM":
-        given |= {"freq_weights": model.freq_weights, "survey_weights": model.var_weights}
+    if (trials := trials_of(fit)) is not None:
+        given["trials"] = trials
+    elif family == "GLM":
+        weights = model.var_weights * model.n_trials
+        given |= {"freq_weights": model.freq_weights, "survey_weights": weights}
     if family == "WLS":
         given["survey_weights"] = model.weights
     for option, values in given.items():
@@ -222,7 +233,11 @@ def _extras(fit: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any] | 
         }
     else:
         options = {} if kind == "nonrobust" and "survey_weights" not in shared else None
-    return columns, shared, None if options and "freq_weights" in shared else options
+    if options and family == "GLM" and np.any(model.freq_weights != 1):
+        return columns, shared, None
+    if options == {} and is_share(fit) and family not in ("OLS", "WLS"):
+        options = {"cov_type": "robust"}  # a share has no classical errors
+    return columns, shared, options
 
 
 def _case_rows(model: Any) -> list[Array]:

@@ -8,6 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from econ_binary.audit.pair import Pair, covariance_kind, family_of, weighted_by
+from econ_binary.audit.proportions import (
+    BINOMIAL_COEFFICIENTS,
+    ROWS_OF_TRIALS,
+    binomial_coefficients,
+)
 from econ_binary.audit.report import Row, judge
 from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.single_index import auxiliary_problem
@@ -18,6 +23,7 @@ from econ_binary.numerics.matrix import Matrix
 from econ_binary.results.access import equations_of, sample_of, state_of
 
 OF_THE_NULL_MODEL = ("df_model", "fvalue", "llnull", "llr", "llr_pvalue", "prsquared")
+ROWS_OF_WEIGHTS = "A statsmodels GLM counts the rows, not their frequency weights."
 
 
 def _constant_only(pair: Pair) -> list[tuple[str, float]]:
@@ -59,6 +65,24 @@ def _constant_only(pair: Pair) -> list[tuple[str, float]]:
     return found
 
 
+def _of_counts(pair: Pair, nulls: list[tuple[str, float]]) -> dict[str, list[tuple[str, float]]]:
+    """Restate our statistics, which are those of the 0/1 rows, as a GLM of counts has them."""
+    res, model, size = pair.res, pair.fit.model, equations_of(pair.res).parameter_count()
+    constant, rows = binomial_coefficients(model), model.freq_weights.sum()
+    llf = res.llf + constant
+    return {
+        "nobs": [(ROWS_OF_TRIALS, sample_of(res).rows_used + pair.weightless)],
+        "df_resid": [(ROWS_OF_TRIALS, rows - size)],
+        "llf": [(BINOMIAL_COEFFICIENTS, llf)],
+        "aic": [(BINOMIAL_COEFFICIENTS, 2 * size - 2 * llf)],
+        "bic": [(f"{BINOMIAL_COEFFICIENTS} Its BIC counts rows.", np.log(rows) * size - 2 * llf)],
+        "llnull": [
+            (BINOMIAL_COEFFICIENTS, res.llnull + constant),
+            *((f"{BINOMIAL_COEFFICIENTS} {reason}", null + constant) for reason, null in nulls),
+        ],
+    }
+
+
 def statistic_rows(pair: Pair) -> Iterator[Row]:
     res, fit, family = pair.res, pair.fit, family_of(pair.fit)
     others: dict[str, list[tuple[str, float]]] = {
@@ -83,6 +107,12 @@ def statistic_rows(pair: Pair) -> Iterator[Row]:
                     getattr(res, name) + factor * shift,
                 )
             ]
+    elif not sample_of(res).outcome.has_classes:  # a share has no likelihood to compare
+        rows = sample_of(res).rows_used + pair.weightless
+        others = {"nobs": [(ROWS_OF_WEIGHTS, rows)], "df_resid": []}
+        if family == "GLM":
+            others["dispersion"] = []
+            theirs = {"dispersion": fit.pearson_chi2 / fit.df_resid}
     else:
         df = len(res.params) - len(res.classes) + 1
         nulls = _constant_only(pair)
@@ -93,12 +123,7 @@ def statistic_rows(pair: Pair) -> Iterator[Row]:
         if family == "GLM":
             theirs = {"bic": fit.bic_llf, "prsquared": fit.pseudo_rsquared()}
             rows = len(fit.model.endog)
-            others["nobs"] = [
-                (
-                    "A statsmodels GLM counts the rows, not their frequency weights.",
-                    sample_of(res).rows_used + pair.weightless,
-                )
-            ]
+            others["nobs"] = [(ROWS_OF_WEIGHTS, sample_of(res).rows_used + pair.weightless)]
             others["prsquared"] = [
                 (
                     "A statsmodels GLM gives Cox and Snell's pseudo R², not McFadden's.",
@@ -106,6 +131,8 @@ def statistic_rows(pair: Pair) -> Iterator[Row]:
                 )
                 for _, null in nulls
             ]
+            if weighted_by(res, "trials"):
+                others |= _of_counts(pair, nulls)
         else:
             others["prsquared"] = [(reason, 1 - res.llf / null) for reason, null in nulls]
             others["llr"] = [(reason, 2 * (res.llf - null)) for reason, null in nulls]
@@ -117,7 +144,9 @@ def statistic_rows(pair: Pair) -> Iterator[Row]:
         others = {name: own for name, own in others.items() if name not in OF_THE_NULL_MODEL}
     for name, conventions in others.items():
         if not np.isnan(ours := getattr(res, name)):
-            size = {"llr": abs(res.llf), "llr_pvalue": 100}.get(name, max(abs(ours), 1))
+            size = abs(res.llf) if name == "llr" else max(abs(ours), 1)
+            if name == "llr_pvalue":
+                size = 100
             yield judge(
                 name,
                 ours,

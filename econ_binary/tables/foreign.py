@@ -11,7 +11,8 @@ from scipy.linalg import null_space
 
 from econ_binary.audit.altered import alteration, has_errors
 from econ_binary.audit.pair import covariance_kind, family_of, quietly
-from econ_binary.audit.refit import link_of, outcome_values
+from econ_binary.audit.proportions import is_share, takes_share_for_binary, trials_of
+from econ_binary.audit.refit import link_of, outcome_name, outcome_values
 from econ_binary.audit.twin import faithful_refit
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError
@@ -41,7 +42,7 @@ def of_statsmodels(fit: Any, show: str, alpha: float) -> Source:
         statistics,
         terms=entries,
         notes=notes,
-        caveats=[f"The fit is {altered.name}."] if (altered := alteration(fit)) else [],
+        caveats=_caveats(fit),
         result=fit,
         columns=getattr(getattr(fit.model.data, "frame", None), "columns", ()),
     )
@@ -52,10 +53,23 @@ def of_statsmodels(fit: Any, show: str, alpha: float) -> Source:
     return odds_of(source) if show == "odds" else source
 
 
+def _caveats(fit: Any) -> list[str]:
+    caveats = [f"The fit is {altered.name}."] if (altered := alteration(fit)) else []
+    if has_errors(fit) and takes_share_for_binary(fit):
+        caveats.append("Classical errors take the share for a 0/1 outcome.")
+    return caveats + _count_caveats(fit)
+
+
+def _count_caveats(fit: Any) -> list[str]:
+    if trials_of(fit) is None:
+        return []
+    return ["Observations count rows, not trials, and the likelihood has binomial coefficients."]
+
+
 def _statistics(fit: Any) -> dict[str, Any]:
     values = outcome_values(fit)
     statistics: dict[str, Any] = {
-        "outcome": f"{values[0]} = {values[1]}" if values else str(fit.model.endog_names),
+        "outcome": f"{values[0]} = {values[1]}" if values else outcome_name(fit),
         "nobs": int(getattr(fit, "nobs", None) or fit.model.nobs),
     }
     if family_of(fit) not in ("MNLogit", "OrderedModel"):
@@ -67,6 +81,10 @@ def _statistics(fit: Any) -> dict[str, Any]:
     statistics["std_errors"] = {"nonrobust": "classical", "cluster": "clustered"}.get(
         kind, f"robust ({really})"
     )
+    if is_share(fit) and link_of(fit) not in ("identity", None):  # it has no likelihood
+        if kind == "nonrobust" and fit.scale != 1:
+            statistics["std_errors"] = "classical, times the dispersion"
+        return statistics
     names = (
         ("rsquared", "rsquared_adj")
         if link_of(fit) == "identity"
@@ -191,7 +209,8 @@ def _refitted_effects(
     if "cov_type" in (rebuilt.options or {}):
         statistics = statistics | {"std_errors": own.statistics["std_errors"]}
     own = replace(own, name=family_of(fit), figures=list(map(as_theirs, own.figures)), result=fit)
-    return replace(own, statistics=statistics, terms=entries)
+    caveats = [*own.caveats, *_count_caveats(fit)]
+    return replace(own, statistics=statistics, terms=entries, caveats=caveats)
 
 
 def _one_column_each(terms: list[Term], variables: int) -> bool:
