@@ -71,6 +71,8 @@ MODELS = {
     "Probit": (on(eb.Probit), "errors likelihood separation offset counterpart"),
     "CLogLog": (on(eb.CLogLog), "errors likelihood separation offset counterpart"),
     "cauchit": (on(eb.Binary, link="cauchit"), "errors likelihood separation offset counterpart"),
+    "FractionalLogit": (on(eb.FractionalLogit), "errors separation offset counterpart share"),
+    "FractionalProbit": (on(eb.FractionalProbit), "errors separation offset counterpart share"),
     "Firth": (on(eb.FirthLogit), "errors likelihood offset"),
     "LPM": (on(eb.LPM), "errors offset counterpart"),
     "2SLS": (on(eb.LPM, **IV), "errors offset counterpart"),
@@ -144,6 +146,8 @@ def data_for(name):
         return matched_data(simulate()) if claims(name, "odds") else panel_data(simulate(), 5)
     if claims(name, "absorbed"):
         return simulate().assign(block=lambda own: own.firm % 8, wave=lambda own: own.year % 2)
+    if claims(name, "share"):
+        return simulate().assign(y=lambda frame: np.maximum(frame.y, frame.level / 4))
     if claims(name, "skewed"):
         return skewed_data(simulate())
     return long_data(simulate()) if claims(name, "long") else simulate()

@@ -54,7 +54,7 @@ def test_predicts_a_row_for_each_row(name):
     assert_allclose(found, res.predict().sample(frac=1, random_state=0), atol=1e-12)
     if found.ndim == 2:
         assert_allclose(found.sum(axis=1), 1)
-    assert set(res.classify(new)) <= {*res.classes, 0, 1}
+    assert claims(name, "share") or set(res.classify(new)) <= {*res.classes, 0, 1}
     new.iloc[0, new.columns.get_loc("z")] = np.nan
     assert np.isnan(np.asarray(res.predict(new))[0]).all()
     with pytest.raises(eb.DataError, match="south"):
@@ -69,7 +69,7 @@ def test_survives_pickle(name):
     assert_allclose(twin.predict(data_for(name)), res.predict(), atol=1e-12)
 
 
-@having()
+@having(but="share")
 def test_judges_its_predictions(name):
     res = fitted(name)
     table = res.classification().table
@@ -86,10 +86,10 @@ def test_plots(name):
         res.plot("x"),
         res.plot("z", by="region"),
         res.plot("region"),
-        res.roc().plot(),
-        res.classification().plot(),
     ]
-    if not any(claims(name, feature) for feature in ("long", "means", "absorbed")):
+    if not claims(name, "share"):
+        axes += [res.roc().plot(), res.classification().plot()]
+    if not any(claims(name, feature) for feature in ("long", "means", "absorbed", "share")):
         axes.append(res.plot_boundary("x", "z"))
     axes += [res.plot(), res.margins().plot()] if claims(name, "errors") else []
     assert all(isinstance(ax, Axes) and ax.get_xlabel() and ax.get_ylabel() for ax in axes)
@@ -104,7 +104,7 @@ def test_frequency_weights_repeat_the_rows(name):
     )
     pd.testing.assert_frame_equal(weighted.tidy(), repeated.tidy(), rtol=1e-7)
     pd.testing.assert_frame_equal(weighted.glance(), repeated.glance(), rtol=1e-7)
-    assert weighted.roc().auc == pytest.approx(repeated.roc().auc)
+    assert claims(name, "share") or weighted.roc().auc == pytest.approx(repeated.roc().auc)
     for options in [{"cov_type": "robust"}, {"cluster": "firm"}] if claims(name, "errors") else ():
         a, b = (res.with_covariance(**options).margins().tidy() for res in (weighted, repeated))
         pd.testing.assert_frame_equal(a, b, rtol=1e-6)
@@ -269,7 +269,7 @@ def test_crosscheck(name):
     assert ("no counterpart" in repr(report)) != claims(name, "counterpart")
 
 
-@having(but="hard")
+@having(but="hard share")
 def test_cross_validation_beats_the_baseline(name):
     found = eb.cross_validate(fitted(name).model, folds=4)
     assert len(found.scores) == 4
