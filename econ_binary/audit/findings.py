@@ -77,7 +77,7 @@ def crosscheck(result: Any) -> Crosscheck:
             errors=rebuilt.options is not None,
         )
         causes |= _causes(res, result, rebuilt, rows, weighted)
-        proportions = [*share_findings(res, result), *count_findings(result)]
+        proportions = [*share_findings(res, result), *count_findings(res, result)]
     if res.omitted:
         rows.insert(
             0, Row("rank", float(len(pair.places)), float(np.size(result.params)), "differs")

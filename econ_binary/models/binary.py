@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Unpack
 
+from econ_binary.common import stored
 from econ_binary.diagnostics import goodness, specification
+from econ_binary.diagnostics.dispersion import Pearson
 from econ_binary.diagnostics.incidental import short_groups
 from econ_binary.errors import EconBinaryError, warn
 from econ_binary.estimation.equations import Maximum
@@ -44,6 +46,18 @@ class BinaryResult(LikelihoodResult["OneIndexModel"]):
     def _latent_variance(self) -> float | None:
         # The variance of absorbed effects cannot be told from their estimation error.
         return None if self._sample.spec.absorbed else self.model._link.variance
+
+    @stored
+    def dispersion(self) -> float:
+        """With ``trials=``, Pearson's χ² over the data rows less the parameters.
+
+        It is near 1 if the trials of a row are independent, and classical errors hold.
+        """
+        if not self._sample.outcome.fractional:
+            raise EconBinaryError(
+                "dispersion needs trials=. One 0/1 outcome has the variance p(1 − p), always."
+            )
+        return Pearson.of(self._equations, self._scorer.probabilities).dispersion
 
     def link_test(self) -> HypothesisTest:
         """Refit on the index and its square, and test the square, as Stata's ``linktest``."""

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Unpack
 
+from econ_binary.common import stored
 from econ_binary.diagnostics import goodness
-from econ_binary.formula.sample import Part
+from econ_binary.diagnostics.dispersion import Pearson
 from econ_binary.models.base import Shared
 from econ_binary.models.binary import BinaryResult, LinkModel
 from econ_binary.numerics.links import LOGIT, PROBIT, Link, checked_link
@@ -24,27 +25,21 @@ class FractionalResult(LikelihoodResult["ShareModel"]):
     def _ratio_title(self) -> str | None:
         return "Odds ratios" if self.model._link is LOGIT else None
 
-    @property
+    @stored
     def llf_quasi(self) -> float:
         """The maximum of Σ y·log F + (1 − y)·log(1 − F), Stata's log pseudolikelihood."""
         assert self._maximum is not None
         return self._maximum.log_likelihood
 
-    @property
+    @stored
     def rsquared(self) -> float:
         """1 − SSR / SST, which can be compared with that of ``LPM(fractional=True)``."""
         return self._measures()["efron"]
 
-    @property
+    @stored
     def dispersion(self) -> float:
         """Σ (y − F)² / (F(1 − F)) / (n − k): the share's variance as a part of a 0/1 outcome's."""
-        residuals = goodness.residuals_of("pearson", self._sample)
-        probabilities = self._scorer.probabilities
-
-        def squares(part: Part) -> float:
-            return float(part.block.weigh(residuals(part.block, probabilities(part)) ** 2).sum())
-
-        return self._sample.parts.reduce(squares) / self.df_resid
+        return Pearson.of(self._equations, self._scorer.probabilities).dispersion
 
     def influence(self) -> Any:
         """Return ``leverage``, ``cooks_distance`` and ``standardized_residual``.
@@ -74,6 +69,7 @@ class FractionalResult(LikelihoodResult["ShareModel"]):
 
 class ShareModel(LinkModel[FractionalResult]):
     _fractional = True
+    _absorbs = True
     _result = FractionalResult
     _remedy = 'Use fit(on_separation="drop") to leave out the variable and those rows.'
     _last_remedy = "Leave out what only restates the outcome."

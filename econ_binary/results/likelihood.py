@@ -10,6 +10,7 @@ import pandas as pd
 
 from econ_binary.common import stored
 from econ_binary.diagnostics import goodness
+from econ_binary.diagnostics.dispersion import Pearson
 from econ_binary.diagnostics.incidental import incidental_cautions
 from econ_binary.errors import DataError, EconBinaryError, check_choice, counted, listing, warn
 from econ_binary.estimation.equations import Maximum
@@ -319,6 +320,11 @@ class LikelihoodResult(InferenceResult[M_co]):
         return super()._statistics() | (
             {"llnull": self.llnull, "prsquared": self.prsquared} if self._has_pseudo_r2 else {}
         )
+
+    def _notes(self) -> list[str]:
+        if not (self._sample.outcome.fractional and self._covariance.classical):
+            return super()._notes()
+        return super()._notes() + Pearson.of(self._equations, self._scorer.probabilities).notes()
 
     def _convergence_facts(self) -> FactList:
         assert self._maximum is not None

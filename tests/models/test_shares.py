@@ -190,6 +190,28 @@ def test_an_overfitting_curve_needs_a_metric_without_classes():
         curve()
 
 
+@pytest.mark.parametrize("model", [eb.FractionalProbit, LINEAR])
+@pytest.mark.filterwarnings("ignore:`group` has")
+def test_absorbed_effects_are_dummies(model):
+    data = shares().assign(group=np.arange(120) // 10)
+    absorbed = model("share ~ x + d | group", data).fit(cov_type="HC0")
+    dummies = model("share ~ x + d + C(group)", data).fit(cov_type="HC0")
+    assert_allclose(absorbed.params, dummies.params[["x", "d"]], rtol=1e-7)
+    assert_allclose(absorbed.bse, dummies.bse[["x", "d"]], rtol=1e-7)
+    assert_allclose(*(res.margins("x").bse for res in (absorbed, dummies)), rtol=1e-6)
+    assert absorbed.rsquared == pytest.approx(dummies.rsquared)
+
+
+def test_only_groups_at_zero_or_one_drop_out_and_no_bias_is_corrected():
+    data = shares().assign(group=np.arange(120) // 10)
+    data.loc[:19, "share"] = np.repeat([1, 0.4], 10)
+    model = eb.FractionalLogit("share ~ x | group", data)
+    with pytest.warns(eb.EconBinaryWarning, match="cluster by `group`"):
+        assert model.fit().nobs == 110
+    with pytest.raises(eb.EconBinaryError, match="does not hold with a share"):
+        model.fit(correct_bias=True)
+
+
 def test_dask_gives_the_same_fit():
     memory, spread = (
         eb.FractionalProbit(FORMULA, data).fit()

@@ -147,6 +147,47 @@ def test_menarche_against_r():
     assert_allclose(res.influence().iloc[10], [0.103906927, 0.095866445, 1.28588645], rtol=1e-6)
 
 
+def test_a_summary_names_counts_that_vary_too_much():
+    girls = eb.Logit("Menarche ~ Age", r_data("MASS", "menarche"), trials="Total").fit()
+    assert girls.dispersion == pytest.approx(21.8698537 / 23)
+    assert "counts vary" not in repr(girls)
+    data = counts().assign(n=lambda d: 10 * d.n, k=lambda d: 10 * d.k)
+    res = eb.Logit("k ~ x", data, trials="n").fit()
+    p = res.predict()
+    expected = ((data.k - data.n * p) ** 2 / (data.n * p * (1 - p))).sum() / 88
+    assert f"counts vary {expected:.1f} times" in repr(res)
+    assert "counts vary" not in repr(res.with_covariance("robust"))
+
+
+@pytest.mark.parametrize("model", [eb.Probit, eb.LPM])
+def test_absorbed_effects_are_those_of_the_rows_written_out(model):
+    data = counts().assign(group=lambda d: d.row // 6, wave=lambda d: d.row % 5)
+    data.loc[data.group == 2, "k"] = 0
+    data.loc[0, "group"] = 99  # alone in its group, but with several trials
+    formula = "k ~ x + d | group + wave"
+    pair = model(formula, data, trials="n").fit(), model(formula, written_out(data)).fit()
+    assert_same(lambda res: res, pair)
+    assert_same(lambda res: res.margins(), pair)
+    statistics = [res.glance().select_dtypes("float") for res in pair]
+    assert_allclose(*statistics, rtol=1e-8)
+
+
+def test_separation_beside_absorbed_effects_is_named():
+    data = counts().assign(sure=lambda d: 1 * (d.k == d.n), group=lambda d: d.row // 9)
+    with pytest.raises(eb.SeparationError) as caught:
+        eb.Logit("k ~ x + sure | group", data, trials="n").fit()
+    assert (caught.value.variables, caught.value.rows) == (["sure"], data.sure.sum())
+
+
+@pytest.mark.parametrize("name", ["Logit", "LPM"])
+def test_a_fit_of_counts_is_saved(name, tmp_path):
+    res = both(name)[0]
+    res.save(tmp_path / "counts.json")
+    twin = eb.load(tmp_path / "counts.json")
+    assert repr(twin) == repr(res)
+    assert_frame_equal(twin.margins(data=counts()).tidy(), res.margins().tidy())
+
+
 def test_a_rows_generalised_residual_is_the_sum_of_its_trials():
     grouped, long = both("Probit")
     sums = long.residuals("generalized").groupby(written_out(counts()).row).sum()
