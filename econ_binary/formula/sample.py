@@ -24,7 +24,6 @@ from econ_binary.formula.reading import Rows, Specification, read_rows
 from econ_binary.formula.subset import read_chosen_rows
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.partitions import InMemory, Partitions, add
-from econ_binary.sampling.weights import FrequencyWeights
 
 
 @dataclass(frozen=True)
@@ -225,7 +224,7 @@ class Sample:
                 replace(part.block.take(rows), y=y, weights=weights),
             )
 
-        spec = replace(self.spec, weights=FrequencyWeights(self.spec.weights.column))
+        spec = replace(self.spec, weights=self.spec.weights.by_class())
         return replace(self, coder=replace(self.coder, spec=spec), parts=self.parts.map(split))
 
     def require_rowwise(self, purpose: str, reads_outcome: bool = False) -> None:

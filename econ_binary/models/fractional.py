@@ -69,7 +69,6 @@ class FractionalResult(LikelihoodResult["ShareModel"]):
 
 class ShareModel(LinkModel[FractionalResult]):
     _fractional = True
-    _absorbs = True
     _result = FractionalResult
     _remedy = 'Use fit(on_separation="drop") to leave out the variable and those rows.'
     _last_remedy = "Leave out what only restates the outcome."

@@ -59,6 +59,10 @@ class Weights:
     def per_copy(self, weights: Array) -> Array | float:
         return 1.0
 
+    def by_class(self) -> Weights:
+        """Return what the weights mean once each row is split into its classes."""
+        return self
+
     def count(self, marked: Array, weights: Array) -> Array:
         """Count the marked observations, along the last axis."""
         sizes = self.sizes(weights)
@@ -145,6 +149,9 @@ class Trials(Weights):
 
     def independent(self, rows: int, nobs: int) -> int:
         return rows
+
+    def by_class(self) -> Weights:
+        return FrequencyWeights(self.column)
 
     def sizes(self, weights: Array | None) -> Array | None:
         return weights

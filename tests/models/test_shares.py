@@ -191,7 +191,7 @@ def test_an_overfitting_curve_needs_a_metric_without_classes():
 
 
 @pytest.mark.parametrize("model", [eb.FractionalProbit, LINEAR])
-@pytest.mark.filterwarnings("ignore:`group` has")
+@pytest.mark.filterwarnings("ignore:The slopes are biased")
 def test_absorbed_effects_are_dummies(model):
     data = shares().assign(group=np.arange(120) // 10)
     absorbed = model("share ~ x + d | group", data).fit(cov_type="HC0")
@@ -206,7 +206,7 @@ def test_only_groups_at_zero_or_one_drop_out_and_no_bias_is_corrected():
     data = shares().assign(group=np.arange(120) // 10)
     data.loc[:19, "share"] = np.repeat([1, 0.4], 10)
     model = eb.FractionalLogit("share ~ x | group", data)
-    with pytest.warns(eb.EconBinaryWarning, match="cluster by `group`"):
+    with pytest.warns(eb.EconBinaryWarning, match="incidental parameters"):
         assert model.fit().nobs == 110
     with pytest.raises(eb.EconBinaryError, match="does not hold with a share"):
         model.fit(correct_bias=True)
