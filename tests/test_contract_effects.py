@@ -93,3 +93,15 @@ def test_unconditional_errors_are_the_response_to_reweighting(name):
     slack = 0.05 if name == "Firth" else 1e-4
     found = effects(res, unconditional=True).std_error
     assert_allclose(found, expected, rtol=slack, atol=slack * expected.median())
+
+
+@having("errors")
+def test_a_pairwise_difference_is_a_contrast(name):
+    res = fitted(name)
+    column, values = ("region", ["east", "west"]) if claims(name, "long") else ("z", [2, 3])
+    found = res.average_prediction(at={column: values}).pairwise()
+    expected = res.contrast({column: values})
+    assert_allclose(found.params, expected.params)
+    assert_allclose(found.bse, expected.bse)
+    adjusted = np.minimum(len(expected.params) * expected.pvalues, 1)
+    assert_allclose(found.adjusted_pvalues("bonferroni"), adjusted, rtol=1e-6)

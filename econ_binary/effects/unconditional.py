@@ -106,7 +106,7 @@ def with_sampled_rows(
         lambda own: (np.linalg.qr(own[1], "r"), own[2]),
         lambda a, b: (np.linalg.qr(np.vstack([a[0], b[0]]), "r"), a[1] + b[1]),
     )
-    rotation, loadings = _independent_directions(triangle, np.sqrt(squares))
+    rotation, loadings = _independent_directions(np.asarray(triangle), np.sqrt(squares))
 
     def widened(own: tuple[Part, Array, Array]) -> Part:
         part, values, _ = own

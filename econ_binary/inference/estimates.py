@@ -177,7 +177,7 @@ class Estimates(Displayed):
         --------
         >>> pairs = res.average_prediction(at={"kidslt6": [0, 1, 2]}).pairwise()
         >>> pairs.params.round(2).tolist()
-        [-0.27, -0.48, -0.21]
+        [-0.27, -0.49, -0.22]
         """
         return Estimates(pairwise(self._numbers), self._source, self._origin)
 

@@ -31,7 +31,7 @@ def of_estimates(estimates: Estimates, alpha: float) -> Source:
     result = source_of(estimates)
     own = numbers_behind(estimates)
     if result:
-        statistics = result.glance().iloc[0].to_dict()
+        statistics = result.glance().iloc[0].to_dict() | {"std_errors": own.covariance.description}
     else:
         statistics = {"std_errors": own.covariance.description, **origin_of(estimates).statistics}
     content = re.split(r" on (?:P\(|E\(|each)", estimates.title)[0]
@@ -68,8 +68,9 @@ def _caveats(estimates: Estimates) -> list[str]:
         elif own.unmeasured.any():
             cause = "on the boundary of its range"
         caveats.append(f"An estimate {cause} has no error.")
-    # What is not identified has a mark instead.
-    notes = [note for note in estimates.notes if not note.startswith("Not identified")]
+    # What is not identified has a mark instead, and ratios have a sentence of the table's own.
+    said = ("Not identified", "The test is against 1")
+    notes = [note for note in estimates.notes if not note.startswith(said)]
     return caveats + list(map(_first_sentence, notes))
 
 

@@ -55,6 +55,23 @@ def test_a_loaded_result_is_the_original(name, reopened):
         assert twin.predict_interval(data).equals(res.predict_interval(data))
 
 
+@having("errors", but="example")
+def test_a_loaded_result_gives_effects_over_data(name, reopened):
+    res, data = fitted(name), data_for(name)
+    twin, west = reopened(res), data[data.region == "west"]
+    for effects in [
+        lambda own: own.margins(data=west),
+        lambda own: own.margins("z", step="sd", atmeans=True, data=west),
+        lambda own: own.contrast({"z": (2, 3)}, kind="ratio", data=west),
+        lambda own: own.average_prediction(by="region", data=data).pairwise(),
+    ]:
+        found, expected = effects(twin), effects(res)
+        assert found.tidy().equals(expected.tidy()) and found.notes == expected.notes
+    assert repr(eb.table([found])) == repr(eb.table([expected]))
+    with pytest.raises(eb.DataError, match="data="):
+        twin.margins()
+
+
 @having(but="example", predicts=False)
 def test_whatever_needs_rows_says_so(name, reopened):
     twin = reopened(fitted(name))
