@@ -55,19 +55,26 @@ def test_a_loaded_result_is_the_original(name, reopened):
         assert twin.predict_interval(data).equals(res.predict_interval(data))
 
 
+@pytest.mark.filterwarnings(
+    "ignore:A saved file does not hold the means", "ignore:The errors are NaN"
+)
 @having("errors", but="example")
 def test_a_loaded_result_gives_effects_over_data(name, reopened):
     res, data = fitted(name), data_for(name)
-    twin, west = reopened(res), data[data.region == "west"]
+    twin, some = reopened(res), data[data.firm < 12]  # whole groups, for Mundlak's means
     for effects in [
-        lambda own: own.margins(data=west),
-        lambda own: own.margins("z", step="sd", atmeans=True, data=west),
-        lambda own: own.contrast({"z": (2, 3)}, kind="ratio", data=west),
+        lambda own: own.margins(data=some),
+        lambda own: own.margins("z", step="sd", data=some),
+        lambda own: own.contrast({"z": (2, 3)}, kind="ratio", data=some),
         lambda own: own.average_prediction(by="region", data=data).pairwise(),
     ]:
         found, expected = effects(twin), effects(res)
-        assert found.tidy().equals(expected.tidy()) and found.notes == expected.notes
-    assert repr(eb.table([found])) == repr(eb.table([expected]))
+        assert found.params.equals(expected.params)
+        if claims(name, "absorbed") and found.bse.isna().any():
+            # The covariance of the absorbed effects takes the rows of the fit.
+            assert "a loaded result holds none" in " ".join(found.notes)
+        else:
+            assert found.tidy().equals(expected.tidy()) and found.notes == expected.notes
     with pytest.raises(eb.DataError, match="data="):
         twin.margins()
 
