@@ -80,7 +80,7 @@ class ChamberlainResult(LikelihoodResult["ChamberlainLogit"]):
 
     @stored
     def _cautions(self) -> list[str]:
-        return self._groups.cautions(self.cov_type)
+        return [*self._groups.cautions(self.cov_type), *self._incidental_cautions()]
 
     @stored
     def _accuracy(self) -> float:

@@ -136,7 +136,8 @@ class RandomEffectsResult(LikelihoodResult["RandomEffectsModel"]):
 
     @stored
     def _cautions(self) -> list[str]:
-        return [*self._equations.notes, *self._groups.cautions(self.cov_type)]
+        few = self._groups.cautions(self.cov_type)
+        return [*self._equations.notes, *few, *self._incidental_cautions()]
 
     def _notes(self) -> list[str]:
         notes = list(dict.fromkeys(super()._notes()))
