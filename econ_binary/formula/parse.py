@@ -87,7 +87,10 @@ def read_formula(text: Any, names: list[Any], option: str | None = None) -> Form
     if option and left:
         raise FormulaError(f"{option} takes only a right-hand side, such as '~ z1 + z2'.")
     if not option and [len(term) for term in left] != [1]:
-        raise FormulaError(f"{text!r} must have one outcome to the left of ~, as in 'y ~ x1 + x2'.")
+        counts = " For successes and failures, give trials=." if len(left) == 2 else ""
+        raise FormulaError(
+            f"{text!r} must have one outcome to the left of ~, as in 'y ~ x1 + x2'.{counts}"
+        )
     if left and left[0] in right:
         raise FormulaError(
             f"`{left[0][0]}` is on both sides of the formula. Remove it on the right."

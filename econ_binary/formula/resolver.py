@@ -37,6 +37,7 @@ BUILT_IN: dict[str, Any] = {
     "sqrt": np.sqrt,
 }
 _OTHER_SPELLINGS = {
+    "cbind": "For successes and failures, make the successes the outcome and give trials=.",
     "factor": "Write C().",
     "offset": "Pass offset= to the model.",
     "ln": "Write log().",

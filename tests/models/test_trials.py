@@ -279,6 +279,12 @@ def test_impossible_counts_and_options_are_refused(change, options, message):
         eb.Logit("k ~ x", counts().assign(**change), **{"trials": "n"} | options)
 
 
+@pytest.mark.parametrize("outcome", ["cbind(k, n - k)", "k + I(n - k)"])
+def test_successes_and_failures_point_to_trials(outcome):
+    with pytest.raises(eb.FormulaError, match="give trials="):
+        eb.Logit(f"{outcome} ~ x", counts())
+
+
 @pytest.mark.parametrize(
     "model",
     [
