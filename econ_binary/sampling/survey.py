@@ -26,6 +26,7 @@ from econ_binary.sampling.strata import (
 
 LONELY_RULES = ("raise", "certainty", "centered", "scaled")
 FEW_DEGREES = 8  # of freedom, among the PSUs that hold a row of the model
+MANY_EFFECTS = 0.05  # absorbed effects for each row
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,6 +126,13 @@ class SurveyDesign(SamplingDesign):
                 f"By `{strata.psus.columns.fpc}` the strata were sampled at different rates, but "
                 "the model has no weights, and fpc= makes none. To describe the population, give "
                 "the model survey_weights=."
+            )
+        if (share := self.counted_effects / self.sample.rows_used) > MANY_EFFECTS:
+            notes.append(
+                f"The absorbed groups do not lie within PSUs, and their effects use up {share:.0%} "
+                "of the rows' degrees of freedom. A design's variance does not allow for that, so "
+                "the errors can be too small. If the groups were sampled whole, name them, or "
+                "units that hold them, with cluster=."
             )
         return notes
 

@@ -322,3 +322,11 @@ def test_counts_and_shares_agree_with_their_rows():
         ours, theirs = (own.average_prediction(unconditional=True) for own in (res, rows))
         assert_allclose(ours.conf_int(), theirs.conf_int(), rtol=1e-7)
     assert_allclose(counts.calibration().tidy(), rows.calibration().tidy(), rtol=1e-7)
+
+
+def test_warns_of_many_absorbed_effects_across_psus():
+    data = DATA.assign(home=DATA.village + "/" + (DATA.index // 3).astype(str))
+    model = eb.LPM("y ~ x | home", data)
+    with pytest.warns(eb.EconBinaryWarning, match="do not lie within PSUs"):
+        model.fit(strata="stratum")
+    assert "within PSUs" not in " ".join(str(model.fit(**DESIGN)).split())
