@@ -87,6 +87,19 @@ class Grid:
     def width(self) -> int:
         return sum(cell.span for cell in (self.header + self.body)[0])
 
+    @property
+    def note_lines(self) -> list[list[str]]:
+        """The notes for a page. The stars' legend starts a line, so that no line ends inside it."""
+        lines: list[list[str]] = [[]]
+        for note in self.notes:
+            before, star, legend = note.rpartition(" * p < ")
+            if star and not isinstance(note, Latex):
+                lines[-1].append(before)
+                lines.append([star.lstrip() + legend])
+            else:
+                lines[-1].append(note)
+        return lines
+
     def is_text(self, column: int) -> bool:
         """Tell whether a column is set flush left."""
         wordy = not self.centred and not any(row[column].number for row in self.body)

@@ -62,7 +62,8 @@ class Tabular:
             table = f"\\resizebox{{{shrunk}}}{{!}}{{%\n{table}}}"
         if not self.grid.notes:
             return [table]
-        notes = r"\footnotesize\raggedright " + " ".join(map(escape, self.grid.notes))
+        lines = (" ".join(map(escape, line)) for line in self.grid.note_lines)
+        notes = r"\footnotesize\raggedright " + "\\par\n".join(lines)
         if self.plain:
             return [table, r"\par\smallskip", rf"\parbox{{\linewidth}}{{{notes}}}"]
         # The box is measured so that the notes wrap to the table's own width.
@@ -70,9 +71,7 @@ class Tabular:
 
     def _tabular(self) -> list[str]:
         grid = self.grid
-        columns = "".join("l" if grid.is_text(j) else "c" for j in range(grid.width))
-        if not self.plain and any(row[-1].stars for row in grid.body):
-            columns += r"@{\hspace{1.3em}}"  # stars take no width, and would run past the rules
+        columns = "".join(map(self._column, range(grid.width)))
         lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
         for row in grid.header:
             cells = positioned(row)
@@ -87,6 +86,13 @@ class Tabular:
             lines.append(r"\midrule")
             lines += [self._row(row, next(paddings)) for row in section]
         return [*lines, r"\bottomrule", r"\end{tabular}"]
+
+    def _column(self, j: int) -> str:
+        """Stars take no width, so they need room before the next column or the end of the rules."""
+        kind = "l" if self.grid.is_text(j) else "c"
+        if self.plain or not any(row[j].stars for row in self.grid.body):
+            return kind
+        return kind + (r"@{\hspace{1.3em}}" if j == self.grid.width - 1 else r"@{\hspace{1.6em}}")
 
     def _heading(self, cell: Cell, start: int) -> str:
         text = self._stacked(cell.text, room_for_heading(self._lengths, start, cell.span), "c")

@@ -88,7 +88,7 @@ def add_table(document: Any, grid: Grid, caption: str | None) -> None:
                 edges["bottom"] = True
             place._tc.get_or_add_tcPr().extend([_rules("tcBorders", edges), _at_the_bottom()])
     # Without a paragraph between them, Word would join this table to the next.
-    notes = add_paragraph(document, " ".join(grid.notes), 3, indent)
+    notes = add_paragraph(document, "\n".join(map(" ".join, grid.note_lines)), 3, indent)
     notes.runs[0].font.size = Pt(8.5)
 
 

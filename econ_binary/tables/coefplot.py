@@ -236,6 +236,7 @@ def _along(series: list[Series], along: str, labels: Labels, measure: str, ax: A
         levels = sorted(path, key=places.__getitem__)
         own = [places[level] + shifts[index] for level in levels]
         _draw(ax, index, name, own, [path[level] for level in levels], True)
+    ax.set_xlim(min(places.values()) - gap / 2, max(places.values()) + gap / 2)
     ticks = sorted(places, key=places.__getitem__)[:: 1 + len(places) // 22]
     style.category_ticks(ax, [labels.value(along, t) for t in ticks], [places[t] for t in ticks])
     return ax
