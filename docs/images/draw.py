@@ -1,5 +1,6 @@
 """Redraw the pictures of the README and the table gallery. It needs pdflatex and Poppler."""
 
+import contextlib
 import doctest
 import re
 import subprocess
@@ -21,8 +22,10 @@ def run_examples(page):
 figure = run_examples(HERE.parent.parent / "README.md")["figure"]
 figure.savefig(HERE / "diagnosis.png", dpi=100)
 
-table = run_examples(HERE.parent / "tables.md")["paper"].to_latex()
-with tempfile.TemporaryDirectory() as folder:
+with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):  # the examples write files
+    gallery = run_examples(HERE.parent / "tables.md")
+    gallery["events"].figure.savefig(HERE / "events.png", dpi=80)
+    table = gallery["paper"].to_latex()
     preamble = r"\documentclass{article}\usepackage{booktabs}\pagestyle{empty}"
     Path(folder, "t.tex").write_text(rf"{preamble}\begin{{document}}{table}\end{{document}}")
     subprocess.run(["pdflatex", "-interaction=batchmode", "t.tex"], cwd=folder, check=True)

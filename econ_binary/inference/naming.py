@@ -45,7 +45,8 @@ def qualifiers(entry: Entry, labels: Labels, brief: bool = True, among: str = ""
     """
     words = []
     if entry.alternative is not None:
-        words.append(joined(["of ", labels.outcome(among, entry.alternative)]))
+        alternative = entry.alternative if brief else level_text(entry.alternative)
+        words.append(joined(["of ", labels.outcome(among, alternative)]))
     term = row_term(entry, brief)
     named_by_term = any(atom.level is not None for atom in term) or (brief and len(term) > 1)
     if entry.contrast not in _OBVIOUS_CONTRASTS and not named_by_term:

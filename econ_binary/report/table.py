@@ -88,7 +88,8 @@ class Table(Displayed):
 
         This is for programs, so it keeps one layout where the printed table adapts to its reader:
         each equation has a column, a cross difference from ``interaction()`` has its own row, and
-        there are no headings for outcomes and no rows for omitted terms.
+        there are no headings for outcomes and no rows for omitted terms. A pseudo-likelihood is in
+        the row ``Log-likelihood``.
         """
         grid = self._for_programs
         cells = [[cell.text + cell.stars for cell in row[1:]] for row in grid.body]

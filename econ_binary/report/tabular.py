@@ -92,7 +92,7 @@ class Tabular:
         kind = "l" if self.grid.is_text(j) else "c"
         if self.plain or not any(row[j].stars for row in self.grid.body):
             return kind
-        return kind + (r"@{\hspace{1.3em}}" if j == self.grid.width - 1 else r"@{\hspace{1.6em}}")
+        return kind + (r"@{\hspace{1.3em}}" if j == self.grid.width - 1 else r"@{\hspace{1.45em}}")
 
     def _heading(self, cell: Cell, start: int) -> str:
         text = self._stacked(cell.text, room_for_heading(self._lengths, start, cell.span), "c")

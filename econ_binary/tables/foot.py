@@ -68,15 +68,14 @@ STATISTICS = {
 }
 
 
-def foot(sources: list[Source], selection: Selection, options: Options) -> list[list[Line]]:
-    """Return two sections: what describes each specification, and the statistics."""
-    described = [
+def specification(sources: list[Source], selection: Selection, options: Options) -> list[Line]:
+    """Return the rows that describe each column's model."""
+    return [
         *_indicators(sources, selection, options),
         *_absorbed(sources, options),
         *_own_rows(sources, options),
         *_tests(sources, options),
     ]
-    return [described, _statistics(sources, options)]
 
 
 def _verdict(held: list[bool], options: Options) -> Cell:
@@ -154,7 +153,9 @@ def _tests(sources: list[Source], options: Options) -> list[Line]:
     return lines
 
 
-def _statistics(sources: list[Source], options: Options) -> list[Line]:
+def statistics(sources: list[Source], options: Options, for_programs: bool = False) -> list[Line]:
+    """Return the rows of fit statistics. Programs find each under one label, whatever the fit."""
+
     def cell(source: Source, name: str) -> Cell:
         value = source.statistics.get(name)
         # An LPM's normal likelihood is not on the scale of a logit's.
@@ -169,7 +170,8 @@ def _statistics(sources: list[Source], options: Options) -> list[Line]:
         by_label: dict[str, list[Cell]] = {}
         for column, source in enumerate(sources):
             if (own := cell(source, name)).text:
-                label = STATISTICS[name].label_for(source)
+                statistic = STATISTICS[name]
+                label = statistic.label if for_programs else statistic.label_for(source)
                 by_label.setdefault(label, [Cell()] * len(sources))[column] = own
         lines += [(options.labels.text(label), cells) for label, cells in by_label.items()]
         if not by_label and options.stats is not None:

@@ -85,11 +85,9 @@ def _statistics(fit: Any) -> dict[str, Any]:
         if kind == "nonrobust" and fit.scale != 1:
             statistics["std_errors"] = "classical, times the dispersion"
         return statistics
-    names = (
-        ("rsquared", "rsquared_adj")
-        if link_of(fit) == "identity"
-        else ("llf", "prsquared", "aic", "bic_llf" if family_of(fit) == "GLM" else "bic")
-    )
+    names = ["rsquared", "rsquared_adj"]
+    if link_of(fit) != "identity":
+        names = ["llf", "prsquared", "aic", "bic_llf" if family_of(fit) == "GLM" else "bic"]
     return statistics | {
         name.removesuffix("_llf"): getattr(fit, name)
         for name in names

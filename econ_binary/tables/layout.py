@@ -86,7 +86,10 @@ class TableLayout:
             stacks = [self._cells(column[key]) if key in column else [] for column in columns]
             top, *beneath = itertools.zip_longest(*stacks, fillvalue=Cell())
             rows.append([Cell(self.rows.label(key)), *top])
-            rows += [[Cell(), *line] for line in beneath if any(cell.text for cell in line)]
+            # For programs, a marked estimate keeps the line below it even if that is empty.
+            figures = (column[key] for column in columns if key in column)
+            kept = any(f.mark and not f.brief and not np.isnan(f.estimate) for f in figures)
+            rows += [[Cell(), *line] for line in beneath if kept or any(c.text for c in line)]
         return rows
 
     def _cells(self, figure: Figure) -> list[Cell]:

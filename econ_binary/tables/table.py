@@ -10,7 +10,7 @@ from econ_binary.errors import EconBinaryError, check_choice, check_count, check
 from econ_binary.inference.naming import listed
 from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.report.table import STARS, Table
-from econ_binary.tables.foot import STATISTICS, foot
+from econ_binary.tables.foot import STATISTICS, specification, statistics
 from econ_binary.tables.layout import TableLayout
 from econ_binary.tables.notes import outcome_headings, table_notes
 from econ_binary.tables.options import BENEATH, ENCLOSURES, Options
@@ -123,7 +123,7 @@ def table(
         selection = Selection(
             sources, dictionary, kept, listed(drop), listed(order), options.indicate
         )
-        lines = foot(sources, selection, options)
+        lines = specification(sources, selection, options)
 
         def layout(own: list[Source]) -> TableLayout:
             return TableLayout(own, titles, options, Rows(own, selection, dictionary, base))
@@ -131,11 +131,13 @@ def table(
         printed = layout([source.for_readers() for source in sources])
         if not printed.rows.keys:
             raise EconBinaryError("keep= and drop= leave no row of estimates.")
-        grid = printed.grid(lines, outcome_headings(sources, dictionary))
+        grid = printed.grid(
+            [lines, statistics(sources, options)], outcome_headings(sources, dictionary)
+        )
         return Table(
             replace(grid, caption=caption, label=label),
             table_notes(sources, titles, options, printed.rows, listed(notes)),
-            layout(sources).grid(lines),
+            layout(sources).grid([lines, statistics(sources, options, for_programs=True)]),
         )
 
 

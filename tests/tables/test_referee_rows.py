@@ -177,3 +177,17 @@ def test_pyfixest_stands_beside_ours(frame):
     cells = table.to_frame()
     assert cells.iloc[:, 0].tolist() == cells.iloc[:, 1].tolist()
     assert "Base levels: east (region), 2 (count)." in words(table)
+
+
+def test_programs_find_the_rows_that_they_always_did(frame, travel):
+    weighted = eb.table(eb.Logit("y ~ x", frame, survey_weights="weight").fit())
+    assert weighted.to_frame().index[-1] == "Log-likelihood"
+    choice = eb.ConditionalLogit("choice ~ ttme", travel, case="individual", alternative="mode")
+    rows = eb.table(choice.fit().elasticities(), stats=[]).to_frame().index.tolist()
+    assert rows == [text for mode in "1234" for text in (f"ttme (of {mode}.0)", "")]
+
+
+def test_the_note_labels_the_clusters(frame):
+    fit = eb.LPM("y ~ x", frame).fit(cluster=["firm", "year"])
+    note = words(eb.table(fit, labels={"firm": "employer", "year": "cohort"}))
+    assert "clustered by employer (30 clusters) and cohort (25 clusters)" in note
