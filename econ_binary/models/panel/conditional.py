@@ -131,7 +131,7 @@ class ChamberlainLogit(GroupedModel[ChamberlainResult]):
         part, design = sample.parts.whole(self._name), sample.designs[0]
         panel = Panel.of(part, self._group)
         centred = panel.centred(part.block.designs[0].toarray())
-        varies = centred.any(axis=0)
+        varies = np.asarray(centred.any(axis=0))
         if not varies.any():
             raise DataError(
                 f"No regressor varies within `{self._group}` where the outcome does, so all of "

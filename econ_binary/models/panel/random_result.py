@@ -58,7 +58,7 @@ class RandomEffectsResult(LikelihoodResult["RandomEffectsModel"]):
 
     @property
     def _ratio_title(self) -> str | None:
-        return "Odds ratios, within a group" if self.model._link is LOGIT else None
+        return "Odds ratios" if self.model._link is LOGIT else None
 
     @stored
     def _groups(self) -> GroupSizes:
