@@ -70,6 +70,7 @@ def probability_curves(
         for label, result in results
     ]
     ax, drawn = style.axes(ax, name, first._subject), 0
+    earlier = ax.get_ylim() if ax.lines else None
     for label, curve in curves:
         along = f"at_{name}" if f"at_{name}" in curve else name
         curve = curve if continuous else curve.astype({along: str})
@@ -84,6 +85,9 @@ def probability_curves(
         else:
             ax.set_ylim(*limits)
             _rugs(ax, first, name, words)
+    if earlier and not ax.get_autoscaley_on():  # an Axes that is drawn on again shows every curve
+        ends = [*earlier, *ax.get_ylim(), *pd.concat(curve for _, curve in curves)["estimate"]]
+        ax.set_ylim(np.nanmin(ends), np.nanmax(ends))
     style.relabel(words, ax)
     return ax
 

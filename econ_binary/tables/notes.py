@@ -131,14 +131,15 @@ def _base_class(source: Source, labels: Labels) -> str:
 
 
 def _base_levels(rows: Rows, labels: Labels) -> list[str]:
-    """Name the bases of the shown dummies, but for those that a row names already."""
+    """Name the bases of the shown dummies, but for those that a row names, or that are obvious."""
     figures = [figure for own in rows.figures for figure in own]
     with_rows = {variable_of(figure.term[0]) for figure in figures if figure.word == BASE}
     bases: dict[str, None] = {}
     for figure in figures:
         named = with_rows | set(rows.compared(figure))
         for atom in filter(has_named_base, figure.term):
-            if (variable := variable_of(atom)) not in named:
+            is_plain = (folded(atom.level), folded(atom.base)) == ("yes", "no")
+            if (variable := variable_of(atom)) not in named and not is_plain:
                 base = labels.value(variable, atom.base)
                 bases[joined([base, " (", labels.factor(atom), ")"])] = None
     if not bases:

@@ -94,3 +94,13 @@ def test_the_axis_shows_the_curve_of_a_rare_outcome(event):
 def test_a_common_outcome_keeps_the_whole_axis(frame):
     low, high = logit(frame).plot("x").get_ylim()
     assert low < 0 < 1 < high
+
+
+@pytest.mark.parametrize("outcomes", [("I(weight > 2.9)", "y"), ("y", "I(weight > 2.9)")])
+def test_curves_that_share_an_axes_all_stay_in_view(frame, outcomes):
+    ax = None
+    for outcome in outcomes:
+        ax = eb.Logit(f"{outcome} ~ x", frame).fit().plot("x", ax=ax)
+    heights = np.concatenate([own.get_ydata() for own in ax.lines if own.get_linewidth() > 1.5])
+    assert len(heights) == 120
+    assert ax.get_ylim()[0] <= heights.min() < heights.max() <= ax.get_ylim()[1]
