@@ -21,6 +21,8 @@ from econ_binary.inference.estimates import Estimates
 from econ_binary.models.binary import Binary, CLogLog, Logit, Probit
 from econ_binary.models.biprobit import BiProbit
 from econ_binary.models.choice.conditional import ConditionalLogit
+from econ_binary.models.choice.mixed import MixedLogit
+from econ_binary.models.choice.nested import NestedLogit
 from econ_binary.models.choice.reshaping import wide_to_long
 from econ_binary.models.classifiers.discriminants import GDA, LDA, QDA
 from econ_binary.models.classifiers.naive_bayes import NaiveBayes
@@ -74,7 +76,9 @@ __all__ = [
     "Link",
     "Logit",
     "MNLogit",
+    "MixedLogit",
     "NaiveBayes",
+    "NestedLogit",
     "OrderedLogit",
     "OrderedProbit",
     "Perceptron",

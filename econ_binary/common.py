@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import pickle
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
@@ -46,6 +48,33 @@ def progress(items: Iterable[T], description: str, total: int | None = None) -> 
 
     shown: Iterable[T] = tqdm(items, desc=description, total=total, delay=2, leave=False)
     return shown
+
+
+Watch: TypeAlias = Callable[[Iterator[Any], int], Iterator[Any]]  # takes one pass, and its length
+
+
+def unwatched(items: Iterator[T], total: int) -> Iterator[T]:
+    return items
+
+
+@contextmanager
+def passes(description: str) -> Iterator[Watch]:
+    """Show one bar for a number of passes that is not known, once they have run for two seconds."""
+    from tqdm import tqdm
+
+    layout = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}]"
+    numbers = itertools.count(1)
+    with tqdm(total=1, delay=2, leave=False, miniters=1, bar_format=layout) as bar:
+
+        def watch(items: Iterator[T], total: int) -> Iterator[T]:
+            bar.set_description_str(f"{description}, pass {next(numbers)}", refresh=False)
+            bar.total = total
+            bar.update(-bar.n)
+            for item in items:
+                bar.update()
+                yield item
+
+        yield watch
 
 
 F = TypeVar("F", bound=Frozen)

@@ -65,6 +65,9 @@ MODELS = {
     "xtlogit": "RandomEffectsLogit",
     "xtprobit": "RandomEffectsProbit",
     "clogit": "ConditionalLogit",
+    "nlogit": "NestedLogit",
+    "mixlogit": "MixedLogit",
+    "cmmixlogit": "MixedLogit",
     "esttab": "table",
 }
 

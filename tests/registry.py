@@ -52,14 +52,10 @@ def bivariate(data, terms=TERMS, **options):
     return eb.BiProbit(f"y ~ {terms}", "y2 ~ x + z", data, **options)
 
 
-def conditional(data, terms=TERMS, **options):
-    return eb.ConditionalLogit(
-        f"y ~ {terms} - region",
-        data,
-        case="case",
-        alternative="option",
-        case_vars="~ region",
-        **options,
+def choosing(model, **own):
+    roles = {"case": "case", "alternative": "option", "case_vars": "~ region"}
+    return lambda data, terms=TERMS, **options: model(
+        f"y ~ {terms} - region", data, **roles, **own, **options
     )
 
 
@@ -91,7 +87,18 @@ MODELS = {
         on(eb.OrderedProbit, "level"),
         "errors likelihood separation offset counterpart",
     ),
-    "ConditionalLogit": (conditional, "errors likelihood separation offset counterpart long"),
+    "ConditionalLogit": (
+        choosing(eb.ConditionalLogit),
+        "errors likelihood separation offset counterpart long",
+    ),
+    "NestedLogit": (
+        choosing(eb.NestedLogit, nests={"alone": [0], "pair": [1, 2]}),
+        "errors likelihood separation offset long nested",
+    ),
+    "MixedLogit": (
+        choosing(eb.MixedLogit, random={"x": "normal"}),
+        "errors likelihood separation offset long simulated",
+    ),
     "Chamberlain": (
         on(eb.ConditionalLogit, group="case"),
         "errors likelihood separation offset counterpart grouped odds",
@@ -141,6 +148,16 @@ def skewed_data(frame):
     return frame.assign(y=1 * (np.random.default_rng(6).random(len(frame)) < chance))
 
 
+def choices_by_utility(frame, shared=0.0, spread=0.0):
+    """Options 1 and 2 have an error in common, of the size ``shared``. x's slope has a spread."""
+    data, rng = long_data(frame), np.random.default_rng(2)
+    data["x"] = rng.normal(size=len(data))
+    common, taste = rng.normal(size=(2, len(frame)))[:, data.case]
+    utility = (1.5 + spread * taste) * data.x + shared * common * (data.option > 0)
+    utility += 0.5 * data.d + rng.gumbel(size=len(data))
+    return data.assign(y=1 * (utility == utility.groupby(data.case).transform("max")))
+
+
 def data_for(name):
     if claims(name, "grouped"):
         return matched_data(simulate()) if claims(name, "odds") else panel_data(simulate(), 5)
@@ -148,14 +165,25 @@ def data_for(name):
         return simulate().assign(block=lambda own: own.firm % 8, wave=lambda own: own.year % 2)
     if claims(name, "share"):
         return simulate().assign(y=lambda frame: np.maximum(frame.y, frame.level / 4))
+    if claims(name, "nested"):
+        return choices_by_utility(simulate(), shared=2.0)
+    if claims(name, "simulated"):
+        return choices_by_utility(simulate(), spread=1.5)
     if claims(name, "skewed"):
         return skewed_data(simulate())
     return long_data(simulate()) if claims(name, "long") else simulate()
 
 
+def fit_options(name):
+    """What keeps a slow model quick."""
+    if claims(name, "simulated"):
+        return {"draws": 16}
+    return {"max_epochs": 20} if claims(name, "hard") else {}
+
+
 def fit(name, data=None, *terms, **options):
     model = MODELS[name][0](data_for(name) if data is None else data, *terms, **options)
-    return model.fit(max_epochs=20) if claims(name, "hard") else model.fit()
+    return model.fit(**fit_options(name))
 
 
 fitted = functools.cache(fit)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from matplotlib.axes import Axes
 from numpy.testing import assert_allclose
-from registry import TERMS, claims, data_for, fit, fitted, having
+from registry import TERMS, claims, data_for, fit, fit_options, fitted, having
 
 import econ_binary as eb
 
@@ -251,7 +251,8 @@ def test_every_optimiser_reaches_the_maximum(name):
     for options in [{"start": res.params * 0.9}] + [{"method": "gd"}, {"method": "bfgs"}] * (
         name != "IVProbit"
     ):
-        assert_allclose((res.model.fit(**options).params - res.params) / res.bse, 0, atol=1e-4)
+        other = res.model.fit(**options, **fit_options(name))
+        assert_allclose((other.params - res.params) / res.bse, 0, atol=1e-4)
     assert list(res.history.columns[:4]) == ["iteration", "loglik", "gradient_norm", "step"]
 
 
@@ -271,7 +272,7 @@ def test_crosscheck(name):
 
 @having(but="hard share")
 def test_cross_validation_beats_the_baseline(name):
-    found = eb.cross_validate(fitted(name).model, folds=4)
+    found = eb.cross_validate(fitted(name).model, folds=4, fit_options=fit_options(name))
     assert len(found.scores) == 4
     assert found.scores["accuracy"].mean() > found.baseline
 

@@ -206,6 +206,8 @@ def _ordered(res: InferenceResult[Any]) -> list[str]:
 
 
 def _conditional(res: InferenceResult[Any]) -> list[str]:
+    if any(parameter.role == "aux" for parameter in state_of(res).parameter_map.estimated):
+        raise NoCounterpart(name_of(res))  # a nested or mixed logit
     if sample_of(res).spec.offset:
         raise NoCounterpart("a conditional logit with an offset")
     if isinstance(res, ChamberlainResult) and longest_group(res) > MOST_GROUP_ROWS:

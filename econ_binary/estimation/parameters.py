@@ -109,7 +109,8 @@ class ParameterMap:
         if self.auxiliary:
             values[aux] = self.auxiliary(coefficients[aux])
         for i in [] if self.auxiliary else aux:
-            values[i] = SCALES[str(self.estimated[i].scale)][1](coefficients[i])
+            if scale := self.estimated[i].scale:
+                values[i] = SCALES[scale][1](coefficients[i])
         return values
 
     def jacobian(self, point: Array) -> Array:

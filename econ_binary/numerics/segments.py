@@ -32,6 +32,13 @@ class Segments:
             (np.ones(rows), self.codes, np.arange(rows + 1)), shape=(self.count, rows)
         )
 
+    def table(self) -> Array:
+        """Return segments × the longest: the rows of each, in their order, and then −1."""
+        sizes = np.bincount(self.codes, minlength=self.count)
+        table = np.full((self.count, sizes.max(initial=0)), -1)
+        table[np.arange(table.shape[1]) < sizes[:, None]] = np.argsort(self.codes, kind="stable")
+        return table
+
     def sums(self, values: Array) -> Array:
         return np.asarray(self._adder @ values)
 

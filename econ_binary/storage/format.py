@@ -30,6 +30,8 @@ from econ_binary.models.binary import Binary, BinaryResult, CLogLog, Logit, Prob
 from econ_binary.models.biprobit import BiProbit, BiProbitResult, Bivariate, JointScorer
 from econ_binary.models.choice.conditional import ConditionalLogit
 from econ_binary.models.choice.logit import LogitRule
+from econ_binary.models.choice.mixed import MixedLogit, MixedRule, Normals
+from econ_binary.models.choice.nested import NestedLogit, NestedRule
 from econ_binary.models.choice.predictor import ChoicePredictor
 from econ_binary.models.choice.result import CaseScorer, ChoiceResult
 from econ_binary.models.classifiers.discriminants import GDA, LDA, QDA, GDAResult, LDAResult
@@ -93,7 +95,7 @@ CLASSES: dict[str, type] = {
         *(Correlations, SurveySizes, SurveyColumns, CovarianceOptions),
         Lost,
         # Predictions
-        LogitRule,
+        *(LogitRule, NestedRule, MixedRule, Normals),
         *(AbsorbedPredictor, Levels),
         *(RowPredictor, ChoicePredictor, Bernoulli, Linear, Ramp, Multinomial, Ordered),
         *(Heteroskedastic, JointNormal, ControlFunction, Bivariate),
@@ -103,6 +105,7 @@ CLASSES: dict[str, type] = {
         *(Logit, Probit, CLogLog, Binary, FirthLogit, LPM, MNLogit, OrderedLogit, OrderedProbit),
         *(ConditionalLogit, HetProbit, IVProbit, BiProbit, LDA, GDA, QDA, NaiveBayes, Perceptron),
         *(FractionalLogit, FractionalProbit, Fractional),
+        *(NestedLogit, MixedLogit),
         # Models of groups
         *(ChamberlainLogit, ChamberlainResult, UnknownIntercepts, GroupSizes, GroupMeans),
         *(RandomEffectsLogit, RandomEffectsProbit, RandomEffectsResult, Marginal),

@@ -26,7 +26,8 @@ def test_equals_sandwich_in_r_with_t_tests(model):
     assert "jackknife by firm (30 clusters)" in repr(res)
 
 
-@having("errors", but="skewed", predicts=False)  # a scobit needs all 400 rows
+# A scobit needs all 400 rows, and a simulated fit to fewer rows deals its draws differently.
+@having("errors", but="skewed simulated", predicts=False)
 def test_every_model_equals_its_refits(name):
     data = data_for(name)
     data = data.assign(state=data.firm % 4)

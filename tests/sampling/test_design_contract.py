@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
-from registry import MODELS, claims, data_for, fit, having
+from registry import MODELS, claims, data_for, fit, fit_options, having
 from scipy import stats
 
 import econ_binary as eb
@@ -41,7 +41,7 @@ def test_errors_follow_the_design(name):
     data = data_for(name)
     data = data.assign(half=data.firm % 2, everywhere=0, rate=0.75)
     model = MODELS[name][0](data)
-    res = model.fit(cluster="firm", strata="everywhere", lonely="scaled")
+    res = model.fit(cluster="firm", strata="everywhere", lonely="scaled", **fit_options(name))
     assert res.wald_test("x").df_denom == 29 - (res.wald_test("x").df - 1)
 
     # One stratum is plain clustering, less the factor (n − 1)/(n − k) of least squares.
@@ -52,7 +52,7 @@ def test_errors_follow_the_design(name):
     else:
         assert_allclose(ratios, factor, rtol=1e-6)
 
-    halves = model.fit(cluster="firm", strata="half", fpc="rate")
+    halves = model.fit(cluster="firm", strata="half", fpc="rate", **fit_options(name))
     assert halves.glance()["df_design"].item() == 28
     assert_allclose(2 * halves.bse, res.with_covariance(cluster="firm", strata="half").bse)
     assert not np.allclose(2 * halves.bse, res.bse, rtol=1e-3)

@@ -8,8 +8,8 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from econ_binary.errors import DataError, counted, listing
-from econ_binary.estimation.equations import Equations
+from econ_binary.errors import DataError, EconBinaryError, counted, listing
+from econ_binary.estimation.equations import Equations, Maximum
 from econ_binary.estimation.maximising import check_parameter_count, maximise
 from econ_binary.formula.frames import check_column
 from econ_binary.formula.outcome import position_of
@@ -118,6 +118,12 @@ class ChoiceModel(LikelihoodModel[ChoiceResult]):
             attributes.width - 1,
         )
         return logit_problem(self._sample, predictor)
+
+    def _individual_params(self, maximum: Maximum[Any]) -> pd.DataFrame:
+        raise EconBinaryError(
+            f"In a {self._name} every chooser has the same coefficients, those in `params`. A "
+            "MixedLogit lets them differ."
+        )
 
     def _with_and_without(
         self, equations: Equations, dropped: list[int]

@@ -20,6 +20,11 @@ if TYPE_CHECKING:
 
 IIA_REMEDY = "That is without the dropped alternative, so this test of IIA cannot be made."
 
+IIA_REJECTED = (
+    "IIA is rejected at the 5% level. NestedLogit lets similar alternatives be closer substitutes, "
+    "and MixedLogit lets tastes differ between choosers. Both take long data."
+)
+
 
 def hausman_mcfadden(full: Equations, restricted: Equations, dropped: list[Any]) -> HypothesisTest:
     """Compare the coefficients that both fits have: d'(V_restricted − V_full)⁻¹d."""
@@ -53,7 +58,8 @@ def hausman_mcfadden(full: Equations, restricted: Equations, dropped: list[Any])
             "with caution."
         )
     null = f"leaving out {listing(dropped, '')} does not change the odds among the others (IIA)"
-    return HypothesisTest("Hausman–McFadden test", null, statistic, int(usable.sum()), notes=notes)
+    test = HypothesisTest("Hausman–McFadden test", null, statistic, int(usable.sum()), notes=notes)
+    return changed(test, notes=[*notes, IIA_REJECTED]) if test.pvalue < 0.05 else test
 
 
 def iia_test(self: MultinomialResult | ChoiceResult, drop: Any = None) -> HypothesisTest | TestSet:

@@ -53,7 +53,7 @@ class Rule(ABC):
     Its own parameters follow β, with the role ``"aux"``.
     """
 
-    logit_at: ClassVar[float] = 0.0  # with its own parameters here, it is the conditional logit
+    logit_at: ClassVar[int] = 0  # with its own parameters here, it is the conditional logit
     test_notes: ClassVar[tuple[str, ...]] = ()  # for a test of that
 
     @abstractmethod
@@ -73,16 +73,20 @@ class Rule(ABC):
         """Return the mean over choosers of each coefficient divided by another."""
         return params[labels] / params[divisor]
 
-    def divisor_caution(self, divisor: str) -> str | None:
-        """Say why such ratios have no mean, if they have none."""
-        return None
+    def ratio_notes(self, divisor: str) -> list[str]:
+        """Return what a reader of such ratios should know."""
+        return []
 
     def facts(self) -> list[tuple[str, str]]:
         """Return the lines for a summary."""
         return []
 
-    def notes(self, params: pd.Series, errors: pd.Series) -> list[str]:
+    def notes(self, params: pd.Series) -> list[str]:
         """Return what a reader of these estimates should know."""
+        return []
+
+    def cautions(self, params: pd.Series) -> list[str]:
+        """Return what casts doubt on them. The fit warns of it too."""
         return []
 
 

@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array
+from econ_binary.common import Array, changed, stored
 from econ_binary.diagnostics.classification import Judged, check_threshold
 from econ_binary.effects.requests import Where
-from econ_binary.errors import DataError, listing, suggestion
+from econ_binary.errors import DataError, EconBinaryError, listing, suggestion, warn
+from econ_binary.estimation.equations import Maximum
+from econ_binary.estimation.maximising import maximise
+from econ_binary.formula.constraints import squeezed
 from econ_binary.formula.sample import Part
 from econ_binary.inference.estimates import Estimates, numbers_behind, origin_of
+from econ_binary.inference.hypothesis import HypothesisTest, TestSet, phrase
+from econ_binary.inference.restricted import maximise_under
+from econ_binary.inference.restrictions import Hypothesis
 from econ_binary.models.choice.elasticities import Elasticities
 from econ_binary.models.choice.iia import base_statistic, iia_test
-from econ_binary.models.choice.predictor import ChoicePredictor
+from econ_binary.models.choice.predictor import ChoicePredictor, Rule
 from econ_binary.numerics.segments import Segments
 from econ_binary.results.base import FactList
+from econ_binary.results.inference import InferenceResult
 from econ_binary.results.likelihood import LikelihoodResult
 from econ_binary.results.scoring import Scorer, StateScorer
 
@@ -53,17 +61,146 @@ class CaseScorer(StateScorer):
 
 
 class ChoiceResult(LikelihoodResult["ChoiceModel"]):
-    """The result of ``ConditionalLogit``.
+    """The result of ``ConditionalLogit``, ``NestedLogit`` or ``MixedLogit``.
 
     An attribute's effect has a row for each ``alternative`` in which it changes and each
     ``outcome`` whose probability responds.
     """
 
-    iia_test = iia_test
+    @property
+    def _rule(self) -> Rule:
+        return self._predictor.rule
 
     @property
-    def _ratio_title(self) -> str:
-        return "Odds ratios"
+    def _ratio_title(self) -> str | None:
+        return None if self._rule.extensions else "Odds ratios"
+
+    def odds_ratios(self) -> Estimates:
+        """Return exp(b) of a conditional logit, with its error and interval."""
+        if self._rule.extensions:
+            raise EconBinaryError(
+                f"In a {self._name} the odds between two alternatives depend on the others, so "
+                "exp(b) is not an odds ratio. Use margins() or willingness_to_pay()."
+            )
+        return super().odds_ratios()
+
+    def iia_test(self, drop: Any = None) -> HypothesisTest | TestSet:
+        """Test the independence of irrelevant alternatives.
+
+        A conditional logit gives Hausman and McFadden's test: it refits without an alternative,
+        and compares. ``drop`` is a label or a list of them; by default each is dropped in turn.
+
+        A nested or mixed logit is tested against the conditional logit: by likelihood ratio, or
+        by Wald under robust errors.
+        """
+        if not self._rule.extensions:
+            return iia_test(self, drop)
+        if drop is not None:
+            raise EconBinaryError(
+                f"A {self._name} does not assume IIA, so its iia_test() compares it with the "
+                "conditional logit, and takes no drop=."
+            )
+        labels = [p.label for p in self._equations.parameter_map.estimated if p.role == "aux"]
+        equations = [f"{label} = {self._rule.logit_at}" for label in labels]
+        null = f"{listing(equations, '')}, as in the conditional logit (IIA)"
+        if self._obstacle():
+            return changed(self.wald_test(*equations), null=null, notes=self._rule.test_notes)
+        statistic = max(2 * (self.llf - self._logit_llf), 0.0)
+        return HypothesisTest(
+            "Likelihood-ratio test", null, statistic, len(labels), notes=self._rule.test_notes
+        )
+
+    @stored
+    def _logit_llf(self) -> float:
+        return maximise(self.model._logit()).value if self._rule.extensions else self.llf
+
+    @stored
+    def _null(self) -> tuple[float, float]:
+        """Without slopes a rule's own parameters are not identified, so the null is a logit."""
+        logit = self._maximum
+        if self._rule.extensions or logit is None:
+            logit = maximise(self.model._logit())
+        matrix = logit.parameter_map.overall_restriction()
+        llnull = float(maximise_under(logit, matrix, np.zeros(len(matrix)))[1])
+        return llnull, max(2 * (self.llf - llnull), 0.0)
+
+    @property
+    def llr_pvalue(self) -> float:
+        """The p-value of ``llr`` in a conditional logit."""
+        if self._rule.extensions:
+            warn(
+                f"In a {self._name} the likelihood ratio of all slopes is not χ², so llr_pvalue "
+                "is NaN. Use wald_test() or iia_test()."
+            )
+            return np.nan
+        return super().llr_pvalue
+
+    def _overall_test(self) -> tuple[str, HypothesisTest]:
+        if self._rule.extensions:
+            return "Wald test", self.wald_test()
+        return super()._overall_test()
+
+    def _lies_in(self, larger: LikelihoodResult[Any]) -> bool:
+        theirs = cast(ChoiceResult, larger)._rule
+        return self._rule.extensions <= theirs.extensions and super()._lies_in(larger)
+
+    def _against(self, other: InferenceResult[Any], form: Hashable | None) -> HypothesisTest:
+        test = super()._against(other, form)
+        theirs = cast(ChoiceResult, other)._rule
+        if theirs.extensions == self._rule.extensions:
+            return test
+        wider = max(self._rule, theirs, key=lambda rule: len(rule.extensions))
+        return changed(test, notes=wider.test_notes)
+
+    def _refuse_zero_logarithms(self, hypotheses: Sequence[Any]) -> None:
+        """A bare name asks whether a coefficient is zero, which one that is exp(b) cannot be."""
+        if not self._rule.never_zero:
+            return
+        texts = [text for own in hypotheses for text in np.ravel(own) if isinstance(text, str)]
+        if not (names := [text for text in texts if "=" not in text]):
+            return
+        chosen = self.params.index[super()._restriction(names)[0].any(axis=0)]
+        if logarithms := [label for label in chosen if label in self._rule.never_zero]:
+            raise EconBinaryError(
+                f"The coefficient of {listing(logarithms)} is lognormal, so it is never zero, and "
+                "that cannot be tested. Test it in a model where it is fixed or normal."
+            )
+
+    def _restriction(self, hypotheses: Sequence[Any]) -> tuple[Array, Array, str]:
+        self._refuse_zero_logarithms(hypotheses)
+        return super()._restriction(hypotheses)
+
+    def wald_test(self, *hypotheses: Hypothesis) -> HypothesisTest:
+        """Test data columns by name, linear equations, or a function of ``params`` that is zero.
+
+        The name of a column with a random coefficient covers its mean and its standard deviation.
+        """
+        self._refuse_zero_logarithms(hypotheses)
+        return super().wald_test(*hypotheses)
+
+    def individual_params(self) -> pd.DataFrame:
+        """Return each chooser's expected random coefficients, given the choices that they made.
+
+        That is Σ β·L(β) / Σ L(β) over the draws β of a mixed logit, where L is the probability of
+        those choices (Revelt and Train 2000). A row is a person of the panel, or else a case. A
+        lognormal coefficient is given as itself, not as its logarithm.
+        """
+        return self.model._individual_params(cast(Maximum[Any], self._maximum))
+
+    @stored
+    def _cautions(self) -> list[str]:
+        return self._rule.cautions(self.params) if self._rule.extensions else []
+
+    def _notes(self) -> list[str]:
+        return [*super()._notes(), *self._rule.notes(self.params)]
+
+    def _fit_facts(self) -> FactList:
+        facts = super()._fit_facts()
+        if self._rule.extensions:
+            with suppress(DataError):  # too few clusters for a Wald test; iia_test() says so
+                test = cast(HypothesisTest, self.iia_test())
+                facts.append((f"{'Wald' if self._obstacle() else 'LR'} test of IIA", phrase(test)))
+        return facts
 
     def _statistics(self) -> dict[str, Any]:
         return super()._statistics() | base_statistic(self._equations.parameter_map, self.base)
@@ -117,7 +254,9 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
 
     def _designs(self, part: Part) -> Iterator[tuple[Array, list[str]]]:
         x = self._predictor.sets(part.block, part.rows.columns).x
-        yield x[:, self._equations.parameter_map.shown], self._equations.parameter_map.labels
+        parameters = self._equations.parameter_map.parameters[: x.shape[1]]
+        shown = [i for i, parameter in enumerate(parameters) if parameter.estimated]
+        yield x[:, shown], [parameters[i].label for i in shown]
 
     def elasticities(self, *variables: str, atmeans: bool = False) -> Estimates:
         """Return own and cross elasticities, by default of every attribute."""
@@ -130,15 +269,20 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
         return Elasticities(numbers_behind(found), self, origin_of(found))
 
     def willingness_to_pay(self, cost: str) -> Estimates:
-        """Return −b / b_cost for each other attribute: what a unit is worth, in units of cost."""
-        parameters = self._equations.parameter_map.estimated
+        """Return −b / b_cost for each other attribute: what a unit is worth, in units of cost.
+
+        With random coefficients it is the mean of that ratio over the choosers.
+        """
+        parameters = [p for p in self._equations.parameter_map.estimated if p.role != "aux"]
         generic = [p for p in parameters if p.equation is None]
         if not (own := [p for p in parameters if cost in p.variables]):
             raise DataError(
                 f"`{cost}` is not an attribute in the model. "
                 f"{suggestion(cost, self._predictor.varying)}"
             )
-        if len(own) > 1 or own[0].term not in (cost, f"Q({cost!r})"):
+        plain = (cost, f"Q({cost!r})")
+        negated = squeezed(own[0].term) in (squeezed(f"I(-{term})") for term in plain)
+        if len(own) > 1 or not (negated or own[0].term in plain):
             raise DataError(
                 f"`{cost}` enters as {listing(p.label for p in own)}, so a unit of it has no "
                 "single utility. Use delta_method()."
@@ -148,8 +292,12 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
         ]
         if not others:
             raise DataError(f"The model has nothing but `{cost}` to value.")
-        ratios = self._state.parameters.delta_method(lambda b: -b[others] / b[own[0].label])
-        return self._own(replace(ratios, title=f"Willingness to pay, in units of {cost}"))
+        rule, divisor, sign = self._rule, own[0].label, 1 if negated else -1
+        ratios = self._state.parameters.delta_method(
+            lambda b: sign * rule.mean_ratios(b, others, divisor)
+        )
+        title = f"Willingness to pay, in units of {cost}"
+        return self._own(replace(ratios, title=title, notes=rule.ratio_notes(divisor)))
 
     def _curve(self, variable: str, values: Sequence[Any], by: Any) -> pd.DataFrame:
         """Draw each alternative's probability along its own attribute."""
@@ -171,4 +319,5 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
             ("Choice of", choice),
             ("Chosen", f"{self._sample.outcome.name} = {self._sample.labels[1]}"),
             ("Cases", f"{self.nobs:,}"),
+            *self._rule.facts(),
         ]

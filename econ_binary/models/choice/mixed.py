@@ -1,0 +1,456 @@
+"""The mixed logit, by maximum simulated likelihood (Train 2009, chapters 6, 10 and 11)."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Unpack, cast
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array, changed, passes, unwatched
+from econ_binary.errors import (
+    DataError,
+    EconBinaryError,
+    check_choice,
+    check_count,
+    listing,
+    suggestion,
+)
+from econ_binary.estimation.equations import Maximum
+from econ_binary.estimation.maximising import OptimizerOptions, maximise
+from econ_binary.estimation.parameters import Parameter, ParameterMap, warn_of_omissions
+from econ_binary.estimation.problem import Problem
+from econ_binary.formula.constraints import squeezed
+from econ_binary.formula.frames import check_column
+from econ_binary.formula.parse import Formula
+from econ_binary.formula.reading import Specification
+from econ_binary.formula.sample import Sample
+from econ_binary.hints import naming_options
+from econ_binary.models.base import Shared
+from econ_binary.models.choice.base import ChoiceModel
+from econ_binary.models.choice.mixture import MixedChoices, MixedShares, Tastes, in_blocks
+from econ_binary.models.choice.predictor import ChoicePredictor, ChoiceSets, Rule
+from econ_binary.models.choice.result import ChoiceResult
+from econ_binary.numerics.basis import Basis, find_basis
+from econ_binary.numerics.draws import normal_draws
+from econ_binary.numerics.linalg import block_diagonal, variances_of
+from econ_binary.numerics.matrix import Matrix
+from econ_binary.numerics.partitions import InMemory
+from econ_binary.sampling.units import require_constant, varies_within
+
+DRAWS = 1024
+DRAW_SETS = 64  # blocks take these in turn, so that their errors average out in bounded memory
+LOUD = 0.3  # in standard errors: a shift of this size under other draws is warned of
+NEAR_ZERO = 0.1  # in standard errors
+
+
+@dataclass(frozen=True)
+class Normals:
+    """β = b + s·z for q of the k coefficients, or exp(b + s·z). The parameters are b, then s."""
+
+    columns: Array  # q
+    lognormal: Array  # q, True or False
+
+    def tastes(self, parameters: Array, z: Array) -> Tastes:
+        b, s = np.split(parameters, [-len(self.columns)])
+        logged = self.columns[self.lognormal]
+        beta = np.repeat(b[:, None], z.shape[1], axis=1)
+        beta[self.columns] += s[:, None] * z
+        beta[logged] = np.exp(beta[logged])
+        in_s = np.where(self.lognormal[:, None], z * beta[self.columns], z)
+        rates = np.vstack([np.ones(z.shape[1]), beta[logged], in_s])
+        kinds = np.zeros(len(parameters), dtype=int)
+        kinds[np.append(logged, np.arange(len(b), len(kinds)))] = np.arange(1, len(rates))
+        bends = {}
+        for i in np.flatnonzero(self.lognormal):
+            mean, sd = self.columns[i], len(b) + i
+            bends[mean, mean], bends[sd, sd] = beta[mean], in_s[i] * z[i]
+            bends[mean, sd] = bends[sd, mean] = in_s[i]
+        return Tastes(beta, rates, np.append(np.arange(len(b)), self.columns), kinds, bends)
+
+
+@dataclass(frozen=True)
+class MixedRule(Rule):
+    """The random coefficients, and the one set of draws that every prediction uses."""
+
+    random: dict[str, str]  # each label's distribution
+    mixing: Normals
+    z: Array  # q × R
+    panel: str | None
+    persons: int  # counting frequency weights
+    noise: float | None = None  # how far other draws move an estimate, in standard errors
+    test_notes: ClassVar = (
+        "A standard deviation of zero is at the edge of its range, so the true p-value is smaller.",
+    )
+
+    def shares(self, sets: ChoiceSets, coefficients: Array) -> MixedShares:
+        return MixedShares(sets, self.mixing.tastes(coefficients, self.z))
+
+    @property
+    def extensions(self) -> frozenset[Hashable]:
+        return frozenset((label, kind, self.panel) for label, kind in self.random.items())
+
+    @property
+    def never_zero(self) -> frozenset[str]:
+        return frozenset(label for label, kind in self.random.items() if kind == "lognormal")
+
+    def mean_ratios(self, params: pd.Series, labels: list[str], divisor: str) -> pd.Series:
+        def mean(label: str, power: int) -> float:
+            if label in self.never_zero:
+                return float(np.exp(power * params[label] + params[f"sd({label})"] ** 2 / 2))
+            return float(params[label] ** power)
+
+        return pd.Series({label: mean(label, 1) * mean(divisor, -1) for label in labels})
+
+    def ratio_notes(self, divisor: str) -> list[str]:
+        if self.random.get(divisor) != "normal":
+            return ["Each is the mean over the choosers."]
+        return [
+            f"The coefficient of `{divisor}` is normal, so it is near zero for some choosers, and "
+            "willingness to pay has no mean. These are ratios of the mean coefficients. For a "
+            "true mean, make it fixed or lognormal."
+        ]
+
+    def facts(self) -> list[tuple[str, str]]:
+        facts = [("Panel", f"{self.panel} ({self.persons:,} persons)")] if self.panel else []
+        facts.append(("Draws", f"{self.z.shape[1]:,} (scrambled Sobol)"))
+        if self.noise is not None:
+            facts.append(("Simulation noise", f"{self.noise:.2f} standard errors"))
+        return facts
+
+    def notes(self, params: pd.Series) -> list[str]:
+        return [
+            f"The coefficient of `{label}` is lognormal: `{label}` and `sd({label})` are the mean "
+            f"and the standard deviation of its logarithm. Its median is {np.exp(b):.4g}, and its "
+            f"mean {np.exp(b + params[f'sd({label})'] ** 2 / 2):.4g}."
+            for label, b in params.items()
+            if label in self.never_zero
+        ]
+
+    def cautions(self, params: pd.Series) -> list[str]:
+        if self.noise is None or self.noise <= LOUD:
+            return []
+        return [
+            f"Simulation noise is large: other draws move an estimate by {self.noise:.2f} standard "
+            f"errors, which the errors do not count. Use more, as in fit(draws="
+            f"{4 * self.z.shape[1]})."
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixedMaximum(Maximum[Problem]):
+    """The sign of s has no meaning, so replicates report it positive, like the fit."""
+
+    random: int  # how many of the last parameters are an s
+
+    def refit(self, weights: Array) -> Array | None:
+        point = super().refit(weights)
+        return None if point is None else point * _signs(point, self.random)
+
+
+def _signs(point: Array, count: int) -> Array:
+    """Return −1 for each of the last ``count`` parameters that is negative, and otherwise 1."""
+    return np.where((point < 0) & (np.arange(len(point)) >= len(point) - count), -1.0, 1.0)
+
+
+class MixedLogit(ChoiceModel):
+    """A conditional logit whose coefficients differ between choosers.
+
+    P(j) is the mean of exp(v_j) / Σ exp(v_k) over the distribution of the coefficients. A normal
+    one is b + s·z and a lognormal one exp(b + s·z), with independent standard normal z. The
+    parameter b keeps the term's name, and s is ``sd(name)``. The options of `ConditionalLogit`
+    apply too.
+
+    Parameters
+    ----------
+    random : dict
+        ``"normal"`` or ``"lognormal"`` for each term, data column or label of ``params`` that
+        is named. A lognormal coefficient is positive, so write a price as ``I(-price)``.
+    panel : str, optional
+        The column that names the person, who keeps their coefficients over all their cases.
+        Weights and clusters are then the person's. Without it each case has its own.
+
+    Examples
+    --------
+    >>> roles = {"case": "individual", "alternative": "mode"}
+    >>> model = eb.MixedLogit("choice ~ gc + ttme", travel, random={"ttme": "normal"}, **roles)
+    >>> model.fit().params[["ttme", "sd(ttme)"]].round(2).tolist()
+    [-0.2, 0.12]
+    """
+
+    _random: dict[str, str]
+    _panel: str | None
+    _simulation: tuple[int, int] = (DRAWS, 0)  # the draws and their seed
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        *,
+        case: str,
+        alternative: str,
+        random: Mapping[str, str],
+        panel: str | None = None,
+        case_vars: str | None = None,
+        base: Any = None,
+        **shared: Unpack[Shared],
+    ) -> None:
+        if not isinstance(random, Mapping) or not random:
+            raise EconBinaryError(
+                "random= takes a dict of terms and their distributions, such as "
+                f"{{'time': 'normal'}}, not {random!r}. With none, use ConditionalLogit."
+            )
+        for name, kind in random.items():
+            check_choice(f"random[{name!r}]", kind, ["normal", "lognormal"])
+        self._set(_random={str(name): kind for name, kind in random.items()}, _panel=panel)
+        super().__init__(
+            formula,
+            data,
+            case=case,
+            alternative=alternative,
+            case_vars=case_vars,
+            base=base,
+            **shared,
+        )
+
+    def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:
+        spec = super()._specify(spec, formula, names)
+        if self._panel is None:
+            return spec
+        check_column(self._panel, names, "panel=")
+        return replace(spec, units=replace(spec.units, independent=self._panel))
+
+    def _attach(self, sample: Sample) -> None:
+        columns, case = sample.parts.whole(self._name).rows.columns, self._given[0]
+        if (panel := self._panel) and varies_within(columns[case], columns[panel]):
+            raise DataError(
+                f"The same `{case}` occurs under several values of `{panel}`. Each case needs an "
+                f"id of its own, as from data.groupby([{panel!r}, {case!r}]).ngroup()."
+            )
+        super()._attach(sample)
+        if weights := sample.spec.weights.column:
+            require_constant(columns, panel, columns[weights], f"The weight `{weights}`")
+
+    @naming_options
+    def fit(
+        self,
+        *,
+        draws: int = DRAWS,
+        seed: int | None = 0,
+        method: str = "newton",
+        cov_type: str | None = None,
+        cluster: Any = None,
+        strata: str | None = None,
+        fpc: str | None = None,
+        lonely: str = "raise",
+        reps: int | None = None,
+        start: Any = None,
+        maxiter: int | None = None,
+        tol: float | None = None,
+        learning_rate: float | None = None,
+        standardize: bool = True,
+        on_separation: str = "raise",
+    ) -> ChoiceResult:
+        """Maximise the simulated likelihood. The other options are those of ``ConditionalLogit``.
+
+        Parameters
+        ----------
+        draws : int
+            Scrambled Sobol draws for each chooser. A power of 2 is best.
+        seed : int
+            For the scrambling, and for the bootstrap if there is one.
+        """
+        seed = 0 if seed is None else seed
+        check_count("draws", draws, least=2, most=2**17)
+        check_count("seed", seed, least=0)
+        result = ChoiceModel.fit(
+            changed(self, _simulation=(int(draws), int(seed))),
+            method=method,
+            cov_type=cov_type,
+            cluster=cluster,
+            strata=strata,
+            fpc=fpc,
+            lonely=lonely,
+            reps=reps,
+            seed=seed if cov_type == "bootstrap" else None,
+            start=start,
+            maxiter=maxiter,
+            tol=tol,
+            learning_rate=learning_rate,
+            standardize=standardize,
+            on_separation=on_separation,
+        )
+        return changed(result, model=self)
+
+    def _persons(self) -> tuple[Array, pd.Index]:
+        """Return each row's person, numbered in the order of their ids, and those ids."""
+        name = self._panel or self._predictor.case
+        ids = self._sample.parts.whole(self._name).rows.series(name)
+        codes, labels = pd.factorize(np.asarray(ids), sort=True)
+        return codes, pd.Index(labels, name=name)
+
+    def _problem(self) -> Problem:
+        logit, (persons, ids) = self._logit(), self._persons()
+        block, gaps, own = logit.objective.block, logit.differences, logit.parameter_map
+        random = _find_random(self._random, own.parameters)
+        columns, count = np.array(list(random)), len(random)
+        lognormal = np.array([kind == "lognormal" for kind in random.values()])
+        # The point holds the fixed coefficients in a basis of their own, then each b, then each s.
+        fixed = [j for j in own.shown if j not in random]
+        basis = Basis.unchanged(np.empty((0, 0)))
+        if fixed:
+            basis = find_basis(InMemory(replace(block, designs=(Matrix.of(gaps.x[:, fixed]),))))
+        slopes = np.zeros((len(own.parameters), basis.rank + count))
+        slopes[fixed, : basis.rank] = basis.transform
+        slopes[columns, basis.rank + np.arange(count)] = 1
+        working = replace(gaps, x=gaps.x @ slopes)
+        gram = (working.x.T * block.row_weights) @ working.x / block.row_weights.sum()
+        start = np.linalg.solve(slopes[own.shown], own.values(maximise(logit).point))
+        mixing = Normals(basis.rank + np.arange(count), lognormal)
+        labels = [own.parameters[j].label for j in columns]
+        start, metric = _start_and_metric(start, gram, mixing, labels)
+        draws, seed = self._simulation
+        blocks = in_blocks(working, block.y == 1, persons, draws)
+        z = normal_draws(min(len(blocks), DRAW_SETS), count, draws, seed)
+        total = block.row_weights[np.unique(persons, return_index=True)[1]].sum()
+        rule = MixedRule(
+            dict(zip(labels, random.values(), strict=True)),
+            Normals(columns, lognormal),
+            z[0].copy(),
+            self._panel,
+            self._sample.spec.weights.observations(len(ids), total),
+        )
+        # The overall test covers slopes, and a lognormal one cannot be zero.
+        parameters = [
+            replace(p, role="other") if p.label in rule.never_zero else p for p in own.parameters
+        ]
+        parameters += [
+            Parameter(f"sd({p.label})", variables=p.variables, role="aux")
+            for p in (own.parameters[j] for j in columns)
+        ]
+        parameter_map = ParameterMap(
+            parameters,
+            block_diagonal([slopes, np.eye(count)]),
+            null=None if own.null is None else np.pad(own.null, [(0, count), (0, 0)]),
+        )
+        objective = MixedChoices(blocks, mixing, z, block.row_weights, metric)
+        return logit.widened(rule, objective, parameter_map, start)
+
+    def _estimate(self, options: OptimizerOptions, on_separation: str) -> Maximum[Problem]:
+        problem = self._problem()
+        predictor = cast(ChoicePredictor, problem.predictor)
+        rule = cast(MixedRule, predictor.rule)
+        with passes("Mixed logit") as watch:
+            objective = replace(cast(MixedChoices, problem.objective), watch=watch)
+            found, objective = _positive_maximum(problem, objective, options)
+            errors = np.sqrt(variances_of(found.parameter_map.jacobian(found.point), found.bread))
+            noise = np.max(_shifts(found, objective, self._simulation[1]) / errors)
+        rule = replace(rule, noise=float(noise))
+        count, labels = len(rule.random), np.array(found.parameter_map.labels)
+        at_zero = labels[-count:][found.point[-count:] < NEAR_ZERO * errors[-count:]]
+        warn_of_omissions(problem.omissions)
+        return MixedMaximum(
+            problem=replace(
+                problem,
+                objective=replace(objective, watch=unwatched),
+                predictor=replace(predictor, rule=rule),
+            ),
+            point=found.point,
+            bread=found.bread,
+            method=found.method,
+            value=found.value,
+            path=found.path,
+            notes=[
+                f"`{label}` is at zero, or next to it: the data show no variation in "
+                "that coefficient, so it can be fixed."
+                for label in at_zero
+            ],
+            random=count,
+        )
+
+    def _individual_params(self, maximum: Maximum[Any]) -> pd.DataFrame:
+        labels = list(maximum.problem.predictor.rule.random)
+        means = maximum.problem.objective.individual(maximum.point)[:, -len(labels) :]
+        return pd.DataFrame(means, self._persons()[1], labels)
+
+
+def _find_random(random: dict[str, str], parameters: list[Parameter]) -> dict[int, str]:
+    """Return the distribution of each random coefficient, by its position, in the model's order."""
+    found: dict[int, str] = {}
+    for name, kind in random.items():
+        key = squeezed(name)
+        own = [j for j, p in enumerate(parameters) if squeezed(p.label) == key]
+        if not own:  # a factor's levels, or the one term that a data column is in
+            own = [j for j, p in enumerate(parameters) if squeezed(p.names[-1]) == key]
+        if not own:
+            own = [j for j, p in enumerate(parameters) if name in p.variables]
+        if not own:
+            raise DataError(
+                f"random= has `{name}`, which is not a term of the model. "
+                f"{suggestion(name, (p.label for p in parameters))}"
+            )
+        labels = listing(parameters[j].label for j in own)
+        if len({parameters[j].names[-1] for j in own}) > 1:
+            raise DataError(f"`{name}` enters as {labels}. Name the random ones in random=.")
+        if found.keys() & own:
+            raise EconBinaryError(f"random= names {labels} more than once. Keep one entry.")
+        if omitted := [parameters[j].label for j in own if parameters[j].omitted]:
+            raise DataError(
+                f"{listing(omitted)} is omitted as collinear, so its coefficient cannot be random. "
+                "Remove it from random=, or remove the terms that determine it."
+            )
+        found |= dict.fromkeys(own, kind)
+    return dict(sorted(found.items()))
+
+
+def _start_and_metric(
+    slopes: Array, gram: Array, mixing: Normals, labels: list[str]
+) -> tuple[Array, Array]:
+    """Widen the conditional logit's, so that nothing depends on the units of a column."""
+    logged = mixing.columns[mixing.lognormal]
+    for label, b in zip(np.array(labels)[mixing.lognormal], slopes[logged], strict=True):
+        if b <= 0:
+            raise DataError(
+                f"A lognormal coefficient is positive, but that of `{label}` is {b:.4g} in the "
+                f"conditional logit. Turn the column's sign, as in I(-{label}), or make it normal."
+            )
+    gram, slopes = gram.copy(), slopes.copy()
+    gram[logged], gram[:, logged] = 0, 0
+    gram[logged, logged] = 1
+    sizes = gram.diagonal()[mixing.columns]
+    slopes[logged] = np.log(slopes[logged])
+    # At s = 0 the likelihood is level in s, so start where it moves the utilities by about 0.5.
+    return np.append(slopes, 0.5 / np.sqrt(sizes)), block_diagonal([gram, np.diag(sizes)])
+
+
+def _positive_maximum(
+    problem: Problem, objective: MixedChoices, options: OptimizerOptions
+) -> tuple[Maximum[Problem], MixedChoices]:
+    """Maximise with every s positive. Finite draws make s and −s differ a little.
+
+    So a negative s climbs again from −s. If it comes back, as it may near zero, the draws are
+    mirrored with it, which leaves the likelihood as it is.
+    """
+    found = maximise(replace(problem, objective=objective), options)
+    count = objective.z.shape[1]
+    for mirror in (False, True):
+        if (signs := _signs(found.point, count)).min() > 0:
+            break
+        if mirror:
+            objective = replace(objective, z=objective.z * signs[-count:, None])
+        start = found.parameter_map.values(found.point * signs)
+        again = maximise(replace(problem, objective=objective), replace(options, start=start))
+        found = replace(again, path=[*found.path[:-1], *again.path])
+    return found, objective
+
+
+def _shifts(found: Maximum[Problem], objective: MixedChoices, seed: int) -> Array:
+    """Return how far a Newton step moves each estimate under other draws: the rms over three."""
+    (sets, dimensions, draws), steps = objective.z.shape, []
+    for i in (1, 2, 3):
+        other = replace(objective, z=normal_draws(sets, dimensions, draws, [seed, i]))
+        steps.append(found.bread @ other.evaluate(found.point, second=False).gradient)
+    moves = np.array(steps) @ found.parameter_map.jacobian(found.point).T
+    return np.asarray(np.sqrt(np.mean(moves**2, axis=0)))

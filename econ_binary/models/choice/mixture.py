@@ -1,0 +1,265 @@
+"""The likelihood and probabilities of a logit whose coefficients are drawn from any distribution.
+
+Everything runs in blocks, so that no array has the size of rows × draws.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial, reduce
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy import special
+
+from econ_binary.common import Array, Watch, unwatched
+from econ_binary.models.choice.predictor import ChoiceSets
+from econ_binary.numerics import threads
+from econ_binary.numerics.kernel import Evaluation, Objective, Scores
+from econ_binary.numerics.matrix import Matrix, spans
+from econ_binary.numerics.partitions import add
+from econ_binary.numerics.segments import Segments
+
+BLOCK_ROWS = 128  # a block's arrays, of about this many rows × draws, stay in the processor's cache
+BLOCK_CELLS = BLOCK_ROWS * 1024
+LEAST_CELLS = BLOCK_ROWS * 128  # a smaller block would be mostly interpreter overhead
+
+
+class Tastes(NamedTuple):
+    """The k coefficients β at R draws, with their derivatives in p parameters.
+
+    Parameter i moves only the coefficient ``sources[i]``, at the rate ``rates[kinds[i]]``.
+    """
+
+    beta: Array  # k × R
+    rates: Array  # a few rows of R; all fixed coefficients share one row of ones
+    sources: Array
+    kinds: Array
+    bends: dict[tuple[int, int], Array]  # the second derivatives that are not zero, each of R
+
+
+class Mixing(Protocol):
+    """A distribution of the coefficients."""
+
+    def tastes(self, parameters: Array, z: Array) -> Tastes:
+        """Return the coefficients at q × R standard normal draws."""
+
+
+class MixedShares:
+    """P_j is the mean over the draws of p_j = exp(x_j'β) / Σ exp(x_k'β), in blocks of cases."""
+
+    def __init__(self, sets: ChoiceSets, tastes: Tastes) -> None:
+        self.sets, self.tastes = sets, tastes
+        self.utilities = sets.x @ tastes.beta.mean(axis=1) + sets.offset
+
+    def _by_block(self, function: Callable[[Array], Array], width: int) -> Array:
+        """Return n × width, from a function of cases × alternatives of row numbers, or −1."""
+        table, found = self.sets.cases.table(), np.empty((len(self.utilities), width))
+        size = max(1, BLOCK_CELLS // max(1, table.shape[1] * self.tastes.beta.shape[1]))
+        blocks = [table[own] for own in spans(len(table), size)] if len(table) else []
+        for rows, values in zip(blocks, threads.each(function, blocks), strict=True):
+            found[rows[rows >= 0]] = values[rows >= 0]
+        return found
+
+    def _linear(self, x: Array, offset: Array) -> Array:
+        found = x.reshape(-1, x.shape[2]) @ self.tastes.beta + offset.reshape(-1, 1)
+        return np.asarray(found.reshape(*offset.shape, -1))
+
+    def _simulate(self, rows: Array) -> tuple[Array, Array, Array]:
+        """Return log P, each draw's p, and that draw's part in P, which sums to 1."""
+        u = self._linear(self.sets.x[rows], np.where(rows < 0, -np.inf, self.sets.offset[rows]))
+        u -= u.max(axis=1, keepdims=True)
+        p = np.exp(u)
+        totals = p.sum(axis=1, keepdims=True)
+        p /= totals
+        sums = p.sum(axis=2, keepdims=True) + (rows < 0)[..., None]
+        if sums.min() > 1e-280:
+            return np.log(sums / p.shape[2]), p, p / sums
+        u[rows < 0] = 0  # some P underflows, so work in logs
+        u -= np.log(totals)
+        logs = special.logsumexp(u, axis=2, keepdims=True)
+        return logs - np.log(p.shape[2]), p, np.exp(u - logs)
+
+    def _own(self, left: Array, x: Array) -> Array:
+        """Return Σ left_j·∂(x_j'β) over the draws."""
+        _, rates, sources, kinds, _ = self.tastes
+        return np.asarray((left @ rates.T)[..., kinds] * x[..., sources])
+
+    def _cross(self, left: Array, right: Array, x: Array) -> Array:
+        """Return Σ left_j·Σ_k right_k·∂(x_k'β) over the draws."""
+        _, rates, sources, kinds, _ = self.tastes
+        means = x[..., sources].swapaxes(1, 2) @ right
+        means *= rates[kinds]
+        return np.asarray(left @ means.swapaxes(1, 2))
+
+    @cached_property
+    def logs(self) -> Array:
+        return self._by_block(lambda rows: self._simulate(rows)[0], 1)[:, 0]
+
+    @cached_property
+    def jacobian(self) -> Array:
+        def block(rows: Array) -> Array:
+            (_, p, part), x = self._simulate(rows), self.sets.x[rows]
+            return np.asarray(self._own(part, x) - self._cross(part, p, x))
+
+        return self._by_block(block, len(self.tastes.kinds))
+
+    def slope(self, dx: Array, doffset: Array) -> tuple[Array, Array]:
+        def block(rows: Array) -> Array:
+            (_, p, part), x, moved = self._simulate(rows), self.sets.x[rows], dx[rows]
+            speeds = self._linear(moved, doffset[rows])
+            speeds -= np.einsum("cjr,cjr->cr", p, speeds)[:, None]
+            pulled = part * speeds
+            second = self._own(pulled, x) + self._own(part, moved) - self._cross(pulled, p, x)
+            both = np.concatenate([p, p * speeds], axis=1), np.concatenate([moved, x], axis=1)
+            return np.dstack([pulled.sum(axis=2), second - self._cross(part, *both)])
+
+        found = self._by_block(block, 1 + len(self.tastes.kinds))
+        return found[:, 0], found[:, 1:] - found[:, :1] * self.jacobian
+
+
+@dataclass(frozen=True)
+class Choosers:
+    """A block of whole persons, whose cases have at most m rows that were not chosen."""
+
+    x: Array  # cases × m × k, minus the chosen row
+    offset: Array  # cases × m, likewise; −∞ where a case has fewer rows
+    persons: Segments  # of the cases
+    rows: Array  # one row of the sample for each person
+
+    def sums(self, values: Array) -> Array:
+        """Sum the cases of each person."""
+        if self.persons.count == len(values):
+            return values
+        return self.persons.sums(values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
+
+    def simulate(self, beta: Array) -> tuple[Array, Array, Array]:
+        """Return each person's log-likelihood, each draw's part in it, and the rows' p."""
+        p = (self.x.reshape(-1, len(beta)) @ beta).reshape(*self.offset.shape, beta.shape[1])
+        p += self.offset[..., None]
+        top: Any = 0.0
+        if p.max(initial=0) > 600:  # exp would overflow
+            top = p.max(axis=1, initial=0)
+            p -= top[:, None]
+        totals = np.exp(p, out=p).sum(axis=1) + np.exp(-top)
+        p /= totals[:, None]
+        losses = self.sums(np.log(totals) + top)
+        least = losses.min(axis=1)
+        parts = np.exp(least[:, None] - losses)
+        sums = parts.sum(axis=1)
+        return np.log(sums / beta.shape[1]) - least, parts / sums[:, None], p
+
+
+def in_blocks(gaps: ChoiceSets, chosen: Array, persons: Array, draws: int) -> list[Choosers]:
+    """Cut the persons into blocks by their numbers, so that the order of the rows is no matter."""
+    table = gaps.cases.table()
+    table = table[np.argsort(persons[table[:, 0]], kind="stable")]
+    owners, sizes = persons[table[:, 0]], np.bincount(persons)
+    numbers = ((np.cumsum(sizes) - sizes) // max(BLOCK_ROWS, LEAST_CELLS // draws))[owners]
+    blocks = []
+    for own in np.split(table, np.flatnonzero(np.diff(numbers)) + 1):
+        _, first, codes = np.unique(persons[own[:, 0]], return_index=True, return_inverse=True)
+        rivals = -np.sort(-np.where(chosen[own], -1, own), axis=1)
+        rivals = rivals[:, (rivals >= 0).any(axis=0)]
+        offset = np.where(rivals < 0, -np.inf, gaps.offset[rivals])
+        blocks.append(Choosers(gaps.x[rivals], offset, Segments(codes, len(first)), own[first, 0]))
+    return blocks
+
+
+@dataclass(frozen=True)
+class MixedChoices(Objective):
+    """ℓ = Σ w·log L over persons, where L is the mean over draws of Π p_chosen over their cases.
+
+    With g and H the score and Hessian of log Π p at one draw, and means that weigh each draw by
+    its part in L, a person's score is s = mean(g) and their Hessian is mean(H + g g') − s s'.
+    """
+
+    blocks: list[Choosers]
+    mixing: Mixing
+    z: Array  # sets × q × R; the blocks take the sets in turn
+    weights: Array  # of the sample's rows
+    gram: Array
+    watch: Watch = unwatched
+
+    @property
+    def metric(self) -> Array:
+        return self.gram
+
+    def _each(self, point: Array, function: Callable[[Choosers, Tastes], Any]) -> Iterator[Any]:
+        def run(i: int) -> Any:
+            return function(self.blocks[i], self.mixing.tastes(point, self.z[i % len(self.z)]))
+
+        count = len(self.blocks)
+        return self.watch(threads.each(run, range(count)), count)
+
+    def evaluate(self, point: Array, second: bool = True) -> Evaluation:
+        with np.errstate(all="ignore"):
+            return Evaluation(*reduce(add, self._each(point, partial(self._terms, second))))
+
+    def _terms(self, second: bool, block: Choosers, tastes: Tastes) -> tuple[Any, ...]:
+        logs, parts, p = block.simulate(tastes.beta)
+        weights, codes = self.weights[block.rows], block.persons.codes
+        x = block.x[..., tastes.sources]
+        weighed = (p * parts[codes, None]).reshape(-1, parts.shape[1])
+        scores = _scores(block, tastes, weighed)
+        if not second:
+            return float(weights @ logs), weights @ scores, None
+        # −H of a case is Σ p·x x' − x̄ x̄' and g is −Σ x̄, each times the rates of its parameters.
+        p *= np.sqrt(parts * weights[:, None])[codes, None]
+        means = x.swapaxes(1, 2) @ p
+        means *= tastes.rates[tastes.kinds]
+        squares = _squares(means)
+        squares += squares if len(codes) == len(logs) else _squares(block.sums(means))
+        x = x.reshape(-1, x.shape[2])
+        counted = x * np.repeat(weights[codes], p.shape[1])[:, None]
+        pairs, place = _pairs(len(tastes.rates))
+        moments = weighed @ (tastes.rates[pairs[0]] * tastes.rates[pairs[1]]).T
+        moments = moments[:, place[np.ix_(tastes.kinds, tastes.kinds)]]
+        information = np.einsum("ij,ik,ijk->jk", counted, x, moments)
+        for (i, j), bend in tastes.bends.items():
+            information[i, j] += counted[:, i] @ (weighed @ bend)
+        information += (scores.T * weights) @ scores - squares
+        return float(weights @ logs), weights @ scores, information
+
+    def scores(self, point: Array) -> Scores:
+        """A person's score stands in one of their rows."""
+
+        def own(block: Choosers, tastes: Tastes) -> Array:
+            _, parts, p = block.simulate(tastes.beta)
+            return _scores(block, tastes, p * parts[block.persons.codes, None])
+
+        found = np.zeros((len(self.weights), len(point)))
+        found[np.concatenate([b.rows for b in self.blocks])] = np.vstack([*self._each(point, own)])
+        terms = [(Matrix.of(found), np.ones(len(found)))]
+        return lambda block: terms
+
+    def individual(self, point: Array) -> Array:
+        """Return persons × k: the mean of each coefficient, given the person's choices."""
+
+        def own(block: Choosers, tastes: Tastes) -> Array:
+            return np.asarray(block.simulate(tastes.beta)[1] @ tastes.beta.T)
+
+        return np.vstack([*self._each(point, own)])
+
+    def reweighted(self, weights: Array) -> MixedChoices:
+        return replace(self, weights=weights)
+
+
+def _scores(block: Choosers, tastes: Tastes, weighed: Array) -> Array:
+    """Return persons × p, from each row's p times its draw's part in the person's likelihood."""
+    rates = weighed.reshape(-1, tastes.rates.shape[1]) @ tastes.rates.T
+    x = block.x[..., tastes.sources]
+    return -block.sums((x * rates[:, tastes.kinds].reshape(x.shape)).sum(axis=1))
+
+
+def _squares(stack: Array) -> Array:
+    return np.asarray((stack @ stack.swapaxes(1, 2)).sum(axis=0))
+
+
+@cache
+def _pairs(count: int) -> tuple[Any, Array]:
+    """Return the pairs i ≤ j, and a symmetric table of each one's number."""
+    pairs, place = np.triu_indices(count), np.empty((count, count), dtype=int)
+    place[pairs] = place[pairs[::-1]] = np.arange(len(pairs[0]))
+    return pairs, place
