@@ -66,7 +66,9 @@ def surveyed(name):
 @having("errors")
 def test_everything_takes_the_designs_degrees_of_freedom(name, tmp_path):
     data = surveyed(name)
-    res = MODELS[name][0](data, subset="firm != 3").fit(cluster="firm", strata="stratum")
+    res = MODELS[name][0](data, subset="firm != 3").fit(
+        cluster="firm", strata="stratum", **fit_options(name)
+    )
     df = 30 - 5  # the firm outside the subset stays in the design
     for own in (res, res.margins("x"), res.margins("x", unconditional=True)):
         row = own.tidy().iloc[0]
@@ -90,9 +92,11 @@ def test_the_bootstrap_follows_the_design(name):
     # lies one standard error from the estimate.
     model = MODELS[name][0](surveyed(name))
     design = {"cluster": "half", "fpc": "nearly_all"}
-    res = model.fit(**design)
+    res = model.fit(**design, **fit_options(name))
     draws = res.with_covariance("bootstrap", reps=2, **design).bootstrap_params
-    usual = 1e-3 * model.fit().bse  # an error from two PSUs may be far smaller by chance
+    usual = (
+        1e-3 * model.fit(**fit_options(name)).bse
+    )  # an error from two PSUs may be far smaller by chance
     assert_allclose(abs(draws.iloc[0] - res.params) / usual, res.bse / usual, atol=0.05)
 
 

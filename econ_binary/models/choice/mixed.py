@@ -364,7 +364,7 @@ class MixedLogit(ChoiceModel):
             path=found.path,
             notes=[
                 f"`{label}` is at zero, or next to it: the data show no variation in "
-                "that coefficient, so it can be fixed."
+                "that coefficient, so it can be fixed. Its error and test mean little there."
                 for label in at_zero
             ],
             random=count,

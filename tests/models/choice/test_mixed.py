@@ -20,7 +20,7 @@ R = json.loads((Path(__file__).parents[2] / "reference/r_choice_values.json").re
 ROLES = {"case": "case", "alternative": "option"}
 TERMS = "y ~ 0 + size + time + I(-price)"
 RANDOM = {"time": "normal", "price": "lognormal"}
-TRUTH = np.array([0.5, -1.0, 0.0, 0.8, 0.5])
+TRUTH = np.array([0.5, -1.0, 0.0, 1.0, 1.0])
 
 pytestmark = pytest.mark.filterwarnings("ignore:Simulation noise")
 
@@ -58,7 +58,7 @@ def by_quadrature(b, data=PANEL):
     utilities = (data[["size", "time", "price"]].to_numpy() * [1, 1, -1]) @ beta
     codes = pd.factorize(data.case)[0]
     firsts = np.unique(codes, return_index=True)[1]
-    logs = utilities - np.log(np.add.reduceat(np.exp(utilities), firsts))[codes]
+    logs = utilities - np.logaddexp.reduceat(utilities, firsts)[codes]
     return logs, np.outer(weights, weights).ravel() / (2 * np.pi), beta
 
 
