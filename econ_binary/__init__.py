@@ -47,8 +47,8 @@ from econ_binary.tables.table import table
 from econ_binary.validation.cross_validation import cross_validate
 from econ_binary.validation.overfitting import overfitting_curve
 from econ_binary.validation.splits import train_test_split
+from econ_binary.version import __version__ as __version__
 
-__version__ = "0.1.0"
 __all__ = [
     "GDA",
     "LDA",

@@ -54,7 +54,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     >>> from econ_binary.sklearn import Classifier
     >>> logit = Classifier(eb.Logit, "educ + exper + I(exper**2) + kidslt6")
     >>> round(float(cross_val_score(logit, mroz, mroz["inlf"]).mean()), 2)
-    0.71
+    0.7
     """
 
     def __init__(

@@ -15,13 +15,12 @@ from econ_binary.results.base import Result
 from econ_binary.storage.format import VERSION
 from econ_binary.storage.reading import Reader
 from econ_binary.storage.writing import Writer
+from econ_binary.version import __version__
 
 _NAME = "econ_binary result"
 
 
 def write_result(result: Result[Any], path: str | os.PathLike[str]) -> None:
-    from econ_binary import __version__
-
     writer = Writer()
     root = writer.encode(result)
     document = {
