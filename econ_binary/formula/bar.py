@@ -89,6 +89,8 @@ def _find_bar(text: str, frames: Partitions[pd.DataFrame], names: list[Any]) -> 
 
 def _kind(code: str, frames: Partitions[pd.DataFrame], names: list[Any]) -> str:
     """Tell whether an operand is True/False ("flag"), 0/1 ("dummy") or anything else."""
+    if re.search("[<>=]", _without_calls(_masked(code, names))):
+        return "other"  # Python would read x > 1 | d as x > (1 | d), which nobody means
     caller, _ = user_frame()
     scope = ChainMap(caller.f_locals, caller.f_globals)
 
@@ -97,6 +99,7 @@ def _kind(code: str, frames: Partitions[pd.DataFrame], names: list[Any]) -> str:
         if not len(used):
             return set()
         values = expression.run({name: clean(used[name], name, True)[0] for name in used})
+        values = values.to_numpy() if isinstance(values, pd.Series) else values
         if not isinstance(values, np.ndarray) or values.dtype.kind not in "biuf":
             return {"other"}
         if values.dtype == bool:

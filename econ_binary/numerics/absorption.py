@@ -184,6 +184,17 @@ class Projection:
         product *= self.inverse[self.first, None]
         return product
 
+    def _subtract_spread(self, own: Array, effects: Array) -> None:
+        """Take `_spread` from the effects of A. A dense table needs no second array for it."""
+        if sparse.issparse(self._table):
+            own -= self._spread(effects)
+            return
+        full, inverse = np.zeros((self._table.shape[1], effects.shape[1])), self.inverse[self.first]
+        full[self._columns] = effects
+        for start in range(0, len(own), RUN_ROWS):
+            run = slice(start, start + RUN_ROWS)
+            own[run] -= inverse[run, None] * (self._table[run] @ full)
+
     def _times(self, effects: Array) -> Array:
         if self._schur is not None:
             return np.asarray(self._schur @ effects)
@@ -198,7 +209,7 @@ class Projection:
             reduced = columns[self.rest] - (self._table.T @ effects[self.first])[self._columns]
             guess = None if start is None else start.reshape(self.levels, -1)[self.rest]
             effects[self.rest] = self._solve_rest(reduced, sizes, guess)
-            effects[self.first] -= self._spread(effects[self.rest])
+            self._subtract_spread(effects[self.first], effects[self.rest])
         return np.asarray(effects.reshape(sums.shape))
 
     def _solve_rest(self, right: Array, sizes: Array, guess: Array | None) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from scipy import sparse
 from econ_binary.common import Array
 
 RUN_ROWS = 16_384  # a run's gathered effects stay in cache
+SUMMED_ROWS = 131_072
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ class Dummies:
 
     def split(self, stacked: Array) -> list[Array]:
         """Return a view of each factor's rows."""
-        return np.split(stacked, np.cumsum(self.sizes)[:-1])
+        ends = itertools.accumulate(self.sizes, initial=0)
+        return [stacked[start:end] for start, end in itertools.pairwise(ends)]
 
     def times(self, effects: Array) -> Array:
         """Return D a, for L effects or L × k."""
@@ -78,18 +81,16 @@ class Dummies:
 
     def sums(self, values: Array | None, weights: Array | None = None) -> Array:
         """Return D′WV, for n values or n × k. Without values, return each level's weight."""
-        if values is None or (values.ndim == 1 and weights is None):
-            summed = weights if values is None else values
-            pieces = map(np.bincount, self.codes, itertools.repeat(summed), self.sizes)
-            return np.concatenate(list(pieces), dtype=float)
-        columns = values.reshape(len(self), -1).T if values.size else values.T
-        out = np.zeros((sum(self.sizes), *values.shape[1:]), order="F")
-        weights = np.ones(len(self)) if weights is None else weights
-        for own, codes, size in zip(self.split(out), self.codes, self.sizes, strict=True):
-            starts = np.arange(len(self) + 1, dtype=np.promote_types(codes.dtype, np.int32))
-            weighted = sparse.csc_array((weights, codes, starts), shape=(size, len(self)))
-            for target, column in zip(np.atleast_2d(own.T), columns, strict=False):
-                target[:] = weighted @ column
+        if values is None:
+            values, weights = weights, None
+        out = np.zeros((sum(self.sizes), *(() if values is None else values.shape[1:])), order="F")
+        for own, codes in zip(self.split(out), self.codes, strict=True):
+            for rows, levels in _runs(codes):
+                within = codes[rows] - levels.start if levels.start else codes[rows]
+                run_weights = None if weights is None else weights[rows]
+                _add_sums(
+                    own[levels], within, None if values is None else values[rows], run_weights
+                )
         return out
 
     def tables(self, weights: Array | None = None) -> Tables:
@@ -111,3 +112,27 @@ class Dummies:
             if own.any():
                 found |= own[codes]
         return found
+
+
+def _runs(codes: Array) -> Iterator[tuple[slice, slice]]:
+    """Yield runs of rows, each with the range of its levels.
+
+    Short runs need no fresh memory. But a run costs as much as its range, so the next is longer.
+    """
+    start, length = 0, SUMMED_ROWS
+    while start < len(codes):
+        rows = slice(start, start + length)
+        low, high = int(codes[rows].min()), int(codes[rows].max()) + 1
+        yield rows, slice(low, high)
+        start, length = start + length, max(SUMMED_ROWS, 2 * (high - low))
+
+
+def _add_sums(out: Array, codes: Array, values: Array | None, weights: Array | None) -> None:
+    if values is None or (values.ndim == 1 and weights is None):
+        out += np.bincount(codes, values, len(out))
+        return
+    weights = np.ones(len(codes)) if weights is None else weights
+    starts = np.arange(len(codes) + 1, dtype=np.promote_types(codes.dtype, np.int32))
+    weighted = sparse.csc_array((weights, codes, starts), shape=(len(out), len(codes)))
+    for target, column in zip(np.atleast_2d(out.T), np.atleast_2d(values.T), strict=True):
+        target += weighted @ column

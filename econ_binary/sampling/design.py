@@ -16,7 +16,7 @@ from econ_binary.common import Array
 from econ_binary.errors import listing
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.numerics.kernel import Scores
-from econ_binary.numerics.matrix import Block
+from econ_binary.numerics.matrix import BLOCK_ROWS, Block, spans
 from econ_binary.sampling.clusters import Clusters, check_cluster_count, find_clusters
 from econ_binary.sampling.nesting import counted_effects
 from econ_binary.sampling.weights import Weights
@@ -190,6 +190,8 @@ class SamplingDesign:
             for further in ways[1:]:
                 ids = ids * further.count + further.codes(part)
             groups, present = (ids, np.arange(ways[0].count)) if all_present else pd.factorize(ids)
+            if part.block.dummies is not None and len(groups):
+                return present, _totals_by_runs(scores, part.block, groups, len(present), weigh)
             weights = weigh(part.block.row_weights)
             sums = [
                 x.group_sums(slope * weights, groups, len(present))
@@ -228,6 +230,28 @@ class SamplingDesign:
             return np.asarray(times.take(units, axis=1) * weights)
 
         return draw
+
+
+def _totals_by_runs(
+    scores: Scores, block: Block, groups: Array, count: int, weigh: Callable[[Array], Array]
+) -> Array:
+    """Sum scores within groups, a run of rows at a time.
+
+    Under absorbed effects the scores come with a second design, which is then never held whole.
+    """
+    in_order = bool((groups[1:] >= groups[:-1]).all())
+    totals = np.zeros((count, 0))
+    # A run costs as much as the range of its groups, so scattered groups need long runs.
+    for rows in spans(len(block), BLOCK_ROWS if in_order else max(BLOCK_ROWS, count)):
+        run, low, high = block.take(rows), groups[rows].min(), groups[rows].max() + 1
+        weights, own = weigh(run.row_weights), groups[rows] - low
+        sums = np.hstack(
+            [x.group_sums(slope * weights, own, high - low) for x, slope in scores(run)]
+        )
+        if not totals.size:
+            totals = np.zeros((count, sums.shape[1]), order="F")
+        totals[low:high] += sums
+    return totals
 
 
 def cross_products(sums: Any) -> Array:

@@ -1,6 +1,6 @@
 """Time absorbed effects beside fixest and pyfixest, from frame and formula to clustered errors.
 
-    python tests/benchmarks/panel.py [--rscript PATH] [--only PART ...]
+    python tests/benchmarks/panel.py [--rscript PATH] [--only PART ...] [--designs NAME ...]
 
 Every program runs on one thread, and times are processor seconds. Each peer's slope and standard
 error are checked against ours. The exit status is 1 if a minimum is missed.
@@ -15,6 +15,7 @@ import tempfile
 import time
 import tracemalloc
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -110,26 +111,27 @@ def pyfixest(model, data):
     return min(runs)
 
 
-def speed(rscript):
+def speed(arguments):
     met = True
-    for design, title in DESIGNS.items():
-        data = make(design)
+    peers = {"pyfixest": pyfixest}
+    if arguments.rscript:
+        peers = {"fixest": partial(fixest, rscript=arguments.rscript)} | peers
+    for design in arguments.designs:
+        data, title = make(design), DESIGNS[design]
         for model in ("LPM", "Logit"):
             seconds, expected = timed(lambda model=model, data=data: ours(model, data))
             print(f"\n{model}, {title}\n  {'econ_binary':<14}{seconds:8.2f} s", flush=True)
-            peers = {"pyfixest": pyfixest(model, data)}
-            if rscript:
-                peers["fixest"] = fixest(model, data, rscript)
-            for name, (theirs, (slope, error)) in peers.items():
+            for name, peer in peers.items():
+                theirs, (slope, error) = peer(model, data)
+                print(f"  {name:<14}{theirs:8.2f} s {theirs / seconds:7.1f}×", flush=True)
                 # The peers stop sooner, and pyfixest keeps and counts other rows in a logit.
                 np.testing.assert_allclose(slope, expected[0], rtol=1e-4, err_msg=name)
                 np.testing.assert_allclose(error, expected[1], rtol=1e-2, err_msg=name)
-                print(f"  {name:<14}{theirs:8.2f} s {theirs / seconds:7.1f}×", flush=True)
                 met &= theirs / seconds >= LEAST_RATIOS[name]
     return met
 
 
-def scaling(rscript):
+def scaling(arguments):
     print("\nTen million rows with a million levels, beside a tenth of that")
     met = True
     small, large = make("twenty"), make("twenty", 1_000_000)
@@ -153,6 +155,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rscript", help="an Rscript with fixest, to time that too")
     parser.add_argument("--only", nargs="+", choices=["speed", "scaling"])
+    parser.add_argument("--designs", nargs="+", choices=DESIGNS, default=list(DESIGNS))
     arguments = parser.parse_args()
     os.environ["RAYON_NUM_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = "1"  # pyfixest's threads
     warnings.simplefilter("ignore")
@@ -160,5 +163,5 @@ if __name__ == "__main__":
         part for part in (speed, scaling) if part.__name__ in (arguments.only or [part.__name__])
     ]
     with threadpool_limits(1):
-        verdicts = [part(arguments.rscript) for part in parts]
+        verdicts = [part(arguments) for part in parts]
     sys.exit(not all(verdicts))

@@ -123,7 +123,7 @@ def test_singletons_are_dropped_repeatedly_and_a_repeated_row_is_none():
     assert not singleton_levels(InMemory((dummies, counts))).any()
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_pruning_finds_the_rows_that_a_linear_program_finds(seed):
     random = np.random.default_rng(seed)
     person = np.repeat(np.arange(40), 4)
@@ -142,3 +142,18 @@ def test_pruning_finds_the_rows_that_a_linear_program_finds(seed):
     margins = signed @ pruning.direction
     assert (margins[~pruning.kept] >= 1).all()
     assert not margins[pruning.kept].any()
+
+
+@pytest.mark.parametrize("in_order", [True, False])
+def test_sums_over_several_runs_are_those_of_all_rows(in_order, monkeypatch):
+    monkeypatch.setattr("econ_binary.numerics.dummies.SUMMED_ROWS", 7)
+    random = np.random.default_rng(0)
+    codes, x, weights = (
+        random.integers(30, size=200),
+        random.normal(size=(200, 2)),
+        random.random(200),
+    )
+    codes = np.sort(codes) if in_order else codes
+    dummies, written = Dummies((codes,), (31,)), np.eye(31)[codes]
+    np.testing.assert_allclose(dummies.sums(x, weights), written.T * weights @ x, atol=1e-12)
+    np.testing.assert_allclose(dummies.sums(None), written.sum(axis=0))

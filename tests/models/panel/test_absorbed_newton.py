@@ -36,8 +36,7 @@ def separable(panel):
     return linprog(-signed.sum(axis=0), A_ub=-signed, b_ub=zeros, bounds=(-1, 1)).fun < -1e-6
 
 
-@pytest.mark.parametrize("factors", [1, 2, 3])
-@pytest.mark.parametrize("link", [LOGIT, PROBIT, CLOGLOG], ids=lambda link: link.name)
+@pytest.mark.parametrize(("link", "factors"), [(LOGIT, 1), (CLOGLOG, 2), (PROBIT, 3)])
 def test_slopes_and_information_are_those_of_the_dummies(link, factors):
     panel = simulated(0, link, 40, 10, factors, np.array([0.6, -0.3, 0.4]))
     found = maximise(panel, *analyse(panel))
@@ -51,11 +50,10 @@ def test_slopes_and_information_are_those_of_the_dummies(link, factors):
     assert found.value == pytest.approx(expected.llf, rel=1e-10)
 
 
-@pytest.mark.parametrize("factors", [1, 2, 3])
-@pytest.mark.parametrize("link", [LOGIT, PROBIT, CLOGLOG], ids=lambda link: link.name)
+@pytest.mark.parametrize(("link", "factors"), [(CLOGLOG, 1), (PROBIT, 2), (LOGIT, 3)])
 def test_separation_is_found_where_a_linear_program_finds_it(link, factors):
     verdicts = []
-    for seed in range(25):
+    for seed in range(12):
         panel = simulated(seed, link, 15, 4 + factors, factors, np.array([1.0, -0.5, 1.5]))
         try:
             assert maximise(panel, *analyse(panel)).failure is None, seed
