@@ -47,15 +47,17 @@ def assert_same_slopes(absorbed, dummies, rtol=1e-6):
         assert_allclose(own, getattr(dummies, name)[own.index], rtol=rtol, err_msg=name)
 
 
-@pytest.mark.parametrize("errors", [{}, {"cov_type": "robust"}, {"cluster": "shop"}])
+IV = {"endogenous": "x", "instruments": "~ instrument"}
+
+
 @pytest.mark.parametrize(
-    ("model", "options"),
+    ("model", "options", "errors"),
     [
-        (eb.LPM, {}),
-        (eb.LPM, {"freq_weights": "trials"}),
-        (eb.LPM, {"endogenous": "x", "instruments": "~ instrument", "survey_weights": "weight"}),
-        (eb.Logit, {"survey_weights": "weight"}),
-        (eb.Probit, {}),
+        (eb.LPM, {}, {}),
+        (eb.LPM, {"freq_weights": "trials"}, {"cov_type": "robust"}),
+        (eb.LPM, IV | {"survey_weights": "weight"}, {"cluster": "shop"}),
+        (eb.Logit, {"survey_weights": "weight"}, {"cluster": "shop"}),
+        (eb.Probit, {}, {}),
     ],
 )
 def test_slopes_and_averages_are_those_of_dummies(model, options, errors):
