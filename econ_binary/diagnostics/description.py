@@ -226,6 +226,8 @@ class Description:
         else:
             units = design.count_units(rows)
             factor, description = factor * units / (units - 1), "robust"
+            if (unit := self.sample.spec.units.independent) is not None:
+                description, spare = f"clustered by {unit}", units - 1
         # A group of one row has no variance to estimate, and two-way clusters may give one below 0.
         spreads = np.array([[group.deviation for group in own] for own in moments])
         errors = np.sqrt(np.where(variances > 0, factor * variances, np.nan)).reshape(

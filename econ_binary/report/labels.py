@@ -157,7 +157,12 @@ class Labels:
     def factor(self, atom: Atom) -> str:
         """Label an atom's column or expression, without its power and level."""
         whole = Atom(atom.code, atom.column)
-        return self._find(variable_of(atom)) or self._spelled((whole,)) or variable_of(atom)
+        if label := self._find(variable_of(atom)) or self._spelled((whole,)):
+            return label
+        # A group mean, or the spread of a random coefficient, is named after another term.
+        if atom.column is None and (found := re.fullmatch(r"(mean|sd)\(([^[].*)\)", atom.code)):
+            return joined([found[1], "(", self.term(parse_term(found[2]), found[2]), ")"])
+        return variable_of(atom)
 
     def _find(self, *texts: str) -> str | None:
         for text in texts:

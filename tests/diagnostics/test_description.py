@@ -73,6 +73,16 @@ def test_absorbed_effects_leave_the_raw_numbers(frame):
     assert repr(absorbed) == repr(eb.LPM("y ~ x", frame).fit(cluster="firm").describe("d"))
 
 
+def test_the_rows_of_one_case_are_not_independent(travel):
+    res = eb.ConditionalLogit("choice ~ gc", travel, case="individual", alternative="mode").fit()
+    table = res.describe("mode", digits=7)
+    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": travel.individual}}
+    assert cells(table, "gc", 1)[4:] == near(
+        smf.ols("gc ~ C(mode)", travel).fit(**clustered).bse[1:]
+    )
+    assert "clustered by individual" in " ".join(repr(table).split())
+
+
 def test_labels_and_selection(frame):
     res = eb.LDA("party ~ x + z + C(firm)", frame).fit()
     labels = {"x": "Dose", "d": {None: "Arm", 0: "Control", 1: "Treated"}}

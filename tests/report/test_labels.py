@@ -108,3 +108,8 @@ def test_the_labels_of_a_stata_file(frame, tmp_path):
 def test_a_dictionary_of_another_shape_is_refused(fit, labels):
     with pytest.raises(eb.EconBinaryError, match="labels="):
         rows(fit, labels)
+
+
+def test_a_group_mean_is_named_after_its_term():
+    given = eb.Estimates.from_values({"mean(x)": 1, "mean(region[T.west])": 2, "sd(x)": 3})
+    assert list(rows(given, {"x": "Dose"})) == ["mean(Dose)", "mean(region: west)", "sd(Dose)"]
