@@ -72,8 +72,11 @@ def report(title, ours, peers):
     print(f"\n{title}\n  {'econ_binary':<14}{seconds:8.3f} s", flush=True)
     met = True
     for name, (theirs, answer) in peers.items():
-        np.testing.assert_allclose(answer, expected, rtol=2e-3, err_msg=name)
         print(f"  {name:<14}{theirs:8.3f} s {theirs / seconds:7.1f}×", flush=True)
+        np.testing.assert_allclose(answer[0], expected[0], rtol=2e-3, err_msg=name)
+        # On so many rows glmer skips the Hessian by default, and approximates its errors.
+        slack = 0.05 if name == "glmer" else 2e-3
+        np.testing.assert_allclose(answer[1], expected[1], rtol=slack, err_msg=name)
         met &= theirs / seconds >= LEAST_RATIOS[name]
     return met
 
