@@ -35,7 +35,7 @@ class Variances(Covariance):
             )
 
     def knows(self, jacobian: Array) -> bool:
-        return bool(self.description) and np.count_nonzero(jacobian.any(axis=0)) <= 1
+        return bool(self.description and np.count_nonzero(jacobian.any(axis=0)) <= 1)
 
 
 def named_entry(name: Any) -> Entry:
