@@ -104,6 +104,7 @@ def test_the_bootstrap_follows_the_design(name):
 def test_cross_validation_keeps_to_the_subset(name):
     data = data_for(name)
     build, options = MODELS[name][0], {"max_epochs": 5} if claims(name, "hard") else None
+    options = options or fit_options(name)
     chosen, filtered = (
         eb.cross_validate(model, repeats=1, fit_options=options).scores
         for model in (build(data, subset="firm != 3"), build(data[data.firm != 3]))

@@ -182,7 +182,7 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
         """Return each chooser's expected random coefficients, given the choices that they made.
 
         That is Σ β·L(β) / Σ L(β) over the draws β of a mixed logit, where L is the probability of
-        those choices (Revelt and Train 2000). A row is a person of the panel, or else a case. A
+        those choices (Train 2009, chapter 11). A row is a person of the panel, or else a case. A
         lognormal coefficient is given as itself, not as its logarithm.
         """
         return self.model._individual_params(cast(Maximum[Any], self._maximum))
