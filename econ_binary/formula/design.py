@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -171,35 +171,51 @@ class Design:
         )
 
 
+@dataclass(frozen=True)
 class _Prototype:
     """Stands in for a factor, so that patsy codes the terms without seeing the data."""
 
+    code: str
+    width: int
+    levels: Any = field(compare=False)
+    contrast: Any = field(compare=False)
     origin = None
 
-    def __init__(self, factor: Factor) -> None:
-        self.factor = factor
-
     def name(self) -> str:
-        return self.factor.code
+        return self.code
 
     def memorize_passes_needed(self, state: Any, environment: Any) -> int:
         return 0
 
     def eval(self, state: Any, data: Any) -> Any:
-        if self.factor.levels is None:
-            return np.zeros((1, self.factor.width))
-        return patsy.builtins.C([], self.factor.contrast, levels=self.factor.levels)
+        if self.levels is None:
+            return np.zeros((1, self.width))
+        return patsy.builtins.C([], self.contrast, levels=self.levels)
+
+
+def _coding(terms: tuple[tuple[_Prototype, ...], ...]) -> patsy.DesignInfo:
+    builders = patsy.design_matrix_builders(
+        [list(map(patsy.Term, terms))], lambda: iter([{}]), patsy.EvalEnvironment([{}])
+    )
+    return builders[0]
+
+
+# Without levels, the terms alone decide the coding. It is an eighth of a fit to 750 rows, and
+# cross-validation asks for it again in every split.
+_numeric_coding = lru_cache(256)(_coding)
 
 
 def build_design(formula: Formula, learned: dict[str, Factor], rows: int) -> Design:
     factors = {expression.code: learned[expression.code] for expression in formula.expressions}
     _refuse_too_wide(formula, factors)
-    prototypes = {code: _Prototype(factor) for code, factor in factors.items()}
-    terms = [patsy.Term([prototypes[factor.code] for factor in term]) for term in formula.terms]
+    prototypes = {
+        code: _Prototype(code, factor.width, factor.levels, factor.contrast)
+        for code, factor in factors.items()
+    }
+    terms = tuple(tuple(prototypes[factor.code] for factor in term) for term in formula.terms)
+    numeric = all(factor.levels is None for factor in factors.values())
     try:
-        (info,) = patsy.design_matrix_builders(
-            [terms], lambda: iter([{}]), patsy.EvalEnvironment([{}])
-        )
+        info = _numeric_coding(terms) if numeric else _coding(terms)
     except (patsy.PatsyError, TypeError, ValueError, IndexError) as error:
         reason = getattr(error, "message", error)
         raise FormulaError(f"The factors in {formula.text!r} cannot be coded: {reason}.") from error
