@@ -31,13 +31,16 @@ class ShortGroups(NamedTuple):
             return "Use fewer, larger groups."
         if sample.outcome.obstacle or sample.spec.weights.obstacle:
             return f"The LPM with 'y ~ x | {self.name}' has no such bias."
+        conditional = f"the conditional logit, ConditionalLogit(..., group={self.name!r})"
+        if self.rows < TOO_SHORT_TO_CORRECT:
+            return (
+                f"Use {conditional}, which has no such bias. For fit(correct_bias=True) the groups "
+                f"are too short: it needs about {TOO_SHORT_TO_CORRECT} rows in each."
+            )
         correction = "Use fit(correct_bias=True)"
         if not self.absorbed:
             correction = f"Write the groups as 'y ~ x | {self.name}' and use fit(correct_bias=True)"
-        return (
-            f"{correction}, or the conditional logit, ConditionalLogit(..., "
-            f"group={self.name!r}), which has no such bias."
-        )
+        return f"{correction}, or {conditional}, which has no such bias."
 
 
 def short_groups(sample: Sample, omitted: Collection[str] = ()) -> ShortGroups | None:
@@ -73,4 +76,6 @@ def incidental_cautions(sample: Sample, omitted: Collection[str], corrected: boo
             f"ConditionalLogit(..., group={groups.name!r}), has none."
         ]
     remedies = groups.remedies(sample)
+    if sample.outcome.fractional:
+        return [f"{groups.finding} {remedies}"]
     return [f"{groups.finding} In a logit with two rows a group they are doubled. {remedies}"]
