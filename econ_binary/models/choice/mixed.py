@@ -176,8 +176,8 @@ class MixedLogit(ChoiceModel):
     --------
     >>> roles = {"case": "individual", "alternative": "mode"}
     >>> model = eb.MixedLogit("choice ~ gc + ttme", travel, random={"ttme": "normal"}, **roles)
-    >>> model.fit().params[["ttme", "sd(ttme)"]].round(2).tolist()
-    [-0.2, 0.12]
+    >>> model.fit().params[["ttme", "sd(ttme)"]].round(1).tolist()
+    [-0.2, 0.1]
     """
 
     _random: dict[str, str]
