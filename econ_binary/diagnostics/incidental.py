@@ -78,4 +78,7 @@ def incidental_cautions(sample: Sample, omitted: Collection[str], corrected: boo
     remedies = groups.remedies(sample)
     if sample.outcome.fractional:
         return [f"{groups.finding} {remedies}"]
-    return [f"{groups.finding} In a logit with two rows a group they are doubled. {remedies}"]
+    size = "In a logit with two rows a group they are doubled."
+    if not sample.outcome.has_classes:
+        size = "The bias is small if the shares lie close to their fitted values."
+    return [f"{groups.finding} {size} {remedies}"]

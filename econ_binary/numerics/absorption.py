@@ -76,12 +76,15 @@ def _components(table: Any) -> tuple[Array, Array]:
     cells, width = table.tocoo(), table.shape[1]
     # A row joins each of its columns to one of them, which gives a graph of the columns alone.
     anchor = np.zeros(table.shape[0], dtype=cells.col.dtype)
-    anchor[cells.row] = cells.col
-    tail, head = anchor[cells.row], cells.col
-    if width**2 <= len(head):
+    runs = [slice(start, start + RUN_ROWS) for start in range(0, cells.nnz, RUN_ROWS)]
+    for run in runs:
+        anchor[cells.row[run]] = cells.col[run]
+    if width**2 <= cells.nnz:
         links = np.zeros((width, width), dtype=bool)
-        links[tail, head] = True
+        for run in runs:
+            links[anchor[cells.row[run]], cells.col[run]] = True
     else:
+        tail, head = anchor[cells.row], cells.col
         moves = tail != head
         links = sparse.coo_array((moves[moves], (tail[moves], head[moves])), shape=(width, width))
     _, labels = connected_components(links, directed=False)

@@ -96,7 +96,7 @@ class Dummies:
     def tables(self, weights: Array | None = None) -> Tables:
         totals = tuple(self.split(self.sums(None, weights)))
         if weights is None and len(self.codes) > 1:
-            weights = np.ones(len(self))
+            weights = np.broadcast_to(1.0, len(self))  # it takes no memory until a table is used
         pairs = {
             (i, j): sparse.coo_array(
                 (weights, (self.codes[i], self.codes[j])), shape=(self.sizes[i], self.sizes[j])

@@ -137,7 +137,8 @@ class LikelihoodResult(InferenceResult[M_co]):
     def _likelihood_measures(self) -> dict[str, float]:
         if not self._has_pseudo_r2:
             return {}
-        count = self._equations.parameter_count()
+        # The null model keeps any absorbed effects, so they count as its one constant.
+        count = self._equations.parameter_count() - max(self._sample.absorbed_rank - 1, 0)
         return goodness.likelihood_measures(self.llf, self.llnull, self.nobs, count)
 
     def _measures(self) -> dict[str, float]:

@@ -112,18 +112,3 @@ def test_a_worker_lost_in_mid_fit(data, tmp_path):
     armed.touch(), (tmp_path / "fitting").touch()
     assert_allclose(model.fit().params, eb.Logit("y ~ z + x", data).fit().params)
     assert not armed.exists()
-
-
-def test_an_lpm_absorbs_effects_over_partitions_and_a_logit_refuses(data):
-    frame = data.assign(person=[f"p{own}" for own in data.firm + 30 * (data.index // 450)])
-    frame.loc[899, "person"] = "alone"
-    formula = "y ~ x + d | person + year"
-    ours, local = (
-        eb.LPM(formula, own, survey_weights="weight").fit(cluster="firm")
-        for own in (partitioned(frame), frame)
-    )
-    assert repr(ours) == repr(local) and "1 singleton" in repr(ours)
-    assert_allclose(ours.cov_params(), local.cov_params(), rtol=1e-8)
-    assert_allclose(ours.predict().compute(), local.predict(), atol=1e-9)
-    with pytest.raises(eb.DataError, match="absorbed effects"):
-        eb.Logit(formula, partitioned(frame))

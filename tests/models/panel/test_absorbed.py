@@ -1,5 +1,6 @@
 """Absorbed effects from formula to result, against the model with dummies and against formulas."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,6 +93,7 @@ def test_likelihood_tests_are_those_of_dummies():
     assert_allclose(res.test("x").tidy().statistic, twin.test("x").tidy().statistic, rtol=1e-6)
     assert res.llr == pytest.approx(twin.lr_test("x", "d").statistic)
     assert (res.llf, res.aic) == pytest.approx((twin.llf, twin.aic))
+    assert res.pseudo_r2("mcfadden_adjusted") == pytest.approx(1 - (res.llf - 3) / res.llnull)
     smaller = eb.Logit("y ~ x | year + id", DATA).fit()
     assert res.lr_test(smaller).statistic == pytest.approx(twin.lr_test("d").statistic)
 
@@ -192,6 +194,17 @@ def test_a_bar_between_truth_values_still_means_or():
     with pytest.warns(eb.EconBinaryWarning, match='read as "or"'):
         res = eb.LPM("y ~ I(x > 1) | d", DATA).fit()
     assert_allclose(res.params, eb.LPM("y ~ I((x > 1) | (d == 1))", DATA).fit().params)
+
+
+def test_an_lpm_absorbs_effects_over_partitions_and_a_logit_refuses():
+    data = DATA.assign(id=DATA.id.where(DATA.index != 239, "alone"))
+    pieces = [data[:0], data[:100], data[100:]]  # one group lies in two of them
+    lazy = dd.from_map(lambda i: pieces[i], range(3), meta=data[:0])
+    ours, local = (eb.LPM(ABSORBED, own).fit(cluster="town") for own in (lazy, data))
+    assert ours.nobs == 239 and ours.rsquared_within == pytest.approx(local.rsquared_within)
+    assert_same_slopes(ours, local)
+    with pytest.raises(eb.DataError, match="absorbed effects"):
+        eb.Logit(ABSORBED, lazy)
 
 
 def test_a_table_marks_the_effects():
