@@ -252,6 +252,7 @@ class MixedLogit(ChoiceModel):
         learning_rate: float | None = None,
         standardize: bool = True,
         on_separation: str = "raise",
+        correct_bias: bool = False,
     ) -> ChoiceResult:
         """Maximise the simulated likelihood. The other options are those of ``ConditionalLogit``.
 
@@ -281,6 +282,7 @@ class MixedLogit(ChoiceModel):
             learning_rate=learning_rate,
             standardize=standardize,
             on_separation=on_separation,
+            correct_bias=correct_bias,
         )
         return changed(result, model=self)
 
