@@ -13,6 +13,7 @@ import pytest
 from conftest import MROZ
 
 import econ_binary as eb
+from econ_binary.results.base import Result
 
 ROOT = Path(__file__).parent.parent
 MODULES = [module.name for module in pkgutil.walk_packages(eb.__path__, "econ_binary.")]
@@ -33,8 +34,19 @@ def test_import_is_light():
 
 
 def test_every_public_name_is_in_the_manual():
-    page = (ROOT / "docs" / "api.md").read_text("utf-8")
-    assert [name for name in eb.__all__ if not re.search(rf"econ_binary\.{name}\b", page)] == []
+    for page, prefix in (("api.md", "`"), ("docstrings.md", r"econ_binary\.")):
+        text = (ROOT / "docs" / page).read_text("utf-8")
+        assert [name for name in eb.__all__ if not re.search(rf"{prefix}{name}\b", text)] == []
+
+
+def test_the_api_page_names_all_that_a_result_has():
+    def family(kind):
+        return [kind, *(own for child in kind.__subclasses__() for own in family(child))]
+
+    text = (ROOT / "docs" / "api.md").read_text("utf-8")
+    kinds = [*family(Result), eb.Estimates, eb.Table]
+    names = {name for kind in kinds for name in dir(kind) if not name.startswith("_")}
+    assert sorted(name for name in names if not re.search(rf"[`.]{name}\b", text)) == []
 
 
 def test_docstring_examples(res, mroz, travel):
