@@ -109,7 +109,7 @@ MODELS = {
     ),
     "Mundlak probit": (
         on(eb.RandomEffectsProbit, group="person", mundlak=True),
-        "errors likelihood separation grouped means",
+        "errors likelihood separation offset grouped means",
     ),
     "HetProbit": (on(eb.HetProbit, scale="~ x"), "errors likelihood separation offset"),
     "IVProbit": (on(eb.IVProbit, **IV), "errors likelihood separation offset"),
@@ -123,8 +123,22 @@ MODELS = {
 }
 
 
+LINKS = ["Logit", "Probit", "CLogLog", "cauchit"]
+SHARES = ["FractionalLogit", "FractionalProbit"]
+ORDERED = ["OrderedLogit", "OrderedProbit"]
+# The models that take each kind of input. The others must refuse it.
+INPUTS = {
+    "absorb": [*LINKS, *SHARES, "LPM", "2SLS", "absorbed LPM", "absorbed Logit"],
+    "trials": [*LINKS, "Firth", "LPM", "absorbed LPM", "absorbed Logit", "HetProbit"],
+    "dask": [
+        *(*LINKS, *SHARES, "LPM", "absorbed LPM"),
+        *("Scobit", "MNLogit", *ORDERED, "HetProbit", "BiProbit"),
+    ],
+}
+
+
 def claims(name, feature):
-    return feature in MODELS[name][1].split()
+    return feature in MODELS[name][1].split() or name in INPUTS.get(feature, ())
 
 
 def having(feature=None, but="", predicts=True):
