@@ -11,7 +11,7 @@ import pytest
 import tqdm
 from conftest import r_data
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import special, stats
 from statsmodels.tools.numdiff import approx_fprime, approx_hess3
 
 import econ_binary as eb
@@ -47,7 +47,8 @@ PANEL = simulated(60, 5).assign(town=lambda t: t.person % 20, weight=lambda t: 1
 
 @functools.cache
 def panel_fit():
-    return mixed(PANEL).fit(draws=4096)
+    """The error of a lognormal's s rests on the few draws in its tail, so it takes many."""
+    return mixed(PANEL).fit(draws=16_384)
 
 
 def by_quadrature(b, data=PANEL):
@@ -93,13 +94,10 @@ def test_the_likelihood_and_its_errors_are_those_of_quadrature():
     bread = np.linalg.inv(-approx_hess3(b, lambda b: log_likelihoods(b).sum()))
     assert res.llf == pytest.approx(log_likelihoods(b).sum(), abs=0.05)
     assert_allclose(bread @ scores.sum(axis=0) / res.bse, 0, atol=0.03)
-    # The error of a lognormal's s rests on the few draws in its tail, and moves by 4% with them.
-    slack = np.array([0.02, 0.02, 0.02, 0.02, 0.1])
-    np.testing.assert_array_less(np.abs(res.bse / np.sqrt(bread.diagonal()) - 1), slack)
+    assert_allclose(res.bse, np.sqrt(bread.diagonal()), rtol=0.02)
     totals = scores.reshape(3, 20, 5).sum(axis=0) @ bread
     expected = np.sqrt(20 / 19 * np.sum(totals**2, axis=0))
-    clustered = res.with_covariance(cluster="town").bse
-    np.testing.assert_array_less(np.abs(clustered / expected - 1), slack)
+    assert_allclose(res.with_covariance(cluster="town").bse, expected, rtol=0.02)
     assert_allclose(res.with_covariance("robust").bse, res.with_covariance(cluster="person").bse)
 
 
@@ -133,9 +131,9 @@ def test_predictions_and_individual_coefficients_are_those_of_quadrature():
     found = res.individual_params()
     assert found.index.name == "person" and list(found) == ["time", "I(-price)"]
     expected = posterior @ beta[1:].T / posterior.sum(axis=1)[:, None]
-    assert_allclose(found, expected, rtol=0.02, atol=0.01)  # few draws fall in a lognormal's tail
-    worth = res.willingness_to_pay("price").params
-    assert_allclose(worth, (beta[:2] / beta[2]) @ weights, rtol=1e-3)  # the grid ends at 4.8
+    assert_allclose(found, expected, atol=0.02)
+    inverse_price = stats.lognorm(b[4], scale=np.exp(-b[2])).mean()
+    assert_allclose(res.willingness_to_pay("price").params, b[:2] * inverse_price, rtol=1e-8)
 
 
 def test_elasticities_and_their_errors_follow_from_quadrature():
