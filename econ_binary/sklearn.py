@@ -26,6 +26,10 @@ from econ_binary.results.access import sample_of, scorer_of
 __all__ = ["Classifier"]
 
 _OUTCOME, _WEIGHTS = "_outcome", "_sample_weight"
+_NAMELESS = (
+    "X is an array, so its columns are called x0, x1 and so on. A pipeline keeps their names after "
+    'set_output(transform="pandas").'
+)
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -37,6 +41,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         Such as ``eb.Logit`` or ``eb.MNLogit``. It must predict one outcome from each row alone.
     formula : str
         The right-hand side only, in the names of X's columns. Those of an array are x0, x1, ….
+        The default, ``"."``, is every column.
     options, fit_options : dict, optional
         For the model and for its ``fit()``.
 
@@ -60,7 +65,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         model: Callable[..., Any],
-        formula: str,
+        formula: str = ".",
         options: Mapping[str, Any] | None = None,
         fit_options: Mapping[str, Any] | None = None,
     ) -> None:
@@ -81,6 +86,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self.feature_names_in_ = np.asarray(frame.columns, dtype=object)
         outcome = _outcome_name(getattr(y, "name", None), frame, values)
         ordered = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+        terms = self._terms([name for name in frame if name != outcome])
         frame[outcome] = pd.Categorical(y) if ordered else values
         self.classes_ = np.unique(values)
         options = dict(self.options or {})
@@ -91,7 +97,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             options["freq_weights" if (weights % 1 == 0).all() else "survey_weights"] = _WEIGHTS
         if len(np.unique(values[frame[_WEIGHTS] != 0] if _WEIGHTS in frame else values)) < 2:
             raise DataError("y has only one class among the rows with weight, so there is no fit.")
-        model = self._built(f"{outcome} ~ {self._terms()}", frame, options)
+        try:
+            model = self._built(f"{outcome} ~ {terms}", frame, options)
+        except (DataError, FormulaError) as error:
+            if not hasattr(X, "columns"):
+                error.add_note(_NAMELESS)
+            raise
         self.result_ = model.fit(**(self.fit_options or {}))
         if sample_of(self.result_).spec.units.independent:
             raise EconBinaryError(
@@ -100,13 +111,16 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         return self
 
-    def _terms(self) -> str:
+    def _terms(self, columns: list[str]) -> str:
         if not isinstance(self.formula, str) or "~" in self.formula.lstrip(" ~"):
             raise FormulaError(
                 "Give only the right-hand side of the formula, such as 'x + z'. The outcome is "
                 "the y of fit(X, y)."
             )
-        return self.formula.lstrip(" ~")
+        terms = self.formula.lstrip(" ~").strip()
+        if terms == ".":
+            return " + ".join(name if name.isidentifier() else f"Q({name!r})" for name in columns)
+        return terms
 
     def _built(self, formula: str, frame: pd.DataFrame, options: dict[str, Any]) -> Any:
         if not callable(self.model):

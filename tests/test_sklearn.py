@@ -70,7 +70,17 @@ def test_an_outcome_named_like_a_regressor_does_not_replace_it(frame):
     assert_allclose(ours.result_.params["x"], unpenalised().fit(frame[["x"]], frame.y).coef_[0, 0])
 
 
+def test_the_default_formula_is_every_column(frame):
+    x = frame[COLUMNS].rename(columns={"z": "z (cm)"})
+    ours = Classifier(eb.Logit).fit(x.assign(y=frame.y), frame.y)
+    assert_allclose(
+        ours.predict_proba(x), unpenalised().fit(x, frame.y).predict_proba(x), atol=1e-7
+    )
+
+
 def test_mistakes_are_named(frame):
+    with pytest.raises(eb.FormulaError, match="set_output"):
+        Classifier(eb.Logit, "x").fit(frame[COLUMNS].to_numpy(), frame.y)
     with pytest.raises(eb.FormulaError, match="right-hand side"):
         Classifier(eb.Logit, "y ~ x").fit(frame, frame.y)
     with pytest.raises(eb.DataError, match="missing value"):
@@ -92,4 +102,4 @@ CHECKS = [
 @pytest.mark.parametrize("check", CHECKS)
 def test_scikit_learns_own_checks(check):
     needs_accuracy = check.func.__name__ == "check_classifiers_train"
-    check(Classifier(eb.LDA, "x0 + x1" if needs_accuracy else "x0"))
+    check(Classifier(eb.LDA, "." if needs_accuracy else "x0"))
