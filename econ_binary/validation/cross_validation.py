@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Mapping
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,20 +14,14 @@ import pandas as pd
 from econ_binary.common import Array, progress
 from econ_binary.diagnostics.classification import Judged
 from econ_binary.errors import DataError, EconBinaryError, counted, warn
-from econ_binary.formula.outcome import Outcome
 from econ_binary.models.access import splits_at_once
 from econ_binary.models.base import Model
-from econ_binary.numerics.distributions import critical_value, two_sided
-from econ_binary.report import numbers, style
-from econ_binary.report.display import Displayed, Summary
-from econ_binary.report.document import Cell, Element, Grid, Heading
-from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.results.plots import named
+from econ_binary.validation.result import METRICS, CrossValidation, ShareCrossValidation
 from econ_binary.validation.scoring import (
     Common,
     absorbed_notes,
     accuracy,
-    check_metric,
     common_rows,
     guessed,
     measures,
@@ -39,207 +33,7 @@ from econ_binary.validation.scoring import (
 from econ_binary.validation.splits import Plan
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-METRICS = {
-    "accuracy": "Test accuracy",
-    "train_accuracy": "Training accuracy",
-    "log_loss": "Log loss",
-    "brier": "Brier",
-    "auc": "AUC",
-}
-
-
-class CrossValidation(Displayed):
-    """What ``cross_validate`` found.
-
-    Attributes
-    ----------
-    scores : pandas.DataFrame
-        A row per ``model`` and ``split``: ``accuracy``, ``train_accuracy``, ``log_loss``, ``brier``
-        and ``auc``. ``separated``, ``unpredicted`` and ``failure`` record any trouble.
-        ``train_log_loss``, ``train_brier`` and ``train_auc`` are scores on the training rows.
-    baseline : float
-        The mean test accuracy of always predicting the training set's largest class. It is NaN for
-        a share, like the accuracy and the AUC.
-    notes : list of str
-    """
-
-    scores: pd.DataFrame
-    baseline: float
-    notes: list[str]
-    _guesses: pd.DataFrame
-    _overlap: float  # test over training observations
-    _pooled_auc: dict[str, float]
-    _plan: str
-    _outcome: Outcome
-    _metrics: ClassVar = METRICS  # the scores that the outcome has, with their headings
-    _baseline_name: ClassVar = "Majority class"
-    _compared: ClassVar = "test accuracy"
-
-    def __init__(
-        self,
-        scores: pd.DataFrame,
-        guesses: pd.DataFrame,
-        overlap: float,
-        pooled_auc: dict[str, float],
-        plan: str,
-        notes: list[str],
-        outcome: Outcome,
-    ) -> None:
-        self._set(scores=scores, baseline=float(guesses["accuracy"].mean()), notes=notes)
-        self._set(_guesses=guesses, _overlap=overlap, _pooled_auc=pooled_auc, _plan=plan)
-        self._set(_outcome=outcome)
-
-    def _error(self, values: pd.Series) -> float:
-        """Return Nadeau and Bengio's √((1/J + n_test/n_train) s²) for a mean over J splits."""
-        return float(np.sqrt((1 / max(values.count(), 1) + self._overlap) * values.var()))
-
-    def tidy(self) -> pd.DataFrame:
-        """Return each ``model`` and ``metric``, with its mean, ``std`` and ``std_error``."""
-        rows = [
-            (
-                name,
-                metric,
-                self._pooled_auc.get(name, own[metric].mean())
-                if metric == "auc"
-                else own[metric].mean(),
-                own[metric].std(),
-                self._error(own[metric]),
-            )
-            for name, own in self.scores.groupby("model", sort=False)
-            for metric in self._metrics
-        ]
-        return pd.DataFrame(rows, columns=["model", "metric", "estimate", "std", "std_error"])
-
-    def differences(self, metric: str = "accuracy") -> pd.DataFrame:
-        """Return each mean of ``model`` minus ``against``, with Nadeau and Bengio's t test."""
-        check_metric(metric, METRICS, self._outcome)
-        table = self.scores.pivot(index="split", columns="model", values=metric)
-        rows = []
-        for first, second in itertools.combinations(self.scores["model"].unique(), 2):
-            gap = table[second] - table[first]
-            mean = round(float(gap.mean()), 14)
-            error = self._error(gap)
-            df = max(gap.count() - 1, 1)
-            without_error = np.copysign(np.inf, mean) if mean else 0.0
-            statistic = mean / error if error else without_error
-            margin = critical_value(0.05, df) * error
-            rows.append(
-                (
-                    second,
-                    first,
-                    mean,
-                    error,
-                    statistic,
-                    float(two_sided(np.array(statistic), df)),
-                    mean - margin,
-                    mean + margin,
-                )
-            )
-        return pd.DataFrame(
-            rows,
-            columns=[
-                "model",
-                "against",
-                "estimate",
-                "std_error",
-                "statistic",
-                "p_value",
-                "conf_low",
-                "conf_high",
-            ],
-        )
-
-    def summary(self) -> Summary:
-        """Return the summary, which prints as text and shows as HTML."""
-        return Summary(self._document())
-
-    def plot(
-        self, metric: str = "accuracy", *, labels: LabelDict | None = None, ax: Axes | None = None
-    ) -> Axes:
-        """Draw each split's score, and each model's mean ± one Nadeau–Bengio error."""
-        check_metric(metric, METRICS, self._outcome)
-        table = self.tidy().query("metric == @metric")
-        ax = style.axes(
-            ax, METRICS[metric], "Model", "Cross-validation", (6.4, 1.8 + 0.5 * len(table))
-        )
-        random = np.random.default_rng(0)
-        positions = -np.arange(len(table))
-        for position, (_, own) in zip(
-            positions, self.scores.groupby("model", sort=False), strict=True
-        ):
-            ax.scatter(
-                own[metric],
-                position + random.uniform(-0.2, 0.2, len(own)),
-                **style.point_style(0, 10, 0.3),
-            )
-        ax.errorbar(
-            table["estimate"],
-            positions,
-            xerr=table["std_error"],
-            fmt="D",
-            color=style.colour(1),
-            markersize=5,
-            label="Mean ± 1 SE",
-        )
-        if np.isfinite(guess := self._guesses[metric].mean()):
-            ax.axvline(guess, color=style.GREY, linestyle="--", label=self._baseline_name)
-        words = Labels(labels)
-        ax.set_yticks(positions, [style.literal(words.text(name)) for name in table["model"]])
-        ax.set_ylim(-len(table) + 0.5, 0.5)
-        style.legend(ax)
-        style.relabel(words, ax)
-        return ax
-
-    def _document(self) -> list[Element]:
-        def cells(values: Any, form: str = "{:.3f}") -> list[Cell]:
-            return [
-                Cell(form.format(value), number=True) if np.isfinite(value) else Cell()
-                for value in values
-            ]
-
-        rows = []
-        for name, own in self.tidy().groupby("model", sort=False):
-            rows += [
-                [Cell(name), *cells(own["estimate"])],
-                [Cell(), *cells(own["std"], "({:.3f})")],
-            ]
-        baseline = [[Cell(self._baseline_name), *cells(self._guesses[list(self._metrics)].mean())]]
-        grid = Grid(
-            [[Cell(), *map(Cell, self._metrics.values())]],
-            [rows, baseline],
-            centred=True,
-            notes=["Means over splits, with standard deviations beneath."],
-        )
-        elements: list[Element] = [Heading(f"Cross-validation: {self._plan}"), grid]
-        if 0 < len(pairs := self.differences()) <= 21 and len(self._guesses) > 1:
-            shown = pairs[["model", "against", "estimate", "std_error", "p_value"]].set_axis(
-                ["Model", "Against", "Difference", "Std. err.", "p"], axis=1
-            )
-            elements += [
-                f"Paired differences in {self._compared}, allowing for overlapping training sets:",
-                numbers.frame_grid(shown, 2, {"p": numbers.p_value}),
-            ]
-        return [*elements, *self.notes]
-
-
-class ShareCrossValidation(CrossValidation):
-    """A share has no accuracy, so its models are compared by the Brier score, mean (y − p)²."""
-
-    _metrics: ClassVar = {"brier": "Brier", "log_loss": "Log loss"}
-    _baseline_name: ClassVar = "Mean share"
-    _compared: ClassVar = "the Brier score"
-
-    def differences(self, metric: str = "brier") -> pd.DataFrame:
-        """Return each mean of ``model`` minus ``against``, with Nadeau and Bengio's t test."""
-        return super().differences(metric)
-
-    def plot(
-        self, metric: str = "brier", *, labels: LabelDict | None = None, ax: Axes | None = None
-    ) -> Axes:
-        """Draw each split's score, and each model's mean ± one Nadeau–Bengio error."""
-        return super().plot(metric, labels=labels, ax=ax)
+    pass
 
 
 def cross_validate(
