@@ -76,6 +76,7 @@ class Averager:
     variables: dict[str, Variable]
     queries: Sequence[Query]
     summed: bool = True
+    relative: bool = False  # whether only the change from each row as observed must be identified
     _uniform: dict[Query, Tangents] = field(default_factory=dict, compare=False)
 
     @property
@@ -119,7 +120,7 @@ class Averager:
             if block.dummies is not None and changed & set(self.coder.spec.absorbed_columns):
                 block = replace(block, dummies=dummies_of(self.coder.absorbed, columns))
             prediction = self._predict(block, coefficients, scene.structure or columns)
-            lost = np.sum(~prediction.identified({i: block.designs[i] for i in designs}))
+            lost = self._lost(prediction, block, scene.block)
             here = replace(scene, columns=columns, block=block)
             for position in positions:
                 query = self.queries[position]
@@ -140,6 +141,16 @@ class Averager:
     @property
     def _designs(self) -> dict[int, Design]:
         return {i: d for i, d in enumerate(self.coder.designs) if self.coder.spec.predicts_from(i)}
+
+    def _lost(self, prediction: Prediction | _Unsummed, block: Block, observed: Block) -> int:
+        """Count the rows that the estimates do not determine."""
+        designs = {i: block.designs[i] for i in self._designs}
+        if self.relative:
+            designs = {
+                i: Matrix.of(x.toarray() - observed.designs[i].toarray())
+                for i, x in designs.items()
+            }
+        return int(np.sum(~prediction.identified(designs)))
 
     def _refilled(self, scene: Scene, values: Values, changed: set[str]) -> Block:
         matrices = list(scene.block.designs)
@@ -244,7 +255,7 @@ class Averager:
             prediction = self._predict(block, coefficients, scene.structure or columns)
             sums = prediction.slope(self._tangents(query, scene, moved, tilted), weights, False)
             value, jacobian = value + sign * sums[0], jacobian + sign * sums[1]
-            lost += np.sum(~prediction.identified({i: block.designs[i] for i in self._designs}))
+            lost += self._lost(prediction, block, scene.block)
         return (value, jacobian, prediction.level(scene.block.row_weights, False)[2]), lost  # type: ignore[return-value]
 
 

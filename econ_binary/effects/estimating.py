@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,19 @@ from econ_binary.common import Array
 from econ_binary.effects.averaging import Averager, Averages, Query, Setting, averages
 from econ_binary.effects.caveats import note_caveats
 from econ_binary.effects.requests import Effect, Where, settings_grid
-from econ_binary.effects.unconditional import Residuals, with_sampled_rows
+from econ_binary.effects.unconditional import Residuals, with_sampled_levels, with_sampled_rows
 from econ_binary.errors import DataError, EconBinaryError, listing, warn
 from econ_binary.estimation.entry import Entry
 from econ_binary.estimation.equations import Equations
 from econ_binary.formula.relatives import Regressors
 from econ_binary.formula.sample import Sample
 from econ_binary.formula.variables import ByGroups, find_groups
-from econ_binary.inference.concentrated import with_concentrated, with_groups_fixed
+from econ_binary.inference.concentrated import (
+    given_the_groups,
+    hides_levels,
+    with_concentrated,
+    with_groups_fixed,
+)
 from econ_binary.inference.display import KEYS, NUMBERS
 from econ_binary.inference.quantities import Quantities, settings_suffix
 from econ_binary.inference.state import FittedState
@@ -41,6 +46,7 @@ class Estimator:
     notes: list[str]
     equations: Equations | None
     unconditional: bool
+    foreign: bool
 
     def estimate(
         self, title: str, effects: list[Effect], where: Where, only: Any, link: str | None
@@ -61,12 +67,23 @@ class Estimator:
             state, self.regressors, self.notes, queries, groups.names, where.atmeans, levels
         )
         averager = Averager(state.coder, state.predictor, self.regressors.variables, queries)
-        evaluate = averages(averager, sample, groups, where.atmeans)
         transform = state.parameter_map.transform
-        found = evaluate(state.coefficients)
-        computed = _combined(found, combination, link)
+        absolute = averages(averager, sample, groups, where.atmeans)
+        relative = averages(replace(averager, relative=True), sample, groups, False)
+        free = [self._effects_cancel(effect, link) for effect, _ in cells]
+        cancelling = np.flatnonzero(np.repeat(free, len(groups.cells)))
+
+        def evaluate(coefficients: Array) -> tuple[list[Averages], Array]:
+            found = absolute(coefficients)
+            numbers = _combined(found, combination, link)
+            # Rows of data= may have levels without an effect, which some estimates do not need.
+            if len(saved := cancelling[np.isnan(numbers[cancelling, 0])]):
+                numbers[saved] = _combined(relative(coefficients), combination, link)[saved]
+            return found, numbers
+
+        found, computed = evaluate(state.coefficients)
         labels, keys, entries = _described(state.predictor.outcomes, cells, groups)
-        self._note_unidentified(labels, computed[:, 0])
+        self._note_unidentified(labels, computed[:, 0], cancelling)
         own, absorbed = np.hsplit(computed[:, 1:], [len(state.coefficients)])
         quantities = Quantities(
             title=title,
@@ -75,7 +92,7 @@ class Estimator:
             values=computed[:, 0],
             jacobian=np.hstack([own @ transform, absorbed]),
             covariance=state.covariance,
-            recompute=lambda point: _combined(evaluate(transform @ point), combination, link)[:, 0],
+            recompute=lambda point: evaluate(transform @ point)[1][:, 0],
             entries=entries.copy,
             notes=list(dict.fromkeys(self.notes)),
             nonlinear=True,
@@ -83,11 +100,39 @@ class Estimator:
         if self.equations is None:
             return quantities
         quantities, equations = with_concentrated(quantities, self.equations)
-        if not self.unconditional:
+        on_level = levels or any(query.log for query in queries)
+        if not self.unconditional and not (on_level and hides_levels(quantities, equations)):
             return with_groups_fixed(quantities, equations)
         rates = np.array([_linked(_means(sums)[..., 0], link)[1] for sums in found])
         residuals = Residuals(averager, groups, state.coefficients, found, rates, combination)
-        return with_sampled_rows(quantities, equations, sample, residuals)
+        if self.unconditional:
+            return with_sampled_rows(quantities, equations, sample, residuals)
+        sampled = with_sampled_levels(
+            quantities, equations, None if self.foreign else sample, residuals
+        )
+        if effects[0].atoms or groups.names:
+            return sampled
+        # Between predictions for the same rows the level cancels, as it does in contrast().
+        return replace(sampled, compared=given_the_groups(quantities))
+
+    def _effects_cancel(self, effect: Effect, link: str | None) -> bool:
+        """Tell whether this is a linear model's slope or difference, free of absorbed effects."""
+        absorbed = set(self.sample.spec.absorbed_columns)
+        if not absorbed or self.state.predictor.bounded or link is not None or not effect.atoms:
+            return False
+        return not any(
+            query.log or absorbed & {setting.name for setting in query.settings}
+            for _, query in effect.terms
+        )
+
+    def _has_unknown_levels(self) -> bool:
+        """Tell whether the fit has no prediction for some rows of data=, as they are."""
+        state, sample = self.state, self.sample
+        if not self.foreign or not sample.spec.absorbed:
+            return False
+        averager = Averager(state.coder, state.predictor, self.regressors.variables, [Query()])
+        [found] = averages(averager, sample, find_groups(sample, None), False)(state.coefficients)
+        return bool(found.unidentified.any())
 
     def _check_count(self, per_outcome: int) -> None:
         count = per_outcome * len(self.state.predictor.outcomes or [None])
@@ -99,18 +144,23 @@ class Estimator:
                 "Name fewer variables, at= values or by= groups."
             )
 
-    def _note_unidentified(self, labels: list[str], values: Array) -> None:
-        if lost := [label for label, value in zip(labels, values, strict=True) if np.isnan(value)]:
-            self.notes.append(
-                f"Not identified: {listing(lost)}. The data never vary this apart from a collinear "
-                "column, or have no rows in a cell that it needs. Remove the collinear column "
-                "(see .omitted), merge the sparse levels, or use by= for the cells that have rows."
+    def _note_unidentified(self, labels: list[str], values: Array, free: Array) -> None:
+        """``free`` numbers the estimates that are known not to need the absorbed effects."""
+        if not len(lost := np.flatnonzero(np.isnan(values))):
+            return
+        cause = (
+            "The data never vary this apart from a collinear column, or have no rows in a cell "
+            "that it needs. Remove the collinear column (see .omitted), merge the sparse levels, "
+            "or use by= for the cells that have rows."
+        )
+        if not np.isin(lost, free).all() and self._has_unknown_levels():
+            cause = (
+                f"It needs each row's effect of {listing(self.sample.spec.absorbed_columns)}, and "
+                "the fit has none for a singleton, which it drops, or for a level that it has not "
+                "seen. Leave such rows out of data=, and any that need a column in .omitted."
             )
-            if absorbed := self.sample.spec.absorbed_columns:
-                self.notes[-1] += (
-                    f" Or the rows have a level of {listing(absorbed)} with no effect."
-                )
-            warn(self.notes[-1])
+        self.notes.append(f"Not identified: {listing(labels[i] for i in lost)}. {cause}")
+        warn(self.notes[-1])
 
 
 def _combination(cells: list[Cell]) -> tuple[list[Query], sparse.csr_array]:

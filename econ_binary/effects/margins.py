@@ -52,6 +52,7 @@ class Effects:
     notes: list[str] = field(default_factory=list)
     equations: Equations | None = None  # of the fit, for errors that need more than the state
     unconditional: bool = False  # whether the errors count the sampling of the rows too
+    foreign: bool = False  # whether the rows are those of data=
 
     def margins(
         self, names: Sequence[Any], where: Where, discrete: bool, kind: str, step: Any = None
@@ -256,7 +257,13 @@ class Effects:
     ) -> Quantities:
         self._refuse_absorbed(where.at if isinstance(where.at, Mapping) else ())
         estimator = Estimator(
-            self.state, self.sample, self.regressors, self.notes, self.equations, self.unconditional
+            self.state,
+            self.sample,
+            self.regressors,
+            self.notes,
+            self.equations,
+            self.unconditional,
+            self.foreign,
         )
         found = estimator.estimate(title, effects, where, only, link)
         return replace(found, scales=[scale] * len(found.labels))

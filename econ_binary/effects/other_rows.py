@@ -1,4 +1,4 @@
-"""Rows of the user's own to average over, in place of the estimation sample."""
+"""The rows to average over: the estimation sample, or rows of the user's own in its place."""
 
 from __future__ import annotations
 
@@ -6,7 +6,18 @@ from typing import Any
 
 from econ_binary.errors import DataError, counted, listing
 from econ_binary.formula.frames import check_column, read_frames
-from econ_binary.formula.sample import Coder, Part, Sample
+from econ_binary.formula.sample import SINGLETONS, Coder, Part, Sample
+
+
+def own_rows(sample: Sample) -> tuple[Sample, list[str]]:
+    """Return the rows of a fit that its averages run over, and a note if singletons are not."""
+    if sample.settled is not None or not (alone := sample.dropped.get(SINGLETONS)):
+        return sample.with_settled(), []
+    note = (
+        f"Averaged over the {counted(sample.rows_used, 'row')} used, without the "
+        f"{counted(alone, 'singleton')} that the fit dropped."
+    )
+    return sample, [note]
 
 
 def other_rows(coder: Coder, data: Any) -> tuple[Sample, list[str]]:

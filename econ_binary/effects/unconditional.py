@@ -18,7 +18,7 @@ from econ_binary.errors import EconBinaryError
 from econ_binary.estimation.equations import Equations
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.variables import ByGroups
-from econ_binary.inference.concentrated import with_rows_sampled_alone
+from econ_binary.inference.concentrated import with_rows_sampled_alone, without_errors
 from econ_binary.inference.covariance import SANDWICHES, Covariance, score_variance
 from econ_binary.inference.quantities import Quantities
 from econ_binary.numerics.kernel import Scores
@@ -28,6 +28,10 @@ from econ_binary.numerics.matrix import Block, Matrix
 MOST_ESTIMATES = 1000
 MOST_CELLS = 100_000_000  # rows × estimates, in one partition
 ROUNDING = 1e-10  # variation below this share of an average's own terms is rounding error
+
+
+class TooManyError(EconBinaryError):
+    """More estimates than unconditional errors can be computed for."""
 
 
 def check_unconditional(covariance: Covariance, has_data: bool, atmeans: bool) -> None:
@@ -71,7 +75,7 @@ class Residuals:
         """Return r as rows × estimates, and the sums of squares of the terms behind each column."""
         shape = self.rates.shape[2], self.combination.shape[0], len(self.averages)
         if len(part.block) * np.prod(shape) > MOST_CELLS:
-            raise EconBinaryError(
+            raise TooManyError(
                 f"unconditional=True holds a number for each of {len(part.block):,} rows and "
                 f"{np.prod(shape):,} estimates, and the limit is {MOST_CELLS:,}. Name fewer "
                 "variables, at= values or by= groups."
@@ -96,7 +100,7 @@ def with_sampled_rows(
 ) -> Quantities:
     """Return the same estimates, as functions of the point and of the sample's own chance."""
     if len(effects.values) > MOST_ESTIMATES:
-        raise EconBinaryError(
+        raise TooManyError(
             f"That would be {len(effects.values):,} estimates, and the limit with "
             f"unconditional=True is {MOST_ESTIMATES:,}. Name fewer variables, at= values or by= "
             "groups."
@@ -122,6 +126,32 @@ def with_sampled_rows(
         jacobian=np.hstack([effects.jacobian, loadings]),
         covariance=replace(covariance, description=f"unconditional, {covariance.description}"),
     )
+
+
+def with_sampled_levels(
+    effects: Quantities, equations: Equations, sample: Sample | None, residuals: Residuals
+) -> Quantities:
+    """Give unconditional errors unasked, where absorbed effects leave no others, or else NaN.
+
+    ``sample`` is None if the rows are not those of the fit.
+    """
+    if sample is None:
+        return without_errors(effects, "Leave out data=, and use at= or by= on the fit's own rows.")
+    if (covariance := effects.covariance).kind not in SANDWICHES:
+        return without_errors(
+            effects,
+            "Fit with cluster= or the survey design, and leave out "
+            f"cov_type={covariance.kind!r}, to get unconditional errors.",
+        )
+    try:
+        found = with_sampled_rows(effects, equations, sample, residuals)
+    except TooManyError as error:
+        return without_errors(effects, f"They must be unconditional. {error}")
+    note = (
+        "The errors are unconditional: they count the sampling of the clusters. The absorbed "
+        "effects fit each cluster's mean exactly, so other errors would be far too small."
+    )
+    return replace(found, notes=[*found.notes, note])
 
 
 def _independent_directions(triangle: Array, sizes: Array) -> tuple[Array, Array]:

@@ -25,6 +25,8 @@ from econ_binary.formula.subset import read_chosen_rows
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.partitions import InMemory, Partitions, add
 
+SINGLETONS = "singletons"  # the reason for dropping rows that are alone in an absorbed level
+
 
 @dataclass(frozen=True)
 class Part:

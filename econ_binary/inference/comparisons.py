@@ -39,6 +39,7 @@ def adjusted(pvalues: Array, method: str) -> Array:
 
 def pairwise(own: Quantities) -> Quantities:
     """Return every later estimate minus every earlier one of its family."""
+    own = own.compared or own
     pairs, keys = [], []
     for family in _families(own.keys):
         shared, names = _told_apart([own.keys[row] for row in family])

@@ -10,7 +10,7 @@ from econ_binary.errors import listing, warn
 from econ_binary.estimation.equations import Equations
 from econ_binary.inference.covariance import estimate_covariance
 from econ_binary.inference.quantities import Quantities
-from econ_binary.sampling.nesting import finest_factor, is_nested
+from econ_binary.sampling.nesting import crossing_factors, finest_factor, is_nested
 
 
 def with_concentrated(quantities: Quantities, equations: Equations) -> tuple[Quantities, Equations]:
@@ -61,6 +61,28 @@ def _rests_on_effects(equations: Equations) -> bool:
     )
 
 
+def hides_levels(quantities: Quantities, equations: Equations) -> bool:
+    """Tell whether the effects fit each cluster's mean, so that its scores say nothing of that."""
+    if not _rests_on_effects(equations):
+        return False
+    sample = equations.sample
+    ways = quantities.covariance.options.design_of(sample).clusters
+    return len(crossing_factors(sample, ways)) < len(sample.coder.absorbed)
+
+
+def without_errors(quantities: Quantities, remedy: str) -> Quantities:
+    """Withhold the errors of quantities that rest on a level which the clusters hide."""
+    unknown = np.full(len(quantities.values), np.nan)
+    withheld = replace(
+        quantities, jacobian=quantities.jacobian * np.nan, recompute=lambda point: unknown
+    )
+    return _warned(
+        withheld,
+        "The errors are NaN: they depend on the level of the prediction, and the absorbed effects "
+        f"fit each cluster's mean exactly, which would make them far too small. {remedy}",
+    )
+
+
 def with_groups_fixed(quantities: Quantities, equations: Equations) -> Quantities:
     """Say what clustered errors miss: an effect's scores sum to zero within its own cluster."""
     if not _rests_on_effects(equations) or not _clusters_hold_groups(quantities, equations):
@@ -72,6 +94,10 @@ def with_groups_fixed(quantities: Quantities, equations: Equations) -> Quantitie
             f"The variance of {listing(fixed)} is zero by construction: the absorbed effects fit "
             "each cluster's mean exactly. Use unconditional=True with clustered errors.",
         )
+    return given_the_groups(quantities)
+
+
+def given_the_groups(quantities: Quantities) -> Quantities:
     note = (
         "These errors take the groups as given, and clusters hide the noise in their own groups' "
         "effects. For the population of groups use unconditional=True with clustered errors."

@@ -43,6 +43,7 @@ class Quantities:
     groups: Sequence[tuple[str, ...]] = ()  # further names for a test to select each by
     notes: Sequence[str] = ()
     logarithms: Quantities | None = None  # of ratios, which are tested against 1 on that scale
+    compared: Quantities | None = None  # the same values, with errors for their differences only
     nonlinear: bool = False  # in the point, beyond one parameter at a time
     derived: bool = True  # false where a printout need not speak of the delta method
 
@@ -67,6 +68,7 @@ class Quantities:
             scales=chosen(self.scales),
             groups=chosen(self.groups),
             logarithms=self.logarithms and self.logarithms.where(keep),
+            compared=self.compared and self.compared.where(keep),
         )
 
     def exponentiated(self, title: str) -> Quantities:

@@ -175,7 +175,10 @@ class Result(Displayed, Generic[M_co]):
 
         absorbed = ""
         if names := self._sample.spec.absorbed_columns:
-            absorbed = f", or the effect of a level of {listing(names)} that the fit has not seen"
+            absorbed = (
+                f"the effect of a level of {listing(names)} that the fit has not seen or dropped "
+                "as a singleton, or else "
+            )
 
         def table(part: Part) -> Any:
             values, index = function(part), part.rows.frame.index
@@ -184,8 +187,8 @@ class Result(Displayed, Generic[M_co]):
             ):
                 warn(
                     f"The prediction is not identified in {counted(lost, 'row')}, and is NaN "
-                    "there: it would need a column that the fit omitted, such as that of an "
-                    f"empty cell{absorbed}."
+                    f"there: it would need {absorbed}a column that the fit omitted, such as that "
+                    "of an empty cell."
                 )
             values = part.rows.spread(values)
             return (

@@ -14,7 +14,7 @@ from econ_binary.common import Array, stored
 from econ_binary.diagnostics.calibration import hosmer_lemeshow
 from econ_binary.diagnostics.goodness import residuals_of
 from econ_binary.effects.margins import Effects
-from econ_binary.effects.other_rows import other_rows
+from econ_binary.effects.other_rows import other_rows, own_rows
 from econ_binary.errors import (
     ConvergenceError,
     DataError,
@@ -83,11 +83,12 @@ class InferenceResult(Result[M_co]):
         """Return the effects over the estimation sample, or else over the rows of ``data``."""
         state, equations = self._state, self._equations
         if data is None:
-            rows, notes = self._sample.with_settled(), list[str]()
+            rows, notes = own_rows(self._sample)
         else:
             self._sample.require_rowwise("an average over data=")
             rows, notes = other_rows(state.coder, data)
-        return Effects(state, rows, equations.regressors, self._subject, notes, equations)
+        regressors, foreign = equations.regressors, data is not None
+        return Effects(state, rows, regressors, self._subject, notes, equations, foreign=foreign)
 
     def _own(self, quantities: Quantities) -> Estimates:
         return Estimates(quantities, self, Origin(self._classes_of, self._sample.names))

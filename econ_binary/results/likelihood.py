@@ -47,7 +47,7 @@ class LikelihoodResult(InferenceResult[M_co]):
 
     def _incidental_cautions(self) -> list[str]:
         corrected = self._equations.method == "corrected"
-        return incidental_cautions(self._sample, self.omitted, corrected)
+        return incidental_cautions(self._sample, self.omitted, corrected, self.cov_type)
 
     @stored
     def llf(self) -> float:

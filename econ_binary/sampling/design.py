@@ -33,6 +33,7 @@ class SurveySizes:
     strata: int
     psus: int
     population: float | None  # the sum of the sampling weights of the rows used
+    averaged: float | None = None  # the same with the rows that absorbed effects predict perfectly
 
     def facts(self) -> list[tuple[str, str]]:
         """Return the lines for a summary."""
@@ -41,7 +42,10 @@ class SurveySizes:
             ("PSUs", f"{self.psus:,}"),
             ("Design degrees of freedom", f"{self.psus - self.strata:,}"),
         ]
-        if self.population is not None:
+        if self.averaged is not None:
+            facts.append(("Population size, rows used", f"{self.population:,.0f}"))
+            facts.append(("Population size, average effects", f"{self.averaged:,.0f}"))
+        elif self.population is not None:
             facts.append(("Population size", f"{self.population:,.0f}"))
         return facts
 

@@ -83,9 +83,13 @@ class SurveyDesign(SamplingDesign):
 
     @cached_property
     def survey(self) -> SurveySizes:
-        return SurveySizes(len(self.strata.labels), self.strata.psus.count, self._population())
+        sample, strata = self.sample, self.strata
+        averaged = None if sample.settled is None else self._population(sample.with_settled())
+        return SurveySizes(
+            len(strata.labels), strata.psus.count, self._population(sample), averaged
+        )
 
-    def _population(self) -> float | None:
+    def _population(self, sample: Sample) -> float | None:
         """Sum the sampling weights as the user gave them, once for each unit."""
         column, units = self.weights.column, self._units
         if column is None or not self.weights.expands:
@@ -97,7 +101,7 @@ class SurveyDesign(SamplingDesign):
                 weights = weights[np.unique(units.codes(part), return_index=True)[1]]
             return float(weights.sum())
 
-        return self.sample.parts.reduce(total)
+        return sample.parts.reduce(total)
 
     @property
     def description(self) -> str:

@@ -93,5 +93,8 @@ class ConditionalLogit(ChoiceModel):
         return self._logit()
 
 
+ConditionalLogit.register(ChamberlainLogit)  # so that isinstance() holds for group= too
+
+
 class MissingOptionError(EconBinaryError, TypeError):
     """A keyword that the call needs."""

@@ -11,7 +11,7 @@ import numpy as np
 from econ_binary.common import Array
 from econ_binary.errors import DataError, counted, listing
 from econ_binary.estimation.parameters import ParameterMap, design_parameters, single_levels
-from econ_binary.formula.sample import Sample
+from econ_binary.formula.sample import SINGLETONS, Sample
 from econ_binary.numerics.absorbed_prediction import AbsorbedPredictor
 from econ_binary.numerics.absorption import Structure, find_structure
 from econ_binary.numerics.basis import Basis
@@ -22,7 +22,6 @@ from econ_binary.numerics.partitions import Partitions
 from econ_binary.numerics.pruning import prune, singleton_levels
 from econ_binary.numerics.within import Within
 
-SINGLETONS = "singletons"
 CONSTANT = "with no change of outcome in their group"
 SEPARATED = "predicted perfectly by the effects"
 CAUSES = (SINGLETONS, CONSTANT, SEPARATED)

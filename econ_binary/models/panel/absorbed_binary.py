@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from econ_binary.common import Array
+from econ_binary.diagnostics.incidental import short_dummies
 from econ_binary.errors import (
     ConvergenceError,
     DataError,
@@ -36,7 +37,7 @@ from econ_binary.models.panel.absorbed_likelihood import (
     RowScores,
     panel_of,
 )
-from econ_binary.models.panel.bias import corrected_slopes, effect_bias
+from econ_binary.models.panel.bias import corrected_slopes, effect_bias, own_levels
 from econ_binary.models.panel.newton import Panel
 from econ_binary.models.panel.separation import Separation, fewest_variables, maximise
 from econ_binary.numerics.absorption import Projection
@@ -171,6 +172,9 @@ def check_correction(correct_bias: Any, sample: Sample) -> None:
             "as C(id)."
         )
     if factors > 2:
+        dummies = sample.blocks.whole("correct_bias=True").absorbed
+        factors = sum(bool(own.any()) for own in dummies.split(own_levels(dummies)))
+    if factors > 2:
         raise EconBinaryError(
             f"correct_bias=True is known to hold for one or two absorbed factors, not {factors}. "
             "A factor with long groups causes little bias: write it before the bar, as C(name)."
@@ -182,10 +186,21 @@ def check_correction(correct_bias: Any, sample: Sample) -> None:
         )
 
 
+def _refuse_short_dummies(problem: AbsorbedProblem) -> None:
+    names = problem.sample.designs[0].names
+    for groups in short_dummies(problem.sample, [names[j] for j in problem.bases[0].omitted]):
+        raise EconBinaryError(
+            f"correct_bias=True corrects only for the effects after the bar, but `{groups.name}` "
+            f"has a dummy for every {groups.rows:.1f} rows, which biases the slopes too. Put it "
+            f"after the bar, as in 'y ~ x | {groups.name} + ...', and not in C()."
+        )
+
+
 def corrected(maximum: Maximum[Problem]) -> Corrected:
     """Correct the slopes, fit the effects again beside them, and let averages correct too."""
     assert isinstance(maximum, AbsorbedMaximum)
     problem, plain = maximum.problem, maximum.problem.objective
+    _refuse_short_dummies(problem)
     absorbed = plain.absorbed
     point = corrected_slopes(plain.panel, absorbed.structure, maximum.point, plain.effects)
     profile, (value, _, information) = plain.moved(point)

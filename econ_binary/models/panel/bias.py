@@ -5,8 +5,9 @@ density f, let h = f / (F(1 − F)), w = hf and z = hf′. For each row let
 
     v = ½ Σ_factors 1 / (the sum of w over the row's level),
 
-which is half the variance of its estimated effects. X̃ is X less its w-weighted projection on the
-dummies. The corrected slopes are b + (X̃′WX̃)⁻¹ Σ v z X̃.
+which is half the variance of its estimated effects. A level that another factor spans adds no
+parameter, and is left out of the sum. X̃ is X less its w-weighted projection on the dummies. The
+corrected slopes are b + (X̃′WX̃)⁻¹ Σ v z X̃.
 
 At the corrected slopes, the effects have the bias c = −(D′WD)⁻¹D′(vz). So the mean of a function
 g of the index has the bias mean(v g″ + (Dc) g′), which is what average effects subtract.
@@ -14,6 +15,7 @@ g of the index has the bias mean(v g″ + (Dc) g′), which is what average effe
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +35,25 @@ class EffectBias:
     shift: Array
 
 
+def own_levels(dummies: Dummies) -> Array:
+    """Mark the levels that have rows, and are not a union of levels of another factor.
+
+    A household is the union of its members. Of two levels with the same rows, one is marked.
+    """
+    marked: Array = dummies.sums(None) > 0
+    views, codes = dummies.split(marked), dummies.codes
+    coarsest_first = np.argsort([own.sum() for own in views], kind="stable")
+    for outer, inner in itertools.permutations(coarsest_first, 2):
+        home = np.zeros(dummies.sizes[inner], dtype=codes[outer].dtype)
+        home[codes[inner]] = codes[outer]
+        inside = views[inner].copy()
+        inside[codes[inner][home[codes[inner]] != codes[outer]]] = False
+        crossed = np.zeros(dummies.sizes[outer], dtype=bool)
+        crossed[codes[outer][~inside[codes[inner]]]] = True
+        views[outer] &= crossed
+    return marked
+
+
 def _weights(
     panel: Panel, slopes: Array, effects: Array, copies: Array | float = 1.0
 ) -> tuple[Array, Array, Array]:
@@ -45,7 +66,8 @@ def _weights(
         h *= panel.weights
     w = np.maximum(h * link.pdf(index), LEAST_WEIGHT)
     totals = panel.dummies.sums(w)
-    spread = np.divide(0.5 * copies, totals, out=np.zeros(len(totals)), where=totals > 0)
+    counted = own_levels(panel.dummies)
+    spread = np.divide(0.5 * copies, totals, out=np.zeros(len(totals)), where=counted)
     return w, panel.dummies.times(spread) * h * link.pdf_slope(index), spread
 
 

@@ -6,48 +6,12 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from panels import ABSORBED, DATA, DUMMIES, VARYING, assert_same_slopes, panel
 from scipy.special import expit
 
 import econ_binary as eb
 
 pytestmark = pytest.mark.filterwarnings("ignore::econ_binary.EconBinaryWarning")
-ABSORBED, DUMMIES = "y ~ x + d | id + year", "y ~ x + d + C(id) + C(year)"
-
-
-def panel(groups=40, periods=6, seed=0):
-    """A logit whose x is correlated with the groups' effects. Some groups never change."""
-    random, n = np.random.default_rng(seed), groups * periods
-    group = np.repeat(np.arange(groups), periods)
-    effect, instrument = random.normal(size=groups)[group], random.normal(size=n)
-    x = 0.5 * effect + 0.7 * instrument + 0.7 * random.normal(size=n)
-    chance, trials = expit(x + effect), random.integers(1, 4, n)
-    return pd.DataFrame(
-        {
-            "id": [f"p{own}" for own in group],
-            "year": np.tile(np.arange(periods), groups),
-            "town": group // 2,
-            "shop": random.integers(25, size=n),
-            "x": x,
-            "d": random.integers(2, size=n),
-            "instrument": instrument,
-            "weight": random.uniform(0.5, 3, n),
-            "trials": trials,
-            "y": 1 * (random.random(n) < chance),
-            "successes": random.binomial(trials, chance),
-        }
-    )
-
-
-DATA = panel()
-VARYING = DATA[DATA.groupby("id").y.transform("nunique") == 2]
-
-
-def assert_same_slopes(absorbed, dummies, rtol=1e-6):
-    for name in ("params", "bse"):
-        own = getattr(absorbed, name)
-        assert_allclose(own, getattr(dummies, name)[own.index], rtol=rtol, err_msg=name)
-
-
 IV = {"endogenous": "x", "instruments": "~ instrument"}
 
 
@@ -136,8 +100,7 @@ def test_the_unconditional_error_of_the_mean_is_that_of_the_outcome():
     found = res.average_prediction(unconditional=True)
     assert found.params.item() == pytest.approx(mean)
     assert found.bse.item() == pytest.approx(np.sqrt(40 / 39 * (totals**2).sum()))
-    with pytest.warns(eb.EconBinaryWarning, match="zero by construction"):
-        res.average_prediction()
+    assert res.average_prediction().bse.item() == pytest.approx(found.bse.item())
     with pytest.warns(eb.EconBinaryWarning, match="sampling of whole groups"):
         res.with_covariance("robust").margins(unconditional=True)
 
