@@ -251,7 +251,7 @@ def _classes(event: Any, observed: Observed) -> list[Any]:
         raise DataError(
             f"The outcome `{observed.name}` has too many distinct values to be a set of "
             f"classes (the limit is {MOST_CLASSES}, or 20 if fractional). Group them first, "
-            "with pd.cut for one."
+            "for example with pd.cut."
         )
     if event is not None and len(labels) > 2:
         raise DataError(
@@ -273,8 +273,8 @@ def _ordered(order: Sequence[Any] | None, observed: Observed) -> list[Any]:
         if tuple(sorted(map(folded, labels))) in _EVENT_PAIRS[1:]:
             return binary()(observed)
         raise DataError(
-            f"The order of `{name}` cannot be told from its labels. Give it from low to high, "
-            f"as order={labels!r} rearranged, or make the column an ordered Categorical."
+            f"The order of `{name}` cannot be told from its labels, {labels!r}. List them from low "
+            "to high in order=, or make the column an ordered Categorical."
         )
     keys = [folded(label) for label in order]
     if isinstance(order, str) or len(set(keys)) != len(keys):
