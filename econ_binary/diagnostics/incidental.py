@@ -34,6 +34,10 @@ class ShortGroups(NamedTuple):
         if len(self.columns) > 1:
             column = f"data.groupby({list(self.columns)!r}).ngroup()"
             call = f"ConditionalLogit(..., group='cell') after data['cell'] = {column}"
+        if sample.outcome.fractional:
+            call += ", on a row for each trial"
+        elif sample.spec.weights.repeats_units:
+            call += ", on rows repeated by their weights"
         if len(sample.spec.absorbed) > self.absorbed:
             call += ", with any other factor as C(name)"
         return f"the conditional logit, {call}"

@@ -91,6 +91,11 @@ class Quantities:
         errors = square_root(variances_of(self.jacobian, self.covariance.matrix))
         return np.where(self.unmeasured, np.nan, errors)
 
+    @property
+    def withheld(self) -> Array:
+        """Mark the estimates that were given no error, for a reason that the notes state."""
+        return np.asarray(np.isnan(self.jacobian).any(axis=1) & ~np.isnan(self.values))
+
     @cached_property
     def unmeasured(self) -> Array:
         """Mark the estimates whose precision the covariance does not measure."""

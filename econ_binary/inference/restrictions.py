@@ -38,6 +38,11 @@ def wald_test(own: Quantities, *hypotheses: Hypothesis, equal: bool = False) -> 
             f"{listing(np.array(own.labels)[used & np.isnan(own.values)])} is not "
             "identified, so it cannot be tested."
         )
+    if own.withheld[used].any():
+        raise DataError(
+            f"{listing(np.array(own.labels)[used & own.withheld])} has no standard error, so it "
+            f"cannot be tested. {' '.join(own.notes)}"
+        )
     if own.unmeasured[used].any():
         raise DataError(
             f"{listing(np.array(own.labels)[used & own.unmeasured])} has no standard error, so it "

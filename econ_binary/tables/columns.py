@@ -61,7 +61,8 @@ def _caveats(estimates: Estimates) -> list[str]:
         caveats += map(_first_sentence, cautions_of(result))
     if failed := own.covariance.failed:
         caveats.append(f"{counted(failed, 'bootstrap replicate')} failed.")
-    if own.covariance.description and (estimates.bse.isna() & estimates.params.notna()).any():
+    unexplained = estimates.bse.isna() & estimates.params.notna() & ~own.withheld
+    if own.covariance.description and unexplained.any():
         cause = "whose variance is negative"
         if own.covariance.lost:
             cause = "that rests on one cluster"

@@ -71,6 +71,9 @@ def test_a_level_without_unconditional_errors_has_none(errors, options, remedy):
     assert found.params.notna().all() and found.conf_int().isna().all(axis=None)
     assert found.pairwise().bse.item() == pytest.approx(res.bse["d"])
     assert res.average_prediction(by="d", **options).pairwise().bse.isna().all()
+    assert "negative" not in str(eb.table([found]))
+    with pytest.raises(eb.DataError, match=f"cannot be tested.*{remedy}"):
+        found.wald_test()
     if "reps" in errors:
         assert found.conf_int(method="percentile").isna().all(axis=None)
 
