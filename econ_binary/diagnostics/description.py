@@ -18,7 +18,7 @@ from econ_binary.formula.variables import ByGroups, find_groups, levels_of
 from econ_binary.inference.naming import Names, Picker
 from econ_binary.numerics.distributions import two_sided
 from econ_binary.numerics.matrix import Matrix
-from econ_binary.report import numbers
+from econ_binary.report import numbers, wording
 from econ_binary.report.document import Cell, Grid, Row
 from econ_binary.report.labels import Labels
 from econ_binary.report.latex import joined
@@ -220,7 +220,7 @@ class Description:
         spare = max(rows - len(members), 1)
         factor = design.factor((rows - 1) / spare)
         if design.survey:
-            description = f"from the survey design, {design.description}"
+            description = wording.errors(f"from the survey design, {design.description}")
         elif design.clusters:
             description = f"clustered by {design.description}"
         else:

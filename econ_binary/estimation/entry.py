@@ -21,3 +21,13 @@ class Entry:
     alternative: Any = None  # the one whose attribute changes
     settings: tuple[tuple[str, Any], ...] = ()  # the at= values, then the by= group
     identified: bool = True  # false if it depends on which collinear column was omitted
+    pair: tuple[Entry, Entry] | None = None  # of a pairwise difference: the first less the second
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a table presents a parameter that is not read like a coefficient."""
+
+    note: str  # a sentence for the table's note
+    qualifier: str = ""  # follows its name, and keeps it out of the row of a plain coefficient
+    tested: bool = False  # whether a test against zero means anything

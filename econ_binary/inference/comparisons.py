@@ -72,7 +72,7 @@ def pairwise(own: Quantities) -> Quantities:
 
     def entries() -> list[Entry]:
         behind = own.entries()
-        return [_entry(behind[row], key) for row, key in zip(laters, keys, strict=True)]
+        return [_entry(behind[j], behind[i], key) for (i, j), key in zip(pairs, keys, strict=True)]
 
     return Quantities(
         title=f"Pairwise differences in the {own.title[:1].lower()}{own.title[1:]}",
@@ -125,7 +125,7 @@ def _words(key: dict[str, Any]) -> str:
     )
 
 
-def _entry(later: Entry, key: dict[str, Any]) -> Entry:
+def _entry(later: Entry, earlier: Entry, key: dict[str, Any]) -> Entry:
     """Describe a difference for tables, in one name: "educ: (city = 1) - (city = 0)"."""
     name = key["comparison"]
     if later.role != "prediction":
@@ -134,4 +134,4 @@ def _entry(later: Entry, key: dict[str, Any]) -> Entry:
     if shared := _words({n: value for n, value in key.items() if n not in apart}):
         name = f"{name}, {shared}"
     part = later.part if "outcome" in key or "equation" in key else None
-    return Entry(name, (Atom(name),), part, later.variables, "function")
+    return Entry(name, (Atom(name),), part, later.variables, "function", pair=(later, earlier))

@@ -49,10 +49,42 @@ def qualifiers(entry: Entry, labels: Labels, brief: bool = True, among: str = ""
         words.append(joined(["of ", labels.outcome(among, alternative)]))
     term = row_term(entry, brief)
     named_by_term = any(atom.level is not None for atom in term) or (brief and len(term) > 1)
-    if entry.contrast not in _OBVIOUS_CONTRASTS and not named_by_term:
-        words.append(entry.contrast)
+    is_said = named_by_term and entry.role == "effect"
+    if entry.contrast not in _OBVIOUS_CONTRASTS and not is_said:
+        words.append(_contrast(entry, labels) if brief else entry.contrast)
     words += [labels.setting(name, value, rename=brief) for name, value in entry.settings]
     return joined(words, ", ")
+
+
+def _contrast(entry: Entry, labels: Labels) -> str:
+    """Label the two values in "2 - 0" or "none / belted"."""
+    pieces = re.split(r"( [-/] )", entry.contrast)
+    if len(pieces) != 3 or len(entry.term) != 1:
+        return entry.contrast
+    end, start = (labels.value(variable_of(entry.term[0]), value) for value in pieces[::2])
+    return joined([end, start], pieces[1])
+
+
+def _difference(later: Entry, earlier: Entry, labels: Labels, among: str) -> str:
+    """Name a pairwise difference: "Schooling: (Home = Urban) - (Home = Rural), Age = 30"."""
+    shared = [setting for setting in later.settings if setting in earlier.settings]
+    subjects = [
+        ""
+        if entry.role == "prediction" and entry.alternative is None
+        else row_label(replace(entry, settings=()), labels, among=among)
+        for entry in (later, earlier)
+    ]
+    sides = []
+    for entry, subject in zip((later, earlier), subjects, strict=True):
+        words = [] if later.part == earlier.part else [labels.outcome(among, entry.part)]
+        if subjects[0] != subjects[1]:
+            words.append(subject)
+        words += [labels.setting(*setting) for setting in entry.settings if setting not in shared]
+        sides.append(joined(["(", joined(words, ", "), ")"]))
+    name = joined(sides, " - ")
+    if subjects[0] and subjects[0] == subjects[1]:
+        name = joined([subjects[0], name], ": ")
+    return joined([name, *(labels.setting(*setting) for setting in shared)], ", ")
 
 
 def row_label(
@@ -63,6 +95,8 @@ def row_label(
     compared: Collection[str] = (),
 ) -> str:
     """Name an estimate, apart from its equation or outcome: "Schooling (city = 1)"."""
+    if entry.pair and labels and labels.text(entry.name) == entry.name:
+        return labels.text(_difference(*entry.pair, labels, among))
     details = qualifiers(entry, labels, brief, among)
     if details and entry.role == "prediction":
         return labels.text(details)
@@ -113,7 +147,12 @@ class Picker:
             raise EconBinaryError(
                 f"{option} has `{name}`, which names no estimate. {suggestion(name, known)}"
             )
-        return found
+        return self.with_means(found) if option in ("drop=", "indicate=") else found
+
+    def with_means(self, positions: list[int]) -> list[int]:
+        """Add the Mundlak means of these entries, which leave a table together with them."""
+        means = {f"mean({self._entries[i].name})" for i in positions}
+        return positions + [i for i, entry in enumerate(self._entries) if entry.name in means]
 
     def kept(self, keep: Names, drop: Names) -> list[bool]:
         """Mark the entries that keep= and drop= leave. They must leave some."""

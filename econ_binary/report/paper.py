@@ -49,8 +49,8 @@ def save_paper(
 ) -> None:
     """Write tables, figures and paragraphs to one .docx file, or to a .tex file ready to compile.
 
-    Tables and figures are numbered in order. For LaTeX, each figure is saved beside the file:
-    ``paper.tex`` gets ``paper-figure-1.pdf``, and so on.
+    Figures, and the tables that have a caption, are numbered in order. For LaTeX, each figure is
+    saved beside the file: ``paper.tex`` gets ``paper-figure-1.pdf``, and so on.
 
     Parameters
     ----------

@@ -182,7 +182,7 @@ def _panel(title: str, grid: Grid, shared_header: list[Row]) -> list[Row]:
 
 def without_counts(sentence: str) -> str:
     """Leave out the counts of clusters, which would make one sentence into several."""
-    counts = r" \([\d,]+ (clusters|PSUs|strata|stratum)\)"
+    counts = r" \([\d,]+ (clusters|PSUs( in [\d,]+ strat(a|um))?)\)"
     return re.sub(counts, "", sentence) if re.search(counts, sentence) else sentence
 
 

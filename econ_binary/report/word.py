@@ -14,6 +14,8 @@ from econ_binary.report.widths import column_lengths
 CHARACTER = 5.4  # of 10-point Times, with room for a wider stand-in
 CELL_ROOM = 22  # a cell's margins, and its stars
 MARGIN = 72
+LINE = 13  # the height of a row
+SURROUNDINGS = 110  # the height of a caption and a long note
 UPRIGHT = 468  # the width of the text on a letter page
 
 
@@ -79,8 +81,16 @@ def add_table(document: Any, grid: Grid, caption: str | None) -> None:
     for column, width in zip(table.columns, widths, strict=True):
         column.width = Pt(width)
     section_starts = [section[0] for section in grid.sections if section]
+    page = document.sections[0]
+    fits = LINE * len(rows) + SURROUNDINGS < page.page_height.pt - 2 * MARGIN
     for i, (row, target) in enumerate(zip(rows, table.rows, strict=True)):
+        is_heading = i < len(grid.header)
+        _keep_whole(target, repeated=is_heading)
+        # Word ignores a chain longer than a page, so a long table is told where it may break.
+        continued = i == len(rows) - 1 or not rows[i + 1][0].text
         for place in _write_row(grid, row, target.cells, widths, scale):
+            form = place.paragraphs[0].paragraph_format
+            form.keep_with_next = fits or is_heading or row[0].title or continued
             edges = {}
             if i == 0 or any(row is start for start in section_starts):
                 edges["top"] = i == 0
@@ -90,6 +100,16 @@ def add_table(document: Any, grid: Grid, caption: str | None) -> None:
     # Without a paragraph between them, Word would join this table to the next.
     notes = add_paragraph(document, "\n".join(map(" ".join, grid.note_lines)), 3, indent)
     notes.runs[0].font.size = Pt(8.5)
+
+
+def _keep_whole(row: Any, repeated: bool) -> None:
+    """Keep a row on one page. A ``repeated`` one heads every page of its table."""
+    from docx.oxml import OxmlElement
+
+    properties = row._tr.get_or_add_trPr()
+    properties.append(OxmlElement("w:cantSplit"))
+    if repeated:
+        properties.append(OxmlElement("w:tblHeader"))
 
 
 def _widths(grid: Grid) -> list[float]:
@@ -126,7 +146,6 @@ def _write(paragraph: Any, cell: Cell, flush_left: bool, width: float, scale: fl
         # A paragraph's border stops at the cell's margins, so the rules of neighbours stay apart.
         paragraph._p.get_or_add_pPr().append(_rules("pBdr", {"bottom": False}))
         form.left_indent = form.right_indent = Pt(2)
-    form.keep_with_next = True
     if cell.aligned and "." in cell.text:
         # In a table cell, a decimal tab stop aligns the number without a tab character.
         form.tab_stops.add_tab_stop(Pt(width / 2 - 5 - 7 * scale), WD_TAB_ALIGNMENT.DECIMAL)

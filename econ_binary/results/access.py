@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from econ_binary.estimation.entry import Entry, Reading
 from econ_binary.estimation.equations import Equations
 from econ_binary.formula.sample import Sample
 from econ_binary.inference.estimates import Estimates
@@ -19,6 +20,14 @@ def sample_of(result: Result[Any]) -> Sample:
 
 def scorer_of(result: Result[Any]) -> Scorer:
     return result._scorer
+
+
+def readings_of(result: Result[Any]) -> dict[str, Reading]:
+    return result._readings()
+
+
+def row_terms_of(result: Result[Any]) -> dict[str, tuple[Entry, str]]:
+    return result._row_terms()
 
 
 def equations_of(result: InferenceResult[Any]) -> Equations:

@@ -21,6 +21,7 @@ from econ_binary.diagnostics.classification import (
     predicted_codes,
 )
 from econ_binary.errors import EconBinaryError, counted, listing, warn
+from econ_binary.estimation.entry import Entry, Reading
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.hints import ATTRIBUTES
 from econ_binary.inference.naming import Names
@@ -137,6 +138,14 @@ class Result(Displayed, Generic[M_co]):
     def glance(self) -> pd.DataFrame:
         """Return one row of fit statistics."""
         return pd.DataFrame([self._glance])
+
+    def _readings(self) -> dict[str, Reading]:
+        """Return, by label, the parameters that a table must not pass off as coefficients."""
+        return {}
+
+    def _row_terms(self) -> dict[str, tuple[Entry, str]]:
+        """Map each row of tidy() that is named after a term to that term, and to the row's form."""
+        return {}
 
     @stored
     def _glance(self) -> dict[str, Any]:

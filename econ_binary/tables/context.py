@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from econ_binary.estimation.entry import Entry
 from econ_binary.inference.estimates import Estimates, origin_of
-from econ_binary.results.access import equations_of, sample_of
+from econ_binary.results.access import sample_of
 from econ_binary.results.base import Result
 from econ_binary.results.inference import InferenceResult
-from econ_binary.tables.columns import of_estimates, of_result
+from econ_binary.tables.columns import of_estimates, of_result, omitted_entries
 from econ_binary.tables.source import Figure, Source
 
 
@@ -24,10 +23,8 @@ def read_result(result: Result[Any], show: str, alpha: float) -> Source:
 
     if show == "ame":
         return replace(source, cross_differences=cross_differences)
-    omitted = [p for p in equations_of(result).parameter_map.parameters if p.omitted]
-    return replace(
-        source, omitted=[Entry(p.term, p.atoms, p.equation, p.variables) for p in omitted]
-    )
+    omitted, spanned = omitted_entries(result)
+    return replace(source, omitted=omitted, spanned=spanned)
 
 
 def read_estimates(estimates: Estimates, show: str, alpha: float) -> Source:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from econ_binary.errors import EconBinaryError
 from econ_binary.inference.estimates import Estimates
+from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.report import numbers
 from econ_binary.report.document import Cell
 from econ_binary.report.latex import joined
@@ -73,6 +74,7 @@ def specification(sources: list[Source], selection: Selection, options: Options)
     return [
         *_indicators(sources, selection, options),
         *_absorbed(sources, options),
+        *_random(sources, options),
         *_own_rows(sources, options),
         *_tests(sources, options),
     ]
@@ -103,6 +105,18 @@ def _absorbed(sources: list[Source], options: Options) -> list[Line]:
     return lines
 
 
+def _random(sources: list[Source], options: Options) -> list[Line]:
+    labels = options.labels
+    groups = [source.statistics.get("random_effects") for source in sources]
+    return [
+        (
+            labels.text(joined([labels.text(group), " random effects"])),
+            [_verdict([own == group], options) for own in groups],
+        )
+        for group in dict.fromkeys(filter(None, groups))
+    ]
+
+
 def _own_rows(sources: list[Source], options: Options) -> list[Line]:
     lines = []
     for label, given in options.rows.items():
@@ -117,6 +131,8 @@ def _own_rows(sources: list[Source], options: Options) -> list[Line]:
 
 
 def _own_cell(label: str, digits: int, value: Any) -> Cell:
+    if isinstance(value, HypothesisTest):
+        return numbers.p_value(value.pvalue)
     if isinstance(value, Estimates):
         value = value.params
     if isinstance(value, pd.Series | pd.DataFrame | np.ndarray):
@@ -147,6 +163,14 @@ def _tests(sources: list[Source], options: Options) -> list[Line]:
             except EconBinaryError as error:  # a column without those terms stays empty
                 cells.append(Cell())
                 refusals.append(error)
+            except (AttributeError, TypeError) as error:
+                if not callable(hypothesis):
+                    raise
+                raise EconBinaryError(
+                    f"The function for `{label}` failed: {error}. A function in tests= gets the "
+                    "coefficients, for a Wald test. For a function of the result use rows=, as in "
+                    f"rows={{{label!r}: lambda res: res.wild_test('x').pvalue}}."
+                ) from error
         if len(refusals) == len(cells):
             raise refusals[0]
         lines.append((label, cells))

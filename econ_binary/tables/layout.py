@@ -123,6 +123,8 @@ class TableLayout:
                 numbers.p_value(figure.p_value, max(self.options.digits, 2)).text,
             ),
         }[line]
+        if np.isnan(value):
+            return Cell()
         pair = self.options.enclosures[line]
         return Cell(pair[0] + text + pair[1], True, value=value)
 

@@ -6,13 +6,14 @@ from typing import Any
 
 from econ_binary.errors import listing
 from econ_binary.formula.columns import folded
+from econ_binary.report import wording
 from econ_binary.report.labels import Labels
 from econ_binary.report.latex import joined
 from econ_binary.report.names import variable_of
 from econ_binary.report.table import Notes, star_legend, without_counts
 from econ_binary.tables.options import BENEATH, ENCLOSURES, Options
 from econ_binary.tables.rows import Rows, has_named_base
-from econ_binary.tables.source import BASE, MARKS, Source
+from econ_binary.tables.source import BASE, MARKS, Figure, Source
 
 _COLUMN = "column "
 
@@ -53,9 +54,10 @@ def table_notes(
             if line != "se":
                 sentences.append(f"{level}{BENEATH[line]} in {place}.")
     sentences += dict.fromkeys(note for source in sources for note in source.notes)
+    sentences += dict.fromkeys(f.note for figures in rows.figures for f in figures if f.note)
     if options.tests:
         sentences.append("Joint tests show the p-value of a Wald test.")
-    sentences += _caveats(names, sources)
+    sentences += _caveats(names, sources, rows, labels)
     marks = {figure.mark for figures in rows.figures for figure in figures}
     sentences += [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in marks]
     legend = star_legend(options.stars) if options.stars and any(errors) else ""
@@ -71,7 +73,7 @@ def outcome_headings(sources: list[Source], labels: Labels) -> list[str] | None:
 def outcome_of(source: Source, labels: Labels) -> str:
     """Name the outcome, and its event where that does not go without saying."""
     name, event = source.statistics.get("outcome", ""), source.statistics.get("event")
-    if event is None or folded(event) in (1, "1", "yes", "true"):
+    if event is None or folded(event) in (1, "1", "yes", "true", folded(name)):
         return labels.text(name)
     return labels.setting(name, event)
 
@@ -105,20 +107,26 @@ def _by_column(names: list[str], values: list[str]) -> str:
 def _errors(sources: list[Source], labels: Labels) -> list[str]:
     """Describe each column's errors, without the details in which like columns differ."""
     errors = [str(s.statistics.get("std_errors", "")).replace(" (Hessian)", "") for s in sources]
-    errors = list(map(labels.clustering, errors))
+    errors = [labels.clustering(wording.errors(text)) for text in errors]
     if "robust" in errors:  # which is HC1 in least squares
         errors = ["robust" if text == "robust (HC1)" else text for text in errors]
     general = list(map(without_counts, errors))
     return general if len(set(general)) < len(set(errors)) else errors
 
 
-def _caveats(names: list[str], sources: list[Source]) -> list[str]:
+def _spanned(figures: list[Figure], labels: Labels) -> list[str]:
+    terms = (joined(map(labels.factor, f.term), " × ") for f in figures if f.spanned)
+    names = listing(dict.fromkeys(terms), "", 99)
+    return [f"The fixed effects absorb {names}."] if names else []
+
+
+def _caveats(names: list[str], sources: list[Source], rows: Rows, labels: Labels) -> list[str]:
     where: dict[str, list[str]] = {}
-    for name, source in zip(names, sources, strict=True):
-        for caveat in dict.fromkeys(source.caveats):
+    for name, source, figures in zip(names, sources, rows.figures, strict=True):
+        for caveat in dict.fromkeys([*source.caveats, *_spanned(figures, labels)]):
             where.setdefault(caveat, []).append(name)
     return [
-        caveat if len(own) == len(sources) else f"In {_together(own)}: {caveat}"
+        caveat if len(own) == len(sources) else wording.within(_together(own), caveat)
         for caveat, own in where.items()
     ]
 
@@ -135,7 +143,7 @@ def _base_levels(rows: Rows, labels: Labels) -> list[str]:
     figures = [figure for own in rows.figures for figure in own]
     with_rows = {variable_of(figure.term[0]) for figure in figures if figure.word == BASE}
     bases: dict[str, None] = {}
-    for figure in figures:
+    for figure in (figure for figure in figures if figure.is_measured):
         named = with_rows | set(rows.compared(figure))
         for atom in filter(has_named_base, figure.term):
             is_plain = (folded(atom.level), folded(atom.base)) == ("yes", "no")

@@ -47,10 +47,13 @@ class Rows:
                 if not selection.keeps(figure):
                     continue
                 shown = [figure]
-                if base and len(figure.term) == 1 and has_named_base(figure.term[0]):
+                has_base = len(figure.term) == 1 and has_named_base(figure.term[0])
+                if base and has_base and figure.is_measured:
                     shown.insert(0, _base_of(figure))
                 for item in shown:
                     own.setdefault((item.part, item.key), item)
+                    if item.spanned:
+                        continue
                     self._first.setdefault(item.key, (source, item))
                     rank = selection.rank(figure)
                     self._ranks[item.key] = min(rank, self._ranks.get(item.key, rank))
@@ -64,7 +67,7 @@ class Rows:
     def label(self, key: RowKey) -> str:
         source, figure = self._first[key]
         compared = [] if figure.word == BASE else self.compared(figure)
-        label = row_label(figure.entry, self._labels, figure.brief, source.classes_of, compared)
+        label = row_label(figure.named, self._labels, figure.brief, source.classes_of, compared)
         if not figure.folded:
             return label
         alternative = self._labels.outcome(source.classes_of, figure.entry.part)
@@ -94,6 +97,6 @@ def _factors(figure: Figure) -> Key:
 
 
 def _base_of(figure: Figure) -> Figure:
-    (atom,) = figure.entry.term
-    entry = replace(figure.entry, name="", term=(replace(atom, level=atom.base),))
+    (atom,) = figure.named.term
+    entry = replace(figure.named, name="", term=(replace(atom, level=atom.base),))
     return Figure(entry, word=BASE, brief=figure.brief, folded=figure.folded)

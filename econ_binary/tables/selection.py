@@ -25,7 +25,12 @@ class Selection:
         self._entries = [
             entry
             for source in sources
-            for entry in [*(f.entry for f in source.figures), *source.terms, *source.omitted]
+            for entry in [
+                *(f.entry for f in source.figures),
+                *source.terms,
+                *source.omitted,
+                *source.spanned,
+            ]
         ]
         self._picker = Picker(self._entries, labels)
         self._gone = set(self._picks("drop=", drop))
@@ -34,11 +39,11 @@ class Selection:
         for name in (name for names in indicate.values() for name in names):
             if name in absorbed:  # other columns may have it as dummies
                 own = [
-                    e
-                    for e in self._entries
-                    if set(map(variable_of, e.term)) == set(name.split(":"))
+                    i
+                    for i, entry in enumerate(self._entries)
+                    if set(map(variable_of, entry.term)) == set(name.split(":"))
                 ]
-                self._indicated[name] = set(map(id, own))
+                self._indicated[name] = {id(self._entries[i]) for i in self._picker.with_means(own)}
             else:
                 self._indicated[name] = set(self._picks("indicate=", [name]))
             self._gone |= self._indicated[name]

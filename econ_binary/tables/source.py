@@ -43,6 +43,18 @@ class Figure:
     word: str = ""  # OMITTED or BASE, which stands in place of the numbers
     brief: bool = False  # named for a reader, and not for to_frame(); see inference.naming
     folded: bool = False  # its equation is named in its row, and takes no column
+    alias: Entry | None = None  # what names it for a reader, if not its entry
+    note: str = ""  # what the table's note must say if this figure is shown
+    spanned: bool = False  # omitted for the fixed effects, so it gets no row of its own
+
+    @property
+    def named(self) -> Entry:
+        return self.alias if self.alias and self.brief else self.entry
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether it has a meaningful estimate. No dummy has one if its base level has no rows."""
+        return not self.word and self.mark != UNIDENTIFIED
 
     @property
     def part(self) -> str:
@@ -53,13 +65,13 @@ class Figure:
 
     @cached_property
     def term(self) -> Term:
-        return row_term(self.entry, self.brief)
+        return row_term(self.named, self.brief)
 
     @cached_property
     def key(self) -> RowKey:
         """Estimates with one key share a row of the table."""
         bases = sorted((variable_of(atom), comparison(atom)) for atom in self.term)
-        details = qualifiers(self.entry, Labels(), self.brief)
+        details = qualifiers(self.named, Labels(), self.brief)
         if self.folded:
             details += f" [{level_text(self.entry.part)}]"
         return key_of(self.term), tuple(bases), details
@@ -73,7 +85,8 @@ class Source:
     content: str  # what the numbers are, for the note
     figures: list[Figure]
     # As in glance(). Beside the keys of STATISTICS, a table reads "outcome", "event", "base",
-    # "std_errors", "survey_weights", "subset", and "absorbed", a sequence of factors' names.
+    # "std_errors", "survey_weights", "subset", "random_effects", the column of their groups, and
+    # "absorbed", the names of the factors that have fixed effects.
     statistics: dict[str, Any]
     tested: Any = None  # has wald_test
     terms: list[Entry] = field(default_factory=list)  # every term in the model, shown or not
@@ -81,6 +94,7 @@ class Source:
     caveats: list[str] = field(default_factory=list)  # on how far to trust them
     result: Any = None  # what a function in rows= is given
     omitted: list[Entry] = field(default_factory=list)  # collinear, and so without an estimate
+    spanned: list[Entry] = field(default_factory=list)  # omitted for the fixed effects alone
     alternatives: str = ""  # in a choice model, the data column that names them
     columns: Sequence[Any] = ()  # the names in the user's data
     levels: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # of each factor, in order
@@ -110,6 +124,7 @@ class Source:
     def for_readers(self) -> Source:
         """Return it as it prints: briefly named, with its omitted terms, a choice model folded."""
         figures = [*self.figures, *(Figure(entry, word=OMITTED) for entry in self.omitted)]
+        figures += [Figure(entry, word=OMITTED, spanned=True) for entry in self.spanned]
 
         def folds(entry: Entry) -> bool:
             return (

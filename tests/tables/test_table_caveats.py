@@ -76,7 +76,7 @@ def test_warnings_reach_the_note(frame):
     data.loc[:3, "rare"] = 0
     plain = eb.Logit("y ~ x", data).fit()
     dropped = eb.Logit("y ~ x + rare", data).fit(on_separation="drop")
-    note = f"In (2): {data.rare.sum()} rows dropped: predicted perfectly."
+    note = f"In (2), {data.rare.sum()} observations predicted perfectly are dropped."
     assert note in words(eb.table([plain, dropped]))
     assert "zsq is made from" in words(eb.table([eb.Logit("y ~ z + zsq", data).fit()], "ame"))
     resampled = eb.Logit("y ~ few", data).fit(cov_type="bootstrap", reps=30)

@@ -18,6 +18,7 @@ from econ_binary.errors import (
     listing,
     suggestion,
 )
+from econ_binary.estimation.entry import Reading
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions, maximise
 from econ_binary.estimation.parameters import Parameter, ParameterMap, warn_of_omissions
@@ -112,6 +113,14 @@ class MixedRule(Rule):
             "willingness to pay has no mean. These are ratios of the mean coefficients. For a "
             "true mean, make it fixed or lognormal."
         ]
+
+    def readings(self) -> dict[str, Reading]:
+        note = (
+            "A lognormal coefficient is shown by the mean and standard deviation of its logarithm. "
+            "That mean has no test, since zero is not a value of interest."
+        )
+        means = dict.fromkeys(self.never_zero, Reading(note, "mean of log"))
+        return means | {f"sd({label})": Reading(note, "of log", tested=True) for label in means}
 
     def facts(self) -> list[tuple[str, str]]:
         facts = [("Panel", f"{self.panel} ({self.persons:,} persons)")] if self.panel else []

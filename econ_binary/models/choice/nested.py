@@ -13,6 +13,7 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import ConvergenceError, DataError, EconBinaryError, listing, suggestion
+from econ_binary.estimation.entry import Reading
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions, maximise
 from econ_binary.estimation.parameters import Parameter, ParameterMap, warn_of_omissions
@@ -169,6 +170,10 @@ class NestedRule(Rule):
     @property
     def extensions(self) -> frozenset[Hashable]:
         return frozenset(map(frozenset, self.nests.values()))
+
+    def readings(self) -> dict[str, Reading]:
+        note = "A nest's lambda is not tested against 0: its value without nesting is 1."
+        return dict.fromkeys(self.nests, Reading(note))
 
     def facts(self) -> list[tuple[str, str]]:
         return list(self.description)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
+from econ_binary.estimation.entry import Reading
 from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.linalg import variances_of
 from econ_binary.numerics.matrix import Block, Matrix
@@ -76,6 +77,10 @@ class Rule(ABC):
     def ratio_notes(self, divisor: str) -> list[str]:
         """Return what a reader of such ratios should know."""
         return []
+
+    def readings(self) -> dict[str, Reading]:
+        """Return, by label, the parameters that a table must not pass off as coefficients."""
+        return {}
 
     def facts(self) -> list[tuple[str, str]]:
         """Return the lines for a summary."""

@@ -14,6 +14,7 @@ from econ_binary.common import Array, changed, stored
 from econ_binary.diagnostics.classification import Judged, check_threshold
 from econ_binary.effects.requests import Where
 from econ_binary.errors import DataError, EconBinaryError, listing, suggestion, warn
+from econ_binary.estimation.entry import Reading
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import maximise
 from econ_binary.formula.constraints import squeezed
@@ -190,6 +191,9 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
     @stored
     def _cautions(self) -> list[str]:
         return self._rule.cautions(self.params) if self._rule.extensions else []
+
+    def _readings(self) -> dict[str, Reading]:
+        return self._rule.readings()
 
     def _notes(self) -> list[str]:
         return [*super()._notes(), *self._rule.notes(self.params)]

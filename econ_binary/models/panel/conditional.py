@@ -93,7 +93,8 @@ class ChamberlainResult(LikelihoodResult["ChamberlainLogit"]):
         return self._likelihood_measures()
 
     def _statistics(self) -> dict[str, Any]:
-        return super()._statistics() | {"groups": self._groups.count}
+        own = {"groups": self._groups.count, "absorbed": (self._groups.column,)}
+        return super()._statistics() | own
 
     def _sample_facts(self) -> FactList:
         return super()._sample_facts() + self._groups.facts()

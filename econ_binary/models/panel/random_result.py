@@ -151,7 +151,7 @@ class RandomEffectsResult(LikelihoodResult["RandomEffectsModel"]):
 
     def _statistics(self) -> dict[str, Any]:
         own = {"groups": self._groups.count, "rho": self.rho, "points": self.points}
-        return super()._statistics() | own
+        return super()._statistics() | own | {"random_effects": self._groups.column}
 
     def _sample_facts(self) -> FactList:
         return super()._sample_facts() + self._groups.facts()
