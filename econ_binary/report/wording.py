@@ -10,9 +10,8 @@ _DESIGN = (
 )
 _LONELY = {
     "certainty": "taken as certain",
-    "remove": "left out of the variance",
-    "adjust": "centred at the overall mean",
-    "average": "given the average variance",
+    "centered": "centred at the overall mean",
+    "scaled": "given the average variance",
 }
 
 # A message's opening, and the sentence that stands for it.

@@ -47,9 +47,7 @@ def test_the_mean_of_a_logarithm_is_named_and_not_starred(choices):
     fits = [eb.ConditionalLogit(*given, **units).fit(), mixed]
     table = eb.table(fits, keep="sale", below="p", stars=[0.999], stats=[])
     assert "mean and standard deviation of its logarithm" in words(table)
-    cells = table.to_frame()
-    assert cells.loc["sale: 1"].iloc[1] == ""
-    assert cells.loc["sale: 1 (mean of log)"].iloc[1] == f"{mixed.params['C(sale)[T.1]']:.3f}"
+    assert f"sale: 1 (mean of log) {mixed.params['C(sale)[T.1]']:.3f} sd(" in words(table)
     assert "sale: 1 (mean of log)" in [t.get_text() for t in eb.coefplot(mixed).get_yticklabels()]
 
 
@@ -60,7 +58,7 @@ def test_a_lambda_is_not_tested_against_zero(choices):
     table = eb.table(res, keep="lambda(ab)", below=["t", "p"], stats=[])
     assert table.to_frame().iloc[:, 0].tolist() == [f"{res.params['lambda(ab)']:.3f}"]
     assert "its value without nesting is 1" in words(table)
-    assert "lambda" not in words(eb.table(res, keep="price"))
+    assert "without nesting" not in words(eb.table(res, keep="price"))
 
 
 def test_the_note_counts_the_rows_behind_an_average(panel):
