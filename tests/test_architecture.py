@@ -15,7 +15,7 @@ import econ_binary as eb
 from econ_binary.results.base import Result
 
 PACKAGE = Path(eb.__file__).parent
-OF_OTHER_LIBRARIES = {"_replace", "_fields", "_meta", "_getframe", "_tc", "_results"}
+OF_OTHER_LIBRARIES = {"_replace", "_fields", "_meta", "_getframe", "_tc", "_tr", "_results"}
 OF_OTHER_LIBRARIES |= {"_ynames_map", "_endog_grp", "_p"}
 READS_PEERS = PACKAGE / "tables" / "peers.py"  # pyfixest has no public accessors
 
