@@ -11,6 +11,7 @@ import pandas as pd
 
 from econ_binary.common import Array, changed
 from econ_binary.errors import DataError, EconBinaryError, listing
+from econ_binary.estimation.parameters import ParameterMap
 from econ_binary.formula.constraints import linear_hypothesis, squeezed
 from econ_binary.inference.hypothesis import NONLINEAR_CUT, HypothesisTest, wald
 from econ_binary.inference.quantities import Quantities
@@ -137,3 +138,27 @@ def _unit_rows(positions: list[int], width: int) -> Array:
     rows = np.zeros((len(positions), width))
     rows[np.arange(len(positions)), positions] = 1
     return rows
+
+
+def tangled_with(
+    own: Quantities, parameter_map: ParameterMap, hypotheses: Sequence[Any]
+) -> list[str]:
+    """Return the omitted columns whose omission decides what the hypotheses mean.
+
+    With c = a + b omitted, "a" would be tested as if c had no effect. A test of both a and b
+    covers c too, and so does a factor's test cover the column of its empty cell. Those hold.
+    """
+    if parameter_map.null is None or not hypotheses or any(map(callable, hypotheses)):
+        return []
+    texts = [text for item in hypotheses for text in np.atleast_1d(item).tolist()]
+    words = {*texts, *(word for text in texts for word in text.replace(",", " ").split())}
+    matrix, omitted = restriction(own, hypotheses)[0], []
+    each_tested = matrix[np.count_nonzero(matrix, axis=1) == 1].any(axis=0)
+    for vector in parameter_map.null.T:
+        column = parameter_map.parameters[np.flatnonzero(vector)[-1]]
+        shown = vector[parameter_map.shown]
+        moved = np.abs(matrix @ shown) > 1e-8 * (np.abs(matrix) @ np.abs(shown))
+        covered = each_tested[shown != 0].all() or not words.isdisjoint(column.names)
+        if moved.any() and not covered:
+            omitted.append(column.label)
+    return omitted

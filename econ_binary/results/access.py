@@ -45,3 +45,8 @@ def coefficients_of(result: InferenceResult[Any]) -> Estimates:
 def cautions_of(result: InferenceResult[Any]) -> list[str]:
     """Return what the fit warned of, beyond its covariance's notes."""
     return result._cautions
+
+
+def is_testable(result: InferenceResult[Any], hypothesis: Any) -> bool:
+    """Tell whether a hypothesis means the same whichever collinear column is omitted."""
+    return not result._tangled_with([hypothesis])

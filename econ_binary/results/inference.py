@@ -16,6 +16,7 @@ from econ_binary.diagnostics.goodness import residuals_of
 from econ_binary.effects.margins import Effects
 from econ_binary.effects.other_rows import other_rows, own_rows
 from econ_binary.errors import (
+    CollinearityWarning,
     ConvergenceError,
     DataError,
     EconBinaryError,
@@ -32,7 +33,7 @@ from econ_binary.inference.estimates import Estimates, Origin
 from econ_binary.inference.hypothesis import HypothesisTest, phrase, wald
 from econ_binary.inference.naming import Names
 from econ_binary.inference.quantities import Quantities
-from econ_binary.inference.restrictions import Hypothesis, restriction
+from econ_binary.inference.restrictions import Hypothesis, restriction, tangled_with
 from econ_binary.inference.state import FittedState
 from econ_binary.numerics.distributions import critical_value
 from econ_binary.numerics.prediction import Prediction
@@ -357,6 +358,7 @@ class InferenceResult(Result[M_co]):
         (2, 2)
         """
         if hypotheses:
+            self._warn_if_tangled(hypotheses)
             return self._estimates.wald_test(*hypotheses)
         matrix, _, null = self._restriction(())
         return wald(
@@ -366,8 +368,21 @@ class InferenceResult(Result[M_co]):
             self._covariance,
         )
 
+    def _tangled_with(self, hypotheses: Sequence[Any]) -> list[str]:
+        return tangled_with(self._state.parameters, self._equations.parameter_map, hypotheses)
+
+    def _warn_if_tangled(self, hypotheses: Sequence[Any]) -> None:
+        if omitted := self._tangled_with(hypotheses):
+            warn(
+                f"This hypothesis is not identified: the test holds only if {listing(omitted)}, "
+                "which the fit omitted as collinear, has no effect. Remove it from the formula, "
+                "or test all the columns that determine it together.",
+                CollinearityWarning,
+            )
+
     def _restriction(self, hypotheses: Sequence[Any]) -> tuple[Array, Array, str]:
         if hypotheses:
+            self._warn_if_tangled(hypotheses)
             return restriction(self._state.parameters, hypotheses)
         matrix = self._equations.parameter_map.overall_restriction()
         return matrix, np.zeros(len(matrix)), "all slopes are zero"

@@ -17,6 +17,8 @@ from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.report import numbers
 from econ_binary.report.document import Cell
 from econ_binary.report.latex import joined
+from econ_binary.results.access import is_testable
+from econ_binary.results.inference import InferenceResult
 from econ_binary.tables.options import Options
 from econ_binary.tables.selection import Selection
 from econ_binary.tables.source import Source
@@ -149,6 +151,12 @@ def _own_cell(label: str, digits: int, value: Any) -> Cell:
     return Cell(numbers.fixed(number, numbers.pair_decimals(number, 0, digits)), True, value=number)
 
 
+def _test_cell(tested: Any, hypothesis: Any) -> Cell:
+    if isinstance(tested, InferenceResult) and not is_testable(tested, hypothesis):
+        return Cell("not identified")
+    return numbers.p_value(tested.wald_test(hypothesis).pvalue)
+
+
 def _tests(sources: list[Source], options: Options) -> list[Line]:
     lines = []
     for label, hypothesis in options.tests.items():
@@ -159,7 +167,7 @@ def _tests(sources: list[Source], options: Options) -> list[Line]:
                     raise EconBinaryError(
                         "Joint tests need results of econ_binary that have standard errors."
                     )
-                cells.append(numbers.p_value(source.tested.wald_test(hypothesis).pvalue))
+                cells.append(_test_cell(source.tested, hypothesis))
             except EconBinaryError as error:  # a column without those terms stays empty
                 cells.append(Cell())
                 refusals.append(error)

@@ -121,3 +121,17 @@ def test_office_files_leave_out_what_xml_forbids(frame, tmp_path):
     table.save(tmp_path / "t.xlsx")
     sheet = openpyxl.load_workbook(tmp_path / "t.xlsx").active
     assert "a   b" in [row[0].value for row in sheet]
+
+
+def test_a_joint_test_that_rests_on_an_omitted_column_says_so(frame):
+    cells = frame[(frame.region != "west") | (frame.d == 0)].assign(total=frame.x + frame.z)
+    with pytest.warns(eb.CollinearityWarning):
+        res = eb.Logit("y ~ x + z + total + region * d", cells).fit()
+    tests = {"alone": "x", "together": "x, z", "gap": "x = z", "empty cell": "region"}
+    lines = repr(eb.table([res], tests=tests)).splitlines()
+    marked = [
+        label for label in tests for line in lines if line.startswith(label) and "not id" in line
+    ]
+    assert marked == ["alone"]
+    with pytest.warns(eb.CollinearityWarning, match="holds only if `total`"):
+        res.lr_test("x")
