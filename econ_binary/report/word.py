@@ -94,8 +94,8 @@ def add_table(document: Any, grid: Grid, caption: str | None) -> None:
             edges = {}
             if i == 0 or any(row is start for start in section_starts):
                 edges["top"] = i == 0
-            if i == len(rows) - 1:
-                edges["bottom"] = True
+            if i in (len(grid.header) - 1, len(rows) - 1):  # the header takes its rule to each page
+                edges["bottom"] = not is_heading
             place._tc.get_or_add_tcPr().extend([_rules("tcBorders", edges), _at_the_bottom()])
     # Without a paragraph between them, Word would join this table to the next.
     notes = add_paragraph(document, "\n".join(map(" ".join, grid.note_lines)), 3, indent)

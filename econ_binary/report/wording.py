@@ -24,7 +24,13 @@ _FINDINGS = {
     r"(The slopes (?:are|can be) biased away from zero), because .* every ([\d.]+) rows": (
         r"\1 by incidental parameters, with \2 observations per fixed effect."
     ),
-    r"The errors are NaN": "Standard errors are not available.",
+    r"The errors are NaN: they depend on the level": (
+        "Standard errors are not reported, because the fixed effects fit each cluster's mean."
+    ),
+    r"The errors are NaN: they must take in": (
+        "Standard errors are not reported, because they need the rows of the fit."
+    ),
+    r"(.*standard errors are) NaN\.": r"\1 not reported.",
     rf"Averaged over ({_COUNT} rows?) of data=(.*)": r"The averages are over \1\2",
     r"Each row changes one column": "Each entry changes one variable, and holds the others fixed.",
 }
