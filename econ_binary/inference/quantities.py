@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array, progress
-from econ_binary.errors import EconBinaryError, suggestion
+from econ_binary.errors import EconBinaryError, listing, suggestion
 from econ_binary.estimation.entry import Entry
 from econ_binary.formula.terms import Atom
 from econ_binary.inference.covariance import Covariance
@@ -20,6 +20,8 @@ from econ_binary.numerics.linalg import variances_of
 from econ_binary.numerics.prediction import square_root
 from econ_binary.numerics.scales import scaled_bounds
 from econ_binary.report.numbers import in_label
+
+_LOOSE = "Not identified: {} would change if another collinear column were omitted."
 
 
 def settings_suffix(settings: Sequence[tuple[str, Any]]) -> str:
@@ -181,7 +183,10 @@ class Quantities:
         }
         return pd.DataFrame(columns | numbers, copy=True)
 
-    def delta_method(self, function: Callable[[pd.Series], Any]) -> Quantities:
+    def delta_method(
+        self, function: Callable[[pd.Series], Any], free: Array | None = None
+    ) -> Quantities:
+        """The columns of ``free`` are directions in which the data do not fix the values."""
         labels, recompute = self.labels, self.recompute
 
         def evaluate(values: Array) -> pd.Series:
@@ -209,6 +214,17 @@ class Quantities:
             raise EconBinaryError("The function is not finite at the estimates.")
         for row in jacobian:
             self.covariance.require_known(row[None])
+        loose = np.zeros(len(centre), dtype=bool)
+        if free is not None and free.any():
+            moving = free.any(axis=1)
+            slopes = np.column_stack(
+                [
+                    (evaluate(self.values + shift) - evaluate(self.values - shift)) / shift.sum()
+                    for shift in np.diag(1e-5 * self.errors)[moving]
+                ]
+            )
+            sizes = np.abs(slopes) @ np.abs(free[moving])
+            loose = np.asarray(np.any(np.abs(slopes @ free[moving]) > 1e-5 * sizes, axis=1))
         names = [f"f{name + 1}" if isinstance(name, int) else str(name) for name in centre.index]
         keys = [{"term": name} for name in names]
         return Quantities(
@@ -219,6 +235,10 @@ class Quantities:
             jacobian=jacobian,
             covariance=self.covariance,
             recompute=lambda point: evaluate(recompute(point)).to_numpy(),
-            entries=lambda: [Entry(name, (Atom(name),), role="function") for name in names],
+            entries=lambda: [
+                Entry(name, (Atom(name),), role="function", identified=not moves)
+                for name, moves in zip(names, loose, strict=True)
+            ],
+            notes=[_LOOSE.format(listing(np.array(names)[loose]))] if loose.any() else (),
             nonlinear=True,
         )

@@ -345,7 +345,9 @@ class InferenceResult(Result[M_co]):
 
     def delta_method(self, function: Callable[[pd.Series], Any]) -> Estimates:
         """Estimate a function of ``params``, with delta-method errors."""
-        return self._own(self._state.parameters.delta_method(function))
+        mapping = self._equations.parameter_map
+        free = None if mapping.null is None else mapping.null[mapping.shown]
+        return self._own(self._state.parameters.delta_method(function, free))
 
     def wald_test(self, *hypotheses: Hypothesis) -> HypothesisTest:
         """Test data columns by name, linear equations, or a function of ``params`` that is zero.

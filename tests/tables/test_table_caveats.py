@@ -135,3 +135,12 @@ def test_a_joint_test_that_rests_on_an_omitted_column_says_so(frame):
     assert marked == ["alone"]
     with pytest.warns(eb.CollinearityWarning, match="holds only if `total`"):
         res.lr_test("x")
+
+
+def test_a_function_of_coefficients_is_marked_only_if_the_omission_moves_it(frame):
+    with pytest.warns(eb.CollinearityWarning):
+        res = eb.Logit("y ~ x + z + I(x + z) + d", frame).fit()
+    functions = res.delta_method(lambda b: {"ratio": b.x / b.d, "gap": (b.x - b.z) / b.d})
+    lines = repr(eb.table([functions])).splitlines()
+    assert [line.split()[0] for line in lines if line.endswith("†")] == ["ratio"]
+    assert "Not identified: `ratio` would change" in repr(functions)
