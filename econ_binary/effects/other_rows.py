@@ -7,6 +7,7 @@ from typing import Any
 from econ_binary.errors import DataError, counted, listing
 from econ_binary.formula.frames import check_column, read_frames
 from econ_binary.formula.sample import SINGLETONS, Coder, Part, Sample
+from econ_binary.formula.subset import warn_of_rows_outside
 
 
 def own_rows(sample: Sample) -> tuple[Sample, list[str]]:
@@ -61,4 +62,5 @@ def other_rows(coder: Coder, data: Any) -> tuple[Sample, list[str]]:
         raise DataError(f"data= has no row to average over.{left_out}")
     weighted = f", weighted by `{weights.column}`" if weights.column else ""
     note = f"Averaged over {counted(used, 'row')} of data={weighted}.{left_out}"
-    return Sample(coder, parts, names, used, weights.observations(used, total), dropped), [note]
+    notes = [note, *warn_of_rows_outside(coder.spec, data)]
+    return Sample(coder, parts, names, used, weights.observations(used, total), dropped), notes

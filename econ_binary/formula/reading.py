@@ -41,7 +41,7 @@ class Specification:
     predictive: tuple[int, ...] | None = None  # the designs that a prediction reads; None: all
     learns_before_dropping: bool = False  # transforms see the rows that other columns lack
     subset: str | None = None  # as the user wrote it
-    chooser: Expression | None = None  # the subset as code. It never runs on new data
+    chooser: Expression | None = None  # the subset as code. It never filters new data
     means_by: str | None = None  # the column whose groups have Mundlak's means
     proportion: Proportion | None = None  # the outcome, if it has no classes to be learned
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import ChainMap
 from dataclasses import replace
 from functools import partial
@@ -11,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError, FormulaError, counted, user_frame, warn
+from econ_binary.errors import DataError, EconBinaryError, FormulaError, counted, user_frame, warn
 from econ_binary.formula.columns import Columns, clean, with_gaps
 from econ_binary.formula.dependence import depends_error, depends_on_other_rows
 from econ_binary.formula.expression import ROW, Expression, WholeFrame
-from econ_binary.formula.frames import check_column
+from econ_binary.formula.frames import check_column, read_frames
 from econ_binary.formula.names import quote_names
 from econ_binary.formula.reading import Rows, Specification, read_rows
 from econ_binary.formula.resolver import BUILT_IN, read_expression
@@ -122,3 +123,49 @@ def read_chosen_rows(spec: Specification, frame: pd.DataFrame) -> Rows:
     places = np.flatnonzero(_chosen(spec.chooser, frame))
     rows = read_rows(frame[spec.needs()].iloc[places], spec, spec.needs())
     return replace(rows, frame=frame, kept=places[rows.positions], outside=len(frame) - len(places))
+
+
+def warn_of_rows_outside(spec: Specification, data: Any) -> list[str]:
+    """Warn if ``data`` has rows that the fit's subset leaves out, and return notes that say so."""
+    if spec.chooser is None or data is None:
+        return []
+    unapplied = f"The model was fitted on the subset `{spec.subset}`, but data= is not filtered"
+    if not isinstance(spec.chooser, Expression):  # a file does not hold every subset as code
+        note = f"{unapplied}, and this loaded result cannot check it. Pass only the subset's rows."
+    elif (outside := _count_outside(spec.chooser, data, spec.needs(True, False, False))) is None:
+        return [f"{unapplied}."]
+    elif outside:
+        note = (
+            f"{unapplied}: it has {counted(outside, 'row')} outside the subset, and all are used. "
+            f"For the subset alone, {how_to_filter(spec.chooser.code)}."
+        )
+    else:
+        return []
+    warn(note)
+    return [note]
+
+
+def how_to_filter(subset: str) -> str:
+    """Offer pandas' ``query`` only for plain comparisons, which it reads as subset= does."""
+    without_values = re.sub(r"""'[^']*'|"[^"]*"|-?\b\d[\d.]*""", "0", subset)
+    if re.fullmatch(r"[\s()&|]*(?:\w+\s*[<>=!]=?\s*0[\s()&|]*)+", without_values):
+        return f"pass data=data.query({subset!r})"
+    return f"pass only the rows where {subset}"
+
+
+def _count_outside(subset: Expression, data: Any, like: list[str]) -> int | None:
+    """Return None if these rows cannot tell, as with ``x > x.mean()`` or a column they lack."""
+    frames, names = read_frames(data, like=like)
+    if any(names.count(name) != 1 for name in subset.columns):
+        return None
+
+    def count(frame: pd.DataFrame) -> tuple[int, int]:
+        columns = _columns(subset, frame)
+        unsure = not subset.plain and depends_on_other_rows(subset, columns, if_it_fails=True)
+        return int(np.sum(~_chosen(subset, frame))), int(unsure)
+
+    try:
+        outside, unsure = frames.reading(subset.columns).reduce(count)
+    except EconBinaryError:
+        return None
+    return None if unsure else outside

@@ -23,6 +23,7 @@ from econ_binary.diagnostics.classification import (
 from econ_binary.errors import EconBinaryError, counted, listing, warn
 from econ_binary.estimation.entry import Entry, Reading
 from econ_binary.formula.sample import Part, Sample
+from econ_binary.formula.subset import warn_of_rows_outside
 from econ_binary.hints import ATTRIBUTES
 from econ_binary.inference.naming import Names
 from econ_binary.report import numbers
@@ -250,6 +251,7 @@ class Result(Displayed, Generic[M_co]):
 
         is_new = data is not None
         counts, unscored = self._sample.new_parts(data, outcome=True).reduce(tally)
+        warn_of_rows_outside(self._sample.spec, data)
         return Classification(counts, self.classes, threshold, unscored, self._classes_of)
 
     def _judged(self, data: Any, purpose: str) -> Judged:
@@ -258,6 +260,7 @@ class Result(Displayed, Generic[M_co]):
     def _judged_and_unscored(self, data: Any, purpose: str) -> tuple[Judged, int]:
         self._sample.outcome.require_classes(purpose)
         part = self._sample.new_parts(data, outcome=True).whole(purpose)
+        warn_of_rows_outside(self._sample.spec, data)
         judged = self._scorer.known(part)
         return judged.by_class(self._sample.outcome), _unscored(part, judged, data is not None)
 

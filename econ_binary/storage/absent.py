@@ -9,28 +9,38 @@ from econ_binary.common import Array
 from econ_binary.errors import DataError
 from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.problem import Estimand
+from econ_binary.formula.subset import how_to_filter
 from econ_binary.numerics.kernel import Scores
 from econ_binary.sampling.design import SamplingDesign
 
 
-def needs_rows() -> DataError:
-    return DataError(
+def needs_rows(subset: str | None = None) -> DataError:
+    message = (
         "This needs the rows of the data, and a loaded result holds none. Pass them as data= "
         "where the call takes that, as in predict(data) and margins(data=data). For anything "
         "else, fit the model again."
     )
+    if subset:
+        message += (
+            f" The model was fitted on the subset `{subset}`, and data= is not filtered. For the "
+            f"original's numbers, {how_to_filter(subset)}."
+        )
+    return DataError(message)
 
 
 class Absent:
     """Any use of it raises an error that says what to pass."""
 
+    def __init__(self, subset: str | None = None) -> None:
+        self._subset = subset
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        raise needs_rows()
+        raise needs_rows(self._subset)
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise needs_rows()
+        raise needs_rows(self._subset)
 
     __call__ = __getitem__ = __iter__ = __array__ = _refuse
 

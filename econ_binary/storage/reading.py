@@ -9,6 +9,7 @@ from typing import Any
 from econ_binary.errors import EconBinaryError, listing
 from econ_binary.formula.contrasts import contrast_from
 from econ_binary.formula.expression import Expression
+from econ_binary.formula.reading import Specification
 from econ_binary.formula.transforms import SPLINES, FromPatsy
 from econ_binary.numerics.links import LINKS, Link
 from econ_binary.storage.absent import Absent
@@ -22,6 +23,7 @@ class Reader:
 
     def __init__(self, objects: list[Json], functions: Mapping[str, Any]) -> None:
         self.functions = functions
+        self.subset: str | None = None  # known once the specification is read
         self.objects: list[Any] = []
         for written in objects:
             self.objects.append(self._object(written))
@@ -35,7 +37,7 @@ class Reader:
         if tag == "object":
             return self.objects[content]
         if tag == "absent":
-            return Absent()
+            return Absent(self.subset)
         return KINDS[tag][2](content, self.decode)
 
     def _object(self, written: Json) -> Any:
@@ -60,6 +62,8 @@ class Reader:
             return kind(**fields)
         built = object.__new__(kind)
         vars(built).update(_defaults(kind) | fields)
+        if isinstance(built, Specification):
+            self.subset = built.subset
         return built
 
     def _link(self, name: str) -> Link:

@@ -14,11 +14,12 @@ from econ_binary.errors import EconBinaryError, EconBinaryWarning, FormulaError
 from econ_binary.estimation.equations import Equations
 from econ_binary.formula.contrasts import contrast_name
 from econ_binary.formula.expression import Expression
+from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Coder, Sample
 from econ_binary.formula.transforms import SPLINES, FromPatsy
 from econ_binary.numerics.links import LINKS, Link
 from econ_binary.storage.absent import Absent, StoredEquations
-from econ_binary.storage.expressions import is_data, listed_name, unlisted_part
+from econ_binary.storage.expressions import is_data, listed_name, rebuilt, unlisted_part
 from econ_binary.storage.format import CLASSES, attributes, with_rows
 from econ_binary.storage.values import KINDS, Json
 
@@ -107,6 +108,20 @@ class Writer:
         return written | {"listed": listed, "constants": constants, "functions": functions}
 
 
+def _can_be_written(subset: Any) -> bool:
+    """Tell whether a subset loads by itself, and borrows no list, which might be of ids."""
+    if not isinstance(subset, Expression):
+        return False
+    if not all(
+        listed_name(own) or isinstance(own, int | float) for own in subset.borrowed.values()
+    ):
+        return False
+    try:
+        return rebuilt(subset.code, subset.columns, subset.borrowed).source == subset.source
+    except EconBinaryError:
+        return False
+
+
 def _kept(value: Any) -> dict[str, Any]:
     """Return the attributes that go into the file."""
     kind: type = type(value)
@@ -124,6 +139,8 @@ def _kept(value: Any) -> dict[str, Any]:
                 kept[name] = getattr(value, name)
         elif isinstance(value, tuple) or name in vars(value):
             kept[name] = getattr(value, name)
+    if isinstance(value, Specification) and _can_be_written(value.chooser):
+        kept["chooser"] = value.chooser  # so that a loaded result notices rows outside the subset
     if isinstance(value, Sample):
         kept |= {"names": value.spec.needs(), "witness": None}
     if isinstance(value, Coder):  # the levels of a case column would be the rows' own ids

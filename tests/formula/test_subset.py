@@ -108,3 +108,29 @@ def test_models_with_no_row_in_common_cannot_share_splits(frame):
     models = [eb.Logit("y ~ x", frame, subset=f"d == {value}") for value in (0, 1)]
     with pytest.raises(eb.DataError, match="subsets have no complete row in common"):
         eb.cross_validate(models)
+
+
+def test_rows_outside_the_subset_are_warned_of_also_after_loading(frame, tmp_path):
+    res = eb.Logit("y ~ x", frame, subset="z >= 2.5").fit()
+    res.save(path := tmp_path / "old.json")
+    loaded = eb.load(path)
+    with pytest.raises(eb.DataError, match=r"data.query\('z >= 2.5'\)"):
+        loaded.margins()
+    outside = f"{(frame.z < 2.5).sum()} rows outside the subset"
+    for call in (res.margins, loaded.margins, loaded.classification, loaded.roc):
+        with pytest.warns(eb.EconBinaryWarning, match=outside):
+            call(data=frame)
+    filtered = loaded.margins(data=frame.query("z >= 2.5"))
+    assert filtered.params["x"] == pytest.approx(res.margins().params["x"])
+    assert "not filtered" not in str(filtered)
+    assert "not filtered" in str(loaded.margins(data=frame[["x"]]))
+
+
+def test_a_subset_that_cannot_be_checked_says_so(frame, tmp_path):
+    res = eb.Logit("y ~ x", frame, subset="z > z.mean()").fit()
+    assert "outside the subset" not in str(res.margins(data=res.rows_used()))
+    firms = [*range(15), 987654321]  # noqa: F841
+    eb.Logit("y ~ x", frame, subset="firm.isin(firms)").fit().save(path := tmp_path / "few.json")
+    assert "987654321" not in path.read_text()
+    with pytest.warns(eb.EconBinaryWarning, match="cannot check it"):
+        eb.load(path).margins(data=frame)
