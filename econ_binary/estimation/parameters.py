@@ -15,7 +15,7 @@ from econ_binary.errors import CollinearityWarning, listing, warn
 from econ_binary.estimation.entry import Entry
 from econ_binary.formula.design import Design
 from econ_binary.formula.sample import Sample
-from econ_binary.formula.terms import Atom, DesignTerms, Term
+from econ_binary.formula.terms import Atom, DesignTerms, Term, level_text
 from econ_binary.numerics.basis import Basis, find_basis
 from econ_binary.numerics.linalg import solve_definite
 from econ_binary.numerics.scales import SCALES
@@ -195,7 +195,34 @@ def independent_design(sample: Sample, design: int = 0) -> tuple[Basis, list[str
     """Return a design's working basis, with a note for each column that it leaves out."""
     source = sample.designs[design]
     basis = find_basis(sample.blocks, design)
-    return basis, [*single_levels(source), *omission_notes(basis, source.names)]
+    notes = omission_notes(basis, source.names)
+    return basis, [*single_levels(source), *notes, *_changed_bases(basis, source)]
+
+
+def _changed_bases(basis: Basis, design: Design) -> list[str]:
+    """Name the level that stands in for a base level with no rows.
+
+    The other dummies of that factor then add up to the constant, and the last one is omitted.
+    """
+    if not basis.omitted:
+        return []
+    terms, notes = DesignTerms(design), []
+    constant = set(range(design.pieces[0].width))  # the intercept, or a full set of dummies
+    if any(atom.level is None or atom.base is not None for atom in terms[0]):
+        return []
+    for position, vector in zip(basis.omitted, basis.null.T, strict=True):
+        if len(terms[position]) != 1 or (dummy := terms[position][0]).base is None:
+            continue
+        own = [j for j in np.flatnonzero(vector) if j not in constant]
+        one_factor = all([atom.code for atom in terms[j]] == [dummy.code] for j in own)
+        weights = np.append(vector[own], -vector[list(constant)])
+        if len(own) > 1 and one_factor and np.allclose(weights, vector[position]):
+            notes.append(
+                f"No row used has the base level `{level_text(dummy.base)}` of "
+                f"`{dummy.column or dummy.code}`, so `{level_text(dummy.level)}` is the base "
+                "level: the other levels are compared with it."
+            )
+    return notes
 
 
 def omission_notes(basis: Basis, names: list[str]) -> list[str]:
