@@ -16,3 +16,23 @@ def test_a_base_level_without_rows_is_replaced_aloud(frame, formula):
     rest = rest.assign(north=1 * (rest.region == "north"))
     against_west = eb.Logit(formula.replace("region", "north"), rest).fit()
     assert res.params["region[T.north]"] == pytest.approx(against_west.params["north"])
+
+
+ROLES = {"case": "individual", "alternative": "mode"}
+
+
+def test_the_overall_test_names_its_slopes_beside_a_lognormal_one(travel):
+    travel["cheap"] = -travel.gc
+    model = eb.MixedLogit("choice ~ cheap + ttme", travel, random={"cheap": "lognormal"}, **ROLES)
+    res = model.fit(draws=16)
+    assert "covers only ttme. It leaves out cheap" in " ".join(str(res).replace("`", "").split())
+    assert res.wald_test().null.endswith("not lognormal are zero: ttme")
+    assert res.wald_test().statistic == pytest.approx((res.params / res.bse)["ttme"] ** 2)
+
+
+def test_the_null_of_a_nested_logit_puts_lambda_at_one(travel):
+    nests = {"air": [1], "ground": [2, 3, 4]}
+    nested = eb.NestedLogit("choice ~ gc + ttme", travel, nests=nests, **ROLES).fit()
+    small = eb.ConditionalLogit("choice ~ gc", travel, **ROLES).fit()
+    for test in (nested.lr_test(small), small.lr_test(nested)):
+        assert test.null.endswith(f"{nested.params.index[-1]} = 1 and ttme can be left out")

@@ -241,14 +241,16 @@ class LikelihoodResult(InferenceResult[M_co]):
             for label in large._equations.parameter_map.labels
             if label not in small._equations.parameter_map.labels
         ]
-        null = (
-            f"the smaller model is right: {listing(extra, '')} can be left out"
-            if len(extra) == df
-            else "the smaller model is right"
-        )
+        null = "the smaller model is right"
+        if len(extra) == df:
+            null += f": {large._null_without(extra)}"
         return HypothesisTest(
             "Likelihood-ratio test", null, max(2 * (large.llf - small.llf), 0.0), df
         )
+
+    def _null_without(self, labels: list[str]) -> str:
+        """Say what a smaller model, which lacks these parameters, holds of them."""
+        return f"{listing(labels, '')} can be left out"
 
     def _lies_in(self, larger: LikelihoodResult[Any]) -> bool:
         """Tell whether the larger model's designs span ours, offsets included."""

@@ -141,6 +141,13 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
             return "Wald test", self.wald_test()
         return super()._overall_test()
 
+    def _null_without(self, labels: list[str]) -> str:
+        own = [p.label for p in self._equations.parameter_map.estimated if p.role == "aux"]
+        claims = [f"{label} = {self._rule.logit_at}" for label in labels if label in own]
+        if slopes := [label for label in labels if label not in own]:
+            claims.append(super()._null_without(slopes))
+        return listing(claims, "")
+
     def _lies_in(self, larger: LikelihoodResult[Any]) -> bool:
         theirs = cast(ChoiceResult, larger)._rule
         return self._rule.extensions <= theirs.extensions and super()._lies_in(larger)
@@ -169,7 +176,17 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
 
     def _restriction(self, hypotheses: Sequence[Any]) -> tuple[Array, Array, str]:
         self._refuse_zero_logarithms(hypotheses)
-        return super()._restriction(hypotheses)
+        matrix, values, null = super()._restriction(hypotheses)
+        if self._rule.never_zero and not hypotheses:
+            null = (
+                f"the slopes that are not lognormal are zero: {listing(self._tested_slopes(), '')}"
+            )
+        return matrix, values, null
+
+    def _tested_slopes(self) -> list[str]:
+        """Return the labels of the parameters that the overall test covers."""
+        tested = self._equations.parameter_map.overall_restriction().any(axis=0)
+        return list(self.params.index[tested])
 
     def wald_test(self, *hypotheses: Hypothesis) -> HypothesisTest:
         """Test data columns by name, linear equations, or a function of ``params`` that is zero.
@@ -196,7 +213,13 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
         return self._rule.readings()
 
     def _notes(self) -> list[str]:
-        return [*super()._notes(), *self._rule.notes(self.params)]
+        notes = [*super()._notes(), *self._rule.notes(self.params)]
+        if self._rule.never_zero and self.df_model:
+            notes.append(
+                f"The Wald test of the slopes covers only {listing(self._tested_slopes())}. It leaves out "
+                f"{listing(sorted(self._rule.never_zero))}: a lognormal coefficient is never zero."
+            )
+        return notes
 
     def _fit_facts(self) -> FactList:
         facts = super()._fit_facts()
