@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -42,11 +43,17 @@ class Frozen:
         self.__dict__.update(pickle.loads(state))
 
 
+def bar_options() -> dict[str, Any]:
+    """Return tqdm's options. A notebook or a log keeps every refresh, so there they are few."""
+    in_terminal = getattr(sys.stderr, "isatty", lambda: False)()
+    return {"delay": 2, "leave": False, "mininterval": 0.1 if in_terminal else 5}
+
+
 def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     """Show a progress bar once the loop has run for two seconds."""
     from tqdm import tqdm
 
-    shown: Iterable[T] = tqdm(items, desc=description, total=total, delay=2, leave=False)
+    shown: Iterable[T] = tqdm(items, desc=description, total=total, **bar_options())
     return shown
 
 
@@ -64,7 +71,7 @@ def passes(description: str) -> Iterator[Watch]:
 
     layout = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}]"
     numbers = itertools.count(1)
-    with tqdm(total=1, delay=2, leave=False, miniters=1, bar_format=layout) as bar:
+    with tqdm(total=1, miniters=1, bar_format=layout, **bar_options()) as bar:
 
         def watch(items: Iterator[T], total: int) -> Iterator[T]:
             bar.set_description_str(f"{description}, pass {next(numbers)}", refresh=False)

@@ -36,3 +36,26 @@ def test_the_null_of_a_nested_logit_puts_lambda_at_one(travel):
     small = eb.ConditionalLogit("choice ~ gc", travel, **ROLES).fit()
     for test in (nested.lr_test(small), small.lr_test(nested)):
         assert test.null.endswith(f"{nested.params.index[-1]} = 1 and ttme can be left out")
+
+
+@pytest.mark.parametrize(("backend", "stays_open"), [("inline", False), ("agg", True)])
+def test_a_figure_that_a_notebook_has_shown_is_not_shown_again(
+    frame, monkeypatch, backend, stays_open
+):
+    from matplotlib import pyplot
+
+    monkeypatch.setattr(pyplot, "get_backend", lambda: backend)
+    figure = eb.plot_boundaries([eb.LDA("y ~ x + z", frame).fit()], "x", "z")
+    assert pyplot.fignum_exists(figure.number)  # so a cell that ends in a semicolon shows it
+    assert figure._repr_mimebundle_(include=None, exclude=None) is None
+    assert pyplot.fignum_exists(figure.number) == stays_open
+
+
+def test_a_progress_bar_outside_a_terminal_is_refreshed_seldom(monkeypatch):
+    clock = itertools.count(step=0.01)
+    monkeypatch.setattr("tqdm.std.time", lambda: next(clock))
+    monkeypatch.setattr(sys, "stderr", log := io.StringIO())
+    with common.passes("Fit") as watch:
+        for _ in range(20):
+            list(watch(iter(range(100)), 100))
+    assert 1 <= log.getvalue().count("Fit, pass") <= next(clock) / 5

@@ -12,7 +12,7 @@ import dask
 from dask.callbacks import Callback
 from tqdm import tqdm
 
-from econ_binary.common import progress
+from econ_binary.common import bar_options, progress
 from econ_binary.errors import DataError
 from econ_binary.numerics.partitions import add
 
@@ -102,7 +102,7 @@ class _Progress(Callback):
 def _compute(task: Any) -> Any:
     client = _client()
     if client is None:
-        bar = tqdm(desc="Dask pass", delay=2, leave=False, disable=not sys.stderr)
+        bar = tqdm(desc="Dask pass", disable=not sys.stderr, **bar_options())
         with bar, _Progress(bar):
             return task.compute()
     future = client.compute(task)

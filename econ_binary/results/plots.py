@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -288,8 +289,26 @@ def plot_boundaries(
     grid = style.panels(ax, len(pairs), 2 if len(pairs) == 4 else 3, (4.2, 4.0))
     for (name, result), own in zip(pairs, grid, strict=True):
         boundary(result, x1, x2, name, labels, own)
+    return whole_figure(grid, ours=ax is None)
+
+
+def whole_figure(grid: Sequence[Axes], ours: bool) -> Figure:
+    """Return the panels' Figure. If we made it, a notebook shows it once.
+
+    Jupyter shows a cell's last value, and then every figure that pyplot still has open.
+    """
     figure: Any = grid[0].figure
+    if ours:
+        vars(figure)["_repr_mimebundle_"] = functools.partial(_close_if_inline, figure)
     return figure  # type: ignore[no-any-return]
+
+
+def _close_if_inline(figure: Figure, **formats: Any) -> None:
+    """Run as IPython shows the figure. With no bundle from here, it draws the usual picture."""
+    from matplotlib import pyplot
+
+    if "inline" in pyplot.get_backend():
+        pyplot.close(figure)
 
 
 def plot_links(

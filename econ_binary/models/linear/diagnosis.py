@@ -32,6 +32,7 @@ from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading, Picture
 from econ_binary.report.html import to_html
 from econ_binary.report.labels import LabelDict, Labels
+from econ_binary.results.plots import whole_figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -130,7 +131,7 @@ class Diagnosis(Displayed):
         for draw, own in zip(PANELS.values(), grid, strict=True):
             draw(self, words, own)
         style.relabel(words, *grid)
-        return grid[0].figure
+        return whole_figure(grid, ours=ax is None)
 
     def _repr_html_(self) -> str:
         elements: list[Element] = [self._title()]
