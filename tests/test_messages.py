@@ -59,3 +59,31 @@ def test_a_progress_bar_outside_a_terminal_is_refreshed_seldom(monkeypatch):
         for _ in range(20):
             list(watch(iter(range(100)), 100))
     assert 1 <= log.getvalue().count("Fit, pass") <= next(clock) / 5
+
+
+@pytest.mark.parametrize("subset", ["z >= 2 and region == 'east'", "1 < z < 3", "not d"])
+def test_python_logic_gets_only_the_remedy(frame, subset):
+    with pytest.raises(eb.FormulaError, match="cannot be computed. Write & for and") as caught:
+        eb.Logit("y ~ x", frame, subset=subset)
+    assert "ambiguous" not in str(caught.value)
+
+
+@pytest.mark.parametrize("right", ["gc | hinc", "gc | 0", "gc | hinc | ttme"])
+def test_the_bar_of_mlogit_is_answered_with_case_vars(travel, right):
+    with pytest.raises(eb.FormulaError, match="case_vars="):
+        eb.ConditionalLogit(f"choice ~ {right}", travel, **ROLES)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ("i(year)", "C(year)"),
+        ("i(year, ref=-1)", "C(year, Treatment(-1))"),
+        ("i(year, d, 5)", "C(year, Treatment(5)) * d"),
+        ("i(year, x)", "C(year):x"),
+    ],
+)
+def test_the_factor_of_fixest_is_respelled(frame, theirs, ours):
+    with pytest.raises(eb.FormulaError) as caught:
+        eb.LPM(f"y ~ {theirs}", frame)
+    assert str(caught.value).endswith(f"Write {ours}.")

@@ -21,10 +21,19 @@ _STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
 
 def split_formula(
-    text: Any, absorb: Any, frames: Partitions[pd.DataFrame], names: list[Any]
+    text: Any,
+    absorb: Any,
+    frames: Partitions[pd.DataFrame],
+    names: list[Any],
+    refusal: str | None = None,
 ) -> tuple[Any, Factors]:
-    """Return the formula up to its bar, and the factors after it or in ``absorb``."""
+    """Return the formula up to its bar, and the factors after it or in ``absorb``.
+
+    ``refusal`` is the error of a model that takes no bar, whatever follows it.
+    """
     bar = _find_bar(text, frames, names) if isinstance(text, str) and "|" in text else None
+    if bar is not None and refusal:
+        raise FormulaError(refusal)
     if bar is not None and absorb is not None:
         raise FormulaError("Give the absorbed factors after the bar or in absorb=, not in both.")
     if bar is not None:

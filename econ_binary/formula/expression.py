@@ -98,10 +98,13 @@ class Expression:
                 raise
             except Exception as error:
                 errors.append(error)
+        if "truth value" in str(errors[0]):
+            raise FormulaError(
+                f"`{self.code}` cannot be computed. Write & for and, | for or, ~ for not, and put "
+                "each comparison in parentheses, as in (age >= 18) & (age < 65)."
+            ) from None
         texts = [name for name in self.columns if isinstance(columns[name], pd.Categorical)]
         hint = f" Note that `{texts[0]}` holds labels, not numbers." if texts else ""
-        if "truth value" in str(errors[0]):
-            hint = " Write & for and, | for or, and put each comparison in parentheses."
         raise FormulaError(f"`{self.code}` cannot be computed: {errors[0]}.{hint}") from errors[0]
 
     def _on_rows(self, value: Any, rows: Array, index: pd.Index) -> Any:

@@ -143,6 +143,20 @@ def _call(function: str, *args: ast.expr) -> ast.Call:
     return ast.Call(ast.Name(function, ast.Load()), list(args), [])
 
 
+def _fixest_factor(call: ast.Call) -> str:
+    """Respell fixest's ``i(factor, variable, ref)``, whose last two parts are optional."""
+    factor, *rest = call.args
+    variables = [ast.unparse(node) for node in rest if isinstance(node, ast.Name)]
+    bases = [node for node in rest if not isinstance(node, ast.Name)]
+    bases += [keyword.value for keyword in call.keywords if keyword.arg == "ref"]
+    contrast = ""
+    if bases:
+        single = isinstance(bases[0], ast.Constant | ast.UnaryOp | ast.Name)
+        contrast = f", Treatment({ast.unparse(bases[0]) if single else 'one base level'})"
+    # With a colon every level has a slope. With a star they are measured against the base.
+    return (" * " if bases else ":").join([f"C({ast.unparse(factor)}{contrast})", *variables])
+
+
 def _among(function: Any, functions: Any) -> bool:
     return any(function is other for other in functions)
 
@@ -209,7 +223,7 @@ class _Resolver(ast.NodeTransformer):
         self.borrowed[name] = frozen(value, self.caller.maps[-1])  # type: ignore[arg-type]
         return self.borrowed[name]
 
-    def _function(self, name: str) -> Any:
+    def _function(self, name: str, call: ast.Call) -> Any:
         own = self.caller.get(name)
         is_function = isinstance(own, types.FunctionType | np.ufunc)
         from_patsy = str(getattr(own, "__module__", "")).startswith("patsy")
@@ -217,6 +231,8 @@ class _Resolver(ast.NodeTransformer):
             return BUILT_IN[name]
         if callable(own) or hasattr(builtins, name):
             return self._borrow(name, own) if callable(own) else getattr(builtins, name)
+        if name == "i" and call.args:
+            raise FormulaError(f"`{self.code}` is fixest's spelling. Write {_fixest_factor(call)}.")
         raise FormulaError(
             f"`{self.code}` calls `{name}`, which is not a known function. "
             f"{_OTHER_SPELLINGS.get(name) or suggestion(name, BUILT_IN)}"
@@ -307,7 +323,7 @@ class _Resolver(ast.NodeTransformer):
         first_column = len(self.columns)
         called = name or getattr(node.func, "attr", None)
         if name and name not in self.local:
-            node.func = self._captured(self._function(name))
+            node.func = self._captured(self._function(name, node))
         else:
             node.func = self.visit(node.func)
         function = self.scope.get(node.func.id) if isinstance(node.func, ast.Name) else None

@@ -86,6 +86,7 @@ class Model(Displayed):
     _takes_trials: ClassVar[bool] = False
     _fractional: bool = False  # the outcome is a share
     _absorbs: ClassVar[bool] = False  # whether it takes absorbed effects
+    _bar_refusal: ClassVar[str | None] = None  # where users mean something else by a bar
 
     @naming_options
     def __init__(
@@ -112,7 +113,7 @@ class Model(Displayed):
                 raise EconBinaryError(f"{self._name} takes no {option}=: {self._refused[option]}.")
         weights = choose_weights(freq_weights, survey_weights, trials)
         frames, names = read_frames(data)
-        before_bar, absorbed = split_formula(formula, absorb, frames, names)
+        before_bar, absorbed = split_formula(formula, absorb, frames, names, self._bar_refusal)
         if absorbed and not self._absorbs:
             raise FormulaError(
                 f"{self._name} cannot absorb fixed effects: only the LPM, the binary links and "
