@@ -87,3 +87,12 @@ def test_the_factor_of_fixest_is_respelled(frame, theirs, ours):
     with pytest.raises(eb.FormulaError) as caught:
         eb.LPM(f"y ~ {theirs}", frame)
     assert str(caught.value).endswith(f"Write {ours}.")
+
+
+def test_columns_that_are_omitted_for_one_reason_share_a_sentence(frame):
+    frame["year"] %= 6
+    with pytest.warns(eb.CollinearityWarning) as caught:
+        res = eb.LPM("y ~ C(year) * x | year", frame).fit()
+    for text in (str(caught[0].message), " ".join(str(res).split())):
+        assert text.count("is omitted") == 1
+        assert len(res.omitted) == 5 and all(name in text for name in res.omitted)

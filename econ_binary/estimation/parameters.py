@@ -252,6 +252,18 @@ def single_levels(design: Design) -> list[str]:
     ]
 
 
+def said_once(notes: list[str]) -> list[str]:
+    """Join the notes of three or more columns that are omitted for the same reason."""
+    parts = [note.partition(" is omitted: ") for note in notes]
+    joined = []
+    for note, (_, found, reason) in zip(notes, parts, strict=True):
+        alike = [column for column, _, own in parts if found and own == reason]
+        joined.append(
+            f"Each of {listing(alike, '', 12)}{found}{reason}" if len(alike) > 2 else note
+        )
+    return list(dict.fromkeys(joined))
+
+
 def warn_of_omissions(notes: list[str]) -> None:
     if notes:
-        warn(" ".join(notes), CollinearityWarning)
+        warn(" ".join(said_once(notes)), CollinearityWarning)

@@ -25,6 +25,7 @@ from econ_binary.errors import (
     warn,
 )
 from econ_binary.estimation.equations import Equations
+from econ_binary.estimation.parameters import said_once
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.hints import naming_options
 from econ_binary.inference.covariance import Covariance, CovarianceOptions, estimate_covariance
@@ -444,7 +445,7 @@ class InferenceResult(Result[M_co]):
 
     def _notes(self) -> list[str]:
         return [
-            *self._equations.problem.omissions,
+            *said_once(self._equations.problem.omissions),
             *self._equations.notes,
             *self._covariance.notes,
             *self._cautions,

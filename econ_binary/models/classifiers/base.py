@@ -19,7 +19,7 @@ from econ_binary.errors import (
     listing,
 )
 from econ_binary.estimation.entry import Entry
-from econ_binary.estimation.parameters import independent_design, warn_of_omissions
+from econ_binary.estimation.parameters import independent_design, said_once, warn_of_omissions
 from econ_binary.formula import outcome
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
@@ -121,7 +121,7 @@ class ClassifierResult(Result[C_co]):
 
         opening: list[Element] = [Heading(self._name), self.model.formula]
         opening.append(Facts([self._sample_facts(), facts]))
-        return view.worded([*opening, *map(viewed, details), *self._omissions])
+        return view.worded([*opening, *map(viewed, details), *said_once(self._omissions)])
 
 
 class Classifier(Model):
