@@ -1,8 +1,13 @@
 """Messages that cut across the packages: each must say what happened, once, and what to do."""
 
+import io
+import itertools
+import sys
+
 import pytest
 
 import econ_binary as eb
+from econ_binary import common
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + region", "y ~ 0 + C(d) + x + region"])
@@ -63,7 +68,7 @@ def test_a_progress_bar_outside_a_terminal_is_refreshed_seldom(monkeypatch):
 
 @pytest.mark.parametrize("subset", ["z >= 2 and region == 'east'", "1 < z < 3", "not d"])
 def test_python_logic_gets_only_the_remedy(frame, subset):
-    with pytest.raises(eb.FormulaError, match="cannot be computed. Write & for and") as caught:
+    with pytest.raises(eb.FormulaError, match=r"cannot be computed\. Write & for and") as caught:
         eb.Logit("y ~ x", frame, subset=subset)
     assert "ambiguous" not in str(caught.value)
 
@@ -96,3 +101,10 @@ def test_columns_that_are_omitted_for_one_reason_share_a_sentence(frame):
     for text in (str(caught[0].message), " ".join(str(res).split())):
         assert text.count("is omitted") == 1
         assert len(res.omitted) == 5 and all(name in text for name in res.omitted)
+
+
+def test_a_variable_that_gives_the_outcome_away_is_described(mroz):
+    with pytest.raises(eb.SeparationError) as caught:
+        eb.Logit("inlf ~ educ + hours", mroz).fit()
+    assert "inlf = 1 exactly where `hours` is above 0," in str(caught.value)
+    assert str(caught.value).endswith("Remove it from the formula, or use FirthLogit.")

@@ -34,6 +34,16 @@ class Separated(Exception):
         return SeparationError(message, self.variables, self.rows)
 
 
+def removal_advice(variables: list[str], alternative: str = "") -> str:
+    """Return the remedy where the variables predict every row, so that none could be kept."""
+    otherwise = f", or {alternative}" if alternative else ""
+    if len(variables) == 1:
+        return (
+            f"{listing(variables)} gives the outcome away. Remove it from the formula{otherwise}."
+        )
+    return f"Together they give the outcome away. Remove one of them from the formula{otherwise}."
+
+
 def raise_if_separated(problem: Problem, point: Array) -> None:
     if problem.separation is None:
         return
@@ -89,7 +99,29 @@ def _finding(problem: Problem, variables: list[str], system: Inequalities, rows:
             f"{share}"
         )
     cells = _cells(problem, variables, system) if len(variables) in (1, 2) else ""
+    if not cells and len(variables) == 1 and len(sample.labels) == 2 and rows == sample.rows_used:
+        cells = _threshold(problem, variables[0])
     return f"{general}: {cells}" if cells else general
+
+
+def _threshold(problem: Problem, variable: str) -> str:
+    """Describe the value of a number that splits two classes, if one value does."""
+
+    def extremes(part: Part) -> Array:
+        """Return the largest x and the largest −x of each class."""
+        x = np.asarray(part.rows.columns[variable])
+        if x.dtype.kind not in "iuf":
+            return np.full((2, 2), np.nan)
+        classes = [x[part.block.y == code].astype(float) for code in (0, 1)]
+        return np.array([[(s * own).max(initial=-np.inf) for s in (1, -1)] for own in classes])
+
+    found = problem.sample.parts.reduce(extremes, np.maximum)
+    highest, lowest = found[:, 0], -found[:, 1]
+    for upper in (0, 1):
+        if lowest[upper] > (cut := float(highest[1 - upper])):
+            having = problem.sample.outcome.having(upper)
+            return f"{having} exactly where `{variable}` is above {spelled(cut)}"
+    return ""
 
 
 def _cells(problem: Problem, variables: list[str], system: Inequalities) -> str:

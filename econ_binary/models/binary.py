@@ -14,7 +14,7 @@ from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions
 from econ_binary.estimation.parameters import warn_of_omissions
 from econ_binary.estimation.problem import Problem
-from econ_binary.estimation.separation import Separated
+from econ_binary.estimation.separation import Separated, removal_advice
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.formula.sample import Sample
 from econ_binary.inference.hypothesis import HypothesisTest
@@ -90,7 +90,7 @@ class LinkModel(LikelihoodModel[R]):
     _absorbed: Absorbed | None = None
     _absorbs = True
     _separation_rules = ("raise", "drop")
-    _last_remedy: str  # where dropping the separated rows would leave nothing
+    _last_resort = ""  # besides removing the variable, where dropping rows would leave nothing
 
     def _attach(self, sample: Sample) -> None:
         absorbed = without_settled(sample) if sample.spec.absorbed else None
@@ -117,13 +117,14 @@ class LinkModel(LikelihoodModel[R]):
                     "Dropping those groups would not be enough: with so few rows in each, dummies "
                     f"bias the slopes (incidental parameters). {groups.remedies(self._sample)}"
                 ) from None
+            removal = removal_advice(found.variables, self._last_resort)
             if on_separation == "raise":
                 complete = found.rows == self._sample.rows_used  # so dropping would leave nothing
-                raise found.error(self._last_remedy if complete else self._remedy) from None
+                raise found.error(removal if complete else self._remedy) from None
             rest = self._sample.without(found.system.settled, "predicted perfectly")
             if not rest.rows_used or not rest.class_weights.all():
                 raise found.error(
-                    f"Without those rows nothing is left to explain. {self._last_remedy}"
+                    f"Without those rows nothing is left to explain. {removal}"
                 ) from None
             note = (
                 f"{found.finding}. Those rows are dropped, with the coefficients that only they "
@@ -141,7 +142,7 @@ class OneIndexModel(LinkModel[BinaryResult]):
     _remedy = (
         'Use FirthLogit, or fit(on_separation="drop") to leave out the variable and those rows.'
     )
-    _last_remedy = "Leave out what only restates the outcome, or else use FirthLogit."
+    _last_resort = "use FirthLogit"
     _takes_trials = True
 
 

@@ -71,7 +71,6 @@ class ShareModel(LinkModel[FractionalResult]):
     _fractional = True
     _result = FractionalResult
     _remedy = 'Use fit(on_separation="drop") to leave out the variable and those rows.'
-    _last_remedy = "Leave out what only restates the outcome."
 
 
 class FractionalLogit(ShareModel):

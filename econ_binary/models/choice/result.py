@@ -216,8 +216,9 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
         notes = [*super()._notes(), *self._rule.notes(self.params)]
         if self._rule.never_zero and self.df_model:
             notes.append(
-                f"The Wald test of the slopes covers only {listing(self._tested_slopes())}. It leaves out "
-                f"{listing(sorted(self._rule.never_zero))}: a lognormal coefficient is never zero."
+                f"The Wald test of the slopes covers only {listing(self._tested_slopes())}. It "
+                f"leaves out {listing(sorted(self._rule.never_zero))}: a lognormal coefficient is "
+                "never zero."
             )
         return notes
 
