@@ -213,7 +213,7 @@ def _changed_bases(basis: Basis, design: Design) -> list[str]:
     for position, vector in zip(basis.omitted, basis.null.T, strict=True):
         if len(terms[position]) != 1 or (dummy := terms[position][0]).base is None:
             continue
-        own = [j for j in np.flatnonzero(vector) if j not in constant]
+        own = [j for j in np.flatnonzero(vector).tolist() if j not in constant]
         one_factor = all([atom.code for atom in terms[j]] == [dummy.code] for j in own)
         weights = np.append(vector[own], -vector[list(constant)])
         if len(own) > 1 and one_factor and np.allclose(weights, vector[position]):

@@ -115,7 +115,7 @@ def _threshold(problem: Problem, variable: str) -> str:
         classes = [x[part.block.y == code].astype(float) for code in (0, 1)]
         return np.array([[(s * own).max(initial=-np.inf) for s in (1, -1)] for own in classes])
 
-    found = problem.sample.parts.reduce(extremes, np.maximum)
+    found = problem.sample.parts.reduce(extremes, lambda a, b: np.maximum(a, b))
     highest, lowest = found[:, 0], -found[:, 1]
     for upper in (0, 1):
         if lowest[upper] > (cut := float(highest[1 - upper])):
