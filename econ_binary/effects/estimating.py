@@ -149,9 +149,10 @@ class Estimator:
         if not len(lost := np.flatnonzero(np.isnan(values))):
             return
         cause = (
-            "The data never vary this apart from a collinear column, or have no rows in a cell "
-            "that it needs. Remove the collinear column (see .omitted), merge the sparse levels, "
-            "or use by= for the cells that have rows."
+            "There are two possible causes. The variable may always move together with another "
+            "column, so the data cannot tell their effects apart. Remove the collinear column "
+            "(see .omitted). Or a combination of levels may have no rows. Then merge the rare "
+            "levels, or use by= to get the combinations that have rows."
         )
         if not np.isin(lost, free).all() and self._has_unknown_levels():
             cause = (
