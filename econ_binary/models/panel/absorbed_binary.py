@@ -20,6 +20,7 @@ from econ_binary.errors import (
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions, starting_point
 from econ_binary.estimation.problem import Problem
+from econ_binary.estimation.separation import removal_advice
 from econ_binary.formula.sample import Sample
 from econ_binary.models.panel.absorbed import (
     Absorbed,
@@ -106,7 +107,7 @@ def _separation_error(finding: str, names: list[str], rows: Array) -> Separation
     subject = "its coefficient has" if len(names) == 1 else "their coefficients have"
     remedy = 'Leave it out, or use fit(on_separation="drop") to leave out those rows too.'
     if rows.all():
-        remedy = "Leave out what only restates the outcome, or use the LPM, which has an estimate."
+        remedy = removal_advice(names, "use the LPM, which has an estimate")
     message = f"{finding}, so {subject} no finite estimate. {remedy}"
     return SeparationError(message, names, int(rows.sum()))
 
