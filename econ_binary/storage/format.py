@@ -81,7 +81,7 @@ from econ_binary.storage.absent import StoredEquations
 VERSION = 1
 
 # Each class under its name in a file. These names and the classes' fields are the format: a change
-# to either needs a migration in files.py, and tests/storage/format-1.json records them.
+# to either needs a migration in files.py, and tests/storage/format-1/ records them.
 CLASSES: dict[str, type] = {
     kind.__name__: kind
     for kind in (
