@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import econ_binary as eb
 
-pytestmark = pytest.mark.xdist_group("dask")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dask")]
 TERMS = "region + center(x) * d + poly(z, 2)"
 
 

@@ -7,6 +7,8 @@ from scipy import special, stats
 
 import econ_binary as eb
 
+pytestmark = pytest.mark.slow
+
 
 def samples(count):
     return map(np.random.default_rng, range(count))

@@ -7,6 +7,7 @@ import statsmodels.formula.api as smf
 from conftest import MROZ, simulate
 from numpy.testing import assert_allclose
 from scipy import stats
+from threadpoolctl import threadpool_limits
 
 import econ_binary as eb
 
@@ -135,6 +136,7 @@ def test_multinomial(frame):
     assert_allclose(ratios[["[1]x", "[2]x"]], np.exp(theirs.params.loc["x"]), rtol=1e-8)
 
 
+@threadpool_limits.wrap(limits=2)
 def test_large_data_takes_the_same_answer_twice():
     """Enough rows for the subsample start, threads, and a factor kept as codes."""
     data, formula = simulate(90_000), "y ~ x + z + C(firm) + d:C(year)"

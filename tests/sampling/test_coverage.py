@@ -88,7 +88,7 @@ def coverage(samples=SAMPLES, each=DRAWN):
 
 
 LEAST = stats.binom.ppf(0.001, SAMPLES, 0.95) / SAMPLES
-pytestmark = pytest.mark.xdist_group("survey coverage")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("survey coverage")]
 
 
 @pytest.mark.parametrize(

@@ -169,6 +169,7 @@ def test_a_linearmodels_panel_says_what_it_absorbs(frame):
         eb.table(panel, "ame")
 
 
+@pytest.mark.slow
 def test_pyfixest_stands_beside_ours(frame):
     pyfixest = pytest.importorskip("pyfixest")
     theirs = pyfixest.feols("y ~ region + i(count, d, ref=2) + d | firm", frame, vcov="iid")
