@@ -198,7 +198,7 @@ def perceptron(rscript):
     )
     splits = model_selection.StratifiedShuffleSplit(100, test_size=0.2, random_state=0)
     with warnings.catch_warnings(action="ignore"):
-        ours, _ = timed(lambda: eb.cross_validate(model))
+        ours, _ = timed(lambda: eb.cross_validate(model), budget=35)
     theirs, _ = timed(lambda: model_selection.cross_val_score(peer, x[:, 1:], y.ravel(), cv=splits))
     # The answers differ: ours keeps the best weights that it has seen, and scikit-learn the last.
     print(

@@ -46,10 +46,11 @@ def _lockstep_margins(signed: Array, weights: Array, order: Array) -> Array:
     """
     margins = np.empty((len(order), weights.shape[1]))
     ones, zeros = np.ones(len(weights)), np.zeros(weights.shape[1])
+    rows, weights, scratch = list(signed), weights.copy(), np.empty(weights.shape)
     for position, margin in zip(order.tolist(), margins, strict=True):
-        row = signed[position]
-        ones.dot(row * weights, out=margin)
-        weights = weights + row * (margin <= zeros).astype(float)
+        row = rows[position]
+        ones.dot(np.multiply(row, weights, scratch), margin)
+        weights += np.multiply(row, (margin <= zeros).astype(float), scratch)
     return margins.T.copy()
 
 
