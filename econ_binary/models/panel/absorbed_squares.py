@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -36,14 +35,6 @@ from econ_binary.numerics.kernel import Scores
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.partitions import InMemory, Partitions
 from econ_binary.numerics.within import Within, find_within
-
-
-class Partialled(NamedTuple):
-    """A regression once the effects are taken out. Its columns are those of the point."""
-
-    x: Array  # X̃, n × k
-    residuals: Array
-    dummies: Dummies
 
 
 @dataclass(frozen=True)
@@ -100,12 +91,6 @@ class AbsorbedSquares(LeastSquares):
     residualiser: Residualiser
     within_squares: float  # ỹ′Wỹ
     memory: Refits = field(default_factory=Refits)
-
-    def partialled(self) -> Partialled:
-        """Return the residualised design, the residuals and the absorbed codes of the rows."""
-        block = self.sample.blocks.whole("The residualised design")
-        x = self.residualiser.x(block)
-        return Partialled(x, self.residualiser.y(block) - x @ self.point, block.absorbed)
 
     def scores(self) -> Scores:
         return partial(_scores, self.residualiser, self.point)
