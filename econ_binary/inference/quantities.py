@@ -216,13 +216,13 @@ class Quantities:
             self.covariance.require_known(row[None])
         loose = np.zeros(len(centre), dtype=bool)
         if free is not None and free.any():
-            moving = free.any(axis=1)
-            slopes = np.column_stack(
-                [
-                    (evaluate(self.values + shift) - evaluate(self.values - shift)) / shift.sum()
-                    for shift in np.diag(1e-5 * self.errors)[moving]
-                ]
-            )
+            moving = np.flatnonzero(free.any(axis=1))
+            slopes = np.empty((len(centre), len(moving)))
+            for column, j in enumerate(moving):
+                shift = np.zeros(len(self.values))
+                shift[j] = 1e-5 * self.errors[j]
+                change = evaluate(self.values + shift) - evaluate(self.values - shift)
+                slopes[:, column] = change / shift[j]
             sizes = np.abs(slopes) @ np.abs(free[moving])
             loose = np.asarray(np.any(np.abs(slopes @ free[moving]) > 1e-5 * sizes, axis=1))
         names = [f"f{name + 1}" if isinstance(name, int) else str(name) for name in centre.index]
