@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from econ_binary.common import Array, progress
+from econ_binary.numerics import threads
 
 LOOK_AHEAD = 32  # rows scored at once, in search of the next mistake
 MOST_CANDIDATES = 256  # of an epoch's weights, judged for the pocket
 BLOCK = 64  # rows judged at once: they stay in the cache, and their errors fit in one byte
-ROUND = 12  # epochs in lockstep, before the pockets judge them
+MOST_EPOCHS_IN_ROUND = 36  # in lockstep, before the pockets judge them
+MOST_VISITS_IN_ROUND = 2**22  # of all samples' rows: each visit's margin is kept
 FEWEST_IN_LOCKSTEP = 6  # fewer samples are trained faster one by one
 
 Rows = tuple[Array, Array]  # a sample's design (rows × columns), and each row's class
@@ -165,22 +167,30 @@ class _TwoClassPocket(_Pocket):
         return list(np.bincount(epoch, minlength=len(candidates)) > 0)
 
 
+def _run_in_lockstep(pockets: list[_TwoClassPocket], orders: list[Array]) -> None:
+    """Advance all pockets by one round: an epoch for each order of the rows."""
+    signed = np.stack([pocket.signed for pocket in pockets], axis=2)
+    weights = np.stack([pocket.weights for pocket in pockets], axis=1)
+    margins = _lockstep_margins(signed, weights, np.concatenate(orders))
+    # The products of one pocket are too small for BLAS's threads, so each pocket gets a thread.
+    for _ in threads.each(lambda j: pockets[j].follow(orders, margins[j]), range(len(pockets))):
+        pass
+
+
 def _train_two_classes(samples: list[Rows], max_epochs: int, seed: int) -> list[Training]:
     random = np.random.default_rng(seed)
     active = pockets = [_TwoClassPocket(x, y) for x, y in samples]
+    visits = sum(len(x) for x, _ in samples)
+    epochs_in_round = max(1, min(MOST_EPOCHS_IN_ROUND, MOST_VISITS_IN_ROUND // visits))
     # The first epoch starts from zero weights, where every margin ties, so it is a round by itself.
-    bounds = [0, *range(1, max_epochs, ROUND), max_epochs]
+    bounds = [0, *range(1, max_epochs, epochs_in_round), max_epochs]
     for first, last in progress(list(itertools.pairwise(bounds)), "Perceptron"):
         orders = [random.permutation(len(active[0].x)) for _ in range(first, last)]
         if len(active) < FEWEST_IN_LOCKSTEP:
             for pocket in active:
                 pocket.run_alone(orders)
         else:
-            signed = np.stack([pocket.signed for pocket in active], axis=2)
-            weights = np.stack([pocket.weights for pocket in active], axis=1)
-            margins = _lockstep_margins(signed, weights, np.concatenate(orders))
-            for pocket, own in zip(active, margins, strict=True):
-                pocket.follow(orders, own)
+            _run_in_lockstep(active, orders)
         if not (active := [pocket for pocket in active if not pocket.finished]):
             break
     return [
