@@ -1,6 +1,7 @@
 """Every model through every feature that it claims. A new model takes one line in registry.py."""
 
 import pickle
+import warnings
 
 import cloudpickle
 import numpy as np
@@ -139,6 +140,18 @@ def test_a_collinear_column_is_omitted(name):
         res = fit(name, data.assign(twin=3 * data.z + data.d), TERMS + " + twin")
     assert res.omitted == ["twin"]
     assert_allclose(res.predict(), fitted(name).predict(), atol=1e-8)
+
+
+@having("errors", predicts=False)
+def test_a_hypothesis_that_rests_on_an_omitted_column_warns(name):
+    data = data_for(name)
+    res = fit(name, data.assign(twin=3 * data.z + data.d), TERMS + " + twin")
+    with pytest.warns(eb.CollinearityWarning, match="holds only if .*twin"):
+        res.wald_test("d")
+    label = next(label for label in res.params.index if label.split("]")[-1] == "d")
+    assert "Not identified" in res.delta_method(lambda b: 2 * b[label]).notes[0]
+    with warnings.catch_warnings(action="error"):
+        res.wald_test("z", "d")
 
 
 @having("separation", predicts=False)
@@ -294,3 +307,10 @@ def test_the_fitted_state_holds_no_rows(name):
         for own in (data, pd.concat(copies, ignore_index=True))
     )
     assert large < small + 200
+
+
+def test_a_constant_column_leaves_the_cutpoints_unidentified_but_not_their_gap(frame):
+    with pytest.warns(eb.CollinearityWarning):
+        res = eb.OrderedLogit("level ~ x + five", frame.assign(five=5.0)).fit()
+    assert res.delta_method(lambda b: b["0|1"]).notes
+    assert not res.delta_method(lambda b: b["1|2"] - b["0|1"]).notes

@@ -155,7 +155,8 @@ def tangled_with(
     matrix, omitted = restriction(own, hypotheses)[0], []
     each_tested = matrix[np.count_nonzero(matrix, axis=1) == 1].any(axis=0)
     for vector in parameter_map.null.T:
-        column = parameter_map.parameters[np.flatnonzero(vector)[-1]]
+        involved = (parameter_map.parameters[j] for j in np.flatnonzero(vector))
+        column = [parameter for parameter in involved if not parameter.estimated][-1]
         shown = vector[parameter_map.shown]
         moved = np.abs(matrix @ shown) > 1e-8 * (np.abs(matrix) @ np.abs(shown))
         covered = each_tested[shown != 0].all() or not words.isdisjoint(column.names)

@@ -193,12 +193,18 @@ class _Ordered(LikelihoodModel[OrderedResult]):
             separation=(sample.blocks, Inequalities(family.inequalities, kernel.sources)),
         )
         # Centring the working columns shifts the index by a constant, which the cutpoints take.
-        transform = problem.parameter_map.transform.copy()
-        transform[-len(cuts) :] -= transform[0]
-        transform[0] = 0
-        return replace(
-            problem, parameter_map=ParameterMap(problem.parameter_map.parameters, transform)
-        )
+        own = problem.parameter_map
+        assert own.null is not None
+        transform, null = (_constant_in_cutpoints(x, len(cuts)) for x in (own.transform, own.null))
+        return replace(problem, parameter_map=ParameterMap(own.parameters, transform, null=null))
+
+
+def _constant_in_cutpoints(rows: Array, cuts: int) -> Array:
+    """Move the intercept's row, the first, into those of the cutpoints, the last."""
+    moved = rows.copy()
+    moved[-cuts:] -= rows[0]
+    moved[0] = 0
+    return moved
 
 
 class OrderedLogit(_Ordered):

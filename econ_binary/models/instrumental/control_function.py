@@ -154,12 +154,10 @@ class TwoSteps:
             parameters.append(
                 Parameter(term, "aux", role="aux", scale="log" if a == b else "atanh")
             )
-        blocks = [
-            main.transform,
-            *(first.transform * unit for unit in self.units),
-            np.eye(self.sources.count(CONSTANT)),
-        ]
-        return ParameterMap(parameters, block_diagonal(blocks))
+        single = np.eye(self.sources.count(CONSTANT))
+        transforms = [main.transform, *(first.transform * unit for unit in self.units), single]
+        nulls = [main.null, *[first.null] * len(names), single[:, :0]]
+        return ParameterMap(parameters, block_diagonal(transforms), null=block_diagonal(nulls))
 
 
 @dataclass(frozen=True)
