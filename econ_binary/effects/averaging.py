@@ -19,8 +19,8 @@ from econ_binary.formula.kinks import sides_of_kinks
 from econ_binary.formula.sample import Coder, Part, Sample
 from econ_binary.formula.variables import ByGroups, Variable
 from econ_binary.numerics import threads
-from econ_binary.numerics.matrix import BLOCK_ROWS, Block, Matrix, spans
-from econ_binary.numerics.partitions import add
+from econ_binary.numerics.matrix import BLOCK_ROWS, Block, Matrix
+from econ_binary.numerics.partitions import add, spans
 from econ_binary.numerics.prediction import Prediction, Predictor, Sums, Tangents
 from econ_binary.sampling.units import require_constant
 

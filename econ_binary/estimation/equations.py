@@ -19,8 +19,9 @@ from econ_binary.formula.sample import Sample
 from econ_binary.numerics import optimize, threads
 from econ_binary.numerics.kernel import Objective, Scores
 from econ_binary.numerics.linalg import invert_definite, solve_definite
-from econ_binary.numerics.matrix import BLOCK_ROWS, Block, spans
+from econ_binary.numerics.matrix import BLOCK_ROWS, Block
 from econ_binary.numerics.optimize import Iteration
+from econ_binary.numerics.partitions import spans
 from econ_binary.numerics.replicates import Stack
 from econ_binary.sampling.design import SamplingDesign
 

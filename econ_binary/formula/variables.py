@@ -17,7 +17,8 @@ from econ_binary.formula.columns import Column, ColumnType, as_labels, clean, le
 from econ_binary.formula.frames import check_column
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.numerics import threads
-from econ_binary.numerics.matrix import BLOCK_ROWS, spans
+from econ_binary.numerics.matrix import BLOCK_ROWS
+from econ_binary.numerics.partitions import spans
 
 MOST_GROUPS = 1000
 

@@ -20,7 +20,7 @@ from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.kernel import Evaluation, linear_indexes
 from econ_binary.numerics.linalg import invert_definite
 from econ_binary.numerics.links import LOGIT
-from econ_binary.numerics.matrix import spans
+from econ_binary.numerics.partitions import spans
 from econ_binary.numerics.penalised import Penalised
 from econ_binary.results.base import FactList
 from econ_binary.results.likelihood import LikelihoodResult

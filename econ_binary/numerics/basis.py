@@ -14,8 +14,8 @@ from econ_binary.numerics.linalg import (
     invert_definite,
     triangle,
 )
-from econ_binary.numerics.matrix import Block, Coded, Matrix, spans
-from econ_binary.numerics.partitions import Partitions
+from econ_binary.numerics.matrix import Block, Coded, Matrix
+from econ_binary.numerics.partitions import Partitions, spans
 
 # Cross products lose about this factor in accuracy, which still leaves eleven digits.
 LARGEST_VARIANCE_INFLATION = 1e5

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from econ_binary.common import Array
-from econ_binary.numerics.matrix import spans
+from econ_binary.numerics.partitions import spans
 
 LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 

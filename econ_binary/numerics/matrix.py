@@ -11,16 +11,13 @@ from scipy import sparse
 
 from econ_binary.common import Array
 from econ_binary.numerics.dummies import Dummies
+from econ_binary.numerics.partitions import spans
 from econ_binary.numerics.threads import total
 
 U = TypeVar("U")
 BLOCK_ROWS = 32_768  # long enough to hide Python's overhead, short enough to stay in cache
 MOST_WEIGHTED_CELLS = 2**20  # of a temporary weighted copy
 MOST_TEMPORARY_CELLS = 2**25
-
-
-def spans(rows: int, size: int) -> list[slice]:
-    return [slice(start, start + size) for start in range(0, max(rows, 1), size)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,11 @@ T_co = TypeVar("T_co", covariant=True)
 U = TypeVar("U")
 
 
+def spans(rows: int, size: int) -> list[slice]:
+    """Cut rows into runs of at most ``size``. No rows give one empty run."""
+    return [slice(start, start + size) for start in range(0, max(rows, 1), size)]
+
+
 def add(left: Any, right: Any) -> Any:
     """Add numbers or arrays, or tuples, lists or dicts of them. None stands for nothing."""
     if left is None or right is None:

@@ -13,7 +13,8 @@ from econ_binary.errors import DataError
 from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.families import Response
 from econ_binary.numerics.kernel import consecutive, index_matrices, linear_indexes
-from econ_binary.numerics.matrix import Block, Matrix, spans
+from econ_binary.numerics.matrix import Block, Matrix
+from econ_binary.numerics.partitions import spans
 from econ_binary.numerics.scales import scaled_bounds
 
 

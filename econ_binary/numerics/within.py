@@ -13,8 +13,8 @@ from econ_binary.numerics.absorption import Projection, find_structure
 from econ_binary.numerics.basis import LARGEST_VARIANCE_INFLATION, Basis
 from econ_binary.numerics.dummies import Dummies
 from econ_binary.numerics.linalg import independent_columns, invert_definite, triangle
-from econ_binary.numerics.matrix import BLOCK_ROWS, Block, Matrix, spans
-from econ_binary.numerics.partitions import Partitions
+from econ_binary.numerics.matrix import BLOCK_ROWS, Block, Matrix
+from econ_binary.numerics.partitions import Partitions, spans
 
 Columns = tuple[Array, Dummies, Array | None]  # X (n × k), D and the weights
 

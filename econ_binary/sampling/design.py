@@ -16,7 +16,8 @@ from econ_binary.common import Array
 from econ_binary.errors import listing
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.numerics.kernel import Scores
-from econ_binary.numerics.matrix import BLOCK_ROWS, Block, spans
+from econ_binary.numerics.matrix import BLOCK_ROWS, Block
+from econ_binary.numerics.partitions import spans
 from econ_binary.sampling.clusters import Clusters, check_cluster_count, find_clusters
 from econ_binary.sampling.nesting import counted_effects
 from econ_binary.sampling.weights import Weights

@@ -17,8 +17,8 @@ from econ_binary.common import Array, Watch, unwatched
 from econ_binary.models.choice.predictor import ChoiceSets
 from econ_binary.numerics import threads
 from econ_binary.numerics.kernel import Evaluation, Objective, Scores
-from econ_binary.numerics.matrix import Matrix, spans
-from econ_binary.numerics.partitions import add
+from econ_binary.numerics.matrix import Matrix
+from econ_binary.numerics.partitions import add, spans
 from econ_binary.numerics.segments import Segments
 
 BLOCK_ROWS = 128  # a block's arrays, of about this many rows × draws, stay in the processor's cache

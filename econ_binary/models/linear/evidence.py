@@ -19,7 +19,8 @@ from econ_binary.inference.hypothesis import HypothesisTest, chi_squared_test
 from econ_binary.models.linear.ramp import ramp
 from econ_binary.numerics.families import Linear, outside_unit
 from econ_binary.numerics.linalg import block_diagonal, independent_columns, triangle
-from econ_binary.numerics.matrix import Block, Matrix, spans
+from econ_binary.numerics.matrix import Block, Matrix
+from econ_binary.numerics.partitions import spans
 from econ_binary.sampling.precision import Precision
 from econ_binary.sampling.weights import Weights
 

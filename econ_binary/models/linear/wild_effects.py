@@ -12,7 +12,8 @@ import numpy as np
 from econ_binary.common import Array
 from econ_binary.errors import DataError
 from econ_binary.numerics.absorption import Projection, find_structure
-from econ_binary.numerics.matrix import Block, spans
+from econ_binary.numerics.matrix import Block
+from econ_binary.numerics.partitions import spans
 
 MOST_CELLS = 100_000_000  # clusters × crossing levels
 SOLVED_CELLS = 2**23  # levels × right-hand sides, in one call of the solver

@@ -9,7 +9,8 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import ConvergenceError
-from econ_binary.numerics.matrix import Block, Matrix, spans
+from econ_binary.numerics.matrix import Block, Matrix
+from econ_binary.numerics.partitions import spans
 
 BATCH_ROWS = 8192  # enough to hide Python's overhead; each row takes a number for every node
 NEVER = -1e9  # an index at which the event has probability zero

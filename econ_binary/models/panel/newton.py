@@ -23,8 +23,8 @@ from econ_binary.numerics.families import Bernoulli, Mixture
 from econ_binary.numerics.kernel import Curvatures
 from econ_binary.numerics.linalg import solve_definite
 from econ_binary.numerics.links import Link, row_terms
-from econ_binary.numerics.matrix import spans
 from econ_binary.numerics.optimize import TOLERANCE, Iteration
+from econ_binary.numerics.partitions import spans
 from econ_binary.numerics.within import cross_products
 
 LEAST_WEIGHT = 1e-150  # far in a tail a row's weight underflows, and its level would have none
