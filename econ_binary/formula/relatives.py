@@ -16,6 +16,7 @@ from econ_binary.errors import listing
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.variables import Variable, describe_variables
 from econ_binary.numerics.linalg import least_squares
+from econ_binary.numerics.partitions import spans
 
 MOST_SEARCHED = 300  # columns; the search takes their number cubed
 MOST_PARENT_LEVELS = 12
@@ -173,8 +174,8 @@ def sibling_dummies(sample: Sample, variables: dict[str, Variable]) -> list[tupl
 
     def overlaps(part: Part) -> Array:
         columns, total = part.rows.columns, np.zeros((len(names),) * 2)
-        for start in range(0, len(part.block), 8192):
-            x = np.array([columns[name][start : start + 8192] for name in names], dtype=np.float32)
+        for rows in spans(len(part.block), 8192):
+            x = np.array([columns[name][rows] for name in names], dtype=np.float32)
             total += x @ x.T
         return total
 

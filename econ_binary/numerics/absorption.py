@@ -22,6 +22,7 @@ from scipy import linalg, sparse
 from econ_binary.common import Array
 from econ_binary.errors import ConvergenceError
 from econ_binary.numerics.dummies import RUN_ROWS, Tables
+from econ_binary.numerics.partitions import spans
 
 TOLERANCE = 1e-12  # of the residual, as a share of the sums that are to be explained
 ROUNDING = 1e-13  # of S, as a share of the levels' weights
@@ -76,7 +77,7 @@ def _components(table: Any) -> tuple[Array, Array]:
     cells, width = table.tocoo(), table.shape[1]
     # A row joins each of its columns to one of them, which gives a graph of the columns alone.
     anchor = np.zeros(table.shape[0], dtype=cells.col.dtype)
-    runs = [slice(start, start + RUN_ROWS) for start in range(0, cells.nnz, RUN_ROWS)]
+    runs = spans(cells.nnz, RUN_ROWS)
     for run in runs:
         anchor[cells.row[run]] = cells.col[run]
     if width**2 <= cells.nnz:
@@ -171,7 +172,7 @@ class Projection:
         if sparse.issparse(table):
             self._schur = self._among - table.T.tocsr() @ (sparse.diags_array(inverse) @ table)
         else:
-            runs = [slice(start, start + RUN_ROWS) for start in range(0, len(table), RUN_ROWS)]
+            runs = spans(len(table), RUN_ROWS)
             explained: Any = sum((table[run].T * inverse[run]) @ table[run] for run in runs)
             self._schur = self._among - sparse.csr_array(explained[self._columns][:, self._columns])
         self._diagonal = self._schur.diagonal()
@@ -194,8 +195,7 @@ class Projection:
             return
         full, inverse = np.zeros((self._table.shape[1], effects.shape[1])), self.inverse[self.first]
         full[self._columns] = effects
-        for start in range(0, len(own), RUN_ROWS):
-            run = slice(start, start + RUN_ROWS)
+        for run in spans(len(own), RUN_ROWS):
             own[run] -= inverse[run, None] * (self._table[run] @ full)
 
     def _times(self, effects: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The dummies of absorbed factors, kept as codes, and the rows that they fit perfectly."""
+"""The dummies of absorbed factors, kept as codes."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from econ_binary.common import Array
+from econ_binary.numerics.partitions import spans
 
 RUN_ROWS = 16_384  # a run's gathered effects stay in cache
 SUMMED_ROWS = 131_072
@@ -72,8 +73,7 @@ class Dummies:
 
     def _accumulate(self, operation: np.ufunc, values: Array, effects: Array, out: Array) -> None:
         first, *others = zip(self.split(np.ascontiguousarray(effects)), self.codes, strict=True)
-        for start in range(0, len(self), RUN_ROWS):
-            rows = slice(start, start + RUN_ROWS)
+        for rows in spans(len(self), RUN_ROWS):
             total = first[0].take(first[1][rows], axis=0)
             for own, codes in others:
                 total += own.take(codes[rows], axis=0)

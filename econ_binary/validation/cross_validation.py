@@ -16,6 +16,7 @@ from econ_binary.diagnostics.classification import Judged
 from econ_binary.errors import DataError, EconBinaryError, counted, warn
 from econ_binary.models.access import splits_at_once
 from econ_binary.models.base import Model
+from econ_binary.numerics.partitions import spans
 from econ_binary.results.plots import named
 from econ_binary.validation.result import METRICS, CrossValidation, ShareCrossValidation
 from econ_binary.validation.scoring import (
@@ -125,7 +126,7 @@ def cross_validate(
         math.ceil(len(tests) / effective_n_jobs(n_jobs)),
     )
     jobs = Parallel(n_jobs, return_as="generator")(
-        delayed(run)(tests[start : start + size]) for start in range(0, len(tests), size)
+        delayed(run)(tests[batch]) for batch in spans(len(tests), size)
     )
     splits = progress(itertools.chain.from_iterable(jobs), "Cross-validation", len(tests))
     *by_model, guesses = zip(*splits, strict=True)
