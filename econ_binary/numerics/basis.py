@@ -89,20 +89,29 @@ class Basis:
 def find_basis(blocks: Partitions[Block], design: int = 0) -> Basis:
     """Omit each column that earlier ones determine, and make the rest safe to cross-multiply."""
     basis = Basis.unchanged(_gram(blocks, design, None))
-    if not np.isfinite(basis.gram).all():
-        raise DataError("A regressor is beyond 1e150 in size, too large to square. Rescale it.")
-    if _well_conditioned(basis.gram):
+    require_finite_squares(basis.gram)
+    if well_conditioned(basis.gram):
         return basis
     lengths = np.sqrt(basis.gram.diagonal())
     basis = _orthogonalised(blocks, design, len(lengths), keep_codes=True)
-    if not _well_conditioned(basis.gram):
+    if not well_conditioned(basis.gram):
         settled = _without_dependent_codes(blocks, design, basis)
         basis = settled or _orthogonalised(blocks, design, len(lengths), keep_codes=False)
-    if not basis.null.size:
-        return basis
-    sizes = lengths @ np.abs(basis.null)
+    return replace(basis, probe=probe_of(basis.null, lengths))
+
+
+def require_finite_squares(gram: Array) -> None:
+    if not np.isfinite(gram).all():
+        raise DataError("A regressor is beyond 1e150 in size, too large to square. Rescale it.")
+
+
+def probe_of(null: Array, lengths: Array) -> Array | None:
+    """Return `Basis.probe`, given the typical size of each column."""
+    if not null.size:
+        return None
+    sizes = lengths @ np.abs(null)
     mix = np.random.default_rng(0).uniform(1, 2, len(sizes)) / np.where(sizes > 0, sizes, 1)
-    return replace(basis, probe=basis.null @ mix)
+    return np.asarray(null @ mix)
 
 
 def _gram(blocks: Partitions[Block], design: int, basis: Basis | None) -> Array:
@@ -116,11 +125,12 @@ def _gram(blocks: Partitions[Block], design: int, basis: Basis | None) -> Array:
     return gram / weight
 
 
-def _well_conditioned(gram: Array) -> bool:
-    inverse = invert_definite(gram)
-    return inverse is not None and bool(
-        (inverse.diagonal() * gram.diagonal()).max(initial=0) < LARGEST_VARIANCE_INFLATION
-    )
+def well_conditioned(gram: Array, squares: Array | None = None) -> bool:
+    """Where the columns are residuals, ``squares`` are those of what they are left from."""
+    if (inverse := invert_definite(gram)) is None:
+        return False
+    inflation = inverse.diagonal() * (gram.diagonal() if squares is None else squares)
+    return bool(inflation.max(initial=0) < LARGEST_VARIANCE_INFLATION)
 
 
 def _orthogonalised(blocks: Partitions[Block], design: int, width: int, keep_codes: bool) -> Basis:

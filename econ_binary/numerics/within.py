@@ -8,11 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError
 from econ_binary.numerics.absorption import Projection, find_structure
-from econ_binary.numerics.basis import LARGEST_VARIANCE_INFLATION, Basis
+from econ_binary.numerics.basis import (
+    Basis,
+    probe_of,
+    require_finite_squares,
+    well_conditioned,
+)
 from econ_binary.numerics.dummies import Dummies
-from econ_binary.numerics.linalg import independent_columns, invert_definite, triangle
+from econ_binary.numerics.linalg import independent_columns, triangle
 from econ_binary.numerics.matrix import BLOCK_ROWS, Block, Matrix
 from econ_binary.numerics.partitions import Partitions, spans
 
@@ -55,17 +59,11 @@ def find_within(rows: Partitions[Columns], projection: Projection, exact: bool =
     """
     with np.errstate(over="ignore", invalid="ignore"):
         sums, gram = rows.reduce(_moments)
-    if not np.isfinite(gram).all():
-        raise DataError("A regressor is beyond 1e150 in size, too large to square. Rescale it.")
+    require_finite_squares(gram)
     fitted = projection.solve(sums)
     weight = projection.totals[projection.first].sum()
     within = gram - sums.T @ fitted
-    inverse = invert_definite(within)
-    if (
-        not exact
-        and inverse is not None
-        and (inverse.diagonal() * gram.diagonal()).max(initial=0) < LARGEST_VARIANCE_INFLATION
-    ):
+    if not exact and well_conditioned(within, gram.diagonal()):
         return Within(fitted, Basis.unchanged(within / weight))
     # A second projection removes the solver's error, which would hide an absorbed column.
     fitted += projection.solve(rows.reduce(functools.partial(_sums_left, fitted)))
@@ -76,11 +74,7 @@ def find_within(rows: Partitions[Columns], projection: Projection, exact: bool =
     kept, whitening, null = independent_columns(upper / np.sqrt(weight), lengths=lengths)
     transform = np.zeros((len(gram), len(kept)))
     transform[kept] = whitening
-    probe = None
-    if null.size:
-        sizes = lengths @ np.abs(null)
-        mix = np.random.default_rng(0).uniform(1, 2, len(sizes)) / np.where(sizes > 0, sizes, 1)
-        probe = null @ mix
+    probe = probe_of(null, lengths)
     basis = Basis(transform, np.eye(len(kept)), null, np.array(kept, dtype=int), probe=probe)
     return Within(fitted, basis)
 
