@@ -12,6 +12,7 @@ from econ_binary.audit.report import Row, judge
 from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError
 from econ_binary.inference.estimates import numbers_behind
+from econ_binary.numerics.linalg import variances_of
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.numerics.prediction import Tangents
 from econ_binary.results.access import equations_of, sample_of
@@ -74,7 +75,7 @@ def margin_rows(pair: Pair) -> Iterator[Row]:
             Tangents({0: Matrix.of(np.eye(1, width, j))}), weights, False
         )
         loading = jacobian / total[:, None] @ equations_of(res).parameter_map.transform
-        spread = np.sqrt(np.einsum("ij,ij->i", loading @ covariance, loading))
+        spread = np.sqrt(variances_of(loading, covariance))
         name = name.removeprefix(f"[{equations_of(res).parameter_map.estimated[0].equation}]")
         label, plain = _effect_of(res, j, name)
         for place, k in enumerate(order):

@@ -15,6 +15,7 @@ from econ_binary.audit.report import Row, judge
 from econ_binary.common import Array
 from econ_binary.models.linear.result import LPMResult
 from econ_binary.numerics.distributions import two_sided
+from econ_binary.numerics.linalg import variances_of
 from econ_binary.results.access import equations_of, sample_of, state_of
 from econ_binary.results.base import Result
 from econ_binary.sampling.design import SamplingDesign
@@ -165,7 +166,7 @@ class Pair:
             )
         )
         theirs, ours = (
-            np.einsum("ij,ij->i", j @ v, j)
+            variances_of(j, v)
             for j, v in (
                 (their_jacobian, self.their_covariance[1]),
                 (jacobian, state_of(fresh).covariance.matrix),

@@ -206,7 +206,7 @@ def _textbook_descent(
     step T⁻¹d in the point. So T⁻¹ takes the place of the matrix that standardises.
     """
     parameter_map = problem.parameter_map
-    transform = parameter_map.transform[parameter_map.shown]
+    transform = parameter_map.estimated_rows
     inverse = np.linalg.inv(transform)
     if options.start is None:
         # Cutpoints must differ from each other, so they cannot start at zero.
@@ -265,7 +265,7 @@ def starting_point(parameter_map: ParameterMap, default: Array, start: Any) -> A
             f"start= needs {len(parameter_map.labels)} valid numbers, for "
             f"{listing(parameter_map.labels)}."
         )
-    return np.asarray(np.linalg.solve(parameter_map.transform[parameter_map.shown], values))
+    return np.asarray(np.linalg.solve(parameter_map.estimated_rows, values))
 
 
 def _failure(problem: Problem, options: OptimizerOptions, optimum: Optimum) -> str:

@@ -79,6 +79,11 @@ class ParameterMap:
     def shown(self) -> list[int]:
         return [i for i, parameter in enumerate(self.parameters) if parameter.estimated]
 
+    @property
+    def estimated_rows(self) -> Array:
+        """The rows of ``transform`` that belong to the estimated parameters, as a new array."""
+        return self.transform[self.shown]
+
     @cached_property
     def estimated(self) -> list[Parameter]:
         return [self.parameters[i] for i in self.shown]
@@ -115,7 +120,7 @@ class ParameterMap:
 
     def jacobian(self, point: Array) -> Array:
         """Return the derivative of ``values``."""
-        rows = self.transform[self.shown]
+        rows = self.estimated_rows
         aux = [i for i, parameter in enumerate(self.estimated) if parameter.role == "aux"]
         if aux:
             # These maps are analytic, so a complex step differentiates them exactly.

@@ -15,6 +15,7 @@ from econ_binary.formula.sample import Sample
 from econ_binary.inference.bootstrap import draw_replicates
 from econ_binary.inference.jackknife import Lost, jackknife
 from econ_binary.numerics.kernel import Scores
+from econ_binary.numerics.linalg import variances_of
 from econ_binary.numerics.matrix import Block
 from econ_binary.sampling.design import SamplingDesign, SurveySizes
 from econ_binary.sampling.nesting import resampled_column
@@ -139,9 +140,9 @@ class Covariance:
 
     def degenerate(self, jacobian: Array) -> Array:
         """Mark the rows of a Jacobian whose variance is zero by construction."""
-        variances = np.abs(np.einsum("ij,ij->i", jacobian @ self.matrix, jacobian))
+        variances = np.abs(variances_of(jacobian, self.matrix))
         usual = self.matrix if self.bread is None else self.bread
-        sizes = np.abs(np.einsum("ij,ij->i", jacobian @ usual, jacobian))
+        sizes = np.abs(variances_of(jacobian, usual))
         return np.asarray(variances <= ZERO_VARIANCE * sizes)
 
     @property
@@ -318,8 +319,8 @@ def _defects(equations: Equations, matrix: Array, ways: int) -> list[str]:
     jacobian = equations.parameter_map.jacobian(equations.point)
     labels = np.array(equations.parameter_map.labels)
     notes = []
-    variances = np.einsum("ij,ij->i", jacobian @ matrix, jacobian)
-    ratio = variances / np.abs(np.einsum("ij,ij->i", jacobian @ equations.bread, jacobian))
+    variances = variances_of(jacobian, matrix)
+    ratio = variances / np.abs(variances_of(jacobian, equations.bread))
     values = equations.parameter_map.values(equations.point)
     for i, parameter in enumerate(equations.parameter_map.estimated):
         if parameter.scale == "size" and values[i] == 0:

@@ -18,7 +18,6 @@ from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.inference.naming import full_label
 from econ_binary.inference.quantities import Quantities
 from econ_binary.inference.restrictions import Hypothesis, wald_test
-from econ_binary.numerics.distributions import two_sided
 from econ_binary.report import style
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
@@ -113,7 +112,7 @@ class Estimates(Displayed):
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values, from the normal distribution or, for the LPM, Student's t."""
-        return self._series(two_sided(self._numbers.statistics, self._numbers.covariance.df))
+        return self._series(self._numbers.pvalues)
 
     def cov_params(self) -> pd.DataFrame:
         """Return the joint covariance, with NaN for what ``from_values`` was not given."""

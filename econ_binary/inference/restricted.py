@@ -11,7 +11,7 @@ from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.problem import Problem
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.numerics.kernel import Subspace
-from econ_binary.numerics.linalg import independent_columns, solve_definite
+from econ_binary.numerics.linalg import independent_columns, solve_definite, variances_of
 from econ_binary.numerics.optimize import newton
 from econ_binary.numerics.scales import SCALES
 
@@ -25,7 +25,7 @@ def maximise_under(
     """
     objective, parameter_map = maximum.problem.objective, maximum.parameter_map
     scale = 1 / np.sqrt(objective.metric.diagonal())
-    rows = matrix @ parameter_map.transform[parameter_map.shown] * scale
+    rows = matrix @ parameter_map.estimated_rows * scale
     kept, whitening, redundant = independent_columns(rows.T)
     if np.any(np.abs(constants @ redundant) > 1e-9 * np.abs(constants) @ np.abs(redundant)):
         raise EconBinaryError("The restrictions contradict each other.")
@@ -111,9 +111,9 @@ def profile_intervals(maximum: Maximum[Problem], alpha: float) -> Array:
 
     check_share("alpha", alpha)
     parameter_map, critical = maximum.parameter_map, -special.ndtri(alpha / 2)
-    rows = parameter_map.transform[parameter_map.shown]
+    rows = parameter_map.estimated_rows
     centres = rows @ maximum.point
-    errors = np.sqrt(np.einsum("ij,ij->i", rows @ maximum.bread, rows))
+    errors = np.sqrt(variances_of(rows, maximum.bread))
 
     def excess(distance: float, j: int) -> float:
         held = np.eye(1, len(rows), j), np.array([centres[j] + distance * errors[j]])

@@ -18,7 +18,7 @@ from econ_binary.models.base import LikelihoodModel
 from econ_binary.models.binary import BinaryResult
 from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.kernel import Evaluation, linear_indexes
-from econ_binary.numerics.linalg import invert_definite
+from econ_binary.numerics.linalg import invert_definite, variances_of
 from econ_binary.numerics.links import LOGIT
 from econ_binary.numerics.partitions import spans
 from econ_binary.numerics.penalised import Penalised
@@ -88,7 +88,7 @@ class FirthResult(LikelihoodResult["FirthLogit"]):
         assert self._maximum is not None
         own = self._equations.parameter_map
         # The objective has the information of the working columns, and not of the user's.
-        return float(self._maximum.value - np.linalg.slogdet(own.transform[own.shown])[1])
+        return float(self._maximum.value - np.linalg.slogdet(own.estimated_rows)[1])
 
     def _fit_facts(self) -> FactList:
         return [*super()._fit_facts(), ("With the penalty", f"{self.llf_penalized:,.3f}")]
@@ -96,7 +96,7 @@ class FirthResult(LikelihoodResult["FirthLogit"]):
     @stored
     def _cautions(self) -> list[str]:
         jacobian = self._state.parameters.jacobian
-        classical = np.sqrt(np.einsum("ij,ij->i", jacobian @ self._equations.bread, jacobian))
+        classical = np.sqrt(variances_of(jacobian, self._equations.bread))
         if self._covariance.classical or not len(
             small := self.bse.index[self.bse < 0.7 * classical]
         ):

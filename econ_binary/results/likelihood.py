@@ -304,9 +304,7 @@ class LikelihoodResult(InferenceResult[M_co]):
         return self._wald_zero(rows, null, "Wald test")
 
     def _wald_zero(self, rows: list[int], null: str, name: str) -> HypothesisTest:
-        jacobian = self._equations.parameter_map.transform[self._equations.parameter_map.shown][
-            rows
-        ]
+        jacobian = self._equations.parameter_map.estimated_rows[rows]
         return wald(null, jacobian @ self._equations.point, jacobian, self._covariance, name)
 
     def _overall_test(self) -> tuple[str, HypothesisTest]:

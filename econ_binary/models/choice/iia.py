@@ -31,7 +31,7 @@ def hausman_mcfadden(full: Equations, restricted: Equations, dropped: list[Any])
     # Without the alternative some columns may be collinear, and the rest then mean something else.
     rows = {parameter.label: i for i, parameter in enumerate(full.parameter_map.parameters)}
     shared = [rows[parameter.label] for parameter in restricted.parameter_map.parameters]
-    own = restricted.parameter_map.transform[restricted.parameter_map.shown]
+    own = restricted.parameter_map.estimated_rows
     theirs = restricted.parameter_map.as_estimated(full.parameter_map.transform[shared])
     _, whitening, _ = independent_columns((own @ np.linalg.cholesky(restricted.bread)).T, cut=0)
     own, theirs = whitening.T @ own, whitening.T @ theirs

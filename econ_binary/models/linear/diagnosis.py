@@ -26,6 +26,7 @@ from econ_binary.models.linear.diagnosis_panels import PANELS
 from econ_binary.models.linear.diagnosis_steps import STEPS
 from econ_binary.models.linear.evidence import Evidence
 from econ_binary.numerics.families import Bernoulli, outside_unit
+from econ_binary.numerics.linalg import variances_of
 from econ_binary.numerics.links import LOGIT, PROBIT
 from econ_binary.report import style
 from econ_binary.report.display import Displayed
@@ -160,8 +161,7 @@ def _slopes(evidence: Evidence) -> pd.DataFrame:
     assert fit.classical is not None
     with np.errstate(invalid="ignore"):
         classical, robust = (
-            np.sqrt(np.einsum("ij,ij->i", rows @ v, rows))
-            for v in (fit.classical, evidence.robust.matrix)
+            np.sqrt(variances_of(rows, v)) for v in (fit.classical, evidence.robust.matrix)
         )
     ramp = np.nan if isinstance(evidence.ramp, str) else rows @ evidence.ramp.point
     columns = {
