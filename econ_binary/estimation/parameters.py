@@ -17,7 +17,7 @@ from econ_binary.formula.design import Design
 from econ_binary.formula.sample import Sample
 from econ_binary.formula.terms import Atom, DesignTerms, Term, level_text
 from econ_binary.numerics.basis import Basis, find_basis
-from econ_binary.numerics.linalg import solve_definite
+from econ_binary.numerics.linalg import block_diagonal, solve_definite
 from econ_binary.numerics.scales import SCALES
 
 
@@ -91,6 +91,15 @@ class ParameterMap:
     @cached_property
     def labels(self) -> list[str]:
         return [parameter.label for parameter in self.estimated]
+
+    def widened(self, auxiliary: list[Parameter]) -> ParameterMap:
+        """Append parameters that are entries of the point as they are."""
+        count = len(auxiliary)
+        return ParameterMap(
+            [*self.parameters, *auxiliary],
+            block_diagonal([self.transform, np.eye(count)]),
+            null=None if self.null is None else np.pad(self.null, [(0, count), (0, 0)]),
+        )
 
     def entries(self) -> list[Entry]:
         entries = []

@@ -337,15 +337,11 @@ class MixedLogit(ChoiceModel):
         parameters = [
             replace(p, role="other") if p.label in rule.never_zero else p for p in own.parameters
         ]
-        parameters += [
+        spreads = [
             Parameter(f"sd({p.label})", variables=p.variables, role="aux")
             for p in (own.parameters[j] for j in columns)
         ]
-        parameter_map = ParameterMap(
-            parameters,
-            block_diagonal([slopes, np.eye(count)]),
-            null=None if own.null is None else np.pad(own.null, [(0, count), (0, 0)]),
-        )
+        parameter_map = ParameterMap(parameters, slopes, null=own.null).widened(spreads)
         objective = MixedChoices(blocks, mixing, z, block.row_weights, metric)
         return logit.widened(rule, objective, parameter_map, start)
 

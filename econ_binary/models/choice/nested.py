@@ -16,7 +16,7 @@ from econ_binary.errors import ConvergenceError, DataError, EconBinaryError, lis
 from econ_binary.estimation.entry import Reading
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions, maximise
-from econ_binary.estimation.parameters import Parameter, ParameterMap, warn_of_omissions
+from econ_binary.estimation.parameters import Parameter, warn_of_omissions
 from econ_binary.estimation.problem import Problem
 from econ_binary.formula.outcome import position_of
 from econ_binary.formula.sample import Sample
@@ -292,12 +292,8 @@ class NestedLogit(ChoiceModel):
                 "nest. Give each of them a nest of its own."
             )
         gram = block_diagonal([logit.objective.gram, identity])
-        own = logit.parameter_map
-        parameter_map = ParameterMap(
-            [*own.parameters, *(Parameter(label, role="aux") for label in rule.nests)],
-            block_diagonal([own.transform, identity]),
-            null=None if own.null is None else np.pad(own.null, [(0, len(identity)), (0, 0)]),
-        )
+        lambdas = [Parameter(label, role="aux") for label in rule.nests]
+        parameter_map = logit.parameter_map.widened(lambdas)
         objective = NestedChoices(sets, tree, 1.0 * block.y, block.row_weights, gram)
         start = np.append(maximise(logit).point, identity.diagonal())
         return logit.widened(rule, objective, parameter_map, start)

@@ -121,16 +121,12 @@ def random_problem(sample: Sample, link: Link, group: str, points: int) -> Rando
     panel = Panel.of(sample.parts.whole("A random-effects model"), group)
     # A test of the data column x is about its own coefficient, and leaves its mean free.
     means = [Parameter(p.term) for p in pooled.parameter_map.parameters[len(own) :]]
-    parameters = [*own, *means, Parameter("sigma_u", role="aux", scale="size")]
+    slopes = ParameterMap([*own, *means], basis.transform, null=basis.null)
     bases = (*plain.bases, Basis.unchanged(np.eye(len(means)))) if means else plain.bases
     gram = block_diagonal([basis.gram, np.eye(1)])
     return RandomProblem(
         sample=sample,
-        parameter_map=ParameterMap(
-            parameters,
-            block_diagonal([basis.transform, np.eye(1)]),
-            null=np.pad(basis.null, ((0, 1), (0, 0))),
-        ),
+        parameter_map=slopes.widened([Parameter("sigma_u", role="aux", scale="size")]),
         predictor=RowPredictor(Marginal(link.name), (*range(len(bases)), CONSTANT), bases),
         nobs=sample.nobs,
         bases=bases,
