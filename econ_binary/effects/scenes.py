@@ -50,8 +50,11 @@ def typical_rows(
             groups.cell_numbers(part),
             *(level_codes(columns[f.name], f.levels or ())[0] for f in factors),
         ]
-        offset = 0.0 if part.block.offset is None else part.block.offset
-        totals = [weights, weights * offset, *(weights * columns[name] for name in numbers)]
+        totals = [
+            weights,
+            weights * part.block.row_offsets,
+            *(weights * columns[name] for name in numbers),
+        ]
         for held in part.block.designs[len(sample.designs) :]:  # Mundlak's means
             totals += list(weights * held.dense.T)
         return pd.DataFrame(dict(enumerate(codes + totals)), copy=False).groupby(keys).sum()

@@ -102,7 +102,7 @@ class AbsorbedPrediction(RowPrediction):
             limits = np.where(np.abs(moves) > 0.5, np.sign(moves), 0)
         determined = ~np.isnan(effects) & (np.abs(self.dummies.times(predictor.probe)) < 1e-6)
         self.known = determined | (limits != 0)
-        offset = np.where(determined, effects, 0) + (0 if block.offset is None else block.offset)
+        offset = np.where(determined, effects, 0) + block.row_offsets
         bias = None
         if predictor.spread is not None and predictor.shift is not None:
             bias = self.dummies.times(predictor.spread), self.dummies.times(predictor.shift)

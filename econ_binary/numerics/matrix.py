@@ -224,6 +224,10 @@ class Block:
     def row_weights(self) -> Array:
         return np.ones(len(self)) if self.weights is None else self.weights
 
+    @property
+    def row_offsets(self) -> Array | float:
+        return 0.0 if self.offset is None else self.offset
+
     def weigh(self, values: Array) -> Array:
         return values if self.weights is None else values * self.weights
 

@@ -262,11 +262,7 @@ class LikelihoodResult(InferenceResult[M_co]):
         small, large = (
             part.block.take(order) for part, order in zip((own, theirs), orders, strict=True)
         )
-        gap = (
-            np.zeros(len(small))
-            + (0 if small.offset is None else small.offset)
-            - (0 if large.offset is None else large.offset)
-        )
+        gap = np.zeros(len(small)) + small.row_offsets - large.row_offsets
         for i, (inner, outer) in enumerate(zip(small.designs, large.designs, strict=False)):
             columns = np.column_stack([outer.toarray(), inner.toarray(), gap * (i == 0)])
             lengths = np.linalg.norm(columns, axis=0)

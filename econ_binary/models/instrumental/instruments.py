@@ -120,7 +120,7 @@ class Instruments:
 
     @property
     def outcome(self) -> Array:
-        return np.asarray(self.block.y - (0.0 if self.block.offset is None else self.block.offset))
+        return np.asarray(self.block.y - self.block.row_offsets)
 
     def working(self, design: int) -> Array:
         return self.bases[design].apply(self.block.designs[design]).toarray()

@@ -56,7 +56,7 @@ class LPMResult(InferenceResult["LPM"]):
         mean_square = self._sample.outcome.mean_square
 
         def sums(block: Block) -> Array:
-            y = block.y - (0.0 if block.offset is None else block.offset)
+            y = block.y - block.row_offsets
             squares = y * y + (mean_square(block.y) - block.y * block.y)
             return np.array(
                 [block.row_weights.sum(), block.weigh(y).sum(), block.weigh(squares).sum()]

@@ -141,7 +141,7 @@ def random_problem(sample: Sample, link: Link, group: str, points: int) -> Rando
 
 def _start(pooled: Array, block: Block, panel: Panel, link: Link) -> Array:
     """Guess ρ from the residuals of one group's rows: E[r_s·r_t] ≈ ρ·variance·f_s·f_t."""
-    index = block.designs[0].times(pooled) + (0 if block.offset is None else block.offset)
+    index = block.designs[0].times(pooled) + block.row_offsets
 
     def over_pairs(values: Array) -> float:
         sums, squares = (np.bincount(panel.groups.codes, v) for v in (values, values**2))
