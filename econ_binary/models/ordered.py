@@ -177,9 +177,7 @@ class _Ordered(LikelihoodModel[OrderedResult]):
         ]
         weights = np.maximum(sample.class_weights, 1e-3)
         shares = weights.cumsum()[:-1] / weights.sum()
-        start = np.array([rough_quantile(self._link, share) for share in shares]) + mean_offset(
-            sample
-        )
+        start = rough_quantile(self._link, shares) + mean_offset(sample)
         problem = row_problem(
             sample,
             kernel,

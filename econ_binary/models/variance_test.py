@@ -13,14 +13,14 @@ from econ_binary.formula.parse import read_formula
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.numerics.kernel import linear_indexes
 from econ_binary.numerics.linalg import independent_columns
-from econ_binary.numerics.links import PROBIT, row_terms
+from econ_binary.numerics.links import PROBIT, scores_of_outcomes
 from econ_binary.numerics.partitions import InMemory
 
 
 def variance_score_test(equations: Equations, scale: str | None) -> HypothesisTest:
     """The score test of γ = 0 in Φ(x'β / exp(z'γ)), with the expected information."""
     sample = equations.sample
-    part = equations.sample.parts.whole("The test of constant variance")
+    part = sample.parts.whole("The test of constant variance")
     block = part.block
     if scale is None:
         z, subject = block.designs[0].toarray(), "the regressors"
@@ -39,12 +39,10 @@ def variance_score_test(equations: Equations, scale: str | None) -> HypothesisTe
         subject = listing(formula.columns, "")
     x = equations.problem.bases[0].apply(block.designs[0]).toarray()
     index = linear_indexes([block.designs[0]], equations.coefficients, block.offset)[0]
-    z = z[
-        :,
-        np.array(independent_columns(np.column_stack([np.ones(len(z)), z]))[0][1:], dtype=int) - 1,
-    ]
+    beside_constant, _, _ = independent_columns(np.column_stack([np.ones(len(z)), z]))
+    z = z[:, [j - 1 for j in beside_constant[1:]]]
     columns = np.hstack([x, z * index[:, None]])
-    if_zero, if_one = (row_terms(PROBIT, np.full(len(index), y), index)[1] for y in (0, 1))
+    if_zero, if_one = scores_of_outcomes(PROBIT, index)
     kept, whitening, _ = independent_columns(
         columns * np.sqrt(block.weigh(-if_zero * if_one))[:, None]
     )

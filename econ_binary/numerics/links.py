@@ -257,10 +257,16 @@ def row_terms(link: Link, y: Array, index: Array) -> Terms:
     return link._terms(y, index)
 
 
-def rough_quantile(link: Link, probability: float) -> float:
+def scores_of_outcomes(link: Link, index: Array) -> tuple[Array, Array]:
+    """Return each row's score if its outcome is 0 and if it is 1: −f/(1 − F) and f/F."""
+    ones = np.ones(len(index))
+    return link._terms(0 * ones, index)[1], link._terms(ones, index)[1]
+
+
+def rough_quantile(link: Link, probability: Array | float) -> Array:
     """Invert F roughly, which is all that a starting value needs."""
     grid = np.linspace(-12, 12, 481)
-    return float(np.interp(probability, link.cdf(grid), grid))
+    return np.asarray(np.interp(probability, link.cdf(grid), grid))
 
 
 def shape_of(link: Link) -> tuple[float, ...]:

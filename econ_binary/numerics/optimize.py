@@ -128,7 +128,7 @@ def newton(
             curvature = _secant_update(curvature, length * step, state.gradient - trial.gradient)
         point, state = point + length * step, trial
         path.append(Iteration(state.value, state.gradient, length, point))
-    return Optimum(point, state.value, state.information, path, _out_of_iterations(maxiter))
+    return Optimum(point, state.value, state.information, path, out_of_iterations(maxiter))
 
 
 def _secant_update(information: Array, step: Array, change: Array) -> Array:
@@ -152,7 +152,7 @@ def head_start(objective: Objective, start: Array) -> tuple[Array, Array | None]
     return start, None
 
 
-def _out_of_iterations(maxiter: int) -> str:
+def out_of_iterations(maxiter: int) -> str:
     return f"it was still moving after {counted(maxiter, 'iteration')}"
 
 
@@ -214,7 +214,7 @@ def gradient_descent(
         if not learning_rate:
             rate = min(rate * (slope @ slope) / bend if bend > 0 else 2 * rate, 1e6)
         state = trial
-    failure = _out_of_iterations(maxiter)
+    failure = out_of_iterations(maxiter)
     if learning_rate:
         values = np.array([iteration.value for iteration in path[-20:]])
         rising = np.all(np.diff(values) >= -1e-12 * np.abs(values[1:]))
@@ -254,7 +254,7 @@ def bfgs(
         )
     point = start + scaling @ found.x
     failure = (
-        _out_of_iterations(maxiter) if found.nit >= maxiter else "BFGS stopped short of the maximum"
+        out_of_iterations(maxiter) if found.nit >= maxiter else "BFGS stopped short of the maximum"
     )
     return _finished(objective, point, path, tol) or Optimum(
         point, -found.fun * rows, None, path, failure

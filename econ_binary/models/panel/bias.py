@@ -24,7 +24,7 @@ from econ_binary.common import Array
 from econ_binary.models.panel.newton import LEAST_WEIGHT, Panel, Terms, newton_step
 from econ_binary.numerics.absorption import Projection, Structure
 from econ_binary.numerics.dummies import Dummies
-from econ_binary.numerics.links import row_terms
+from econ_binary.numerics.links import scores_of_outcomes
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,9 @@ def _weights(
 ) -> tuple[Array, Array, Array]:
     """Return each row's w and vz, times its frequency, and each level's share of v."""
     link, index = panel.link, panel.index(slopes, effects)
-    ones = np.ones(len(index))
+    if_zero, if_one = scores_of_outcomes(link, index)
     # f/F + f/(1 − F) is h, and the link computes both terms exactly in the tails.
-    h = row_terms(link, ones, index)[1] - row_terms(link, 0 * ones, index)[1]
+    h = if_one - if_zero
     if panel.weights is not None:
         h *= panel.weights
     w = np.maximum(h * link.pdf(index), LEAST_WEIGHT)

@@ -22,8 +22,8 @@ from econ_binary.numerics.dummies import RUN_ROWS, Dummies
 from econ_binary.numerics.families import Bernoulli, Mixture
 from econ_binary.numerics.kernel import Curvatures
 from econ_binary.numerics.linalg import solve_definite
-from econ_binary.numerics.links import Link, row_terms
-from econ_binary.numerics.optimize import TOLERANCE, Iteration
+from econ_binary.numerics.links import Link, rough_quantile, scores_of_outcomes
+from econ_binary.numerics.optimize import TOLERANCE, Iteration, out_of_iterations
 from econ_binary.numerics.partitions import spans
 from econ_binary.numerics.within import cross_products
 
@@ -100,8 +100,8 @@ class Panel:
 
 def expected_weights(link: Link, index: Array) -> Array:
     """Return f² / (F(1 − F)), as the product of two scores that are exact in the tails."""
-    ones = np.ones(len(index))
-    return np.asarray(-row_terms(link, ones, index)[1] * row_terms(link, 0 * ones, index)[1])
+    if_zero, if_one = scores_of_outcomes(link, index)
+    return np.asarray(-if_zero * if_one)
 
 
 class Terms(NamedTuple):
@@ -163,8 +163,7 @@ def starting_effects(panel: Panel, structure: Structure, slopes: Array) -> Array
     weights, rows = dummies.sums(None, panel.weights), dummies.sums(None)
     weights[rows == 0] = 1
     share = (rows * dummies.sums(panel.y, panel.weights) / weights + 0.1) / (rows + 0.2)
-    grid = np.linspace(-12, 12, 481)
-    own = np.interp(share, panel.link.cdf(grid), grid)
+    own = rough_quantile(panel.link, share)
     effects = np.zeros(sum(panel.dummies.sizes))
     if panel.offset is not None or slopes.any():
         own -= dummies.sums(panel.index(slopes, effects), panel.weights) / weights
@@ -232,4 +231,4 @@ def climb(
             return stopped("no step raises the likelihood")
         slopes, effects = slopes + length * step.slopes, effects + length * step.effects
         value = terms.value
-    return stopped(f"it was still moving after {maxiter:,} iteration{'' if maxiter == 1 else 's'}")
+    return stopped(out_of_iterations(maxiter))
