@@ -26,7 +26,8 @@ class Segments:
         return Segments(codes, len(labels))
 
     @cached_property
-    def _adder(self) -> Any:
+    def adder(self) -> Any:
+        """The sparse matrix, segments × rows, that sums each segment."""
         rows = len(self.codes)
         return sparse.csc_array(
             (np.ones(rows), self.codes, np.arange(rows + 1)), shape=(self.count, rows)
@@ -40,7 +41,7 @@ class Segments:
         return table
 
     def sums(self, values: Array) -> Array:
-        return np.asarray(self._adder @ values)
+        return np.asarray(self.adder @ values)
 
     def log_shares(self, utilities: Array) -> Array:
         top = np.full(self.count, -np.inf)

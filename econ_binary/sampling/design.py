@@ -18,6 +18,7 @@ from econ_binary.formula.sample import Part, Sample
 from econ_binary.numerics.kernel import Scores
 from econ_binary.numerics.matrix import BLOCK_ROWS, Block
 from econ_binary.numerics.partitions import spans
+from econ_binary.numerics.segments import Segments
 from econ_binary.sampling.clusters import Clusters, check_cluster_count, find_clusters
 from econ_binary.sampling.nesting import counted_effects
 from econ_binary.sampling.weights import Weights
@@ -207,11 +208,7 @@ class SamplingDesign:
         def merge(a: tuple[Array, Any], b: tuple[Array, Any]) -> tuple[Array, Any]:
             groups, present = pd.factorize(np.concatenate([a[0], b[0]]))
             check_cluster_count(len(present), listing(names))
-            adder = sparse.csc_array(
-                (np.ones(len(groups)), groups, np.arange(len(groups) + 1)),
-                shape=(len(present), len(groups)),
-            )
-            return present, adder @ _stacked([a[1], b[1]], "vstack")
+            return present, Segments(groups, len(present)).adder @ _stacked([a[1], b[1]], "vstack")
 
         return self.sample.parts.reading(names).reduce(within, merge)
 

@@ -15,6 +15,7 @@ from econ_binary.errors import DataError, EconBinaryError, counted
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.numerics.kernel import Scores
 from econ_binary.numerics.matrix import Block
+from econ_binary.numerics.segments import Segments
 from econ_binary.sampling.design import Resampler, SamplingDesign, SurveySizes, cross_products
 from econ_binary.sampling.strata import (
     Strata,
@@ -160,10 +161,7 @@ class SurveyDesign(SamplingDesign):
         sizes, lonely = strata.sizes, strata.lonely
         factors = (1 - strata.rates) * sizes / np.maximum(sizes - 1, 1)
         own = strata.of_psu[present]
-        membership = sparse.csr_array(
-            (np.ones(len(own)), (own, np.arange(len(own)))), shape=(len(sizes), len(own))
-        )
-        sums = membership @ totals
+        sums = Segments(own, len(sizes)).adder.tocsr() @ totals
         # Σ (t − t̄)(t − t̄)' = Σ t t' − (Σ t)(Σ t)'/n, which keeps the totals of wide factors sparse.
         within = np.where(sizes > 1, factors, 0.0)
         variance = products(totals, within[own]) - products(sums, within / sizes)
