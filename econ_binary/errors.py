@@ -7,9 +7,12 @@ import numbers
 import re
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
+
+import numpy as np
 
 
 class EconBinaryError(ValueError):
@@ -81,6 +84,13 @@ def warn(message: str, category: type[EconBinaryWarning] = EconBinaryWarning) ->
     warnings.warn(message, category, stacklevel=user_frame()[1])
 
 
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Hide the package's warnings, for a caller that reports the same in its own way."""
+    with warnings.catch_warnings(action="ignore", category=EconBinaryWarning):
+        yield
+
+
 def listing(items: Iterable[Any], quote: str = "`", most: int = 8) -> str:
     """Spell out a list for a message: `a`, `b` and `c`."""
     words = [f"{quote}{item}{quote}" for item in items]
@@ -139,3 +149,8 @@ def check_count(option: str, value: Any, least: int = 1, most: int | None = None
 def check_positive(option: str, value: Any) -> None:
     if not (isinstance(value, numbers.Real) and 0 < float(value) < float("inf")):
         raise EconBinaryError(f"{option} must be a positive number, not {value!r}.")
+
+
+def check_flag(option: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise EconBinaryError(f"{option} must be True or False, not {value!r}.")

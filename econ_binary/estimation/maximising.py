@@ -16,6 +16,7 @@ from econ_binary.errors import (
     EconBinaryError,
     check_choice,
     check_count,
+    check_flag,
     check_positive,
     counted,
     listing,
@@ -65,8 +66,7 @@ class OptimizerOptions:
                 raise EconBinaryError(
                     "learning_rate= belongs to gradient descent. Add method='gd'."
                 )
-        if not isinstance(self.standardize, bool | np.bool_):
-            raise EconBinaryError(f"standardize must be True or False, not {self.standardize!r}.")
+        check_flag("standardize", self.standardize)
         if not self.standardize and self.method != "gd":
             raise EconBinaryError("standardize=False belongs to gradient descent. Add method='gd'.")
 

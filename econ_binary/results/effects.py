@@ -6,12 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from econ_binary.effects.margins import Effects
 from econ_binary.effects.requests import Where
 from econ_binary.effects.unconditional import check_unconditional
-from econ_binary.errors import EconBinaryError
+from econ_binary.errors import check_flag
 from econ_binary.hints import naming_options
 from econ_binary.inference.estimates import Estimates
 
@@ -23,8 +21,7 @@ def effects_of(
     result: InferenceResult[Any], data: Any, unconditional: bool, atmeans: bool = False
 ) -> Effects:
     """Return the result's effects over the rows, and with the errors, that the user chose."""
-    if not isinstance(unconditional, bool | np.bool_):
-        raise EconBinaryError(f"unconditional= takes True or False, not {unconditional!r}.")
+    check_flag("unconditional", unconditional)
     if not unconditional:
         return result._effects(data)
     check_unconditional(result._covariance, data is not None, atmeans)

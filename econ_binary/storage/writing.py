@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import warnings
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from econ_binary.errors import EconBinaryError, EconBinaryWarning, FormulaError
+from econ_binary.errors import EconBinaryError, FormulaError, silenced
 from econ_binary.estimation.equations import Equations
 from econ_binary.formula.contrasts import contrast_name
 from econ_binary.formula.expression import Expression
@@ -134,8 +133,7 @@ def _kept(value: Any) -> dict[str, Any]:
                 kept[name] = None
         elif isinstance(getattr(kind, name, None), cached_property):
             # Where the original refuses, the loaded result does too, since it lacks the rows.
-            with warnings.catch_warnings(), suppress(EconBinaryError):
-                warnings.simplefilter("ignore", EconBinaryWarning)
+            with silenced(), suppress(EconBinaryError):
                 kept[name] = getattr(value, name)
         elif isinstance(value, tuple) or name in vars(value):
             kept[name] = getattr(value, name)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from econ_binary.errors import EconBinaryError, check_choice, check_count, check_share
+from econ_binary.errors import EconBinaryError, check_choice, check_count, check_flag, check_share
 from econ_binary.inference.naming import listed
 from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.report.table import STARS, Table
@@ -101,8 +101,7 @@ def table(
     for size in (groups or {}).values():
         check_count("Each size in groups", size)
     check_count("digits", digits, 0)
-    if not isinstance(base, bool):
-        raise EconBinaryError(f"base= takes True or False, not {base!r}.")
+    check_flag("base", base)
     sources, titles = read_columns(columns, show, alpha)
     sources = with_cross_differences(sources, listed(keep))
     with Labels(labels, (name for source in sources for name in source.columns)) as dictionary:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import warnings
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,11 +11,11 @@ import pandas as pd
 
 from econ_binary.errors import (
     EconBinaryError,
-    EconBinaryWarning,
     FormulaError,
     check_choice,
     check_count,
     listing,
+    silenced,
 )
 from econ_binary.formula.variables import describe_variables, find_variable
 from econ_binary.models.access import model_sample, trained
@@ -160,8 +159,7 @@ class OverfittingCurve(Displayed):
         )
         if not chosen or set(chosen) - set(self._models):
             raise EconBinaryError(f"degrees= must be among {listing(self._models, '')}.")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", EconBinaryWarning)
+        with silenced():
             results = [(f"Degree {degree}", trained(self._models[degree])[0]) for degree in chosen]
         sample = sample_of(results[-1][1])
         widest = max(sample.designs[0].factors.values(), key=lambda factor: factor.width)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +13,13 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.diagnostics.classification import Judged, area, predicted_codes, roc_curve
-from econ_binary.errors import DataError, EconBinaryError, EconBinaryWarning, check_choice, listing
+from econ_binary.errors import (
+    DataError,
+    EconBinaryError,
+    check_choice,
+    listing,
+    silenced,
+)
 from econ_binary.formula.frames import check_column
 from econ_binary.formula.outcome import Outcome
 from econ_binary.formula.sample import Sample
@@ -284,8 +289,7 @@ def score_splits(
     options: Mapping[str, Any],
 ) -> list[tuple[dict[str, Any], Judged]]:
     """Return, for each mask of training observations, its scores and its test predictions."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", EconBinaryWarning)
+    with silenced():
         frames = (frame[train[common.observation]] for train in trains)
         fits = trained_on_each(model, frames, options)
         return [_score(fit, frame, common, train) for fit, train in zip(fits, trains, strict=True)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import pandas as pd
 
 from econ_binary.effects.margins import Effects
 from econ_binary.effects.requests import Where
-from econ_binary.errors import DataError, EconBinaryError, EconBinaryWarning, check_choice
+from econ_binary.errors import DataError, EconBinaryError, check_choice, silenced
 from econ_binary.estimation.entry import Entry
 from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.least_squares import Ols
@@ -182,8 +181,7 @@ def _average_effects(
     """Return the effects by model, each variable's typical change, notes, and each row's entry."""
 
     def margins(fit: Equations, covariance: Covariance) -> Estimates:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", EconBinaryWarning)  # the report prints the notes itself
+        with silenced():  # the report prints the notes itself
             effects = Effects(FittedState.of(fit, covariance), fit.sample, fit.regressors, "P")
             return Estimates(effects.margins([], Where(), True, "dydx"))
 

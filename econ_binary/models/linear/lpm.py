@@ -5,9 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Unpack
 
-import numpy as np
-
-from econ_binary.errors import EconBinaryError, check_choice
+from econ_binary.errors import EconBinaryError, check_choice, check_flag
 from econ_binary.estimation.least_squares import LeastSquares, ols
 from econ_binary.estimation.parameters import warn_of_omissions
 from econ_binary.estimation.single_index import index_problem
@@ -68,8 +66,7 @@ class LPM(Model):
         fractional: bool = False,
         **shared: Unpack[Shared],
     ) -> None:
-        if not isinstance(fractional, bool | np.bool_):
-            raise EconBinaryError(f"fractional must be True or False, not {fractional!r}.")
+        check_flag("fractional", fractional)
         if shared.get("trials") is not None and (endogenous or instruments):
             raise EconBinaryError(
                 "An LPM with instruments takes no trials=. Fit the share of successes with "

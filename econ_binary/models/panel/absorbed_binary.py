@@ -14,6 +14,7 @@ from econ_binary.errors import (
     DataError,
     EconBinaryError,
     SeparationError,
+    check_flag,
     listing,
     warn,
 )
@@ -161,8 +162,7 @@ def _maximum(absorbed: Absorbed, panel: Panel, options: OptimizerOptions) -> Abs
 
 def check_correction(correct_bias: Any, sample: Sample) -> None:
     """Refuse correct_bias= where it does not hold."""
-    if not isinstance(correct_bias, bool | np.bool_):
-        raise EconBinaryError(f"correct_bias must be True or False, not {correct_bias!r}.")
+    check_flag("correct_bias", correct_bias)
     if not correct_bias:
         return
     factors = len(sample.spec.absorbed)

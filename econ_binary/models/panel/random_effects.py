@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
-from econ_binary.errors import DataError, EconBinaryError, check_count
+from econ_binary.errors import DataError, check_count, check_flag
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions
 from econ_binary.estimation.parameters import warn_of_omissions
@@ -43,8 +43,7 @@ class RandomEffectsModel(GroupedModel[RandomEffectsResult]):
         mundlak: bool = False,
         **shared: Unpack[Shared],
     ) -> None:
-        if not isinstance(mundlak, bool | np.bool_):
-            raise EconBinaryError(f"mundlak= takes True or False, not {mundlak!r}.")
+        check_flag("mundlak", mundlak)
         self._set(_mundlak=bool(mundlak))
         super().__init__(formula, data, group=group, **shared)
 
