@@ -43,6 +43,11 @@ class Frozen:
         self.__dict__.update(pickle.loads(state))
 
 
+def as_list(value: Any) -> list[Any]:
+    """Read an option that takes one value, or a list or a tuple of them."""
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
 def bar_options() -> dict[str, Any]:
     """Return tqdm's options. A notebook or a log keeps every refresh, so there they are few."""
     in_terminal = getattr(sys.stderr, "isatty", lambda: False)()

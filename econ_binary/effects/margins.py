@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from econ_binary.common import as_list
 from econ_binary.effects.averaging import Query
 from econ_binary.effects.estimating import Estimator
 from econ_binary.effects.requests import (
@@ -60,9 +61,7 @@ class Effects:
         check_choice("kind", kind, _KINDS)
         if step is not None:
             check_step(step, kind)
-        named = [
-            name for item in names for name in (item if isinstance(item, list | tuple) else [item])
-        ]
+        named = [name for item in names for name in as_list(item)]
         available = [
             name for name in self.regressors.variables if name != self.sample.spec.units.alternative
         ]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from econ_binary.common import as_list
 from econ_binary.errors import EconBinaryError, FormulaError, user_frame, warn
 from econ_binary.formula.columns import clean
 from econ_binary.formula.frames import check_column
@@ -42,7 +43,7 @@ def split_formula(
         return text[:bar], _factors([text[bar + 1 :]], names, "after the bar")
     if absorb is None:
         return text, ()
-    given = list(absorb) if isinstance(absorb, list | tuple) else [absorb]
+    given = as_list(absorb)
     if not all(isinstance(item, str) for item in given):
         raise FormulaError("absorb= takes names of data columns, as in ['id', 'state:year'].")
     return text, _factors(given, names, "absorb=")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array
+from econ_binary.common import Array, as_list
 from econ_binary.errors import DataError, listing, suggestion
 from econ_binary.formula.columns import Column, ColumnType, as_labels, clean, level_codes
 from econ_binary.formula.frames import check_column
@@ -224,9 +224,7 @@ def _labels(part: Part, name: str) -> Column:
 
 
 def find_groups(sample: Sample, by: Any) -> ByGroups:
-    names = tuple(by) if isinstance(by, list | tuple) else (by,)
-    if by is None:
-        names = ()
+    names = () if by is None else tuple(as_list(by))
     if not names:
         return ByGroups((), (), np.zeros(1, dtype=int))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from econ_binary.common import Array
+from econ_binary.common import Array, as_list
 from econ_binary.errors import DataError, EconBinaryError, check_choice, check_count, listing
 from econ_binary.estimation.equations import Equations
 from econ_binary.formula.sample import Sample
@@ -50,7 +50,7 @@ class CovarianceOptions:
     def clusters(self) -> list[Any]:
         if self.cluster is None:
             return []
-        return list(self.cluster) if isinstance(self.cluster, list | tuple) else [self.cluster]
+        return as_list(self.cluster)
 
     def design_of(self, sample: Sample) -> SamplingDesign:
         if self.is_survey:

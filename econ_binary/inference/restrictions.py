@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array, changed
+from econ_binary.common import Array, as_list, changed
 from econ_binary.errors import DataError, EconBinaryError, listing
 from econ_binary.estimation.parameters import ParameterMap
 from econ_binary.formula.constraints import linear_hypothesis, squeezed
@@ -87,9 +87,7 @@ def _named(own: Quantities, name: str) -> list[int]:
 
 def restriction(own: Quantities, hypotheses: Sequence[Any]) -> tuple[Array, Array, str]:
     """Return R, r and the null hypothesis in words."""
-    texts = [
-        text for item in hypotheses for text in (item if isinstance(item, list | tuple) else [item])
-    ]
+    texts = [text for item in hypotheses for text in as_list(item)]
     if not all(isinstance(text, str) and text.strip() for text in texts):
         raise EconBinaryError(
             "A hypothesis is a variable's name, or equations such as 'a = b, c = 0'."

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from econ_binary.common import Array
+from econ_binary.common import Array, as_list
 from econ_binary.effects.margins import Effects
 from econ_binary.effects.requests import Where
 from econ_binary.errors import DataError
@@ -52,7 +52,7 @@ def effect_on_the_treated(
     predictor = replace(state.predictor, response=response, outcomes=[outcome])
     groups = [name]
     if by is not None:
-        groups += by if isinstance(by, list | tuple) else [by]
+        groups += as_list(by)
     # The treated are one by= group, so that unconditional errors count the chance of being in it.
     found = replace(effects, state=replace(state, predictor=predictor)).contrast(
         {name: values}, Where(by=groups)

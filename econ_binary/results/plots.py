@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array
+from econ_binary.common import Array, as_list
 from econ_binary.diagnostics.classification import predicted_codes
 from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.formula.columns import level_codes
@@ -40,7 +40,7 @@ def named(items: Any) -> list[tuple[str, Any]]:
     """Name each result or model: by its key in a dict, else by its kind, numbered if need be."""
     if isinstance(items, Mapping):
         return [(str(name), item) for name, item in items.items()]
-    listed = list(items) if isinstance(items, list | tuple) else [items]
+    listed = as_list(items)
     kinds = [name_of(item) for item in listed]
     return [
         (kind if kinds.count(kind) == 1 else f"{kind} {kinds[: i + 1].count(kind)}", listed[i])

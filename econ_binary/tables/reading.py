@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from econ_binary.audit.refit import is_statsmodels
+from econ_binary.common import as_list
 from econ_binary.errors import DataError, EconBinaryError, check_choice, check_share
 from econ_binary.formula.terms import Atom, Term
 from econ_binary.inference.estimates import Estimates
@@ -50,7 +51,7 @@ def read_columns(columns: Any, show: Any, alpha: float) -> tuple[list[Source], l
     if isinstance(columns, Mapping):
         titles = [name if isinstance(name, str) else str(name) for name in columns]
         columns = list(columns.values())
-    items = list(columns) if isinstance(columns, list | tuple) else [columns]
+    items = as_list(columns)
     shows = [show] * len(items) if isinstance(show, str) else listed(show)
     if not items or len(shows) != len(items):
         raise EconBinaryError(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from econ_binary.common import changed
+from econ_binary.common import as_list, changed
 from econ_binary.errors import DataError, EconBinaryError, listing
 from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.parameters import ParameterMap
@@ -84,7 +84,7 @@ def iia_test(self: MultinomialResult | ChoiceResult, drop: Any = None) -> Hypoth
         return hausman_mcfadden(*model._with_and_without(maximum, sorted(dropped)), labels)
 
     if drop is not None:
-        return without(list(drop) if isinstance(drop, list | tuple) else [drop])
+        return without(as_list(drop))
     null = "leaving out an alternative does not change the odds among the others (IIA)"
     tests = {f"without {label}": changed(without([label]), null=null) for label in classes}
     notes = list(dict.fromkeys(note for test in tests.values() for note in test.notes))
