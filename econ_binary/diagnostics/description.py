@@ -12,9 +12,10 @@ from econ_binary.common import Array
 from econ_binary.errors import DataError, listing
 from econ_binary.estimation.entry import Entry
 from econ_binary.formula.columns import folded, level_codes
+from econ_binary.formula.groups import ByGroups, find_groups
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.terms import Atom
-from econ_binary.formula.variables import ByGroups, find_groups, levels_of
+from econ_binary.formula.variables import levels_of
 from econ_binary.inference.naming import Names, Picker
 from econ_binary.numerics.distributions import two_sided
 from econ_binary.numerics.matrix import Matrix

@@ -15,9 +15,10 @@ from econ_binary.formula.absorbed import dummies_of
 from econ_binary.formula.columns import Columns
 from econ_binary.formula.design import Design, Values
 from econ_binary.formula.dual import difference_slope
+from econ_binary.formula.groups import ByGroups
 from econ_binary.formula.kinks import sides_of_kinks
 from econ_binary.formula.sample import Coder, Part, Sample
-from econ_binary.formula.variables import ByGroups, Variable
+from econ_binary.formula.variables import Variable
 from econ_binary.numerics import threads
 from econ_binary.numerics.matrix import BLOCK_ROWS, Block, Matrix
 from econ_binary.numerics.partitions import add, spans

@@ -17,9 +17,9 @@ from econ_binary.effects.unconditional import Residuals, with_sampled_levels, wi
 from econ_binary.errors import DataError, EconBinaryError, listing, warn
 from econ_binary.estimation.entry import Entry
 from econ_binary.estimation.equations import Equations
+from econ_binary.formula.groups import ByGroups, find_groups
 from econ_binary.formula.relatives import Regressors
 from econ_binary.formula.sample import Sample
-from econ_binary.formula.variables import ByGroups, find_groups
 from econ_binary.inference.concentrated import (
     given_the_groups,
     hides_levels,

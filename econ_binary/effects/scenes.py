@@ -10,8 +10,9 @@ import pandas as pd
 from econ_binary.common import Array
 from econ_binary.errors import DataError
 from econ_binary.formula.columns import Columns, level_codes
+from econ_binary.formula.groups import ByGroups
 from econ_binary.formula.sample import Part, Sample
-from econ_binary.formula.variables import ByGroups, Variable, require_typical_values
+from econ_binary.formula.variables import Variable, require_typical_values
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.prediction import Predictor
 

@@ -16,8 +16,8 @@ from econ_binary.common import Array
 from econ_binary.effects.averaging import Averager, Averages, runs_of, scene_of
 from econ_binary.errors import EconBinaryError
 from econ_binary.estimation.equations import Equations
+from econ_binary.formula.groups import ByGroups
 from econ_binary.formula.sample import Part, Sample
-from econ_binary.formula.variables import ByGroups
 from econ_binary.inference.concentrated import with_rows_sampled_alone, without_errors
 from econ_binary.inference.covariance import SANDWICHES, Covariance, score_variance
 from econ_binary.inference.quantities import Quantities

@@ -14,13 +14,9 @@ from econ_binary.common import Array, as_list
 from econ_binary.diagnostics.classification import predicted_codes
 from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.formula.columns import level_codes
+from econ_binary.formula.groups import find_groups
 from econ_binary.formula.reading import Rows
-from econ_binary.formula.variables import (
-    describe_variables,
-    find_groups,
-    find_variable,
-    require_typical_values,
-)
+from econ_binary.formula.variables import describe_variables, find_variable, require_typical_values
 from econ_binary.inference.display import draw_curves
 from econ_binary.numerics.links import LINKS, Link, checked_link
 from econ_binary.report import style
