@@ -20,6 +20,7 @@ from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, FormulaError, counted
 from econ_binary.formula.columns import folded
 from econ_binary.formula.frames import to_pandas
+from econ_binary.formula.names import as_term
 from econ_binary.models.access import takes_event
 from econ_binary.results.access import sample_of, scorer_of
 
@@ -119,7 +120,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         terms = self.formula.lstrip(" ~").strip()
         if terms == ".":
-            return " + ".join(name if name.isidentifier() else f"Q({name!r})" for name in columns)
+            return " + ".join(map(as_term, columns))
         return terms
 
     def _built(self, formula: str, frame: pd.DataFrame, options: dict[str, Any]) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import keyword
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +15,7 @@ from econ_binary.audit.products import product_columns
 from econ_binary.audit.proportions import is_share, trials_of
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError
+from econ_binary.formula.names import as_term
 from econ_binary.models.access import learning_before_dropping, model_sample
 from econ_binary.models.base import Model
 from econ_binary.models.binary import Binary
@@ -115,7 +115,7 @@ def rebuild(fit: Any, flip: bool = False) -> Rebuilt:
 
     def build(terms: str, frame: pd.DataFrame, used: Array) -> Model:
         """``used`` are the frame's rows that their fit holds. The others get no outcome."""
-        formula = f"{_quoted(outcome)} ~ {terms}"
+        formula = f"{as_term(outcome)} ~ {terms}"
         data = frame.reset_index(drop=True).assign(
             **{name: pd.Series(values, used) for name, values in columns.items()}
         )
@@ -247,16 +247,12 @@ def _case_rows(model: Any) -> list[Array]:
     return [rows for rows in pd.Series(ids).groupby(ids).indices.values() if np.ptp(y[rows])]
 
 
-def _quoted(name: str) -> str:
-    return name if name.isidentifier() and not keyword.iskeyword(name) else f"Q({name!r})"
-
-
 def _terms_from_arrays(x: Array, names: list[str]) -> tuple[list[str], pd.DataFrame]:
     """Write each column as a term, recognising products of other columns and runs of dummies."""
     names = [name if names.count(name) == 1 else f"{name} ({j})" for j, name in enumerate(names)]
     products, some = _products(x), range(len(names))
     columns = {names[j]: x[:, j] for j in some if j not in products}
-    terms = {j: _quoted(names[j]) for j in some if j not in products}
+    terms = {j: as_term(names[j]) for j in some if j not in products}
     runs: list[list[int]] = [[]]
     for j in terms:
         if not (np.isin(x[:, j], (0, 1)).all() and np.ptp(x[:, j])):
@@ -271,7 +267,7 @@ def _terms_from_arrays(x: Array, names: list[str]) -> tuple[list[str], pd.DataFr
             (x[:, run] @ np.arange(1, len(run) + 1)).astype(int),
             ["(none)", *(names[j] for j in run)],
         )
-        terms |= {j: f"I(1.0 * ({_quoted(factor)} == {names[j]!r}))" for j in run}
+        terms |= {j: f"I(1.0 * ({as_term(factor)} == {names[j]!r}))" for j in run}
     for j, (a, b) in products.items():
         terms[j] = f"I({terms[a]} * {terms[b]})"
     return [terms[j] for j in some], pd.DataFrame(columns)

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections import ChainMap
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from econ_binary.common import as_list
-from econ_binary.errors import EconBinaryError, FormulaError, user_frame, warn
+from econ_binary.errors import EconBinaryError, FormulaError, warn
 from econ_binary.formula.columns import clean
 from econ_binary.formula.frames import check_column
+from econ_binary.formula.names import STRING
 from econ_binary.formula.resolver import read_expression
+from econ_binary.formula.scope import callers_names
 from econ_binary.numerics.partitions import Partitions
 
 Factors = tuple[tuple[str, ...], ...]  # the data columns of each absorbed factor
-_STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
 
 def split_formula(
@@ -51,7 +51,7 @@ def split_formula(
 
 def _masked(text: str, names: list[Any]) -> str:
     """Blank out strings, and column names that hold operators. Positions stay as they are."""
-    text = _STRING.sub(lambda found: "_" * len(found[0]), text)
+    text = re.sub(STRING, lambda found: "_" * len(found[0]), text)
     odd = [n for n in names if isinstance(n, str) and re.search(r"\w", n) and n in text]
     for name in sorted((n for n in odd if not n.isidentifier()), key=len, reverse=True):
         text = re.sub(rf"(?<![\w.]){re.escape(name)}(?![\w.])", "_" * len(name), text)
@@ -101,8 +101,7 @@ def _kind(code: str, frames: Partitions[pd.DataFrame], names: list[Any]) -> str:
     """Tell whether an operand is True/False ("flag"), 0/1 ("dummy") or anything else."""
     if re.search("[<>=]", _without_calls(_masked(code, names))):
         return "other"  # Python would read x > 1 | d as x > (1 | d), which nobody means
-    caller, _ = user_frame()
-    scope = ChainMap(caller.f_locals, caller.f_globals)
+    scope = callers_names()
 
     def kinds(frame: pd.DataFrame) -> set[str]:
         used = frame[list(expression.columns)].head(100_000).dropna()

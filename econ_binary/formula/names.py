@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ast
+import keyword
 import re
 from collections.abc import Container
 from typing import Any
 
 from econ_binary.errors import warn
 
-_STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _OPERATOR_BEFORE = re.compile(r"(^|[-+*/:~(,\[=<>&|%^])\s*$")
 _OPERATOR_AFTER = re.compile(r"\s*($|[-+*/:~),\]=<>!&|%^.])")
 
@@ -46,8 +47,13 @@ def quote_names(text: str, names: list[Any], known: Container[str]) -> tuple[str
         return f"Q({name!r})"
 
     longest_first = "|".join(map(re.escape, sorted(odd, key=len, reverse=True)))
-    pattern = rf"(?<![\w.])(?P<name>{longest_first})(?={_OPERATOR_AFTER.pattern})|{_STRING}|[][()]"
+    pattern = rf"(?<![\w.])(?P<name>{longest_first})(?={_OPERATOR_AFTER.pattern})|{STRING}|[][()]"
     return re.sub(pattern, rewrite, text), quoted
+
+
+def as_term(name: str) -> str:
+    """Spell a column's name so that a formula reads it as that column."""
+    return name if name.isidentifier() and not keyword.iskeyword(name) else f"Q({name!r})"
 
 
 def _is_odd(name: str) -> bool:

@@ -11,12 +11,13 @@ from typing import Any
 
 from patsy.parse_formula import parse_formula
 
-from econ_binary.errors import FormulaError, listing, user_frame, warn
+from econ_binary.errors import FormulaError, listing, warn
 from econ_binary.formula.expansion import Expansion, expand
 from econ_binary.formula.expression import Expression
 from econ_binary.formula.frames import check_column
 from econ_binary.formula.names import quote_names
 from econ_binary.formula.resolver import BUILT_IN, read_expression
+from econ_binary.formula.scope import callers_names
 
 Term = tuple[Expression, ...]  # the intercept is ()
 
@@ -68,8 +69,7 @@ def read_formula(text: Any, names: list[Any], option: str | None = None) -> Form
             f"{option or 'The formula'} must be a string such as '{'' if option else 'y '}~ x1 + "
             f"x2', not a {type(text).__name__}."
         )
-    frame, _ = user_frame()
-    caller = ChainMap(frame.f_locals, frame.f_globals)
+    caller = callers_names()
     if not option and "~" not in text and (slip := re.fullmatch(r"([^=()]+)=([^=].*)", text)):
         raise FormulaError(
             f"A formula has ~ where an equation has =. Write '{slip[1].strip()} ~ "

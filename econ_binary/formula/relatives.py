@@ -13,6 +13,7 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import listing
+from econ_binary.formula.names import as_term
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.variables import Variable, describe_variables
 from econ_binary.numerics.linalg import least_squares
@@ -49,10 +50,6 @@ class Derived:
             f"stays fixed while `{self.parents[0]}` moves, so these figures mislead. Write "
             f"{self.term} in the formula instead."
         )
-
-
-def _spelled(name: str) -> str:
-    return name if name.isidentifier() else f"Q({name!r})"
 
 
 def derived_columns(sample: Sample, variables: dict[str, Variable]) -> list[Derived]:
@@ -95,7 +92,7 @@ def derived_columns(sample: Sample, variables: dict[str, Variable]) -> list[Deri
                     continue
                 own = [whole(i) for i in parents]
                 if _explains(whole(j), own, _SHAPES[form](own[0]) if form in _SHAPES else None):
-                    term = form.format(*map(_spelled, sources))
+                    term = form.format(*map(as_term, sources))
                     found[names[j]] = Derived(names[j], sources, term)
         return [list(found.values())]
 

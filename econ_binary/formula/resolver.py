@@ -9,7 +9,6 @@ import operator
 import re
 import types
 import unicodedata
-from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -21,10 +20,8 @@ from patsy.mgcv_cubic_splines import TE
 
 from econ_binary.errors import FormulaError, suggestion
 from econ_binary.formula.expression import Categories, Expression
-from econ_binary.formula.scope import frozen
+from econ_binary.formula.scope import Caller, frozen
 from econ_binary.formula.transforms import TRANSFORMS, FromPatsy, Transform
-
-Caller = ChainMap[str, Any]  # the locals, then the globals, of the code that builds the model
 
 BUILT_IN: dict[str, Any] = {
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},

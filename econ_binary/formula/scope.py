@@ -4,14 +4,24 @@ from __future__ import annotations
 
 import copy
 import types
+from collections import ChainMap
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from econ_binary.errors import user_frame
+
+Caller = ChainMap[str, Any]  # the locals, then the globals, of the code that builds the model
+
 _CONTAINERS = (list, dict, set, np.ndarray, pd.Series, pd.DataFrame)
 _STATELESS_PACKAGES = {"builtins", "econ_binary", "math", "numpy", "pandas", "patsy", "scipy"}
+
+
+def callers_names() -> Caller:
+    frame, _ = user_frame()
+    return ChainMap(frame.f_locals, frame.f_globals)
 
 
 def frozen(value: Any, home: dict[str, Any], done: dict[int, Any] | None = None) -> Any:

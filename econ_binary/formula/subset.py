@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError, EconBinaryError, FormulaError, counted, user_frame, warn
+from econ_binary.errors import DataError, EconBinaryError, FormulaError, counted, warn
 from econ_binary.formula.columns import Columns, clean, with_gaps
 from econ_binary.formula.dependence import depends_error, depends_on_other_rows
 from econ_binary.formula.expression import ROW, Expression, WholeFrame
@@ -20,6 +20,7 @@ from econ_binary.formula.frames import check_column, read_frames
 from econ_binary.formula.names import quote_names
 from econ_binary.formula.reading import Rows, Specification, read_rows
 from econ_binary.formula.resolver import BUILT_IN, read_expression
+from econ_binary.formula.scope import callers_names
 from econ_binary.numerics.partitions import Partitions
 
 OUTSIDE = "outside the subset"  # among the reasons for which rows are dropped
@@ -32,8 +33,7 @@ def read_subset(text: Any, frames: Partitions[pd.DataFrame], names: list[Any]) -
             "subset= takes an expression in a string, such as 'age >= 18', or the name of a "
             "True/False column."
         )
-    frame, _ = user_frame()
-    caller = ChainMap(frame.f_locals, frame.f_globals)
+    caller = callers_names()
     text = " ".join(text.strip().splitlines())
     # Inside I(), as in a formula, the text is Python and not a list of terms.
     source, _ = quote_names(f"I({text})", names, ChainMap(caller, BUILT_IN))
