@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -61,6 +62,25 @@ def folded(value: Any) -> Any:
 
 def native(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
+
+
+def without_point(value: Any) -> Any:
+    """Return a whole float as an integer: a level is called 2, and not 2.0."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def is_blank(label: Any) -> bool:
+    """Stata and spreadsheets store a missing text as an empty one."""
+    return isinstance(label, str) and not label.strip()
+
+
+def label_codes(column: pd.Series) -> tuple[Array, Array]:
+    """Number the ids of a design. Return the codes, −1 where missing or blank, and the ids."""
+    codes, found = pd.factorize(column)
+    labels = np.asarray(found)
+    if labels.dtype.kind not in "iuf":
+        codes[np.isin(codes, np.flatnonzero(list(map(is_blank, labels))))] = -1
+    return codes, labels
 
 
 def sorted_levels(levels: Any) -> list[Any]:
@@ -131,6 +151,11 @@ def with_gaps(values: Column, missing: Array | None) -> Column:
     return np.where(missing, np.nan, values)
 
 
+def gapped_columns(frame: pd.DataFrame, names: Iterable[str]) -> Columns:
+    """Return these columns on every row, missing values and all."""
+    return {name: with_gaps(*clean(frame[name], name, dates=True)) for name in names}
+
+
 def _floats(series: pd.Series) -> tuple[Array, Array | None]:
     """Single precision is kept, since 0.2 is another number in it than in double precision."""
     dtype = getattr(series.dtype, "numpy_dtype", series.dtype)
@@ -147,8 +172,7 @@ def all_finite(values: Array) -> bool:
 def _factor(
     kind: Any, codes: Array, levels: pd.Index, ordered: bool
 ) -> tuple[Column, Array | None]:
-    # Stata and spreadsheets store a missing text as an empty one.
-    blank = [isinstance(level, str) and not level.strip() for level in levels.tolist()]
+    blank = list(map(is_blank, levels.tolist()))
     missing = np.array([*blank, True])[codes] if any(blank) else codes < 0
     dtype = pd.CategoricalDtype(levels, ordered)
     return kind.from_codes(codes, dtype=dtype, validate=False), missing

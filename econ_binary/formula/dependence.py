@@ -10,7 +10,10 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError, FormulaError
-from econ_binary.formula.columns import Columns, clean, with_gaps
+from econ_binary.formula.columns import (
+    Columns,
+    gapped_columns,
+)
 from econ_binary.formula.expression import Expression, WholeFrame
 from econ_binary.formula.factors import computed, learn_transforms, row_count
 from econ_binary.formula.reading import Specification, read_rows
@@ -48,7 +51,7 @@ def with_whole_frames(spec: Specification, frames: Partitions[pd.DataFrame]) -> 
     frame = frames.whole("An expression over all rows")
     new = {}
     for expression in found:
-        own = {name: with_gaps(*clean(frame[name], name, True)) for name in expression.columns}
+        own = gapped_columns(frame, expression.columns)
         new[expression.code] = replace(expression, whole=WholeFrame(own, frame.index))
     return replace(spec, formulas=tuple(formula.with_expressions(new) for formula in spec.formulas))
 

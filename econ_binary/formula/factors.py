@@ -20,6 +20,7 @@ from econ_binary.formula.columns import (
     clean,
     level_codes,
     with_gaps,
+    without_point,
 )
 from econ_binary.formula.dual import Dual, Spacing, difference_slope
 from econ_binary.formula.expression import Categories, Expression
@@ -186,8 +187,8 @@ def learn_factor(
             f"`{expression.code}` gives a Categorical, so it gets a dummy for each of its numbers. "
             "Add .astype(float) to use it as one number, or write C() around it."
         )
-    if integers:  # a level computed from whole numbers is called 2, not 2.0
-        levels = tuple(int(x) if isinstance(x, float) and x.is_integer() else x for x in levels)
+    if integers:
+        levels = tuple(map(without_point, levels))
     if options is not None and options.levels is not None:
         levels = tuple(level for level in pd.Index(options.levels).tolist() if level in set(levels))
     return Factor(expression, learned, levels, contrast=options and options.contrast)

@@ -20,6 +20,7 @@ from econ_binary.formula.columns import (
     folded,
     native,
     sorted_levels,
+    without_point,
 )
 from econ_binary.formula.expression import Expression
 from econ_binary.formula.factors import computed, row_count
@@ -166,9 +167,7 @@ def learn_outcome(
         known = spellings.setdefault(folded(value), value)
         if counts[value] > counts[known]:
             spellings[folded(value)] = value
-    labels = [
-        int(x) if isinstance(x, float) and x.is_integer() else native(x) for x in spellings.values()
-    ]
+    labels = [native(without_point(x)) for x in spellings.values()]
     require_variation(name, labels)
     if declared is None and len(labels) < len(counts):
         labels.sort(key=folded)

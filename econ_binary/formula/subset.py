@@ -13,7 +13,9 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, FormulaError, counted, warn
-from econ_binary.formula.columns import Columns, clean, with_gaps
+from econ_binary.formula.columns import (
+    gapped_columns,
+)
 from econ_binary.formula.dependence import depends_error, depends_on_other_rows
 from econ_binary.formula.expression import ROW, Expression, WholeFrame
 from econ_binary.formula.frames import check_column, read_frames
@@ -60,11 +62,13 @@ def read_subset(text: Any, frames: Partitions[pd.DataFrame], names: list[Any]) -
 
 def _check_choice(subset: Expression, frames: Partitions[pd.DataFrame]) -> None:
     def depends(frame: pd.DataFrame) -> bool:
-        return depends_on_other_rows(subset, _columns(subset, frame), if_it_fails=False)
+        return depends_on_other_rows(
+            subset, gapped_columns(frame, subset.columns), if_it_fails=False
+        )
 
     def count(frame: pd.DataFrame) -> tuple[int, dict[str, int]]:
         chosen = _chosen(subset, frame)
-        columns = _columns(subset, frame)
+        columns = gapped_columns(frame, subset.columns)
         unexamined = [name for name in subset.columns if name not in subset.gaps]
         gaps = {name: int(np.sum(chosen & pd.isna(columns[name]))) for name in unexamined}
         return int(chosen.sum()), gaps
@@ -82,15 +86,11 @@ def _check_choice(subset: Expression, frames: Partitions[pd.DataFrame]) -> None:
             )
 
 
-def _columns(subset: Expression, frame: pd.DataFrame) -> Columns:
-    return {name: with_gaps(*clean(frame[name], name, True)) for name in subset.columns}
-
-
 def _chosen(subset: Expression, frame: pd.DataFrame) -> Array:
     """Mark the rows where the expression is true. Where it is missing, it is not true."""
     if not len(frame):
         return np.zeros(0, dtype=bool)
-    columns = _columns(subset, frame)
+    columns = gapped_columns(frame, subset.columns)
     on_all = replace(subset, whole=WholeFrame(columns, frame.index))
     values = on_all.run(columns | {ROW: np.arange(len(frame))})
     if np.shape(values) == (len(frame),):
@@ -160,7 +160,7 @@ def _count_outside(subset: Expression, data: Any, like: list[str]) -> int | None
         return None
 
     def count(frame: pd.DataFrame) -> tuple[int, int]:
-        columns = _columns(subset, frame)
+        columns = gapped_columns(frame, subset.columns)
         unsure = not subset.plain and depends_on_other_rows(subset, columns, if_it_fails=True)
         return int(np.sum(~_chosen(subset, frame))), int(unsure)
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, counted
+from econ_binary.formula.columns import label_codes
 from econ_binary.formula.frames import check_column
 from econ_binary.formula.reading import Rows
 from econ_binary.formula.sample import Part, Sample
@@ -57,17 +58,11 @@ def find_clusters(sample: Sample, name: str) -> Clusters:
 
     def survey(part: Part) -> tuple[pd.Index, int]:
         nonlocal known
-        codes, labels = pd.factorize(part.rows.series(name))
+        codes, labels = label_codes(part.rows.series(name))
         if in_memory:
             codes.flags.writeable = False
             known = part.rows, codes
-        index = pd.Index(np.asarray(labels))
-        blank = (
-            [i for i, x in enumerate(index) if isinstance(x, str) and not x.strip()]
-            if index.dtype.kind not in "iuf"
-            else []
-        )
-        return index, int(np.sum(codes < 0) + np.isin(codes, blank).sum())
+        return pd.Index(labels), int(np.sum(codes < 0))
 
     def merge(a: tuple[pd.Index, int], b: tuple[pd.Index, int]) -> tuple[pd.Index, int]:
         labels = a[0].append(b[0]).unique() if len(a[0]) and len(b[0]) else max(a[0], b[0], key=len)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, counted, listing
+from econ_binary.formula.columns import label_codes
 from econ_binary.formula.frames import check_column
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.sampling.clusters import Clusters, check_cluster_count
@@ -35,23 +36,14 @@ class SurveyColumns:
         rows = np.arange(len(frame))
         whole = _Coded(np.zeros_like(rows), np.zeros(1, dtype=int))
         return (
-            whole if self.strata is None else _Coded.of(frame[self.strata]),
-            _Coded(rows, rows) if self.psu is None else _Coded.of(frame[self.psu]),
+            whole if self.strata is None else _Coded(*label_codes(frame[self.strata])),
+            _Coded(rows, rows) if self.psu is None else _Coded(*label_codes(frame[self.psu])),
         )
 
 
 class _Coded(NamedTuple):
     codes: Array  # each row's position in the labels; −1 where its label is missing or blank
     labels: Array
-
-    @staticmethod
-    def of(column: pd.Series) -> _Coded:
-        codes, found = pd.factorize(column)
-        labels = np.asarray(found)
-        if labels.dtype.kind not in "iuf":
-            blank = [i for i, x in enumerate(labels) if isinstance(x, str) and not x.strip()]
-            codes = np.where(np.isin(codes, blank), -1, codes)
-        return _Coded(codes, labels)
 
     def places_in(self, known: pd.Index, rows: Array) -> Array:
         return np.asarray(known.get_indexer(self.labels)[self.codes[rows]])
