@@ -11,8 +11,9 @@ import numpy as np
 from econ_binary.common import Array
 from econ_binary.errors import DataError, listing
 from econ_binary.estimation.entry import Entry
-from econ_binary.formula.columns import folded, level_codes
+from econ_binary.formula.columns import level_codes
 from econ_binary.formula.groups import ByGroups, find_groups
+from econ_binary.formula.outcome import is_obvious_event
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.terms import Atom
 from econ_binary.formula.variables import levels_of
@@ -74,7 +75,7 @@ def _measures(sample: Sample, part: Part) -> Iterator[Measure]:
         y = part.block.y if len(outcomes) == 1 else outcome.codes(columns)
         if outcome.fractional:
             yield _named(outcome.name, y, outcome.mean_square(y) - y * y)
-        elif len(outcome.labels) == 2 and folded(outcome.labels[1]) in (1, "1", "yes", "true"):
+        elif len(outcome.labels) == 2 and is_obvious_event(outcome.labels[1]):
             yield _named(outcome.name, y)
         else:
             yield from _shares(outcome.name, y, outcome.labels)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from econ_binary.errors import DataError, counted, listing
-from econ_binary.formula.frames import check_column, read_frames
+from econ_binary.formula.frames import read_frames
 from econ_binary.formula.sample import SINGLETONS, Coder, Part, Sample
 from econ_binary.formula.subset import warn_of_rows_outside
 
@@ -27,18 +27,13 @@ def other_rows(coder: Coder, data: Any) -> tuple[Sample, list[str]]:
     The outcome is not read. If the model has weights, so must these rows.
     """
     weights = coder.spec.weights
-    frames, names = read_frames(data, like=coder.spec.needs(True, False, False))
-    if coder.spec.means_by:
-        frames.whole("An effect with mundlak=True")
+    frames, names = read_frames(data, like=coder.spec.predictors)
     if weights.column is not None and weights.column not in names:
         raise DataError(
             f"The model is weighted by `{weights.column}`, and data= has no such column. Add it; "
             "a column of ones counts every row equally."
         )
-    needed = coder.spec.needs(predicting=True, outcome=False)
-    for name in needed:
-        check_column(name, names, "the model needs it")
-    parts = frames.reading(needed).map(lambda frame: coder.read_new(frame, needed, False, False))
+    parts = coder.new_parts(frames, names, outcome=False, weights=True)
 
     def tally(part: Part) -> tuple[int, int, int, float, dict[str, int]]:
         rows = part.rows

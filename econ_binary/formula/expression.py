@@ -67,6 +67,11 @@ class Expression:
     # Set where it does depend on other rows. It then runs on these, as it would in pandas.
     whole: WholeFrame | None = None
 
+    @property
+    def name(self) -> str:
+        """Its column's own name if it is just that column, and else its code."""
+        return self.columns[0] if self.source is None else self.code
+
     def run(
         self, columns: Columns, learned: tuple[Transform, ...] = (), source: str | None = None
     ) -> Any:

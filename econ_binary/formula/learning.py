@@ -51,7 +51,7 @@ class _Census:
 
     @staticmethod
     def of(spec: Specification, rows: Rows) -> _Census:
-        outcomes = [formula.outcome for formula in spec.formulas if formula.outcome]
+        outcomes = spec.outcomes
         weights = numbers_of(rows.columns, spec.weights.column) if len(rows) else None
         if spec.proportion:
             counts = [spec.proportion.extremes(rows.columns)]
@@ -136,9 +136,8 @@ def build_sample(
 
 def _learn_outcomes(spec: Specification, census: _Census) -> tuple[Outcome, ...]:
     outcomes = []
-    expressions = [formula.outcome for formula in spec.formulas if formula.outcome]
     for expression, counts, coding in zip(
-        expressions, census.outcome_counts, spec.codings, strict=True
+        spec.outcomes, census.outcome_counts, spec.codings, strict=True
     ):
         gaps = {name: n for name, n in census.missing.items() if name not in expression.columns}
         if len(counts) == 1 and gaps:
@@ -152,7 +151,7 @@ def _learn_outcomes(spec: Specification, census: _Census) -> tuple[Outcome, ...]
         if spec.proportion:
             require_variation(spec.proportion.name, list(counts))
             return (spec.proportion,)
-        column = census.types[expression.code if expression.source else expression.columns[0]]
+        column = census.types[expression.name]
         outcomes.append(learn_outcome(expression, counts, column, coding))
     return tuple(outcomes)
 
@@ -161,7 +160,7 @@ def _checked_schema(spec: Specification, types: dict[str, ColumnType]) -> dict[s
     schema = dict(types)
     wrapped = spec.wrapped
     as_numbers = spec.bare | {name for e in spec.expressions for name in e.arithmetic}
-    for name in [*spec.regressors(), *filter(None, [spec.units.alternative])]:
+    for name in spec.typed_columns:
         column = schema[name]
         if column.kind != "factor":
             continue

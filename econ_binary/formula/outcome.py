@@ -61,9 +61,7 @@ class Outcome:
 
     @property
     def name(self) -> str:
-        return (
-            self.expression.columns[0] if self.expression.source is None else self.expression.code
-        )
+        return self.expression.name
 
     @property
     def subject(self) -> str:
@@ -112,6 +110,11 @@ class Outcome:
         """Refuse a ``purpose`` that takes the objective for a true likelihood, if it is none."""
 
 
+def is_obvious_event(label: Any) -> bool:
+    """Tell whether a label is the event without saying, as 1 and "yes" are."""
+    return any(folded(label) == event for _, event in _EVENT_PAIRS)
+
+
 def position_of(label: Any, labels: Sequence[Any], name: str, option: str) -> int:
     keys = [folded(known) for known in labels]
     if np.ndim(label) or folded(label) not in keys:
@@ -158,7 +161,7 @@ def outcome_type(expression: Expression, columns: Columns) -> ColumnType:
 def learn_outcome(
     expression: Expression, counts: dict[Any, int], column: ColumnType, coding: Coding
 ) -> Outcome:
-    name = Outcome(expression, []).name
+    name = expression.name
     declared = column.declared if set(counts) <= set(column.declared or ()) else None
     spellings: dict[Any, Any] = {}
     for value in (

@@ -45,12 +45,17 @@ class Specification:
     means_by: str | None = None  # the column whose groups have Mundlak's means
     proportion: Proportion | None = None  # the outcome, if it has no classes to be learned
 
+    @property
+    def outcomes(self) -> list[Expression]:
+        return [formula.outcome for formula in self.formulas if formula.outcome]
+
     @cached_property
     def expressions(self) -> list[Expression]:
         """Every distinct expression, the outcomes' too."""
-        outcomes = [formula.outcome for formula in self.formulas if formula.outcome]
         factors = [factor for formula in self.formulas for factor in formula.expressions]
-        return list({expression.code: expression for expression in outcomes + factors}.values())
+        return list(
+            {expression.code: expression for expression in self.outcomes + factors}.values()
+        )
 
     @cached_property
     def bare(self) -> set[str]:
@@ -79,10 +84,14 @@ class Specification:
         return self.predictive is None or design in self.predictive
 
     @property
-    def outcome_columns(self) -> list[str]:
-        return [
-            name for formula in self.formulas if formula.outcome for name in formula.outcome.columns
-        ]
+    def typed_columns(self) -> list[str]:
+        """The columns whose type and levels a fit learns, and holds new rows to."""
+        return [*self.regressors(), *filter(None, [self.units.alternative])]
+
+    @property
+    def predictors(self) -> list[str]:
+        """The columns that a prediction reads."""
+        return self.needs(predicting=True, outcome=False, weights=False)
 
     @property
     def wrapped(self) -> set[str]:
@@ -95,7 +104,8 @@ class Specification:
     def needs(
         self, predicting: bool = False, outcome: bool = True, weights: bool = True
     ) -> list[str]:
-        names = [*(self.outcome_columns if outcome else []), *self.regressors(predicting)]
+        names = [name for own in self.outcomes for name in own.columns] if outcome else []
+        names += self.regressors(predicting)
         units = self.units.predictive if predicting else self.units.columns
         extra = [self.weights.column if weights else None, self.offset, *units, self.means_by]
         return list(dict.fromkeys([*names, *filter(None, extra), *self.absorbed_columns]))
@@ -118,6 +128,11 @@ class Rows:
     @property
     def positions(self) -> Array:
         return np.arange(len(self.frame)) if self.kept is None else self.kept
+
+    @property
+    def labels(self) -> pd.Index:
+        """The frame's index on these rows."""
+        return self.frame.index[self.positions]
 
     def where(self, keep: Array) -> Rows:
         if keep.all():

@@ -117,7 +117,20 @@ class Coder:
                     shared[expression.columns[0]] = matrix.dense[:, dense[piece.start]]
         return shared
 
-    def read_new(self, frame: pd.DataFrame, names: list[str], outcome: bool, lenient: bool) -> Part:
+    def new_parts(
+        self, frames: Partitions[pd.DataFrame], names: list[Any], outcome: bool, weights: bool
+    ) -> Partitions[Part]:
+        """Code new frames, whose columns are ``names``, with or without outcome and weights."""
+        if self.spec.means_by:
+            frames.whole("A prediction or an effect with mundlak=True")
+        needed = self.spec.needs(predicting=True, outcome=outcome, weights=weights)
+        for name in needed:
+            check_column(name, names, "the model needs it")
+        return frames.reading(needed).map(lambda frame: self.read_new(frame, needed, outcome))
+
+    def read_new(
+        self, frame: pd.DataFrame, names: list[str], outcome: bool, lenient: bool = False
+    ) -> Part:
         """Code new rows. ``lenient`` leaves out those that cannot be coded, and does not raise."""
         rows = conformed(read_rows(frame, self.spec, names), self.spec, self.schema, lenient)
         if lenient:
@@ -142,7 +155,7 @@ def conformed(
 ) -> Rows:
     """Give each regressor the type and levels that it has in the whole estimation sample."""
     columns, known = dict(rows.columns), np.ones(len(rows), dtype=bool)
-    for name in [*spec.regressors(), *filter(None, [spec.units.alternative])]:
+    for name in spec.typed_columns:
         if name not in columns:
             continue
         columns[name], unseen = schema[name].conform(columns[name], name)
@@ -247,22 +260,13 @@ class Sample:
                     "Restore that, or build the model again."
                 )
 
-    def new_parts(
-        self, data: Any, outcome: bool = False, lenient: bool = False
-    ) -> Partitions[Part]:
+    def new_parts(self, data: Any, outcome: bool = False) -> Partitions[Part]:
         """Code new data; None stands for the estimation sample."""
         if data is None:
             return self.parts
         self.require_rowwise("a prediction on new data", outcome)
-        frames, names = read_frames(data, like=self.spec.needs(True, False, False))
-        if self.spec.means_by:
-            frames.whole("A prediction with mundlak=True")
-        coder = self.coder
-        needed = self.spec.needs(True, outcome, weights=outcome)
-        for name in needed:
-            check_column(name, names, "the model needs it")
-        frames = frames.reading(needed)
-        return frames.map(lambda frame: coder.read_new(frame, needed, outcome, lenient))
+        frames, names = read_frames(data, like=self.spec.predictors)
+        return self.coder.new_parts(frames, names, outcome, weights=outcome)
 
     def without(self, drop: Callable[[Block], Array], reason: str) -> Sample:
         """Return the sample less the rows that ``drop`` marks."""
@@ -310,7 +314,7 @@ class Sample:
     def matched_rows(self, other: Sample) -> tuple[Array, Array]:
         """Return an order of each sample's rows in which they stand side by side."""
         parts = [s.parts.whole("lr_test() against another result") for s in (self, other)]
-        indexes = [part.rows.frame.index[part.rows.positions] for part in parts]
+        indexes = [part.rows.labels for part in parts]
         if indexes[0].equals(indexes[1]) and np.array_equal(parts[0].block.y, parts[1].block.y):
             return np.arange(self.rows_used), np.arange(other.rows_used)
         # An index may repeat or mix numbers with text, so the rows' own values break the ties.
@@ -325,7 +329,7 @@ class Sample:
         """Compare the rows used, their outcomes and their weights."""
 
         def digest(part: Part) -> list[int]:
-            index = part.rows.frame.index[part.rows.positions]
+            index = part.rows.labels
             rows = pd.DataFrame(
                 {"y": part.block.y, "weight": part.block.row_weights.round(9)}, index=index
             )

@@ -132,7 +132,7 @@ def warn_of_rows_outside(spec: Specification, data: Any) -> list[str]:
     unapplied = f"The model was fitted on the subset `{spec.subset}`, but data= is not filtered"
     if not isinstance(spec.chooser, Expression):  # a file does not hold every subset as code
         note = f"{unapplied}, and this loaded result cannot check it. Pass only the subset's rows."
-    elif (outside := _count_outside(spec.chooser, data, spec.needs(True, False, False))) is None:
+    elif (outside := _count_outside(spec.chooser, data, spec.predictors)) is None:
         return [f"{unapplied}."]
     elif outside:
         note = (

@@ -235,7 +235,7 @@ class InferenceResult(Result[M_co]):
         With ``trials=`` the outcome is the share of successes.
         """
         part = self._sample.parts.whole("design_matrices()")
-        index = part.rows.frame.index[part.rows.positions]
+        index = part.rows.labels
         designs = (pd.DataFrame(x, index, names) for x, names in self._designs(part))
         outcome = self._sample.outcome
         y = part.block.y.astype(float if outcome.fractional else int)

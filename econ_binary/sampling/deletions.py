@@ -30,7 +30,7 @@ def deletions_of(design: SamplingDesign) -> list[Deletion]:
         codes, labels, noun = groups.codes(part), groups.labels, f"`{groups.name}` ="
     else:
         codes, noun = np.arange(len(weights)), "row"
-        labels = part.rows.frame.index[part.rows.positions]
+        labels = part.rows.labels
     if len(labels) > MOST_DELETIONS:
         raise DataError(
             f"The jackknife would refit the model {len(labels):,} times, and the limit is "

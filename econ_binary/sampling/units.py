@@ -17,9 +17,7 @@ from econ_binary.errors import DataError
 class Units:
     """The data columns that tie rows together. With none, every row is independent."""
 
-    independent: str | None = (
-        None  # its groups are what scores are summed in, and what is resampled
-    )
+    independent: str | None = None  # scores are summed in its groups, and they are resampled
     together: str | None = None  # its groups are kept, dropped and predicted only as a whole
     alternative: str | None = None  # tells apart the rows of such a group
 

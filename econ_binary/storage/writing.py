@@ -142,6 +142,6 @@ def _kept(value: Any) -> dict[str, Any]:
     if isinstance(value, Sample):
         kept |= {"names": value.spec.needs(), "witness": None}
     if isinstance(value, Coder):  # the levels of a case column would be the rows' own ids
-        read = [*value.spec.regressors(), value.spec.units.alternative]
+        read = value.spec.typed_columns
         kept["schema"] = {name: own for name, own in value.schema.items() if name in read}
     return kept

@@ -6,6 +6,7 @@ from typing import Any
 
 from econ_binary.errors import listing
 from econ_binary.formula.columns import folded
+from econ_binary.formula.outcome import is_obvious_event
 from econ_binary.report import wording
 from econ_binary.report.labels import Labels
 from econ_binary.report.latex import joined
@@ -73,7 +74,7 @@ def outcome_headings(sources: list[Source], labels: Labels) -> list[str] | None:
 def outcome_of(source: Source, labels: Labels) -> str:
     """Name the outcome, and its event where that does not go without saying."""
     name, event = source.statistics.get("outcome", ""), source.statistics.get("event")
-    if event is None or folded(event) in (1, "1", "yes", "true", folded(name)):
+    if event is None or is_obvious_event(event) or folded(event) == folded(name):
         return labels.text(name)
     return labels.setting(name, event)
 
