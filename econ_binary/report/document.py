@@ -67,6 +67,12 @@ def positioned(row: Row) -> list[tuple[int, Cell]]:
     return list(zip(starts, row, strict=False))
 
 
+def flat_header(header: list[Row]) -> list[str]:
+    """Join the header's rows into one name per column, for formats with no spanning cells."""
+    rows = [[cell.text for cell in row for _ in range(cell.span)] for row in header]
+    return [" ".join(filter(None, column)) for column in zip(*rows, strict=True)]
+
+
 @dataclass(frozen=True)
 class Grid:
     """Rules go above and below the header, and between sections."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from econ_binary.report.document import Cell, Grid, Row
+from econ_binary.report.document import Cell, Grid, flat_header
 
 
 def escape(text: str) -> str:
@@ -15,12 +15,6 @@ def escape(text: str) -> str:
 def _paragraph(text: str) -> str:
     """Keep a note from starting a list, a rule or a block of code."""
     return re.sub(r"^(\d+(?=[.)])|(?=[-+=:]))", r"\1\\", escape(text).strip())
-
-
-def flat_header(header: list[Row]) -> list[str]:
-    """Join the header's rows into one name per column, for formats with no spanning cells."""
-    rows = [[cell.text for cell in row for _ in range(cell.span)] for row in header]
-    return [" ".join(filter(None, column)) for column in zip(*rows, strict=True)]
 
 
 def _cell(cell: Cell) -> str:

@@ -11,10 +11,10 @@ import pandas as pd
 
 from econ_binary.errors import EconBinaryError, listing
 from econ_binary.report.display import Displayed
-from econ_binary.report.document import Cell, Element, Grid, Row
+from econ_binary.report.document import Cell, Element, Grid, Row, flat_header
 from econ_binary.report.files import checked_path, replace_file
 from econ_binary.report.latex import joined
-from econ_binary.report.markdown import flat_header, to_markdown
+from econ_binary.report.markdown import to_markdown
 from econ_binary.report.spreadsheet import to_csv, to_xlsx
 from econ_binary.report.tabular import Tabular
 from econ_binary.report.word import to_docx

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from econ_binary.report.document import Cell, Grid, Row, positioned
-from econ_binary.report.spreadsheet import require_extra, xml_safe
+from econ_binary.report.office import require_extra, xml_safe
 from econ_binary.report.widths import column_lengths
 
 # In points.
