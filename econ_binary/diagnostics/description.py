@@ -17,13 +17,14 @@ from econ_binary.formula.outcome import is_obvious_event
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.terms import Atom
 from econ_binary.formula.variables import levels_of
-from econ_binary.inference.naming import Names, Picker
+from econ_binary.inference.naming import Picker
 from econ_binary.numerics.distributions import two_sided
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.report import numbers, wording
 from econ_binary.report.document import Cell, Grid, Row
 from econ_binary.report.labels import Labels
 from econ_binary.report.latex import joined
+from econ_binary.report.names import Names
 from econ_binary.report.table import STARS, Notes, star_legend
 from econ_binary.sampling.design import SamplingDesign
 

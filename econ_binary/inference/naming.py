@@ -5,17 +5,22 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from typing import TypeAlias
 
 from econ_binary.errors import EconBinaryError, suggestion
 from econ_binary.estimation.entry import Entry
 from econ_binary.formula.terms import Atom, Term, level_text
 from econ_binary.report.labels import Labels
 from econ_binary.report.latex import joined
-from econ_binary.report.names import Key, comparison, level_key, names_of, variable_of
+from econ_binary.report.names import (
+    Key,
+    Names,
+    comparison,
+    level_key,
+    listed,
+    names_of,
+    variable_of,
+)
 from econ_binary.report.spelling import Vocabulary
-
-Names: TypeAlias = str | Iterable[str] | None  # what keep= and drop= take
 
 _OBVIOUS_CONTRASTS = ("", "1 - 0", "dy/dx", "ey/ex", "ey/dx", "dy/ex")
 
@@ -181,12 +186,3 @@ class Picker:
 def entry_names(entry: Entry) -> frozenset[Key]:
     """Return the keys that pick an estimate: its row, its whole term and its data columns."""
     return names_of(row_term(entry), entry.variables)
-
-
-def listed(names: Names) -> list[str]:
-    """Read an option that takes one name or several."""
-    if names is None:
-        return []
-    if isinstance(names, str) or not isinstance(names, Iterable):
-        return [names]
-    return list(names)

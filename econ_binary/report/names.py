@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 from econ_binary.formula.terms import Atom, Term, level_text
+
+Names: TypeAlias = str | Iterable[str] | None  # what keep= and drop= take
 
 
 class Name(NamedTuple):
@@ -70,3 +72,12 @@ def comparison(atom: Atom) -> str:
 def is_switch(atom: Atom) -> bool:
     """Tell whether it is a True/False column or condition, whose name says all."""
     return (str(atom.level), str(atom.base)) == ("True", "False") and not atom.code.startswith("C(")
+
+
+def listed(names: Names) -> list[str]:
+    """Read an option that takes one name or several."""
+    if names is None:
+        return []
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        return [names]
+    return list(names)

@@ -15,6 +15,7 @@ from econ_binary.report.document import Cell, Element, Grid, Row, flat_header
 from econ_binary.report.files import checked_path, replace_file
 from econ_binary.report.latex import joined
 from econ_binary.report.markdown import to_markdown
+from econ_binary.report.names import listed
 from econ_binary.report.spreadsheet import to_csv, to_xlsx
 from econ_binary.report.tabular import Tabular
 from econ_binary.report.word import to_docx
@@ -168,8 +169,8 @@ def stack(
         caption=caption or next((grid.caption for grid in grids if grid.caption), None),
         label=label or next((grid.label for grid in grids if grid.label), None),
     )
-    added = [notes] if isinstance(notes, str) else list(notes or [])
-    return Table(stacked, _merged(titles, [panel._notes for panel in panels.values()], added))
+    own = [panel._notes for panel in panels.values()]
+    return Table(stacked, _merged(titles, own, listed(notes)))
 
 
 def _panel(title: str, grid: Grid, shared_header: list[Row]) -> list[Row]:
@@ -183,6 +184,7 @@ def _panel(title: str, grid: Grid, shared_header: list[Row]) -> list[Row]:
 def without_counts(sentence: str) -> str:
     """Leave out the counts of clusters, which would make one sentence into several."""
     counts = r" \([\d,]+ (clusters|PSUs( in [\d,]+ strat(a|um))?)\)"
+    # re.sub would turn a Latex into a plain string, even where it changes nothing.
     return re.sub(counts, "", sentence) if re.search(counts, sentence) else sentence
 
 

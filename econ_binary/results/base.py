@@ -25,11 +25,11 @@ from econ_binary.estimation.entry import Entry, Reading
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.subset import warn_of_rows_outside
 from econ_binary.hints import ATTRIBUTES
-from econ_binary.inference.naming import Names
 from econ_binary.report import numbers
 from econ_binary.report.display import Displayed, Summary, name_of
 from econ_binary.report.document import Element
 from econ_binary.report.labels import LabelDict, Labels
+from econ_binary.report.names import Names
 from econ_binary.results import description, plots
 from econ_binary.results.scoring import Scorer
 from econ_binary.results.summary import View

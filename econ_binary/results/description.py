@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from econ_binary.diagnostics.description import Description
 from econ_binary.errors import check_count
-from econ_binary.inference.naming import Names, listed
 from econ_binary.report.labels import LabelDict, Labels
+from econ_binary.report.names import Names, listed
 from econ_binary.report.table import Table
 
 if TYPE_CHECKING:

@@ -32,7 +32,6 @@ from econ_binary.inference.covariance import Covariance, CovarianceOptions, esti
 from econ_binary.inference.display import estimate_grid
 from econ_binary.inference.estimates import Estimates, Origin
 from econ_binary.inference.hypothesis import HypothesisTest, phrase, wald
-from econ_binary.inference.naming import Names
 from econ_binary.inference.quantities import Quantities
 from econ_binary.inference.restrictions import Hypothesis, restriction, tangled_with
 from econ_binary.inference.state import FittedState
@@ -42,6 +41,7 @@ from econ_binary.report import numbers
 from econ_binary.report.display import Summary
 from econ_binary.report.document import Element, Facts, Heading
 from econ_binary.report.labels import LabelDict, Labels
+from econ_binary.report.names import Names
 from econ_binary.results import effects
 from econ_binary.results.base import FactList, M_co, Result
 from econ_binary.results.scoring import Scorer, StateScorer

@@ -9,9 +9,10 @@ import pandas as pd
 
 from econ_binary.errors import counted
 from econ_binary.estimation.entry import Entry
-from econ_binary.inference.naming import Names, Picker, row_label
+from econ_binary.inference.naming import Picker, row_label
 from econ_binary.report.document import Element, Facts, Grid, Heading, Row
 from econ_binary.report.labels import Labels
+from econ_binary.report.names import Names
 
 
 @dataclass(frozen=True)

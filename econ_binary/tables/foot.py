@@ -53,7 +53,7 @@ STATISTICS = {
     "strata": Statistic("Strata", numbers.count, usual=True),
     "psus": Statistic("PSUs", numbers.count),
     "df_design": Statistic("Design degrees of freedom", numbers.count),
-    "population": Statistic("Population size", lambda value: numbers.count(round(value))),
+    "population": Statistic("Population size", numbers.count),
     "groups": Statistic("Groups", numbers.count),
     "mean": Statistic("Outcome mean", _share),
     "rsquared": Statistic("R²", _share, usual=True),

@@ -13,8 +13,7 @@ from econ_binary.common import as_list
 from econ_binary.errors import DataError, EconBinaryError, check_choice, check_share
 from econ_binary.formula.terms import Atom, Term
 from econ_binary.inference.estimates import Estimates
-from econ_binary.inference.naming import listed
-from econ_binary.report.names import Key, key_of, level_key, variable_of, without_levels
+from econ_binary.report.names import Key, key_of, level_key, listed, variable_of, without_levels
 from econ_binary.report.spelling import UNKNOWN_BASE, parse_term
 from econ_binary.results.base import Result
 from econ_binary.tables.context import read_estimates, read_result

@@ -85,8 +85,8 @@ class Source:
     content: str  # what the numbers are, for the note
     figures: list[Figure]
     # As in glance(). Beside the keys of STATISTICS, a table reads "outcome", "event", "base",
-    # "std_errors", "survey_weights", "subset", "random_effects", the column of their groups, and
-    # "absorbed", the names of the factors that have fixed effects.
+    # "std_errors", "survey_weights", "trials", "subset", "random_effects" (the column of their
+    # groups) and "absorbed" (the names of the factors that have fixed effects).
     statistics: dict[str, Any]
     tested: Any = None  # has wald_test
     terms: list[Entry] = field(default_factory=list)  # every term in the model, shown or not

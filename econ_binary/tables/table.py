@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from econ_binary.errors import EconBinaryError, check_choice, check_count, check_flag, check_share
-from econ_binary.inference.naming import listed
 from econ_binary.report.labels import LabelDict, Labels
+from econ_binary.report.names import listed
 from econ_binary.report.table import STARS, Table
 from econ_binary.tables.foot import STATISTICS, specification, statistics
 from econ_binary.tables.layout import TableLayout
@@ -34,7 +34,7 @@ def table(
     rows: Mapping[str, Any] | None = None,
     below: str | Sequence[str] | None = "se",
     base: bool = False,
-    stars: Sequence[float] | bool | None = (0.1, 0.05, 0.01),
+    stars: Sequence[float] | bool | None = STARS,
     digits: int = 3,
     alpha: float = 0.05,
     groups: Mapping[str, int] | None = None,
@@ -61,7 +61,8 @@ def table(
     stats : list of str, optional
         From ``nobs``, ``clusters``, ``groups``, ``mean`` (of the outcome), ``rsquared``,
         ``rsquared_adj``, ``rsquared_within``, ``prsquared``, ``llf``, ``llnull``, ``aic``, ``bic``,
-        ``first_stage_f`` and ``accuracy``. By default, those that suit each model.
+        ``first_stage_f`` and ``accuracy``; of a survey also ``strata``, ``psus``, ``df_design``
+        and ``population``. By default, those that suit each model.
     tests : dict, optional
         ``{"Experience (p)": "exper"}`` adds the p-value of each column's ``wald_test``.
     rows : dict, optional
