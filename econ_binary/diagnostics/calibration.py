@@ -69,15 +69,16 @@ class Calibration(Displayed):
                 "outcome": labels[j],
                 "bin": np.arange(len(observed)) + 1,
                 "rows": np.bincount(bins, judged.weights),
+                "predicted": predicted,
+                "observed": observed,
             }
-            columns |= {"predicted": predicted, "observed": observed}
             bounds = np.clip([(centre - margin) / (1 + pull), (centre + margin) / (1 + pull)], 0, 1)
             frames.append(pd.DataFrame(columns | {"conf_low": bounds[0], "conf_high": bounds[1]}))
         self._set(
             _table=pd.concat(frames, ignore_index=True),
             _notes=[*precision.notes, *unscored_note(unscored)],
+            _classes_of=classes_of,
         )
-        self._set(_classes_of=classes_of)
 
     def tidy(self) -> pd.DataFrame:
         """Return a row per bin: ``rows``, ``predicted``, ``observed`` and its interval."""

@@ -137,12 +137,10 @@ class Classification(Displayed):
             _rates=rates,
             _unscored=unscored,
             _classes_of=classes_of,
-        )
-        self._set(
             **{
                 name: float(rate.iloc[1]) if len(labels) == 2 else rate
                 for name, rate in rates.items()
-            }
+            },
         )
 
     @property
@@ -255,8 +253,13 @@ class Roc(Displayed):
             if j in present
         }
         aucs = pd.Series({label: area(*curve[1:]) for label, curve in curves.items()})
-        self._set(_curves=curves, aucs=aucs, auc=float(aucs.mean()), _unscored=unscored)
-        self._set(_classes_of=classes_of)
+        self._set(
+            _curves=curves,
+            aucs=aucs,
+            auc=float(aucs.mean()),
+            _unscored=unscored,
+            _classes_of=classes_of,
+        )
 
     def tidy(self) -> pd.DataFrame:
         """Return each ``threshold``, with ``false_positive_rate`` and ``true_positive_rate``."""

@@ -165,9 +165,8 @@ def _independent_directions(triangle: Array, sizes: Array) -> tuple[Array, Array
     _, singular, directions = np.linalg.svd(triangle * inverse, full_matrices=False)
     kept = singular > ROUNDING
     basis = directions[kept].T
-    return basis * inverse[:, None] / singular[kept], basis * (sizes * varies)[:, None] * singular[
-        kept
-    ]
+    rotation = basis * inverse[:, None] / singular[kept]
+    return rotation, basis * (sizes * varies)[:, None] * singular[kept]
 
 
 def _stacked(covariance: Covariance, equations: Equations, rows: Sample) -> Covariance:

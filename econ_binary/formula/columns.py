@@ -79,7 +79,8 @@ def label_codes(column: pd.Series) -> tuple[Array, Array]:
     codes, found = pd.factorize(column)
     labels = np.asarray(found)
     if labels.dtype.kind not in "iuf":
-        codes[np.isin(codes, np.flatnonzero(list(map(is_blank, labels))))] = -1
+        blank = [i for i, label in enumerate(labels) if is_blank(label)]
+        codes = np.where(np.isin(codes, blank), -1, codes)
     return codes, labels
 
 

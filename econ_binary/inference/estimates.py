@@ -33,9 +33,8 @@ class Origin:
 
     classes_of: str = ""  # the data column whose values the outcomes are
     columns: Sequence[Any] = ()  # the names in the user's data
-    statistics: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # as in glance(), if no result has them
+    # As in glance(), if no result has them.
+    statistics: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Estimates(Displayed):
@@ -63,8 +62,13 @@ class Estimates(Displayed):
     def __init__(
         self, numbers: Quantities, source: Any = None, origin: Origin | None = None
     ) -> None:
-        self._set(title=numbers.title, notes=numbers.notes, _numbers=numbers, _source=source)
-        self._set(_origin=origin or Origin())
+        self._set(
+            title=numbers.title,
+            notes=numbers.notes,
+            _numbers=numbers,
+            _source=source,
+            _origin=origin or Origin(),
+        )
 
     @staticmethod
     def from_values(

@@ -175,8 +175,6 @@ class Quantities:
             "estimate": self.values,
             "std_error": self.errors,
             "statistic": self.statistics,
-        }
-        numbers |= {
             "p_value": self.pvalues,
             "conf_low": bounds[:, 0],
             "conf_high": bounds[:, 1],

@@ -219,6 +219,7 @@ class LikelihoodModel(Model, Generic[R]):
 
     _result: type[R] = LikelihoodResult  # type: ignore[assignment]
     _remedy = "Leave it out, or merge its sparse levels or the sparse classes."
+    _separation_rules: ClassVar[tuple[str, ...]] = ("raise",)
 
     @abstractmethod
     def _problem(self) -> Problem:
@@ -292,8 +293,6 @@ class LikelihoodModel(Model, Generic[R]):
         equations = corrected(maximum) if correct_bias else maximum
         return self._result(self, equations, estimate_covariance(equations, errors, design))
 
-    _separation_rules: ClassVar[tuple[str, ...]] = ("raise",)
-
     def _estimate(self, options: OptimizerOptions, on_separation: str) -> Maximum[Problem]:
         problem = self._problem()
         equations = maximise(problem, options)
@@ -313,6 +312,5 @@ class LikelihoodModel(Model, Generic[R]):
                 return self.fit(**options), True
         with self._naming_separation():
             equations, reached = last_iterate(self._problem())
-        return self._result(
-            self, equations, estimate_covariance(equations, CovarianceOptions())
-        ), reached
+        covariance = estimate_covariance(equations, CovarianceOptions())
+        return self._result(self, equations, covariance), reached

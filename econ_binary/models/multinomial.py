@@ -83,6 +83,8 @@ class Multinomial(Response):
 class MultinomialResult(LikelihoodResult["MNLogit"]):
     """The result of ``MNLogit``. ``wald_test("x")`` tests a variable across all equations."""
 
+    _column_per_class = True
+
     iia_test = iia_test
 
     @property
@@ -91,8 +93,6 @@ class MultinomialResult(LikelihoodResult["MNLogit"]):
 
     def _statistics(self) -> dict[str, Any]:
         return super()._statistics() | base_statistic(self._equations.parameter_map, self.base)
-
-    _column_per_class = True
 
     @property
     def base(self) -> Any:

@@ -54,8 +54,11 @@ class Table(Displayed):
                 f"label={grid.label!r} is a key for LaTeX, so it takes only letters, digits and "
                 ": . - _ /."
             )
-        self._set(_grid=replace(grid, notes=notes.paragraphs()), _notes=notes)
-        self._set(_for_programs=for_programs or grid)
+        self._set(
+            _grid=replace(grid, notes=notes.paragraphs()),
+            _notes=notes,
+            _for_programs=for_programs or grid,
+        )
 
     def _document(self) -> list[Element]:
         return [self._grid]

@@ -245,11 +245,12 @@ class Result(Displayed, Generic[M_co]):
         outcome.require_classes("classification()")
         check_threshold(threshold, len(self.classes))
 
+        is_new = data is not None
+
         def tally(part: Part) -> tuple[Array, int]:
             judged = scorer.known(part)
             return confusion(judged.by_class(outcome), threshold), _unscored(part, judged, is_new)
 
-        is_new = data is not None
         counts, unscored = self._sample.new_parts(data, outcome=True).reduce(tally)
         warn_of_rows_outside(self._sample.spec, data)
         return Classification(counts, self.classes, threshold, unscored, self._classes_of)

@@ -67,9 +67,16 @@ class CrossValidation(Displayed):
         notes: list[str],
         outcome: Outcome,
     ) -> None:
-        self._set(scores=scores, baseline=float(guesses["accuracy"].mean()), notes=notes)
-        self._set(_guesses=guesses, _overlap=overlap, _pooled_auc=pooled_auc, _plan=plan)
-        self._set(_outcome=outcome)
+        self._set(
+            scores=scores,
+            baseline=float(guesses["accuracy"].mean()),
+            notes=notes,
+            _guesses=guesses,
+            _overlap=overlap,
+            _pooled_auc=pooled_auc,
+            _plan=plan,
+            _outcome=outcome,
+        )
 
     def _error(self, values: pd.Series) -> float:
         """Return Nadeau and Bengio's √((1/J + n_test/n_train) s²) for a mean over J splits."""

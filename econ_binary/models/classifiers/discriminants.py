@@ -121,9 +121,8 @@ class LDAResult(_Discriminants["LDA"]):
             apart * np.sqrt(shares * rows / (rows - count))[:, None], full_matrices=False
         )
         vectors = vectors[: count - 1].T
-        return values[: count - 1] ** 2, gaussians.spheres[0] @ vectors * np.where(
-            apart[-1] @ vectors < 0, -1, 1
-        )
+        towards_last = np.where(apart[-1] @ vectors < 0, -1, 1)
+        return values[: count - 1] ** 2, gaussians.spheres[0] @ vectors * towards_last
 
     @cached_property
     def _directions(self) -> Array:

@@ -59,9 +59,8 @@ class Gaussians(Scorer):
         sphere = self.spheres[0]
         slopes = sphere @ ((self.means - self.means[0]) @ sphere).T
         midpoints = (self.means + self.means[0]) / 2
-        return np.log(self.priors / self.priors[0]) - np.einsum(
-            "kj,jk->k", midpoints, slopes
-        ), slopes
+        prior_odds = np.log(self.priors / self.priors[0])
+        return prior_odds - np.einsum("kj,jk->k", midpoints, slopes), slopes
 
     def logit_coefficients(self) -> Array:
         """Return the coefficients of the design's own columns, for each class but the first."""

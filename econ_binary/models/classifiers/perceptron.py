@@ -30,11 +30,7 @@ if TYPE_CHECKING:
 
 
 MOST_PERCEPTRON_ROWS = 1_000_000
-
-
 MOST_CELLS_IN_LOCKSTEP = 2**21  # of the designs of the splits that are trained together
-
-
 EPOCHS = 1000
 
 

@@ -57,9 +57,8 @@ def first_stage_formula(
         for term in formula.terms
         if not any(n in columns for factor in term for n in factor.columns)
     ]
-    return replace(
-        formula.with_terms([*exogenous, *filter(None, excluded.terms)]), outcome=None
-    ), columns
+    first_stage = formula.with_terms([*exogenous, *filter(None, excluded.terms)])
+    return replace(first_stage, outcome=None), columns
 
 
 @dataclass(frozen=True)

@@ -85,25 +85,27 @@ class Diagnosis(Displayed):
         if not evidence.regressors:
             raise DataError("The model has no regressor, so there is nothing to diagnose.")
         fitted = evidence.fitted
-        outside = outside_unit(evidence.fitted)
+        outside = outside_unit(fitted)
         slopes = _slopes(evidence)
+        effects, changes, notes, entries = _average_effects(evidence)
         self._set(
             _evidence=evidence,
             slopes=slopes,
             _leading=(slopes["ols"] / slopes["classical_se"]).abs().fillna(0).idxmax(),
-        )
-        self._set(
-            breusch_pagan=evidence.breusch_pagan(), white=evidence.white(), reset=evidence.reset()
-        )
-        self._set(
+            breusch_pagan=evidence.breusch_pagan(),
+            white=evidence.white(),
+            reset=evidence.reset(),
             below_zero=evidence.count(outside & (fitted < 0)),
             above_one=evidence.count(outside & (fitted > 1)),
+            lowest=float(fitted.min()),
+            highest=float(fitted.max()),
+            covariance=evidence.covariances(),
+            bias_test=evidence.bias_test(),
+            _effect_entries=entries,
+            effects=effects,
+            _typical_changes=changes,
+            _effect_notes=notes,
         )
-        self._set(lowest=float(fitted.min()), highest=float(fitted.max()))
-        self._set(covariance=evidence.covariances(), bias_test=evidence.bias_test())
-        effects, changes, notes, entries = _average_effects(evidence)
-        self._set(_effect_entries=entries)
-        self._set(effects=effects, _typical_changes=changes, _effect_notes=notes)
 
     def tidy(self) -> pd.DataFrame:
         """Return a row per test."""

@@ -89,8 +89,12 @@ class LPM(Model):
             instruments, residualiser = absorbed_instruments(absorbed, self._endogenous)
         elif self._endogenous:
             instruments = Instruments.of(sample, self._endogenous)
-        self._set(_sample=absorbed.sample if absorbed else sample, _absorbed=absorbed)
-        self._set(_instruments=instruments, _residualiser=residualiser)
+        self._set(
+            _sample=absorbed.sample if absorbed else sample,
+            _absorbed=absorbed,
+            _instruments=instruments,
+            _residualiser=residualiser,
+        )
 
     @naming_options
     def fit(
