@@ -1,4 +1,4 @@
-"""The neighbours of logit: LDA, GDA, QDA, naive Bayes and the perceptron."""
+"""What LDA, GDA, QDA, naive Bayes and the perceptron share."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Results of Fisher's and of Gaussian discriminant analysis."""
+"""Fisher's and Gaussian discriminant analysis, with their results."""
 
 from __future__ import annotations
 

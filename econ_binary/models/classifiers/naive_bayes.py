@@ -1,4 +1,4 @@
-"""Each column's distribution within each class, for naive Bayes."""
+"""Naive Bayes: each column has its own distribution within each class."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Instruments: the first stage, two-stage least squares, and the tests that go with them."""
+"""A model's instruments: which columns they are, and the tests that go with them."""
 
 from __future__ import annotations
 
