@@ -35,6 +35,8 @@ from econ_binary.results.base import Result
 from econ_binary.results.likelihood import LikelihoodResult
 from econ_binary.sampling.weights import choose_weights
 
+MERGE_CLASSES = "Leave it out, or merge its sparse levels or the sparse classes."
+
 Trained = tuple[Result[Any], bool]  # a fit to a training split, and whether its estimate exists
 R = TypeVar("R", bound=LikelihoodResult[Any])
 
@@ -218,7 +220,7 @@ class LikelihoodModel(Model, Generic[R]):
     """A model fitted by maximum likelihood. A subclass supplies ``_problem``."""
 
     _result: type[R] = LikelihoodResult  # type: ignore[assignment]
-    _remedy = "Leave it out, or merge its sparse levels or the sparse classes."
+    _remedy = "Leave it out, or merge its sparse levels."
     _separation_rules: ClassVar[tuple[str, ...]] = ("raise",)
 
     @abstractmethod

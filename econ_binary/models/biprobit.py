@@ -271,7 +271,6 @@ class BiProbit(LikelihoodModel[BiProbitResult]):
 
     _result = BiProbitResult
     _refused: ClassVar = {"offset": "there are two indexes that it could belong to"}
-    _remedy = "Leave it out, or merge its sparse levels."
     _second: str
     _events: tuple[Any, Any]
     _treatment: tuple[int, str, tuple[Any, ...]] | None  # its equation, its column and its values

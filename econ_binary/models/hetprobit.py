@@ -79,7 +79,6 @@ class HetProbit(LikelihoodModel[HetProbitResult]):
 
     _result = HetProbitResult
     _takes_trials = True
-    _remedy = "Leave it out, or merge its sparse levels."
     _scale: str
 
     def __init__(self, formula: str, data: Any, *, scale: str, **shared: Unpack[Shared]) -> None:

@@ -18,7 +18,7 @@ from econ_binary.formula.outcome import position_of
 from econ_binary.formula.sample import Sample
 from econ_binary.inference.estimates import Estimates
 from econ_binary.inference.hypothesis import HypothesisTest, wald
-from econ_binary.models.base import LikelihoodModel, Shared
+from econ_binary.models.base import MERGE_CLASSES, LikelihoodModel, Shared
 from econ_binary.models.choice.iia import IIA_REMEDY, base_statistic, iia_test
 from econ_binary.numerics.families import Response
 from econ_binary.numerics.kernel import Curvatures, Derivatives, Kernel, RowSum
@@ -103,10 +103,6 @@ class MultinomialResult(LikelihoodResult["MNLogit"]):
     def _index_names(self) -> list[Any]:
         return [label for j, label in enumerate(self.classes) if j != self.model._base]
 
-    @property
-    def _subject(self) -> str:
-        return f"P({self._sample.outcome.name})"
-
     def relative_risk_ratios(self) -> Estimates:
         """Return exp(b), the factor by which P(class) / P(base) changes, as ``odds_ratios``."""
         return self.odds_ratios()
@@ -150,6 +146,7 @@ class MNLogit(LikelihoodModel[MultinomialResult]):
     """
 
     _result = MultinomialResult
+    _remedy = MERGE_CLASSES
     _refused: ClassVar = {
         "event": "choose the reference class with base=",
         "offset": "each class has an index of its own",

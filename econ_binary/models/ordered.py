@@ -24,7 +24,7 @@ from econ_binary.formula import outcome
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
 from econ_binary.inference.hypothesis import TestSet
-from econ_binary.models.base import LikelihoodModel, Shared
+from econ_binary.models.base import MERGE_CLASSES, LikelihoodModel, Shared
 from econ_binary.models.brant import brant_test
 from econ_binary.numerics.families import Expected, Response
 from econ_binary.numerics.kernel import CONSTANT, Curvatures, Derivatives, Kernel, RowSum
@@ -114,10 +114,6 @@ class OrderedResult(LikelihoodResult["_Ordered"]):
         return "Odds ratios of a higher class" if self.model._link is LOGIT else None
 
     @property
-    def _subject(self) -> str:
-        return f"P({self._sample.outcome.name})"
-
-    @property
     def cutpoints(self) -> pd.Series:
         """The cutpoints themselves, named ``low|high``."""
         return self.params.iloc[1 - len(self.classes) :]
@@ -144,6 +140,7 @@ class OrderedResult(LikelihoodResult["_Ordered"]):
 
 class _Ordered(LikelihoodModel[OrderedResult]):
     _result = OrderedResult
+    _remedy = MERGE_CLASSES
     _refused: ClassVar = {"event": "give the classes from low to high with order="}
     _link: Link
     _order: Sequence[Any] | None

@@ -107,7 +107,7 @@ class Result(Displayed, Generic[M_co]):
     @property
     def _subject(self) -> str:
         outcome = self._sample.outcome
-        return outcome.subject if self._is_binary else f"P({outcome.name})"
+        return outcome.subject if self._has_event else f"P({outcome.name})"
 
     @property
     def _classes_of(self) -> str:
@@ -117,6 +117,11 @@ class Result(Displayed, Generic[M_co]):
     @property
     def _is_binary(self) -> bool:
         return len(self.classes) == 2
+
+    @property
+    def _has_event(self) -> bool:
+        """Whether it predicts one class of two, and not each class."""
+        return self._is_binary and not self._column_per_class
 
     def summary(
         self, *, keep: Names = None, drop: Names = None, labels: LabelDict | None = None
@@ -158,7 +163,7 @@ class Result(Displayed, Generic[M_co]):
 
     def _statistics(self) -> dict[str, Any]:
         outcome = self._sample.outcome
-        has_event = self._is_binary and not self._column_per_class and not outcome.fractional
+        has_event = self._has_event and not outcome.fractional
         statistics = {
             "model": self._name,
             "outcome": outcome.name,
@@ -220,7 +225,7 @@ class Result(Displayed, Generic[M_co]):
         [0.701, 0.749]
         """
         probabilities = self._scorer.probabilities
-        if self._is_binary and not self._column_per_class:
+        if self._has_event:
             return self._per_row(data, lambda part: probabilities(part)[:, 1], name="probability")
         return self._per_row(data, probabilities, self.classes)
 

@@ -311,7 +311,7 @@ class InferenceResult(Result[M_co]):
     def hosmer_lemeshow(self, groups: int = 10) -> HypothesisTest:
         """Return Σ (O − E)² / (E(1 − E/n)) over Stata's quantile bins: χ² with groups − 2 df."""
         self._sample.outcome.require_classes("hosmer_lemeshow()")
-        if not self._is_binary or self._column_per_class:
+        if not self._has_event:
             raise EconBinaryError(
                 "The Hosmer–Lemeshow test is for models of one binary outcome. Use calibration()."
             )

@@ -33,7 +33,6 @@ class ChoiceModel(LikelihoodModel[ChoiceResult]):
     """
 
     _result = ChoiceResult
-    _remedy = "Leave it out, or merge its sparse levels."
     _bar_refusal = (
         "A choice model's formula takes no bar. Where R's mlogit has 'y ~ price | income', write "
         "'y ~ price' and case_vars='~ income'. For '| 0', end the formula with - 1. For a third "

@@ -175,7 +175,6 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
     """
 
     _result = IVProbitResult
-    _remedy = "Leave it out, or merge its sparse levels."
     _given: tuple[Any, Any]
     _endogenous: list[str]
     _instruments: Instruments

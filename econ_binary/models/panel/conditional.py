@@ -108,7 +108,6 @@ class ChamberlainLogit(GroupedModel[ChamberlainResult]):
     """What ``ConditionalLogit(formula, data, group=)`` builds."""
 
     _result = ChamberlainResult
-    _remedy = "Leave it out, or merge its sparse levels."
 
     @property
     def _name(self) -> str:
