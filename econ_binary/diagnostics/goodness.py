@@ -20,6 +20,8 @@ from econ_binary.numerics.matrix import Block
 from econ_binary.report.html import to_html
 from econ_binary.report.numbers import labelled_grid
 
+RESIDUALS = ("response", "pearson", "deviance", "generalized", "generalised")
+
 
 class PseudoR2(pd.Series):  # type: ignore[misc]
     """The pseudo R² measures by name: a Series that also has ``tidy()``."""

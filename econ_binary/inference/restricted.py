@@ -10,6 +10,7 @@ from econ_binary.errors import ConvergenceError, EconBinaryError, check_share
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.problem import Problem
 from econ_binary.inference.hypothesis import HypothesisTest
+from econ_binary.inference.restrictions import on_the_boundary
 from econ_binary.numerics.kernel import Subspace
 from econ_binary.numerics.linalg import independent_columns, solve_definite, variances_of
 from econ_binary.numerics.optimize import newton
@@ -68,10 +69,7 @@ def on_working_scale(
                 constants[i] = SCALES[str(parameter.scale)][0](constants[i] / matrix[i, j])
                 matrix[i, j] = 1
             if parameter.scale == "size" and constants[i] == 0:
-                raise EconBinaryError(
-                    f"`{parameter.label}` = 0 is on the boundary, where this test is not χ². Use "
-                    "pooling_test()."
-                )
+                raise on_the_boundary(parameter.label)
             if np.count_nonzero(matrix[i]) > 1 or not np.isfinite(constants[i]):
                 raise EconBinaryError(
                     f"This test can only set `{parameter.label}` to a value inside its range. Use "

@@ -51,10 +51,7 @@ def wald_test(own: Quantities, *hypotheses: Hypothesis, equal: bool = False) -> 
         )
     for j in (j for j, scale in enumerate(own.scales) if scale == "size"):
         if ((matrix[:, j] != 0) & (np.count_nonzero(matrix, axis=1) == 1) & (constants == 0)).any():
-            raise EconBinaryError(
-                f"`{own.labels[j]}` = 0 is on the boundary, where this test is not χ². Use "
-                "pooling_test()."
-            )
+            raise on_the_boundary(own.labels[j])
     matrix = matrix[:, used]
     values = own.values[used]
     jacobian = own.jacobian[used]
@@ -75,6 +72,12 @@ def wald_test(own: Quantities, *hypotheses: Hypothesis, equal: bool = False) -> 
     distance[fixed & (np.abs(distance) <= noise * (sizes + np.abs(matrix) @ np.abs(values)))] = 0
     test = wald(null, distance, combined, own.covariance, nonlinear=own.nonlinear)
     return changed(test, notes=[*test.notes, *own.notes])
+
+
+def on_the_boundary(label: str) -> EconBinaryError:
+    return EconBinaryError(
+        f"`{label}` = 0 is on the boundary, where this test is not χ². Use pooling_test()."
+    )
 
 
 def _named(own: Quantities, name: str) -> list[int]:

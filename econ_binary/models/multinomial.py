@@ -17,7 +17,7 @@ from econ_binary.formula import outcome
 from econ_binary.formula.outcome import position_of
 from econ_binary.formula.sample import Sample
 from econ_binary.inference.estimates import Estimates
-from econ_binary.inference.hypothesis import HypothesisTest, wald
+from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.models.base import MERGE_CLASSES, LikelihoodModel, Shared
 from econ_binary.models.choice.iia import IIA_REMEDY, base_statistic, iia_test
 from econ_binary.numerics.families import Response
@@ -119,12 +119,7 @@ class MultinomialResult(LikelihoodResult["MNLogit"]):
         signs = [(label == pair[0]) - (label == pair[1]) for label in self._index_names]
         matrix = np.tensordot(signs, slopes.reshape(len(signs), -1, slopes.shape[1]), 1)
         null = f"{pair[0]} and {pair[1]} have the same slopes, so they can be merged"
-        return wald(
-            null,
-            matrix @ self._state.parameters.values,
-            matrix @ self._state.parameters.jacobian,
-            self._covariance,
-        )
+        return self._wald(matrix, null)
 
     def _outcome_facts(self) -> FactList:
         return [*super()._outcome_facts(), ("Base", str(self.base))]

@@ -12,7 +12,7 @@ import pandas as pd
 
 from econ_binary.common import Array, stored
 from econ_binary.diagnostics.calibration import hosmer_lemeshow
-from econ_binary.diagnostics.goodness import residuals_of
+from econ_binary.diagnostics.goodness import RESIDUALS, residuals_of
 from econ_binary.effects.margins import Effects
 from econ_binary.effects.other_rows import other_rows, own_rows
 from econ_binary.errors import (
@@ -286,9 +286,7 @@ class InferenceResult(Result[M_co]):
         sign, and ``"generalized"`` the derivative of a row's ℓ in its index. For a share, and with
         ``trials=``, they are those of a binomial GLM: y is the share, and a row has one residual.
         """
-        check_choice(
-            "kind", kind, ["response", "pearson", "deviance", "generalized", "generalised"]
-        )
+        check_choice("kind", kind, RESIDUALS)
         probabilities = self._scorer.probabilities
         scores = self._equations.scores()
         names, within = self._index_names, self._sample.spec.weights.within
@@ -364,12 +362,12 @@ class InferenceResult(Result[M_co]):
             self._warn_if_tangled(hypotheses)
             return self._estimates.wald_test(*hypotheses)
         matrix, _, null = self._restriction(())
-        return wald(
-            null,
-            matrix @ self._state.parameters.values,
-            matrix @ self._state.parameters.jacobian,
-            self._covariance,
-        )
+        return self._wald(matrix, null)
+
+    def _wald(self, matrix: Array, null: str) -> HypothesisTest:
+        """Test that ``matrix @ params`` is zero."""
+        own = self._state.parameters
+        return wald(null, matrix @ own.values, matrix @ own.jacobian, self._covariance)
 
     def _tangled_with(self, hypotheses: Sequence[Any]) -> list[str]:
         return tangled_with(self._state.parameters, self._equations.parameter_map, hypotheses)

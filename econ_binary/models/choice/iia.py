@@ -73,10 +73,9 @@ def iia_test(self: MultinomialResult | ChoiceResult, drop: Any = None) -> Hypoth
             "with_covariance('nonrobust')."
         )
     classes, model = self.classes, self.model
-    column = self._sample.spec.units.alternative or self._sample.outcome.name
 
     def without(labels: list[Any]) -> HypothesisTest:
-        dropped = {position_of(label, classes, column, "drop") for label in labels}
+        dropped = {position_of(label, classes, self._classes_of, "drop") for label in labels}
         if not 0 < len(dropped) <= len(classes) - 2:
             raise DataError(
                 "The test of IIA must drop at least one alternative, and keep at least two."

@@ -73,6 +73,11 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
         return self._predictor.rule
 
     @property
+    def _rule_labels(self) -> list[str]:
+        """The parameters that the rule adds to the conditional logit."""
+        return [p.label for p in self._equations.parameter_map.estimated if p.role == "aux"]
+
+    @property
     def _ratio_title(self) -> str | None:
         return None if self._rule.extensions else "Odds ratios"
 
@@ -101,7 +106,7 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
                 f"A {self._name} does not assume IIA, so its iia_test() compares it with the "
                 "conditional logit, and takes no drop=."
             )
-        labels = [p.label for p in self._equations.parameter_map.estimated if p.role == "aux"]
+        labels = self._rule_labels
         equations = [f"{label} = {self._rule.logit_at}" for label in labels]
         null = f"{listing(equations, '')}, as in the conditional logit (IIA)"
         if self._obstacle():
@@ -142,7 +147,7 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
         return super()._overall_test()
 
     def _null_without(self, labels: list[str]) -> str:
-        own = [p.label for p in self._equations.parameter_map.estimated if p.role == "aux"]
+        own = self._rule_labels
         claims = [f"{label} = {self._rule.logit_at}" for label in labels if label in own]
         if slopes := [label for label in labels if label not in own]:
             claims.append(super()._null_without(slopes))
@@ -338,11 +343,7 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
         return pd.concat(curves)
 
     def _outcome_facts(self) -> FactList:
-        predictor = self._predictor
-        choice = (
-            f"{predictor.alternative} ({len(self.classes)} alternatives, base "
-            f"{self.classes[predictor.base]})"
-        )
+        choice = f"{self._classes_of} ({len(self.classes)} alternatives, base {self.base})"
         return [
             ("Choice of", choice),
             ("Chosen", f"{self._sample.outcome.name} = {self._sample.labels[1]}"),

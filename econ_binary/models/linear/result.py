@@ -8,6 +8,7 @@ import numpy as np
 
 from econ_binary.common import Array, stored
 from econ_binary.diagnostics import goodness, specification
+from econ_binary.diagnostics.goodness import RESIDUALS
 from econ_binary.errors import EconBinaryError, check_choice, warn
 from econ_binary.estimation.least_squares import LeastSquares, ols
 from econ_binary.estimation.single_index import index_problem
@@ -153,9 +154,7 @@ class LPMResult(InferenceResult["LPM"]):
 
     def residuals(self, kind: str = "response") -> Any:
         """Return y − p. Other kinds are NaN, with a warning, where p is not a probability."""
-        check_choice(
-            "kind", kind, ["response", "pearson", "deviance", "generalized", "generalised"]
-        )
+        check_choice("kind", kind, RESIDUALS)
         if kind in ("pearson", "deviance"):
             residuals = goodness.residuals_of(kind, self._sample)
             probabilities = self._scorer.probabilities
