@@ -250,11 +250,14 @@ def omission_notes(basis: Basis, names: list[str]) -> list[str]:
         else:
             reason = f"it is a linear combination of {listing(others)}"
         notes.append(f"`{names[position]}` is omitted: {reason}.")
-    return (
-        notes
-        if len(notes) <= 12
-        else [*notes[:10], f"{len(notes) - 10} more columns are omitted: see result.omitted."]
-    )
+    return shortened(notes)
+
+
+def shortened(notes: list[str]) -> list[str]:
+    """Cut a long list of notes on omitted columns."""
+    if len(notes) <= 12:
+        return notes
+    return [*notes[:10], f"{len(notes) - 10} more columns are omitted: see result.omitted."]
 
 
 def single_levels(design: Design) -> list[str]:

@@ -27,11 +27,16 @@ class Separated(Exception):
         self.system = system
 
     def error(self, remedy: str) -> SeparationError:
-        consequence = (
-            "its coefficient has" if len(self.variables) == 1 else "their coefficients have"
-        )
-        message = f"{self.finding}, so {consequence} no finite estimate. {remedy}"
-        return SeparationError(message, self.variables, self.rows)
+        return separation_error(self.finding, self.variables, self.rows, remedy)
+
+
+def separation_error(finding: str, variables: list[str], rows: int, remedy: str) -> SeparationError:
+    subject = "its coefficient has" if len(variables) == 1 else "their coefficients have"
+    return SeparationError(f"{finding}, so {subject} no finite estimate. {remedy}", variables, rows)
+
+
+def dropping_note(finding: str) -> str:
+    return f"{finding}. Those rows are dropped, with the coefficients that only they determine."
 
 
 def removal_advice(variables: list[str], alternative: str = "") -> str:

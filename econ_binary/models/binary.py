@@ -14,7 +14,11 @@ from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions
 from econ_binary.estimation.parameters import warn_of_omissions
 from econ_binary.estimation.problem import Problem
-from econ_binary.estimation.separation import Separated, removal_advice
+from econ_binary.estimation.separation import (
+    Separated,
+    dropping_note,
+    removal_advice,
+)
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.formula.sample import Sample
 from econ_binary.inference.hypothesis import HypothesisTest
@@ -126,10 +130,7 @@ class LinkModel(LikelihoodModel[R]):
                 raise found.error(
                     f"Without those rows nothing is left to explain. {removal}"
                 ) from None
-            note = (
-                f"{found.finding}. Those rows are dropped, with the coefficients that only they "
-                "determine."
-            )
+            note = dropping_note(found.finding)
         warn(note)
         equations = self._replace(_sample=rest)._estimate(
             replace(options, start=None), on_separation

@@ -10,7 +10,12 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, counted, listing
-from econ_binary.estimation.parameters import ParameterMap, design_parameters, single_levels
+from econ_binary.estimation.parameters import (
+    ParameterMap,
+    design_parameters,
+    shortened,
+    single_levels,
+)
 from econ_binary.formula.sample import SINGLETONS, Sample
 from econ_binary.numerics.absorbed_prediction import AbsorbedPredictor
 from econ_binary.numerics.absorption import Structure, find_structure
@@ -147,9 +152,7 @@ def omissions(absorbed: Absorbed, basis: Basis, design: int = 0) -> list[str]:
             f"`{source.names[position]}` is omitted: the absorbed effects of {absorbed.names}"
             f"{beside} determine it in the rows used."
         )
-    if len(notes) > 12:
-        notes[10:] = [f"{len(notes) - 10} more columns are omitted: see result.omitted."]
-    return single_levels(source) + notes
+    return single_levels(source) + shortened(notes)
 
 
 def slope_parameters(absorbed: Absorbed, basis: Basis) -> ParameterMap:

@@ -21,7 +21,7 @@ from econ_binary.errors import (
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions, starting_point
 from econ_binary.estimation.problem import Problem
-from econ_binary.estimation.separation import removal_advice
+from econ_binary.estimation.separation import dropping_note, removal_advice, separation_error
 from econ_binary.formula.sample import Sample
 from econ_binary.models.panel.absorbed import (
     Absorbed,
@@ -82,9 +82,7 @@ def absorbed_maximum(
         finding = _finding(absorbed, names, int(found.rows.sum()))
         if on_separation == "raise" or found.rows.all():
             raise _separation_error(finding, names, found.rows)
-        notes.append(
-            f"{finding}. Those rows are dropped, with the coefficients that only they determine."
-        )
+        notes.append(dropping_note(finding))
         warn(notes[-1])
         absorbed = without_settled(_without(absorbed.sample, found.rows))
         options = replace(options, start=None)
@@ -105,12 +103,10 @@ def _finding(absorbed: Absorbed, names: list[str], rows: int) -> str:
 
 
 def _separation_error(finding: str, names: list[str], rows: Array) -> SeparationError:
-    subject = "its coefficient has" if len(names) == 1 else "their coefficients have"
     remedy = 'Leave it out, or use fit(on_separation="drop") to leave out those rows too.'
     if rows.all():
         remedy = removal_advice(names, "use the LPM, which has an estimate")
-    message = f"{finding}, so {subject} no finite estimate. {remedy}"
-    return SeparationError(message, names, int(rows.sum()))
+    return separation_error(finding, names, int(rows.sum()), remedy)
 
 
 def _maximum(absorbed: Absorbed, panel: Panel, options: OptimizerOptions) -> AbsorbedMaximum:
