@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from econ_binary.audit.pair import is_linear, weighs_shares, weighted_by
-from econ_binary.models.access import model_sample
-from econ_binary.models.binary import BinaryResult, link_of_model
+from econ_binary.models.access import link_of_model, model_sample
+from econ_binary.models.binary import BinaryResult
 from econ_binary.models.choice.result import ChoiceResult
 from econ_binary.models.fractional import FractionalResult
 from econ_binary.models.linear.result import LPMResult
 from econ_binary.models.multinomial import MultinomialResult
-from econ_binary.models.ordered import OrderedResult, link_of_ordered
+from econ_binary.models.ordered import OrderedResult
 from econ_binary.models.panel.conditional import ChamberlainResult, longest_group
 from econ_binary.numerics.links import LINKS
 from econ_binary.report.display import name_of
@@ -195,7 +195,7 @@ def _multinomial(res: Any) -> list[str]:
 def _ordered(res: InferenceResult[Any]) -> list[str]:
     if not res.df_model:
         raise NoCounterpart("an ordered model without regressors")
-    link = link_of_ordered(res.model)
+    link = link_of_model(res.model)
     return [
         "from statsmodels.miscmodels.ordinal_model import OrderedModel",
         RESCALE,

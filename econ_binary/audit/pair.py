@@ -37,6 +37,11 @@ def covariance_kind(fit: Any) -> str:
     return kind.upper() if kind.upper().startswith("HC") else kind.lower()
 
 
+def _uses_expected(fit: Any) -> bool:
+    """Tell whether its classical errors come from the expected information."""
+    return family_of(fit) == "GLM" and getattr(fit, "method", "IRLS") == "IRLS"
+
+
 def weighted_by(res: Result[Any], option: str) -> bool:
     """Tell which argument gave the weights: statsmodels has other code for each kind."""
     return sample_of(res).spec.weights.option == option
@@ -121,7 +126,7 @@ class Pair:
                 "small-sample correction."
             )
             kind = "HC0"
-        elif family_of(self.fit) == "GLM" and getattr(self.fit, "method", "IRLS") == "IRLS":
+        elif _uses_expected(self.fit):
             reason, kind = "A statsmodels GLM uses the expected information.", "expected"
         else:
             reason = ""
@@ -134,7 +139,7 @@ class Pair:
         return reason, factor * state_of(theirs).covariance.matrix
 
     def _classical_of_a_share(self) -> tuple[str, Array]:
-        expected = family_of(self.fit) == "GLM" and getattr(self.fit, "method", "IRLS") == "IRLS"
+        expected = _uses_expected(self.fit)
         matrix, _ = equations_of(self.res).model_based("expected" if expected else "nonrobust")
         reason = "Our errors are robust; statsmodels takes a share's variance to be p(1 − p)"
         if self.fit.scale == 1:

@@ -16,7 +16,7 @@ from econ_binary.audit.proportions import (
 from econ_binary.audit.report import Row, judge
 from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.single_index import auxiliary_problem
-from econ_binary.models.binary import link_of_model
+from econ_binary.models.access import link_of_model
 from econ_binary.numerics.distributions import upper_tail
 from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.matrix import Matrix

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -38,15 +38,16 @@ Cell = tuple[Effect, tuple[Setting, ...]]  # an effect at one combination of the
 
 @dataclass(frozen=True)
 class Estimator:
-    """Estimates run by outcome, then cell, then by= group. Its fields are those of `Effects`."""
+    """A fit, and the rows to average over. Estimates run by outcome, then cell, then by= group."""
 
     state: FittedState
-    sample: Sample
-    regressors: Regressors
-    notes: list[str]
-    equations: Equations | None
-    unconditional: bool
-    foreign: bool
+    sample: Sample  # the rows to average over
+    regressors: Regressors  # of the estimation sample
+    subject: str  # what the probabilities are of
+    notes: list[str] = field(default_factory=list)
+    equations: Equations | None = None  # of the fit, for errors that need more than the state
+    unconditional: bool = False  # whether the errors count the sampling of the rows too
+    foreign: bool = False  # whether the rows are those of data=
 
     def estimate(
         self, title: str, effects: list[Effect], where: Where, only: Any, link: str | None

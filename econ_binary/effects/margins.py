@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 from econ_binary.common import as_list
@@ -20,13 +20,10 @@ from econ_binary.effects.requests import (
     stepped,
 )
 from econ_binary.errors import DataError, EconBinaryError, check_choice, listing, warn
-from econ_binary.estimation.equations import Equations
 from econ_binary.formula.columns import native
-from econ_binary.formula.relatives import Regressors
-from econ_binary.formula.sample import Part, Sample
+from econ_binary.formula.sample import Part
 from econ_binary.formula.variables import Variable, find_variable
 from econ_binary.inference.quantities import Quantities
-from econ_binary.inference.state import FittedState
 from econ_binary.report.numbers import in_label
 
 _KINDS = {
@@ -39,21 +36,11 @@ _KINDS = {
 _RATIOS = {"ratio": ("Risk ratio", "log"), "odds_ratio": ("Odds ratio", "logit")}
 
 
-@dataclass(frozen=True)
-class Effects:
+class Effects(Estimator):
     """Weighted means of a model's probabilities, and of their slopes, over some rows.
 
     Each is a function of the point, and gets its error by the delta method.
     """
-
-    state: FittedState
-    sample: Sample  # the rows to average over
-    regressors: Regressors  # of the estimation sample
-    subject: str  # what the probabilities are of
-    notes: list[str] = field(default_factory=list)
-    equations: Equations | None = None  # of the fit, for errors that need more than the state
-    unconditional: bool = False  # whether the errors count the sampling of the rows too
-    foreign: bool = False  # whether the rows are those of data=
 
     def margins(
         self, names: Sequence[Any], where: Where, discrete: bool, kind: str, step: Any = None
@@ -255,14 +242,5 @@ class Effects:
         link: str | None = None,
     ) -> Quantities:
         self._refuse_absorbed(where.at if isinstance(where.at, Mapping) else ())
-        estimator = Estimator(
-            self.state,
-            self.sample,
-            self.regressors,
-            self.notes,
-            self.equations,
-            self.unconditional,
-            self.foreign,
-        )
-        found = estimator.estimate(title, effects, where, only, link)
+        found = self.estimate(title, effects, where, only, link)
         return replace(found, scales=[scale] * len(found.labels))

@@ -12,6 +12,7 @@ from econ_binary.errors import EconBinaryError
 from econ_binary.formula.learning import build_sample
 from econ_binary.formula.sample import Sample
 from econ_binary.models.base import Model, Trained
+from econ_binary.numerics.links import Link
 
 
 def model_sample(model: Model) -> Sample:
@@ -48,3 +49,9 @@ def takes_event(kind: Any) -> bool:
     """Tell whether a model's class, or a functools.partial of one, has the option ``event``."""
     kind = getattr(kind, "func", kind)
     return isinstance(kind, type) and issubclass(kind, Model) and "event" not in kind._refused
+
+
+def link_of_model(model: Any) -> Link:
+    """Return the link of a binary, fractional or ordered model."""
+    link: Link = model._link
+    return link

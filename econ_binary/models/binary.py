@@ -209,7 +209,3 @@ class Binary(OneIndexModel):
     @property
     def _name(self) -> str:
         return f"Binary ({self._link.name})"
-
-
-def link_of_model(model: LinkModel[Any]) -> Link:
-    return model._link

@@ -229,7 +229,3 @@ class OrderedProbit(_Ordered):
     """
 
     _link = PROBIT
-
-
-def link_of_ordered(model: _Ordered) -> Link:
-    return model._link

@@ -224,17 +224,15 @@ class Correlations:
     units: Array
 
     def __call__(self, aux: Array) -> Array:
-        return _correlations(aux, self.units)
-
-
-def _correlations(aux: Array, units: Array) -> Array:
-    """Turn (λ, Σ) into each residual's ρ with the structural error, then σ and the rest."""
-    count, (j, k) = len(units), np.triu_indices(len(units))
-    loadings, spread = aux[:count], np.zeros((count, count), aux.dtype)
-    spread[j, k] = spread[k, j] = aux[count:]
-    sigma = np.sqrt(spread.diagonal())
-    rho = spread @ loadings / sigma / np.sqrt(1 + loadings @ spread @ loadings)
-    return np.append(rho, np.where(j == k, sigma[j] * units[j], spread[j, k] / sigma[j] / sigma[k]))
+        """Turn (λ, Σ) into each residual's ρ with the structural error, then σ and the rest."""
+        count = len(self.units)
+        j, k = np.triu_indices(count)
+        loadings, spread = aux[:count], np.zeros((count, count), aux.dtype)
+        spread[j, k] = spread[k, j] = aux[count:]
+        sigma = np.sqrt(spread.diagonal())
+        rho = spread @ loadings / sigma / np.sqrt(1 + loadings @ spread @ loadings)
+        correlations = spread[j, k] / sigma[j] / sigma[k]
+        return np.append(rho, np.where(j == k, sigma[j] * self.units[j], correlations))
 
 
 @dataclass(frozen=True, kw_only=True)
