@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from econ_binary.errors import EconBinaryError, suggestion
 
@@ -96,3 +96,16 @@ def naming_options(function: Callable[P, T]) -> Callable[P, T]:
         return function(*args, **kwargs)
 
     return checked
+
+
+def with_options_of(shared: Callable[..., Any]) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Spell out a function's ``**options`` as those of ``shared``, for help() and misspellings."""
+
+    def spell_out(function: Callable[P, T]) -> Callable[P, T]:
+        signature = inspect.signature(function)
+        own = {n: p for n, p in signature.parameters.items() if p.kind is not p.VAR_KEYWORD}
+        further = [p for n, p in inspect.signature(shared).parameters.items() if n not in own]
+        vars(function)["__signature__"] = signature.replace(parameters=[*own.values(), *further])
+        return naming_options(function)
+
+    return spell_out

@@ -28,8 +28,8 @@ from econ_binary.formula.frames import check_column
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
-from econ_binary.hints import naming_options
-from econ_binary.models.base import Shared
+from econ_binary.hints import with_options_of
+from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.models.choice.base import ChoiceModel
 from econ_binary.models.choice.mixture import MixedChoices, MixedShares, Tastes, in_blocks
 from econ_binary.models.choice.predictor import ChoicePredictor, ChoiceSets, Rule
@@ -242,27 +242,8 @@ class MixedLogit(ChoiceModel):
         if weights := sample.spec.weights.column:
             require_constant(columns, panel, columns[weights], f"The weight `{weights}`")
 
-    @naming_options
-    def fit(
-        self,
-        *,
-        draws: int = DRAWS,
-        seed: int | None = 0,
-        method: str = "newton",
-        cov_type: str | None = None,
-        cluster: Any = None,
-        strata: str | None = None,
-        fpc: str | None = None,
-        lonely: str = "raise",
-        reps: int | None = None,
-        start: Any = None,
-        maxiter: int | None = None,
-        tol: float | None = None,
-        learning_rate: float | None = None,
-        standardize: bool = True,
-        on_separation: str = "raise",
-        correct_bias: bool = False,
-    ) -> ChoiceResult:
+    @with_options_of(LikelihoodModel.fit)
+    def fit(self, *, draws: int = DRAWS, seed: int | None = 0, **options: Any) -> ChoiceResult:
         """Maximise the simulated likelihood. The other options are those of ``ConditionalLogit``.
 
         Parameters
@@ -275,25 +256,10 @@ class MixedLogit(ChoiceModel):
         seed = 0 if seed is None else seed
         check_count("draws", draws, least=2, most=2**17)
         check_count("seed", seed, least=0)
-        result = ChoiceModel.fit(
-            changed(self, _simulation=(int(draws), int(seed))),
-            method=method,
-            cov_type=cov_type,
-            cluster=cluster,
-            strata=strata,
-            fpc=fpc,
-            lonely=lonely,
-            reps=reps,
-            seed=seed if cov_type == "bootstrap" else None,
-            start=start,
-            maxiter=maxiter,
-            tol=tol,
-            learning_rate=learning_rate,
-            standardize=standardize,
-            on_separation=on_separation,
-            correct_bias=correct_bias,
-        )
-        return changed(result, model=self)
+        if options.get("cov_type") == "bootstrap":
+            options["seed"] = seed
+        simulating = changed(self, _simulation=(int(draws), int(seed)))
+        return changed(ChoiceModel.fit(simulating, **options), model=self)
 
     def _persons(self) -> tuple[Array, pd.Index]:
         """Return each row's person, numbered in the order of their ids, and those ids."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from dataclasses import replace
 from typing import Any, ClassVar, Unpack
 
@@ -17,7 +16,7 @@ from econ_binary.formula.means import GroupMeans, means_by_group
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
-from econ_binary.hints import naming_options
+from econ_binary.hints import with_options_of
 from econ_binary.models.base import LikelihoodModel, Shared, Trained
 from econ_binary.models.panel import random_problem as problems
 from econ_binary.models.panel.grouped import GroupedModel, Panel
@@ -67,6 +66,7 @@ class RandomEffectsModel(GroupedModel[RandomEffectsResult]):
         points = self._points or problems.FIRST_POINTS
         return problems.random_problem(self._sample, self._link, self._group, points)
 
+    @with_options_of(LikelihoodModel.fit)
     def fit(self, *, points: int | None = None, **options: Any) -> RandomEffectsResult:
         """Maximise the likelihood, with each group's intercept integrated out.
 
@@ -93,18 +93,6 @@ class RandomEffectsModel(GroupedModel[RandomEffectsResult]):
 
     def _trained(self, **options: Any) -> Trained:
         return self.fit(**options), True
-
-
-def _spell_out_options() -> None:
-    """Show the shared options in the signature of ``fit``, for help() and for misspellings."""
-    own = inspect.signature(fit := RandomEffectsModel.fit)
-    shared = list(inspect.signature(LikelihoodModel.fit).parameters.values())[1:]
-    parameters = [own.parameters["self"], own.parameters["points"], *shared]
-    fit.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
-    RandomEffectsModel.fit = naming_options(fit)  # type: ignore[method-assign]
-
-
-_spell_out_options()
 
 
 def _with_group_means(sample: Sample, group: str) -> Sample:
