@@ -30,7 +30,8 @@ from econ_binary.models.binary import Binary, BinaryResult, CLogLog, Logit, Prob
 from econ_binary.models.biprobit import BiProbit, BiProbitResult, Bivariate, JointScorer
 from econ_binary.models.choice.conditional import ConditionalLogit
 from econ_binary.models.choice.logit import LogitRule
-from econ_binary.models.choice.mixed import MixedLogit, MixedRule, Normals
+from econ_binary.models.choice.mixed import MixedLogit
+from econ_binary.models.choice.mixed_rule import MixedRule, Normals
 from econ_binary.models.choice.nested import NestedLogit, NestedRule
 from econ_binary.models.choice.predictor import ChoicePredictor
 from econ_binary.models.choice.result import CaseScorer, ChoiceResult

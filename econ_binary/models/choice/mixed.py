@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Unpack, cast
+from typing import Any, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,6 @@ from econ_binary.errors import (
     listing,
     suggestion,
 )
-from econ_binary.estimation.entry import Reading
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions, maximise
 from econ_binary.estimation.parameters import Parameter, ParameterMap, warn_of_omissions
@@ -31,8 +30,9 @@ from econ_binary.formula.sample import Sample
 from econ_binary.hints import with_options_of
 from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.models.choice.base import ChoiceModel
-from econ_binary.models.choice.mixture import MixedChoices, MixedShares, Tastes, in_blocks
-from econ_binary.models.choice.predictor import ChoicePredictor, ChoiceSets, Rule
+from econ_binary.models.choice.mixed_rule import MixedRule, Normals
+from econ_binary.models.choice.mixture import MixedChoices, in_blocks
+from econ_binary.models.choice.predictor import ChoicePredictor
 from econ_binary.models.choice.result import ChoiceResult
 from econ_binary.numerics.basis import Basis, find_basis
 from econ_binary.numerics.draws import normal_draws
@@ -43,109 +43,7 @@ from econ_binary.sampling.units import require_constant, varies_within
 
 DRAWS = 1024
 DRAW_SETS = 64  # blocks take these in turn, so that their errors average out in bounded memory
-LOUD = 0.3  # in standard errors: a shift of this size under other draws is warned of
 NEAR_ZERO = 0.1  # in standard errors
-
-
-@dataclass(frozen=True)
-class Normals:
-    """β = b + s·z for q of the k coefficients, or exp(b + s·z). The parameters are b, then s."""
-
-    columns: Array  # q
-    lognormal: Array  # q, True or False
-
-    def tastes(self, parameters: Array, z: Array) -> Tastes:
-        b, s = np.split(parameters, [-len(self.columns)])
-        logged = self.columns[self.lognormal]
-        beta = np.repeat(b[:, None], z.shape[1], axis=1)
-        beta[self.columns] += s[:, None] * z
-        beta[logged] = np.exp(beta[logged])
-        in_s = np.where(self.lognormal[:, None], z * beta[self.columns], z)
-        rates = np.vstack([np.ones(z.shape[1]), beta[logged], in_s])
-        kinds = np.zeros(len(parameters), dtype=int)
-        kinds[np.append(logged, np.arange(len(b), len(kinds)))] = np.arange(1, len(rates))
-        bends = {}
-        for i in np.flatnonzero(self.lognormal):
-            mean, sd = self.columns[i], len(b) + i
-            bends[mean, mean], bends[sd, sd] = beta[mean], in_s[i] * z[i]
-            bends[mean, sd] = bends[sd, mean] = in_s[i]
-        return Tastes(beta, rates, np.append(np.arange(len(b)), self.columns), kinds, bends)
-
-
-@dataclass(frozen=True)
-class MixedRule(Rule):
-    """The random coefficients, and the one set of draws that every prediction uses."""
-
-    random: dict[str, str]  # each label's distribution
-    mixing: Normals
-    z: Array  # q × R
-    panel: str | None
-    persons: int  # counting frequency weights
-    noise: float | None = None  # how far other draws move an estimate, in standard errors
-    test_notes: ClassVar = (
-        "A standard deviation of zero is at the edge of its range, so the true p-value is smaller.",
-    )
-
-    def shares(self, sets: ChoiceSets, coefficients: Array) -> MixedShares:
-        return MixedShares(sets, self.mixing.tastes(coefficients, self.z))
-
-    @property
-    def extensions(self) -> frozenset[Hashable]:
-        return frozenset((label, kind, self.panel) for label, kind in self.random.items())
-
-    @property
-    def never_zero(self) -> frozenset[str]:
-        return frozenset(label for label, kind in self.random.items() if kind == "lognormal")
-
-    def mean_ratios(self, params: pd.Series, labels: list[str], divisor: str) -> pd.Series:
-        def mean(label: str, power: int) -> float:
-            if label in self.never_zero:
-                return float(np.exp(power * params[label] + params[f"sd({label})"] ** 2 / 2))
-            return float(params[label] ** power)
-
-        return pd.Series({label: mean(label, 1) * mean(divisor, -1) for label in labels})
-
-    def ratio_notes(self, divisor: str) -> list[str]:
-        if self.random.get(divisor) != "normal":
-            return ["Each is the mean over the choosers."]
-        return [
-            f"The coefficient of `{divisor}` is normal, so it is near zero for some choosers, and "
-            "willingness to pay has no mean. These are ratios of the mean coefficients. For a "
-            "true mean, make it fixed or lognormal."
-        ]
-
-    def readings(self) -> dict[str, Reading]:
-        note = (
-            "A lognormal coefficient is shown by the mean and standard deviation of its logarithm. "
-            "That mean has no test, since zero is not a value of interest."
-        )
-        means = dict.fromkeys(self.never_zero, Reading(note, "mean of log"))
-        return means | {f"sd({label})": Reading(note, "of log", tested=True) for label in means}
-
-    def facts(self) -> list[tuple[str, str]]:
-        facts = [("Panel", f"{self.panel} ({self.persons:,} persons)")] if self.panel else []
-        facts.append(("Draws", f"{self.z.shape[1]:,} (scrambled Sobol)"))
-        if self.noise is not None:
-            facts.append(("Simulation noise", f"{self.noise:.2f} standard errors"))
-        return facts
-
-    def notes(self, params: pd.Series) -> list[str]:
-        return [
-            f"The coefficient of `{label}` is lognormal: `{label}` and `sd({label})` are the mean "
-            f"and the standard deviation of its logarithm. Its median is {np.exp(b):.4g}, and its "
-            f"mean {np.exp(b + params[f'sd({label})'] ** 2 / 2):.4g}."
-            for label, b in params.items()
-            if label in self.never_zero
-        ]
-
-    def cautions(self, params: pd.Series) -> list[str]:
-        if self.noise is None or self.noise <= LOUD:
-            return []
-        return [
-            f"Simulation noise is large: other draws move an estimate by {self.noise:.2f} standard "
-            f"errors, which the errors do not count. Use more, as in fit(draws="
-            f"{4 * self.z.shape[1]})."
-        ]
 
 
 @dataclass(frozen=True, kw_only=True)
