@@ -18,19 +18,11 @@ from econ_binary.models.access import splits_at_once
 from econ_binary.models.base import Model
 from econ_binary.numerics.partitions import spans
 from econ_binary.results.plots import named
+from econ_binary.validation.common_rows import Common, absorbed_notes, common_rows, whole_groups
+from econ_binary.validation.fit_options import options_by_model
+from econ_binary.validation.metrics import accuracy, measures
 from econ_binary.validation.result import METRICS, CrossValidation, ShareCrossValidation
-from econ_binary.validation.scoring import (
-    Common,
-    absorbed_notes,
-    accuracy,
-    common_rows,
-    guessed,
-    measures,
-    nearest_class,
-    options_by_model,
-    score_splits,
-    whole_groups,
-)
+from econ_binary.validation.scoring import guessed, nearest_class, score_splits
 from econ_binary.validation.splits import Plan
 
 if TYPE_CHECKING:

@@ -27,8 +27,8 @@ from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.results import plots
 from econ_binary.results.access import sample_of
 from econ_binary.validation.cross_validation import cross_validate
+from econ_binary.validation.metrics import check_metric
 from econ_binary.validation.result import CrossValidation
-from econ_binary.validation.scoring import check_metric
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -14,9 +14,7 @@ from econ_binary.report import numbers, style
 from econ_binary.report.display import Displayed, Summary
 from econ_binary.report.document import Cell, Element, Grid, Heading
 from econ_binary.report.labels import LabelDict, Labels
-from econ_binary.validation.scoring import (
-    check_metric,
-)
+from econ_binary.validation.metrics import check_metric
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
