@@ -40,7 +40,8 @@ from econ_binary.numerics.links import Link
 from econ_binary.report.document import Latex
 from econ_binary.report.paper import save_paper
 from econ_binary.report.table import Table, stack
-from econ_binary.results.plots import plot_boundaries, plot_links
+from econ_binary.results.boundaries import plot_boundaries
+from econ_binary.results.plots import plot_links
 from econ_binary.storage.files import load
 from econ_binary.tables.coefplot import coefplot
 from econ_binary.tables.table import table

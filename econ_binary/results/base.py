@@ -31,6 +31,7 @@ from econ_binary.report.document import Element
 from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.report.names import Names
 from econ_binary.results import description, plots
+from econ_binary.results.boundaries import boundary
 from econ_binary.results.scoring import Scorer
 from econ_binary.results.summary import View
 from econ_binary.sampling.design import SamplingDesign
@@ -322,7 +323,7 @@ class Result(Displayed, Generic[M_co]):
         self, x1: str, x2: str, *, labels: LabelDict | None = None, ax: Axes | None = None
     ) -> Axes:
         """Draw the predicted class over two numeric columns, the others at their means or modes."""
-        return plots.boundary(self, x1, x2, self._name, labels, ax)
+        return boundary(self, x1, x2, self._name, labels, ax)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as JSON, without any row of the data. ``eb.load`` opens it again.
