@@ -27,7 +27,7 @@ CLIP = 0.01
 
 
 @dataclass(frozen=True)
-class Precision:
+class InverseVariance:
     """A row's weight 1 / (p(1 − p)), with p its OLS fitted value. It is 0 outside (0, 1)."""
 
     kernel: Kernel
@@ -50,7 +50,7 @@ class Precision:
 class Gls(LeastSquares):
     """Goldberger's weighted least squares: ψ = x·(y − x'β) / (p(1 − p))."""
 
-    precision: Precision
+    precision: InverseVariance
 
     def scores(self) -> Scores:
         plain, precision = super().scores(), self.precision
@@ -90,7 +90,7 @@ class Gls(LeastSquares):
 def gls(first: Ols, outside: str) -> Gls:
     """Weight each row by 1 / (p(1 − p)), with p from the OLS fit."""
     sample, problem = first.sample, first.problem
-    precision = Precision(problem.kernel, first.point, clipped=outside == "clip")
+    precision = InverseVariance(problem.kernel, first.point, clipped=outside == "clip")
     weighting = sample.spec.weights
 
     def counts(block: Block) -> Array:

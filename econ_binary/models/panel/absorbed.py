@@ -27,9 +27,9 @@ from econ_binary.numerics.partitions import Partitions
 from econ_binary.numerics.pruning import prune, singleton_levels
 from econ_binary.numerics.within import Within
 
-CONSTANT = "with no change of outcome in their group"
+UNCHANGING = "with no change of outcome in their group"
 SEPARATED = "predicted perfectly by the effects"
-CAUSES = (SINGLETONS, CONSTANT, SEPARATED)
+CAUSES = (SINGLETONS, UNCHANGING, SEPARATED)
 MOST_CELLS = 400_000_000  # of dummies before the bar, which are written out
 
 
@@ -111,7 +111,7 @@ def without_settled(sample: Sample, found: Sequence[Array] = ()) -> Absorbed:
             zip(CAUSES, (alone, pruning.constant - alone, pruning.separated), strict=True)
         )
         sample = replace(
-            sample.without(lambda block: ~pruning.kept, CONSTANT),
+            sample.without(lambda block: ~pruning.kept, UNCHANGING),
             dropped=sample.dropped | causes,
             settled=part.rows.positions[~pruning.kept],
         )

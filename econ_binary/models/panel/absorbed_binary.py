@@ -41,7 +41,7 @@ from econ_binary.models.panel.absorbed_likelihood import (
 )
 from econ_binary.models.panel.bias import corrected_slopes, effect_bias, own_levels
 from econ_binary.models.panel.newton import Panel
-from econ_binary.models.panel.separation import Separation, fewest_variables, maximise
+from econ_binary.models.panel.separation import Separation, fewest_variables, maximise_panel
 from econ_binary.numerics.absorption import Projection
 from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.linalg import invert_definite
@@ -118,7 +118,7 @@ def _maximum(absorbed: Absorbed, panel: Panel, options: OptimizerOptions) -> Abs
     basis = with_intercept(within.basis)
     parameter_map, zeros = slope_parameters(absorbed, basis), np.zeros(basis.rank)
     start = starting_point(parameter_map, zeros, options.start), None
-    found = maximise(
+    found = maximise_panel(
         panel, structure, within, start, options.maxiter or 200, options.tol or TOLERANCE
     )
     at = RowScores(

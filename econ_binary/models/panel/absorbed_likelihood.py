@@ -15,8 +15,8 @@ from econ_binary.estimation.problem import Problem
 from econ_binary.models.panel.absorbed import Absorbed, slope_columns
 from econ_binary.models.panel.bias import copies_of_levels, corrected_slopes
 from econ_binary.models.panel.newton import Panel, Solution, Step, climb, newton_step
-from econ_binary.models.panel.separation import Separation, analyse, maximise
-from econ_binary.models.panel.stacked import Refits, stack
+from econ_binary.models.panel.separation import Separation, analyse, maximise_panel
+from econ_binary.models.panel.stacked import Refits, with_effects
 from econ_binary.numerics.absorbed_prediction import AbsorbedPredictor
 from econ_binary.numerics.absorption import Projection
 from econ_binary.numerics.basis import Basis
@@ -135,7 +135,7 @@ def _refit(profile: Profile, corrected: bool, weights: Array) -> Array | None:
         return None
     try:
         start = working_point(basis, profile.at.slopes), None
-        found = maximise(panel, structure, within, start, tol=REFIT_TOLERANCE / 100)
+        found = maximise_panel(panel, structure, within, start, tol=REFIT_TOLERANCE / 100)
         if found.failure:
             return None
         slopes = basis.transform @ found.slopes
@@ -205,4 +205,4 @@ def _including(
     projection, fitted = Projection(absorbed.structure, panel.dummies.tables(weights)), at.fitted
     if kind == "expected":
         fitted = fitted + projection.solve(panel.dummies.sums(profile.panel.x, weights))
-    return stack(equations, jacobian, fitted, projection, 1.0)
+    return with_effects(equations, jacobian, fitted, projection, 1.0)

@@ -27,7 +27,7 @@ from econ_binary.models.panel.absorbed import (
     tables_of,
     with_intercept,
 )
-from econ_binary.models.panel.stacked import Refits, stack
+from econ_binary.models.panel.stacked import Refits, with_effects
 from econ_binary.numerics.absorption import Projection, find_structure
 from econ_binary.numerics.dummies import Dummies
 from econ_binary.numerics.families import Linear
@@ -117,7 +117,9 @@ class AbsorbedSquares(LeastSquares):
         within = self.residualiser.designs[0]
         projection = Projection(self.absorbed.structure, tables_of(self.sample.blocks))
         variance = self.ssr / (self.nobs - self.parameter_count())
-        return stack(self, jacobian, within.fitted @ within.basis.transform, projection, variance)
+        return with_effects(
+            self, jacobian, within.fitted @ within.basis.transform, projection, variance
+        )
 
 
 def _scores(residualiser: Residualiser, point: Array, block: Block) -> list[tuple[Matrix, Array]]:

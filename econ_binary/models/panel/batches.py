@@ -39,7 +39,7 @@ class Batch(NamedTuple):
         return self.design.toarray().reshape(*self.y.shape, self.design.width)
 
 
-def stack(block: Block, groups: Array) -> list[Batch]:
+def in_batches(block: Block, groups: Array) -> list[Batch]:
     """Stack the rows of the block's first design by ``groups``, a number from 0 for each row."""
     sizes = np.bincount(groups)
     order = np.argsort(groups, kind="stable")

@@ -21,10 +21,10 @@ from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
 from econ_binary.models.base import Trained
 from econ_binary.models.panel import grouped
-from econ_binary.models.panel.absorbed import CONSTANT
+from econ_binary.models.panel.absorbed import UNCHANGING
 from econ_binary.models.panel.batches import Batch
 from econ_binary.models.panel.chamberlain import Chamberlain
-from econ_binary.models.panel.grouped import GroupedModel, GroupSizes, GroupSum, Panel
+from econ_binary.models.panel.grouped import GroupedModel, GroupSizes, GroupSum, RowsByGroup
 from econ_binary.models.panel.orderings import Orderings
 from econ_binary.numerics.basis import Basis, find_basis
 from econ_binary.numerics.families import Response
@@ -120,16 +120,16 @@ class ChamberlainLogit(GroupedModel[ChamberlainResult]):
     def _informative(self) -> Sample:
         """Return the sample without the groups whose count of events settles every outcome."""
         part = self._sample.parts.whole(self._name)
-        panel = Panel.of(part, self._group)
+        panel = RowsByGroup.of(part, self._group)
         constant = ~panel.is_mixed(part.block.y)
         if not constant.any():
             return self._sample
-        return self._sample.without(lambda _: constant[panel.groups.codes], CONSTANT)
+        return self._sample.without(lambda _: constant[panel.groups.codes], UNCHANGING)
 
     def _problem(self) -> Problem:
         sample = self._informative()
         part, design = sample.parts.whole(self._name), sample.designs[0]
-        panel = Panel.of(part, self._group)
+        panel = RowsByGroup.of(part, self._group)
         centred = panel.centred(part.block.designs[0].toarray())
         varies = np.asarray(centred.any(axis=0))
         if not varies.any():

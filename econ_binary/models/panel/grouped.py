@@ -19,7 +19,7 @@ from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.models.base import LikelihoodModel, R, Shared
-from econ_binary.models.panel.batches import Batch, stack
+from econ_binary.models.panel.batches import Batch, in_batches
 from econ_binary.numerics import threads
 from econ_binary.numerics.kernel import Evaluation, Objective, Scores
 from econ_binary.numerics.matrix import Block, Matrix
@@ -35,16 +35,16 @@ NEGLIGIBLE_VARIATION = 1e-13  # as a share of a column's size; less is rounding 
 
 
 @dataclass(frozen=True)
-class Panel:
+class RowsByGroup:
     """A sample's rows by group."""
 
     groups: Segments
     labels: pd.Index
 
     @staticmethod
-    def of(part: Part, group: str) -> Panel:
+    def of(part: Part, group: str) -> RowsByGroup:
         codes, labels = pd.factorize(part.rows.columns[group])
-        return Panel(Segments(codes, len(labels)), pd.Index(np.asarray(labels), name=group))
+        return RowsByGroup(Segments(codes, len(labels)), pd.Index(np.asarray(labels), name=group))
 
     @cached_property
     def sizes(self) -> Array:
@@ -86,7 +86,7 @@ class GroupSizes:
     @staticmethod
     def of(sample: Sample) -> GroupSizes:
         part, column = sample.parts.whole("A model of groups"), str(sample.spec.units.independent)
-        panel = Panel.of(part, column)
+        panel = RowsByGroup.of(part, column)
         weight = part.block.row_weights[panel.leaders].sum()
         count = sample.spec.weights.observations(panel.groups.count, weight)
         least, most = int(panel.sizes.min()), int(panel.sizes.max())
@@ -127,17 +127,19 @@ T = TypeVar("T", bound=GroupTerms)
 class GroupSum(Objective, Generic[T]):
     """Q = Σ w_g·ℓ_g over independent groups g. The point is β, and then any further parameters."""
 
-    panel: Panel
+    panel: RowsByGroup
     design: Matrix  # n × p working columns
     batches: list[Batch]
     weights: Array  # of each group
     gram: Array
 
     @staticmethod
-    def laid_out(panel: Panel, block: Block) -> tuple[Panel, Matrix, list[Batch], Array]:
+    def laid_out(
+        panel: RowsByGroup, block: Block
+    ) -> tuple[RowsByGroup, Matrix, list[Batch], Array]:
         """Return the first four fields, for a block whose first design is the working one."""
         weights = block.row_weights[panel.leaders]
-        return panel, block.designs[0], stack(block, panel.groups.codes), weights
+        return panel, block.designs[0], in_batches(block, panel.groups.codes), weights
 
     @abstractmethod
     def terms(self, batch: Batch, point: Array) -> T: ...
@@ -202,7 +204,7 @@ class GroupedModel(LikelihoodModel[R]):
 
     def _attach(self, sample: Sample) -> None:
         part = sample.parts.whole(self._name)
-        panel, weights = Panel.of(part, self._group), part.block.row_weights
+        panel, weights = RowsByGroup.of(part, self._group), part.block.row_weights
         if (weights != weights[panel.leaders][panel.groups.codes]).any():
             raise DataError(
                 f"The weights `{sample.spec.weights.column}` vary within `{self._group}`. The "

@@ -19,7 +19,7 @@ from econ_binary.formula.sample import Sample
 from econ_binary.hints import with_options_of
 from econ_binary.models.base import LikelihoodModel, Shared, Trained
 from econ_binary.models.panel import random_problem as problems
-from econ_binary.models.panel.grouped import GroupedModel, Panel
+from econ_binary.models.panel.grouped import GroupedModel, RowsByGroup
 from econ_binary.models.panel.random_result import RandomEffectsResult
 from econ_binary.numerics.basis import find_basis
 from econ_binary.numerics.links import LOGIT, PROBIT, Link
@@ -54,7 +54,7 @@ class RandomEffectsModel(GroupedModel[RandomEffectsResult]):
         super()._attach(sample)
         if "sigma_u" in sample.designs[0].names:
             raise DataError("`sigma_u` is the name of this model's parameter. Rename the column.")
-        if sample.parts.reduce(lambda part: Panel.of(part, self._group).groups.count) < 2:
+        if sample.parts.reduce(lambda part: RowsByGroup.of(part, self._group).groups.count) < 2:
             raise DataError(
                 f"`{self._group}` has a single group, so the spread between groups cannot be "
                 "estimated. Check group=, or fit a Logit or a Probit."
@@ -103,7 +103,7 @@ def _with_group_means(sample: Sample, group: str) -> Sample:
     part = sample.parts.whole("mundlak=True")
     design = part.block.designs[0]
     codes, means = means_by_group(design, part.rows.columns[group])
-    deviations = Panel.of(part, group).centred(design.toarray())
+    deviations = RowsByGroup.of(part, group).centred(design.toarray())
     # What is left of a column that was centred within groups is rounding error.
     has_mean = means.abs().max().to_numpy() > 1e-13 * np.abs(deviations).max(axis=0)
     columns = np.flatnonzero(deviations.any(axis=0) & has_mean)

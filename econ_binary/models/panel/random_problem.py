@@ -16,7 +16,7 @@ from econ_binary.estimation.separation import Separated
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.formula.sample import Sample
 from econ_binary.models.panel.batches import Batch
-from econ_binary.models.panel.grouped import GroupSum, Panel
+from econ_binary.models.panel.grouped import GroupSum, RowsByGroup
 from econ_binary.models.panel.marginal import Marginal
 from econ_binary.models.panel.quadrature import LOG_CDFS, Quadrature
 from econ_binary.numerics.basis import Basis, find_basis
@@ -118,7 +118,7 @@ def random_problem(sample: Sample, link: Link, group: str, points: int) -> Rando
     (basis,), own = pooled.problem.bases, plain.parameter_map.parameters
     block = pooled.sample.blocks.whole("A random-effects model")
     block = replace(block, designs=(basis.apply(block.designs[0]),))
-    panel = Panel.of(sample.parts.whole("A random-effects model"), group)
+    panel = RowsByGroup.of(sample.parts.whole("A random-effects model"), group)
     # A test of the data column x is about its own coefficient, and leaves its mean free.
     means = [Parameter(p.term) for p in pooled.parameter_map.parameters[len(own) :]]
     slopes = ParameterMap([*own, *means], basis.transform, null=basis.null)
@@ -139,7 +139,7 @@ def random_problem(sample: Sample, link: Link, group: str, points: int) -> Rando
     )
 
 
-def _start(pooled: Array, block: Block, panel: Panel, link: Link) -> Array:
+def _start(pooled: Array, block: Block, panel: RowsByGroup, link: Link) -> Array:
     """Guess ρ from the residuals of one group's rows: E[r_s·r_t] ≈ ρ·variance·f_s·f_t."""
     index = block.designs[0].times(pooled) + block.row_offsets
 

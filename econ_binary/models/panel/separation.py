@@ -39,7 +39,7 @@ def analyse(panel: Panel) -> tuple[Structure, Within]:
     return structure, find_within(columns, Projection(structure, tables))
 
 
-def maximise(
+def maximise_panel(
     panel: Panel,
     structure: Structure,
     within: Within,
@@ -112,7 +112,7 @@ def separation_by(panel: Panel, columns: Array) -> Separation | None:
     """Return the separation that the marked columns cause, with the effects, if they cause any."""
     reduced = replace(panel, x=panel.x[:, columns], offset=None)
     try:
-        maximise(reduced, *analyse(reduced))
+        maximise_panel(reduced, *analyse(reduced))
     except Separation as found:
         return found
     return None

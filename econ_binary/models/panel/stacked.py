@@ -102,7 +102,7 @@ class Stacked(Equations):
         return self.slopes.test_df(design)
 
 
-def stack(
+def with_effects(
     slopes: Equations, jacobian: Array, fitted: Array, projection: Projection, dispersion: float
 ) -> tuple[Equations, Array]:
     """Do the work of `Equations.including`. ``fitted`` is Π, in the basis of the point."""

@@ -7,7 +7,12 @@ from scipy import linalg
 from scipy.optimize import linprog
 
 from econ_binary.models.panel.newton import Panel
-from econ_binary.models.panel.separation import Separation, analyse, fewest_variables, maximise
+from econ_binary.models.panel.separation import (
+    Separation,
+    analyse,
+    fewest_variables,
+    maximise_panel,
+)
 from econ_binary.numerics.dummies import Dummies
 from econ_binary.numerics.links import CLOGLOG, LOGIT, PROBIT
 from econ_binary.numerics.pruning import prune
@@ -39,7 +44,7 @@ def separable(panel):
 @pytest.mark.parametrize(("link", "factors"), [(LOGIT, 1), (CLOGLOG, 2), (PROBIT, 3)])
 def test_slopes_and_information_are_those_of_the_dummies(link, factors):
     panel = simulated(0, link, 40, 10, factors, np.array([0.6, -0.3, 0.4]))
-    found = maximise(panel, *analyse(panel))
+    found = maximise_panel(panel, *analyse(panel))
     links = sm.families.links
     theirs = {"logit": links.Logit, "probit": links.Probit, "cloglog": links.CLogLog}[link.name]
     model = sm.GLM(panel.y, with_dummies(panel), sm.families.Binomial(theirs()))
@@ -56,7 +61,7 @@ def test_separation_is_found_where_a_linear_program_finds_it(link, factors):
     for seed in range(12):
         panel = simulated(seed, link, 15, 4 + factors, factors, np.array([1.0, -0.5, 1.5]))
         try:
-            assert maximise(panel, *analyse(panel)).failure is None, seed
+            assert maximise_panel(panel, *analyse(panel)).failure is None, seed
             verdicts.append(False)
         except Separation:
             verdicts.append(True)
@@ -69,7 +74,7 @@ def test_a_far_outlier_is_no_separation():
     row = np.flatnonzero(panel.y)[0]
     rest = panel.take(np.arange(len(panel.y)) != row)
     panel.x[row, 0] = 1e9
-    found, expected = maximise(panel, *analyse(panel)), maximise(rest, *analyse(rest))
+    found, expected = maximise_panel(panel, *analyse(panel)), maximise_panel(rest, *analyse(rest))
     np.testing.assert_allclose(found.slopes, expected.slopes, rtol=1e-7)
 
 
@@ -79,6 +84,6 @@ def test_only_the_columns_that_separate_are_named():
     level = panel.dummies.times(np.arange(104.0) % 7)
     panel.x[:, 1], panel.x[:, 2] = 5 * noise + panel.y + level, 5 * noise
     with pytest.raises(Separation) as caught:
-        maximise(panel, *analyse(panel))
+        maximise_panel(panel, *analyse(panel))
     names = [("a",), ("b",), ("c",), ("d",)]
     assert sorted(fewest_variables(panel, caught.value, names, np.ones(4))[0]) == ["b", "c"]
