@@ -88,32 +88,28 @@ CLASSES: dict[str, type] = {
     for kind in (
         # The coding of the formula
         *(Sample, Coder, Specification, Formula, Design, Piece, Factor, Outcome, ColumnType),
-        *(Weights, FrequencyWeights, SurveyWeights, Units, DesignTerms),
-        *(Share, Successes, Trials),
-        *(Standardize, Center, Poly, Regressors, Variable, Derived),
+        *(Weights, FrequencyWeights, SurveyWeights, Trials, Units, Share, Successes),
+        *(Standardize, Center, Poly, DesignTerms, Levels, GroupMeans),
+        *(Regressors, Variable, Derived),
         # The estimates
-        *(FittedState, StoredEquations, Estimand, ParameterMap, Parameter, Basis, Covariance),
-        *(Correlations, SurveySizes, SurveyColumns, CovarianceOptions),
-        Lost,
+        *(FittedState, StoredEquations, Estimand, ParameterMap, Parameter, Basis, Correlations),
+        *(Covariance, CovarianceOptions, SurveySizes, SurveyColumns, Lost, GroupSizes, Training),
         # Predictions
+        *(RowPredictor, AbsorbedPredictor, ChoicePredictor),
+        *(Bernoulli, Linear, Ramp, Multinomial, Ordered, Heteroskedastic, Bivariate),
+        *(JointNormal, ControlFunction, UnknownIntercepts, Marginal),
         *(LogitRule, NestedRule, MixedRule, Normals),
-        *(AbsorbedPredictor, Levels),
-        *(RowPredictor, ChoicePredictor, Bernoulli, Linear, Ramp, Multinomial, Ordered),
-        *(Heteroskedastic, JointNormal, ControlFunction, Bivariate),
         *(StateScorer, CaseScorer, JointScorer, Gaussians, BayesRule, Feature, HighestScore),
-        Training,
         # Models
-        *(Logit, Probit, CLogLog, Binary, FirthLogit, LPM, MNLogit, OrderedLogit, OrderedProbit),
-        *(ConditionalLogit, HetProbit, IVProbit, BiProbit, LDA, GDA, QDA, NaiveBayes, Perceptron),
-        *(FractionalLogit, FractionalProbit, Fractional),
-        *(NestedLogit, MixedLogit),
-        # Models of groups
-        *(ChamberlainLogit, ChamberlainResult, UnknownIntercepts, GroupSizes, GroupMeans),
-        *(RandomEffectsLogit, RandomEffectsProbit, RandomEffectsResult, Marginal),
+        *(Logit, Probit, CLogLog, Binary, FirthLogit, LPM, HetProbit, IVProbit, BiProbit),
+        *(FractionalLogit, FractionalProbit, Fractional, MNLogit, OrderedLogit, OrderedProbit),
+        *(ConditionalLogit, NestedLogit, MixedLogit),
+        *(ChamberlainLogit, RandomEffectsLogit, RandomEffectsProbit),
+        *(LDA, GDA, QDA, NaiveBayes, Perceptron),
         # Results
-        FractionalResult,
-        *(BinaryResult, FirthResult, LPMResult, MultinomialResult, OrderedResult),
-        *(ChoiceResult, HetProbitResult, IVProbitResult, BiProbitResult),
+        *(BinaryResult, FirthResult, LPMResult, HetProbitResult, IVProbitResult, BiProbitResult),
+        *(FractionalResult, MultinomialResult, OrderedResult, ChoiceResult),
+        *(ChamberlainResult, RandomEffectsResult),
         *(LDAResult, GDAResult, NaiveBayesResult, PerceptronResult),
     )
 }

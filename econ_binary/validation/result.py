@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.formula.outcome import Outcome
+from econ_binary.inference.display import NUMBERS
 from econ_binary.numerics.distributions import critical_value, two_sided
 from econ_binary.report import numbers, style
 from econ_binary.report.display import Displayed, Summary
@@ -122,19 +123,7 @@ class CrossValidation(Displayed):
                     mean + margin,
                 )
             )
-        return pd.DataFrame(
-            rows,
-            columns=[
-                "model",
-                "against",
-                "estimate",
-                "std_error",
-                "statistic",
-                "p_value",
-                "conf_low",
-                "conf_high",
-            ],
-        )
+        return pd.DataFrame(rows, columns=["model", "against", *NUMBERS])
 
     def summary(self) -> Summary:
         """Return the summary, which prints as text and shows as HTML."""

@@ -13,6 +13,7 @@ from econ_binary.common import Array
 from econ_binary.diagnostics.classification import predicted_codes
 from econ_binary.errors import DataError, EconBinaryError, check_count, counted, warn
 from econ_binary.formula.sample import Part
+from econ_binary.hints import naming_options
 from econ_binary.models.base import Trained
 from econ_binary.models.classifiers import perceptron_rule
 from econ_binary.models.classifiers.base import Classifier, ClassifierResult, stacked
@@ -148,6 +149,11 @@ class PerceptronResult(ClassifierResult["Perceptron"]):
         ]
 
 
+def _check_options(max_epochs: int, seed: int) -> None:
+    check_count("max_epochs", max_epochs)
+    check_count("seed", seed, 0)
+
+
 class Perceptron(Classifier):
     """Rosenblatt's rule: on each mistake, w ← w + y·x, with y = ±1 and the columns standardised.
 
@@ -164,10 +170,10 @@ class Perceptron(Classifier):
         "survey_weights": "its rule takes one whole row at a time"
     }
 
+    @naming_options
     def fit(self, *, max_epochs: int = EPOCHS, seed: int = 0) -> PerceptronResult:
         """Pass over the shuffled rows until none is wrong, or else keep the best weights seen."""
-        check_count("max_epochs", max_epochs)
-        check_count("seed", seed, 0)
+        _check_options(max_epochs, seed)
         data = self._standardised()
         [training] = perceptron_rule.train([data.rows], len(self._sample.labels), max_epochs, seed)
         result = data.result(training)
@@ -202,8 +208,7 @@ class Perceptron(Classifier):
         self, frames: Iterable[pd.DataFrame], options: Mapping[str, Any]
     ) -> Iterator[Trained | EconBinaryError]:
         max_epochs, seed = options.get("max_epochs", EPOCHS), options.get("seed", 0)
-        check_count("max_epochs", max_epochs)
-        check_count("seed", seed, 0)
+        _check_options(max_epochs, seed)
         splits: list[_Standardised | EconBinaryError] = []
         for frame in frames:
             try:
