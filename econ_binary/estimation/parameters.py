@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -44,12 +43,10 @@ class Parameter:
     @property
     def names(self) -> tuple[str, ...]:
         """What a test may call it, besides its label: a data column, its term, or a factor's."""
-        whole_term = re.sub(r"\[[^][]*\](?=:|$)", "", self.term)
-        return (
-            (*self.variables, self.term, whole_term)
-            if self.variables or self.role != "other"
-            else ()
-        )
+        if self.role == "other" and not self.variables:
+            return ()
+        whole_term = self.term if self.origin is None else self.origin[0].codes[self.origin[1]]
+        return (*self.variables, self.term, whole_term)
 
     @property
     def label(self) -> str:

@@ -43,6 +43,12 @@ class DesignTerms:
     def _terms(self) -> list[Term]:
         return design_terms(self._design)
 
+    @cached_property
+    def codes(self) -> list[str]:
+        """Each column's term as the formula spells it, without the levels."""
+        pieces = self._design.pieces
+        return [":".join(own.codes) or "Intercept" for own in pieces for _ in range(own.width)]
+
     def __getitem__(self, column: int) -> Term:
         return self._terms[column]
 

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from reference.likelihoods import MODELS, fitted, solved
@@ -153,3 +154,12 @@ def test_the_history_holds_each_steps_likelihood(weighting):
     history, truth = fitted("Probit", weighting).history, solved("Probit", weighting)
     points = history[["Intercept", "x", "d"]].to_numpy()
     assert_allclose(history["loglik"], [truth.loglik(b) for b in points])
+
+
+def test_a_term_is_tested_by_its_name_whatever_its_levels_are_called(frame):
+    bands = pd.qcut(frame.z, 3).astype(str)  # such as "(1.0, 2.0]"
+    res = eb.Logit("y ~ x * C(band)", frame.assign(band=bands)).fit()
+    plain = eb.Logit("y ~ x * C(band)", frame.assign(band=pd.qcut(frame.z, 3, labels=False))).fit()
+    for term in ("C(band)", "x:C(band)"):
+        assert res.wald_test(term).df == 2
+        assert res.wald_test(term).statistic == pytest.approx(plain.wald_test(term).statistic)
