@@ -40,7 +40,7 @@ def options_by_model(models: dict[str, Model], given: Any) -> list[Mapping[str, 
                     f"fit_options= gives `{option}` to {name}, whose fit() has no such option. "
                     'Check the spelling, or give it to one model only: {"its name": {...}}.'
                 )
-            if option in ("cov_type", "cluster", "reps"):
+            if option in ("cov_type", "cluster", "strata", "fpc", "lonely", "reps"):
                 raise EconBinaryError(
                     f"`{option}` changes only standard errors, which cross-validation does not "
                     "use. Remove it from fit_options=. To keep clusters whole, use groups=."

@@ -30,10 +30,10 @@ def test_perceptrons_in_lockstep_follow_the_textbook_rule():
     for rows, noise in [(80, 1)] * 7 + [(80, 0), (80, 0), (61, 1)]:
         x = np.column_stack([np.ones(rows), random.normal(size=(rows, 2))])
         samples.append((x, (x[:, 1] + noise * random.normal(size=rows) > 0).astype(int)))
-    trainings = perceptron.train(samples, 2, 25, 3)
+    trainings = perceptron.train(samples, 2, 80, 3)
     assert {training.separated for training in trainings} == {True, False}
     for (x, y), training in zip(samples, trainings, strict=True):
-        weights, errors = pocket_rule(x, y, 25, 3)
+        weights, errors = pocket_rule(x, y, 80, 3)
         assert_array_equal(training.weights[:, 1], weights)
         assert training.history[-1][1] == errors
 
@@ -82,6 +82,7 @@ def test_options_by_name_reach_that_model_alone(frame):
         ({"Perceptron": 5}, "needs a dict"),
         ({"Perceptron": {"max_epochs": 0}}, "max_epochs"),
         ({"Logit": {"cluster": "firm"}}, "groups="),
+        ({"Logit": {"strata": "region"}}, "only standard errors"),
         ("max_epochs", "takes a dict"),
     ],
 )
