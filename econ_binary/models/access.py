@@ -28,9 +28,9 @@ def learning_before_dropping(model: Model) -> Model:
     return twin
 
 
-def trained(model: Model) -> Trained:
+def trained(model: Model, options: Mapping[str, Any]) -> Trained:
     """Fit the model as a training split is fitted, even if its rows are separated."""
-    return model._trained()
+    return model._trained(**options)
 
 
 def splits_at_once(model: Model) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.results import plots
 from econ_binary.results.access import sample_of
 from econ_binary.validation.cross_validation import cross_validate
+from econ_binary.validation.fit_options import options_by_model
 from econ_binary.validation.metrics import check_metric
 from econ_binary.validation.result import CrossValidation
 
@@ -78,9 +79,16 @@ class OverfittingCurve(Displayed):
     scores: pd.DataFrame
     _table: pd.DataFrame
     _models: dict[int, Model]
+    _options: dict[int, Mapping[str, Any]]  # of each one's fit()
     _validation: CrossValidation
 
-    def __init__(self, models: dict[int, Model], validation: CrossValidation, metric: str) -> None:
+    def __init__(
+        self,
+        models: dict[int, Model],
+        options: dict[int, Mapping[str, Any]],
+        validation: CrossValidation,
+        metric: str,
+    ) -> None:
         degrees = dict(zip(validation.scores["model"].unique(), models, strict=True))
         scores = validation.scores.assign(model=validation.scores["model"].map(degrees)).rename(
             columns={"model": "degree"}
@@ -111,6 +119,7 @@ class OverfittingCurve(Displayed):
             scores=scores,
             _table=table.reset_index(),
             _models=models,
+            _options=options,
             _validation=validation,
         )
 
@@ -160,7 +169,10 @@ class OverfittingCurve(Displayed):
         if not chosen or set(chosen) - set(self._models):
             raise EconBinaryError(f"degrees= must be among {listing(self._models, '')}.")
         with silenced():
-            results = [(f"Degree {degree}", trained(self._models[degree])[0]) for degree in chosen]
+            results = [
+                (f"Degree {degree}", trained(self._models[degree], self._options[degree])[0])
+                for degree in chosen
+            ]
         sample = sample_of(results[-1][1])
         widest = max(sample.designs[0].factors.values(), key=lambda factor: factor.width)
         name = find_variable(
@@ -212,6 +224,7 @@ def overfitting_curve(
     groups: str | None = None,
     seed: int = 0,
     n_jobs: int = 1,
+    fit_options: Mapping[str, Any] | None = None,
 ) -> OverfittingCurve:
     """Cross-validate a formula at each value of ``{degree}``, for at most 100 values.
 
@@ -250,5 +263,8 @@ def overfitting_curve(
     }
     check_metric(metric, METRICS, model_sample(models[min(models)]).outcome)
     by_name = {f"degree {value}": own for value, own in models.items()}
-    validation = cross_validate(by_name, test_size, repeats, folds, groups, seed, n_jobs=n_jobs)
-    return OverfittingCurve(models, validation, metric)
+    validation = cross_validate(
+        by_name, test_size, repeats, folds, groups, seed, n_jobs=n_jobs, fit_options=fit_options
+    )
+    options = dict(zip(models, options_by_model(by_name, fit_options), strict=True))
+    return OverfittingCurve(models, options, validation, metric)

@@ -90,3 +90,16 @@ def test_options_that_cannot_be_honoured_are_refused(frame, options, message):
     models = [eb.Logit("y ~ x", frame), eb.Perceptron("y ~ x", frame)]
     with pytest.raises(eb.EconBinaryError, match=message):
         eb.cross_validate(models, folds=2, fit_options=options)
+
+
+def test_an_overfitting_curve_scores_and_draws_with_the_options(frame):
+    options = {"max_epochs": 1, "seed": 5}
+    curve = eb.overfitting_curve(
+        eb.Perceptron, "y ~ poly(x, {degree})", frame, [1, 3], folds=3, fit_options=options
+    )
+    model = eb.Perceptron("y ~ poly(x, 3)", frame)
+    alone = eb.cross_validate(model, folds=3, fit_options=options)
+    assert_array_equal(curve.scores.query("degree == 3").accuracy, alone.scores.accuracy)
+    x, drawn = curve.plot_fits(degrees=[3]).lines[0].get_data()
+    assert_allclose(drawn, model.fit(**options).predict({"x": x}))
+    assert not np.allclose(drawn, model.fit(max_epochs=30).predict({"x": x}))
