@@ -30,7 +30,6 @@ _FINDINGS = {
     r"The errors are NaN: they must take in": (
         "Standard errors are not reported, because they need the rows of the fit."
     ),
-    r"(.*standard errors are) NaN\.": r"\1 not reported.",
     rf"Averaged over ({_COUNT} rows?) of data=(.*)": r"The averages are over \1\2",
     r"Each row changes one column": "Each entry changes one variable, and holds the others fixed.",
 }
