@@ -32,6 +32,7 @@ DESIGNS = {
     "any": "100,000 × 5,000, moves to any firm",
     "neighbours": "100,000 × 5,000, moves to a neighbour",
 }
+PATIENCE = 180  # seconds for fixest, whose logit on neighbours' moves may run for much longer
 LEAST_RATIOS = {"fixest": 2.5, "pyfixest": 4.0}
 FIXEST = """
 a <- commandArgs(TRUE); library(fixest); setFixest_nthreads(1); setFixest_notes(FALSE)
@@ -88,7 +89,9 @@ def fixest(model, data, rscript):
         script.write_text(FIXEST)
         command = [rscript, script, path, ",".join(data), FORMULA, model]
         single = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-        run = subprocess.run(command, capture_output=True, text=True, check=True, env=single)
+        run = subprocess.run(
+            command, capture_output=True, text=True, check=True, env=single, timeout=PATIENCE
+        )
     seconds, *answer = json.loads(run.stdout)
     return seconds, answer
 
@@ -122,7 +125,11 @@ def speed(arguments):
             seconds, expected = timed(lambda model=model, data=data: ours(model, data))
             print(f"\n{model}, {title}\n  {'econ_binary':<14}{seconds:8.2f} s", flush=True)
             for name, peer in peers.items():
-                theirs, (slope, error) = peer(model, data)
+                try:
+                    theirs, (slope, error) = peer(model, data)
+                except subprocess.TimeoutExpired:
+                    print(f"  {name:<14}stopped unfinished after {PATIENCE} s", flush=True)
+                    continue
                 print(f"  {name:<14}{theirs:8.2f} s {theirs / seconds:7.1f}×", flush=True)
                 # The peers stop sooner, and pyfixest keeps and counts other rows in a logit.
                 np.testing.assert_allclose(slope, expected[0], rtol=1e-4, err_msg=name)
