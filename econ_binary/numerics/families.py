@@ -64,7 +64,7 @@ class Bernoulli(Response, Totalling):
     ) -> tuple[float, list[Array], Curvatures] | None:
         """A logit's ℓ is −log(1 + odds against y), so one logarithm serves a product of 16 rows.
 
-        That halves the arithmetic of a pass: 14 ms for 28 on a million rows.
+        That halves the arithmetic of a pass.
         """
         if self.link is not LOGIT or len(y) < 4096:
             return None
