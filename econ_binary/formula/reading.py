@@ -64,6 +64,12 @@ class Specification:
         return own | set(filter(None, [self.weights.column, self.offset]))
 
     @cached_property
+    def computed_from(self) -> set[str]:
+        """The columns that some expression does more with than to wrap them in C()."""
+        computing = (e for e in self.expressions if e.source is not None)
+        return {name for e in computing for name in e.columns if name not in e.wrapped}
+
+    @cached_property
     def with_gaps(self) -> set[str]:
         """The columns whose missing values drop no row, since every use of them handles those."""
         handled = {name for e in self.expressions for name in e.gaps}

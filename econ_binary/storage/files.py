@@ -39,6 +39,11 @@ def write_result(result: Result[Any], path: str | os.PathLike[str]) -> None:
             f"The model uses your own {listing(sorted(writer.functions))}, which a file cannot "
             f"hold. Open it with {_loading_call(writer.functions)}."
         )
+    for name, count in writer.listed.items():
+        warn(
+            f"The file lists all {count:,} values of `{name}`, since effects can set it to any of "
+            "them. To keep them out, compute the terms that read it as columns, and fit again."
+        )
 
 
 def _loading_call(functions: Iterable[str]) -> str:

@@ -22,6 +22,7 @@ from econ_binary.storage.expressions import is_data, listed_name, rebuilt, unlis
 from econ_binary.storage.format import CLASSES, attributes, with_rows
 from econ_binary.storage.values import KINDS, Json
 
+MOST_UNANNOUNCED = 20  # values of one column
 _TAGS = {kind: tag for tag, kind in CLASSES.items()}
 
 
@@ -34,6 +35,9 @@ class Writer:
     def __init__(self) -> None:
         self.objects: list[Json] = []
         self.functions: set[str] = set()  # those that the user must pass to load()
+        self.listed: dict[
+            str, int
+        ] = {}  # text that only feeds expressions, with its count of values
         self._positions: dict[int, tuple[int, Any]] = {}  # holding the object keeps its id unique
 
     def encode(self, value: Any) -> Json:
@@ -72,6 +76,8 @@ class Writer:
         if name := contrast_name(value):
             state = None if isinstance(value, type) else vars(value)
             return {"class": "Contrast", "kind": name, "state": self.encode(state)}
+        if isinstance(value, Coder):
+            self.listed |= _long_lists(value)
         if isinstance(value, Equations):
             value = StoredEquations.of(value)
         if type(value) not in _TAGS:
@@ -105,6 +111,14 @@ class Writer:
                 functions.append(name)
         self.functions.update(functions)
         return written | {"listed": listed, "constants": constants, "functions": functions}
+
+
+def _long_lists(coder: Coder) -> dict[str, int]:
+    """Count the values that a file holds although no summary shows them, where they are many."""
+    spec = coder.spec
+    hidden = [name for name in spec.regressors() if name not in spec.bare | spec.wrapped]
+    counts = {name: len(coder.schema[name].levels) for name in hidden}
+    return {name: count for name, count in counts.items() if count > MOST_UNANNOUNCED}
 
 
 def _can_be_written(subset: Any) -> bool:

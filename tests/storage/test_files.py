@@ -220,3 +220,26 @@ def test_a_failed_save_leaves_the_earlier_file(res, path, monkeypatch):
     with pytest.raises(OSError, match="no space"):
         res.save(path)
     assert path.read_text() == "earlier"
+
+
+@pytest.mark.parametrize("term", ["text.str.endswith('7')", "pd.to_numeric(text)"])
+def test_text_with_a_value_for_each_row_stays_out_of_the_file(frame, term, reopened, path):
+    data = frame.assign(text=[str(987_000 + 3 * i) for i in range(len(frame))])
+    res = eb.Logit(f"y ~ z + {term}", data).fit()
+    twin = reopened(res)
+    assert data.text[100] not in path.read_text()
+    new = data.head(2).assign(text=["987001", "987107"])
+    assert twin.predict(new).notna().all() and twin.predict(new).equals(res.predict(new))
+
+
+def test_save_warns_of_values_that_no_summary_shows(frame, path):
+    res = eb.Logit("y ~ x + name.str.endswith('1')", frame.assign(name="f" + frame.firm.map(str)))
+    with pytest.warns(eb.EconBinaryWarning, match="all 30 values of `name`"):
+        res.fit().save(path)
+
+
+@pytest.mark.parametrize("term", ["region", "C(region)"])
+def test_a_category_without_rows_stays_out_of_the_file(frame, term, path):
+    data = frame.assign(region=frame.region.astype("category"))
+    eb.Logit(f"y ~ x + {term}", data[data.region != "north"]).fit().save(path)
+    assert "north" not in path.read_text()
