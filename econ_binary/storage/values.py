@@ -19,6 +19,8 @@ from econ_binary.formula.columns import Respelled
 MOST_CELLS = 10**8
 _DTYPES = ("bool", "int8", "int16", "int32", "int64", "float32", "float64")
 
+_ZONE_NAME = re.compile(r"[\w/+:-]+")
+
 Json = Any
 Convert = Callable[[Any], Any]  # encodes, or decodes, a part
 
@@ -48,12 +50,14 @@ def _read_array(written: Json, decode: Convert) -> Array:
 
 
 def _write_time(time: pd.Timestamp, encode: Convert) -> Json:
-    return [time.isoformat(), None if time.tz is None else str(time.tz)]
+    # A zone without a name, as dateutil's are, leaves the time with its offset from UTC.
+    named = time.tz is not None and _ZONE_NAME.fullmatch(str(time.tz))
+    return [time.isoformat(), str(time.tz) if named else None]
 
 
 def _read_time(written: Json, decode: Convert) -> pd.Timestamp:
     time, zone = pd.Timestamp(written[0]), written[1]
-    if zone is not None and not re.fullmatch(r"[\w/+:-]+", zone):
+    if zone is not None and not _ZONE_NAME.fullmatch(zone):
         raise ValueError("a time zone has an impossible name")
     return time if zone is None else time.tz_convert(zone)
 

@@ -243,3 +243,14 @@ def test_a_category_without_rows_stays_out_of_the_file(frame, term, path):
     data = frame.assign(region=frame.region.astype("category"))
     eb.Logit(f"y ~ x + {term}", data[data.region != "north"]).fit().save(path)
     assert "north" not in path.read_text()
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + C(wave)", "y ~ x | wave"])
+@pytest.mark.parametrize("zone", ["dateutil/Europe/London", "dateutil/UTC"])
+def test_times_in_a_zone_without_a_name(frame, formula, zone, reopened):
+    waves = pd.to_datetime(["2020-01-01", "2020-07-01"]).tz_localize(zone)
+    data = frame.assign(wave=waves[frame.d])
+    res = eb.LPM(formula, data).fit()
+    twin = reopened(res)
+    assert twin.predict(data).equals(res.predict(data))
+    assert repr(eb.table(twin)) == repr(eb.table(res))
