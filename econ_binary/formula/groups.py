@@ -12,7 +12,6 @@ import pandas as pd
 from econ_binary.common import Array, as_list
 from econ_binary.errors import DataError, listing
 from econ_binary.formula.columns import Column, ColumnType, as_labels, clean, level_codes
-from econ_binary.formula.frames import check_column
 from econ_binary.formula.sample import Part, Sample
 
 MOST_GROUPS = 1000
@@ -78,9 +77,7 @@ def find_groups(sample: Sample, by: Any) -> ByGroups:
             return None
         return ColumnType.of(as_labels(_labels(part, name)))
 
-    for name in names:
-        check_column(name, sample.names, "by=")
-    parts = sample.parts.reading(names)
+    parts = sample.parts_with([("by=", name) for name in names])
     types = []
     for name in names:
         found = parts.reduce(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -224,6 +224,13 @@ class Sample:
             return np.bincount(classes, weights, count).astype(float)
 
         return self.blocks.reduce(totals)
+
+    def parts_with(self, columns: Sequence[tuple[str, Any]]) -> Partitions[Part]:
+        """Return the parts with further columns of the data, each given after its option."""
+        reading = self.parts.reading  # a loaded result refuses here, before a column is missed
+        for option, name in columns:
+            check_column(name, self.names, option)
+        return reading([name for _, name in columns])
 
     def by_class(self) -> Sample:
         """Return the sample with each row of trials as two: its failures and its successes."""

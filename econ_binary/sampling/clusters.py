@@ -10,7 +10,6 @@ import pandas as pd
 from econ_binary.common import Array
 from econ_binary.errors import DataError, counted
 from econ_binary.formula.columns import label_codes
-from econ_binary.formula.frames import check_column
 from econ_binary.formula.reading import Rows
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.sampling.units import require_constant
@@ -52,9 +51,9 @@ def check_cluster_count(count: int, name: str) -> None:
 
 
 def find_clusters(sample: Sample, name: str) -> Clusters:
-    check_column(name, sample.names, "cluster=")
+    parts = sample.parts_with([("cluster=", name)])
 
-    known, in_memory = None, sample.parts.in_memory
+    known, in_memory = None, parts.in_memory
 
     def survey(part: Part) -> tuple[pd.Index, int]:
         nonlocal known
@@ -69,7 +68,7 @@ def find_clusters(sample: Sample, name: str) -> Clusters:
         check_cluster_count(len(labels), f"`{name}`")
         return labels, a[1] + b[1]
 
-    labels, missing = sample.parts.reading([name]).reduce(survey, merge)
+    labels, missing = parts.reduce(survey, merge)
     if missing:
         raise DataError(
             f"The cluster column `{name}` is missing in {counted(missing, 'row')} that the model "

@@ -12,7 +12,6 @@ import pandas as pd
 from econ_binary.common import Array
 from econ_binary.errors import DataError, counted, listing
 from econ_binary.formula.columns import label_codes
-from econ_binary.formula.frames import check_column
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.sampling.clusters import Clusters, check_cluster_count
 from econ_binary.sampling.units import require_constant
@@ -114,8 +113,7 @@ class Strata:
 
 def find_strata(sample: Sample, columns: SurveyColumns) -> Strata:
     """Read the design. A row that the model leaves out still shows that its PSU was sampled."""
-    for option, name in columns.by_option.items():
-        check_column(name, sample.names, option)
+    parts = sample.parts_with(list(columns.by_option.items()))
     if columns.psu is None:
         sample.parts.whole("A survey design without cluster=")
 
@@ -124,7 +122,7 @@ def find_strata(sample: Sample, columns: SurveyColumns) -> Strata:
         check_cluster_count(len(both.psu), f"`{columns.psu}`")
         return both
 
-    found = sample.parts.reading(columns.by_option.values()).reduce(partial(_cells, columns), merge)
+    found = parts.reduce(partial(_cells, columns), merge)
     counts_psus = bool((found.fpc > 1).any())
     # A stratum without a row of the model adds no variance, and so no degree of freedom.
     labels = pd.Index(pd.unique(found.stratum[found.used]))

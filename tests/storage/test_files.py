@@ -254,3 +254,14 @@ def test_times_in_a_zone_without_a_name(frame, formula, zone, reopened):
     twin = reopened(res)
     assert twin.predict(data).equals(res.predict(data))
     assert repr(eb.table(twin)) == repr(eb.table(res))
+
+
+def test_a_loaded_result_blames_its_lack_of_rows_and_not_a_column(frame, reopened):
+    twin = reopened(eb.LPM("y ~ x", frame).fit(cluster="firm"))
+    for call in (
+        lambda: twin.wild_test("x"),
+        lambda: twin.with_covariance(cluster="year"),
+        lambda: twin.with_covariance(strata="region"),
+    ):
+        with pytest.raises(eb.DataError, match="loaded result holds none"):
+            call()
