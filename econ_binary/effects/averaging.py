@@ -11,6 +11,7 @@ import numpy as np
 
 from econ_binary.common import Array, progress
 from econ_binary.effects.scenes import Scene, typical_rows
+from econ_binary.errors import DataError, listing
 from econ_binary.formula.absorbed import dummies_of
 from econ_binary.formula.columns import Columns
 from econ_binary.formula.design import Design, Values
@@ -157,6 +158,7 @@ class Averager:
         matrices = list(scene.block.designs)
         for i, design in self._designs.items():
             if scene.average is not None:
+                _require_levels_at_the_means(design, values)
                 matrices[i] = design.matrix(values, _length(scene), scene.average)
             elif design.reading(changed):
                 matrices[i] = design.refilled(matrices[i], values, changed)
@@ -258,6 +260,16 @@ class Averager:
             value, jacobian = value + sign * sums[0], jacobian + sign * sums[1]
             lost += self._lost(prediction, block, scene.block)
         return (value, jacobian, prediction.level(scene.block.row_weights, False)[2]), lost  # type: ignore[return-value]
+
+
+def _require_levels_at_the_means(design: Design, values: Values) -> None:
+    for code, factor in design.factors.items():
+        if factor.levels is not None and factor.faulty(values[code]) is not None:
+            raise DataError(
+                f"atmeans=True holds {listing(factor.expression.columns)} at the mean, where "
+                f"`{code}` has none of its levels. Make it a column of the data, which is then "
+                "held at its shares, or set the value with at=."
+            )
 
 
 def _length(scene: Scene) -> int:

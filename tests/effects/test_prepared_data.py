@@ -131,3 +131,11 @@ def test_dates_print_without_a_midnight(frame):
     for estimates in (change, cross, res.margins("x", by="day")):
         ticks = [tick.get_text() for tick in estimates.plot().get_yticklabels()]
         assert "00:00" not in f"{estimates} {eb.table([estimates])} {ticks}"
+
+
+def test_a_computed_factor_has_no_level_at_the_mean(mroz):
+    res = eb.Logit("inlf ~ educ + C(np.minimum(kidslt6, 2))", mroz).fit()
+    with pytest.raises(eb.DataError, match="holds `kidslt6` at the mean"):
+        res.margins("educ", atmeans=True)
+    found = res.average_prediction(atmeans=True, at={"kidslt6": 1}).params.iloc[0]
+    assert found == pytest.approx(res.predict({"educ": mroz.educ.mean(), "kidslt6": 1}).iloc[0])
