@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
@@ -21,6 +22,7 @@ from econ_binary.errors import DataError, EconBinaryError, FormulaError, counted
 from econ_binary.formula.columns import folded
 from econ_binary.formula.frames import to_pandas
 from econ_binary.formula.names import as_term
+from econ_binary.formula.outcome import has_obvious_event, is_obvious_event
 from econ_binary.models.access import takes_event
 from econ_binary.results.access import sample_of, scorer_of
 
@@ -30,6 +32,10 @@ _OUTCOME, _WEIGHTS = "_outcome", "_sample_weight"
 _NAMELESS = (
     "X is an array, so its columns are called x0, x1 and so on. A pipeline keeps their names after "
     'set_output(transform="pandas").'
+)
+_RENUMBERED = (
+    "cross_val_predict and CalibratedClassifierCV(ensemble=False) number the labels of y in "
+    "alphabetical order before a model sees them. Pass y as integers, in the order that you mean."
 )
 
 
@@ -52,7 +58,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         The fit, with its summary, effects and tests.
     classes_ : array
         The sorted classes, which are the columns of ``predict_proba``. Of two, the event is the
-        second, unless ``options`` names it.
+        second, unless it is obvious, as "Yes" is, or ``options`` names it.
 
     Examples
     --------
@@ -103,6 +109,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         except (DataError, FormulaError) as error:
             if not hasattr(X, "columns"):
                 error.add_note(_NAMELESS)
+            if values.dtype.kind == "i" and options.keys() & {"order", "base", "event"}:
+                error.add_note(_RENUMBERED)
             raise
         self.result_ = model.fit(**(self.fit_options or {}))
         if sample_of(self.result_).spec.units.independent:
@@ -126,8 +134,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _built(self, formula: str, frame: pd.DataFrame, options: dict[str, Any]) -> Any:
         if not callable(self.model):
             raise EconBinaryError("model takes a class such as eb.Logit, and not a built model.")
-        if len(self.classes_) == 2 and takes_event(self.model):
-            options.setdefault("event", self.classes_.tolist()[1])
+        if "formula2" in inspect.signature(self.model).parameters:
+            raise EconBinaryError("This model has two outcomes, and a classifier predicts one.")
+        if len(labels := self.classes_.tolist()) == 2 and takes_event(self.model):
+            first_is_event = has_obvious_event(labels) and is_obvious_event(labels[0])
+            options.setdefault("event", labels[0] if first_is_event else labels[1])
         return self.model(formula, frame, **options)
 
     def predict_proba(self, X: Any) -> Array:
@@ -149,12 +160,18 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         scorer = scorer_of(self.result_)
         part = sample_of(self.result_).new_parts(frame).whole("Classifier")
+        if incomplete := len(frame) - len(part.block):
+            raise DataError(
+                f"There is no prediction for {counted(incomplete, 'row')} with a missing value "
+                "(NaN). Impute them in the pipeline, or drop them."
+            )
         values = scorer.probabilities(part)
-        values = part.rows.spread(scorer.ranking(part, values) if ranking else values)
+        values = scorer.ranking(part, values) if ranking else values
         if lost := np.isnan(values).any(axis=1).sum():
             raise DataError(
-                f"There is no prediction for {counted(lost, 'row')} with a missing value (NaN) or "
-                "an empty cell. Impute them in the pipeline, or drop them."
+                f"The prediction is not identified in {counted(lost, 'row')}: it needs an absorbed "
+                "level or a cell that the training rows lack. Shuffle the splits, or use fewer "
+                "terms."
             )
         # A class may have no weight, and spellings such as "Yes" and "yes" are one class here.
         columns = {folded(label): j for j, label in enumerate(self.result_.classes)}

@@ -103,3 +103,31 @@ CHECKS = [
 def test_scikit_learns_own_checks(check):
     needs_accuracy = check.func.__name__ == "check_classifiers_train"
     check(Classifier(eb.LDA, "." if needs_accuracy else "x0"))
+
+
+def test_yes_is_the_event_wherever_it_sorts(frame):
+    said = frame.y.map({0: "no", 1: "Yes"})
+    adapter = Classifier(eb.CLogLog).fit(frame[COLUMNS], said)
+    assert list(adapter.classes_) == ["Yes", "no"]
+    expected = eb.CLogLog("y ~ x + z", frame).fit().predict()
+    assert_allclose(adapter.predict_proba(frame[COLUMNS])[:, 0], expected)
+
+
+def test_an_unseen_absorbed_level_is_not_called_missing(frame):
+    seen = frame[frame.firm < 20]
+    adapter = Classifier(eb.LPM, "x | firm").fit(seen, seen.y)
+    with pytest.raises(eb.DataError, match="absorbed level"):
+        adapter.predict(frame)
+
+
+def test_two_outcomes_are_refused(frame):
+    with pytest.raises(eb.EconBinaryError, match="two outcomes"):
+        Classifier(eb.BiProbit).fit(frame[COLUMNS], frame.y)
+
+
+def test_labels_that_scikit_learn_renumbers_get_a_remedy(frame):
+    adapter = Classifier(eb.OrderedLogit, options={"order": ["left", "green", "right"]})
+    with pytest.raises(eb.DataError, match="Pass y as integers"):
+        model_selection.cross_val_predict(
+            adapter, frame[COLUMNS], frame.party, method="predict_proba"
+        )
