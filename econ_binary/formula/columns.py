@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -116,14 +117,16 @@ def clean(series: pd.Series, name: str, dates: bool = False) -> tuple[Column, Ar
     if kind == "complex" or (kind in _DATES and not dates):
         raise DataError(
             f"`{name}` holds {'complex numbers' if kind == 'complex' else 'dates or times'}, which "
-            f"cannot be a regressor. Make a numeric column from it, such as the year or the days "
-            f"since a start, or write C({name}) for a dummy per value."
+            f"cannot enter a model as they are. Make a numeric column from it, such as the year or "
+            f"the days since a start, or write C({name}) for a dummy per value."
         )
     try:
         codes, levels = pd.factorize(series)
     except TypeError as error:
         raise DataError(f"`{name}` holds lists or other objects, not numbers or labels.") from error
-    if kind != "string" and kind not in _DATES and kind != "interval":
+    if kind == "mixed" and all(isinstance(level, uuid.UUID) for level in levels):
+        levels = levels.map(str)
+    elif kind != "string" and kind not in _DATES and kind != "interval":
         if not any(isinstance(level, str | bytes) for level in levels):
             try:
                 return _floats(series)

@@ -4,6 +4,7 @@ import io
 import pickle
 import subprocess
 import sys
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -215,3 +216,10 @@ def test_a_result_predicts_in_a_fresh_process(frame, tmp_path):
 def test_fittedvalues_points_elsewhere(res):
     with pytest.raises(AttributeError, match=r"predict.*linear_index"):
         _ = res.fittedvalues
+
+
+def test_uuids_are_ids(frame):
+    data = frame.assign(firm=[uuid.UUID(int=int(number)) for number in frame.firm])
+    found, expected = (eb.LPM("y ~ x | firm", own).fit() for own in (data, frame))
+    assert found.params["x"] == pytest.approx(expected.params["x"])
+    assert found.predict(data).to_numpy() == pytest.approx(expected.predict().to_numpy())
