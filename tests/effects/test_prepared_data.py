@@ -133,10 +133,10 @@ def test_dates_print_without_a_midnight(frame):
         assert "00:00" not in f"{estimates} {eb.table([estimates])} {ticks}"
 
 
-@pytest.mark.filterwarnings("ignore:.*is computed from the means")
 def test_a_computed_factor_has_no_level_at_the_mean(mroz):
     res = eb.Logit("inlf ~ educ + C(np.minimum(kidslt6, 2))", mroz).fit()
-    with pytest.raises(eb.DataError, match="holds `kidslt6` at the mean"):
+    refusal = pytest.raises(eb.DataError, match="holds `kidslt6` at the mean")
+    with pytest.warns(eb.EconBinaryWarning, match="computed from the means"), refusal:
         res.margins("educ", atmeans=True)
     found = res.average_prediction(atmeans=True, at={"kidslt6": 1}).params.iloc[0]
     assert found == pytest.approx(res.predict({"educ": mroz.educ.mean(), "kidslt6": 1}).iloc[0])
