@@ -330,3 +330,33 @@ def test_warns_of_many_absorbed_effects_across_psus():
     with pytest.warns(eb.EconBinaryWarning, match="do not lie within PSUs"):
         model.fit(strata="stratum")
     assert "within PSUs" not in " ".join(str(model.fit(**DESIGN)).split())
+
+
+def test_a_stratum_that_was_taken_whole_counts_in_the_average_for_lonely_psus():
+    # Of the six strata only `e` is lonely: `a` has a known variance, which is zero.
+    data = ALONE.assign(rate=1.0 * (ALONE.stratum == "a"))
+    res = logit(data, fpc="rate", lonely="scaled")
+    assert_allclose(res.cov_params(), 6 / 5 * np.array(R["certainty"]["cov"]), rtol=1e-6)
+
+
+def test_a_lonely_psu_is_compared_with_the_mean_of_all_psus():
+    """Firth's scores do not sum to zero, so here that mean is not zero either."""
+    model = eb.FirthLogit("y ~ x + d", ALONE)
+    plain = model.fit()
+    x = ALONE.assign(one=1.0)[["one", "x", "d"]]
+    scores = x.mul(ALONE.y - 1 / (1 + np.exp(-x @ plain.params.to_numpy())), axis=0)
+    totals = scores.groupby([ALONE.stratum, ALONE.psu]).sum()
+    lonely = (totals - totals.mean()).loc[["a", "e"]].to_numpy()
+    others = totals.drop(["a", "e"]).groupby("stratum")
+    meat = lonely.T @ lonely + sum(len(own) * own.cov().to_numpy() for _, own in others)
+    bread = plain.cov_params().to_numpy()
+    assert_allclose(model.fit(**DESIGN, lonely="centered").cov_params(), bread @ meat @ bread)
+
+
+def test_the_population_counts_each_chooser_once(travel):
+    data = travel.assign(stratum=travel.individual % 3, w=10.0 + travel.individual % 7)
+    roles = {"case": "individual", "alternative": "mode"}
+    res = eb.ConditionalLogit("choice ~ gc", data, **roles, survey_weights="w").fit(
+        strata="stratum"
+    )
+    assert res.glance()["population"].item() == data.groupby("individual").w.first().sum()
