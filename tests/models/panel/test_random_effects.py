@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from reference.grouped import ANSWERS, R, simulate_panel
 from reference.outside import assert_test, cluster_products, quadratic_form
 from scipy import integrate, special, stats
+from statsmodels.tools.numdiff import approx_hess3
 
 import econ_binary as eb
 from econ_binary.models.panel.marginal import Marginal
@@ -183,3 +184,40 @@ def test_mundlak_is_centred_and_covers_where_plain_random_effects_are_not():
     fewest, most = stats.binom(60, 0.8).interval(0.99)
     assert fewest <= np.sum((low < 1) & (high > 1)) <= most
     assert fit("y ~ x", data).conf_int().loc["x", 0] > 1
+
+
+def test_a_climb_to_a_negative_sigma_has_the_covariance_of_the_positive_one():
+    model = eb.RandomEffectsLogit("y ~ x + d", UNEVEN, group="id")
+    res = model.fit(points=40, start={"sigma_u": 5})  # from so far out it steps across zero
+    hessian = approx_hess3(res.params.to_numpy(), lambda b: np.log(joint(b).sum(axis=1)).sum())
+    assert res.params["sigma_u"] > 0
+    assert_allclose(res.cov_params(), np.linalg.inv(-hessian), rtol=1e-4)
+
+
+def test_a_replicate_of_a_small_sigma_is_the_fit_to_the_groups_drawn():
+    data = simulate_panel(np.random.default_rng(0), groups=40, sigma=0.3)
+    model = eb.RandomEffectsLogit("y ~ x", data, group="id")
+    res, expected = model.fit(points=12, cov_type="bootstrap", reps=12, seed=0), []
+    for picks in np.random.default_rng(0).integers(40, size=(12, 40)):
+        drawn = data.iloc[(4 * picks[:, None] + np.arange(4)).ravel()].assign(id=data.id.to_numpy())
+        expected.append(eb.RandomEffectsLogit("y ~ x", drawn, group="id").fit(points=12).params)
+    assert_allclose(res.bootstrap_params, expected, atol=1e-6)
+    assert_allclose(res.bse, np.std(expected, axis=0, ddof=1), rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:The quadrature is too coarse")
+def test_intercepts_are_the_integrals_after_laplaces_approximation_too():
+    res = eb.RandomEffectsLogit("y ~ x + d", UNEVEN, group="id").fit(points=1)
+    b = res.params.to_numpy()
+    posterior = joint(b).div(joint(b).sum(axis=1), axis=0)
+    mean = posterior @ (b[3] * GRID)
+    assert_allclose(res.random_effects(), mean, atol=1e-8)
+    assert_allclose(res.random_effects("sd") ** 2, posterior @ (b[3] * GRID) ** 2 - mean**2)
+
+
+def test_the_mean_size_of_a_group_counts_its_copies():
+    data = UNEVEN.assign(copies=1 + UNEVEN.id % 3)
+    groups = data.groupby("id").copies.agg(["size", "first"])
+    sizes = groups["size"].repeat(groups["first"])
+    words = " ".join(repr(fit(data=data, freq_weights="copies")).split())
+    assert f"Rows per group {sizes.min()} to {sizes.max()}, mean {sizes.mean():.1f}" in words
