@@ -11,7 +11,7 @@ import statsmodels.api as sm
 from conftest import r_data, simulate
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
-from scipy import special
+from scipy import special, stats
 
 import econ_binary as eb
 
@@ -300,3 +300,15 @@ def test_successes_and_failures_point_to_trials(outcome):
 def test_other_models_refuse_trials(model):
     with pytest.raises(eb.EconBinaryError, match="takes no trials="):
         model("k ~ x", counts(), trials="n")
+
+
+def test_a_few_rare_events_are_not_called_excess_variation():
+    """Pearson's χ² varies far more than 2 for each row where few events are expected."""
+    data = pd.DataFrame({"n": 5, "k": [2] * 2 + [1] * 4 + [0] * 194})
+    p = data.k.sum() / data.n.sum()
+    squares = (np.arange(6) - 5 * p) ** 2 / (5 * p * (1 - p))
+    statistic, variance = squares[data.k].sum(), stats.binom.pmf(range(6), 5, p) @ squares**2 - 1
+    assert 3 * np.sqrt(2 * 200) < statistic - 200 < 3 * np.sqrt(variance * 200)
+    res = eb.Logit("k ~ 1", data, trials="n").fit()
+    assert res.dispersion == pytest.approx(statistic / 199) and res.dispersion > 1.2
+    assert "counts vary" not in repr(res)
