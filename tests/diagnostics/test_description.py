@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from scipy import stats
 
 import econ_binary as eb
 
@@ -104,3 +105,45 @@ def test_a_group_of_one_row_has_no_test(frame):
 def test_groups_that_cannot_serve_are_refused(frame, by, words):
     with pytest.raises(eb.EconBinaryError, match=words):
         eb.LPM("y ~ x", frame).fit().describe(by)
+
+
+def with_trials(frame):
+    return frame.assign(k=np.random.default_rng(0).binomial(frame["count"], 0.4))
+
+
+def test_successes_are_described_as_their_trials(frame):
+    data = with_trials(frame)
+    table = eb.Logit("k ~ x", data, trials="count").fit().describe(digits=7)
+    trials = pd.Series(np.arange(data["count"].sum()) < data.k.sum())
+    assert cells(table, "k")[:2] == near([trials.mean(), trials.std()])
+
+
+def test_a_row_of_trials_is_one_draw_in_the_error_of_a_difference(frame):
+    data = with_trials(frame)
+    table = eb.Logit("k ~ x", data, trials="count").fit().describe("region", digits=7)
+    fit = smf.wls("x ~ region", data, weights=data["count"]).fit(cov_type="HC1")
+    assert cells(table, "x", 1)[3:] == near(fit.bse[1:])
+
+
+@pytest.mark.filterwarnings("ignore:`set` has only")
+@pytest.mark.parametrize("cluster", [None, "set"])
+def test_stars_take_the_degrees_of_freedom_of_few_groups(cluster):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"set": np.arange(80) // 20, "d": np.arange(80) % 2})
+    data = data.assign(x=rng.normal(size=80), y=rng.integers(2, size=80))
+    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": data.set}}
+    fit = smf.ols("x ~ d", data).fit(**clustered)
+    # A t of 2.8 earns one star on 3 degrees of freedom, and three on 78.
+    data["x"] += (2.8 * fit.bse["d"] - fit.params["d"]) * data.d
+    assert 0.05 < 2 * stats.t.sf(2.8, 3) < 0.1
+    res = eb.ConditionalLogit("y ~ x", data, group="set").fit(cluster=cluster)
+    assert res.describe("d").to_frame().loc["x"].iloc[2].count("*") == 1
+
+
+def test_a_level_is_a_share_of_the_rows_that_have_one(frame):
+    frame.loc[:49, "region"] = None
+    res = eb.LPM("y ~ x + I(region.isna())", frame).fit()
+    table = res.describe(digits=7)
+    assert cells(table, "Observations") == [400]
+    east = frame.region.dropna() == "east"
+    assert cells(table, "region: east")[:2] == near([east.mean(), east.std()])
