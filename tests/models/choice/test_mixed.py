@@ -288,3 +288,12 @@ def test_tests_and_ratios_know_the_distributions():
 def test_bad_input_is_refused_by_name(changes, options, message):
     with pytest.raises(eb.EconBinaryError, match=message):
         mixed(PANEL.assign(**changes), **options).fit(draws=16, cluster="town")
+
+
+def test_a_lognormal_coefficient_is_reported_by_its_own_mean():
+    res = mixed(PANEL).fit(draws=32)
+    price = stats.lognorm(res.params["sd(I(-price))"], scale=np.exp(res.params["I(-price)"]))
+    words = " ".join(repr(res).split())
+    assert f"Its median is {price.median():.4g}, and its mean {price.mean():.4g}." in words
+    found = res.willingness_to_pay("size").params["I(-price)"]
+    assert found == pytest.approx(-price.mean() / res.params["size"])
