@@ -58,12 +58,10 @@ class Marginal(Response):
         return _by_index(indexes, first, indexes[-1] * second)
 
     def curvature(self, indexes: list[Array], along: int) -> Array:
-        sigma = indexes[-1]
-        if along < len(indexes) - 1:
-            second, third = self._in_index(indexes, 2, 3)
-            return _by_index(indexes, second, sigma * third)
-        second, third, fourth = self._in_index(indexes, 2, 3, 4)
-        return _by_index(indexes, sigma * third, second + sigma**2 * fourth)
+        if along == len(indexes) - 1:  # no regressor moves σ, so this need not be quick
+            return super().curvature(indexes, along)
+        second, third = self._in_index(indexes, 2, 3)
+        return _by_index(indexes, second, indexes[-1] * third)
 
 
 def _by_index(indexes: list[Array], in_index: Array, in_sigma: Array) -> Array:
