@@ -35,8 +35,6 @@ from econ_binary.formula.sample import Coder, Sample, conformed, numbers_of
 from econ_binary.formula.subset import OUTSIDE, chosen_frames, read_chosen_rows
 from econ_binary.numerics.partitions import Partitions, add
 
-FEWEST_IDS = 100  # text with fewer values is a factor, even if each row has its own
-
 
 @dataclass(frozen=True)
 class _Census:
@@ -111,7 +109,7 @@ def build_sample(
     if not census.used:
         raise DataError(_no_rows(census))
     outcomes = outcomes or _learn_outcomes(spec, census)
-    schema = _checked_schema(spec, census.types, census.used)
+    schema = _checked_schema(spec, census.types)
     partitions = partitions.map(lambda rows: conformed(rows, spec, schema))
     factors = _learn_factors(spec, chosen, partitions, schema)
     designs = tuple(build_design(formula, factors, census.used) for formula in spec.formulas)
@@ -158,9 +156,7 @@ def _learn_outcomes(spec: Specification, census: _Census) -> tuple[Outcome, ...]
     return tuple(outcomes)
 
 
-def _checked_schema(
-    spec: Specification, types: dict[str, ColumnType], rows: int
-) -> dict[str, ColumnType]:
+def _checked_schema(spec: Specification, types: dict[str, ColumnType]) -> dict[str, ColumnType]:
     schema = dict(types)
     wrapped = spec.wrapped
     as_numbers = spec.bare | {name for e in spec.expressions for name in e.arithmetic}
@@ -169,8 +165,7 @@ def _checked_schema(
         if column.kind != "factor":
             continue
         too_many = len(column.levels) > MOST_COLUMNS
-        holds_ids = too_many or len(column.levels) > max(FEWEST_IDS, rows / 2)
-        if name not in spec.bare | wrapped and (holds_ids or column.holds_dates):
+        if name not in spec.bare | wrapped and (too_many or column.holds_dates):
             schema[name] = ColumnType("raw")
             continue
         if column.declared and name not in spec.computed_from:

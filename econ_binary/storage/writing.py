@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -11,9 +12,11 @@ import numpy as np
 
 from econ_binary.errors import EconBinaryError, FormulaError, silenced
 from econ_binary.estimation.equations import Equations
+from econ_binary.formula.columns import ColumnType
 from econ_binary.formula.contrasts import contrast_name
 from econ_binary.formula.expression import Expression
 from econ_binary.formula.reading import Specification
+from econ_binary.formula.relatives import Regressors
 from econ_binary.formula.sample import Coder, Sample
 from econ_binary.formula.transforms import SPLINES, FromPatsy
 from econ_binary.numerics.links import LINKS, Link
@@ -22,22 +25,20 @@ from econ_binary.storage.expressions import is_data, listed_name, rebuilt, unlis
 from econ_binary.storage.format import CLASSES, attributes, with_rows
 from econ_binary.storage.values import KINDS, Json
 
-MOST_UNANNOUNCED = 20  # values of one column
 _TAGS = {kind: tag for tag, kind in CLASSES.items()}
 
 
 class Writer:
     """Writes each object once, into ``objects``, and refers to it by its position there.
 
-    A value that JSON lacks is a dict with one key, which is its tag.
+    A value that JSON lacks is a dict with one key, which is its tag. ``ids`` names the
+    data columns whose values must stay out.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, ids: Collection[str]) -> None:
         self.objects: list[Json] = []
         self.functions: set[str] = set()  # those that the user must pass to load()
-        self.listed: dict[
-            str, int
-        ] = {}  # text that only feeds expressions, with its count of values
+        self._ids = ids
         self._positions: dict[int, tuple[int, Any]] = {}  # holding the object keeps its id unique
 
     def encode(self, value: Any) -> Json:
@@ -76,8 +77,6 @@ class Writer:
         if name := contrast_name(value):
             state = None if isinstance(value, type) else vars(value)
             return {"class": "Contrast", "kind": name, "state": self.encode(state)}
-        if isinstance(value, Coder):
-            self.listed |= _long_lists(value)
         if isinstance(value, Equations):
             value = StoredEquations.of(value)
         if type(value) not in _TAGS:
@@ -85,7 +84,7 @@ class Writer:
                 f"save() cannot write a {type(value).__name__}, which this result holds. It takes "
                 "the package's own models, contrasts and transforms."
             )
-        fields = {name: self.encode(own) for name, own in _kept(value).items()}
+        fields = {name: self.encode(own) for name, own in _kept(value, self._ids).items()}
         return {"class": _TAGS[type(value)], "fields": fields}
 
     def _expression(self, expression: Expression) -> Json:
@@ -113,14 +112,6 @@ class Writer:
         return written | {"listed": listed, "constants": constants, "functions": functions}
 
 
-def _long_lists(coder: Coder) -> dict[str, int]:
-    """Count the values that a file holds although no summary shows them, where they are many."""
-    spec = coder.spec
-    hidden = [name for name in spec.regressors() if name not in spec.bare | spec.wrapped]
-    counts = {name: len(coder.schema[name].levels) for name in hidden}
-    return {name: count for name, count in counts.items() if count > MOST_UNANNOUNCED}
-
-
 def _can_be_written(subset: Any) -> bool:
     """Tell whether a subset loads by itself, and borrows no list, which might be of ids."""
     if not isinstance(subset, Expression):
@@ -135,7 +126,7 @@ def _can_be_written(subset: Any) -> bool:
         return False
 
 
-def _kept(value: Any) -> dict[str, Any]:
+def _kept(value: Any, ids: Collection[str]) -> dict[str, Any]:
     """Return the attributes that go into the file."""
     kind: type = type(value)
     kept: dict[str, Any] = {}
@@ -158,4 +149,7 @@ def _kept(value: Any) -> dict[str, Any]:
     if isinstance(value, Coder):  # the levels of a case column would be the rows' own ids
         read = value.spec.typed_columns
         kept["schema"] = {name: own for name, own in value.schema.items() if name in read}
+        kept["schema"] |= dict.fromkeys(ids, ColumnType("raw"))
+    if isinstance(value, Regressors):
+        kept["variables"] = {name: own for name, own in value.variables.items() if name not in ids}
     return kept

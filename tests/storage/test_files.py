@@ -228,8 +228,10 @@ def test_text_with_a_value_for_each_row_stays_out_of_the_file(frame, term, reope
     res = eb.Logit(f"y ~ z + {term}", data).fit()
     twin = reopened(res)
     assert data.text[100] not in path.read_text()
-    new = data.head(2).assign(text=["987001", "987107"])
-    assert twin.predict(new).notna().all() and twin.predict(new).equals(res.predict(new))
+    assert twin.predict(data).equals(res.predict(data))
+    assert twin.margins("z", data=data).bse.equals(res.margins("z").bse)
+    assert twin.predict(data.head(2).assign(text=["987001", "987107"])).notna().all()
+    assert res.average_prediction(at={"text": data.text[0]}).params.notna().all()
 
 
 def test_save_warns_of_values_that_no_summary_shows(frame, path):
