@@ -22,7 +22,7 @@ from econ_binary.errors import DataError, EconBinaryError, FormulaError, counted
 from econ_binary.formula.columns import folded
 from econ_binary.formula.frames import to_pandas
 from econ_binary.formula.names import as_term
-from econ_binary.formula.outcome import has_obvious_event, is_obvious_event
+from econ_binary.formula.outcome import obvious_event
 from econ_binary.models.access import takes_event
 from econ_binary.results.access import sample_of, scorer_of
 
@@ -137,8 +137,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if "formula2" in inspect.signature(self.model).parameters:
             raise EconBinaryError("This model has two outcomes, and a classifier predicts one.")
         if len(labels := self.classes_.tolist()) == 2 and takes_event(self.model):
-            first_is_event = has_obvious_event(labels) and is_obvious_event(labels[0])
-            options.setdefault("event", labels[0] if first_is_event else labels[1])
+            position = obvious_event(labels)
+            options.setdefault("event", labels[1 if position is None else position])
         return self.model(formula, frame, **options)
 
     def predict_proba(self, X: Any) -> Array:

@@ -188,10 +188,12 @@ def require_variation(name: str, values: list[Any]) -> None:
         )
 
 
-def has_obvious_event(labels: Sequence[Any]) -> bool:
-    """Tell whether two labels need no event=, as 0 and 1 or "No" and "yes" do."""
+def obvious_event(labels: Sequence[Any]) -> int | None:
+    """Return the event's position among two labels that need no event=, as "No" and "yes"."""
     keys = tuple(map(folded, labels))
-    return keys in _EVENT_PAIRS or keys[::-1] in _EVENT_PAIRS
+    if keys in _EVENT_PAIRS:
+        return 1
+    return 0 if keys[::-1] in _EVENT_PAIRS else None
 
 
 def binary(event: Any = None) -> Coding:
@@ -203,10 +205,9 @@ def _binary(event: Any, observed: Observed) -> list[Any]:
     name, labels = observed.name, observed.labels
     if len(labels) > 2 or (event is None and any(isinstance(x, float) for x in labels)):
         raise DataError(_not_binary(observed))
-    if event is not None:
-        return labels if observed.position(event, "event") else labels[::-1]
-    if has_obvious_event(labels):
-        return labels if is_obvious_event(labels[1]) else labels[::-1]
+    position = obvious_event(labels) if event is None else observed.position(event, "event")
+    if position is not None:
+        return labels if position else labels[::-1]
     raise DataError(
         f"The outcome `{name}` has the values {labels[0]!r} and {labels[1]!r}, and it is not "
         f"clear which is the event. Say so with event={labels[1]!r} or event={labels[0]!r}."
