@@ -16,6 +16,7 @@ from econ_binary.errors import (
     FormulaError,
     SeparationError,
 )
+from econ_binary.formula.lags import lag
 from econ_binary.hints import unknown_name as _unknown_name
 from econ_binary.inference.estimates import Estimates
 from econ_binary.models.binary import Binary, CLogLog, Logit, Probit
@@ -91,6 +92,7 @@ __all__ = [
     "coefplot",
     "cross_validate",
     "crosscheck",
+    "lag",
     "load",
     "overfitting_curve",
     "plot_boundaries",

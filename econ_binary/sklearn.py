@@ -24,6 +24,7 @@ from econ_binary.formula.frames import to_pandas
 from econ_binary.formula.names import as_term
 from econ_binary.formula.outcome import obvious_event
 from econ_binary.models.access import takes_event
+from econ_binary.models.ordered import OrderedModel
 from econ_binary.results.access import sample_of, scorer_of
 
 __all__ = ["Classifier"]
@@ -35,7 +36,7 @@ _NAMELESS = (
 )
 _RENUMBERED = (
     "cross_val_predict and CalibratedClassifierCV(ensemble=False) number the labels of y in "
-    "alphabetical order before a model sees them. Pass y as integers, in the order that you mean."
+    "alphabetical order before a model sees them. For those, pass y and the order as 0, 1, 2, ...."
 )
 
 
@@ -50,7 +51,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         The right-hand side only, in the names of X's columns. Those of an array are x0, x1, ….
         The default, ``"."``, is every column.
     options, fit_options : dict, optional
-        For the model and for its ``fit()``.
+        For the model and for its ``fit()``. An ordered model needs ``order`` among its options,
+        unless y is an ordered Categorical.
 
     Attributes
     ----------
@@ -106,6 +108,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise DataError("y has only one class among the rows with weight, so there is no fit.")
         try:
             model = self._built(f"{outcome} ~ {terms}", frame, options)
+            _require_order(model, options, y)
         except (DataError, FormulaError) as error:
             if not hasattr(X, "columns"):
                 error.add_note(_NAMELESS)
@@ -180,6 +183,16 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if (own := columns.pop(folded(label), None)) is not None:
                 out[:, j] = values[:, own]
         return out
+
+
+def _require_order(model: Any, options: dict[str, Any], y: Any) -> None:
+    """Some of scikit-learn's tools renumber the labels, so numbers do not show their order."""
+    given = "order" in options or getattr(getattr(y, "dtype", None), "ordered", False)
+    if isinstance(model, OrderedModel) and not given:
+        raise EconBinaryError(
+            "An ordered model needs the order of its classes. Give options={'order': [...]}, "
+            f"from the lowest to the highest. {_RENUMBERED}"
+        )
 
 
 def _outcome_name(name: Any, frame: pd.DataFrame, values: Array) -> str:

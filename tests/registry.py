@@ -55,7 +55,7 @@ def bivariate(data, terms=TERMS, **options):
 def choosing(model, **own):
     roles = {"case": "case", "alternative": "option", "case_vars": "~ region"}
     return lambda data, terms=TERMS, **options: model(
-        f"y ~ {terms} - region", data, **roles, **own, **options
+        f"y ~ {terms} + region - region", data, **roles, **own, **options
     )
 
 

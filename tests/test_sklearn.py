@@ -127,7 +127,7 @@ def test_two_outcomes_are_refused(frame):
 
 def test_labels_that_scikit_learn_renumbers_get_a_remedy(frame):
     adapter = Classifier(eb.OrderedLogit, options={"order": ["left", "green", "right"]})
-    with pytest.raises(eb.DataError, match="Pass y as integers"):
+    with pytest.raises(eb.DataError, match="pass y and the order as"):
         model_selection.cross_val_predict(
             adapter, frame[COLUMNS], frame.party, method="predict_proba"
         )

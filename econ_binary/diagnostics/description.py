@@ -126,11 +126,15 @@ class Description:
             return self._whole(measures), Notes(list(map(self.labels.text, sentences)))
         grid, description = self._by_group(measures, groups)
         errors = self.labels.clustering(description)
-        sentences[:0] = [
+        printed = [
             "Means, with standard deviations in brackets.",
             f"Standard errors of the differences, in parentheses, are {errors}.",
         ]
-        return grid, Notes(list(map(self.labels.text, sentences)), star_legend(STARS))
+        for_csv = [f"Means. Standard errors of the differences are {errors}."]
+        printed, for_csv = (
+            list(map(self.labels.text, own + sentences)) for own in (printed, for_csv)
+        )
+        return grid, Notes(printed, star_legend(STARS), unbracketed=for_csv)
 
     def _count(self, rows: Array) -> int:
         weights = self._part.block.row_weights[rows]
@@ -246,15 +250,15 @@ class Description:
         for mean, deviation, _ in own:
             decimals = numbers.pair_decimals(mean, deviation, self.digits)
             top.append(_cell(mean, decimals))
-            beneath.append(_cell(deviation, decimals, "[{}]"))
+            beneath.append(_beneath(deviation, decimals, "[{}]", "std. dev."))
         for group, error in zip(own[1:], errors, strict=True):
             difference = group.mean - own[0].mean
             # A balanced variable differs by next to nothing, which earns it no more digits.
             decimals = numbers.pair_decimals(max(abs(difference), error), error, self.digits)
             p_value = two_sided(np.array([difference / error]), df)[0]
             stars = "*" * sum(bool(p_value < level) for level in STARS)
-            top.append(replace(_cell(difference, decimals), stars=stars))
-            beneath.append(_cell(error, decimals, "({})"))
+            top.append(replace(_cell(difference, decimals), stars=stars, p_value=p_value))
+            beneath.append(_beneath(error, decimals, "({})", "std. error"))
         return [top, beneath]
 
 
@@ -262,3 +266,7 @@ def _cell(value: float, decimals: int | None, form: str = "{}") -> Cell:
     if np.isnan(value):
         return Cell()
     return Cell(form.format(numbers.fixed(value, decimals)), True, value=float(value))
+
+
+def _beneath(value: float, decimals: int | None, form: str, name: str) -> Cell:
+    return replace(_cell(value, decimals, form), parts=((name, value),))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +19,7 @@ from econ_binary.numerics.matrix import Block
 from econ_binary.report.html import to_html
 from econ_binary.report.numbers import labelled_grid
 
-RESIDUALS = ("response", "pearson", "deviance", "generalized", "generalised")
+RESIDUALS = ("response", "pearson", "deviance", "generalized")
 
 
 class PseudoR2(pd.Series):  # type: ignore[misc]
@@ -37,13 +36,11 @@ class PseudoR2(pd.Series):  # type: ignore[misc]
 def pick_measure(measures: dict[str, float], name: str | None) -> Any:
     if name is None:
         return PseudoR2(measures, name="pseudo R²")
-    key = re.sub(r"[\W_]+", "_", str(name).lower())
-    key = "mcfadden_adjusted" if key in ("adjusted", "adjusted_mcfadden") else key
-    if key not in measures:
+    if not isinstance(name, str) or name not in measures:
         raise EconBinaryError(
             f"This model has no pseudo R² called {name!r}. It has {listing(measures) or 'none'}."
         )
-    return measures[key]
+    return measures[name]
 
 
 def likelihood_measures(llf: float, llnull: float, nobs: int, parameters: int) -> dict[str, float]:

@@ -24,7 +24,7 @@ from econ_binary.formula.columns import native
 from econ_binary.formula.sample import Part
 from econ_binary.formula.variables import Variable, find_variable
 from econ_binary.inference.quantities import Quantities
-from econ_binary.report.numbers import in_label
+from econ_binary.report.numbers import spelled
 
 _KINDS = {
     "dydx": ("dy/dx", "marginal effects"),
@@ -224,7 +224,7 @@ class Effects(Estimator):
         if variable.levels is not None:
             base, *others = variable.levels
             return [
-                difference(variable, base, level, only, log, f"[T.{in_label(level)}]")
+                difference(variable, base, level, only, log, f"[T.{spelled(level)}]")
                 for level in others
             ]
         if variable.dummy and discrete:

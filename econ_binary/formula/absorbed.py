@@ -11,6 +11,7 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.formula.columns import Column, Columns
+from econ_binary.formula.ids import merged_spellings, places_among
 from econ_binary.numerics.dummies import Dummies
 from econ_binary.numerics.partitions import Partitions
 
@@ -80,7 +81,9 @@ def _union(first: pd.Index, second: pd.Index) -> pd.Index:
     if not len(first) or not len(second):
         return first if len(first) else second
     both = first.append(second).unique()
-    return both.sort_values() if both.dtype.kind in "biuf" else both
+    if both.dtype.kind in "biuf":
+        return both.sort_values()
+    return merged_spellings(np.zeros(0, dtype=int), both)[1]
 
 
 def _compact_range(values: Any, rows: int) -> tuple[int, int] | None:
@@ -115,7 +118,7 @@ def _positions(values: pd.Index, column: Column) -> Array:
         return np.asarray(_positions(values, column.categories)[column.codes])
     ends = _compact_range(column, len(column)) if isinstance(column, np.ndarray) else None
     if ends is None:
-        found = values.get_indexer(column)
+        found = places_among(values, column)
         return np.where(found < 0, len(values), found).astype(np.int32)
     table = _positions(values, pd.RangeIndex(ends[0], ends[1] + 1))
     return np.asarray(table.take(_from(ends[0], column)))

@@ -6,33 +6,22 @@ import itertools
 import re
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from econ_binary.common import as_list
-from econ_binary.errors import EconBinaryError, FormulaError, warn
-from econ_binary.formula.columns import clean
+from econ_binary.errors import FormulaError
 from econ_binary.formula.frames import check_column
 from econ_binary.formula.names import STRING
-from econ_binary.formula.resolver import read_expression
-from econ_binary.formula.scope import callers_names
-from econ_binary.numerics.partitions import Partitions
 
 Factors = tuple[tuple[str, ...], ...]  # the data columns of each absorbed factor
 
 
 def split_formula(
-    text: Any,
-    absorb: Any,
-    frames: Partitions[pd.DataFrame],
-    names: list[Any],
-    refusal: str | None = None,
+    text: Any, absorb: Any, names: list[Any], refusal: str | None = None
 ) -> tuple[Any, Factors]:
     """Return the formula up to its bar, and the factors after it or in ``absorb``.
 
     ``refusal`` is the error of a model that takes no bar, whatever follows it.
     """
-    bar = _find_bar(text, frames, names) if isinstance(text, str) and "|" in text else None
+    bar = _find_bar(text, names) if isinstance(text, str) and "|" in text else None
     if bar is not None and refusal:
         raise FormulaError(refusal)
     if bar is not None and absorb is not None:
@@ -70,59 +59,19 @@ def _without_calls(text: str) -> str:
     return "".join(letters)
 
 
-def _find_bar(text: str, frames: Partitions[pd.DataFrame], names: list[Any]) -> int | None:
-    """Return the position of the first bar on the right-hand side that does not mean "or"."""
+def _find_bar(text: str, names: list[Any]) -> int | None:
+    """Return the position of the first bar on the right-hand side, outside any call."""
     plain = _without_calls(_masked(text, names))
-    for term in re.compile(r"[^-+*/:~()]+").finditer(plain, plain.find("~") + 1):
-        if "|" not in term[0]:
-            continue
-        bars = [i for i in range(*term.span()) if plain[i] == "|"]
-        edges = [term.start() - 1, *bars, term.end()]
-        operands = [text[a + 1 : b].strip() for a, b in itertools.pairwise(edges)]
-        kinds = [_kind(operand, frames, names) for operand in operands]
-        if "flag" in kinds and "other" not in kinds:
-            either = " | ".join(operands)
-            warn(
-                f'`{either}` is read as "or", since both sides are true or false. Write '
-                f"I({either}) to say so, or absorb={operands[-1]!r} for fixed effects."
-            )
-        elif plain.count("(", 0, bars[0]) > plain.count(")", 0, bars[0]):
-            raise FormulaError(
-                f"A term such as (1 | {operands[-1]}) is lme4's random effect. For a random "
-                f"intercept leave it out, and use RandomEffectsLogit or RandomEffectsProbit with "
-                f"group={operands[-1]!r}. For fixed effects write 'y ~ x | {operands[-1]}'."
-            )
-        else:
-            return bars[0]
-    return None
-
-
-def _kind(code: str, frames: Partitions[pd.DataFrame], names: list[Any]) -> str:
-    """Tell whether an operand is True/False ("flag"), 0/1 ("dummy") or anything else."""
-    if re.search("[<>=]", _without_calls(_masked(code, names))):
-        return "other"  # Python would read x > 1 | d as x > (1 | d), which nobody means
-    scope = callers_names()
-
-    def kinds(frame: pd.DataFrame) -> set[str]:
-        used = frame[list(expression.columns)].head(100_000).dropna()
-        if not len(used):
-            return set()
-        values = expression.run({name: clean(used[name], name, True)[0] for name in used})
-        values = values.to_numpy() if isinstance(values, pd.Series) else values
-        if not isinstance(values, np.ndarray) or values.dtype.kind not in "biuf":
-            return {"other"}
-        if values.dtype == bool:
-            return {"flag"}
-        return {"dummy" if ((values == 0) | (values == 1)).all() else "other"}
-
-    try:
-        expression = read_expression(code, names, scope)
-        if expression.learners or not set(expression.columns) <= set(names):
-            return "other"
-        found = frames.reading(expression.columns).reduce(kinds, lambda a, b: a | b)
-    except EconBinaryError:  # reading the formula proper will say what is wrong
-        return "other"
-    return found.pop() if len(found) == 1 else "other"
+    if (bar := plain.find("|", plain.find("~") + 1)) < 0:
+        return None
+    if plain.count("(", 0, bar) > plain.count(")", 0, bar):
+        group = text[bar + 1 :].partition(")")[0].strip("| ")
+        raise FormulaError(
+            f"A term such as (1 | {group}) is lme4's random effect. For a random intercept leave "
+            f"it out, and use RandomEffectsLogit or RandomEffectsProbit with group={group!r}. For "
+            f"fixed effects write 'y ~ x | {group}', and for \"a or b\" I(a | b)."
+        )
+    return bar
 
 
 def _factors(given: list[str], names: list[Any], role: str) -> Factors:

@@ -13,15 +13,15 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError, counted, listing, warn
+from econ_binary.errors import DataError, counted, listing
+from econ_binary.formula.ids import is_blank, merged_spellings, respellings, trimmed
 
 Column: TypeAlias = Any  # a NumPy array of numbers or booleans, or a pandas Categorical
 Columns: TypeAlias = dict[str, Column]
 MOST_COLUMNS = 5000
 ADVICE_ON_IDS = (
     "If it is an ID, take it out of the formula (cluster= may be what you want), or absorb its "
-    "effects, as in 'y ~ x | id'. In a logit or probit with short groups those need "
-    "fit(correct_bias=True), or the conditional logit. Otherwise merge its levels."
+    "effects, as in 'y ~ x | id'. Otherwise merge its levels."
 )
 
 _NUMBER_AS_TEXT = re.compile(
@@ -70,35 +70,23 @@ def without_point(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def is_blank(label: Any) -> bool:
-    """Stata and spreadsheets store a missing text as an empty one."""
-    return isinstance(label, str) and not label.strip()
-
-
-def label_codes(column: pd.Series) -> tuple[Array, Array]:
-    """Number the ids of a design. Return the codes, −1 where missing or blank, and the ids."""
-    codes, found = pd.factorize(column)
-    labels = np.asarray(found)
-    if labels.dtype.kind not in "iuf":
-        blank = [i for i, label in enumerate(labels) if is_blank(label)]
-        codes = np.where(np.isin(codes, blank), -1, codes)
-    return codes, labels
-
-
 def sorted_levels(levels: Any) -> list[Any]:
     return sorted(levels, key=lambda level: (isinstance(level, str), level))
 
 
-def clean(series: pd.Series, name: str, dates: bool = False) -> tuple[Column, Array | None]:
+def clean(
+    series: pd.Series, name: str, dates: bool = False, merge: bool = True
+) -> tuple[Column, Array | None]:
     """Return the values and a mask of the missing ones, or None where none is missing.
 
     ``dates`` says that dates are acceptable, as labels or as the input of an expression.
+    ``merge=False`` leaves the spellings of a label apart, for a `ColumnType` to match.
     """
     if isinstance(series.dtype, pd.ArrowDtype) and hasattr(series.dtype.pyarrow_dtype, "ordered"):
         series = from_dictionary(series.array.__arrow_array__().to_pandas())
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        return _factor(pd.Categorical, series.array.codes, dtype.categories, dtype.ordered)
+        return _factor(pd.Categorical, series.array.codes, dtype.categories, dtype.ordered, merge)
     if isinstance(dtype, np.dtype) and dtype.kind in "biu":
         return series.to_numpy(), None
     if dtype.kind == "f":
@@ -134,7 +122,7 @@ def clean(series: pd.Series, name: str, dates: bool = False) -> tuple[Column, Ar
                 raise DataError(f"`{name}` mixes values of different kinds.") from error
         merged, levels = pd.factorize(pd.Index(list(map(Respelled.of, levels)), dtype=object))
         codes = np.append(merged, -1)[codes]
-    return _factor(Text, codes, levels, False)
+    return _factor(Text, codes, levels, False, merge)
 
 
 def from_dictionary(series: pd.Series) -> pd.Series:
@@ -174,8 +162,10 @@ def all_finite(values: Array) -> bool:
 
 
 def _factor(
-    kind: Any, codes: Array, levels: pd.Index, ordered: bool
+    kind: Any, codes: Array, levels: pd.Index, ordered: bool, merge: bool
 ) -> tuple[Column, Array | None]:
+    if merge:
+        codes, levels = merged_spellings(codes, levels)
     blank = list(map(is_blank, levels.tolist()))
     missing = np.array([*blank, True])[codes] if any(blank) else codes < 0
     dtype = pd.CategoricalDtype(levels, ordered)
@@ -218,6 +208,11 @@ class ColumnType:
     def holds_dates(self) -> bool:
         return pd.api.types.infer_dtype(self.levels[:1]) in _DATES
 
+    @property
+    def has_value_labels(self) -> bool:
+        """Whether it is a Categorical of text, whose codes the user may know from a codebook."""
+        return any(isinstance(category, str) for category in self.declared or ())
+
     def stored(self, values: Array) -> Array:
         """Return numbers in this column's own type, where that changes none of them."""
         if values.dtype == self.storage or values.dtype == bool:
@@ -231,13 +226,14 @@ class ColumnType:
         return converted if np.array_equal(converted, values) else values
 
     def _arranged(self) -> ColumnType:
-        present = set(self.levels)
+        """Order the levels, with one spelling of each."""
+        tidiest = respellings([*self.levels, *(self.declared or ())])
+        present = {tidiest.get(level, level) for level in self.levels}
+        declared = self.declared and tuple(dict.fromkeys(tidiest.get(x, x) for x in self.declared))
         levels = (
-            sorted_levels(present)
-            if self.declared is None
-            else [x for x in self.declared if x in present]
+            sorted_levels(present) if declared is None else [x for x in declared if x in present]
         )
-        return replace(self, levels=tuple(levels[: MOST_COLUMNS + 2]))
+        return replace(self, levels=tuple(levels[: MOST_COLUMNS + 2]), declared=declared)
 
     def merged(self, other: ColumnType, name: str) -> ColumnType:
         if self.kind != other.kind:
@@ -271,6 +267,11 @@ class ColumnType:
             return codes == 1, []
         return self.from_codes(codes), unseen
 
+    def including(self, labels: list[Any]) -> ColumnType:
+        """Return the type with further levels."""
+        declared = self.declared and tuple(dict.fromkeys([*self.declared, *labels]))
+        return replace(self, levels=(*self.levels, *labels), declared=declared)
+
     def from_codes(self, codes: Array) -> pd.Categorical:
         """Return the factor whose rows have the levels at these positions."""
         categories = self.declared or self.levels
@@ -296,9 +297,10 @@ def level_codes(values: Column, levels: tuple[Any, ...]) -> tuple[Array, list[An
     else:
         codes, uniques = pd.factorize(values)
         labels = uniques.tolist()
-    position = {level: i for i, level in enumerate(levels)}
+    position = {trimmed(level): i for i, level in enumerate(levels)}
+    position |= {level: i for i, level in enumerate(levels)}
     position |= {x.value: i for i, x in enumerate(levels) if isinstance(x, Respelled)}
-    lookup = np.array([position.get(label, -1) for label in labels] + [-1])
+    lookup = np.array([position.get(x, position.get(trimmed(x), -1)) for x in labels] + [-1])
     found = lookup.take(codes)
     if not len(found) or found.min() >= 0:
         return found, []
@@ -306,7 +308,7 @@ def level_codes(values: Column, levels: tuple[Any, ...]) -> tuple[Array, list[An
 
 
 def check_text(name: str, column: ColumnType, wrapped: bool) -> None:
-    """Refuse numbers or dates stored as text, and warn of levels that are probably one."""
+    """Refuse numbers or dates stored as text."""
     texts = [level for level in column.levels if isinstance(level, str)]
     if not wrapped and column.declared is None:
         words = [text.strip() for text in texts if folded(text) not in PLACEHOLDERS]
@@ -326,12 +328,17 @@ def check_text(name: str, column: ColumnType, wrapped: bool) -> None:
                 f"decimal=, thousands= and na_values=; or use pd.to_numeric), or write C({name}) "
                 "if they are categories."
             )
+
+
+def case_twins(name: str, column: ColumnType) -> str | None:
+    """Say which levels of a column of text differ only in case or inner spaces, if any do."""
     spellings: dict[str, list[str]] = {}
-    for text in texts:
-        spellings.setdefault(folded(text), []).append(text)
-    if twins := next((group for group in spellings.values() if len(group) > 1), None):
-        warn(
-            f"`{name}` has levels that differ only in case, spaces or Unicode form, such as "
-            f"{listing(twins, chr(34))}. They are fitted as different levels; "
-            ".str.normalize('NFKC').str.casefold().str.split().str.join(' ') would merge them."
-        )
+    for level in column.levels if column.declared is None else ():
+        spellings.setdefault(folded(level), []).append(level)
+    if not (twins := next((group for group in spellings.values() if len(group) > 1), None)):
+        return None
+    return (
+        f"`{name}` has levels that differ only in case or inner spaces, such as "
+        f"{listing(twins, chr(34))}. If they are one level, merge them with "
+        f"data[{name!r}].str.lower().str.split().str.join(' ')."
+    )

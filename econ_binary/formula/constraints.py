@@ -33,6 +33,7 @@ def linear_hypothesis(text: str, labels: list[str]) -> tuple[Array, Array]:
         return labels[int(match[1] or match[2])]
 
     plain = re.sub(rf"(?<![\w.\]@])(?:{'|'.join(spellings)})(?![\w.\[@])", placeholder, text)
+    _refuse_bare_sums(text, plain)
     numbers_removed = re.sub(r"\0\d+\0|(?<![\w.])\.?\d[\d.]*([eE][-+]?\d+)?", " ", plain)
     if strangers := re.findall(r"[^-+*/=,()\s]+", numbers_removed):
         raise FormulaError(
@@ -55,3 +56,13 @@ def linear_hypothesis(text: str, labels: list[str]) -> tuple[Array, Array]:
     matrix = np.zeros((len(constraint.coefs), len(labels)))
     matrix[:, list(used)] = constraint.coefs
     return matrix, constraint.constants[:, 0]
+
+
+def _refuse_bare_sums(text: str, plain: str) -> None:
+    """R's users list terms with +, and patsy adds them. ``plain`` is the text without labels."""
+    for piece in plain.split(","):
+        if "=" not in piece and re.search(r"\S\s*(?<!\d[eE])\+", piece):
+            raise FormulaError(
+                f"The hypothesis {text!r} can mean two things. To test that each is zero, write "
+                f"{re.sub(r' *[+] *', ', ', text)!r}. To test their sum, write {text + ' = 0'!r}."
+            )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copyreg
 from collections.abc import Callable
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from patsy import contrasts
@@ -26,11 +26,11 @@ for _name in _NAMES:
     copyreg.pickle(getattr(contrasts, _name), lambda own: (_rebuilt, (type(own), vars(own))))
 
 
-def check_base(factor: Factor, occurs: Callable[[Any], bool]) -> None:
+def check_base(factor: Factor, occurs: Callable[[Any], bool], labelled: bool) -> None:
     """Refuse a base that is no level. ``occurs`` tells whether the data had it before any drop.
 
-    patsy takes an integer that is no level for a position, which is right only if the column
-    never had that value.
+    patsy takes an integer that is no level for a position. That is plain only in a column of text:
+    among numbers, or ``labelled`` codes, the user may well mean a value.
     """
     base = getattr(factor.contrast, "reference", getattr(factor.contrast, "omit", None))
     if base is None or factor.levels is None or base in factor.levels:
@@ -46,6 +46,13 @@ def check_base(factor: Factor, occurs: Callable[[Any], bool]) -> None:
         raise DataError(
             f"The base of `{factor.code}` is {base!r}, which is not one of its levels. "
             f"{nearest if nearest.startswith('Did') else levels}"
+        )
+    numeric = any(isinstance(level, Real) for level in factor.levels)
+    if (labelled or numeric) and isinstance(factor.contrast, contrasts.Treatment):
+        raise DataError(
+            f"The base of `{factor.code}` is {base!r}, which is not one of its levels. If you "
+            f"mean the level at that position, write Treatment({factor.levels[int(base)]!r}). "
+            f"{levels}"
         )
 
 

@@ -14,11 +14,14 @@ from econ_binary.formula.columns import MOST_COLUMNS
 Codes = tuple[tuple[str, ...], ...]  # each term's factors; the intercept is ()
 
 
+Quotients = tuple[tuple[tuple[str, ...], tuple[str, ...]], ...]  # the codes on either side of /
+
+
 class Expansion(NamedTuple):
     left: Codes
     right: Codes
     absent: tuple[str, ...]  # terms that are subtracted, but were not there
-    quotients: tuple[tuple[str, str], ...]  # each a / b outside I(), which patsy reads as a + a:b
+    quotients: Quotients  # each a / b outside I(), which patsy reads as a + a:b
 
 
 def expand(tree: Any) -> Expansion:
@@ -40,11 +43,17 @@ def _check_count(terms: int, allowance: int = 1) -> None:
         )
 
 
+def _codes_in(tree: Any) -> tuple[str, ...]:
+    if tree.type == "PYTHON_EXPR":
+        return (str(tree.token.extra),)
+    return tuple(code for part in tree.args for code in _codes_in(part))
+
+
 class _Expander(Evaluator):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.absent: list[str] = []
-        self.quotients: list[tuple[str, str]] = []
+        self.quotients: list[tuple[tuple[str, ...], tuple[str, ...]]] = []
 
     def eval(self, tree: Any, require_evalexpr: bool = True) -> Any:
         if hasattr(tree, "terms"):
@@ -112,12 +121,12 @@ class _Expander(Evaluator):  # type: ignore[misc]
         return result
 
     def _check_operands(self, tree: Any) -> None:
-        if tree.args[0].type != "PYTHON_EXPR":
+        if tree.type == "/":
+            self.quotients.append((_codes_in(tree.args[0]), _codes_in(tree.args[1])))
+        if tree.type == "/" or tree.args[0].type != "PYTHON_EXPR":
             return
         left, right = (getattr(side.token, "extra", None) for side in tree.args)
-        if tree.type == "/" and tree.args[1].type == "PYTHON_EXPR":
-            self.quotients.append((str(left), str(right)))
-        elif tree.type == "**" or left == right:
+        if tree.type == "**" or left == right:
             power = right if tree.type == "**" else 2
             raise FormulaError(
                 f"In a formula `{left}{tree.type}{right}` means just `{left}`. "

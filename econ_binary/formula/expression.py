@@ -13,7 +13,7 @@ import pandas as pd
 from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError, FormulaError
 from econ_binary.formula.columns import Columns
-from econ_binary.formula.series import as_double, as_given, as_recoded
+from econ_binary.formula.series import as_double, as_given
 from econ_binary.formula.transforms import Transform
 
 
@@ -87,30 +87,30 @@ class Expression:
     def _evaluate(
         self, source: str, columns: Columns, learned: tuple[Transform, ...], index: pd.Index | None
     ) -> Any:
-        errors = []
-        for view in (as_given, as_recoded):
-            scope = self.scope | {
-                "_column_": lambda name, view=view: view(columns[name], index),
-                "_number_": lambda name: as_double(columns[name], index),
-                "_labels_": columns.__getitem__,
-                "_learned_": learned,
-                "_arguments_": Arguments.of,
-            }
-            try:
-                with np.errstate(all="ignore"):
-                    return eval(_compiled(source), scope)
-            except EconBinaryError:
-                raise
-            except Exception as error:
-                errors.append(error)
-        if "truth value" in str(errors[0]):
-            raise FormulaError(
+        scope = self.scope | {
+            "_column_": lambda name: as_given(columns[name], index),
+            "_number_": lambda name: as_double(columns[name], index),
+            "_labels_": columns.__getitem__,
+            "_learned_": learned,
+            "_arguments_": Arguments.of,
+        }
+        try:
+            with np.errstate(all="ignore"):
+                return eval(_compiled(source), scope)
+        except EconBinaryError:
+            raise
+        except Exception as error:
+            raise self._failure(error, columns) from error
+
+    def _failure(self, error: Exception, columns: Columns) -> FormulaError:
+        if "truth value" in str(error):
+            return FormulaError(
                 f"`{self.code}` cannot be computed. Write & for and, | for or, ~ for not, and put "
                 "each comparison in parentheses, as in (age >= 18) & (age < 65)."
-            ) from None
+            )
         texts = [name for name in self.columns if isinstance(columns[name], pd.Categorical)]
         hint = f" Note that `{texts[0]}` holds labels, not numbers." if texts else ""
-        raise FormulaError(f"`{self.code}` cannot be computed: {errors[0]}.{hint}") from errors[0]
+        return FormulaError(f"`{self.code}` cannot be computed: {error}.{hint}")
 
     def _on_rows(self, value: Any, rows: Array, index: pd.Index) -> Any:
         if isinstance(value, Categories):

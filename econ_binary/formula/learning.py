@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import functools
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from econ_binary.errors import DataError, counted, listing, warn
+from econ_binary.errors import DataError, FormulaError, counted, listing, warn
 from econ_binary.formula.absorbed import learn_levels
-from econ_binary.formula.columns import ADVICE_ON_IDS, MOST_COLUMNS, ColumnType, check_text, clean
+from econ_binary.formula.columns import (
+    ADVICE_ON_IDS,
+    MOST_COLUMNS,
+    ColumnType,
+    case_twins,
+    check_text,
+    clean,
+)
 from econ_binary.formula.contrasts import check_base
 from econ_binary.formula.dependence import reads_outside_state, with_whole_frames
 from econ_binary.formula.design import build_design
@@ -173,6 +181,8 @@ def _checked_schema(spec: Specification, types: dict[str, ColumnType]) -> dict[s
             schema[name] = replace(column, declared=column.levels)
         if name != spec.units.alternative:
             check_text(name, column, name in wrapped or name not in as_numbers)
+        if name not in wrapped and (twins := case_twins(name, column)):
+            _report_twins(spec, name, twins)
         if too_many and name == spec.units.alternative:
             raise DataError(
                 f"alternative=`{name}` has more than {MOST_COLUMNS:,} values. If it names the "
@@ -184,6 +194,15 @@ def _checked_schema(spec: Specification, types: dict[str, ColumnType]) -> dict[s
                 f"{MOST_COLUMNS:,} columns. {ADVICE_ON_IDS}"
             )
     return schema
+
+
+def _report_twins(spec: Specification, name: str, twins: str) -> None:
+    """Refuse them as levels. An expression reads them as pandas does, and may fold them itself."""
+    if name in spec.bare:
+        raise DataError(f"{twins} To keep them apart, write C({name}).")
+    codes = [expression.code for expression in spec.expressions if name in expression.columns]
+    if not all(re.search(r"lower|upper|casefold|title|case=", code) for code in codes):
+        warn(twins)
 
 
 def _learn_factors(
@@ -203,13 +222,15 @@ def _learn_factors(
         if spec.learns_before_dropping and expression.learners:
             seen = frames.map(functools.partial(_before_dropping, expression))
         factor = learn_factor(expression, learn_transforms(expression, seen), used, schema)
-        check_base(factor, functools.partial(_occurs, factor, frames))
+        labelled = any(schema[name].has_value_labels for name in expression.wrapped)
+        check_base(factor, functools.partial(_occurs, factor, frames), labelled)
         factors[code] = factor
-    for top, bottom in spec.formulas[0].quotients:
-        if all(code in factors and factors[code].levels is None for code in (top, bottom)):
-            warn(
-                f"In a formula `{top}/{bottom}` means {top} + {top}:{bottom}. "
-                f"For the ratio write I({top} / {bottom})."
+    for top, bottom in (pair for formula in spec.formulas for pair in formula.quotients):
+        if all(code in factors and factors[code].levels is None for code in top + bottom):
+            a, b = (side[0] if len(side) == 1 else "(...)" for side in (top, bottom))
+            raise FormulaError(
+                f"`{a}/{b}` can mean two things in a formula. For the ratio write I({a} / {b}). "
+                f"For patsy's nesting write {a} + {a}:{b}."
             )
     return factors
 

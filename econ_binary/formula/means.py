@@ -10,6 +10,7 @@ import pandas as pd
 from econ_binary.common import Array
 from econ_binary.errors import warn
 from econ_binary.formula.columns import Columns
+from econ_binary.formula.ids import places_among
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.numerics.segments import Segments
 
@@ -30,7 +31,7 @@ class GroupMeans:
         groups, means = means_by_group(design, columns[self.group])
         values = means.to_numpy()[:, self.columns]
         if isinstance(self.known, pd.DataFrame):
-            places = self.known.index.get_indexer(means.index)
+            places = places_among(self.known.index, means.index)
             values[places >= 0] = self.known.to_numpy()[places[places >= 0]]
         else:
             warn(

@@ -11,8 +11,8 @@ from typing import Any
 
 from patsy.parse_formula import parse_formula
 
-from econ_binary.errors import FormulaError, listing, warn
-from econ_binary.formula.expansion import Expansion, expand
+from econ_binary.errors import FormulaError, listing
+from econ_binary.formula.expansion import Expansion, Quotients, expand
 from econ_binary.formula.expression import Expression
 from econ_binary.formula.frames import check_column
 from econ_binary.formula.names import quote_names
@@ -27,7 +27,7 @@ class Formula:
     text: str
     outcome: Expression | None
     terms: tuple[Term, ...]
-    quotients: tuple[tuple[str, str], ...] = ()  # each a / b outside I()
+    quotients: Quotients = ()  # each a / b outside I()
 
     @property
     def expressions(self) -> list[Expression]:
@@ -96,11 +96,16 @@ def read_formula(text: Any, names: list[Any], option: str | None = None) -> Form
             f"`{left[0][0]}` is on both sides of the formula. Remove it on the right."
         )
     if absent:
-        warn(
-            f"The formula subtracts {listing(absent)}, which it does not hold, so that changes "
-            "nothing. For a difference write I(a - b), and for a name with a hyphen Q('a-b')."
+        raise FormulaError(
+            f"The formula subtracts {listing(absent)}, which it does not hold: a minus only "
+            "removes a term. For a difference write I(a - b), and for a name with a hyphen "
+            "Q('a-b'). Otherwise leave it out."
         )
     terms = tuple(tuple(read[code] for code in term) for term in right)
+    quotients = tuple(
+        (tuple(quoted.get(c, c) for c in top), tuple(quoted.get(c, c) for c in bottom))
+        for top, bottom in quotients
+    )
     return Formula(" ".join(text.split()), read[left[0][0]] if left else None, terms, quotients)
 
 

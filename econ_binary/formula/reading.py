@@ -165,9 +165,9 @@ class Rows:
 
 
 def read_rows(frame: pd.DataFrame, spec: Specification, names: list[str]) -> Rows:
-    labels = spec.wrapped
+    labels, typed = spec.wrapped, set(spec.typed_columns)
     cleaned = {
-        name: clean(frame[name], name, dates=name in labels or name not in spec.bare)
+        name: clean(frame[name], name, name in labels or name not in spec.bare, name not in typed)
         for name in names
     }
     columns = {name: values for name, (values, _) in cleaned.items()}

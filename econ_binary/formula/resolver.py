@@ -38,6 +38,7 @@ _OTHER_SPELLINGS = {
     "factor": "Write C().",
     "offset": "Pass offset= to the model.",
     "ln": "Write log().",
+    "lag": "Make the column first, with eb.lag(data, 'x', by='id', time='year').",
 }
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.USub, ast.UAdd)
 # Their value is continuous in their arguments, so more digits can only make it more exact.
@@ -112,6 +113,16 @@ def read_expression(code: str, names: list[Any], caller: Caller) -> Expression:
         resolver.learns_options,
         resolver.borrowed,
     )
+
+
+def columns_read(source: ast.AST) -> set[str]:
+    """Return the data columns in a part of an expression's source."""
+    found = set()
+    for node in ast.walk(source):
+        match node:
+            case ast.Call(ast.Name("_column_" | "_number_" | "_labels_"), [ast.Constant(name)]):
+                found.add(str(name))
+    return found
 
 
 def _is_flag(value: Any) -> bool:

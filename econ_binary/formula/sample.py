@@ -158,8 +158,13 @@ def conformed(
     for name in spec.typed_columns:
         if name not in columns:
             continue
-        columns[name], unseen = schema[name].conform(columns[name], name)
+        columns[name], unseen = schema[name].conform(rows.columns[name], name)
         unseen = [label for label in unseen if not pd.isna(label)]
+        if unseen and name not in spec.bare | spec.wrapped:  # its expressions decide what they mean
+            columns[name], unseen = (
+                schema[name].including(unseen).conform(rows.columns[name], name)[0],
+                [],
+            )
         if unseen and not lenient:
             raise DataError(
                 f"`{name}` has {listing(map(repr, unseen), '')}, which the model has not seen. "

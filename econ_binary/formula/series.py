@@ -73,10 +73,3 @@ def as_double(values: Column, index: pd.Index | None = None) -> Any:
     if values.dtype.kind in "iuf":
         return pd.Series(values.astype(float, copy=False), index, copy=False)
     return as_given(values, index)
-
-
-def as_recoded(values: Column, index: pd.Index | None = None) -> Any:
-    """Return integers as floats and text as a Categorical, on which some formulas rely."""
-    if isinstance(values, Text):
-        return pd.Series(pd.Categorical(values), index)
-    return as_double(values, index)

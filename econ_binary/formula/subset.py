@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections import ChainMap
 from dataclasses import replace
@@ -21,7 +22,7 @@ from econ_binary.formula.expression import ROW, Expression, WholeFrame
 from econ_binary.formula.frames import check_column, read_frames
 from econ_binary.formula.names import quote_names
 from econ_binary.formula.reading import Rows, Specification, read_rows
-from econ_binary.formula.resolver import BUILT_IN, read_expression
+from econ_binary.formula.resolver import BUILT_IN, columns_read, read_expression
 from econ_binary.formula.scope import callers_names
 from econ_binary.numerics.partitions import Partitions
 
@@ -66,39 +67,48 @@ def _check_choice(subset: Expression, frames: Partitions[pd.DataFrame]) -> None:
             subset, gapped_columns(frame, subset.columns), if_it_fails=False
         )
 
-    def count(frame: pd.DataFrame) -> tuple[int, dict[str, int]]:
-        chosen = _chosen(subset, frame)
-        columns = gapped_columns(frame, subset.columns)
-        unexamined = [name for name in subset.columns if name not in subset.gaps]
-        gaps = {name: int(np.sum(chosen & pd.isna(columns[name]))) for name in unexamined}
-        return int(chosen.sum()), gaps
-
     if not frames.in_memory and not subset.plain and frames.reduce(depends):
         raise depends_error(subset.code, "subset= over partitions")
-    chosen, gaps = frames.reduce(count)
-    if not chosen:
+    if not frames.reduce(lambda frame: int(_chosen(subset, frame).sum())):
         raise DataError(f"No row has {subset.code}, so subset= leaves nothing to fit.")
-    for name, missing in gaps.items():
-        if missing:
-            warn(
-                f"subset= keeps {counted(missing, 'row')} in which `{name}` is missing, as pandas "
-                f"would. To leave them out, write ({subset.code}) & {name}.notna()."
-            )
 
 
 def _chosen(subset: Expression, frame: pd.DataFrame) -> Array:
-    """Mark the rows where the expression is true. Where it is missing, it is not true."""
+    """Mark the rows where the expression is true. A row that it cannot judge is outside."""
     if not len(frame):
         return np.zeros(0, dtype=bool)
     columns = gapped_columns(frame, subset.columns)
     on_all = replace(subset, whole=WholeFrame(columns, frame.index))
-    values = on_all.run(columns | {ROW: np.arange(len(frame))})
-    if np.shape(values) == (len(frame),):
-        known = pd.Series(np.asarray(values)).dropna()
-        if known.isin([0, 1, False, True]).all():
-            chosen = np.zeros(len(frame), dtype=bool)
-            chosen[known.index] = known.astype(bool)
-            return chosen
+    columns = columns | {ROW: np.arange(len(frame))}
+    if subset.source is None:
+        return _flags(subset, on_all.run(columns), len(frame)).to_numpy(bool, na_value=False)
+
+    def judged(node: ast.expr) -> Any:
+        """Follow three-valued logic, in which "unknown or true" is true."""
+        match node:
+            case ast.BinOp(left, ast.BitAnd(), right):
+                return judged(left) & judged(right)
+            case ast.BinOp(left, ast.BitOr(), right):
+                return judged(left) | judged(right)
+            case ast.UnaryOp(ast.Invert(), operand):
+                return ~judged(operand)
+        flags = _flags(subset, on_all.run(columns, source=ast.unparse(node)), len(frame))
+        for name in columns_read(node) - set(subset.gaps):
+            flags[np.asarray(pd.isna(columns[name]))] = pd.NA
+        return flags
+
+    verdicts = judged(ast.parse(subset.source, mode="eval").body)
+    return np.asarray(verdicts.to_numpy(bool, na_value=False))
+
+
+def _flags(subset: Expression, values: Any, rows: int) -> Any:
+    """Return True, False or NA for each row."""
+    if np.shape(values) == (rows,):
+        given = pd.Series(np.asarray(values))
+        if given.dropna().isin([0, 1, False, True]).all():
+            return pd.arrays.BooleanArray(
+                (given == 1).to_numpy(copy=True), given.isna().to_numpy(copy=True)
+            )
     raise DataError(
         f"subset={subset.code!r} must be True or False in each row. Write a comparison, such as "
         "'age >= 18'."

@@ -106,11 +106,9 @@ def whole_atom(code: str, columns: Sequence[str]) -> Atom:
 
 def level_text(level: Any) -> str:
     """Spell a level as ``str`` does, but a date without its midnight."""
-    return str(level) if isinstance(level, str) else without_midnight(str(level))
-
-
-def without_midnight(text: str) -> str:
-    return re.sub(r" 00:00:00(?![.\d])([-+]\d\d:\d\d)?", "", text)
+    if isinstance(level, str):
+        return str(level)
+    return re.sub(r" 00:00:00(?![.\d])([-+]\d\d:\d\d)?", "", str(level))
 
 
 def _atoms(factor: Factor, contrast: Array | None) -> list[Atom]:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from econ_binary.formula.terms import without_midnight
 from econ_binary.report import numbers, style
 from econ_binary.report.document import Cell, Grid
 from econ_binary.report.labels import Labels
@@ -74,7 +73,6 @@ def plot_estimates(
     among: str,
 ) -> Axes:
     """Draw rows under their ``names``. ``among`` is the data column of the outcomes."""
-    names = list(map(without_midnight, names))
     settings = [name for name in tidy if name not in NUMBERS + KEYS]
     along = [
         name for name in settings if tidy[name].dtype.kind in "iuf" and tidy[name].nunique() > 2

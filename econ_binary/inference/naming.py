@@ -25,39 +25,32 @@ from econ_binary.report.spelling import Vocabulary
 _OBVIOUS_CONTRASTS = ("", "1 - 0", "dy/dx", "ey/ex", "ey/dx", "dy/ex")
 
 
-def row_term(entry: Entry, brief: bool = True) -> Term:
-    """Return the term that names its row.
-
-    A ``brief`` cross difference is named like the interaction's coefficient. Otherwise its levels
-    are left to the qualifiers.
-    """
+def row_term(entry: Entry) -> Term:
+    """Return the term that names its row. A cross difference is named like the interaction."""
     if entry.role == "prediction":
         return (Atom(entry.name),)
     if entry.role != "effect":
         return entry.term
-    if len(entry.term) > 1 and not brief:
-        return tuple(Atom(atom.code, atom.column) for atom in entry.term)
     return tuple(  # effects spell the level 2.0 as 2
         replace(atom, level=level_key(atom.level)) if isinstance(atom.level, float) else atom
         for atom in entry.term
     )
 
 
-def qualifiers(entry: Entry, labels: Labels, brief: bool = True, among: str = "") -> str:
+def qualifiers(entry: Entry, labels: Labels, among: str = "") -> str:
     """Say what tells it from other estimates of its term: "of car, 2 - 0, age = 30".
 
     ``among`` is the column that holds the alternatives.
     """
     words = []
     if entry.alternative is not None:
-        alternative = entry.alternative if brief else level_text(entry.alternative)
-        words.append(joined(["of ", labels.outcome(among, alternative)]))
-    term = row_term(entry, brief)
-    named_by_term = any(atom.level is not None for atom in term) or (brief and len(term) > 1)
+        words.append(joined(["of ", labels.outcome(among, entry.alternative)]))
+    term = row_term(entry)
+    named_by_term = any(atom.level is not None for atom in term) or len(term) > 1
     is_said = named_by_term and entry.role == "effect"
     if entry.contrast not in _OBVIOUS_CONTRASTS and not is_said:
-        words.append(_contrast(entry, labels) if brief else entry.contrast)
-    words += [labels.setting(name, value, rename=brief) for name, value in entry.settings]
+        words.append(_contrast(entry, labels))
+    words += [labels.setting(name, value) for name, value in entry.settings]
     return joined(words, ", ")
 
 
@@ -92,20 +85,14 @@ def _difference(later: Entry, earlier: Entry, labels: Labels, among: str) -> str
     return joined([name, *(labels.setting(*setting) for setting in shared)], ", ")
 
 
-def row_label(
-    entry: Entry,
-    labels: Labels,
-    brief: bool = True,
-    among: str = "",
-    compared: Collection[str] = (),
-) -> str:
+def row_label(entry: Entry, labels: Labels, among: str = "", compared: Collection[str] = ()) -> str:
     """Name an estimate, apart from its equation or outcome: "Schooling (city = 1)"."""
     if entry.pair and labels and labels.text(entry.name) == entry.name:
         return labels.text(_difference(*entry.pair, labels, among))
-    details = qualifiers(entry, labels, brief, among)
+    details = qualifiers(entry, labels, among)
     if details and entry.role == "prediction":
         return labels.text(details)
-    label = labels.term(row_term(entry, brief), entry.name, compared)
+    label = labels.term(row_term(entry), entry.name, compared)
     return labels.text(joined([label, " (", details, ")"])) if details else label
 
 
@@ -131,7 +118,7 @@ class Picker:
         self._names = [entry_names(entry) for entry in self._entries]
         self._texts: list[set[str]] = []
         self.vocabulary = Vocabulary(
-            (entry.name, row_term(entry, brief=False), names)
+            (entry.name, row_term(entry), names)
             for entry, names in zip(self._entries, self._names, strict=True)
         )
 
@@ -177,7 +164,7 @@ class Picker:
         for labels in (Labels(), self._labels):
             texts.add(labels.term(term, entry.name))
             texts.add(row_label(entry, labels, compared=factors))
-            texts.update(row_label(entry, labels, brief) for brief in (True, False))
+            texts.add(row_label(entry, labels))
         if entry.part is not None:
             texts.add(f"[{level_text(entry.part)}]{entry.name}")
         return texts

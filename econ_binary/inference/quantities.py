@@ -19,14 +19,14 @@ from econ_binary.numerics.distributions import critical_value, two_sided
 from econ_binary.numerics.linalg import variances_of
 from econ_binary.numerics.prediction import square_root
 from econ_binary.numerics.scales import scaled_bounds
-from econ_binary.report.numbers import in_label
+from econ_binary.report.numbers import spelled
 
 _LOOSE = "Not identified: {} would change if another collinear column were omitted."
 
 
 def settings_suffix(settings: Sequence[tuple[str, Any]]) -> str:
     """Return the end of a label, which gives its at= values and by= group: "@age=30@city=1"."""
-    return "".join(f"@{name}={in_label(value)}" for name, value in settings)
+    return "".join(f"@{name}={spelled(value)}" for name, value in settings)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -115,7 +115,7 @@ class Model(Displayed):
                 raise EconBinaryError(f"{self._name} takes no {option}=: {self._refused[option]}.")
         weights = choose_weights(freq_weights, survey_weights, trials)
         frames, names = read_frames(data)
-        before_bar, absorbed = split_formula(formula, absorb, frames, names, self._bar_refusal)
+        before_bar, absorbed = split_formula(formula, absorb, names, self._bar_refusal)
         if absorbed and not self._absorbs:
             raise FormulaError(
                 f"{self._name} cannot absorb fixed effects: only the LPM, the binary links and "

@@ -53,7 +53,7 @@ class FractionalResult(LikelihoodResult["ShareModel"]):
 
     def pseudo_r2(self, kind: str | None = None) -> Any:
         """Return ``efron``, which is ``rsquared``. The others need classes or a likelihood."""
-        if kind is not None and str(kind).lower() != "efron":
+        if kind is not None and kind != "efron":
             self._sample.outcome.require_likelihood("Every pseudo R² but `efron`")
         return super().pseudo_r2(kind)
 

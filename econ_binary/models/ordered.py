@@ -104,7 +104,7 @@ class Ordered(Response):
         return [below_top, above_bottom]
 
 
-class OrderedResult(LikelihoodResult["_Ordered"]):
+class OrderedResult(LikelihoodResult["OrderedModel"]):
     """The result of ``OrderedLogit`` or ``OrderedProbit``: the slopes, then the cutpoints."""
 
     _column_per_class = True
@@ -138,7 +138,7 @@ class OrderedResult(LikelihoodResult["_Ordered"]):
         ]
 
 
-class _Ordered(LikelihoodModel[OrderedResult]):
+class OrderedModel(LikelihoodModel[OrderedResult]):
     _result = OrderedResult
     _remedy = MERGE_CLASSES
     _refused: ClassVar = {"event": "give the classes from low to high with order="}
@@ -202,7 +202,7 @@ def _constant_in_cutpoints(rows: Array, cuts: int) -> Array:
     return moved
 
 
-class OrderedLogit(_Ordered):
+class OrderedLogit(OrderedModel):
     """P(y ≤ j) = Λ(cut_j − x'β), with weights and an offset as in every `Model`.
 
     Parameters
@@ -219,7 +219,7 @@ class OrderedLogit(_Ordered):
     _link = LOGIT
 
 
-class OrderedProbit(_Ordered):
+class OrderedProbit(OrderedModel):
     """P(y ≤ j) = Φ(cut_j − x'β), with the options of `OrderedLogit`.
 
     Examples

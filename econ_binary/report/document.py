@@ -45,6 +45,9 @@ class Cell:
     ruled: bool = False  # a heading with a rule beneath it
     centred: bool = False  # a number on a scale of its own, such as a count
     title: bool = False  # of a panel: it runs across the empty cells to its right
+    # For formats without stars and brackets: what the stars stand for, and what the brackets hold.
+    p_value: float | None = None
+    parts: tuple[tuple[str, float], ...] = ()
 
     @property
     def aligned(self) -> bool:

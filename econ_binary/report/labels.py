@@ -97,11 +97,10 @@ class Labels:
         """Label a class or an equation, which the dictionary may also name without its column."""
         return self._find(level_text(value), level_key(value)) or self.value(variable, value)
 
-    def setting(self, variable: str, value: Any, rename: bool = True) -> str:
-        """Say that a column is held at a value: "city = 1". ``rename`` labels the column too."""
+    def setting(self, variable: str, value: Any) -> str:
+        """Say that a column is held at a value: "city = 1"."""
         whole = self._find(f"{variable}: {level_key(value)}", f"{variable} = {_value_text(value)}")
-        name = self.text(variable) if rename else variable
-        return whole or joined([name, self.value(variable, value)], " = ")
+        return whole or joined([self.text(variable), self.value(variable, value)], " = ")
 
     def term(self, term: Term, printed: str = "", compared: Collection[str] = ()) -> str:
         """Name a term from its atoms.

@@ -122,11 +122,6 @@ def spelled(value: Any) -> str:
     return f"{value:.12g}" if isinstance(value, float) else level_text(value)
 
 
-def in_label(value: Any) -> str:
-    """Spell it for the index of ``params``. Programs look rows up there, so a date is in full."""
-    return spelled(value) if isinstance(value, float) else str(value)
-
-
 def any_cell(value: Any) -> Cell:
     if isinstance(value, Real) and not isinstance(value, bool):
         return number(value)

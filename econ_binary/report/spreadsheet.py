@@ -13,16 +13,40 @@ from econ_binary.report.office import require_extra, xml_safe
 
 
 def to_csv(grid: Grid) -> str:
-    def inert(text: str) -> str:
-        return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
+    """Write one unrounded number to a cell. Excel would read (0.05) as a negative number."""
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
-    writer.writerow(map(inert, flat_header(grid.header)))
-    writer.writerows(
-        [(c.text if c.number else inert(c.text)) + c.stars for c in row] for row in grid.body
-    )
+    writer.writerow(map(_inert, flat_header(grid.header)))
+    label = ""
+    for stub, *cells in grid.body:
+        label = stub.text or label
+        contents = list(map(_contents, cells))
+        for name in dict.fromkeys(name for content in contents for name in content) or [""]:
+            heading = _inert(f"{label} ({name})" if name else label)
+            writer.writerow([heading, *(content.get(name, "") for content in contents)])
+    for note in filter(None, [grid.caption, *grid.notes]):
+        writer.writerow([_inert(note), *[""] * (grid.width - 1)])
     return buffer.getvalue()
+
+
+def _inert(text: str) -> str:
+    if re.fullmatch(r"\(\d+\)", text):  # a column's number
+        return text[1:-1]
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _contents(cell: Cell) -> dict[str, str]:
+    """Return what a cell holds, by the name that each thing adds to its row's label."""
+    if not cell.parts and cell.value is None:
+        return {"": _inert(cell.text)} if cell.text else {}
+    values = dict(cell.parts) or {"": cell.value, "p-value": cell.p_value}
+    contents = {
+        name: f"{value:.0f}" if value % 1 == 0 else f"{value:.8g}"
+        for name, value in values.items()
+        if value is not None and not math.isnan(value)
+    }
+    mark = cell.stars.strip("*")
+    return contents | {"mark": mark} if mark else contents
 
 
 def _number_format(cell: Cell) -> str | None:

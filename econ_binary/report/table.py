@@ -31,6 +31,12 @@ class Notes:
     sentences: Sequence[str] = ()
     legend: str = ""  # of the stars
     added: Sequence[str] = ()  # the user's own
+    unbracketed: Sequence[str] | None = None  # the sentences for a CSV, where they differ
+
+    def for_csv(self) -> Notes:
+        """Return the notes of a table that has neither brackets nor stars."""
+        sentences = self.sentences if self.unbracketed is None else self.unbracketed
+        return Notes(sentences, added=self.added)
 
     def paragraphs(self) -> list[str]:
         ours = joined(filter(None, [*self.sentences, self.legend]), " ")
@@ -46,19 +52,14 @@ class Table(Displayed):
 
     _grid: Grid
     _notes: Notes
-    _for_programs: Grid
 
-    def __init__(self, grid: Grid, notes: Notes, for_programs: Grid | None = None) -> None:
+    def __init__(self, grid: Grid, notes: Notes) -> None:
         if grid.label is not None and not re.fullmatch(r"[\w:.\-/ ]+", grid.label, re.ASCII):
             raise EconBinaryError(
                 f"label={grid.label!r} is a key for LaTeX, so it takes only letters, digits and "
                 ": . - _ /."
             )
-        self._set(
-            _grid=replace(grid, notes=notes.paragraphs()),
-            _notes=notes,
-            _for_programs=for_programs or grid,
-        )
+        self._set(_grid=replace(grid, notes=notes.paragraphs()), _notes=notes)
 
     def _document(self) -> list[Element]:
         return [self._grid]
@@ -88,14 +89,8 @@ class Table(Displayed):
         return to_markdown(self._grid)
 
     def to_frame(self) -> pd.DataFrame:
-        """Return the cells as text, with the row labels as the index.
-
-        This is for programs, so it keeps one layout where the printed table adapts to its reader:
-        each equation has a column, a cross difference from ``interaction()`` has its own row, and
-        there are no headings for outcomes and no rows for omitted terms. A pseudo-likelihood is in
-        the row ``Log-likelihood``.
-        """
-        grid = self._for_programs
+        """Return the printed cells as text, with the row labels as the index."""
+        grid = self._grid
         cells = [[cell.text + cell.stars for cell in row[1:]] for row in grid.body]
         index = [str(row[0].text) for row in grid.body]
         return pd.DataFrame(cells, index, flat_header(grid.header)[1:] or None)
@@ -107,6 +102,7 @@ class Table(Displayed):
 
         ``plain`` and ``fit_width`` are those of ``to_latex``.
         """
+        for_csv = replace(self._grid, notes=self._notes.for_csv().paragraphs())
         writers: dict[str, Callable[[], bytes]] = {
             ".tex": lambda: self.to_latex(plain=plain, fit_width=fit_width).encode(),
             ".docx": lambda: to_docx(self._grid),
@@ -114,7 +110,7 @@ class Table(Displayed):
             ".html": lambda: (_PAGE_HEAD + self.to_html() + "\n").encode(),
             ".md": lambda: self.to_markdown().encode(),
             # Excel needs the byte order mark to read ² and ×.
-            ".csv": lambda: to_csv(self._grid).encode("utf-8-sig"),
+            ".csv": lambda: to_csv(for_csv).encode("utf-8-sig"),
             ".txt": lambda: (self.to_text() + "\n").encode(),
         }
         target, ending = checked_path(path, writers)
@@ -173,7 +169,8 @@ def stack(
         label=label or next((grid.label for grid in grids if grid.label), None),
     )
     own = [panel._notes for panel in panels.values()]
-    return Table(stacked, _merged(titles, own, listed(notes)))
+    unbracketed = _merged(titles, [note.for_csv() for note in own], []).sentences
+    return Table(stacked, replace(_merged(titles, own, listed(notes)), unbracketed=unbracketed))
 
 
 def _panel(title: str, grid: Grid, shared_header: list[Row]) -> list[Row]:

@@ -295,9 +295,9 @@ class InferenceResult(Result[M_co]):
             slopes = [slope * within(part.block.row_weights) for _, slope in scores(part.block)]
             return np.column_stack(slopes[: len(names)]) if names else slopes[0]
 
-        if kind.startswith("general") and not self._sample.spec.units.together:
+        if kind == "generalized" and not self._sample.spec.units.together:
             return self._per_row(None, generalised, names, kind, outcome=True)
-        residuals = residuals_of("response" if kind.startswith("general") else kind, self._sample)
+        residuals = residuals_of("response" if kind == "generalized" else kind, self._sample)
         return self._per_row(
             None,
             lambda part: residuals(part.block, probabilities(part)),

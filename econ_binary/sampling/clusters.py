@@ -9,7 +9,7 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, counted
-from econ_binary.formula.columns import label_codes
+from econ_binary.formula.ids import label_codes
 from econ_binary.formula.reading import Rows
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.sampling.units import require_constant
@@ -38,7 +38,7 @@ class Clusters:
     def codes(self, part: Part) -> Array:
         if self.known is not None and part.rows is self.known[0]:
             return self.known[1]
-        own, labels = pd.factorize(part.rows.series(self.name))
+        own, labels = label_codes(part.rows.series(self.name))
         return np.asarray(self.labels.get_indexer(np.asarray(labels))[own])
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError
+from econ_binary.formula.ids import label_codes
 
 
 @dataclass(frozen=True)
@@ -36,14 +37,14 @@ class Units:
         """The columns that a prediction reads. It need not know whose a case is."""
         return list(filter(None, [self.together, self.alternative]))
 
-    def intact(self, keep: Array, read: Callable[[str], Any]) -> Array:
+    def intact(self, keep: Array, read: Callable[[str], pd.Series]) -> Array:
         """Leave out all of a case if any of its rows goes: a changed choice set is another model.
 
         ``keep`` marks rows, and ``read`` gives a column on the same rows.
         """
         if self.together is None:
             return keep
-        cases, _ = pd.factorize(read(self.together))
+        cases, _ = label_codes(read(self.together))
         return np.asarray(keep & ~np.isin(cases, cases[~keep]))
 
 

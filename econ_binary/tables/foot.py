@@ -66,7 +66,7 @@ STATISTICS = {
     "bic": Statistic("BIC", _large),
     "first_stage_f": Statistic("First-stage F", _large),
     "accuracy": Statistic(
-        "Correctly predicted", lambda v: Cell(numbers.percent(v), True, centred=True)
+        "Correctly predicted", lambda v: Cell(numbers.percent(v), True, value=v, centred=True)
     ),
 }
 
@@ -185,8 +185,8 @@ def _tests(sources: list[Source], options: Options) -> list[Line]:
     return lines
 
 
-def statistics(sources: list[Source], options: Options, for_programs: bool = False) -> list[Line]:
-    """Return the rows of fit statistics. Programs find each under one label, whatever the fit."""
+def statistics(sources: list[Source], options: Options) -> list[Line]:
+    """Return the rows of fit statistics."""
 
     def cell(source: Source, name: str) -> Cell:
         value = source.statistics.get(name)
@@ -202,8 +202,7 @@ def statistics(sources: list[Source], options: Options, for_programs: bool = Fal
         by_label: dict[str, list[Cell]] = {}
         for column, source in enumerate(sources):
             if (own := cell(source, name)).text:
-                statistic = STATISTICS[name]
-                label = statistic.label if for_programs else statistic.label_for(source)
+                label = STATISTICS[name].label_for(source)
                 by_label.setdefault(label, [Cell()] * len(sources))[column] = own
         lines += [(options.labels.text(label), cells) for label, cells in by_label.items()]
         if not by_label and options.stats is not None:

@@ -86,10 +86,7 @@ class TableLayout:
             stacks = [self._cells(column[key]) if key in column else [] for column in columns]
             top, *beneath = itertools.zip_longest(*stacks, fillvalue=Cell())
             rows.append([Cell(self.rows.label(key)), *top])
-            # For programs, a marked estimate keeps the line below it even if that is empty.
-            figures = (column[key] for column in columns if key in column)
-            kept = any(f.mark and not f.brief and not np.isnan(f.estimate) for f in figures)
-            rows += [[Cell(), *line] for line in beneath if kept or any(c.text for c in line)]
+            rows += [[Cell(), *line] for line in beneath if any(c.text for c in line)]
         return rows
 
     def _cells(self, figure: Figure) -> list[Cell]:
@@ -102,8 +99,9 @@ class TableLayout:
         decimals = numbers.pair_decimals(figure.estimate, error, options.digits)
         stars = "*" * sum(figure.p_value < level for level in options.stars)
         estimate = numbers.fixed(figure.estimate, decimals)
+        p_value = figure.p_value if options.stars and "p" not in options.below else None
         return [
-            Cell(estimate, True, figure.mark or stars, figure.estimate),
+            Cell(estimate, True, figure.mark or stars, figure.estimate, p_value=p_value),
             *(self._beneath(figure, line, decimals) for line in options.below),
         ]
 
@@ -114,7 +112,9 @@ class TableLayout:
             low, high = (
                 numbers.fixed(end, decimals) for end in (figure.conf_low, figure.conf_high)
             )
-            return Cell(f"[{low}, {high}]".replace("-", "−"))
+            level = f"{100 * (1 - self.options.alpha):g}%"
+            ends = (f"{level} lower", figure.conf_low), (f"{level} upper", figure.conf_high)
+            return Cell(f"[{low}, {high}]".replace("-", "−"), parts=ends)
         value, text = {
             "se": (figure.std_error, numbers.fixed(figure.std_error, decimals)),
             "t": (figure.statistic, numbers.statistic(figure.statistic).text),
@@ -126,7 +126,8 @@ class TableLayout:
         if np.isnan(value):
             return Cell()
         pair = self.options.enclosures[line]
-        return Cell(pair[0] + text + pair[1], True, value=value)
+        name = {"se": "std. error", "t": "test statistic", "p": "p-value"}[line]
+        return Cell(pair[0] + text + pair[1], True, value=value, parts=((name, value),))
 
     def _spread(self, label: str, cells: list[Cell]) -> Row:
         """Put each source's cell in the first of its columns."""

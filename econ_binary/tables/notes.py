@@ -44,7 +44,9 @@ def table_notes(
         [labels.text(source.statistics.get("trials") or "") for source in sources],
     )
     errors = _errors(sources, labels)
+    unbracketed = sentences.copy()
     if any(errors):
+        unbracketed.append(joined(["Standard errors are ", _by_column(names, errors), "."]))
         where = {line: ENCLOSURES[pair] for line, pair in options.enclosures.items()}
         say(
             f"Standard errors, in {where['se']}, are " if "se" in where else "Standard errors are ",
@@ -54,15 +56,16 @@ def table_notes(
             level = f"{100 * (1 - options.alpha):g}% " if line == "ci" else ""
             if line != "se":
                 sentences.append(f"{level}{BENEATH[line]} in {place}.")
-    sentences += dict.fromkeys(note for source in sources for note in source.notes)
-    sentences += dict.fromkeys(f.note for figures in rows.figures for f in figures if f.note)
+    rest = list(dict.fromkeys(note for source in sources for note in source.notes))
+    rest += dict.fromkeys(f.note for figures in rows.figures for f in figures if f.note)
     if options.tests:
-        sentences.append("Joint tests show the p-value of a Wald test.")
-    sentences += _caveats(names, sources, rows, labels)
+        rest.append("Joint tests show the p-value of a Wald test.")
+    rest += _caveats(names, sources, rows, labels)
     marks = {figure.mark for figures in rows.figures for figure in figures}
-    sentences += [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in marks]
+    rest += [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in marks]
     legend = star_legend(options.stars) if options.stars and any(errors) else ""
-    return Notes(list(map(labels.text, sentences)), legend, added)
+    printed, for_csv = (list(map(labels.text, start + rest)) for start in (sentences, unbracketed))
+    return Notes(printed, legend, added, for_csv)
 
 
 def outcome_headings(sources: list[Source], labels: Labels) -> list[str] | None:

@@ -133,8 +133,7 @@ def with_cross_differences(
             if wanted or factors in shown:
                 with contextlib.suppress(DataError):  # no effect, so the cell stays empty
                     found = source.cross_differences(str(first.column), str(second.column))
-                    figures = [replace(figure, brief=True) for figure in found]
-                    added += [figure for figure in figures if wanted or figure.key in rows]
+                    added += [figure for figure in found if wanted or figure.key in rows]
         if not added:
             return source
         notes = [*source.notes, _CROSS_DIFFERENCES]

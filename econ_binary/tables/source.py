@@ -41,7 +41,6 @@ class Figure:
     conf_high: float = np.nan
     mark: str = ""  # a key of MARKS
     word: str = ""  # OMITTED or BASE, which stands in place of the numbers
-    brief: bool = False  # named for a reader, and not for to_frame(); see inference.naming
     folded: bool = False  # its equation is named in its row, and takes no column
     alias: Entry | None = None  # what names it for a reader, if not its entry
     note: str = ""  # what the table's note must say if this figure is shown
@@ -49,7 +48,7 @@ class Figure:
 
     @property
     def named(self) -> Entry:
-        return self.alias if self.alias and self.brief else self.entry
+        return self.alias or self.entry
 
     @property
     def is_measured(self) -> bool:
@@ -61,17 +60,17 @@ class Figure:
         """The heading of its column within the source."""
         if self.entry.part is None or self.folded:
             return ""
-        return level_key(self.entry.part) if self.brief else level_text(self.entry.part)
+        return level_key(self.entry.part)
 
     @cached_property
     def term(self) -> Term:
-        return row_term(self.named, self.brief)
+        return row_term(self.named)
 
     @cached_property
     def key(self) -> RowKey:
         """Estimates with one key share a row of the table."""
         bases = sorted((variable_of(atom), comparison(atom)) for atom in self.term)
-        details = qualifiers(self.named, Labels(), self.brief)
+        details = qualifiers(self.named, Labels())
         if self.folded:
             details += f" [{level_text(self.entry.part)}]"
         return key_of(self.term), tuple(bases), details
@@ -122,7 +121,7 @@ class Source:
         )
 
     def for_readers(self) -> Source:
-        """Return it as it prints: briefly named, with its omitted terms, a choice model folded."""
+        """Return it as it prints: with its omitted terms, and a choice model folded."""
         figures = [*self.figures, *(Figure(entry, word=OMITTED) for entry in self.omitted)]
         figures += [Figure(entry, word=OMITTED, spanned=True) for entry in self.spanned]
 
@@ -131,9 +130,7 @@ class Source:
                 bool(self.alternatives) and entry.role == "coefficient" and entry.part is not None
             )
 
-        return replace(
-            self, figures=[replace(f, brief=True, folded=folds(f.entry)) for f in figures]
-        )
+        return replace(self, figures=[replace(f, folded=folds(f.entry)) for f in figures])
 
 
 def figures_of(

@@ -17,7 +17,6 @@ from econ_binary.tables.options import BENEATH, ENCLOSURES, Options
 from econ_binary.tables.reading import read_columns, refuse_loose_columns, with_cross_differences
 from econ_binary.tables.rows import Rows
 from econ_binary.tables.selection import Selection
-from econ_binary.tables.source import Source
 
 
 def table(
@@ -125,10 +124,8 @@ def table(
         )
         lines = specification(sources, selection, options)
 
-        def layout(own: list[Source]) -> TableLayout:
-            return TableLayout(own, titles, options, Rows(own, selection, dictionary, base))
-
-        printed = layout([source.for_readers() for source in sources])
+        shown = [source.for_readers() for source in sources]
+        printed = TableLayout(shown, titles, options, Rows(shown, selection, dictionary, base))
         if not printed.rows.keys:
             raise EconBinaryError("keep= and drop= leave no row of estimates.")
         grid = printed.grid(
@@ -137,7 +134,6 @@ def table(
         return Table(
             replace(grid, caption=caption, label=label),
             table_notes(sources, titles, options, printed.rows, listed(notes)),
-            layout(sources).grid([lines, statistics(sources, options, for_programs=True)]),
         )
 
 

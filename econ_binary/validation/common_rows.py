@@ -15,6 +15,7 @@ from econ_binary.errors import (
     listing,
 )
 from econ_binary.formula.frames import check_column
+from econ_binary.formula.ids import label_codes, places_among
 from econ_binary.formula.outcome import Outcome
 from econ_binary.formula.sample import Sample
 from econ_binary.models.access import model_sample
@@ -137,7 +138,7 @@ def common_rows(models: dict[str, Model], groups: str | None) -> Common:
     ids = None
     if groups is not None:
         check_column(groups, first.names, "groups=")
-        if (ids := pd.factorize(parts[0].rows.frame[groups].iloc[rows])[0]).min() < 0:
+        if (ids := label_codes(parts[0].rows.frame[groups].iloc[rows])[0]).min() < 0:
             raise DataError(
                 f"groups=`{groups}` is missing in some rows that the models use. Fill it in first."
             )
@@ -163,10 +164,10 @@ def common_rows(models: dict[str, Model], groups: str | None) -> Common:
     classes = first.labels
     observation, leading = np.arange(len(order)), order
     if first.spec.units.together:
-        observation = pd.factorize(frames[0][first.spec.units.together])[0]
+        observation = label_codes(frames[0][first.spec.units.together])[0]
         leading = np.flatnonzero(y)[np.argsort(observation[y == 1])]
         classes = list(first.coder.schema[str(first.spec.units.alternative)].levels)
-        y = pd.Index(classes).get_indexer(frames[0][first.spec.units.alternative])
+        y = places_among(pd.Index(classes), frames[0][first.spec.units.alternative])
     dropped = len(parts[0].rows.frame) - len(rows)
     return Common(
         frames,

@@ -21,7 +21,7 @@ from econ_binary.results.plots import named
 from econ_binary.validation.common_rows import Common, absorbed_notes, common_rows, whole_groups
 from econ_binary.validation.fit_options import options_by_model
 from econ_binary.validation.metrics import accuracy, measures
-from econ_binary.validation.result import METRICS, CrossValidation, ShareCrossValidation
+from econ_binary.validation.result import METRICS, CrossValidation
 from econ_binary.validation.scoring import guessed, nearest_class, score_splits
 from econ_binary.validation.splits import Plan
 
@@ -72,8 +72,7 @@ def cross_validate(
     """
     from joblib import Parallel, delayed, effective_n_jobs
 
-    # The defaults, if spelled out, are no conflict with folds=.
-    plan = Plan(None if folds and test_size == 0.2 else test_size, repeats, folds, seed)
+    plan = Plan(test_size, repeats, folds, seed)
     chosen: dict[str, Model] = dict(named(models))
     if not chosen or not all(isinstance(model, Model) for model in chosen.values()):
         raise EconBinaryError(
@@ -154,8 +153,7 @@ def cross_validate(
     unit = "case" if len(common.y) < len(common.observation) else "row"
     if groups:
         unit = "group"
-    kind = CrossValidation if common.outcome.has_classes else ShareCrossValidation
-    return kind(
+    return CrossValidation(
         scores,
         baseline,
         held / (1 - held),

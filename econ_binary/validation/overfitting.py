@@ -20,6 +20,7 @@ from econ_binary.errors import (
 from econ_binary.formula.variables import describe_variables, find_variable
 from econ_binary.models.access import model_sample, trained
 from econ_binary.models.base import Model
+from econ_binary.numerics.distributions import critical_value
 from econ_binary.report import numbers, style
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 
 
 MOST_DEGREES = 100
+LEVEL = 0.05  # of the test against the baseline
 ROUNDING = 1e-12  # scores closer than this are equal
 
 
@@ -64,7 +66,8 @@ class OverfittingCurve(Displayed):
     baseline : float
         The mean test score of guessing: every row gets the class shares of the training rows.
     beats_baseline : bool
-        Whether any degree has a better mean test score than ``baseline``.
+        Whether some degree's gain over ``baseline`` is more than chance: a one-sided paired z test
+        at 5%, with Nadeau and Bengio's error, and Bonferroni's allowance for the degrees tried.
     best : int
         The lowest degree within one Nadeau–Bengio standard error of the best test score. If any
         degrees beat the baseline, it is one of those.
@@ -108,7 +111,7 @@ class OverfittingCurve(Displayed):
         baseline = float(validation._guesses[metric].mean())
         gain = METRICS[metric].sign * (table[metric] - baseline)
         eligible = gain >= gain.max() - np.nan_to_num(table["std_error"][gain.idxmax()])
-        beats_baseline = bool(gain.max() > ROUNDING)
+        beats_baseline = _beats_baseline(validation, metric)
         if beats_baseline:
             eligible &= gain > ROUNDING
         self._set(
@@ -200,7 +203,7 @@ class OverfittingCurve(Displayed):
         else:
             verdict = (
                 f"No degree beats the baseline: by test {name}, none of these models predicts "
-                "better than guessing."
+                "clearly better than guessing."
             )
         return [
             Heading(f"Overfitting: {self._validation._plan}"),
@@ -209,6 +212,14 @@ class OverfittingCurve(Displayed):
             verdict,
             *self._validation.notes,
         ]
+
+
+def _beats_baseline(validation: CrossValidation, metric: str) -> bool:
+    scores = validation.scores.pivot(index="split", columns="model", values=metric)
+    gains = METRICS[metric].sign * scores.sub(validation._guesses[metric].to_numpy(), axis=0)
+    # The error is generous already. Student's t on five folds would miss even a strong signal.
+    critical = critical_value(2 * LEVEL / gains.shape[1])
+    return bool((gains.mean() > critical * gains.agg(validation._error) + ROUNDING).any())
 
 
 def overfitting_curve(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -52,9 +52,6 @@ class CrossValidation(Displayed):
     _pooled_auc: dict[str, float]
     _plan: str
     _outcome: Outcome
-    _metrics: ClassVar = METRICS  # the scores that the outcome has, with their headings
-    _baseline_name: ClassVar = "Majority class"
-    _compared: ClassVar = "test accuracy"
 
     def __init__(
         self,
@@ -77,6 +74,22 @@ class CrossValidation(Displayed):
             _outcome=outcome,
         )
 
+    @property
+    def _metrics(self) -> dict[str, str]:
+        """The scores that the outcome has, with their headings. The first compares the models."""
+        if self._outcome.has_classes:
+            return METRICS
+        return {name: METRICS[name] for name in ("brier", "log_loss")}
+
+    @property
+    def _baseline_name(self) -> str:
+        return "Majority class" if self._outcome.has_classes else "Mean share"
+
+    def _metric(self, metric: str | None) -> str:
+        metric = next(iter(self._metrics)) if metric is None else metric
+        check_metric(metric, METRICS, self._outcome)
+        return metric
+
     def _error(self, values: pd.Series) -> float:
         """Return Nadeau and Bengio's √((1/J + n_test/n_train) s²) for a mean over J splits."""
         return float(np.sqrt((1 / max(values.count(), 1) + self._overlap) * values.var()))
@@ -98,10 +111,12 @@ class CrossValidation(Displayed):
         ]
         return pd.DataFrame(rows, columns=["model", "metric", "estimate", "std", "std_error"])
 
-    def differences(self, metric: str = "accuracy") -> pd.DataFrame:
-        """Return each mean of ``model`` minus ``against``, with Nadeau and Bengio's t test."""
-        check_metric(metric, METRICS, self._outcome)
-        table = self.scores.pivot(index="split", columns="model", values=metric)
+    def differences(self, metric: str | None = None) -> pd.DataFrame:
+        """Return each mean of ``model`` minus ``against``, with Nadeau and Bengio's t test.
+
+        By default ``metric`` is the accuracy, and for a share the Brier score.
+        """
+        table = self.scores.pivot(index="split", columns="model", values=self._metric(metric))
         rows = []
         for first, second in itertools.combinations(self.scores["model"].unique(), 2):
             gap = table[second] - table[first]
@@ -130,10 +145,10 @@ class CrossValidation(Displayed):
         return Summary(self._document())
 
     def plot(
-        self, metric: str = "accuracy", *, labels: LabelDict | None = None, ax: Axes | None = None
+        self, metric: str | None = None, *, labels: LabelDict | None = None, ax: Axes | None = None
     ) -> Axes:
         """Draw each split's score, and each model's mean ± one Nadeau–Bengio error."""
-        check_metric(metric, METRICS, self._outcome)
+        metric = self._metric(metric)
         table = self.tidy().query("metric == @metric")
         ax = style.axes(
             ax, METRICS[metric], "Model", "Cross-validation", (6.4, 1.8 + 0.5 * len(table))
@@ -191,26 +206,9 @@ class CrossValidation(Displayed):
             shown = pairs[["model", "against", "estimate", "std_error", "p_value"]].set_axis(
                 ["Model", "Against", "Difference", "Std. err.", "p"], axis=1
             )
+            compared = "test accuracy" if self._outcome.has_classes else "the Brier score"
             elements += [
-                f"Paired differences in {self._compared}, allowing for overlapping training sets:",
+                f"Paired differences in {compared}, allowing for overlapping training sets:",
                 numbers.frame_grid(shown, 2, {"p": numbers.p_value}),
             ]
         return [*elements, *self.notes]
-
-
-class ShareCrossValidation(CrossValidation):
-    """A share has no accuracy, so its models are compared by the Brier score, mean (y − p)²."""
-
-    _metrics: ClassVar = {"brier": "Brier", "log_loss": "Log loss"}
-    _baseline_name: ClassVar = "Mean share"
-    _compared: ClassVar = "the Brier score"
-
-    def differences(self, metric: str = "brier") -> pd.DataFrame:
-        """Return each mean of ``model`` minus ``against``, with Nadeau and Bengio's t test."""
-        return super().differences(metric)
-
-    def plot(
-        self, metric: str = "brier", *, labels: LabelDict | None = None, ax: Axes | None = None
-    ) -> Axes:
-        """Draw each split's score, and each model's mean ± one Nadeau–Bengio error."""
-        return super().plot(metric, labels=labels, ax=ax)

@@ -12,6 +12,7 @@ import pandas as pd
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, check_count, check_share
 from econ_binary.formula.frames import check_column, read_frames
+from econ_binary.formula.ids import label_codes
 
 MOST_REPEATS = 100_000
 
@@ -107,7 +108,7 @@ def train_test_split(
     strata = np.zeros(len(frame), dtype=int)
     if stratify is not None:
         check_column(stratify, names, "stratify=")
-        strata = pd.factorize(frame[stratify])[0]
+        strata = label_codes(frame[stratify])[0]
     test = stratified_test(strata, test_size, np.random.default_rng(seed))
     train = np.setdiff1d(np.arange(len(frame)), test)
     if not isinstance(data, pd.DataFrame):

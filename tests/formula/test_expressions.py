@@ -160,7 +160,10 @@ def test_an_outside_series_is_matched_by_its_index(frame):
 
 def test_a_base_is_a_level_or_else_a_position(frame):
     assert "C(region, Treatment(1))[T.east]" in design("C(region, Treatment(1))", frame)
-    assert "C(count, Treatment(0))[T.2]" in design("C(count, Treatment(0))", frame)
+    with pytest.raises(eb.DataError, match=r"write Treatment\(3\)"):
+        design("C(count, Treatment(-1))", frame)
+    with pytest.raises(eb.DataError, match=r"write Treatment\('north'\)"):
+        design("C(region, Treatment(1))", frame.astype({"region": "category"}))
     with pytest.raises(eb.DataError, match="no row that is used"):
         design("z + C(count, Treatment(2))", frame.assign(z=frame.z.mask(frame["count"] == 2)))
     with pytest.raises(eb.DataError, match="Did you mean `west`"):
@@ -243,9 +246,31 @@ def test_an_odd_name_works_as_the_outcome_and_inside_a_call(frame):
     assert list(res.margins().params.index) == ["Age (years)"]
 
 
-def test_subtracting_an_absent_term_warns(frame):
-    with pytest.warns(eb.EconBinaryWarning, match="subtracts `z`"):
-        eb.Logit("y ~ x - z", frame)
+@pytest.mark.parametrize(
+    ("terms", "spelling"),
+    [
+        ("x - z", r"I\(a - b\)"),
+        ("x / z", r"I\(x / z\).*x \+ x:z"),
+        ("np.log(z) / year", r"I\(np.log\(z\) / year\)"),
+        ("(x + d) / z", "For the ratio"),
+    ],
+)
+def test_arithmetic_that_patsy_reads_as_terms_is_refused(frame, terms, spelling):
+    with pytest.raises(eb.FormulaError, match=spelling):
+        eb.Logit(f"y ~ {terms}", frame)
+
+
+def test_nesting_in_a_factor_and_removing_a_term_still_work(frame):
+    assert "region[west]:x" in design("region / x", frame)
+    assert "x:z" not in design("x * z - x:z", frame)
+
+
+def test_text_that_only_an_expression_reads_may_be_new(frame):
+    res = eb.Logit("y ~ x + I(region == 'west')", frame).fit()
+    rows = frame.head(3)
+    assert_allclose(
+        res.predict(rows.assign(region="south")), res.predict(rows.assign(region="east"))
+    )
 
 
 @pytest.mark.parametrize(

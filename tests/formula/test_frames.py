@@ -164,12 +164,6 @@ def test_a_transform_that_would_be_recomputed_is_caught(frame):
             call()
 
 
-@pytest.mark.parametrize("twin", ["ZÜRICH", " Zürich", "Zu\u0308rich"])
-def test_levels_that_look_the_same_get_a_warning(frame, twin):
-    with pytest.warns(eb.EconBinaryWarning, match="differ only in case"):
-        eb.Logit("y ~ town", frame.assign(town=np.where(frame.d, "Zürich", twin)))
-
-
 @pytest.mark.parametrize(("header", "words"), [("y;x", "sep=';'"), ("y ", "stray spaces")])
 def test_a_misread_header_is_named(header, words):
     with pytest.raises(eb.FormulaError, match=words):

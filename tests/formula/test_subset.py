@@ -78,10 +78,21 @@ def test_under_dask(frame):
         eb.LPM("y ~ x", data, subset="z > z.mean()")
 
 
-def test_warns_where_it_keeps_a_missing_value(frame):
-    data = frame.assign(region=frame.region.mask(frame.index < 7))
-    with pytest.warns(eb.EconBinaryWarning, match="keeps 7 rows in which `region` is missing"):
-        eb.Logit("y ~ x", data, subset="region != 'west'")
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_a_row_that_cannot_be_judged_is_outside(frame, dtype):
+    unknown, west, treated = frame.index < 70, frame.region == "west", frame.d == 1
+    data = frame.assign(region=frame.region.mask(unknown).astype(dtype), z=frame.z.mask(unknown))
+    chosen = {
+        "region != 'west'": ~unknown & ~west,
+        "~region.isin(['west'])": ~unknown & ~west,
+        "~(z > 2)": ~unknown & (frame.z <= 2),
+        "(region != 'west') | (d == 1)": (~unknown & ~west) | treated,
+        "~((region == 'west') & (d == 1))": (~unknown & ~west) | ~treated,
+        "region.isna() | (region != 'west')": unknown | ~west,
+    }
+    for subset, rows in chosen.items():
+        used = eb.Logit("y ~ x", data, subset=subset).fit().rows_used()
+        assert used.index.equals(frame.index[rows]), subset
 
 
 @pytest.mark.parametrize(

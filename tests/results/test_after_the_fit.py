@@ -169,7 +169,7 @@ def test_goodness_of_fit_follows_its_definitions(frame):
     )
     assert res.pseudo_r2("efron") == pytest.approx(metrics.r2_score(data.y, data.p))
     assert res.pseudo_r2("tjur") == pytest.approx(data.groupby("y").p.mean().diff().iloc[1])
-    assert res.pseudo_r2("McKelvey-Zavoina") == pytest.approx(
+    assert res.pseudo_r2("mckelvey_zavoina") == pytest.approx(
         1 / (1 + np.pi**2 / 3 / data.index_.var(ddof=0))
     )
     assert_allclose(res.residuals("generalized"), data.y - data.p)

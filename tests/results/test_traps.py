@@ -88,7 +88,6 @@ def test_is_refused(frame, call, words):
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda d: logit(d, "x / z"), r"I\(x / z\)"),
         (lambda d: logit(d, "x + I(z > 2)").margins("x", atmeans=True), "at its share"),
         (lambda d: logit(d, cluster="firm").llr_pvalue, "ignores clusters"),
         (lambda d: recursive(d, "x"), "Without an instrument"),

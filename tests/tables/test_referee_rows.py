@@ -55,7 +55,7 @@ def test_an_omitted_term_says_so(frame):
     fits = [eb.Logit(formula, data).fit() for formula in ("y ~ x + twice + z", "y ~ z")]
     table = eb.table(fits)
     assert line(table, "twice") == ["(omitted)"]
-    assert "twice" not in table.to_frame().index
+    assert table.to_frame().loc["twice"].tolist() == ["(omitted)", ""]
     assert "(omitted)" not in words(eb.table(fits, drop="twice"))
 
 
@@ -64,7 +64,7 @@ def test_different_outcomes_head_their_columns(frame):
     table = eb.table(fits, labels={"y": "Works", "y2": "Votes"})
     assert printed(table)[1] == ["Works", "Votes"] and "Outcome" not in words(table)
     assert r"\multicolumn{2}{c}{Works}" in table.to_latex()
-    assert list(table.to_frame()) == ["(1) LPM", "(2) LPM", "(3) LPM"]
+    assert list(table.to_frame()) == ["Works (1) LPM", "Works (2) LPM", "Votes (3) LPM"]
 
 
 @pytest.mark.parametrize(
@@ -79,11 +79,6 @@ def test_a_difference_in_differences_takes_one_row(frame, terms, row):
     assert line(eb.table([lpm, logit.interaction(*pair)], stars=False), row) == expected
     assert line(eb.table([lpm, logit], ["coef", "ame"], stars=False), row) == expected
     assert line(eb.table([lpm, logit], "ame", keep=":".join(pair), stars=False), row) == expected
-
-
-def test_programs_keep_the_row_of_a_cross_difference(frame):
-    effects = eb.Logit("y ~ d * y2", frame).fit().interaction("d", "y2")
-    assert eb.table(effects).to_frame().index[0] == "d × y2 ((1 - 0) × (1 - 0))"
 
 
 def test_an_error_and_a_p_value_both_stand_below(frame):
@@ -104,7 +99,7 @@ def test_a_conditional_logit_takes_one_column(travel):
     names = [f"{term} ({m})" for term in ("hinc", "Intercept") for m in ("Train", "Bus", "Car")]
     assert [name for name, _ in body] == ["gc", *names]
     assert line(table, "hinc (Bus)") == [f"{res.params['[3.0]hinc']:.3f}"]
-    assert eb.table(res).to_frame().shape[1] == 4
+    assert eb.table(res).to_frame().shape[1] == 1
 
 
 def test_a_star_in_a_name_is_a_pattern_unless_a_term_has_it(frame):
@@ -178,14 +173,6 @@ def test_pyfixest_stands_beside_ours(frame):
     cells = table.to_frame()
     assert cells.iloc[:, 0].tolist() == cells.iloc[:, 1].tolist()
     assert "Base levels: east (region), 2 (count)." in words(table)
-
-
-def test_programs_find_the_rows_that_they_always_did(frame, travel):
-    weighted = eb.table(eb.Logit("y ~ x", frame, survey_weights="weight").fit())
-    assert weighted.to_frame().index[-1] == "Log-likelihood"
-    choice = eb.ConditionalLogit("choice ~ ttme", travel, case="individual", alternative="mode")
-    rows = eb.table(choice.fit().elasticities(), stats=[]).to_frame().index.tolist()
-    assert rows == [text for mode in "1234" for text in (f"ttme (of {mode}.0)", "")]
 
 
 def test_the_note_labels_the_clusters(frame):

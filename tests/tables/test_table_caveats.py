@@ -36,7 +36,7 @@ def test_only_collinear_coefficients_lose_their_tests(frame, fit):
     res = fit("x + z + d + total", frame.assign(total=frame.z + frame.d))
     table = eb.table([res], keep=["x", "z", "d"], below="p", stats=[])
     assert marked(table, "†") == ["z", "d"]
-    assert [bool(text) for text in table.to_frame().iloc[1::2, 0]] == [True, False, False]
+    assert table.to_frame().index.tolist() == ["x", "", "z", "d"]
     assert "† Not identified" in words(table)
     assert "†" not in words(eb.table([res], keep="x"))
 

@@ -190,3 +190,22 @@ def test_two_terms_never_share_a_row(frame):
     twins = eb.Logit("y ~ I(x * z) + Q('x * z')", frame.assign(**{"x * z": frame.d})).fit()
     with pytest.raises(eb.DataError, match="share one row"):
         eb.table([twins])
+
+
+def test_a_csv_has_one_plain_number_in_each_cell(fits, tmp_path):
+    res = fits[1]
+    eb.table(res, below=["se", "ci"], keep="x").save(path := tmp_path / "table.csv")
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        *rows, (note, _) = csv.reader(file)
+    found = {label: float(value) for label, value in rows[1:]}
+    low, high = res.conf_int().loc["x"]
+    expected = {
+        "x": res.params["x"],
+        "x (p-value)": res.pvalues["x"],
+        "x (std. error)": res.bse["x"],
+        "x (95% lower)": low,
+        "x (95% upper)": high,
+        "Observations": 400,
+    }
+    assert {label: found[label] for label in expected} == pytest.approx(expected)
+    assert "clustered by firm" in note and "parentheses" not in note and "*" not in note

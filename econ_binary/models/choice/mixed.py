@@ -162,7 +162,7 @@ class MixedLogit(ChoiceModel):
     def _persons(self) -> tuple[Array, pd.Index]:
         """Return each row's person, numbered in the order of their ids, and those ids."""
         name = self._panel or self._predictor.case
-        ids = self._sample.parts.whole(self._name).rows.series(name)
+        ids = self._sample.parts.whole(self._name).rows.columns[name]
         codes, labels = pd.factorize(np.asarray(ids), sort=True)
         return codes, pd.Index(labels, name=name)
 

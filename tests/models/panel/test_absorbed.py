@@ -153,10 +153,9 @@ def test_separation_by_a_regressor_is_named_or_dropped():
     assert_same_slopes(model.fit(on_separation="drop"), rest)
 
 
-def test_a_bar_between_truth_values_still_means_or():
-    with pytest.warns(eb.EconBinaryWarning, match='read as "or"'):
-        res = eb.LPM("y ~ I(x > 1) | d", DATA).fit()
-    assert_allclose(res.params, eb.LPM("y ~ I((x > 1) | (d == 1))", DATA).fit().params)
+def test_a_bar_absorbs_whatever_stands_beside_it():
+    res = eb.LPM("y ~ I(x > 1) | d", DATA).fit()
+    assert_allclose(res.params, eb.LPM("y ~ I(x > 1) + d", DATA).fit().params.iloc[1])
 
 
 def test_an_lpm_absorbs_effects_over_partitions_and_a_logit_refuses():

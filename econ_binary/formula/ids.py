@@ -1,0 +1,69 @@
+"""Labels and ids. Text that differs only in outer spaces or Unicode form is one label."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from econ_binary.common import Array
+
+
+def trimmed(label: Any) -> Any:
+    """Return what all the spellings of one label have in common."""
+    return unicodedata.normalize("NFKC", label).strip() if isinstance(label, str) else label
+
+
+def is_blank(label: Any) -> bool:
+    """Stata and spreadsheets store a missing text as an empty one."""
+    return isinstance(label, str) and not label.strip()
+
+
+def respellings(labels: Iterable[Any]) -> dict[str, str]:
+    """Map each spelling of a label that has several to the tidiest of them.
+
+    A label with one spelling keeps it, so that the user can go on typing it as the data have it.
+    """
+    texts = [label for label in labels if isinstance(label, str)]
+    if all(text.isascii() and text == text.strip() for text in texts):
+        return {}
+    spellings: dict[str, set[str]] = {}
+    for text in texts:
+        spellings.setdefault(trimmed(text), set()).add(text)
+    return {
+        text: min(twins, key=lambda twin: (twin != key, len(twin), twin))
+        for key, twins in spellings.items()
+        if len(twins) > 1
+        for text in twins
+    }
+
+
+def merged_spellings(codes: Array, labels: pd.Index) -> tuple[Array, pd.Index]:
+    """Give all spellings of a label one code. A code of −1 stays."""
+    if labels.dtype.kind != "O" or not (tidiest := respellings(labels.tolist())):
+        return codes, labels
+    merged, labels = pd.factorize(labels.map(lambda label: tidiest.get(label, label)))
+    return np.append(merged, -1)[codes], labels
+
+
+def places_among(known: pd.Index, labels: Any) -> Array:
+    """Return each label's position among the known ones, in any spelling, or −1."""
+    places: Array = known.get_indexer(labels)
+    if known.dtype.kind == "O" and len(unknown := np.flatnonzero(places < 0)):
+        by_text = {trimmed(label): place for place, label in enumerate(known.tolist())}
+        places[unknown] = [by_text.get(trimmed(label), -1) for label in np.asarray(labels)[unknown]]
+    return places
+
+
+def label_codes(column: pd.Series) -> tuple[Array, Array]:
+    """Number the ids of a design. Return the codes, −1 where missing or blank, and the ids."""
+    codes, found = pd.factorize(column)
+    labels = np.asarray(found)
+    if labels.dtype.kind != "O":
+        return codes, labels
+    tidy = [None if is_blank(label) else trimmed(label) for label in labels]
+    merged, labels = pd.factorize(np.fromiter(tidy, object, len(tidy)))
+    return np.append(merged, -1)[codes], labels

@@ -1,0 +1,107 @@
+"""Labels and ids that are spelled in several ways, and lags by id."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import econ_binary as eb
+
+TWINS = [" Zürich", "Zürich\xa0", "Zu\u0308rich", "Ｚürich"]
+
+
+def with_towns(frame, twin):
+    """The first rows of Zürich have another spelling."""
+    clean = frame.assign(town=np.where(frame.d, "Zürich", "Bern"))
+    return clean, clean.assign(town=clean.town.mask((frame.d == 1) & (frame.index < 100), twin))
+
+
+@pytest.mark.parametrize("twin", TWINS)
+@pytest.mark.parametrize("term", ["town", "C(town)", "I(town == 'Zürich')"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        pd.DataFrame,
+        lambda d: d.astype({"town": "category"}).assign(
+            town=lambda d: d.town.cat.reorder_categories(
+                sorted(d.town.cat.categories, key=lambda t: t != "Bern")
+            )
+        ),
+        lambda d: dd.from_pandas(d, 4),
+    ],
+)
+def test_spellings_of_a_level_are_one_level(frame, twin, term, form):
+    clean, messy = with_towns(frame, twin)
+    right, found = (eb.Logit(f"y ~ x + {term}", data).fit() for data in (clean, form(messy)))
+    pd.testing.assert_series_equal(found.params, right.params)
+    assert_allclose(right.predict(messy), right.predict(clean))
+
+
+def test_a_level_with_one_spelling_keeps_it(frame):
+    res = eb.Logit("y ~ sex", frame.assign(sex=np.where(frame.d, " Male", " Female"))).fit()
+    assert list(res.params.index) == ["Intercept", "sex[T. Male]"]
+
+
+def test_a_subset_sees_every_spelling(frame):
+    clean, messy = with_towns(frame, " Zürich")
+    assert eb.Logit("y ~ x", messy, subset="town == 'Zürich'").fit().nobs == clean.d.sum()
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda d: eb.Logit("y ~ x", d).fit(cluster="id"),
+        lambda d: eb.LPM("y ~ x | id", d).fit(),
+        lambda d: eb.LPM("y ~ x | id", dd.from_pandas(d, 4)).fit(),
+        lambda d: eb.Logit("y ~ x", d).fit(strata="id"),
+        lambda d: eb.ConditionalLogit("y ~ x", d, group="id").fit(),
+    ],
+)
+def test_spellings_of_an_id_are_one_id(frame, fit):
+    ids = "é" + frame.firm.astype(str)
+    messy = ids.mask(frame.index < 100, ids + " ").mask(frame.index > 300, ids.str.normalize("NFD"))
+    right, found = (fit(frame.assign(id=own)) for own in (ids, messy))
+    assert_allclose([found.params, found.bse], [right.params, right.bse])
+
+
+def test_levels_that_differ_in_case_are_refused_unless_they_are_declared(frame):
+    _, data = with_towns(frame, "ZÜRICH")
+    with pytest.raises(eb.DataError, match=r"differ only in case.*C\(town\)"):
+        eb.Logit("y ~ town", data)
+    assert len(eb.Logit("y ~ C(town)", data).fit().params) == 3
+    assert len(eb.Logit("y ~ town", data.astype({"town": "category"})).fit().params) == 3
+    assert eb.Logit("y ~ x", data).fit(cluster="town").glance().clusters.item() == 3
+
+
+def test_a_lag_is_the_value_of_the_period_before_in_any_order_of_rows():
+    rng = np.random.default_rng(0)
+    full = pd.MultiIndex.from_product([list("abc"), range(1990, 2000)], names=["id", "year"])
+    data = pd.DataFrame({"x": rng.normal(size=30)}, full).reset_index().sample(22, random_state=0)
+    known = data.set_index(["id", "year"]).x
+    for periods in (1, 2, -1):
+        right = [known.get((row.id, row.year - periods), np.nan) for row in data.itertuples()]
+        found = eb.lag(data, "x", by="id", time="year", periods=periods)
+        assert found.index.equals(data.index)
+        assert_array_equal(found, right)
+
+
+def test_a_lag_takes_periods_text_and_missing_ids():
+    months = pd.PeriodIndex(["2020-12", "2021-01", "2021-01", "2021-02"], freq="M")
+    data = pd.DataFrame({"id": ["a", "a ", None, "a"], "month": months, "job": list("wxyz")})
+    found = eb.lag(data, "job", by="id", time="month")
+    assert found.fillna("-").tolist() == ["-", "w", "-", "x"]
+
+
+@pytest.mark.parametrize(
+    ("years", "cause"),
+    [
+        ([2000, 2000], "Several rows have id = 1, year = 2000"),
+        ([2000, 2002], "periods=2"),
+        ([2000.5, 2001.5], "whole numbers"),
+        (pd.to_datetime(["2000-01-01", "2001-01-01"]), "to_period"),
+    ],
+)
+def test_a_lag_that_is_not_defined_is_refused(years, cause):
+    with pytest.raises(eb.DataError, match=cause):
+        eb.lag(pd.DataFrame({"id": 1, "year": years, "x": [1, 2]}), "x", by="id", time="year")
