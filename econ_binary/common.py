@@ -7,6 +7,7 @@ import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
@@ -14,6 +15,10 @@ import numpy.typing as npt
 
 Array: TypeAlias = npt.NDArray[Any]
 T = TypeVar("T")
+
+
+# While objects are pickled, the columns that they read. A frame within them leaves out the others.
+PICKLED_COLUMNS: ContextVar[frozenset[Any]] = ContextVar("columns", default=frozenset())
 
 
 class Frozen:
@@ -36,8 +41,16 @@ class Frozen:
     def __getstate__(self) -> bytes:
         import cloudpickle
 
-        # A formula or a link may call a function that a fresh process cannot import.
-        return bytes(cloudpickle.dumps(self.__dict__))
+        token = PICKLED_COLUMNS.set(PICKLED_COLUMNS.get() | self._columns_read())
+        try:
+            # A formula or a link may call a function that a fresh process cannot import.
+            return bytes(cloudpickle.dumps(self.__dict__))
+        finally:
+            PICKLED_COLUMNS.reset(token)
+
+    def _columns_read(self) -> set[Any]:
+        """Name the columns of the user's frame that a pickle of this object must hold."""
+        return set()
 
     def __setstate__(self, state: bytes) -> None:
         self.__dict__.update(pickle.loads(state))

@@ -189,7 +189,9 @@ def data_for(name):
 
 
 def fit_options(name):
-    """What keeps a slow model quick."""
+    """What keeps a slow model quick, and a fit at its maximum."""
+    if name == "absorbed Logit":
+        return {"correct_bias": False}
     if claims(name, "simulated"):
         return {"draws": 16}
     return {"max_epochs": 20} if claims(name, "hard") else {}

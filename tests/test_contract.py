@@ -143,10 +143,10 @@ def test_a_collinear_column_is_omitted(name):
 
 
 @having("errors", predicts=False)
-def test_a_hypothesis_that_rests_on_an_omitted_column_warns(name):
+def test_a_hypothesis_that_rests_on_an_omitted_column_is_refused(name):
     data = data_for(name)
     res = fit(name, data.assign(twin=3 * data.z + data.d), TERMS + " + twin")
-    with pytest.warns(eb.CollinearityWarning, match="holds only if .*twin"):
+    with pytest.raises(eb.DataError, match=r"not identified.*twin"):
         res.wald_test("d")
     label = next(label for label in res.params.index if label.split("]")[-1] == "d")
     assert "Not identified" in res.delta_method(lambda b: 2 * b[label]).notes[0]

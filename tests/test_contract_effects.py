@@ -86,7 +86,7 @@ def test_unconditional_errors_are_the_response_to_reweighting(name):
         fit(name, data.assign(weight=data.weight * (1 + tilt * data.half)), survey_weights="weight")
         for tilt in (1e-3, 0, -1e-3)
     )
-    res = res.with_covariance(cluster="half")
+    res = res.with_covariance(cluster="half", cov_type="cluster")
     constant = np.median(res.bse / np.abs(up.params - down.params))
     expected = constant * np.abs(effects(up).estimate - effects(down).estimate)
     # Firth's penalty belongs to no row, so its sandwich is right only to the first order.

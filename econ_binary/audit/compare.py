@@ -9,14 +9,21 @@ import numpy as np
 from econ_binary.audit.counterparts import NoCounterpart, statsmodels_code
 from econ_binary.audit.margins import affords_margins, has_margins, margin_rows
 from econ_binary.audit.pair import Pair, family_of, quietly, weighs_shares
-from econ_binary.audit.report import Crosscheck, Row
+from econ_binary.audit.report import Crosscheck, Row, judge
 from econ_binary.audit.statistics import statistic_rows
+from econ_binary.common import Array
+from econ_binary.inference.covariance import estimate_covariance
+from econ_binary.models.panel.absorbed_likelihood import Corrected
 from econ_binary.report.display import name_of
-from econ_binary.results.access import sample_of, state_of
+from econ_binary.results.access import equations_of, sample_of, state_of
 from econ_binary.results.base import Result
 from econ_binary.results.inference import InferenceResult
 
 NUMERICAL = ("OrderedModel", "ConditionalLogit")  # these take their derivatives by differences
+CORRECTED = (
+    "We correct the slopes for short groups; statsmodels gives the maximum, as "
+    "correct_bias=False does here."
+)
 NO_SURVEYS = (
     "statsmodels has no counterpart to a survey design (strata= or fpc=), so nothing was compared. "
     "To check the estimates, write with_covariance('robust').crosscheck()."
@@ -39,6 +46,46 @@ def check_result(res: Result[Any]) -> Crosscheck:
     title = f"Cross-check of {name_of(res)} against statsmodels"
     if isinstance(res, InferenceResult) and state_of(res).covariance.survey:
         return Crosscheck(title, [], notes=[NO_SURVEYS])
+    if isinstance(res, InferenceResult) and isinstance(equations_of(res), Corrected):
+        return _of_corrected(res, title)
+    return _run(res, title)
+
+
+def _of_corrected(res: InferenceResult[Any], title: str) -> Crosscheck:
+    """statsmodels has no correction, so the maximum that ours starts from is checked."""
+    maximum = equations_of(res).maximum
+    assert maximum is not None
+    with quietly():
+        covariance = estimate_covariance(maximum, state_of(res).covariance.options)
+        plain = _run(type(res)(res.model, maximum, covariance), title)
+    if plain.ok is None:
+        return plain
+    printed = {"coefficient": res.params, "standard error": res.bse, "p-value": res.pvalues}
+    ours = {f"{kind}: {name}": x for kind, own in printed.items() for name, x in own.items()}
+
+    def restated(row: Row) -> Row:
+        if row.quantity not in ours or row.verdict == "differs":
+            return row
+        reason = f"{CORRECTED} {row.reason}".strip()
+        return row._replace(ours=ours[row.quantity], verdict="convention", reason=reason)
+
+    note = "Here res is the fit with correct_bias=False, and so are our predictions and statistics."
+    return Crosscheck(
+        title, list(map(restated, plain._rows)), plain.code, notes=[*plain._notes, note]
+    )
+
+
+def _jackknife_rows(res: InferenceResult[Any], theirs: Array) -> list[Row]:
+    """Our CR3 errors, beside the same from the scores and the Hessian of statsmodels."""
+    errors = zip(res.bse.items(), theirs, strict=False)  # theirs go on with any dummies
+    return [
+        judge(f"CR3 from its scores: {label}", ours, their, 1e-5 * ours)
+        for (label, ours), their in errors
+        if not np.isnan(ours)
+    ]
+
+
+def _run(res: Result[Any], title: str) -> Crosscheck:
     try:
         code = statsmodels_code(res)
     except NoCounterpart as lack:
@@ -77,6 +124,7 @@ def check_result(res: Result[Any]) -> Crosscheck:
             own_rows=True,
         )
         rows = compare(pair, statistics=not weighs_shares(res))
+        rows += _jackknife_rows(res, scope.get("cr3", []))
     notes = []
     if weighs_shares(res):
         notes.append("Statistics of fit are left out: ours are of the trials, not of the shares.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from econ_binary.audit.pair import is_linear, weighs_shares, weighted_by
+from econ_binary.formula.ids import label_codes
 from econ_binary.models.access import link_of_model, model_sample
 from econ_binary.models.binary import BinaryResult
 from econ_binary.models.choice.result import ChoiceResult
@@ -18,6 +19,7 @@ from econ_binary.report.display import name_of
 from econ_binary.results.access import equations_of, sample_of, state_of
 from econ_binary.results.base import Result
 from econ_binary.results.inference import InferenceResult
+from econ_binary.sampling.clusters import cluster_columns
 
 GLM_LINKS = {
     "logit": "Logit",
@@ -29,6 +31,7 @@ GLM_LINKS = {
 MOST_REPEATED_ROWS = 5_000_000
 MOST_GROUP_ROWS = 200  # its recursion is in Python, and overflows in long groups
 MOST_DUMMIES = 2000
+MOST_JACKKNIFED = 400  # parameters; each cluster takes a decomposition of the whole Hessian
 MOST_DUMMY_CELLS = 20_000_000
 NEWTON = 'method="newton", maxiter=200, tol=1e-12, disp=0'
 RESCALE = "scale = X.abs().max()  # its numerical Hessian needs columns of like size"
@@ -83,20 +86,60 @@ def statsmodels_code(res: Result[Any]) -> str:
         lines += _counts(res)
     if spec.offset:
         lines.append(f"offset = rows[{spec.offset!r}].to_numpy(float)")
-    if ids := [f"pd.factorize(rows[{name!r}])[0]" for name in state_of(res).covariance.clusters]:
+    if ids := [_numbered(res, name) for name in state_of(res).covariance.clusters]:
         lines.append(
             f"groups = {ids[0]}"
             if len(ids) == 1
             else f"groups = np.column_stack([{', '.join(ids)}])"
         )
-    return "\n".join([*lines, *writers[type(res)](res)])
+    return "\n".join([*lines, *writers[type(res)](res), *_one_step_jackknife(res)])
+
+
+def _numbered(res: InferenceResult[Any], name: str) -> str:
+    """Return code that numbers the groups of a column, or of a combination such as a:b."""
+    rows, columns = res.rows_used(), list(cluster_columns(sample_of(res), name))
+    respelled = any(rows[c].nunique() > len(label_codes(rows[c])[1]) for c in columns)
+    if respelled:
+        tidy = "lambda ids: ids.astype(str).str.normalize('NFKC').str.strip()"
+        return f"rows[{columns!r}].apply({tidy}).groupby({columns!r}).ngroup().to_numpy()"
+    return f"rows.groupby({columns!r}, observed=True, sort=False).ngroup().to_numpy()"
+
+
+def _one_step_jackknife(res: InferenceResult[Any]) -> list[str]:
+    """Return code that leaves CR3 errors in ``cr3``, from the scores and Hessian of statsmodels."""
+    covariance, equations = state_of(res).covariance, equations_of(res)
+    one_index = isinstance(res, BinaryResult | FractionalResult | LPMResult)
+    small = equations.parameter_count() <= MOST_JACKKNIFED
+    if not (covariance.kind == "CR3" and len(covariance.clusters) == 1 and one_index and small):
+        return []
+    if equations.method == "2sls":
+        return []
+    if is_linear(res):
+        terms = [
+            "Z, c = fit.model.wexog, np.ones(len(X))",
+            "s = Z * np.asarray(fit.wresid)[:, None]",
+        ]
+    else:
+        terms = [
+            "Z, c = fit.model.exog, fit.model.hessian_factor(np.asarray(fit.params))",
+            "c = c * np.sign(c.sum())  # its sign differs between the classes of statsmodels",
+            "s = fit.model.score_obs(np.asarray(fit.params))",
+        ]
+    return [
+        *terms,
+        "H = Z.T * c @ Z",
+        "unit = H.diagonal() ** -0.5",
+        "def step(own):  # leave out one cluster, by one Newton step",
+        "    rest = (H - Z[own].T * c[own] @ Z[own]) * np.outer(unit, unit)",
+        "    return unit * np.linalg.lstsq(rest, unit * s[own].sum(0), rcond=1e-13)[0]",
+        "steps = np.array([step(groups == g) for g in np.unique(groups)])",
+        "cr3 = np.sqrt((1 - 1 / len(steps)) * (steps**2).sum(0))",
+    ]
 
 
 def _dummies(res: InferenceResult[Any]) -> list[str]:
     """Write out the absorbed effects, after the slopes and without those that others determine."""
     sample = sample_of(res)
-    if equations_of(res).method == "corrected":
-        raise NoCounterpart("correct_bias=True (check the fit without it)")
     levels = sum(sample.absorbed_levels)
     if levels > MOST_DUMMIES or levels * res.nobs > MOST_DUMMY_CELLS:
         raise NoCounterpart(
@@ -105,8 +148,7 @@ def _dummies(res: InferenceResult[Any]) -> list[str]:
         )
     return [
         "from scipy.linalg import qr",
-        f"factors = {[list(columns) for columns in sample.spec.absorbed]!r}",
-        "ids = [rows.groupby(f, observed=True, sort=False).ngroup() for f in factors]",
+        f"ids = [{', '.join(_numbered(res, levels.name) for levels in sample.coder.absorbed)}]",
         "D = np.hstack([pd.get_dummies(own, dtype=float) for own in ids])",
         'R, order = qr(D.T @ D, mode="r", pivoting=True)',
         "D = pd.DataFrame(D[:, order[abs(R.diagonal()) > 1e-10 * abs(R[0, 0])]], X.index)",
@@ -216,6 +258,6 @@ def _conditional(res: InferenceResult[Any]) -> list[str]:
         "from statsmodels.discrete.conditional_models import ConditionalLogit",
         RESCALE,
         "model = ConditionalLogit(y, X / scale, "
-        f"groups=pd.factorize(rows[{sample_of(res).spec.units.independent!r}])[0])",
+        f"groups={_numbered(res, str(sample_of(res).spec.units.independent))})",
         'fit = model.fit(method="newton", maxiter=50)',
     ]

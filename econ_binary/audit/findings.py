@@ -9,7 +9,7 @@ import numpy as np
 
 from econ_binary.audit.altered import alteration
 from econ_binary.audit.compare import compare
-from econ_binary.audit.margins import PER_COLUMN, UNWEIGHTED
+from econ_binary.audit.margins import PER_COLUMN, RELATED, UNWEIGHTED
 from econ_binary.audit.pair import INCREMENTS, Pair, family_of, is_linear, quietly, weighted_by
 from econ_binary.audit.proportions import count_findings, is_share, quasi_likelihood, share_findings
 from econ_binary.audit.refit import Rebuilt, is_statsmodels, outcome_values, rebuild
@@ -53,7 +53,7 @@ def crosscheck(result: Any) -> Crosscheck:
                 f"{values[2]}). Code the outcome as 0 and 1."
             )
         try:
-            res: Any = rebuilt.model.fit(**(rebuilt.options or {}))
+            res = rebuilt.fit()
         except (SeparationError, ConvergenceError) as error:
             if (altered := alteration(result)) and altered.moves_coefficients:
                 findings = [*causes.values(), altered.finding, f"The plain fit fails. {error}"]
@@ -190,7 +190,8 @@ def _hidden(res: Any, fit: Any, rows: list[Row]) -> Iterator[str]:
     effects = [
         row
         for row in rows
-        if row.quantity.startswith("marginal effect") and row.reason in (PER_COLUMN, UNWEIGHTED)
+        if row.quantity.startswith("marginal effect")
+        and row.reason in (PER_COLUMN, UNWEIGHTED, RELATED)
     ]
     if effects := [row for row in effects if not abs(row.ours - row.theirs) < 1e-3 * abs(row.ours)]:
         worst = max(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from econ_binary.audit.pair import Pair
+from econ_binary.audit.pair import WITHHELD, Pair
 from econ_binary.audit.report import Row, judge
 from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError
@@ -22,6 +22,10 @@ MOST_MARGIN_CELLS = 5e7  # get_margeff builds an array of rows × parameters²
 PER_COLUMN = (
     "statsmodels differentiates each design column alone; ours moves the data column through all "
     "its terms, and a dummy from 0 to 1."
+)
+RELATED = (
+    "statsmodels moves each column alone; ours moves a ready-made square or product with the "
+    "column that it was made from, and switches off the other dummies of a factor."
 )
 UNWEIGHTED = (
     "statsmodels leaves the weights out of its margins, and differentiates each design column "
@@ -69,6 +73,10 @@ def margin_rows(pair: Pair) -> Iterator[Row]:
     theirs, their_errors = (
         np.reshape(x, (len(columns), -1)) for x in (found.margeff, found.margeff_se)
     )
+    regressors = equations_of(res).regressors
+    related = {name for d in regressors.derived for name in (d.name, *d.parents)}.union(
+        *regressors.siblings
+    )
     effects, errors = [], []
     for position, (name, j) in enumerate(columns):
         value, jacobian, total = prediction.slope(
@@ -81,10 +89,12 @@ def margin_rows(pair: Pair) -> Iterator[Row]:
         for place, k in enumerate(order):
             prefix = f"[{res.classes[k]}]" if predictor.outcomes else ""
             mine, error, own_loading = ours.get(prefix + label, (np.nan, np.nan, None))
-            if plain and not unweighted and own_loading is not None:
+            if related.intersection(sample_of(res).designs[0].variables[j]) and not unweighted:
+                excuses, proof = [(RELATED, value[k] / total[k])], (RELATED, spread[k])
+            elif plain and not unweighted and own_loading is not None:
                 excuses = []
                 proof = (
-                    convention,
+                    WITHHELD if np.isnan(error) else convention,
                     pair.converted(np.array([error]), own_loading[None], loading[[k]])[0],
                 )
             else:

@@ -13,6 +13,7 @@ import numpy as np
 
 from econ_binary.audit.report import Row, judge
 from econ_binary.common import Array
+from econ_binary.inference.covariance import estimate_covariance
 from econ_binary.models.linear.result import LPMResult
 from econ_binary.numerics.distributions import two_sided
 from econ_binary.numerics.linalg import variances_of
@@ -24,6 +25,14 @@ INCREMENTS = (
     "After the first threshold, statsmodels gives the log of each increment, not the cutpoint."
 )
 NESTED = "In n − k, statsmodels counts the dummies that are nested in the clusters too."
+CR3 = (
+    "With few clusters our errors are the jackknife's (CR3), with Student's t; statsmodels gives "
+    "the sandwich, as cov_type='cluster' does here."
+)
+WITHHELD = (
+    "We give no error for what rests on a single cluster or row; statsmodels prints the "
+    "sandwich's, which does not measure it."
+)
 WEIGHTLESS = "statsmodels counts the rows of zero weight as observations."
 
 
@@ -53,7 +62,9 @@ def is_linear(res: Any) -> bool:
 
 def weighs_shares(res: Any) -> bool:
     """With trials=, an LPM's robust errors are those of weighted least squares on the shares."""
-    return is_linear(res) and weighted_by(res, "trials") and not state_of(res).covariance.classical
+    if not (is_linear(res) and weighted_by(res, "trials")):
+        return False
+    return not (state_of(res).covariance.classical or state_of(res).covariance.by_trial)
 
 
 @contextmanager
@@ -108,7 +119,8 @@ class Pair:
             kind == "cluster" and not clusters
         ):
             return "", state_of(res).covariance.matrix
-        if kind == "nonrobust" and weighted_by(res, "survey_weights"):
+        own = state_of(res).covariance
+        if own.by_trial or (kind == "nonrobust" and weighted_by(res, "survey_weights")):
             return "", state_of(res).covariance.matrix
         if kind == "nonrobust" and not self.linear and not sample_of(res).outcome.has_classes:
             return self._classical_of_a_share()
@@ -132,9 +144,12 @@ class Pair:
             reason = ""
         if self.weightless and (kind == "cluster" or (kind == "HC1" and self.linear)):
             reason, factor = WEIGHTLESS, factor * self._counting_weightless(kind)
-        if not reason or res.cov_type in ("bootstrap", "jackknife", "opg"):
-            ours = state_of(res).covariance.description
-            reason = f"Our errors are {ours}; statsmodels gives {kind} ones here."
+        if own.kind == "CR3":
+            reason = CR3
+        elif own.floored:
+            reason = f"Our errors are {own.reason}; statsmodels gives {kind} ones here."
+        elif not reason or own.kind in ("bootstrap", "jackknife", "opg"):
+            reason = f"Our errors are {own.description}; statsmodels gives {kind} ones here."
         theirs = res.with_covariance(kind, cluster=clusters if kind == "cluster" else None)
         return reason, factor * state_of(theirs).covariance.matrix
 
@@ -160,24 +175,19 @@ class Pair:
         theirs = np.min(getattr(self.fit, "n_groups", ours))
         return correction(rows, theirs) / correction(self.rows, ours)
 
+    @cached_property
+    def _recomputed(self) -> Array:
+        covariance = state_of(self.res).covariance
+        if covariance.kind == "bootstrap":
+            return covariance.matrix
+        return estimate_covariance(equations_of(self.res), covariance.options).matrix
+
     def converted(self, errors: Array, jacobian: Array, their_jacobian: Array) -> Array:
         """Carry our printed errors over to their convention, so that a fault in ours shows."""
-        res = self.res
-        fresh = (
-            res
-            if res.cov_type == "bootstrap"
-            else res.with_covariance(
-                res.cov_type, cluster=list(state_of(res).covariance.clusters) or None
-            )
-        )
-        theirs, ours = (
-            variances_of(j, v)
-            for j, v in (
-                (their_jacobian, self.their_covariance[1]),
-                (jacobian, state_of(fresh).covariance.matrix),
-            )
-        )
-        return np.asarray(np.where(ours > 0, errors / np.sqrt(ours), 1) * np.sqrt(theirs))
+        theirs = variances_of(their_jacobian, self.their_covariance[1])
+        ours = variances_of(jacobian, self._recomputed)
+        printed = (ours > 0) & ~np.isnan(errors)
+        return np.asarray(np.where(printed, errors / np.sqrt(ours), 1) * np.sqrt(theirs))
 
     def estimate_rows(self) -> Iterator[Row]:
         res, fit, tolerance = self.res, self.fit, self.tolerance
@@ -186,7 +196,8 @@ class Pair:
         jacobian = state_of(res).parameters.jacobian
         restated = values.copy()
         moved = jacobian.copy()
-        reasons = [self.their_covariance[0]] * len(values)
+        withheld = state_of(res).parameters.without_spread
+        reasons = [WITHHELD if mark else self.their_covariance[0] for mark in withheld]
         for j in range(res.df_model + 1, len(values)) if family_of(fit) == "OrderedModel" else ():
             gap = values[j] - values[j - 1]
             restated[j] = np.log(gap)
@@ -218,18 +229,21 @@ class Pair:
         slack = 4 * tolerance * (1 + np.abs(restated / converted)) ** 2 * recomputed + 1e-300
         normal = (
             "With robust errors statsmodels uses z where we use t."
-            if self.linear and df is None
+            if self.linear and df is None and res.cov_type != "CR3"
             else ""
         )
+        noise = withheld & state_of(res).parameters.degenerate  # theirs divides by rounding error
         for j, (label, theirs) in enumerate(
             zip(self.labels, self._theirs(fit.pvalues, False), strict=True)
         ):
+            if noise[j]:
+                continue
             yield judge(
                 f"p-value: {label}",
                 ours[j],
                 theirs,
                 np.fmin(slack[j], tolerance),  # relative, so that 1e-9 and 2e-9 do not agree
-                [(normal or reasons[j], recomputed[j])],
+                [(reasons[j] if withheld[j] else normal or reasons[j], recomputed[j])],
             )
 
     def prediction_rows(self) -> Iterator[Row]:

@@ -81,6 +81,11 @@ class Rebuilt:
     names: list[str]  # theirs, for the columns of our design
     fallback: str = ""  # why a formula fit had to be rebuilt from its arrays
 
+    def fit(self) -> Any:
+        """Fit their estimator, and not the one that we would choose."""
+        plain = {} if isinstance(self.model, LPM) else {"correct_bias": False}
+        return self.model.fit(**plain, **self.options or {})
+
 
 def rebuild(fit: Any, flip: bool = False) -> Rebuilt:
     if not is_statsmodels(fit) or link_of(fit) is None:
@@ -225,17 +230,19 @@ def _extras(fit: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any] | 
         groups = np.asarray(keywords["groups"]).reshape(len(model.endog), -1)
         columns |= {f"(cluster {j + 1})": own for j, own in enumerate(groups.T)}
         options: dict[str, Any] | None = {
-            "cluster": [f"(cluster {j + 1})" for j in range(groups.shape[1])]
+            "cov_type": "cluster",
+            "cluster": [f"(cluster {j + 1})" for j in range(groups.shape[1])],
         }
     elif kind in ("HC0", "HC1", "HC2", "HC3"):
         options = {
             "cov_type": "HC1" if kind > "HC1" and family in ("MNLogit", "OrderedModel") else kind
         }
     else:
-        options = {} if kind == "nonrobust" and "survey_weights" not in shared else None
-    if options and family == "GLM" and np.any(model.freq_weights != 1):
+        classical = kind == "nonrobust" and "survey_weights" not in shared
+        options = {"cov_type": "nonrobust"} if classical else None
+    if kind != "nonrobust" and family == "GLM" and np.any(model.freq_weights != 1):
         return columns, shared, None
-    if options == {} and is_share(fit) and family not in ("OLS", "WLS"):
+    if options == {"cov_type": "nonrobust"} and is_share(fit) and family not in ("OLS", "WLS"):
         options = {"cov_type": "robust"}  # a share has no classical errors
     return columns, shared, options
 

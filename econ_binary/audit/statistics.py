@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,14 @@ from econ_binary.numerics.matrix import Matrix
 from econ_binary.results.access import equations_of, sample_of, state_of
 
 OF_THE_NULL_MODEL = ("df_model", "fvalue", "llnull", "llr", "llr_pvalue", "prsquared")
+NO_LIKELIHOOD = (
+    "Under survey weights our AIC takes its penalty from the design, and there is no BIC; "
+    "statsmodels counts the parameters."
+)
+NOT_CHI_SQUARED = (
+    "We give no p-value for a likelihood ratio of dependent rows; statsmodels takes them as "
+    "independent."
+)
 ROWS_OF_WEIGHTS = "A statsmodels GLM counts the rows, not their frequency weights."
 
 
@@ -83,6 +92,12 @@ def _of_counts(pair: Pair, nulls: list[tuple[str, float]]) -> dict[str, list[tup
     }
 
 
+def _log_weights(res: Any) -> float:
+    if not weighted_by(res, "survey_weights"):
+        return 0.0
+    return float(np.log(sample_of(res).blocks.whole("crosscheck()").row_weights).sum())
+
+
 def statistic_rows(pair: Pair) -> Iterator[Row]:
     res, fit, family = pair.res, pair.fit, family_of(pair.fit)
     others: dict[str, list[tuple[str, float]]] = {
@@ -95,18 +110,9 @@ def statistic_rows(pair: Pair) -> Iterator[Row]:
         others |= {"rsquared": [], "rsquared_adj": []} | (
             {"fvalue": []} if res.df_model and _their_f_is_ours(pair) else {}
         )
-        shift = (
-            np.log(sample_of(res).blocks.whole("crosscheck()").row_weights).sum()
-            if weighted_by(res, "survey_weights")
-            else 0
-        )
-        for name, factor in (("llf", 0.5), ("aic", -1), ("bic", -1)):
-            others[name] = [
-                (
-                    "The WLS likelihood of statsmodels adds half the sum of the log weights.",
-                    getattr(res, name) + factor * shift,
-                )
-            ]
+        shift = _log_weights(res)
+        reason = "The WLS likelihood of statsmodels adds half the sum of the log weights."
+        others["llf"] = [(reason, res.llf + shift / 2)]
     elif not sample_of(res).outcome.has_classes:  # a share has no likelihood to compare
         rows = sample_of(res).rows_used + pair.weightless
         others = {"nobs": [(ROWS_OF_WEIGHTS, rows)], "df_resid": []}
@@ -139,12 +145,22 @@ def statistic_rows(pair: Pair) -> Iterator[Row]:
             others["llr_pvalue"] = [
                 (reason, upper_tail(2 * (res.llf - null), df)) for reason, null in nulls
             ]
+    withheld = set()
+    if weighted_by(res, "survey_weights") and "aic" in others:
+        count = equations_of(res).parameter_count()
+        deviance = -2 * res.llf - (_log_weights(res) if pair.linear else 0)
+        others["aic"] = [(NO_LIKELIHOOD, deviance + 2 * count)]
+        others["bic"] = [(NO_LIKELIHOOD, deviance + np.log(res.nobs) * count)]
+        withheld.add("bic")
+    if state_of(res).covariance.dependence and "llr_pvalue" in others:
+        others["llr_pvalue"] = [(NOT_CHI_SQUARED, value) for _, value in others["llr_pvalue"]]
+        withheld.add("llr_pvalue")
     if sample_of(res).spec.absorbed:
         # Our null model keeps the effects, and that of statsmodels drops the dummies.
         others = {name: own for name, own in others.items() if name not in OF_THE_NULL_MODEL}
     for name, conventions in others.items():
-        if not np.isnan(ours := getattr(res, name)):
-            size = abs(res.llf) if name == "llr" else max(abs(ours), 1)
+        if not np.isnan(ours := getattr(res, name)) or (name in withheld and not np.isnan(res.llf)):
+            size = abs(res.llf) if name in ("llr", "bic") else max(abs(ours), 1)
             if name == "llr_pvalue":
                 size = 100
             yield judge(
@@ -163,6 +179,7 @@ def _their_f_is_ours(pair: Pair) -> bool:
     same &= (covariance_kind(pair.fit) == "nonrobust") == covariance.classical
     return bool(
         same
+        and not covariance.lost
         and len(covariance.clusters) < 2
         and min(covariance.clusters.values(), default=np.inf) > len(res.params)
     ) and (

@@ -42,7 +42,7 @@ def faithful_refit(fit: Any) -> tuple[Rebuilt, Any]:
             "Fit it with econ_binary."
         )
     with quietly():
-        res: Any = rebuilt.model.fit(**rebuilt.options)
+        res = rebuilt.fit()
         if res.omitted:  # collinear coefficients may differ, and still be the same model
             rows = list(paired(res, fit, rebuilt, SAME_PREDICTION).prediction_rows())
         else:

@@ -17,7 +17,9 @@ from econ_binary.formula.outcome import is_obvious_event
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.terms import Atom
 from econ_binary.formula.variables import levels_of
+from econ_binary.inference.covariance import Covariance
 from econ_binary.inference.naming import Picker
+from econ_binary.inference.sandwich import Totals
 from econ_binary.numerics.distributions import two_sided
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.report import numbers, wording
@@ -27,6 +29,7 @@ from econ_binary.report.latex import joined
 from econ_binary.report.names import Names
 from econ_binary.report.table import STARS, Notes, star_legend
 from econ_binary.sampling.design import SamplingDesign
+from econ_binary.sampling.domains import Domains
 
 MOST_LEVELS = 20  # a factor with more is a control, and is described only if keep= names it
 MOST_GROUPS = 8
@@ -91,10 +94,10 @@ def _measures(sample: Sample, part: Part) -> Iterator[Measure]:
 
 @dataclass(frozen=True)
 class Description:
-    """Lays out the table. ``design`` gives the sampling design of a sample on the same rows."""
+    """Lays out the table. Its errors follow those of the fit, ``like``, if that has any."""
 
     sample: Sample
-    design: Callable[[Sample], SamplingDesign]
+    like: Covariance | None
     labels: Labels
     digits: int
 
@@ -183,7 +186,7 @@ class Description:
         cells = groups.cell_numbers(self._part)
         members = [cells == cell for cell in groups.cells]
         moments = [[self._moments(measure, rows) for rows in members] for measure in measures]
-        errors, df, description = self._errors(measures, members, moments)
+        errors, df, description = self._errors(measures, groups, members, moments)
         body = []
         for measure, own, error in zip(measures, moments, errors, strict=True):
             body += self._lines(measure, own, error, df)
@@ -205,7 +208,11 @@ class Description:
         return [[Cell(), *over], [Cell(), *map(Cell, [first, *later, *differences])]]
 
     def _errors(
-        self, measures: list[Measure], members: list[Array], moments: list[list[Moments]]
+        self,
+        measures: list[Measure],
+        groups: ByGroups,
+        members: list[Array],
+        moments: list[list[Moments]],
     ) -> tuple[Array, int | None, str]:
         """Return the measures × later groups errors of the differences, their df and their kind.
 
@@ -220,23 +227,36 @@ class Description:
                 for rows, group in zip(members, own, strict=True)
             )
             influences += [group - first for group in later]
-        matrix = Matrix.of(np.column_stack(influences))
-        design = self.design(self.sample.with_blocks(lambda b: replace(b, designs=(matrix,))))
-        variances = design.variance(lambda b: [(b.designs[0], np.ones(len(b)))]).diagonal()
+        like, columns = self.like, np.column_stack(influences)
+        design = like.design_of(self.sample) if like else SamplingDesign.of(self.sample)
         rows = self.sample.spec.weights.independent(self.sample.rows_used, self.sample.nobs)
         spare = max(rows - len(members), 1)
-        factor = design.factor((rows - 1) / spare)
+        factor = 1.0 if design.survey else (rows - 1) / spare
+        jackknifed = like is not None and like.kind in ("CR3", "jackknife") and not like.survey
+        alone = np.zeros(len(members), dtype=bool)
+        if like and design.clusters and like.options.kind != "cluster":
+            fewest = design.fewest_clusters
+            domains = Domains.of(self.sample, groups, fewest)
+            alone = domains.in_one_cluster
+            if jackknifed:
+                columns *= domains.jackknife_factors(self._part)[:, None]
+                factor = (1 - 1 / fewest.count) ** 2
+        with_terms = self.sample.with_blocks(lambda b: replace(b, designs=(Matrix.of(columns),)))
+        variances = replace(design, sample=with_terms).variance(Totals.scores).diagonal()
         if design.survey:
             description = wording.errors(f"from the survey design, {design.description}")
         elif design.clusters:
-            description = f"clustered by {design.description}"
+            description = f"clustered by {design.description}" + (
+                ", with CR3" if jackknifed else ""
+            )
         else:
             units = design.count_units(rows)
             factor, description = factor * units / (units - 1), "robust"
             if (unit := self.sample.spec.units.independent) is not None:
                 description, spare = f"clustered by {unit}", units - 1
-        # A group of one row has no variance to estimate, and two-way clusters may give one below 0.
+        # One row or cluster has no variance to estimate, and two ways may give one below 0.
         spreads = np.array([[group.deviation for group in own] for own in moments])
+        spreads[:, alone] = np.nan
         errors = np.sqrt(np.where(variances > 0, factor * variances, np.nan)).reshape(
             len(measures), -1
         )

@@ -18,6 +18,7 @@ from econ_binary.formula.design import Design, Values
 from econ_binary.formula.dual import difference_slope
 from econ_binary.formula.groups import ByGroups
 from econ_binary.formula.kinks import sides_of_kinks
+from econ_binary.formula.relatives import Relations
 from econ_binary.formula.sample import Coder, Part, Sample
 from econ_binary.formula.variables import Variable
 from econ_binary.numerics import threads
@@ -43,6 +44,15 @@ class Query(NamedTuple):
     times_x: bool = False
     log: bool = False
     across: str | None = None  # the slope's own derivative in this second variable
+
+    @property
+    def held(self) -> set[str]:
+        """The columns that are set, and so do not follow those that they were made from."""
+        return {setting.name for setting in self.settings}
+
+    @property
+    def sloped(self) -> set[str]:
+        return set(filter(None, [self.slope, self.across]))
 
 
 class Averages(NamedTuple):
@@ -75,11 +85,15 @@ class Averager:
 
     coder: Coder
     predictor: Predictor
-    variables: dict[str, Variable]
+    relations: Relations
     queries: Sequence[Query]
     summed: bool = True
     relative: bool = False  # whether only the change from each row as observed must be identified
     _uniform: dict[Query, Tangents] = field(default_factory=dict, compare=False)
+
+    @property
+    def variables(self) -> dict[str, Variable]:
+        return self.relations.variables
 
     @property
     def run_length(self) -> int | None:
@@ -111,8 +125,10 @@ class Averager:
             by_settings.setdefault(query.settings, []).append(position)
         results: list[Any] = [None] * len(self.queries)
         for settings, positions in by_settings.items():
-            columns = self._apply(settings, scene)
             changed = {s.name for s in settings}
+            following = self.relations.moving_with(changed, held=changed)
+            columns = self.relations.recomputed(self._apply(settings, scene), following)
+            changed |= {column.name for column in following}
             values = dict(observed)
             for design in designs.values():
                 values |= {f.code: f.checked(columns) for f in design.reading(changed)}
@@ -183,14 +199,16 @@ class Averager:
             columns[name] = moved
         return columns
 
-    def _slopes(self, name: str, columns: Columns) -> Values:
-        """Return the derivative of each numeric factor that reads a variable."""
-        return {
-            factor.code: factor.slope(columns, name, self.variables[name])
-            for design in self._designs.values()
-            for factor in design.reading({name})
-            if factor.levels is None
-        }
+    def _slopes(self, name: str, columns: Columns, held: set[str]) -> Values:
+        """Return the derivative of each numeric factor that moves with a variable."""
+        slopes: Values = {}
+        for column, rate in self.relations.rates(name, columns, held).items():
+            factors = {f.code: f for d in self._designs.values() for f in d.reading({column})}
+            for code, factor in factors.items():
+                if factor.levels is None:
+                    slope = factor.slope(columns, column, self.variables[column]) * rate[:, None]
+                    slopes[code] = slopes.get(code, 0) + slope
+        return slopes
 
     def _shared_tangents(self, query: Query, scene: Scene, values: Values) -> Tangents:
         """Return the tangents. Those that are the same in every row are computed only once."""
@@ -206,7 +224,7 @@ class Averager:
         self, query: Query, scene: Scene, values: Values, slopes: Values | None = None
     ) -> Tangents:
         name, columns = str(query.slope), scene.columns
-        slopes = self._slopes(name, columns) if slopes is None else slopes
+        slopes = self._slopes(name, columns, query.held) if slopes is None else slopes
         speed = np.ones(1)
         if query.times_x:
             speed = speed * np.nan_to_num(columns[name])
@@ -237,22 +255,27 @@ class Averager:
         variable = self.variables[second]
         x = np.asarray(columns[second], dtype=float)
         step = variable.step(np.nan_to_num(x))
-        slopes, along = self._slopes(first, columns), self._slopes(second, columns)
-        mixed = {
-            code: difference_slope(
-                lambda moved, code=code: self._slopes(first, columns | {second: moved})[code],  # type: ignore[misc]
-                x,
-                variable,
+        slopes, along = (self._slopes(name, columns, query.held) for name in (first, second))
+        following = self.relations.moving_with([second], query.held)
+
+        def slope_at(code: str, moved: Array) -> Array:
+            elsewhere = self.relations.recomputed(columns | {second: moved}, following)
+            return np.broadcast_to(
+                self._slopes(first, elsewhere, query.held)[code], values[code].shape
             )
+
+        mixed = {
+            code: difference_slope(functools.partial(slope_at, code), x, variable)
             for code in slopes.keys() & along.keys()
         }
+        changed = {second, *(column.name for column in following)}
         weights = scene.block.row_weights / _collapsed(2 * step, scene)
         value, jacobian, lost = 0.0, 0.0, 0
         for sign in (1, -1):
             shift = sign * step[:, None]
             moved = values | {code: values[code] + shift * along[code] for code in along}
             tilted = slopes | {code: slopes[code] + shift * mixed[code] for code in mixed}
-            block = self._refilled(scene, moved, {second})
+            block = self._refilled(scene, moved, changed)
             if second == self.coder.spec.offset:
                 block = replace(block, offset=block.offset + _collapsed(sign * step, scene))
             prediction = self._predict(block, coefficients, scene.structure or columns)
@@ -292,7 +315,12 @@ def averages(
         require_constant(part.rows.columns, together, groups.cell_numbers(part), "The by= column")
     typical = None
     if atmeans:
-        typical = typical_rows(sample, averager.variables, averager.predictor, groups)
+        relations = averager.relations
+        numbers = [d for d in relations.children if relations.variables[d.name].levels is None]
+        typical = [
+            replace(scene, columns=relations.recomputed(scene.columns, numbers))
+            for scene in typical_rows(sample, averager.variables, averager.predictor, groups)
+        ]
 
     def evaluate(coefficients: Array) -> list[Averages]:
         if typical is not None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,20 +13,26 @@ from scipy import sparse
 
 from econ_binary.common import Array
 from econ_binary.effects.averaging import Averager, Averages, Query, Setting, averages
-from econ_binary.effects.caveats import note_caveats
+from econ_binary.effects.caveats import relation_notes, scope_notes
 from econ_binary.effects.requests import Effect, Where, settings_grid
-from econ_binary.effects.unconditional import Residuals, with_sampled_levels, with_sampled_rows
+from econ_binary.effects.unconditional import (
+    Residuals,
+    SampledRows,
+    dummies_fit_clusters,
+)
 from econ_binary.errors import DataError, EconBinaryError, listing, warn
 from econ_binary.estimation.entry import Entry
 from econ_binary.estimation.equations import Equations
 from econ_binary.formula.groups import ByGroups, find_groups
-from econ_binary.formula.relatives import Regressors
+from econ_binary.formula.relatives import Regressors, Relations
 from econ_binary.formula.sample import Sample
 from econ_binary.inference.concentrated import (
     given_the_groups,
     hides_levels,
+    hides_noise,
     with_concentrated,
     with_groups_fixed,
+    without_errors,
 )
 from econ_binary.inference.display import KEYS, NUMBERS
 from econ_binary.inference.quantities import Quantities, settings_suffix
@@ -46,8 +54,14 @@ class Estimator:
     subject: str  # what the probabilities are of
     notes: list[str] = field(default_factory=list)
     equations: Equations | None = None  # of the fit, for errors that need more than the state
-    unconditional: bool = False  # whether the errors count the sampling of the rows too
+    # Whether the errors count the sampling of the rows too. None: as a survey design does.
+    unconditional: bool | None = None
+    related: bool = True  # whether ready-made columns move with those that they were made from
     foreign: bool = False  # whether the rows are those of data=
+
+    @cached_property
+    def relations(self) -> Relations:
+        return self.regressors.relations(self.related, self.sample)
 
     def estimate(
         self, title: str, effects: list[Effect], where: Where, only: Any, link: str | None
@@ -62,16 +76,24 @@ class Estimator:
             sample.require_rowwise("effects at the means")
         self._check_count(len(effects) * len(grid) * len(groups.cells))
         cells = list(itertools.product(effects, grid))
-        queries, combination = _combination(cells)
+        moves = bool(effects[0].atoms or where.at or where.atmeans)
+        relations = self.relations if moves else Relations(self.regressors.variables)
+        doubts = _doubts(cells, relations)
+        queries, combination = _combination(cells, relations)
         levels = not effects[0].atoms or link is not None
-        note_caveats(
-            state, self.regressors, self.notes, queries, groups.names, where.atmeans, levels
+        self.notes.extend(relation_notes(relations, queries, where.atmeans))
+        self.notes.extend(
+            scope_notes(state.coder, relations.variables, queries, groups.names, where.atmeans)
         )
-        averager = Averager(state.coder, state.predictor, self.regressors.variables, queries)
+        averager = Averager(state.coder, state.predictor, relations, queries)
+        outcomes = len(state.predictor.outcomes or [None])
+        doubted = np.tile(np.repeat(list(map(bool, doubts)), len(groups.cells)), outcomes)
         transform = state.parameter_map.transform
         absolute = averages(averager, sample, groups, where.atmeans)
         relative = averages(replace(averager, relative=True), sample, groups, False)
         free = [self._effects_cancel(effect, link) for effect, _ in cells]
+        if not all(free):
+            state.coder.require_ids("This average")
         cancelling = np.flatnonzero(np.repeat(free, len(groups.cells)))
 
         def evaluate(coefficients: Array) -> tuple[list[Averages], Array]:
@@ -80,11 +102,13 @@ class Estimator:
             # Rows of data= may have levels without an effect, which some estimates do not need.
             if len(saved := cancelling[np.isnan(numbers[cancelling, 0])]):
                 numbers[saved] = _combined(relative(coefficients), combination, link)[saved]
+            numbers[doubted] = np.nan
             return found, numbers
 
         found, computed = evaluate(state.coefficients)
         labels, keys, entries = _described(state.predictor.outcomes, cells, groups)
-        self._note_unidentified(labels, computed[:, 0], cancelling)
+        self._note_unidentified(labels, np.where(doubted, 0, computed[:, 0]), cancelling)
+        self._note_doubts(cells, doubts)
         own, absorbed = np.hsplit(computed[:, 1:], [len(state.coefficients)])
         quantities = Quantities(
             title=title,
@@ -98,23 +122,43 @@ class Estimator:
             notes=list(dict.fromkeys(self.notes)),
             nonlinear=True,
         )
+        if not effects[0].atoms:
+            quantities = replace(quantities, tested=False)
         if self.equations is None:
             return quantities
         quantities, equations = with_concentrated(quantities, self.equations)
         on_level = levels or any(query.log for query in queries)
-        if not self.unconditional and not (on_level and hides_levels(quantities, equations)):
+        moved = {name for query in queries for name in query.held | query.sloped}
+        moved |= {column.name for column in relations.moving_with(moved)}
+        own_rows = not (self.foreign or where.atmeans)
+        by_dummies = own_rows and dummies_fit_clusters(quantities.covariance, moved)
+        hidden = on_level and hides_levels(quantities, equations)
+        hidden |= by_dummies and bool(quantities.without_spread.any())
+        left_to_us = self.unconditional is None and own_rows
+        by_design = left_to_us and state.covariance.survey is not None
+        # Under a link, an effect's size depends on the groups' levels, which clusters hide too.
+        by_groups = (
+            left_to_us
+            and state.covariance.is_default
+            and state.predictor.bounded
+            and (hides_noise(quantities, equations) or (by_dummies and _moves_lost(quantities)))
+        )
+        if not (self.unconditional or by_design or by_groups or hidden):
             return with_groups_fixed(quantities, equations)
         rates = np.array([_linked(_means(sums)[..., 0], link)[1] for sums in found])
         residuals = Residuals(averager, groups, state.coefficients, found, rates, combination)
-        if self.unconditional:
-            return with_sampled_rows(quantities, equations, sample, residuals)
-        sampled = with_sampled_levels(
-            quantities, equations, None if self.foreign else sample, residuals
-        )
-        if effects[0].atoms or groups.names:
-            return sampled
+        sampled = SampledRows(equations, sample, residuals, hidden, by_dummies)
+        if self.unconditional or by_design:
+            return sampled.errors(quantities)
+        if self.foreign:
+            remedy = "Leave out data=, and use at= or by= on the fit's own rows."
+            found_levels = without_errors(quantities, remedy)
+        else:
+            found_levels = sampled.errors_if_possible(quantities)
+        if effects[0].atoms or groups.names or by_groups:
+            return found_levels
         # Between predictions for the same rows the level cancels, as it does in contrast().
-        return replace(sampled, compared=given_the_groups(quantities))
+        return replace(found_levels, compared=given_the_groups(quantities))
 
     def _effects_cancel(self, effect: Effect, link: str | None) -> bool:
         """Tell whether this is a linear model's slope or difference, free of absorbed effects."""
@@ -131,7 +175,9 @@ class Estimator:
         state, sample = self.state, self.sample
         if not self.foreign or not sample.spec.absorbed:
             return False
-        averager = Averager(state.coder, state.predictor, self.regressors.variables, [Query()])
+        averager = Averager(
+            state.coder, state.predictor, Relations(self.regressors.variables), [Query()]
+        )
         [found] = averages(averager, sample, find_groups(sample, None), False)(state.coefficients)
         return bool(found.unidentified.any())
 
@@ -144,6 +190,14 @@ class Estimator:
                 f"That would be {count:,} estimates, and the limit for this model is {most:,}. "
                 "Name fewer variables, at= values or by= groups."
             )
+
+    def _note_doubts(self, cells: list[Cell], doubts: list[str | None]) -> None:
+        for doubt in dict.fromkeys(filter(None, doubts)):
+            labels = {
+                e.label: None for (e, _), own in zip(cells, doubts, strict=True) if own == doubt
+            }
+            self.notes.append(f"Withheld: {listing(labels)}. {doubt}")
+            warn(self.notes[-1])
 
     def _note_unidentified(self, labels: list[str], values: Array, free: Array) -> None:
         """``free`` numbers the estimates that are known not to need the absorbed effects."""
@@ -165,15 +219,37 @@ class Estimator:
         warn(self.notes[-1])
 
 
-def _combination(cells: list[Cell]) -> tuple[list[Query], sparse.csr_array]:
+def _doubts(cells: list[Cell], relations: Relations) -> list[str | None]:
+    """Say for each cell why its columns cannot move as asked. If none can, refuse."""
+
+    def doubt(settings: tuple[Setting, ...], sloped: Collection[str] = ()) -> str | None:
+        return relations.doubt({s.name: None if s.added else s.value for s in settings}, sloped)
+
+    doubts = [
+        next(
+            filter(None, [doubt(at), *(doubt(q.settings, q.sloped) for _, q in effect.terms)]), None
+        )
+        for effect, at in cells
+    ]
+    if all(doubts):
+        raise DataError(f"{doubts[0]} To move each column alone, give related=False.")
+    return doubts
+
+
+def _with_siblings(settings: tuple[Setting, ...], relations: Relations) -> tuple[Setting, ...]:
+    implied = relations.switched({s.name: s.value for s in settings if not s.added})
+    return (*(Setting(name, value, settings[0].only) for name, value in implied.items()), *settings)
+
+
+def _combination(cells: list[Cell], relations: Relations) -> tuple[list[Query], sparse.csr_array]:
     """Return the distinct queries, and the cells × queries matrix of their signs."""
     numbered: dict[Query, int] = {}
     rows, columns, signs = [], [], []
-    for row, (effect, settings) in enumerate(cells):
+    for row, (effect, at) in enumerate(cells):
         for sign, query in effect.terms:
-            placed = query._replace(settings=settings + query.settings)
+            settings = _with_siblings(at, relations) + _with_siblings(query.settings, relations)
             rows.append(row)
-            columns.append(numbered.setdefault(placed, len(numbered)))
+            columns.append(numbered.setdefault(query._replace(settings=settings), len(numbered)))
             signs.append(float(sign))
     return list(numbered), sparse.csr_array((signs, (rows, columns)))
 
@@ -234,3 +310,8 @@ def _described(
         keys.append(key)
         entries.append(entry)
     return labels, keys, entries
+
+
+def _moves_lost(quantities: Quantities) -> bool:
+    lost = quantities.covariance.lost
+    return lost is not None and bool(lost.marks(quantities.jacobian).any())

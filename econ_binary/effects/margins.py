@@ -48,10 +48,10 @@ class Effects(Estimator):
         check_choice("kind", kind, _KINDS)
         if step is not None:
             check_step(step, kind)
+        self.sample.require_rowwise("marginal effects")
         named = [name for item in names for name in as_list(item)]
-        available = [
-            name for name in self.regressors.variables if name != self.sample.spec.units.alternative
-        ]
+        rowless = {self.sample.spec.units.alternative, *self._without_rows()}
+        available = [name for name in self.regressors.variables if name not in rowless]
         schema = self.sample.coder.schema
         if not named and (raw := [name for name in schema if schema[name].kind == "raw"]):
             self.notes.append(
@@ -82,6 +82,15 @@ class Effects(Estimator):
             )
         noun = _KINDS[kind][1] if step is None else "effects of a step"
         return self._estimate(where.title(noun) + f" on {self.subject}", effects, where)
+
+    def _without_rows(self) -> list[str]:
+        """Name the columns whose effect is part of another's, and the dummies of base levels."""
+        omitted = {
+            name for p in self.state.parameter_map.parameters if p.omitted for name in p.variables
+        }
+        # Where fixed effects take up the parents, their product is all that has an effect.
+        parts = [d.name for d in self.relations.children if not omitted & set(d.parents)]
+        return [*parts, *self.relations.references.values()]
 
     def _steppers(self, variables: list[Variable], discrete: bool, step: Any) -> list[str]:
         """Name the variables that take the step. Factors and dummies keep their own changes."""

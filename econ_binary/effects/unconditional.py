@@ -14,24 +14,27 @@ from scipy import sparse
 
 from econ_binary.common import Array
 from econ_binary.effects.averaging import Averager, Averages, runs_of, scene_of
-from econ_binary.errors import EconBinaryError
+from econ_binary.errors import EconBinaryError, listing, warn
 from econ_binary.estimation.equations import Equations
 from econ_binary.formula.groups import ByGroups
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.inference.concentrated import with_rows_sampled_alone, without_errors
-from econ_binary.inference.covariance import SANDWICHES, Covariance, score_variance
+from econ_binary.inference.covariance import Covariance, with_totals
+from econ_binary.inference.options import REFITTING
 from econ_binary.inference.quantities import Quantities
-from econ_binary.numerics.kernel import Scores
-from econ_binary.numerics.linalg import block_diagonal
-from econ_binary.numerics.matrix import Block, Matrix
+from econ_binary.numerics.matrix import Matrix
+from econ_binary.sampling.design import SamplingDesign
+from econ_binary.sampling.domains import Domains
+from econ_binary.sampling.survey import SurveyDesign
 
 MOST_ESTIMATES = 1000
 MOST_CELLS = 100_000_000  # rows × estimates, in one partition
+_FEWER = "Name fewer variables, at= values or by= groups."
 ROUNDING = 1e-10  # variation below this share of an average's own terms is rounding error
 
 
-class TooManyError(EconBinaryError):
-    """More estimates than unconditional errors can be computed for."""
+class UnavailableError(EconBinaryError):
+    """Unconditional errors cannot be computed for these estimates."""
 
 
 def check_unconditional(covariance: Covariance, has_data: bool, atmeans: bool) -> None:
@@ -47,12 +50,7 @@ def check_unconditional(covariance: Covariance, has_data: bool, atmeans: bool) -
             "unconditional=True is for averages over rows, and atmeans=True takes the means as "
             "fixed values. Leave out one of the two."
         )
-    if covariance.survey and covariance.kind not in SANDWICHES:
-        raise EconBinaryError(
-            "unconditional=True cannot use bootstrap replicates. Fit with the same design, and "
-            "leave cov_type out."
-        )
-    if covariance.kind not in SANDWICHES:
+    if covariance.classical:
         raise EconBinaryError(
             f"unconditional=True needs robust or clustered errors, and these are "
             f"{covariance.description}. Use with_covariance('robust'), or "
@@ -75,10 +73,9 @@ class Residuals:
         """Return r as rows × estimates, and the sums of squares of the terms behind each column."""
         shape = self.rates.shape[2], self.combination.shape[0], len(self.averages)
         if len(part.block) * np.prod(shape) > MOST_CELLS:
-            raise TooManyError(
-                f"unconditional=True holds a number for each of {len(part.block):,} rows and "
-                f"{np.prod(shape):,} estimates, and the limit is {MOST_CELLS:,}. Name fewer "
-                "variables, at= values or by= groups."
+            raise UnavailableError(
+                f"Unconditional errors hold a number for each of {len(part.block):,} rows and "
+                f"{np.prod(shape):,} estimates, and the limit is {MOST_CELLS:,}. {_FEWER}"
             )
         residuals, sizes = np.zeros((*shape, len(part.block))), np.zeros(shape)
         for group, runs in runs_of(part, self.groups, self.averager.run_length):
@@ -95,63 +92,126 @@ class Residuals:
         return residuals.reshape(sizes.size, -1).T, sizes.ravel()
 
 
-def with_sampled_rows(
-    effects: Quantities, equations: Equations, sample: Sample, residuals: Residuals
-) -> Quantities:
-    """Return the same estimates, as functions of the point and of the sample's own chance."""
-    if len(effects.values) > MOST_ESTIMATES:
-        raise TooManyError(
-            f"That would be {len(effects.values):,} estimates, and the limit with "
-            f"unconditional=True is {MOST_ESTIMATES:,}. Name fewer variables, at= values or by= "
-            "groups."
-        )
-    parts = sample.parts.reading(residuals.groups.names).map(lambda part: (part, *residuals(part)))
-    triangle, squares = parts.reduce(
-        lambda own: (np.linalg.qr(own[1], "r"), own[2]),
-        lambda a, b: (np.linalg.qr(np.vstack([a[0], b[0]]), "r"), a[1] + b[1]),
-    )
-    rotation, loadings = _independent_directions(np.asarray(triangle), np.sqrt(squares))
+def dummies_fit_clusters(covariance: Covariance, moved: set[str]) -> bool:
+    """Tell whether what rests on a cluster, such as its own dummy, acts on its own rows only.
 
-    def widened(own: tuple[Part, Array, Array]) -> Part:
-        part, values, _ = own
-        designs = (*part.block.designs, Matrix.of(values @ rotation))
-        return Part(part.rows, replace(part.block, designs=designs))
-
-    covariance = effects.covariance
-    effects = with_rows_sampled_alone(effects, equations)
-    if loadings.size:
-        covariance = _stacked(covariance, equations, replace(sample, parts=parts.map(widened)))
-    return replace(
-        effects,
-        jacobian=np.hstack([effects.jacobian, loadings]),
-        covariance=replace(covariance, description=f"unconditional, {covariance.description}"),
-    )
-
-
-def with_sampled_levels(
-    effects: Quantities, equations: Equations, sample: Sample | None, residuals: Residuals
-) -> Quantities:
-    """Give unconditional errors unasked, where absorbed effects leave no others, or else NaN.
-
-    ``sample`` is None if the rows are not those of the fit.
+    The spread between the clusters' averages then shows its error.
     """
-    if sample is None:
-        return without_errors(effects, "Leave out data=, and use at= or by= on the fit's own rows.")
-    if (covariance := effects.covariance).kind not in SANDWICHES:
-        return without_errors(
+    lost = covariance.lost
+    return bool(lost and covariance.clusters and not moved & lost.variables)
+
+
+@dataclass(frozen=True)
+class SampledRows:
+    """The rows of a fit as a sample from a population, over which some estimates average."""
+
+    equations: Equations
+    sample: Sample
+    residuals: Residuals
+    hidden: bool  # fixed effects fit each cluster's mean, so no other errors are valid
+    by_dummies: bool  # as `dummies_fit_clusters` says
+
+    def errors(self, effects: Quantities) -> Quantities:
+        """Return the same estimates, as functions of the point and of the sample's own chance."""
+        covariance, size = effects.covariance, effects.jacobian.shape[1]
+        self._check(effects)
+        design = covariance.design_of(self.sample)
+        domains = self._domains(design, covariance)
+        rows, loadings = self._with_residuals(domains if _leaves_out_clusters(covariance) else None)
+        effects = with_rows_sampled_alone(effects, self.equations)
+        if self.by_dummies:
+            covariance = replace(covariance, lost=None)
+        if loadings.size:
+            covariance = with_totals(covariance, self.equations, rows, loadings.shape[1])
+        conditional = effects.recompute
+        effects = replace(
             effects,
-            "Fit with cluster= or the survey design, and leave out "
-            f"cov_type={covariance.kind!r}, to get unconditional errors.",
+            jacobian=np.hstack([effects.jacobian, loadings]),
+            covariance=replace(covariance, description=f"unconditional, {covariance.description}"),
+            recompute=lambda point: conditional(point[:size]) + loadings @ point[size:],
         )
-    try:
-        found = with_sampled_rows(effects, equations, sample, residuals)
-    except TooManyError as error:
-        return without_errors(effects, f"They must be unconditional. {error}")
-    note = (
-        "The errors are unconditional: they count the sampling of the clusters. The absorbed "
-        "effects fit each cluster's mean exactly, so other errors would be far too small."
-    )
-    return replace(found, notes=[*found.notes, note])
+        return effects if domains is None else self._by_domain(effects, design, domains)
+
+    def errors_if_possible(self, effects: Quantities) -> Quantities:
+        """Use unconditional errors unasked, since conditional ones would be too small."""
+        try:
+            found = self.errors(effects)
+        except UnavailableError as error:
+            return without_errors(effects, f"They must be unconditional. {error}")
+        note = (
+            "The errors are unconditional: they count the sampling of the clusters, since the "
+            "fixed effects fit each cluster's mean exactly."
+        )
+        return replace(found, notes=[*found.notes, note])
+
+    def _check(self, effects: Quantities) -> None:
+        if len(effects.values) > MOST_ESTIMATES:
+            raise UnavailableError(
+                f"That would be {len(effects.values):,} estimates, and the limit with "
+                f"unconditional errors is {MOST_ESTIMATES:,}. {_FEWER}"
+            )
+        kind = effects.covariance.kind
+        if kind in REFITTING and self.sample.rows_used != self.equations.sample.rows_used:
+            raise UnavailableError(
+                f"The {kind} did not resample the groups whose outcome never changes, and the "
+                f"averages run over them too. Leave out cov_type={kind!r}."
+            )
+
+    def _domains(self, design: SamplingDesign, covariance: Covariance) -> Domains | None:
+        groups = self.residuals.groups
+        if isinstance(design, SurveyDesign):
+            return Domains.of(self.sample, groups, design.strata.psus) if groups.names else None
+        if not design.clusters or not (groups.names or _leaves_out_clusters(covariance)):
+            return None
+        return Domains.of(self.sample, groups, design.fewest_clusters)
+
+    def _with_residuals(self, domains: Domains | None) -> tuple[Sample, Array]:
+        """Return the sample with r·R as a last design, and the estimates' loadings on it."""
+        residuals, names = self.residuals, list(self.residuals.groups.names)
+        names += domains.clusters.sources if domains else []
+
+        def of_part(part: Part) -> tuple[Part, Array, Array]:
+            values, squares = residuals(part)
+            if domains is not None:
+                values *= domains.jackknife_factors(part)[:, None]
+            return part, values, squares
+
+        parts = self.sample.parts.reading(names).map(of_part)
+        triangle, squares = parts.reduce(
+            lambda own: (np.linalg.qr(own[1], "r"), own[2]),
+            lambda a, b: (np.linalg.qr(np.vstack([a[0], b[0]]), "r"), a[1] + b[1]),
+        )
+        rotation, loadings = _independent_directions(np.asarray(triangle), np.sqrt(squares))
+
+        def widened(own: tuple[Part, Array, Array]) -> Part:
+            part, values, _ = own
+            designs = (*part.block.designs, Matrix.of(values @ rotation))
+            return Part(part.rows, replace(part.block, designs=designs))
+
+        return replace(self.sample, parts=parts.map(widened)), loadings
+
+    def _by_domain(
+        self, effects: Quantities, design: SamplingDesign, domains: Domains
+    ) -> Quantities:
+        """A group of by= knows only as much as the clusters that hold it."""
+        count = len(domains.groups.cells)
+        group = np.arange(len(effects.values)) % count
+        if isinstance(design, SurveyDesign):
+            df = [design.strata.degrees_of_freedom(domains.occupied(j)) for j in range(count)]
+            effects = replace(effects, own_df=np.array(df)[group])
+        if not self.hidden or not (alone := domains.in_one_cluster[group]).any():
+            return effects
+        note = (
+            f"There is no standard error for {listing(np.array(effects.labels)[alone])}. Its rows "
+            "lie in a single cluster, whose mean the fixed effects fit exactly."
+        )
+        warn(note)
+        jacobian = np.where(alone[:, None], np.nan, effects.jacobian)
+        return replace(effects, jacobian=jacobian, notes=[*effects.notes, note])
+
+
+def _leaves_out_clusters(covariance: Covariance) -> bool:
+    return covariance.kind in ("CR3", "jackknife") and not covariance.survey
 
 
 def _independent_directions(triangle: Array, sizes: Array) -> tuple[Array, Array]:
@@ -167,24 +227,3 @@ def _independent_directions(triangle: Array, sizes: Array) -> tuple[Array, Array
     basis = directions[kept].T
     rotation = basis * inverse[:, None] / singular[kept]
     return rotation, basis * (sizes * varies)[:, None] * singular[kept]
-
-
-def _stacked(covariance: Covariance, equations: Equations, rows: Sample) -> Covariance:
-    """Return the covariance of the point and of the totals of the last design of ``rows``."""
-    scores = _beside(equations.scores())
-    meat = score_variance(equations, covariance.design_of(rows), covariance.kind, scores)
-    count = len(equations.point)
-    # A fit that dropped some of these rows scaled its weights to the rest.
-    own = equations.bread * equations.sample.rescaled / rows.rescaled
-    bread = block_diagonal([own, np.eye(len(meat) - count)])
-    matrix = bread @ meat @ bread.T
-    return replace(covariance, matrix=(matrix + matrix.T) / 2, bread=bread)
-
-
-def _beside(scores: Scores) -> Scores:
-    def both(block: Block) -> list[tuple[Matrix, Array]]:
-        *designs, residuals = block.designs
-        own = scores(replace(block, designs=tuple(designs)))
-        return [*own, (residuals, np.ones(len(block)))]
-
-    return both

@@ -12,6 +12,7 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError
+from econ_binary.estimation.contributions import Contribution, OneStep, of_rows
 from econ_binary.estimation.parameters import ParameterMap
 from econ_binary.estimation.problem import Estimand, Problem
 from econ_binary.formula.relatives import Regressors
@@ -23,6 +24,7 @@ from econ_binary.numerics.matrix import BLOCK_ROWS, Block
 from econ_binary.numerics.optimize import Iteration
 from econ_binary.numerics.partitions import spans
 from econ_binary.numerics.replicates import Stack
+from econ_binary.sampling.deletions import LeftOut
 from econ_binary.sampling.design import SamplingDesign
 
 # The step that follows a change of this size leaves an error near 1e-10.
@@ -46,6 +48,7 @@ class Equations(ABC):
     method: str  # as the user chose it
     notes: list[str] = field(default_factory=list)
     robust_form: ClassVar[str] = "robust"  # what cov_type="robust" stands for
+    constant_variance: ClassVar[bool] = False  # whether the classical covariance assumes one
 
     @abstractmethod
     def scores(self) -> Scores:
@@ -54,6 +57,23 @@ class Equations(ABC):
     @abstractmethod
     def refit(self, weights: Array) -> Array | None:
         """Return the solution under other weights of the rows, or None if there is none."""
+
+    @abstractmethod
+    def contributions(self, left_out: LeftOut) -> Iterator[Contribution]:
+        """Yield what each set of rows adds to the equations and to their derivative."""
+
+    def one_steps(self, left_out: LeftOut) -> Iterator[OneStep]:
+        """Yield the effect of leaving out each set of rows, by one Newton step."""
+        return (contribution.step(self.bread) for contribution in self.contributions(left_out))
+
+    @property
+    def balanced(self) -> bool:
+        """Whether the scores sum to zero. A penalty or a correction moves the point off that."""
+        return self.maximum is None or not self.maximum.problem.objective.penalised
+
+    def centred(self) -> Equations:
+        """Return the equations with scores that sum to zero, where it matters that they do not."""
+        return self
 
     def refit_without(self, rows: Array, removed: Array) -> Array | None:
         """Return the solution after these rows have lost this much of their weights."""
@@ -180,6 +200,16 @@ class Maximum(Equations, Generic[P_co]):
 
     def refit(self, weights: Array) -> Array | None:
         return climb_again(self.problem.objective.reweighted(weights), self.point, self.nobs)
+
+    def contributions(self, left_out: LeftOut) -> Iterator[Contribution]:
+        objective = self.problem.objective.unpenalised
+        if rows := objective.row_sum:
+            yield from left_out.sums(of_rows(rows, self.point))
+            return
+        for weights in left_out.weights():
+            _, score, information = objective.reweighted(weights).evaluate(self.point)
+            assert information is not None
+            yield Contribution.dense(score, information)
 
     @property
     def _stacked(self) -> int:

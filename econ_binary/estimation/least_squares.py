@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import ClassVar
@@ -11,6 +11,7 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError
+from econ_binary.estimation.contributions import Contribution, Regression, of_regression, of_rows
 from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.maximising import check_size
 from econ_binary.estimation.problem import RowProblem
@@ -18,6 +19,7 @@ from econ_binary.numerics.kernel import Kernel, RowSum, Scores, linear_indexes
 from econ_binary.numerics.linalg import invert_definite, solve_definite
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.partitions import Partitions
+from econ_binary.sampling.deletions import LeftOut
 from econ_binary.sampling.design import SamplingDesign
 
 
@@ -42,6 +44,11 @@ def solved_point(objective: RowSum) -> Array | None:
     return solution[0] if (solution := _solve(objective)) else None
 
 
+def _regression(scores: Scores, block: Block) -> Regression:
+    [(x, residuals)] = scores(block)
+    return Regression(x.toarray(), block.row_weights, block.weigh(residuals))
+
+
 @dataclass(frozen=True, kw_only=True)
 class LeastSquares(Equations):
     """Equations of the form Σ w·x·(y − fitted) = 0, with the small-sample factors of a regression.
@@ -52,9 +59,15 @@ class LeastSquares(Equations):
     problem: RowProblem
     ssr: float  # the weighted sum of squared residuals
     robust_form: ClassVar[str] = "HC1"
+    constant_variance: ClassVar[bool] = True
 
     def scores(self) -> Scores:
         return self.problem.objective.scores(self.point)
+
+    def contributions(self, left_out: LeftOut) -> Iterator[Contribution]:
+        if self.sample.spec.absorbed:
+            return of_regression(self.sample, partial(_regression, self.scores()), left_out)
+        return left_out.sums(of_rows(self.problem.objective, self.point))
 
     @property
     def classical(self) -> Array | None:
@@ -76,20 +89,6 @@ class LeastSquares(Equations):
     def ordinary(self) -> Ols | None:
         """The equations themselves if they are plain OLS, to which most diagnostics apply."""
         return None
-
-    def advice(self, cov_type: str) -> list[str]:
-        """Return what a summary should say of this kind of standard errors."""
-        if cov_type != "nonrobust":
-            return []
-        if not self.sample.outcome.has_classes:
-            return [
-                "Classical errors assume a constant variance, but a share's falls near 0 and 1. "
-                "Prefer fit(cov_type='robust')."
-            ]
-        return [
-            "Classical errors assume a constant variance, but a binary outcome's is p(1 − p): "
-            "the errors are heteroskedastic. Prefer fit(cov_type='robust')."
-        ]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,6 +24,16 @@ class Levels:
     values: tuple[pd.Index, ...]  # of each column
     # For each column after the first, the pairs that occur: the code so far × values + its own.
     pairs: tuple[pd.Index, ...] = ()
+    unnamed: int = 0  # how many levels there are, where a saved file left out their values
+
+    def without_values(self) -> Levels:
+        nothing = pd.Index([], dtype=object)
+        pairs = (pd.Index([], dtype=int),) * len(self.pairs)
+        return Levels(self.columns, (nothing,) * len(self.values), pairs, self.count)
+
+    @property
+    def count(self) -> int:
+        return self.unnamed or len(self)
 
     @property
     def name(self) -> str:

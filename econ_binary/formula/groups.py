@@ -46,11 +46,15 @@ class ByGroups:
             )
         return numbers
 
+    def positions(self, part: Part) -> Array:
+        """Return each row's group, as a position among the cells."""
+        return np.searchsorted(self.cells, self.cell_numbers(part))
+
     def members(self, part: Part) -> list[tuple[int, Array | None]]:
         """Return each group that has rows here, with their positions (None: all rows)."""
         if not self.names:
             return [(0, None)] if len(part.block) else []
-        groups = np.searchsorted(self.cells, self.cell_numbers(part))
+        groups = self.positions(part)
         order = np.argsort(groups, kind="stable")
         present, starts = np.unique(groups[order], return_index=True)
         return list(zip(present.tolist(), np.split(order, starts[1:]), strict=False))

@@ -67,3 +67,20 @@ def label_codes(column: pd.Series) -> tuple[Array, Array]:
     tidy = [None if is_blank(label) else trimmed(label) for label in labels]
     merged, labels = pd.factorize(np.fromiter(tidy, object, len(tidy)))
     return np.append(merged, -1)[codes], labels
+
+
+def combination_codes(columns: list[pd.Series]) -> tuple[Array, pd.Index]:
+    """As `label_codes`, for the combinations of one or more columns."""
+    coded = [label_codes(column) for column in columns]
+    if len(coded) == 1:
+        return coded[0][0], pd.Index(coded[0][1])
+    complete = np.all([codes >= 0 for codes, _ in coded], axis=0)
+    cells = np.zeros(complete.sum(), dtype=np.int64)
+    for codes, labels in coded:
+        cells = pd.factorize(cells * len(labels) + codes[complete])[0]
+    first = np.unique(cells, return_index=True)[1]
+    combined = np.full(len(complete), -1)
+    combined[complete] = cells
+    return combined, pd.MultiIndex.from_arrays(
+        [labels[codes[complete][first]] for codes, labels in coded]
+    )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -9,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array, as_list
-from econ_binary.errors import DataError, EconBinaryError
+from econ_binary.errors import DataError, EconBinaryError, FormulaError
 from econ_binary.formula.frames import check_column, read_frames
 from econ_binary.formula.ids import label_codes
+from econ_binary.formula.reading import Specification
 
 
 def lag(data: Any, column: str, *, by: Any, time: str, periods: int = 1) -> pd.Series:
@@ -78,3 +81,16 @@ def _ordinals(times: pd.Series) -> Array:
         f"time=`{times.name}` must hold whole numbers or Periods, so that the previous period is "
         f"known. For dates write data[{times.name!r}].dt.to_period('M'), or 'Y', 'Q' or 'D'."
     )
+
+
+def refuse_shifts(spec: Specification, groups: Sequence[Any]) -> None:
+    """Refuse an expression that takes a value from the row above, which may be another group's."""
+    for expression in spec.expressions if groups else ():
+        across = re.search(r"\.(shift|diff|pct_change)\(", expression.source or "")
+        if across and ".groupby(" not in str(expression.source):
+            raise FormulaError(
+                f"`{expression.code}` runs down the whole frame, so it would take values from "
+                f"another `{groups[0]}`. Make a column first, with eb.lag(data, "
+                f"{expression.columns[0]!r}, by={groups[0]!r}, time=...). If the rows are one "
+                f"series, make the column with .{across[1]}()."
+            )

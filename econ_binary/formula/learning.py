@@ -108,7 +108,7 @@ def build_sample(
     ``outcomes`` fixes the classes, and ``probe=False`` takes the expressions as already examined:
     both are for a training split.
     """
-    frames = frames.reading([*spec.needs(), *(spec.chooser.columns if spec.chooser else ())])
+    frames = frames.reading(spec.read)
     chosen = chosen_frames(spec, frames)
     if probe:
         spec = with_whole_frames(spec, chosen)

@@ -25,7 +25,7 @@ class GroupMeans:
 
     group: str
     columns: Array  # m positions in the first design
-    known: pd.DataFrame  # groups × m, by id. They are close to data, so a saved file lacks them
+    known: pd.DataFrame  # groups × m, by id. A file holds them only with ids=True
 
     def matrix(self, design: Matrix, columns: Columns) -> Matrix:
         groups, means = means_by_group(design, columns[self.group])
@@ -33,9 +33,9 @@ class GroupMeans:
         if isinstance(self.known, pd.DataFrame):
             places = places_among(self.known.index, means.index)
             values[places >= 0] = self.known.to_numpy()[places[places >= 0]]
-        else:
+        else:  # a file from before ids=, which never held them
             warn(
-                f"A saved file does not hold the means by `{self.group}`, so they are computed "
+                f"This file does not hold the means by `{self.group}`, so they are computed "
                 "from the rows that you passed. To match the original fit, pass all the rows of "
                 "each group, unchanged."
             )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array
+from econ_binary.common import PICKLED_COLUMNS, Array
 from econ_binary.errors import DataError
 from econ_binary.formula.columns import (
     Columns,
@@ -116,6 +116,12 @@ class Specification:
         extra = [self.weights.column if weights else None, self.offset, *units, self.means_by]
         return list(dict.fromkeys([*names, *filter(None, extra), *self.absorbed_columns]))
 
+    @property
+    def read(self) -> list[str]:
+        """Every column that a fit reads, its subset's too."""
+        chosen_by = self.chooser.columns if isinstance(self.chooser, Expression) else ()
+        return [*self.needs(), *chosen_by]
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -130,6 +136,11 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.frame) if self.kept is None else len(self.kept)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out the user's other columns, which may be private."""
+        kept = self.frame.columns.isin([*self.columns, *PICKLED_COLUMNS.get()])
+        return vars(self) | {"frame": self.frame.loc[:, kept]}
 
     @property
     def positions(self) -> Array:

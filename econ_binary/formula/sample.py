@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -50,6 +50,14 @@ class Coder:
     weight_scale: float
     absorbed: tuple[Levels, ...] = ()
     means: GroupMeans | None = None
+    withheld: tuple[str, ...] = ()  # the columns whose ids a saved file left out
+
+    def require_ids(self, purpose: str, but: Collection[str] = ()) -> None:
+        if names := [name for name in self.withheld if name not in but]:
+            raise DataError(
+                f"The file leaves out the ids of {listing(names)}, and what belongs to each. "
+                f"{purpose} needs them. Save the result with save(path, ids=True)."
+            )
 
     def code(self, rows: Rows, outcome: bool = True, predicting: bool = False) -> Part:
         spec, columns, count = self.spec, rows.columns, len(rows)
@@ -235,6 +243,11 @@ class Sample:
         reading = self.parts.reading  # a loaded result refuses here, before a column is missed
         for option, name in columns:
             check_column(name, self.names, option)
+            if self.parts.in_memory and name not in self.parts.whole(option).rows.frame:
+                raise DataError(
+                    f"`{name}` ({option}) was left out of the pickle that this came from, which "
+                    "holds only the columns that the fit read. Build the model again on the data."
+                )
         return reading([name for _, name in columns])
 
     def by_class(self) -> Sample:
@@ -276,6 +289,7 @@ class Sample:
         """Code new data; None stands for the estimation sample."""
         if data is None:
             return self.parts
+        self.coder.require_ids("A prediction")
         self.require_rowwise("a prediction on new data", outcome)
         frames, names = read_frames(data, like=self.spec.predictors)
         return self.coder.new_parts(frames, names, outcome, weights=outcome)

@@ -81,7 +81,8 @@ def _chosen(subset: Expression, frame: pd.DataFrame) -> Array:
     on_all = replace(subset, whole=WholeFrame(columns, frame.index))
     columns = columns | {ROW: np.arange(len(frame))}
     if subset.source is None:
-        return _flags(subset, on_all.run(columns), len(frame)).to_numpy(bool, na_value=False)
+        flags = _flags(subset, on_all.run(columns), len(frame))
+        return np.asarray(flags.to_numpy(bool, na_value=False))
 
     def judged(node: ast.expr) -> Any:
         """Follow three-valued logic, in which "unknown or true" is true."""

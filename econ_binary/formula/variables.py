@@ -36,6 +36,11 @@ class Variable:
     def is_constant(self) -> bool:
         return self.low == self.high
 
+    @property
+    def is_binary(self) -> bool:
+        """Whether it has both 0 and 1 and nothing else: as a number, as a flag, or inside C()."""
+        return (self.low, self.high) == (0, 1) and (self.dummy or len(self.levels or ()) == 2)
+
     def constant(self, value: Any, rows: int) -> Column:
         """Return the column with every row set to one value."""
         if self.levels is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,21 +13,24 @@ from econ_binary.estimation.equations import Equations
 from econ_binary.sampling.design import SamplingDesign
 
 
+def replicate_weights(
+    equations: Equations, design: SamplingDesign, reps: int, seed: int
+) -> Iterator[Array]:
+    """Yield replicates × rows of weights, as many at a time as the equations refit."""
+    draw, random, size = design.resampler(), np.random.default_rng(seed), equations.refits_at_once
+    for first in range(0, reps, size):
+        yield draw(random, min(size, reps - first))
+
+
 def draw_replicates(equations: Equations, design: SamplingDesign, reps: int, seed: int) -> Array:
-    """Return replicates × k: the point of each replicate that could be fitted."""
-    draw, random = design.resampler(), np.random.default_rng(seed)
-
-    def replicates() -> Iterator[Array | None]:
-        size = equations.refits_at_once
-        for first in range(0, reps, size):
-            yield from equations.refits(draw(random, min(size, reps - first)))
-
-    results = progress(replicates(), "Bootstrap", reps)
-    points = [point for point in results if point is not None]
-    if len(points) < max(2, reps / 2):
+    """Return replicates × k points, with NaN for a replicate that could not be fitted."""
+    batches = map(equations.refits, replicate_weights(equations, design, reps, seed))
+    points = list(progress(itertools.chain.from_iterable(batches), "Bootstrap", reps))
+    failed = sum(point is None for point in points)
+    if reps - failed < max(2, reps / 2):
         raise ConvergenceError(
-            f"{reps - len(points):,} of {reps:,} bootstrap replicates failed, too many for the "
+            f"{failed:,} of {reps:,} bootstrap replicates failed, too many for the "
             "rest to mean anything. Resampling often leaves a rare level empty or separated: "
             "merge such levels, or use cov_type='robust'."
         )
-    return np.array(points)
+    return np.array([equations.point * np.nan if point is None else point for point in points])

@@ -85,6 +85,7 @@ def pairwise(own: Quantities) -> Quantities:
         entries=entries,
         notes=notes,
         nonlinear=own.nonlinear,
+        own_df=None if own.own_df is None else np.minimum(own.own_df[laters], own.own_df[earliers]),
     )
 
 

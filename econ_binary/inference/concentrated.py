@@ -51,7 +51,7 @@ def _warned(quantities: Quantities, note: str) -> Quantities:
 
 def _clusters_hold_groups(quantities: Quantities, equations: Equations) -> bool:
     sample = equations.sample
-    ways = quantities.covariance.options.design_of(sample).clusters
+    ways = quantities.covariance.design_of(sample).clusters
     return any(is_nested(sample, finest_factor(sample), way) for way in ways)
 
 
@@ -61,12 +61,17 @@ def _rests_on_effects(equations: Equations) -> bool:
     )
 
 
+def hides_noise(quantities: Quantities, equations: Equations) -> bool:
+    """Tell whether each effect's scores sum to zero within a cluster, which then shows none."""
+    return _rests_on_effects(equations) and _clusters_hold_groups(quantities, equations)
+
+
 def hides_levels(quantities: Quantities, equations: Equations) -> bool:
     """Tell whether the effects fit each cluster's mean, so that its scores say nothing of that."""
     if not _rests_on_effects(equations):
         return False
     sample = equations.sample
-    ways = quantities.covariance.options.design_of(sample).clusters
+    ways = quantities.covariance.design_of(sample).clusters
     return len(crossing_factors(sample, ways)) < len(sample.coder.absorbed)
 
 
@@ -78,14 +83,14 @@ def without_errors(quantities: Quantities, remedy: str) -> Quantities:
     )
     return _warned(
         withheld,
-        "The errors are NaN: they depend on the level of the prediction, and the absorbed effects "
-        f"fit each cluster's mean exactly, which would make them far too small. {remedy}",
+        "The errors are NaN: they depend on the level of the prediction, and the fixed effects "
+        f"fit each cluster's mean exactly, so the clusters do not show its error. {remedy}",
     )
 
 
 def with_groups_fixed(quantities: Quantities, equations: Equations) -> Quantities:
-    """Say what clustered errors miss: an effect's scores sum to zero within its own cluster."""
-    if not _rests_on_effects(equations) or not _clusters_hold_groups(quantities, equations):
+    """Say what errors that are conditional and clustered leave out."""
+    if not hides_noise(quantities, equations):
         return quantities
     moving = np.nan_to_num(quantities.jacobian).any(axis=1)
     if len(fixed := np.array(quantities.labels)[quantities.degenerate & moving]):
@@ -99,19 +104,19 @@ def with_groups_fixed(quantities: Quantities, equations: Equations) -> Quantitie
 
 def given_the_groups(quantities: Quantities) -> Quantities:
     note = (
-        "These errors take the groups as given, and clusters hide the noise in their own groups' "
-        "effects. For the population of groups use unconditional=True with clustered errors."
+        "These errors take the groups as given, with their estimated effects. For the population "
+        "of groups use unconditional=True, on the fit's own rows."
     )
     return replace(quantities, notes=[*quantities.notes, note])
 
 
 def with_rows_sampled_alone(quantities: Quantities, equations: Equations) -> Quantities:
-    """Warn of unconditional errors that count the sampling of rows, but not that of groups."""
+    """Say so if unconditional errors count the sampling of rows, but not that of groups."""
     if not _rests_on_effects(equations) or _clusters_hold_groups(quantities, equations):
         return quantities
     levels = equations.sample.coder.absorbed[finest_factor(equations.sample)]
-    return _warned(
-        quantities,
-        f"These errors do not count the sampling of whole groups of `{levels.name}`. If the groups "
-        f"are a sample, use with_covariance(cluster={levels.columns[0]!r}).",
+    note = (
+        f"These errors describe the population within the given groups of `{levels.name}`. If the "
+        f"groups are a sample too, use with_covariance(cluster={levels.name!r})."
     )
+    return replace(quantities, notes=[*quantities.notes, note])

@@ -1,117 +1,35 @@
-"""Every covariance, from the estimating equations and the sampling design."""
+"""The covariance of an estimate, from its estimating equations and the sampling design."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
-from econ_binary.common import Array, as_list
-from econ_binary.errors import DataError, EconBinaryError, check_choice, check_count, listing
+from econ_binary.common import Array
+from econ_binary.errors import DataError, listing
 from econ_binary.estimation.equations import Equations
 from econ_binary.formula.sample import Sample
-from econ_binary.inference.bootstrap import draw_replicates
-from econ_binary.inference.jackknife import Lost, jackknife
-from econ_binary.numerics.kernel import Scores
-from econ_binary.numerics.linalg import variances_of
-from econ_binary.numerics.matrix import Block
+from econ_binary.inference.bootstrap import draw_replicates, replicate_weights
+from econ_binary.inference.choice import Choice, choose, near_separation
+from econ_binary.inference.jackknife import jackknife
+from econ_binary.inference.lost import Lost, flat_directions
+from econ_binary.inference.options import CLASSICAL, REFITTING, CovarianceOptions
+from econ_binary.inference.sandwich import (
+    Totals,
+    jackknifed_ways,
+    not_below,
+    one_step_jackknife,
+    sandwich,
+    sandwich_form,
+)
+from econ_binary.numerics.linalg import block_diagonal, variances_of
+from econ_binary.sampling.deletions import deletions_of
 from econ_binary.sampling.design import SamplingDesign, SurveySizes
-from econ_binary.sampling.nesting import resampled_column
-from econ_binary.sampling.precision import Precision, SurveyPrecision
-from econ_binary.sampling.survey import LONELY_RULES, SurveyDesign
-from econ_binary.sampling.weights import Weights
+from econ_binary.sampling.precision import DesignPrecision, Precision, UnknownPrecision
 
-CLASSICAL = ("nonrobust", "expected", "opg")
-SANDWICHES = ("robust", "HC0", "HC1", "HC2", "HC3", "cluster", "survey")
-REFITTING = ("bootstrap", "jackknife")
-KINDS = (*CLASSICAL, *SANDWICHES, *REFITTING)
 ZERO_VARIANCE = 1e-12  # as a share of the bread's; what is left is rounding error
-
-
-@dataclass(frozen=True)
-class CovarianceOptions:
-    """The user's choice of covariance, checked before any fitting is done."""
-
-    kind: str | None = None
-    cluster: Any = None
-    reps: int | None = None
-    seed: int | None = None
-    strata: str | None = None
-    fpc: str | None = None
-    lonely: str = "raise"
-
-    @property
-    def is_survey(self) -> bool:
-        return self.strata is not None or self.fpc is not None
-
-    @property
-    def clusters(self) -> list[Any]:
-        if self.cluster is None:
-            return []
-        return as_list(self.cluster)
-
-    def design_of(self, sample: Sample) -> SamplingDesign:
-        if self.is_survey:
-            psu = self.clusters[0] if self.clusters else None
-            return SurveyDesign.read(sample, self.strata, psu, self.fpc, self.lonely)
-        if self.kind in REFITTING and sample.spec.absorbed and not self.clusters:
-            return SamplingDesign.of(sample, [resampled_column(sample)])
-        return SamplingDesign.of(sample, self.clusters)
-
-    def check_follows(self, earlier: CovarianceOptions) -> None:
-        """Refuse to resample a survey's rows, where its design was only left unsaid."""
-        if not earlier.is_survey or self.kind not in REFITTING or self.is_survey or self.clusters:
-            return
-        given = {"cluster": earlier.cluster, "strata": earlier.strata, "fpc": earlier.fpc}
-        design = ", ".join(f"{option}={name!r}" for option, name in given.items() if name)
-        raise EconBinaryError(
-            f"with_covariance() does not inherit the survey design, so this {self.kind} would "
-            f"ignore it. Write with_covariance('bootstrap', {design}), or use "
-            f"model.fit(cov_type={self.kind!r}) to resample single rows."
-        )
-
-    def _check_survey(self) -> None:
-        check_choice("lonely", self.lonely, LONELY_RULES)
-        if not self.is_survey:
-            if self.kind == "survey":
-                raise EconBinaryError("cov_type='survey' needs strata= or fpc=.")
-            if self.lonely != "raise":
-                raise EconBinaryError("lonely= is about strata with one PSU, so it needs strata=.")
-            return
-        if self.kind not in (None, "survey", "cluster", "bootstrap"):
-            raise EconBinaryError(
-                f"cov_type={self.kind!r} cannot follow a survey design (strata= or fpc=). Leave "
-                "cov_type out, or use 'bootstrap'."
-            )
-        if len(self.clusters) > 1:
-            raise EconBinaryError(
-                "With strata= or fpc=, cluster= takes one column: the PSUs, which are the units "
-                "drawn first. Later stages of sampling are not named."
-            )
-
-    def __post_init__(self) -> None:
-        check_choice("cov_type", self.kind, [None, *KINDS])
-        self._check_survey()
-        if self.cluster is not None and len(self.clusters) not in (1, 2):
-            raise EconBinaryError(
-                "cluster= takes the name of a data column, or a list of two names."
-            )
-        if self.clusters and self.kind not in (None, "cluster", "survey", *REFITTING):
-            raise EconBinaryError(
-                f"cov_type={self.kind!r} conflicts with cluster=. Clustered errors are already "
-                "robust: leave cov_type out."
-            )
-        if self.kind == "cluster" and not self.clusters:
-            raise EconBinaryError("cov_type='cluster' needs cluster=, the name of a data column.")
-        if self.kind in REFITTING and len(self.clusters) > 1:
-            raise EconBinaryError(f"The {self.kind} resamples one cluster column, not two.")
-        for option, value, least in (("reps", self.reps, 2), ("seed", self.seed, 0)):
-            if value is not None:
-                check_count(option, value, least, most=1_000_000 if option == "reps" else None)
-                if self.kind != "bootstrap":
-                    raise EconBinaryError(f"{option}= belongs to cov_type='bootstrap'.")
+REPS = 1000
 
 
 @dataclass(frozen=True)
@@ -129,7 +47,12 @@ class Covariance:
     bread: Array | None = None  # the size that a variance would ordinarily have
     options: CovarianceOptions = field(default_factory=CovarianceOptions)  # as the user gave them
     survey: SurveySizes | None = None  # with a survey design, joint tests are adjusted
-    lost: Lost | None = None  # what a jackknife cannot measure
+    lost: Lost | None = None  # what rests on one cluster
+    is_default: bool = False  # the fit chose it, so it withholds whatever it cannot measure
+    reason: str = ""  # of that choice: it completes "The standard errors are ..."
+    by_trial: bool = False  # the unit is a trial, and not a row of counts
+    floored: bool = False  # it was raised to a floor, and is no plain sandwich
+    replicates: Array | None = None  # a bootstrap's points, or a jackknife's scaled changes
 
     def knows(self, jacobian: Array) -> bool:
         """Tell whether it holds every covariance that these functions of the point depend on."""
@@ -150,31 +73,60 @@ class Covariance:
         return self.kind in CLASSICAL
 
     @property
+    def adjusts_joint_tests(self) -> bool:
+        """Whether it rests on so few clusters that each further restriction costs one."""
+        return self.survey is not None or self.kind == "CR3"
+
+    @property
     def dependence(self) -> str | None:
-        """What keeps the rows from being a simple random sample, as a message would say it."""
+        """What keeps the observations from being independent, as a message would say it."""
         if self.survey:
             return "the survey design"
-        return "clusters" if self.clusters else None
+        if self.clusters:
+            return "clusters"
+        overdispersed = self.floored and self.kind in ("HC1", "HC3")
+        return "counts that vary more than independent trials would" if overdispersed else None
 
     def for_auxiliary(self, robust: bool = False) -> CovarianceOptions:
         """Return the like covariance for an auxiliary regression."""
+        named = self.options.kind if self.options.kind in ("cluster", "CR3", "survey") else None
         if self.survey:
-            return replace(self.options, kind=None, reps=None, seed=None)
+            return replace(self.options, kind=named, reps=None, seed=None)
         if self.clusters:
-            return CovarianceOptions(cluster=list(self.clusters))
-        return CovarianceOptions("nonrobust" if self.classical and not robust else "robust")
+            return CovarianceOptions(named, cluster=list(self.clusters))
+        if self.classical and not robust:
+            return CovarianceOptions("nonrobust")
+        return CovarianceOptions(None if self.by_trial or self.floored else "robust")
 
     def design_of(self, sample: Sample) -> SamplingDesign:
         """Return the design behind this covariance, for other scores on the same rows."""
-        return self.for_auxiliary().design_of(sample)
+        if self.survey:
+            return self.options.design_of(sample)
+        return SamplingDesign.of(sample, self.clusters)
 
-    def precision(self, sample: Sample | None, weights: Weights) -> Precision:
-        """Return what sets the intervals of binned means: in the sample, or else in other rows."""
-        if self.survey and sample is not None:
-            design = self.design_of(sample)
-            assert isinstance(design, SurveyDesign)
-            return SurveyPrecision(weights, design=design)
-        return Precision(weights, self.dependence)
+    def precision(self, sample: Sample, own_rows: bool = True) -> Precision:
+        """Return what sets the intervals of binned means, in the fit's rows or in others."""
+        weights, units = sample.spec.weights, sample.spec.units
+        dependence = self.dependence
+        if dependence is None and units.independent != units.together:
+            dependence = f"the groups of `{units.independent}`"
+        if dependence is None:
+            return Precision(weights)
+        try:
+            design = self.design_of(sample) if own_rows else self._clusters_of(sample)
+            design.count_units(sample.nobs)  # reads the groups, which other rows may lack
+        except DataError as error:
+            return UnknownPrecision(weights, cause=str(error))
+        return DesignPrecision(weights, design=design, dependence=dependence)
+
+    def _clusters_of(self, sample: Sample) -> SamplingDesign:
+        """Other rows may hold any part of a survey, so only its PSUs carry over to them."""
+        if not self.survey:
+            return self.design_of(sample)
+        psus = self.options.clusters and [
+            ":".join(filter(None, [self.options.strata, *self.options.clusters]))
+        ]
+        return SamplingDesign.of(sample, psus)
 
 
 def estimate_covariance(
@@ -186,146 +138,204 @@ def estimate_covariance(
     """
     if design is None or design.sample is not equations.sample:
         design = options.design_of(equations.sample)
-    kind, notes = _kind(equations, design, options), design.cautions
-    if kind not in CLASSICAL:
-        _require_spare_rows(equations, design)
-    draws, failed, lost = None, 0, None
-    df = _test_df(equations, design, kind)
-    if kind == "jackknife":
-        # Its own notes replace the caution about few clusters, for which it is the remedy.
-        matrix, deletions, lost, notes = jackknife(equations, design)
-        df = deletions - 1
-        description = f"jackknife by {design.description}" if design.clusters else "jackknife"
-    elif kind == "bootstrap":
-        reps = options.reps or 1000
-        draws = draw_replicates(equations, design, reps, options.seed or 0)
-        matrix, failed = np.atleast_2d(np.cov(draws.T)), reps - len(draws)
-        description = f"bootstrap, {len(draws):,} replicates"
-        if design.description:
-            description += f", resampling {design.description}"
-        if failed:
-            notes.append(
-                f"{failed:,} of {reps:,} bootstrap replicates failed (separation, an empty level "
-                "or no convergence) and are left out, which can make the errors too small."
-            )
-    elif kind in ("cluster", "survey"):
-        matrix = _sandwich(equations, design, kind)
-        lead = "from the survey design," if design.survey else "clustered by"
-        description = f"{lead} {design.description}"
-    elif kind in CLASSICAL:
-        matrix, description = equations.model_based(kind)
-    else:
-        matrix, form = _sandwich(equations, design, kind), _form(equations, kind)
-        description = "robust" if form == "robust" else f"robust ({form})"
-    matrix = (matrix + matrix.T) / 2
-    if kind not in CLASSICAL:
-        notes += _defects(equations, matrix, len(design.clusters))
-    return Covariance(
+    choice = choose(equations, design, options)
+    kind, design = choice.kind, choice.design
+    covariance = Covariance(
         kind,
-        matrix,
-        description,
-        df,
-        design.counts,
-        draws,
-        failed,
-        notes,
         equations.bread,
-        options,
-        design.survey,
-        lost,
+        _description(equations, design, kind),
+        _test_df(equations, choice),
+        design.counts,
+        notes=design.cautions,
+        bread=equations.bread,
+        options=options,
+        survey=design.survey,
+        is_default=options.kind is None,
+        reason=choice.reason,
+        by_trial=design.sample is not equations.sample,
     )
+    if kind in CLASSICAL:
+        matrix, description = equations.model_based(kind)
+        return replace(covariance, matrix=(matrix + matrix.T) / 2, description=description)
+    _require_spare_rows(equations, design)
+    if kind == "bootstrap":
+        covariance = _by_bootstrap(covariance, equations, design)
+    elif kind == "jackknife":
+        covariance = _by_jackknife(covariance, equations, design)
+    else:
+        covariance = _without_refits(covariance, equations, choice)
+    covariance = replace(covariance, matrix=(covariance.matrix + covariance.matrix.T) / 2)
+    return replace(covariance, notes=[*covariance.notes, *_defects(equations, covariance)])
 
 
-def _kind(equations: Equations, design: SamplingDesign, options: CovarianceOptions) -> str:
-    obstacle = design.weights.obstacle or equations.obstacle
-    if obstacle and options.kind in CLASSICAL:
-        raise EconBinaryError(
-            f"cov_type={options.kind!r} is not valid with {obstacle}. Use 'robust', or cluster=."
-        )
-    if design.survey and options.kind != "bootstrap":
-        return "survey"
-    if options.kind:
-        return options.kind
-    if design.clusters:
-        return "cluster"
-    return "robust" if obstacle else "nonrobust"
+def _description(equations: Equations, design: SamplingDesign, kind: str) -> str:
+    if kind == "survey":
+        return f"from the survey design, {design.description}"
+    if kind in ("cluster", "CR3"):
+        return f"clustered by {design.description}" + (", with CR3" if kind == "CR3" else "")
+    if kind == "jackknife":
+        return f"jackknife by {design.description}" if design.description else "jackknife"
+    form = sandwich_form(equations, kind)
+    return "robust" if form == "robust" else f"robust ({form})"
 
 
-def _test_df(equations: Equations, design: SamplingDesign, kind: str) -> int | None:
+def _test_df(equations: Equations, choice: Choice) -> int | None:
+    design = choice.design
+    if choice.kind == "CR3":
+        return design.degrees_of_freedom
+    if choice.floor is not None:
+        return equations.independent_rows - equations.parameter_count()
     df = design.test_df(equations.test_df(design))
-    if df is not None and kind in CLASSICAL:  # there each trial counts, and not just each row
-        return df + equations.nobs - equations.independent_rows
+    if df is not None and (choice.kind in CLASSICAL or design.sample is not equations.sample):
+        return df + equations.nobs - equations.independent_rows  # each trial counts
     return df
 
 
 def _require_spare_rows(equations: Equations, design: SamplingDesign) -> None:
     """A few rows of many trials can be fitted exactly, and then have no scores to vary."""
-    rows, parameters = equations.independent_rows, equations.parameter_count(design)
-    if rows < equations.nobs and rows <= parameters:
+    rows = design.weights.independent(equations.sample.rows_used, equations.nobs)
+    if rows < equations.nobs and rows <= (parameters := equations.parameter_count(design)):
         raise DataError(
             f"Robust errors and the bootstrap take a data row as the unit, and {rows:,} rows are "
             f"too few for {parameters:,} parameters. Use cov_type='nonrobust'."
         )
 
 
-def _sandwich(equations: Equations, design: SamplingDesign, kind: str) -> Array:
-    meat = score_variance(equations, design, kind, equations.scores())
-    return np.asarray(equations.bread @ meat @ equations.bread.T)
+def _by_bootstrap(
+    covariance: Covariance, equations: Equations, design: SamplingDesign
+) -> Covariance:
+    reps = covariance.options.reps or REPS
+    points = draw_replicates(equations, design, reps, covariance.options.seed or 0)
+    draws = points[~np.isnan(points[:, 0])]
+    description, notes = f"bootstrap, {len(draws):,} replicates", covariance.notes
+    if design.description:
+        description += f", resampling {design.description}"
+    if failed := reps - len(draws):
+        notes = [
+            *notes,
+            f"{failed:,} of {reps:,} bootstrap replicates failed (separation, an empty level "
+            "or no convergence) and are left out.",
+        ]
+    return replace(
+        covariance,
+        matrix=np.atleast_2d(np.cov(draws.T)),
+        description=description,
+        draws=draws,
+        failed=failed,
+        notes=notes,
+        replicates=points,
+    )
 
 
-def _form(equations: Equations, kind: str) -> str:
-    return equations.robust_form if kind == "robust" else kind
+def _by_jackknife(
+    covariance: Covariance, equations: Equations, design: SamplingDesign
+) -> Covariance:
+    changes, flats = jackknife(equations, deletions_of(design))
+    rows = equations.independent_rows
+    return replace(
+        covariance,
+        matrix=changes.T @ changes,
+        df=design.degrees_of_freedom or design.count_units(rows) - 1,
+        lost=Lost.of(equations, flats),
+        replicates=changes,
+    )
 
 
-def score_variance(
-    equations: Equations, design: SamplingDesign, kind: str, scores: Scores
-) -> Array:
-    """Return the variance of the total of some scores, with a sandwich's small-sample factor."""
-    if kind in ("cluster", "survey"):
-        return np.asarray(design.factor(equations.cluster_factor(design)) * design.variance(scores))
-    rows, parameters = equations.independent_rows, equations.parameter_count(design)
-    form, units = _form(equations, kind), design.count_units(rows)
-    factor = units / (units - 1) if form in ("robust", "HC1") else 1.0
-    if form == "HC1":
-        factor *= (rows - 1) / (rows - parameters)
-    inflation = _by_leverage(equations, design, form) if form in ("HC2", "HC3") else None
-    return np.asarray(factor * design.variance(scores, inflation))
-
-
-def _by_leverage(
-    equations: Equations, design: SamplingDesign, form: str
-) -> Callable[[Block], Array]:
-    """Return each row's 1/(1 − h) for HC2, or its square for HC3 (MacKinnon and White 1985)."""
-    if (leverages := equations.leverages()) is None:
-        raise EconBinaryError(
-            f"cov_type={form!r} needs leverages, which this model does not have. Use 'robust'."
+def _without_refits(covariance: Covariance, equations: Equations, choice: Choice) -> Covariance:
+    equations, design = _for_design(equations, choice.design), choice.design
+    flats: list[Array] = []
+    unexamined = design.clusters
+    if choice.kind == "CR3":
+        matrix, flats = one_step_jackknife(equations, design)
+        unexamined = tuple(
+            c for way, c in enumerate(unexamined) if way not in jackknifed_ways(design)
         )
-    weights, power = design.weights, 1 if form == "HC2" else 2
+    else:
+        matrix = sandwich(equations, design, choice.kind)
+    if covariance.is_default:
+        choice = near_separation(equations, choice)
+        by_row = not design.clusters and not design.weights.holds_trials and not covariance.by_trial
+        if unexamined or by_row:
+            flats += flat_directions(equations, unexamined, matrix, len(design.clusters) == 2)
+    if choice.floor is not None:
+        description = f"{covariance.description}, with a floor"
+        covariance = replace(
+            covariance, floored=True, reason=choice.reason, description=description
+        )
+        matrix = not_below(matrix, choice.floor)
+    return replace(covariance, matrix=matrix, lost=Lost.of(equations, flats))
 
-    def inflation(block: Block) -> Array:
-        room = 1 - leverages(block) * weights.per_copy(block.row_weights)
-        if (room < 1e-9).any():
-            raise DataError(
-                "HC2 and HC3 are undefined, because a row has leverage 1: it has a parameter "
-                "to itself, such as a level that occurs once. Use cov_type='robust'."
-            )
-        return np.asarray(1 / room**power)
 
-    return inflation
+def _for_design(equations: Equations, design: SamplingDesign) -> Equations:
+    """A bias correction leaves a small mean in each group's scores, which a cluster adds up."""
+    groups = max(equations.sample.absorbed_levels, default=0)
+    coarse = any(clusters.count < groups for clusters in design.clusters)
+    return equations.centred() if coarse else equations
 
 
-def _defects(equations: Equations, matrix: Array, ways: int) -> list[str]:
-    """Name the variances that a sandwich gets negative, or zero."""
-    jacobian = equations.parameter_map.jacobian(equations.point)
-    labels = np.array(equations.parameter_map.labels)
-    notes = []
-    variances = variances_of(jacobian, matrix)
-    ratio = variances / np.abs(variances_of(jacobian, equations.bread))
-    values = equations.parameter_map.values(equations.point)
-    for i, parameter in enumerate(equations.parameter_map.estimated):
+def with_totals(
+    covariance: Covariance, equations: Equations, rows: Sample, count: int
+) -> Covariance:
+    """Return the covariance of the point and of ``count`` further totals, which are zero.
+
+    The last design of ``rows`` holds their terms.
+    """
+    size, kind = len(equations.point), covariance.kind
+    design, sampled = (
+        covariance.design_of(sample.by_class() if covariance.by_trial else sample)
+        for sample in (equations.sample, rows)
+    )
+    totals, draws = Totals(sampled, count), None
+    if kind in REFITTING:
+        assert covariance.replicates is not None
+        both = np.hstack([covariance.replicates, _replicated(covariance, equations, sampled)])
+        draws = both[~np.isnan(both[:, 0])] if kind == "bootstrap" else None
+        matrix = both.T @ both if draws is None else np.cov(draws.T)
+    elif kind == "CR3":
+        matrix, _ = one_step_jackknife(_for_design(equations, design), design, totals)
+    else:
+        matrix = sandwich(_for_design(equations, design), design, kind, totals)
+    if covariance.floored:
+        matrix[:size, :size] = covariance.matrix
+    return replace(
+        covariance,
+        matrix=(matrix + matrix.T) / 2,
+        bread=block_diagonal([equations.bread, np.eye(count)]),
+        draws=draws,
+        lost=covariance.lost and covariance.lost.widened(count),
+        replicates=None,
+    )
+
+
+def _replicated(covariance: Covariance, equations: Equations, design: SamplingDesign) -> Array:
+    """Return the last design's totals in each replicate, in the form of `replicates`."""
+    terms, options = design.sample.blocks.whole("Resampling").designs[-1].dense, covariance.options
+    if covariance.kind == "jackknife":
+        return np.array(
+            [np.sqrt(d.scale) * d.weights @ terms[d.rows] for d in deletions_of(design)]
+        )
+    batches = replicate_weights(equations, design, options.reps or REPS, options.seed or 0)
+    return np.vstack([weights @ terms for weights in batches])
+
+
+def _defects(equations: Equations, covariance: Covariance) -> list[str]:
+    """Name the estimates that rest on one cluster, and the variances that are negative or zero."""
+    parameter_map, matrix = equations.parameter_map, covariance.matrix
+    jacobian, labels = parameter_map.jacobian(equations.point), np.array(parameter_map.labels)
+    ratio = variances_of(jacobian, matrix) / np.abs(variances_of(jacobian, equations.bread))
+    values = parameter_map.values(equations.point)
+    for i, parameter in enumerate(parameter_map.estimated):
         if parameter.scale == "size" and values[i] == 0:
             ratio[i] = 1  # on its boundary it has no error at all, and the summary says so
-    if ways == 2:
+    notes = []
+    if covariance.lost and (marks := covariance.lost.marks(jacobian)).any():
+        ratio[marks] = 1
+        unit = "cluster" if covariance.clusters else "row"
+        notes.append(
+            f"There is no standard error for {listing(labels[marks])}. It rests on a single "
+            f"{unit}, so the spread between {unit}s cannot measure it."
+        )
+    if len(covariance.clusters) == 2:
         scale = np.sqrt(np.abs(equations.bread.diagonal()))
         eigenvalues = np.linalg.eigvalsh(matrix / scale / scale[:, None])
         if eigenvalues[0] < -1e-10 * eigenvalues[-1]:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from econ_binary.common import Array
 from econ_binary.report import numbers, style
 from econ_binary.report.document import Cell, Grid
 from econ_binary.report.labels import Labels
@@ -16,18 +19,29 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 NUMBERS = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
+MARK = "(mark)"
+NO_SPREAD = "‡"
+NO_SPREAD_MEANING = (
+    "It rests on a single cluster or row, or on rows that all have one outcome, so there is no "
+    "error or test."
+)
 KEYS = ["equation", "outcome", "term", "contrast", "alternative"]
 
 
-def estimate_grid(tidy: pd.DataFrame, heading: str, statistic: str, alpha: float) -> Grid:
-    """Set each equation or outcome apart as a section."""
+def estimate_grid(tidy: pd.DataFrame, heading: str, statistic: str | None, alpha: float) -> Grid:
+    """Set each equation or outcome apart as a section. Without a ``statistic`` there is no test.
+
+    The frame may have the column `MARK`, with a sign for some estimates.
+    """
+    tidy, marks = tidy.drop(columns=MARK, errors="ignore"), tidy.get(MARK, [""] * len(tidy))
     group = next((name for name in KEYS[:2] if name in tidy), None)
     keys = [name for name in tidy if name not in NUMBERS and name != group]
     if (tidy["term"] == "prediction").all() and (group or len(keys) > 1):
         keys.remove("term")
     keys = [group, *keys] if group else keys
     stubs = numbers.frame_grid(tidy[keys], len(keys)).body
-    rows = [left + right for left, right in zip(stubs, _number_cells(tidy), strict=True)]
+    cells = _number_cells(tidy, marks, tested=statistic is not None)
+    rows = [left + right for left, right in zip(stubs, cells, strict=True)]
     sections = [rows]
     if group and len(keys) > 1 and tidy[group].duplicated().any():
         sections = [
@@ -39,27 +53,37 @@ def estimate_grid(tidy: pd.DataFrame, heading: str, statistic: str, alpha: float
     titles += [
         heading,
         "Std. err.",
-        statistic,
-        "p",
+        *([] if statistic is None else [statistic, "p"]),
         f"[{100 * alpha / 2:g}%",
         f"{100 * (1 - alpha / 2):g}%]",
     ]
     return Grid([[Cell(title) for title in titles]], sections, len(keys))
 
 
-def _number_cells(tidy: pd.DataFrame) -> list[list[Cell]]:
+def _number_cells(tidy: pd.DataFrame, marks: Iterable[str], tested: bool) -> list[list[Cell]]:
     """Estimates, errors and bounds share their decimals, which show two digits of every error."""
     sizes = tidy["std_error"].where(tidy["std_error"] > 0, tidy["estimate"])
     decimals = max(numbers.column_decimals(sizes), numbers.column_decimals(tidy["estimate"], 1))
-    rows = []
-    for estimate, error, statistic, p_value, low, high in tidy[NUMBERS].to_numpy(float).tolist():
-        if np.isnan(estimate):
-            rows.append([Cell("not identified"), *[Cell()] * 5])
-            continue
+    rows, blanks = [], [Cell()] * (5 if tested else 3)
+    for row, mark in zip(tidy[NUMBERS].to_numpy(float).tolist(), marks, strict=True):
+        estimate, error, statistic, p_value, low, high = row
         cells = [numbers.in_column(v, decimals, error) for v in (estimate, error, low, high)]
-        cells[2:2] = [numbers.statistic(statistic), numbers.p_value(p_value)]
+        if tested:
+            cells[2:2] = [numbers.statistic(statistic), numbers.p_value(p_value)]
+        if np.isnan(estimate):
+            cells = [Cell("not identified"), *blanks]
+        elif mark:
+            cells = [replace(cells[0], stars=mark), *blanks]
         rows.append(cells)
     return rows
+
+
+def with_marks(tidy: pd.DataFrame, without_spread: Array) -> pd.DataFrame:
+    return tidy.assign(**{MARK: np.where(without_spread, NO_SPREAD, "")})
+
+
+def mark_legend(tidy: pd.DataFrame) -> list[str]:
+    return [f"{NO_SPREAD} {NO_SPREAD_MEANING}"] if (tidy[MARK] != "").any() else []
 
 
 def plot_estimates(

@@ -12,7 +12,7 @@ import pandas as pd
 from econ_binary.common import Array
 from econ_binary.errors import check_choice, check_share
 from econ_binary.inference.comparisons import adjusted, pairwise
-from econ_binary.inference.display import estimate_grid, plot_estimates
+from econ_binary.inference.display import estimate_grid, mark_legend, plot_estimates, with_marks
 from econ_binary.inference.given import given_quantities
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.inference.naming import full_label
@@ -95,6 +95,10 @@ class Estimates(Displayed):
         """
         return Estimates(given_quantities(params, bse, cov, df))
 
+    def _columns_read(self) -> set[Any]:
+        of_fit = self._source._columns_read() if self._source else set()
+        return of_fit | {name for entry in self._numbers.entries() for name, _ in entry.settings}
+
     def _series(self, values: Array) -> pd.Series:
         return pd.Series(values, index=self._numbers.labels, copy=True)
 
@@ -115,13 +119,14 @@ class Estimates(Displayed):
 
     @property
     def pvalues(self) -> pd.Series:
-        """Two-sided p-values, from the normal distribution or, for the LPM, Student's t."""
+        """Two-sided p-values, from the normal or Student's t. A prediction has none."""
         return self._series(self._numbers.pvalues)
 
     def cov_params(self) -> pd.DataFrame:
         """Return the joint covariance, with NaN for what ``from_values`` was not given."""
         own = self._numbers
         matrix = own.jacobian @ own.covariance.matrix @ own.jacobian.T
+        matrix[own.without_spread] = matrix[:, own.without_spread] = np.nan
         if not own.covariance.knows(own.jacobian):
             matrix = np.where(np.eye(len(matrix), dtype=bool), matrix, np.nan)
         return pd.DataFrame((matrix + matrix.T) / 2, own.labels, own.labels)
@@ -214,15 +219,22 @@ class Estimates(Displayed):
         return ax
 
     def _document(self) -> list[Element]:
-        grid = estimate_grid(
-            self.tidy(), "Estimate", "t" if self._numbers.covariance.df else "z", 0.05
-        )
+        own = self._numbers
+        tidy = with_marks(self.tidy(), own.without_spread)
+        statistic = "t" if own.covariance.df else "z"
+        grid = estimate_grid(tidy, "Estimate", statistic if own.tested else None, 0.05)
         method = "delta method, " if self._numbers.derived else ""
         errors = self._numbers.covariance.description or "none given"
         title = self.title
         if model := self._origin.statistics.get("model"):
             title = f"{model} for {self._origin.statistics['outcome']}"
-        return [Heading(title), grid, f"Standard errors: {method}{errors}.", *self.notes]
+        return [
+            Heading(title),
+            grid,
+            f"Standard errors: {method}{errors}.",
+            *mark_legend(tidy),
+            *self.notes,
+        ]
 
 
 def numbers_behind(estimates: Estimates) -> Quantities:

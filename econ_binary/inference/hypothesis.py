@@ -152,7 +152,8 @@ def wald(
     covariance.require_known(jacobian)
     if covariance.lost and not nonlinear and covariance.lost.marks(jacobian).any():
         raise DataError(
-            "The jackknife cannot test coefficients that rest on one cluster. Name others to test."
+            "Some of these coefficients rest on a single cluster or row, and have no standard "
+            "error. Name others to test."
         )
     scale = np.sqrt(np.abs(covariance.matrix.diagonal()))
     scale[scale == 0] = 1
@@ -172,11 +173,7 @@ def wald(
         )
     if not kept:
         raise EconBinaryError(f"There is nothing to test: by the model's construction, {null}.")
-    if covariance.survey and covariance.df and len(kept) > covariance.df:
-        raise DataError(
-            f"The survey design has {counted(covariance.df, 'degree')} of freedom (PSUs minus "
-            f"strata), too few to test {len(kept)} restrictions at once."
-        )
+    require_degrees_of_freedom(covariance, len(kept))
     rotated = whitening.T @ jacobian[kept]
     values, vectors = np.linalg.eigh(rotated @ covariance.matrix @ rotated.T)
     if values[0] <= 1e-12 * max(values[-1], 0):
@@ -190,6 +187,16 @@ def wald(
     return quadratic_test(name, null, statistic, len(kept), covariance, notes)
 
 
+def require_degrees_of_freedom(covariance: Covariance, restrictions: int) -> None:
+    if not (covariance.adjusts_joint_tests and covariance.df and restrictions > covariance.df):
+        return
+    cause = f"{covariance.df + 1} clusters are"
+    if covariance.survey:
+        degrees = counted(covariance.df, "degree")
+        cause = f"The survey design has {degrees} of freedom (PSUs minus strata),"
+    raise DataError(f"{cause} too few to test {restrictions} restrictions at once.")
+
+
 def quadratic_test(
     name: str,
     null: str,
@@ -201,13 +208,13 @@ def quadratic_test(
     """Refer a quadratic form W in q estimates to the distribution that their covariance has.
 
     That is χ²(q), or F(q, d) for W/q where the covariance has d degrees of freedom. Under a survey
-    design it is F(q, d − q + 1) for (d − q + 1)·W/(q·d), as for Hotelling's T² (Korn and Graubard
-    1990).
+    design or CR3 it is F(q, d − q + 1) for (d − q + 1)·W/(q·d), as for Hotelling's T² (Korn and
+    Graubard 1990).
     """
     if covariance.df is None:
         return HypothesisTest(name, null, statistic, restrictions, None, notes)
     df_denom = covariance.df
-    if covariance.survey and restrictions > 1:
+    if covariance.adjusts_joint_tests and restrictions > 1:
         df_denom -= restrictions - 1
         notes = [*notes, f"F is adjusted for the design's {covariance.df:,} degrees of freedom."]
     ratio = statistic / restrictions * (df_denom / covariance.df)
@@ -233,7 +240,7 @@ def with_restrictions(
 ) -> HypothesisTest:
     """Return an F test's quadratic form, counted as fewer restrictions."""
     assert test.df_denom is not None
-    df = covariance.df if covariance.survey and covariance.df else test.df_denom
+    df = covariance.df if covariance.adjusts_joint_tests and covariance.df else test.df_denom
     statistic = test.statistic * test.df * (df / test.df_denom)
     return quadratic_test(test.name, test.null, statistic, restrictions, replace(covariance, df=df))
 

@@ -15,13 +15,13 @@ from econ_binary.errors import EconBinaryError, listing, suggestion
 from econ_binary.estimation.entry import Entry
 from econ_binary.formula.terms import Atom
 from econ_binary.inference.covariance import Covariance
-from econ_binary.numerics.distributions import critical_value, two_sided
+from econ_binary.numerics.distributions import critical_values, two_sided
 from econ_binary.numerics.linalg import variances_of
 from econ_binary.numerics.prediction import square_root
 from econ_binary.numerics.scales import scaled_bounds
 from econ_binary.report.numbers import spelled
 
-_LOOSE = "Not identified: {} would change if another collinear column were omitted."
+_LOOSE = "It would change if another collinear column were omitted."
 
 
 def settings_suffix(settings: Sequence[tuple[str, Any]]) -> str:
@@ -47,6 +47,8 @@ class Quantities:
     logarithms: Quantities | None = None  # of ratios, which are tested against 1 on that scale
     compared: Quantities | None = None  # the same values, with errors for their differences only
     nonlinear: bool = False  # in the point, beyond one parameter at a time
+    own_df: Array | None = None  # m, where some rest on fewer PSUs than the fit does
+    tested: bool = True  # false where zero is no hypothesis, as for a probability
     derived: bool = True  # false where a printout need not speak of the delta method
 
     @property
@@ -69,6 +71,7 @@ class Quantities:
             entries=lambda: chosen(entries()),
             scales=chosen(self.scales),
             groups=chosen(self.groups),
+            own_df=None if self.own_df is None else self.own_df[rows],
             logarithms=self.logarithms and self.logarithms.where(keep),
             compared=self.compared and self.compared.where(keep),
         )
@@ -104,19 +107,42 @@ class Quantities:
         on_boundary = np.zeros(len(self.values), dtype=bool)
         for i, scale in enumerate(self.scales):
             on_boundary[i] = scale == "size" and self.values[i] == 0
-        if (lost := self.covariance.lost) is None:
-            return on_boundary
-        marks = lost.marks(self.jacobian)
-        if self.nonlinear:
-            # Every effect depends a little on every coefficient, but rests only on its own.
-            own = [set(entry.variables) for entry in self.entries()]
-            marks &= [not names or bool(names & lost.variables) for names in own]
-        return np.asarray(marks | on_boundary)
+        return np.asarray(on_boundary | self.without_spread)
+
+    @cached_property
+    def without_spread(self) -> Array:
+        """Mark those that rest on one cluster or, by default, on rows that all have one outcome."""
+        covariance, marks = self.covariance, np.zeros(len(self.values), dtype=bool)
+        if covariance.is_default and not covariance.classical:
+            marks = self.degenerate & self.jacobian.any(axis=1)
+        if (lost := covariance.lost) is None:
+            return marks
+        if not self.nonlinear:
+            return np.asarray(marks | lost.marks(self.jacobian))
+        if lost.directions is not None and covariance.bread is not None:
+            return np.asarray(marks | lost.hides(self.jacobian, covariance.bread))
+        own = [set(entry.variables) for entry in self.entries()]
+        return np.asarray(
+            lost.marks(self.jacobian) & [not names or bool(names & lost.variables) for names in own]
+        )
+
+    @property
+    def df(self) -> Any:
+        """The degrees of freedom of t: one number, or one for each. None is the normal."""
+        return self.covariance.df if self.own_df is None else self.own_df
+
+    def covariance_of(self, used: Array) -> Covariance:
+        """Return the covariance, with the degrees of freedom for a test of the marked estimates."""
+        if self.own_df is None or not used.any():
+            return self.covariance
+        return replace(self.covariance, df=int(self.own_df[used].min()))
 
     @cached_property
     def statistics(self) -> Array:
         if self.logarithms is not None:
             return self.logarithms.statistics
+        if not self.tested:
+            return np.full(len(self.values), np.nan)
         with np.errstate(divide="ignore", invalid="ignore"):
             statistics: Array = self.values / self.errors
             # A correlation is tested on the scale of its interval, and σ = 0 is no hypothesis.
@@ -138,7 +164,7 @@ class Quantities:
         if self.logarithms is not None:
             with np.errstate(over="ignore"):
                 return np.asarray(np.exp(self.logarithms.wald_bounds(alpha)))
-        margin = np.outer([-1, 1], critical_value(alpha, self.covariance.df) * self.errors)
+        margin = np.outer([-1, 1], critical_values(alpha, self.df) * self.errors)
         bounds: Array = self.values + margin
         for scale in set(filter(None, self.scales)):
             chosen = np.array([own == scale for own in self.scales])
@@ -162,7 +188,7 @@ class Quantities:
 
     @property
     def pvalues(self) -> Array:
-        return two_sided(self.statistics, self.covariance.df)
+        return two_sided(self.statistics, self.df)
 
     def tidy(self, bounds: Array) -> pd.DataFrame:
         names = dict.fromkeys(name for key in self.keys for name in key)
@@ -218,7 +244,7 @@ class Quantities:
             slopes = np.empty((len(centre), len(moving)))
             for column, j in enumerate(moving):
                 shift = np.zeros(len(self.values))
-                shift[j] = 1e-5 * self.errors[j]
+                shift[j] = 1e-5 * np.abs(self.jacobian[j]) @ self.spreads
                 change = evaluate(self.values + shift) - evaluate(self.values - shift)
                 slopes[:, column] = change / shift[j]
             sizes = np.abs(slopes) @ np.abs(free[moving])
@@ -229,14 +255,16 @@ class Quantities:
             title="Function of the estimates",
             labels=names,
             keys=keys,
-            values=centre.to_numpy(),
-            jacobian=jacobian,
-            covariance=self.covariance,
+            values=np.where(loose, np.nan, centre.to_numpy()),
+            jacobian=np.where(loose[:, None], np.nan, jacobian),
+            covariance=self.covariance_of(np.ones(len(labels), dtype=bool)),
             recompute=lambda point: evaluate(recompute(point)).to_numpy(),
             entries=lambda: [
                 Entry(name, (Atom(name),), role="function", identified=not moves)
                 for name, moves in zip(names, loose, strict=True)
             ],
-            notes=[_LOOSE.format(listing(np.array(names)[loose]))] if loose.any() else (),
+            notes=[f"Not identified: {listing(np.array(names)[loose])}. {_LOOSE}"]
+            if loose.any()
+            else (),
             nonlinear=True,
         )

@@ -20,35 +20,30 @@ from econ_binary.report.numbers import spelled
 Hypothesis = str | Callable[[pd.Series], Any]
 
 
-def wald_test(own: Quantities, *hypotheses: Hypothesis, equal: bool = False) -> HypothesisTest:
+def wald_test(
+    own: Quantities, *hypotheses: Hypothesis, equal: bool = False, free: Array | None = None
+) -> HypothesisTest:
+    """``free`` is as in `Quantities.delta_method`."""
+    if not (hypotheses or equal or own.tested):
+        raise EconBinaryError(
+            "A probability of zero is no hypothesis. Compare predictions with equal=True or "
+            "pairwise(), or write an equation such as 'prediction = 0.5'."
+        )
     if any(map(callable, hypotheses)):
         if len(hypotheses) > 1 or equal or not callable(function := hypotheses[0]):
             raise EconBinaryError("Give a single function; it may return several restrictions.")
-        derived = own.delta_method(function)
+        derived = own.delta_method(function, free)
+        _require_errors(derived, np.ones(len(derived.values), dtype=bool))
         null = (
             "the function of the estimates is zero (its value is "
             f"{listing(map(spelled, derived.values.round(6).tolist()), '')})"
         )
-        return wald(null, derived.values, derived.jacobian, own.covariance, nonlinear=True)
+        return wald(null, derived.values, derived.jacobian, derived.covariance, nonlinear=True)
     matrix, constants, null = (
         _equalities(own, hypotheses) if equal else restriction(own, hypotheses)
     )
-    used = matrix.any(axis=0)
-    if np.isnan(own.values[used]).any():
-        raise EconBinaryError(
-            f"{listing(np.array(own.labels)[used & np.isnan(own.values)])} is not "
-            "identified, so it cannot be tested."
-        )
-    if own.withheld[used].any():
-        raise DataError(
-            f"{listing(np.array(own.labels)[used & own.withheld])} has no standard error, so it "
-            f"cannot be tested. {' '.join(own.notes)}"
-        )
-    if own.unmeasured[used].any():
-        raise DataError(
-            f"{listing(np.array(own.labels)[used & own.unmeasured])} has no standard error, so it "
-            "cannot be tested. The notes of summary() say why."
-        )
+    used = np.asarray(matrix.any(axis=0))
+    _require_errors(own, used)
     for j in (j for j, scale in enumerate(own.scales) if scale == "size"):
         if ((matrix[:, j] != 0) & (np.count_nonzero(matrix, axis=1) == 1) & (constants == 0)).any():
             raise on_the_boundary(own.labels[j])
@@ -70,8 +65,27 @@ def wald_test(own: Quantities, *hypotheses: Hypothesis, equal: bool = False) -> 
     fixed = np.abs(combined * own.spreads).max(axis=1) <= noise * sizes
     combined[fixed] = 0
     distance[fixed & (np.abs(distance) <= noise * (sizes + np.abs(matrix) @ np.abs(values)))] = 0
-    test = wald(null, distance, combined, own.covariance, nonlinear=own.nonlinear)
+    test = wald(null, distance, combined, own.covariance_of(used), nonlinear=own.nonlinear)
     return changed(test, notes=[*test.notes, *own.notes])
+
+
+def _require_errors(own: Quantities, used: Array) -> None:
+    def named(marks: Array) -> str:
+        return listing(np.array(own.labels)[used & marks])
+
+    if unknown := named(np.isnan(own.values)):
+        raise EconBinaryError(
+            " ".join([f"{unknown} is not identified, so it cannot be tested.", *own.notes])
+        )
+    if withheld := named(own.withheld):
+        raise DataError(
+            f"{withheld} has no standard error, so it cannot be tested. {' '.join(own.notes)}"
+        )
+    if unmeasured := named(own.unmeasured):
+        raise DataError(
+            f"{unmeasured} has no standard error, so it cannot be tested. The notes of summary() "
+            "say why."
+        )
 
 
 def on_the_boundary(label: str) -> EconBinaryError:

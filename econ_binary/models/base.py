@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypedDict, TypeV
 import pandas as pd
 
 from econ_binary.errors import EconBinaryError, FormulaError, SeparationError, check_choice
-from econ_binary.estimation.equations import Maximum
+from econ_binary.estimation.equations import Equations, Maximum
 from econ_binary.estimation.maximising import OptimizerOptions, last_iterate, maximise
 from econ_binary.estimation.parameters import warn_of_omissions
 from econ_binary.estimation.problem import Problem
@@ -19,6 +19,7 @@ from econ_binary.estimation.separation import Separated
 from econ_binary.formula import outcome
 from econ_binary.formula.bar import split_formula
 from econ_binary.formula.frames import check_column, read_frames
+from econ_binary.formula.lags import refuse_shifts
 from econ_binary.formula.learning import build_sample
 from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.proportions import Proportion, Share, Successes
@@ -26,8 +27,10 @@ from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
 from econ_binary.formula.subset import read_subset
 from econ_binary.hints import naming_options
-from econ_binary.inference.covariance import CovarianceOptions, estimate_covariance
-from econ_binary.models.panel.absorbed_binary import check_correction, corrected
+from econ_binary.inference.covariance import estimate_covariance
+from econ_binary.inference.options import CovarianceOptions
+from econ_binary.models.panel.absorbed_binary import corrected
+from econ_binary.models.panel.incidental import check_correction, needs_correction
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
@@ -132,7 +135,9 @@ class Model(Displayed):
             spec = replace(spec, subset=chooser.code, chooser=chooser)
         spec = replace(spec, proportion=self._proportion(main, event, trials))
         self._set(formula=main.text)
-        self._attach(build_sample(self._specify(spec, main, names), frames, names))
+        spec = self._specify(spec, main, names)
+        refuse_shifts(spec, [*spec.absorbed_columns, *spec.units.columns])
+        self._attach(build_sample(spec, frames, names))
 
     if not TYPE_CHECKING:
 
@@ -140,6 +145,9 @@ class Model(Displayed):
             if not name.startswith("_") and hasattr(LikelihoodResult, name):
                 raise AttributeError(f"The model is not fitted yet. Write .fit().{name}.")
             return object.__getattribute__(self, name)
+
+    def _columns_read(self) -> set[Any]:
+        return set(self._sample.spec.read)
 
     def _coding(self, event: Any) -> outcome.Coding:
         return outcome.binary(event)
@@ -222,6 +230,7 @@ class LikelihoodModel(Model, Generic[R]):
     _result: type[R] = LikelihoodResult  # type: ignore[assignment]
     _remedy = "Leave it out, or merge its sparse levels."
     _separation_rules: ClassVar[tuple[str, ...]] = ("raise",)
+    _biased_by_short_groups: ClassVar[bool] = True
 
     @abstractmethod
     def _problem(self) -> Problem:
@@ -245,7 +254,7 @@ class LikelihoodModel(Model, Generic[R]):
         learning_rate: float | None = None,
         standardize: bool = True,
         on_separation: str = "raise",
-        correct_bias: bool = False,
+        correct_bias: bool | None = None,
     ) -> R:
         """Maximise the likelihood, or raise an error that says why there is no maximum.
 
@@ -255,9 +264,10 @@ class LikelihoodModel(Model, Generic[R]):
             Newton with step halving, gradient descent, or SciPy's BFGS.
         cov_type : str, optional
             ``"nonrobust"``, ``"expected"``, ``"opg"``, ``"robust"``, ``"HC0"`` to ``"HC3"``,
-            ``"cluster"``, ``"jackknife"`` or ``"bootstrap"``. By default clustered where
-            ``cluster`` is given, robust under survey weights and for shares, and otherwise the
-            inverse of the observed Hessian.
+            ``"cluster"``, ``"CR3"``, ``"jackknife"`` or ``"bootstrap"``. By default the fit
+            chooses, and its summary says why: the inverse of the observed Hessian for a plain
+            model; clustered with ``cluster`` or absorbed effects, and CR3 under 50 clusters;
+            robust under survey weights, for shares, and for counts that vary too much.
         cluster : str or list of two str, optional
             In a survey, the column of primary sampling units (PSUs).
         strata : str, optional
@@ -281,9 +291,11 @@ class LikelihoodModel(Model, Generic[R]):
             b ← b + learning_rate · gradient / n, on the columns as they are, from b = 0.
         on_separation : {"raise", "drop"}
             ``"drop"`` leaves out a perfect predictor and its rows, in a binary model.
-        correct_bias : bool
+        correct_bias : bool, optional
             With one or two absorbed factors, remove the leading bias from incidental parameters,
-            in the slopes and the average effects (Fernández-Val and Weidner 2016).
+            in the slopes and the average effects (Fernández-Val and Weidner 2016). By default
+            that is done where the bias matters, and groups that are too short for it are refused.
+            False gives the plain maximum.
         """
         check_choice("on_separation", on_separation, self._separation_rules)
         errors = CovarianceOptions(cov_type, cluster, reps, seed, strata, fpc, lonely)
@@ -292,7 +304,9 @@ class LikelihoodModel(Model, Generic[R]):
         design = errors.design_of(self._sample)
         with self._naming_separation():
             maximum = self._estimate(options, on_separation)
-        equations = corrected(maximum) if correct_bias else maximum
+        equations: Equations = maximum
+        if self._biased_by_short_groups and needs_correction(maximum, correct_bias):
+            equations = corrected(maximum)
         return self._result(self, equations, estimate_covariance(equations, errors, design))
 
     def _estimate(self, options: OptimizerOptions, on_separation: str) -> Maximum[Problem]:
@@ -308,10 +322,15 @@ class LikelihoodModel(Model, Generic[R]):
         except Separated as found:
             raise found.error(remedy or self._remedy) from None
 
+    def _uncorrected(self, options: dict[str, Any]) -> R:
+        """Scores out of sample are honest for any estimator, and a split shortens the groups."""
+        defaults: dict[str, Any] = {"correct_bias": False}
+        return self.fit(**defaults | options)
+
     def _trained(self, **options: Any) -> Trained:
         if options:
             with suppress(SeparationError):  # a separated split is scored as it is without options
-                return self.fit(**options), True
+                return self._uncorrected(options), True
         with self._naming_separation():
             equations, reached = last_iterate(self._problem())
         covariance = estimate_covariance(equations, CovarianceOptions())

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Unpack
 
 from econ_binary.common import stored
 from econ_binary.diagnostics import goodness, specification
-from econ_binary.diagnostics.dispersion import Pearson
-from econ_binary.diagnostics.incidental import short_groups
-from econ_binary.errors import EconBinaryError, warn
+from econ_binary.errors import DataError, EconBinaryError, warn
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions
 from econ_binary.estimation.parameters import warn_of_omissions
@@ -21,15 +20,19 @@ from econ_binary.estimation.separation import (
 )
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.formula.sample import Sample
+from econ_binary.inference.dispersion import Pearson
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.models.base import LikelihoodModel, R, Shared, Trained
 from econ_binary.models.panel import absorbed_result
 from econ_binary.models.panel.absorbed import Absorbed, without_settled
 from econ_binary.models.panel.absorbed_binary import absorbed_maximum
+from econ_binary.models.panel.incidental import remedies
 from econ_binary.models.variance_test import variance_score_test
 from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.links import CLOGLOG, LOGIT, PROBIT, Link, checked_link
+from econ_binary.results.base import FactList
 from econ_binary.results.likelihood import LikelihoodResult
+from econ_binary.sampling.short_groups import short_groups
 
 
 class BinaryResult(LikelihoodResult["OneIndexModel"]):
@@ -61,7 +64,14 @@ class BinaryResult(LikelihoodResult["OneIndexModel"]):
             raise EconBinaryError(
                 "dispersion needs trials=. One 0/1 outcome has the variance p(1 − p), always."
             )
-        return Pearson.of(self._equations, self._scorer.probabilities).dispersion
+        return Pearson.of(self._equations).dispersion
+
+    def _fit_facts(self) -> FactList:
+        facts = super()._fit_facts()
+        if self._sample.outcome.fractional:
+            with suppress(DataError):  # a saturated model has none
+                facts.append(("Dispersion", f"{self.dispersion:.2f}"))
+        return facts
 
     def link_test(self) -> HypothesisTest:
         """Refit on the index and its square, and test the square, as Stata's ``linktest``."""
@@ -101,7 +111,7 @@ class LinkModel(LikelihoodModel[R]):
         self._set(_sample=absorbed.sample if absorbed else sample, _absorbed=absorbed)
 
     def _trained(self, **options: Any) -> Trained:
-        return (self.fit(**options), True) if self._absorbed else super()._trained(**options)
+        return (self._uncorrected(options), True) if self._absorbed else super()._trained(**options)
 
     def _problem(self) -> Problem:
         return index_problem(self._sample, Bernoulli(self._link))
@@ -119,7 +129,7 @@ class LinkModel(LikelihoodModel[R]):
             if groups and by_groups and on_separation == "raise":
                 raise found.error(
                     "Dropping those groups would not be enough: with so few rows in each, dummies "
-                    f"bias the slopes (incidental parameters). {groups.remedies(self._sample)}"
+                    f"bias the slopes (incidental parameters). {remedies(self._sample, groups)}"
                 ) from None
             removal = removal_advice(found.variables, self._last_resort)
             if on_separation == "raise":

@@ -130,9 +130,6 @@ class BiProbitResult(LikelihoodResult["BiProbit"]):
 
     @stored
     def _cautions(self) -> list[str]:
-        return [*self._identification_cautions(), *self._incidental_cautions()]
-
-    def _identification_cautions(self) -> list[str]:
         if self.model._treatment is None:
             return []
         equation, name, _ = self.model._treatment
@@ -192,7 +189,12 @@ class BiProbitResult(LikelihoodResult["BiProbit"]):
 
     @naming_options
     def treatment_effect(
-        self, *, on: str = "all", by: Any = None, data: Any = None, unconditional: bool = False
+        self,
+        *,
+        on: str = "all",
+        by: Any = None,
+        data: Any = None,
+        unconditional: bool | None = None,
     ) -> Estimates:
         """Return the average effect of the recursive form's treatment, whose index is z'γ.
 

@@ -16,6 +16,7 @@ from econ_binary.estimation.separation import Separated
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.inference.covariance import Covariance
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet, wald
+from econ_binary.inference.sandwich import joint_jackknife
 from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.linalg import block_diagonal
 from econ_binary.numerics.links import LOGIT
@@ -69,12 +70,15 @@ def brant_test(equations: Equations, covariance: Covariance) -> TestSet:
     def scores(block: Block) -> list[tuple[Matrix, Array]]:
         return [kernel.scores(_above(cut, block), point)[0] for cut, point in enumerate(points)]
 
-    if covariance.classical:
-        meat = sample.blocks.reduce(model_variance)
-    else:
-        meat = covariance.design_of(sample).variance(scores)
     bread = block_diagonal([f.bread for f in fits])
-    joint = replace(covariance, matrix=bread @ meat @ bread)
+    design = covariance.design_of(sample)
+    if covariance.classical:
+        matrix = bread @ sample.blocks.reduce(model_variance) @ bread
+    elif covariance.kind == "CR3":
+        matrix = joint_jackknife(fits, design)
+    else:
+        matrix = bread @ design.variance(scores) @ bread
+    joint = replace(covariance, matrix=matrix, lost=None)
     against_first = np.column_stack([-np.ones(len(fits) - 1), np.eye(len(fits) - 1)])
 
     def equal_slopes(rows: list[int], subject: str) -> HypothesisTest:

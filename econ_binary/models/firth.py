@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 from scipy import special
 from scipy.linalg import solve_triangular
 
 from econ_binary.common import Array, stored
-from econ_binary.errors import DataError, listing
+from econ_binary.errors import DataError
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions
 from econ_binary.estimation.problem import Problem
@@ -18,7 +19,7 @@ from econ_binary.models.base import LikelihoodModel
 from econ_binary.models.binary import BinaryResult
 from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.kernel import Evaluation, linear_indexes
-from econ_binary.numerics.linalg import invert_definite, variances_of
+from econ_binary.numerics.linalg import invert_definite
 from econ_binary.numerics.links import LOGIT
 from econ_binary.numerics.partitions import spans
 from econ_binary.numerics.penalised import Penalised
@@ -32,6 +33,8 @@ class Firth(Penalised):
 
     It always has every column, also under a restriction, as in R's logistf.
     """
+
+    survives_separation: ClassVar[bool] = True
 
     def penalty(self, point: Array, information: Array, second: bool) -> Evaluation:
         try:
@@ -90,28 +93,12 @@ class FirthResult(LikelihoodResult["FirthLogit"]):
         # The objective has the information of the working columns, and not of the user's.
         return float(self._maximum.value - np.linalg.slogdet(own.estimated_rows)[1])
 
+    @property
+    def _qualifications(self) -> list[str]:
+        return []
+
     def _fit_facts(self) -> FactList:
         return [*super()._fit_facts(), ("With the penalty", f"{self.llf_penalized:,.3f}")]
-
-    @stored
-    def _cautions(self) -> list[str]:
-        jacobian = self._state.parameters.jacobian
-        classical = np.sqrt(variances_of(jacobian, self._equations.bread))
-        if self._covariance.classical or not len(
-            small := self.bse.index[self.bse < 0.7 * classical]
-        ):
-            return []
-        return [
-            f"The error of {listing(small)} is far below the classical one. Near separation, "
-            "robust and bootstrap errors are much too small."
-        ]
-
-    def _notes(self) -> list[str]:
-        advice = (
-            "Near separation, prefer conf_int(method='profile') and lr_test() to these Wald "
-            "figures."
-        )
-        return [*super()._notes(), advice] if self._covariance.classical else super()._notes()
 
 
 class FirthLogit(LikelihoodModel[FirthResult]):
@@ -128,6 +115,7 @@ class FirthLogit(LikelihoodModel[FirthResult]):
 
     _result = FirthResult
     _takes_trials = True
+    _biased_by_short_groups = False  # the penalty removes the leading term of that bias too
     _link = LOGIT
 
     def _problem(self) -> Problem:

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from econ_binary.common import stored
 from econ_binary.diagnostics import goodness
-from econ_binary.diagnostics.dispersion import Pearson
+from econ_binary.inference.dispersion import Pearson
 from econ_binary.models.base import Shared
 from econ_binary.models.binary import BinaryResult, LinkModel
 from econ_binary.numerics.links import LOGIT, PROBIT, Link, checked_link
@@ -39,7 +39,7 @@ class FractionalResult(LikelihoodResult["ShareModel"]):
     @stored
     def dispersion(self) -> float:
         """Σ (y − F)² / (F(1 − F)) / (n − k): the share's variance as a part of a 0/1 outcome's."""
-        return Pearson.of(self._equations, self._scorer.probabilities).dispersion
+        return Pearson.of(self._equations).dispersion
 
     def influence(self) -> Any:
         """Return ``leverage``, ``cooks_distance`` and ``standardized_residual``.

@@ -44,6 +44,13 @@ class AbsorbedPredictor:
     def smooth(self) -> bool:
         return self.response.smooth
 
+    def without_levels(self, factors: int) -> AbsorbedPredictor:
+        """Return the predictor that knows no level. Each factor keeps its place for the unseen."""
+        omitted = None if self.omitted is None else np.zeros(factors)
+        return AbsorbedPredictor(
+            self.response, self.basis, np.full(factors, np.nan), np.zeros(factors), omitted
+        )
+
     def at(self, block: Block, coefficients: Array, columns: dict[str, Any]) -> AbsorbedPrediction:
         return AbsorbedPrediction(self, block, coefficients)
 
@@ -149,8 +156,8 @@ class AbsorbedPrediction(RowPrediction):
             )
         if log and self.on_rows.bias is not None:
             raise EconBinaryError(
-                "correct_bias=True does not correct a proportional change in the probability. "
-                "Use kind='dydx' or 'dyex'."
+                "The correction for incidental parameters does not cover a proportional change in "
+                "the probability. Use kind='dydx' or 'dyex'."
             )
 
     def intervals(self, covariance: Array, transform: Array, reach: float) -> Array:

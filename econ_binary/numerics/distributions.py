@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 
@@ -9,10 +11,14 @@ from econ_binary.common import Array
 from econ_binary.errors import check_share
 
 
-def critical_value(alpha: float, df: float | None = None) -> float:
-    """Return the two-sided critical value of Student's t, or of the normal where df is None."""
+def critical_values(alpha: float, df: Any = None) -> Array:
+    """Return the two-sided critical values of Student's t, or of the normal where df is None."""
     check_share("alpha", alpha)
-    return -float(special.ndtri(alpha / 2) if df is None else special.stdtrit(df, alpha / 2))
+    return -np.asarray(special.ndtri(alpha / 2) if df is None else special.stdtrit(df, alpha / 2))
+
+
+def critical_value(alpha: float, df: float | None = None) -> float:
+    return float(critical_values(alpha, df))
 
 
 def two_sided(statistic: Array, df: float | None = None) -> Array:

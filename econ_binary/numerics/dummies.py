@@ -30,6 +30,17 @@ class Tables:
             {key: table.tocsr() + other.pairs[key].tocsr() for key, table in self.pairs.items()},
         )
 
+    def less(self, part: Tables, share: float) -> Tables:
+        """Return the tables after some of their rows have lost a share of their weight."""
+        return Tables(
+            tuple(own - share * lost for own, lost in zip(self.totals, part.totals, strict=True)),
+            {key: table - share * part.pairs[key].tocsr() for key, table in self.pairs.items()},
+        )
+
+    def summed(self) -> Tables:
+        """Return the tables with one entry for each cell, and not one for each row."""
+        return Tables(self.totals, {key: table.tocsr() for key, table in self.pairs.items()})
+
     def pair(self, rows: int, columns: int) -> Any:
         return self.pairs[rows, columns] if rows < columns else self.pairs[columns, rows].T
 

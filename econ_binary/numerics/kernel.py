@@ -77,6 +77,7 @@ class Objective(ABC):
     """
 
     penalised: ClassVar[bool] = False
+    survives_separation: ClassVar[bool] = False  # where residuals vanish, and a sandwich with them
 
     @property
     @abstractmethod
@@ -96,6 +97,10 @@ class Objective(ABC):
     def log_likelihood(self, point: Array, value: float) -> float:
         """Return the log-likelihood at a point where the objective has this value."""
         return value
+
+    @property
+    def unpenalised(self) -> Objective:
+        return self
 
     @property
     def row_sum(self) -> RowSum | None:
@@ -178,7 +183,11 @@ class Kernel:
         return total
 
     def sums(self, block: Block, point: Array, second: bool) -> tuple[float, Array, Array | None]:
-        matrices = self.matrices(block)
+        return self._sums(block, self.matrices(block), point, second)
+
+    def _sums(
+        self, block: Block, matrices: list[Matrix], point: Array, second: bool
+    ) -> tuple[float, Array, Array | None]:
         indexes = linear_indexes(matrices, point, block.offset)
         # A trial step may leave the parameter space: the optimiser sees that in the value.
         with np.errstate(all="ignore"):
@@ -186,6 +195,19 @@ class Kernel:
             gradient = [x.sums(block.weigh(s)) for x, s in zip(matrices, slopes, strict=True)]
             information = self.assemble(block, matrices, curvatures) if second else None
         return value, np.concatenate(gradient), information
+
+    def local_sums(self, block: Block, point: Array) -> tuple[Array, Array, Array]:
+        """Return the entries of the point that some rows touch, and their sums in those alone.
+
+        One cluster touches few of a wide factor's dummies.
+        """
+        columns, matrices = zip(*(x.occupied() for x in self.matrices(block)), strict=True)
+        entries = np.concatenate(
+            [span.start + own for span, own in zip(self.spans, columns, strict=True)]
+        )
+        _, gradient, information = self._sums(block, list(matrices), point[entries], True)
+        assert information is not None
+        return entries, gradient, information
 
     def _totals(
         self, block: Block, indexes: list[Array], second: bool
@@ -202,10 +224,11 @@ class Kernel:
         """Sum X_a' diag(weight × curvature) X_b into one symmetric matrix."""
         if len(matrices) == 1:
             return matrices[0].cross(matrices[0], block.weigh(curvatures[0, 0]))
-        out = np.zeros((self.spans[-1].stop,) * 2)
+        spans = consecutive([matrix.width for matrix in matrices])
+        out = np.zeros((spans[-1].stop,) * 2)
         for (a, b), curvature in curvatures.items():
             piece = matrices[a].cross(matrices[b], block.weigh(curvature))
-            out[self.spans[a], self.spans[b]], out[self.spans[b], self.spans[a]] = piece, piece.T
+            out[spans[a], spans[b]], out[spans[b], spans[a]] = piece, piece.T
         return out
 
 
@@ -231,6 +254,10 @@ class RowSum(Objective):
 
     def scores(self, point: Array) -> Scores:
         return partial(self.kernel.scores, point=point)
+
+    def local_sums(self, point: Array) -> Callable[[Block], tuple[Array, Array, Array]]:
+        """Return `Kernel.local_sums` for any of the sample's rows."""
+        return partial(self.kernel.local_sums, point=point)
 
     @property
     def row_sum(self) -> RowSum:

@@ -78,6 +78,23 @@ class Matrix:
         )
         return Matrix(np.vstack([self.dense.T, columns.T]).T, width, at, coded)
 
+    def occupied(self) -> tuple[Array, Matrix]:
+        """Return the columns that these rows touch, and the matrix of those columns alone."""
+        if self.at is None:
+            return self.dense_columns, self
+        touched = np.zeros(self.width + 1, dtype=bool)
+        touched[self.at] = True
+        for term in self.coded:
+            touched[term.slots[term.codes]] = True
+        columns = np.flatnonzero(touched[:-1])
+        places = np.full(self.width + 1, len(columns))
+        places[columns] = np.arange(len(columns))
+        coded = []
+        for term in self.coded:
+            levels, codes = np.unique(term.codes, return_inverse=True)
+            coded.append(Coded(codes, places[term.slots[levels]], term.values))
+        return columns, Matrix(self.dense, len(columns), places[self.at], tuple(coded))
+
     def absolute(self) -> Matrix:
         coded = tuple(
             term if term.values is None else replace(term, values=np.abs(term.values))

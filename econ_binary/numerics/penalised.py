@@ -28,6 +28,10 @@ class Penalised(Objective):
     def metric(self) -> Array:
         return self.likelihood.metric
 
+    @property
+    def unpenalised(self) -> RowSum:
+        return self.likelihood
+
     def evaluate(self, point: Array, second: bool = True) -> Evaluation:
         own = self.likelihood.evaluate(point)
         assert own.information is not None

@@ -39,7 +39,7 @@ def _contents(cell: Cell) -> dict[str, str]:
     """Return what a cell holds, by the name that each thing adds to its row's label."""
     if not cell.parts and cell.value is None:
         return {"": _inert(cell.text)} if cell.text else {}
-    values = dict(cell.parts) or {"": cell.value, "p-value": cell.p_value}
+    values: dict[str, float | None] = dict(cell.parts) or {"": cell.value, "p-value": cell.p_value}
     contents = {
         name: f"{value:.0f}" if value % 1 == 0 else f"{value:.8g}"
         for name, value in values.items()

@@ -21,9 +21,6 @@ _FINDINGS = {
         "Standard errors are conditional on the sampled groups, and leave out the sampling error "
         "of their fixed effects."
     ),
-    r"(The slopes (?:are|can be) biased away from zero), because .* every ([\d.]+) rows": (
-        r"\1 by incidental parameters, with \2 observations per fixed effect."
-    ),
     r"The errors are NaN: they depend on the level": (
         "Standard errors are not reported, because the fixed effects fit each cluster's mean."
     ),

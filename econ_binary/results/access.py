@@ -43,8 +43,8 @@ def coefficients_of(result: InferenceResult[Any]) -> Estimates:
 
 
 def cautions_of(result: InferenceResult[Any]) -> list[str]:
-    """Return what the fit warned of, beyond its covariance's notes."""
-    return result._cautions
+    """Return what a table's reader must know of the fit, beyond its covariance."""
+    return [*result._cautions, *result._qualifications]
 
 
 def is_testable(result: InferenceResult[Any], hypothesis: Any) -> bool:

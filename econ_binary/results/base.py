@@ -20,11 +20,12 @@ from econ_binary.diagnostics.classification import (
     confusion,
     predicted_codes,
 )
-from econ_binary.errors import EconBinaryError, counted, listing, warn
+from econ_binary.errors import EconBinaryError, check_flag, counted, listing, warn
 from econ_binary.estimation.entry import Entry, Reading
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.subset import warn_of_rows_outside
 from econ_binary.hints import ATTRIBUTES
+from econ_binary.inference.covariance import Covariance
 from econ_binary.report import numbers
 from econ_binary.report.display import Displayed, Summary, name_of
 from econ_binary.report.document import Element
@@ -34,7 +35,6 @@ from econ_binary.results import description, plots
 from econ_binary.results.boundaries import boundary
 from econ_binary.results.scoring import Scorer
 from econ_binary.results.summary import View
-from econ_binary.sampling.design import SamplingDesign
 from econ_binary.sampling.precision import Precision
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def _absorbed_facts(sample: Sample) -> FactList:
     """Count each absorbed factor's levels in the rows used, and those that were dropped."""
     facts = []
     for levels, used in zip(sample.coder.absorbed, sample.absorbed_levels, strict=True):
-        dropped = f", {len(levels) - used:,} more dropped" if used < len(levels) else ""
+        dropped = f", {levels.count - used:,} more dropped" if used < levels.count else ""
         facts.append((f"Absorbed: {levels.name}", counted(used, "level") + dropped))
     return facts
 
@@ -133,9 +133,10 @@ class Result(Displayed, Generic[M_co]):
 
     describe = description.describe
 
-    def _design_of(self, sample: Sample) -> SamplingDesign:
-        """Return this fit's sampling design, for other numbers on the same rows."""
-        return SamplingDesign.of(sample)
+    @property
+    def _errors(self) -> Covariance | None:
+        """What other numbers on the same rows should follow, if the fit has standard errors."""
+        return None
 
     def rows_used(self) -> pd.DataFrame:
         """Return the rows of the data that the fit used, with all their columns."""
@@ -276,13 +277,13 @@ class Result(Displayed, Generic[M_co]):
         judged, unscored = self._judged_and_unscored(data, "roc()")
         return Roc(judged, self.classes, unscored, self._classes_of)
 
-    def _precision(self, own_rows: bool) -> Precision:
+    def _precision(self, data: Any) -> Precision:
         return Precision(self._sample.spec.weights)
 
     def calibration(self, groups: int = 10, data: Any = None) -> Calibration:
         """Return observed shares against predicted probabilities, by quantile of the prediction."""
         judged, unscored = self._judged_and_unscored(data, "calibration()")
-        precision = self._precision(own_rows=data is None)
+        precision = self._precision(data)
         return Calibration(judged, self.classes, groups, precision, unscored, self._classes_of)
 
     def plot(
@@ -291,6 +292,7 @@ class Result(Displayed, Generic[M_co]):
         *,
         by: Any = None,
         compare: Any = (),
+        related: bool = True,
         labels: LabelDict | None = None,
         ax: Axes | None = None,
     ) -> Axes:
@@ -298,7 +300,8 @@ class Result(Displayed, Generic[M_co]):
 
         ``by`` draws a curve per group. ``compare`` overlays other results, given as a list or a
         dict. Without a variable it draws the coefficients, or an LDA's projection. ``labels`` is
-        that of `table`. If the event is rare, the axis stops short of 1.
+        that of `table`, and ``related`` that of ``margins``. If the event is rare, the axis stops
+        short of 1.
         """
         if variable is None:
             if by is not None or plots.named(compare):
@@ -307,7 +310,7 @@ class Result(Displayed, Generic[M_co]):
                 )
             return self._plot_itself(labels, ax)
         return plots.probability_curves(
-            [(self._name, self), *plots.named(compare)], variable, by, labels, ax
+            [(self._name, self), *plots.named(compare)], variable, by, labels, ax, related=related
         )
 
     def _plot_itself(self, labels: LabelDict | None, ax: Axes | None) -> Axes:
@@ -315,9 +318,9 @@ class Result(Displayed, Generic[M_co]):
             f"Name a data column to draw along, as in plot({self._sample.spec.regressors()[0]!r})."
         )
 
-    def _curve(self, variable: str, values: Sequence[Any], by: Any) -> pd.DataFrame:
+    def _curve(self, variable: str, values: Sequence[Any], by: Any, related: bool) -> pd.DataFrame:
         """Return average predictions along a variable, as a tidy frame."""
-        return plots.plain_curve(self, variable, values, by)
+        return plots.plain_curve(self, variable, values, by, related)
 
     def plot_boundary(
         self, x1: str, x2: str, *, labels: LabelDict | None = None, ax: Axes | None = None
@@ -325,14 +328,25 @@ class Result(Displayed, Generic[M_co]):
         """Draw the predicted class over two numeric columns, the others at their means or modes."""
         return boundary(self, x1, x2, self._name, labels, ax)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, ids: bool = False) -> None:
         """Write the fit as JSON, without any row of the data. ``eb.load`` opens it again.
 
         Later releases open the file too. A failure leaves any earlier file whole.
+
+        Parameters
+        ----------
+        ids : bool
+            Write the ids of groups too, with their fixed effects or Mundlak's means, and long
+            lists of text that only an expression reads. Predictions need them, but they can
+            reveal the outcomes of single persons.
         """
         from econ_binary.storage.files import write_result
 
-        write_result(self, path)
+        check_flag("ids", ids)
+        write_result(self, path, ids)
+
+    def _columns_read(self) -> set[Any]:
+        return set(self._sample.spec.read)
 
     def crosscheck(self) -> Crosscheck:
         """Refit in statsmodels on the same rows, and compare every quantity that both have.

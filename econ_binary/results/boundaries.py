@@ -11,7 +11,8 @@ from econ_binary.diagnostics.classification import predicted_codes
 from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.formula.columns import level_codes
 from econ_binary.formula.reading import Rows
-from econ_binary.formula.variables import describe_variables, find_variable, require_typical_values
+from econ_binary.formula.relatives import Regressors
+from econ_binary.formula.variables import find_variable, require_typical_values
 from econ_binary.report import style
 from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.results.plots import named, whole_figure
@@ -48,13 +49,15 @@ def boundary(
     sample.require_rowwise("a plot")
     require_typical_values(sample, "plot_boundary()")
     part = sample.parts.whole("plot_boundary()")
-    variables = describe_variables(sample)
+    relations = Regressors(sample).relations()
+    variables = relations.variables
     pair = [find_variable(name, variables) for name in (x1, x2)]
     if x1 == x2 or any(variable.levels is not None or variable.dummy for variable in pair):
         raise DataError(
             "plot_boundary() takes two different continuous columns. For a factor or a dummy use "
             "plot(x, by=)."
         )
+    relations.require_movable({x1: None, x2: None})
     columns = {}
     for name, variable in variables.items():
         typical = round(variable.mean) if variable.dummy else variable.mean
@@ -71,9 +74,9 @@ def boundary(
             np.full(size**2, np.average(part.block.offset, weights=part.block.weights)),
         )
     across, up = np.meshgrid(*(np.linspace(variable.low, variable.high, size) for variable in pair))
-    rows = Rows(
-        pd.DataFrame(index=range(size**2)), None, columns | {x1: across.ravel(), x2: up.ravel()}
-    )
+    columns |= {x1: across.ravel(), x2: up.ravel()}
+    columns = relations.recomputed(columns, relations.moving_with(variables, held={x1, x2}))
+    rows = Rows(pd.DataFrame(index=range(size**2)), None, columns)
     grid = sample.coder.code(rows, outcome=False, predicting=True)
     judged, count = result._scorer.judge(grid), len(result.classes)
     ax = style.axes(ax, x1, x2, title, (5.4, 4.8))

@@ -38,7 +38,7 @@ def describe(
     by : str or list of str, optional
         Give each group a column, and show how each later group differs from the first. The error
         and the stars are those of a regression of the variable on the groups' dummies, with the
-        fit's clusters or survey design, and otherwise robust (HC1).
+        fit's kind of clustered or survey errors, and otherwise robust (HC1).
     keep, drop, labels, digits, caption, label, notes
         As for `table`. A factor with more than 20 levels is shown only if ``keep`` names it.
 
@@ -49,5 +49,5 @@ def describe(
     """
     check_count("digits", digits, 0)
     with Labels(labels, self._sample.names) as words:
-        grid, own = Description(self._sample, self._design_of, words, digits).build(by, keep, drop)
+        grid, own = Description(self._sample, self._errors, words, digits).build(by, keep, drop)
     return Table(replace(grid, caption=caption, label=label), replace(own, added=listed(notes)))

@@ -18,14 +18,19 @@ if TYPE_CHECKING:
 
 
 def effects_of(
-    result: InferenceResult[Any], data: Any, unconditional: bool, atmeans: bool = False
+    result: InferenceResult[Any],
+    data: Any,
+    unconditional: bool | None,
+    atmeans: bool = False,
+    related: bool = True,
 ) -> Effects:
     """Return the result's effects over the rows, and with the errors, that the user chose."""
-    check_flag("unconditional", unconditional)
-    if not unconditional:
-        return result._effects(data)
-    check_unconditional(result._covariance, data is not None, atmeans)
-    return replace(result._effects(), unconditional=True)
+    check_flag("related", related)
+    if unconditional is not None:
+        check_flag("unconditional", unconditional)
+    if unconditional:
+        check_unconditional(result._covariance, data is not None, atmeans)
+    return replace(result._effects(data), unconditional=unconditional, related=related)
 
 
 @naming_options
@@ -36,7 +41,8 @@ def margins(
     by: Any = None,
     atmeans: bool = False,
     data: Any = None,
-    unconditional: bool = False,
+    unconditional: bool | None = None,
+    related: bool = True,
     discrete: bool = True,
     kind: str = "dydx",
     step: float | str | None = None,
@@ -59,9 +65,15 @@ def margins(
     data : DataFrame, optional
         Average over these rows instead: the treated, another group or a scenario. They need no
         outcome, but they do need the model's weights if it has any.
-    unconditional : bool
+    unconditional : bool, optional
         Let the errors count the sampling of the regressors too, so that they describe the effect
-        in the population. It needs robust or clustered errors.
+        in the population. It needs errors that are not classical. It is the default under a
+        survey design, and for a link with fixed effects inside clusters, unless ``data`` or
+        ``atmeans`` is given.
+    related : bool
+        A ready-made square, logarithm or product moves with the columns that it was made from,
+        and has a row only if you name it. A dummy switches off the other dummies of its factor.
+        If false, every column moves alone.
     discrete : bool
         If false, give the slope for a 0/1 column too.
     kind : {"dydx", "eyex", "eydx", "dyex"}
@@ -77,7 +89,7 @@ def margins(
     >>> res.margins("educ", step=4, data=mroz[mroz.city == 1]).tidy().contrast.item()
     '+4'
     """
-    effects = effects_of(self, data, unconditional, atmeans)
+    effects = effects_of(self, data, unconditional, atmeans, related)
     return self._own(effects.margins(variables, Where(at, by, atmeans), discrete, kind, step))
 
 
@@ -89,16 +101,19 @@ def average_prediction(
     by: Any = None,
     atmeans: bool = False,
     data: Any = None,
-    unconditional: bool = False,
+    unconditional: bool | None = None,
+    related: bool = True,
 ) -> Estimates:
     """Return predictive margins: the weighted mean of P, with options as for ``margins``.
+
+    A prediction has an interval, but no test against zero.
 
     Examples
     --------
     >>> res.average_prediction(at={"kidslt6": [0, 1]}).params.round(3).tolist()
     [0.634, 0.364]
     """
-    effects = effects_of(self, data, unconditional, atmeans)
+    effects = effects_of(self, data, unconditional, atmeans, related)
     return self._own(effects.predictions(Where(at, by, atmeans)))
 
 
@@ -112,7 +127,8 @@ def contrast(
     by: Any = None,
     atmeans: bool = False,
     data: Any = None,
-    unconditional: bool = False,
+    unconditional: bool | None = None,
+    related: bool = True,
 ) -> Estimates:
     """Return the mean change in P as a column goes from one value to another.
 
@@ -131,7 +147,7 @@ def contrast(
     >>> round(float(res.contrast({"kidslt6": (0, 1)}, kind="ratio").params.iloc[0]), 2)
     0.57
     """
-    effects = effects_of(self, data, unconditional, atmeans)
+    effects = effects_of(self, data, unconditional, atmeans, related)
     return self._own(effects.contrast(changes, Where(at, by, atmeans), kind))
 
 
@@ -145,8 +161,9 @@ def interaction(
     by: Any = None,
     atmeans: bool = False,
     data: Any = None,
-    unconditional: bool = False,
+    unconditional: bool | None = None,
+    related: bool = True,
 ) -> Estimates:
     """Return Ai and Norton's interaction effect: P's mean cross derivative or difference."""
-    effects = effects_of(self, data, unconditional, atmeans)
+    effects = effects_of(self, data, unconditional, atmeans, related)
     return self._own(effects.interaction(first, second, Where(at, by, atmeans)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,7 +17,6 @@ from econ_binary.diagnostics.goodness import RESIDUALS, residuals_of
 from econ_binary.effects.margins import Effects
 from econ_binary.effects.other_rows import other_rows, own_rows
 from econ_binary.errors import (
-    CollinearityWarning,
     ConvergenceError,
     DataError,
     EconBinaryError,
@@ -26,14 +26,17 @@ from econ_binary.errors import (
 )
 from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.parameters import said_once
-from econ_binary.formula.sample import Part, Sample
+from econ_binary.formula.frames import read_frames
+from econ_binary.formula.sample import Part
 from econ_binary.hints import naming_options
-from econ_binary.inference.covariance import Covariance, CovarianceOptions, estimate_covariance
-from econ_binary.inference.display import estimate_grid
+from econ_binary.inference.covariance import Covariance, estimate_covariance
+from econ_binary.inference.display import estimate_grid, mark_legend, with_marks
 from econ_binary.inference.estimates import Estimates, Origin
 from econ_binary.inference.hypothesis import HypothesisTest, phrase, wald
+from econ_binary.inference.lost import MOST_HIDDEN
+from econ_binary.inference.options import CovarianceOptions
 from econ_binary.inference.quantities import Quantities
-from econ_binary.inference.restrictions import Hypothesis, restriction, tangled_with
+from econ_binary.inference.restrictions import Hypothesis, restriction, tangled_with, wald_test
 from econ_binary.inference.state import FittedState
 from econ_binary.numerics.distributions import critical_value
 from econ_binary.numerics.prediction import Prediction
@@ -46,7 +49,7 @@ from econ_binary.results import effects
 from econ_binary.results.base import FactList, M_co, Result
 from econ_binary.results.scoring import Scorer, StateScorer
 from econ_binary.results.summary import View, left_out
-from econ_binary.sampling.design import SamplingDesign
+from econ_binary.sampling.clusters import cluster_columns
 from econ_binary.sampling.precision import Precision
 
 if TYPE_CHECKING:
@@ -76,6 +79,11 @@ class InferenceResult(Result[M_co]):
     def _covariance(self) -> Covariance:
         return self._state.covariance
 
+    def _columns_read(self) -> set[Any]:
+        options = self._covariance.options
+        clusters = (cluster_columns(self._sample, name) for name in options.clusters)
+        return super()._columns_read().union([options.strata, options.fpc], *clusters)
+
     @property
     def _ratio_title(self) -> str | None:
         """What exp(b) is called, where it means something."""
@@ -87,6 +95,7 @@ class InferenceResult(Result[M_co]):
         if data is None:
             rows, notes = own_rows(self._sample)
         else:
+            self._sample.coder.require_ids("An average", but=self._sample.spec.absorbed_columns)
             self._sample.require_rowwise("an average over data=")
             rows, notes = other_rows(state.coder, data)
         regressors, foreign = equations.regressors, data is not None
@@ -95,18 +104,26 @@ class InferenceResult(Result[M_co]):
     def _own(self, quantities: Quantities) -> Estimates:
         return Estimates(quantities, self, Origin(self._classes_of, self._sample.names))
 
-    def _curve(self, variable: str, values: Sequence[Any], by: Any) -> pd.DataFrame:
-        return self.average_prediction(at={variable: values}, by=by).tidy()
+    def _curve(self, variable: str, values: Sequence[Any], by: Any, related: bool) -> pd.DataFrame:
+        return self.average_prediction(at={variable: values}, by=by, related=related).tidy()
 
-    def _precision(self, own_rows: bool) -> Precision:
+    def _precision(self, data: Any) -> Precision:
         sample = self._sample
-        return self._covariance.precision(sample if own_rows else None, sample.spec.weights)
+        if data is not None:
+            names = read_frames(data, like=sample.spec.predictors)[1]
+            sample = replace(sample, parts=sample.new_parts(data, outcome=True), names=names)
+        return self._covariance.precision(sample, own_rows=data is None)
 
     def _make_scorer(self) -> Scorer:
         return StateScorer(self._state)
 
     @stored
     def _cautions(self) -> list[str]:
+        return []
+
+    @property
+    def _qualifications(self) -> list[str]:
+        """What a reader must know of an estimator that the user named. It is no warning."""
         return []
 
     @naming_options
@@ -121,15 +138,18 @@ class InferenceResult(Result[M_co]):
         reps: int | None = None,
         seed: int | None = None,
     ) -> Self:
-        """Return the same fit with another covariance.
+        """Return the same fit with another covariance. The options are those of ``fit()``.
+
+        ``"cluster"``, ``"CR3"``, ``"jackknife"`` and ``"bootstrap"`` keep this result's clusters
+        and survey design, unless you name others.
 
         Examples
         --------
         >>> res.with_covariance(cluster="age").cov_type
-        'cluster'
+        'CR3'
         """
         options = CovarianceOptions(cov_type, cluster, reps, seed, strata, fpc, lonely)
-        options.check_follows(self._covariance.options)
+        options = options.keeping(self._covariance.options)
         return type(self)(
             self.model, self._equations, estimate_covariance(self._equations, options)
         )
@@ -160,7 +180,7 @@ class InferenceResult(Result[M_co]):
 
     @property
     def pvalues(self) -> pd.Series:
-        """Two-sided p-values, from the normal or, for the LPM and surveys, Student's t."""
+        """Two-sided p-values, from the normal or, where the summary shows t, Student's t."""
         return self._estimates.pvalues
 
     def cov_params(self) -> pd.DataFrame:
@@ -221,13 +241,23 @@ class InferenceResult(Result[M_co]):
 
     @property
     def aic(self) -> float:
-        """−2·llf + 2k."""
-        return -2 * self.llf + 2 * self._equations.parameter_count()
+        """−2·llf + 2k. Under survey weights k is Lumley and Scott's tr(HV)."""
+        count = self._equations.parameter_count()
+        if not self._sample.spec.weights.obstacle:
+            return -2 * self.llf + 2 * count
+        effects = np.linalg.solve(self._inverse_information, self._covariance.matrix).diagonal()
+        return float(-2 * self.llf + 2 * (effects.sum() + count - len(effects)))
+
+    @property
+    def _inverse_information(self) -> Array:
+        """The inverse of minus the Hessian of ``llf``."""
+        return self._equations.bread
 
     @property
     def bic(self) -> float:
-        """−2·llf + k·log(nobs)."""
-        return float(-2 * self.llf + np.log(self.nobs) * self._equations.parameter_count())
+        """−2·llf + k·log(nobs); NaN under survey weights, where there is no likelihood."""
+        penalty = np.log(self.nobs) * self._equations.parameter_count()
+        return float(-2 * self.llf + (np.nan if self._sample.spec.weights.obstacle else penalty))
 
     def design_matrices(self) -> tuple[Any, ...]:
         """Return the outcome's codes and each design, on the rows and columns that were used.
@@ -265,7 +295,7 @@ class InferenceResult(Result[M_co]):
         """Return ``estimate``, ``std_error``, ``conf_low`` and ``conf_high`` for each probability.
 
         The bounds stay inside [0, 1], the LPM's aside. With several classes the columns have a
-        second level, the class.
+        second level, the class. A prediction that rests on a single cluster has no error.
         """
         names: Any = ["estimate", "std_error", "conf_low", "conf_high"]
         if self._equations.problem.predictor.outcomes and not self._sample.spec.units.together:
@@ -273,9 +303,16 @@ class InferenceResult(Result[M_co]):
         state, reach = self._state, critical_value(alpha, self._covariance.df)
 
         def intervals(prediction: Prediction) -> Array:
-            return prediction.intervals(
-                state.covariance.matrix, state.parameter_map.transform, reach
-            )
+            covariance, transform = state.covariance, state.parameter_map.transform
+            found = prediction.intervals(covariance.matrix, transform, reach)
+            if covariance.lost and (flat := covariance.lost.directions) is not None:
+                assert covariance.bread is not None
+                hidden, usual = (
+                    np.split(prediction.intervals(matrix, transform, reach), 4)[1]
+                    for matrix in (flat @ flat.T, covariance.bread)
+                )
+                found[len(usual) :][np.tile(hidden**2 > MOST_HIDDEN * usual**2, (3, 1))] = np.nan
+            return found
 
         return self._per_row(data, partial(state.per_row, intervals), names)
 
@@ -316,8 +353,8 @@ class InferenceResult(Result[M_co]):
         self._refuse_absorbed("The Hosmer–Lemeshow test")
         if self._sample.spec.weights.obstacle or self._covariance.dependence:
             raise EconBinaryError(
-                "With survey weights, clusters or strata the Hosmer–Lemeshow statistic is not "
-                "χ². Use calibration() or link_test()."
+                "With survey weights, clusters, strata or overdispersed counts the Hosmer–Lemeshow "
+                "statistic is not χ². Use calibration() or link_test()."
             )
         return hosmer_lemeshow(self._judged(None, "hosmer_lemeshow()"), groups)
 
@@ -342,11 +379,15 @@ class InferenceResult(Result[M_co]):
         )
         return self._own(slopes.exponentiated(self._ratio_title))
 
+    @property
+    def _free(self) -> Array | None:
+        """The directions of ``params`` that collinear columns leave open."""
+        mapping = self._equations.parameter_map
+        return None if mapping.null is None else mapping.null[mapping.shown]
+
     def delta_method(self, function: Callable[[pd.Series], Any]) -> Estimates:
         """Estimate a function of ``params``, with delta-method errors."""
-        mapping = self._equations.parameter_map
-        free = None if mapping.null is None else mapping.null[mapping.shown]
-        return self._own(self._state.parameters.delta_method(function, free))
+        return self._own(self._state.parameters.delta_method(function, self._free))
 
     def wald_test(self, *hypotheses: Hypothesis) -> HypothesisTest:
         """Test data columns by name, linear equations, or a function of ``params`` that is zero.
@@ -359,8 +400,8 @@ class InferenceResult(Result[M_co]):
         (2, 2)
         """
         if hypotheses:
-            self._warn_if_tangled(hypotheses)
-            return self._estimates.wald_test(*hypotheses)
+            self._require_identified(hypotheses)
+            return wald_test(self._state.parameters, *hypotheses, free=self._free)
         matrix, _, null = self._restriction(())
         return self._wald(matrix, null)
 
@@ -372,18 +413,17 @@ class InferenceResult(Result[M_co]):
     def _tangled_with(self, hypotheses: Sequence[Any]) -> list[str]:
         return tangled_with(self._state.parameters, self._equations.parameter_map, hypotheses)
 
-    def _warn_if_tangled(self, hypotheses: Sequence[Any]) -> None:
+    def _require_identified(self, hypotheses: Sequence[Any]) -> None:
         if omitted := self._tangled_with(hypotheses):
-            warn(
-                f"This hypothesis is not identified: the test holds only if {listing(omitted)}, "
-                "which the fit omitted as collinear, has no effect. Remove it from the formula, "
-                "or test all the columns that determine it together.",
-                CollinearityWarning,
+            raise DataError(
+                f"This hypothesis is not identified: its test would depend on the choice to omit "
+                f"{listing(omitted)} as collinear. Remove one of those columns from the formula, "
+                "or test all of them together."
             )
 
     def _restriction(self, hypotheses: Sequence[Any]) -> tuple[Array, Array, str]:
         if hypotheses:
-            self._warn_if_tangled(hypotheses)
+            self._require_identified(hypotheses)
             return restriction(self._state.parameters, hypotheses)
         matrix = self._equations.parameter_map.overall_restriction()
         return matrix, np.zeros(len(matrix)), "all slopes are zero"
@@ -438,15 +478,19 @@ class InferenceResult(Result[M_co]):
         with Labels(labels, self._sample.names) as words:
             return Summary(self._document(View(keep, drop, words, self._classes_of), alpha))
 
-    def _design_of(self, sample: Sample) -> SamplingDesign:
-        return self._covariance.design_of(sample)
+    @property
+    def _errors(self) -> Covariance:
+        return self._covariance
 
     def _notes(self) -> list[str]:
+        reason = self._covariance.reason
         return [
+            *([f"The standard errors are {reason}."] if reason else []),
             *said_once(self._equations.problem.omissions),
             *self._equations.notes,
             *self._covariance.notes,
             *self._cautions,
+            *self._qualifications,
             *self._scale_notes(),
         ]
 
@@ -476,8 +520,9 @@ class InferenceResult(Result[M_co]):
     def _document(self, view: View | None = None, alpha: float = 0.05) -> list[Element]:
         facts, notes = self._report
         view, entries = view or View(), self._state.parameters.entries()
-        shown = view.rows(self.tidy(alpha), entries)
-        notes = [*left_out(len(entries) - len(shown)), *notes]
+        tidy = with_marks(self.tidy(alpha), self._state.parameters.without_spread)
+        shown = view.rows(tidy, entries)
+        notes = [*left_out(len(entries) - len(shown)), *mark_legend(shown), *notes]
         grid = estimate_grid(shown, "Coef.", "t" if self._covariance.df else "z", alpha)
         left = [*self._sample_facts(), ("Standard errors", self._covariance.description)]
         if survey := self._covariance.survey:

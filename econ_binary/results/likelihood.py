@@ -10,13 +10,12 @@ import pandas as pd
 
 from econ_binary.common import stored
 from econ_binary.diagnostics import goodness
-from econ_binary.diagnostics.dispersion import Pearson
-from econ_binary.diagnostics.incidental import incidental_cautions
 from econ_binary.errors import DataError, EconBinaryError, check_choice, counted, listing, warn
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.problem import Problem
 from econ_binary.inference import restricted
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet, wald
+from econ_binary.inference.state import FittedState
 from econ_binary.numerics.distributions import upper_tail
 from econ_binary.numerics.linalg import independent_columns
 from econ_binary.numerics.within import without_effects
@@ -24,6 +23,8 @@ from econ_binary.report.labels import LabelDict
 from econ_binary.results import plots
 from econ_binary.results.base import FactList, M_co
 from econ_binary.results.inference import InferenceResult
+from econ_binary.results.scoring import StateScorer
+from econ_binary.sampling.short_groups import incidental_notes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,14 +41,6 @@ class LikelihoodResult(InferenceResult[M_co]):
     def _maximum(self) -> Maximum[Problem] | None:
         """None where a model's other method, such as a control function, maximises nothing."""
         return self._equations.maximum
-
-    @stored
-    def _cautions(self) -> list[str]:
-        return self._incidental_cautions()
-
-    def _incidental_cautions(self) -> list[str]:
-        corrected = self._equations.method == "corrected"
-        return incidental_cautions(self._sample, self.omitted, corrected, self.cov_type)
 
     @stored
     def llf(self) -> float:
@@ -79,19 +72,17 @@ class LikelihoodResult(InferenceResult[M_co]):
 
     @property
     def llr_pvalue(self) -> float:
-        """Its p-value, which takes the model as right and the rows as independent."""
+        """Its p-value. It is NaN where the statistic is not χ², as under clusters or weights."""
         statistic = self.llr
-        if obstacle := self._sample.spec.weights.obstacle:
+        obstacle = self._sample.spec.weights.obstacle or self._covariance.dependence
+        if not obstacle and self._equations.method == "corrected":
+            obstacle = "short groups"
+        if obstacle:
             warn(
-                f"Under {obstacle} the likelihood ratio is not χ², so llr_pvalue is NaN. Use "
+                f"With {obstacle} the likelihood ratio is not χ², so llr_pvalue is NaN. Use "
                 "wald_test()."
             )
             return np.nan
-        if dependence := self._covariance.dependence:
-            warn(
-                f"llr_pvalue takes the rows as independent, and ignores {dependence}. Use "
-                "wald_test()."
-            )
         return upper_tail(statistic, self.df_model)
 
     @property
@@ -144,7 +135,10 @@ class LikelihoodResult(InferenceResult[M_co]):
     def _measures(self) -> dict[str, float]:
         measures = self._likelihood_measures()
         if self._is_binary:
-            measures |= goodness.prediction_measures(self._sample, self._scorer.known)
+            scorer = self._scorer
+            if self._equations.method == "corrected" and self._maximum:
+                scorer = StateScorer(FittedState.of(self._maximum, self._covariance))
+            measures |= goodness.prediction_measures(self._sample, scorer.known)
         if variance := self._latent_variance:
             measures["mckelvey_zavoina"] = goodness.mckelvey_zavoina(self._equations, variance)
         return measures
@@ -157,7 +151,10 @@ class LikelihoodResult(InferenceResult[M_co]):
     def _obstacle(self) -> str | None:
         """Say why the likelihood cannot be trusted for a test, if it cannot."""
         if self._equations.method == "corrected":
-            return "with correct_bias=True the estimate is not the likelihood's maximum"
+            return (
+                "the slopes are corrected for short groups, which bias the likelihood "
+                "(correct_bias=False gives its maximum)"
+            )
         if self._maximum is None:
             return f"method={self._equations.method!r} does not maximise a likelihood"
         if self._sample.outcome.obstacle:
@@ -165,7 +162,7 @@ class LikelihoodResult(InferenceResult[M_co]):
         if not self._covariance.classical:
             return (
                 "it takes the likelihood as right, and this result's errors are "
-                f"{self._covariance.description}"
+                f"{self._covariance.description} (cov_type='nonrobust' gives classical ones)"
             )
         return None
 
@@ -318,10 +315,9 @@ class LikelihoodResult(InferenceResult[M_co]):
             {"llnull": self.llnull, "prsquared": self.prsquared} if self._has_pseudo_r2 else {}
         )
 
-    def _notes(self) -> list[str]:
-        if not (self._sample.outcome.fractional and self._covariance.classical):
-            return super()._notes()
-        return super()._notes() + Pearson.of(self._equations, self._scorer.probabilities).notes()
+    @property
+    def _qualifications(self) -> list[str]:
+        return incidental_notes(self._sample, self.omitted, self._equations.method == "corrected")
 
     def _convergence_facts(self) -> FactList:
         assert self._maximum is not None

@@ -12,6 +12,7 @@ import pandas as pd
 
 from econ_binary.common import Array, as_list
 from econ_binary.formula.groups import find_groups
+from econ_binary.formula.relatives import Regressors
 from econ_binary.formula.variables import describe_variables, find_variable
 from econ_binary.inference.display import draw_curves
 from econ_binary.numerics.links import LINKS, Link, checked_link
@@ -47,6 +48,7 @@ def probability_curves(
     labels: LabelDict | None,
     ax: Axes | None,
     bands: bool = True,
+    related: bool = True,
 ) -> Axes:
     first = results[0][1]
     sample = first._sample
@@ -59,7 +61,12 @@ def probability_curves(
         else list(variable.type.levels or variable.levels or (0, 1))
     )
     curves = [
-        (label, result._curve(name, values, by) if bands else plain_curve(result, name, values, by))
+        (
+            label,
+            result._curve(name, values, by, related)
+            if bands
+            else plain_curve(result, name, values, by, related),
+        )
         for label, result in results
     ]
     ax, drawn = style.axes(ax, name, first._subject), 0
@@ -148,18 +155,19 @@ def _rugs(ax: Axes, result: Result[Any], name: str, labels: Labels) -> None:
         )
 
 
-def plain_curve(result: Result[Any], name: str, values: Sequence[Any], by: Any) -> pd.DataFrame:
+def plain_curve(
+    result: Result[Any], name: str, values: Sequence[Any], by: Any, related: bool
+) -> pd.DataFrame:
     """Average predictions for a model with no covariance, and so with no band."""
     sample = result._sample
     sample.require_rowwise("a plot")
     part = sample.parts.whole("A plot")
     groups = find_groups(sample, by)
-    variable = find_variable(name, describe_variables(sample))
+    relations = Regressors(sample).relations(related)
+    find_variable(name, relations.variables)
     members, keys, records = groups.members(part), groups.keys, []
     for value in values:
-        rows = replace(
-            part.rows, columns=part.rows.columns | {name: variable.constant(value, len(part.block))}
-        )
+        rows = replace(part.rows, columns=relations.set_to(part.rows.columns, {name: value}))
         probabilities = result._scorer.probabilities(
             sample.coder.code(rows, outcome=False, predicting=True)
         )

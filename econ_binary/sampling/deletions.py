@@ -1,27 +1,37 @@
-"""What a jackknife leaves out in turn: a cluster, or else an independent unit."""
+"""What a jackknife leaves out in turn: a cluster, a survey's PSU, or else an independent unit."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError
-from econ_binary.sampling.clusters import find_clusters
+from econ_binary.formula.sample import Part, Sample
+from econ_binary.numerics.matrix import Block
+from econ_binary.sampling.clusters import Clusters, find_clusters
 from econ_binary.sampling.design import SamplingDesign
+from econ_binary.sampling.strata import name_strata
+from econ_binary.sampling.survey import SurveyDesign
 
 MOST_DELETIONS = 20_000
+
+T = TypeVar("T")
 
 
 class Deletion(NamedTuple):
     name: str  # as a message would say it
     rows: Array  # positions in the sample
-    weights: Array  # what each of those rows loses
-    times: int  # how many equal observations it stands for, under frequency weights
+    weights: Array  # what each of those rows loses; negative where it gains
+    scale: float  # of its squared change in the jackknife's variance
 
 
 def deletions_of(design: SamplingDesign) -> list[Deletion]:
+    if isinstance(design, SurveyDesign):
+        return _within_strata(design)
     sample = design.sample
     part = sample.parts.whole("The jackknife")
     weights, unit = part.block.row_weights, sample.spec.units.independent
@@ -29,18 +39,108 @@ def deletions_of(design: SamplingDesign) -> list[Deletion]:
         groups = design.clusters[0] if design.clusters else find_clusters(sample, str(unit))
         codes, labels, noun = groups.codes(part), groups.labels, f"`{groups.name}` ="
     else:
-        codes, noun = np.arange(len(weights)), "row"
-        labels = part.rows.labels
-    if len(labels) > MOST_DELETIONS:
-        raise DataError(
-            f"The jackknife would refit the model {len(labels):,} times, and the limit is "
-            f"{MOST_DELETIONS:,}. With so many independent parts, cov_type='robust' or plain "
-            "cluster= gives almost the same errors."
-        )
+        codes, labels, noun = np.arange(len(weights)), part.rows.labels, "row"
+    check_deletions(len(labels))
+    members = rows_by_group(codes, len(labels))
+    # Under frequency weights a unit stands for several equal ones, each left out in turn.
     copies = None if design.clusters else design.weights.copies(weights)
-    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    times = [1 if copies is None else round(copies[rows[0]]) for rows in members]
+    factor = 1 - 1 / sum(times)
+    return [
+        Deletion(f"{noun} {label}", rows, weights[rows] / count, factor * count)
+        for label, rows, count in zip(labels, members, times, strict=True)
+    ]
+
+
+def _within_strata(design: SurveyDesign) -> list[Deletion]:
+    """Leave out a PSU, and let the others of its stratum take its weight: R's "JKn"."""
+    design.require_resamplable("jackknife")
+    strata, part = design.strata, design.sample.parts.whole("The jackknife")
+    check_deletions(strata.psus.count)
+    psus, sizes = strata.psus.codes(part), strata.sizes
+    members, weights = rows_by_group(strata.of_psu[psus], len(sizes)), part.block.row_weights
     deletions = []
-    for label, rows in zip(labels, members, strict=True):
-        times = 1 if copies is None else round(copies[rows[0]])
-        deletions.append(Deletion(f"{noun} {label}", rows, weights[rows] / times, times))
+    for psu, stratum in enumerate(strata.of_psu):
+        if (size := sizes[stratum]) > 1:
+            rows = members[stratum]
+            lost = weights[rows] * np.where(psus[rows] == psu, 1, -1 / (size - 1))
+            name = f"a PSU of {name_strata(strata.labels[[stratum]], strata.psus.columns)}"
+            deletions.append(
+                Deletion(name, rows, lost, (1 - strata.rates[stratum]) * (1 - 1 / size))
+            )
     return deletions
+
+
+def check_deletions(count: int) -> None:
+    if count > MOST_DELETIONS:
+        raise DataError(
+            f"The jackknife would leave out {count:,} parts in turn, and the limit is "
+            f"{MOST_DELETIONS:,}. With so many, the default errors or cov_type='robust' are "
+            "almost the same."
+        )
+
+
+def rows_by_group(codes: Array, count: int) -> list[Array]:
+    # NumPy sorts short integers in linear time.
+    order = np.argsort(codes.astype(np.min_scalar_type(count)), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(codes, minlength=count))[:-1])
+
+
+class LeftOut(Protocol):
+    """Sets of rows that are left out, one set at a time."""
+
+    def sums(self, function: Callable[[Block], T]) -> Iterator[T]:
+        """Yield a function's sum over each set. The function must hold no data."""
+
+    def weights(self) -> Iterator[Array]:
+        """Yield a weight for every row of the sample, which is zero outside the set."""
+
+
+@dataclass(frozen=True)
+class LeftOutRows(LeftOut):
+    """Sets of rows in memory, each with the weights that its rows lose."""
+
+    block: Block
+    sets: Sequence[tuple[Array, Array]]
+
+    def sums(self, function: Callable[[Block], T]) -> Iterator[T]:
+        for rows, weights in self.sets:
+            yield function(replace(self.block.take(rows), weights=weights))
+
+    def weights(self) -> Iterator[Array]:
+        for rows, weights in self.sets:
+            yield np.bincount(rows, weights, len(self.block))
+
+
+@dataclass(frozen=True)
+class LeftOutClusters(LeftOut):
+    """The ``chosen`` clusters, by their positions among the labels."""
+
+    sample: Sample
+    clusters: Clusters
+    chosen: Array
+
+    def _sets(self) -> Callable[[Part], LeftOutRows]:
+        clusters, chosen = self.clusters, self.chosen
+
+        def sets(part: Part) -> LeftOutRows:
+            places = np.full(clusters.count, len(chosen))
+            places[chosen] = np.arange(len(chosen))
+            members = rows_by_group(places[clusters.codes(part)], len(chosen) + 1)[:-1]
+            weights = part.block.row_weights
+            return LeftOutRows(part.block, [(rows, weights[rows]) for rows in members])
+
+        return sets
+
+    def sums(self, function: Callable[[Block], T]) -> Iterator[T]:
+        parts = self.sample.parts.reading(self.clusters.sources).map(self._sets())
+        if parts.in_memory:  # one sum at a time, since each may be as large as the Hessian
+            return parts.whole("The jackknife").sums(function)
+
+        def unless_empty(block: Block) -> Any:
+            return function(block) if len(block) else None
+
+        return iter(parts.reduce(lambda sets: list(sets.sums(unless_empty))))
+
+    def weights(self) -> Iterator[Array]:
+        return self._sets()(self.sample.parts.whole("The jackknife")).weights()

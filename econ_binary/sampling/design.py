@@ -23,8 +23,6 @@ from econ_binary.sampling.clusters import Clusters, check_cluster_count, find_cl
 from econ_binary.sampling.nesting import counted_effects
 from econ_binary.sampling.weights import Weights
 
-FEW_CLUSTERS = 20
-
 Resampler = Callable[[np.random.Generator, int], Array]  # gives replicates × rows of weights
 
 
@@ -36,13 +34,18 @@ class SurveySizes:
     psus: int
     population: float | None  # the sum of the sampling weights of the rows used
     averaged: float | None = None  # the same with the rows that absorbed effects predict perfectly
+    domain_df: int | None = None  # where some PSUs hold no row of the model
+
+    @property
+    def df(self) -> int:
+        return self.domain_df or self.psus - self.strata
 
     def facts(self) -> list[tuple[str, str]]:
         """Return the lines for a summary."""
         facts = [
             ("Strata", f"{self.strata:,}"),
             ("PSUs", f"{self.psus:,}"),
-            ("Design degrees of freedom", f"{self.psus - self.strata:,}"),
+            ("Design degrees of freedom", f"{self.df:,}"),
         ]
         if self.averaged is not None:
             facts.append(("Population size, rows used", f"{self.population:,.0f}"))
@@ -56,7 +59,7 @@ class SurveySizes:
         return {
             "strata": self.strata,
             "psus": self.psus,
-            "df_design": self.psus - self.strata,
+            "df_design": self.df,
             "population": np.nan if self.population is None else self.population,
         }
 
@@ -85,9 +88,17 @@ class SamplingDesign:
     def weights(self) -> Weights:
         return self.sample.spec.weights
 
+    def one_way(self, way: int) -> SamplingDesign:
+        return SamplingDesign(self.sample, (self.clusters[way],))
+
     @property
     def counts(self) -> dict[str, int]:
         return {clusters.name: clusters.count for clusters in self.clusters}
+
+    @property
+    def fewest_clusters(self) -> Clusters:
+        """The way of clustering that limits the precision of a variance."""
+        return min(self.clusters, key=lambda clusters: clusters.count)
 
     @property
     def degrees_of_freedom(self) -> int | None:
@@ -113,12 +124,7 @@ class SamplingDesign:
 
     @property
     def cautions(self) -> list[str]:
-        return [
-            f"`{name}` has only {count} clusters. With so few, clustered errors tend to be too "
-            "small. Add cov_type='jackknife', or test a coefficient of an LPM with wild_test()."
-            for name, count in self.counts.items()
-            if count < FEW_CLUSTERS
-        ]
+        return []
 
     @cached_property
     def counted_effects(self) -> int:
@@ -138,6 +144,29 @@ class SamplingDesign:
         weights = np.zeros(self._units.count)
         weights[self._units.codes(part)] = part.block.row_weights
         return self.weights.observations(len(weights), weights.sum())
+
+    def totals(self, scores: Scores, clusters: Clusters) -> Array:
+        """Return G × k: the total of w·ψ in each cluster, in the order of its labels."""
+        present, sums = self._labelled_totals(scores, [clusters], lambda w: w, clusters.sources)
+        totals = np.zeros((clusters.count, sums.shape[1]))
+        totals[present] = sums.toarray() if sparse.issparse(sums) else sums
+        return totals
+
+    def variances_by_bin(self, bins: Array, values: Array, rows: Array) -> Array:
+        """Return the variance of the total of the values in each bin, from their sample rows."""
+        part = self.sample.parts.whole("An interval for a bin")
+        ways = [way.codes(part)[rows] for way in self.clusters or filter(None, [self._units])]
+
+        def term(codes: Array) -> Array:
+            groups, present = pd.factorize(codes)
+            totals = sparse.csr_array((values, (groups, bins)))
+            return np.asarray((totals * totals).sum(axis=0) * len(present) / (len(present) - 1))
+
+        if len(ways) < 2:
+            return term(ways[0] if ways else rows)
+        return np.asarray(
+            term(ways[0]) + term(ways[1]) - term(ways[0] * self.clusters[1].count + ways[1])
+        )
 
     def variance(self, scores: Scores, inflation: Callable[[Block], Array] | None = None) -> Array:
         """Return the k × k variance of Σ w·ψ. ``inflation`` scales an independent row's share."""

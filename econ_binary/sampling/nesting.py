@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from econ_binary.common import Array
-from econ_binary.errors import EconBinaryError
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.numerics.absorption import find_structure
 from econ_binary.sampling.clusters import Clusters
 
+LEAST_LEVELS_TO_CLUSTER = 10
 NO_ROWS, SEVERAL = -1, -2  # in place of a level's cluster
 
 
@@ -63,12 +63,10 @@ def finest_factor(sample: Sample) -> int:
     return int(np.argmax([len(levels) for levels in sample.coder.absorbed]))
 
 
-def resampled_column(sample: Sample) -> str:
-    """Return the column whose groups are resampled or left out, where the user names none."""
-    levels = sample.coder.absorbed[finest_factor(sample)]
-    if len(levels.columns) > 1:
-        raise EconBinaryError(
-            f"The bootstrap and the jackknife must keep the groups of `{levels.name}` whole. Name "
-            f"a column that holds them whole, as in cluster={levels.columns[0]!r}."
-        )
-    return levels.name
+def clustered_factor(sample: Sample) -> str | None:
+    """Name the absorbed factor that gives the clusters, where the user names none.
+
+    It is the first with enough levels. The largest is often time, along which errors are related.
+    """
+    factors = zip(sample.coder.absorbed, sample.absorbed_levels, strict=True)
+    return next((levels.name for levels, used in factors if used >= LEAST_LEVELS_TO_CLUSTER), None)

@@ -8,7 +8,7 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.numerics.distributions import critical_value
-from econ_binary.sampling.survey import SurveyDesign
+from econ_binary.sampling.design import SamplingDesign
 from econ_binary.sampling.weights import Weights
 
 
@@ -17,7 +17,6 @@ class Precision:
     """Independent observations. The arrays of ``effective_rows`` have an entry for each."""
 
     weighting: Weights
-    ignores: str | None = None  # the dependence that it does not allow for, as a message says it
 
     @property
     def reach(self) -> float:
@@ -26,9 +25,7 @@ class Precision:
 
     @property
     def notes(self) -> list[str]:
-        if self.ignores is None:
-            return []
-        return [f"The intervals take the rows as independent, and ignore {self.ignores}."]
+        return []
 
     def effective_rows(self, bins: Array, weights: Array, values: Array, rows: Array) -> Array:
         """Return the size of a simple random sample whose mean is as precise as each bin's.
@@ -39,13 +36,14 @@ class Precision:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SurveyPrecision(Precision):
+class DesignPrecision(Precision):
     """The variance of the values in a bin, over the design's variance of their mean.
 
-    It is at most the size under independence, since a bin within one PSU would seem to be exact.
+    It is at most the size under independence, since a bin within one cluster would seem exact.
     """
 
-    design: SurveyDesign
+    design: SamplingDesign
+    dependence: str  # as a message would say it
 
     @property
     def reach(self) -> float:
@@ -53,7 +51,7 @@ class SurveyPrecision(Precision):
 
     @property
     def notes(self) -> list[str]:
-        return ["The intervals follow the survey design."]
+        return [f"The intervals allow for {self.dependence}."]
 
     def effective_rows(self, bins: Array, weights: Array, values: Array, rows: Array) -> Array:
         shares = weights / np.bincount(bins, weights)[bins]
@@ -65,3 +63,19 @@ class SurveyPrecision(Precision):
         varies = spread > 1e-24 * np.bincount(bins, shares * values**2)
         worse = varies & (variances * independent > spread)
         return np.asarray(np.divide(spread, variances, out=independent, where=worse))
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnknownPrecision(Precision):
+    """Dependent rows whose clusters are not known."""
+
+    cause: str
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"There are no intervals, since they must allow for the fit's clusters. {self.cause}"
+        ]
+
+    def effective_rows(self, bins: Array, weights: Array, values: Array, rows: Array) -> Array:
+        return np.full(bins.max() + 1, np.nan)

@@ -79,10 +79,6 @@ class Psus(Clusters):
     stratum_names: pd.Index
     psu_names: pd.Index
 
-    @property
-    def sources(self) -> list[str]:
-        return [name for name in (self.columns.strata, self.columns.psu) if name is not None]
-
     def codes(self, part: Part) -> Array:
         stratum, psu = self.columns.read(part.rows.frame)
         rows = part.rows.positions
@@ -110,6 +106,13 @@ class Strata:
         """Mark the strata with one PSU, unless that PSU is all that the stratum has."""
         return np.asarray((self.sizes == 1) & (self.rates < 1))
 
+    def degrees_of_freedom(self, occupied: Array) -> int:
+        """Count the marked PSUs less their strata, as R's ``degf`` does for a domain.
+
+        Where each lies in a stratum of its own that count is zero, though they do vary.
+        """
+        return max(int(occupied.sum()) - len(np.unique(self.of_psu[occupied])), 1)
+
 
 def find_strata(sample: Sample, columns: SurveyColumns) -> Strata:
     """Read the design. A row that the model leaves out still shows that its PSU was sampled."""
@@ -130,7 +133,10 @@ def find_strata(sample: Sample, columns: SurveyColumns) -> Strata:
     of_cell = labels.get_indexer(found.stratum)
     names, psu_names = pd.factorize(found.psu)
     cell_psus, keys = pd.factorize(of_cell * len(psu_names) + names)
-    psus = Psus(columns.psu or "rows", pd.Index(keys), columns, labels, pd.Index(psu_names))
+    sources = tuple(name for name in (columns.strata, columns.psu) if name is not None)
+    psus = Psus(
+        columns.psu or "rows", pd.Index(keys), sources, columns, labels, pd.Index(psu_names)
+    )
     of_psu = keys // len(psu_names)
     rates = _rates(found.fpc, of_cell, labels, np.bincount(of_psu), counts_psus, columns)
     if unit := sample.spec.units.independent:

@@ -11,12 +11,13 @@ import numpy as np
 from scipy import sparse
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError, EconBinaryError, counted
+from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.numerics.kernel import Scores
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.segments import Segments
 from econ_binary.sampling.design import Resampler, SamplingDesign, SurveySizes, cross_products
+from econ_binary.sampling.nesting import crossing_factors
 from econ_binary.sampling.strata import (
     Strata,
     SurveyColumns,
@@ -26,8 +27,6 @@ from econ_binary.sampling.strata import (
 )
 
 LONELY_RULES = ("raise", "certainty", "centered", "scaled")
-FEW_DEGREES = 8  # of freedom, among the PSUs that hold a row of the model
-MANY_EFFECTS = 0.05  # absorbed effects for each row
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,8 +37,8 @@ class SurveyDesign(SamplingDesign):
 
         Σₕ (1 − fₕ)·nₕ/(nₕ − 1)·Σᵢ (tₕᵢ − t̄ₕ)(tₕᵢ − t̄ₕ)'.
 
-    A PSU without a row of the model has t = 0. No estimator adds a factor of its own, and tests
-    have PSUs − strata degrees of freedom.
+    A PSU without a row of the model has t = 0. No estimator adds a factor of its own. Tests have
+    the degrees of freedom of the PSUs that hold a row: their number less that of their strata.
     """
 
     strata: Strata
@@ -74,10 +73,14 @@ class SurveyDesign(SamplingDesign):
 
     @property
     def degrees_of_freedom(self) -> int:
-        return self.strata.psus.count - len(self.strata.labels)
+        return self.strata.degrees_of_freedom(self.strata.occupied)
 
     def factor(self, estimators: float) -> float:
-        return 1.0
+        """K absorbed effects that cross PSUs take up part of each residual: n/(n − K)."""
+        if not crossing_factors(self.sample, self.clusters):
+            return 1.0
+        rows = self.weights.independent(self.sample.rows_used, self.sample.nobs)
+        return rows / (rows - self.counted_effects)
 
     def test_df(self, estimators: int | None) -> int:
         return self.degrees_of_freedom
@@ -87,7 +90,11 @@ class SurveyDesign(SamplingDesign):
         sample, strata = self.sample, self.strata
         averaged = None if sample.settled is None else self._population(sample.with_settled())
         return SurveySizes(
-            len(strata.labels), strata.psus.count, self._population(sample), averaged
+            len(strata.labels),
+            strata.psus.count,
+            self._population(sample),
+            averaged,
+            None if strata.occupied.all() else self.degrees_of_freedom,
         )
 
     def _population(self, sample: Sample) -> float | None:
@@ -119,27 +126,14 @@ class SurveyDesign(SamplingDesign):
 
     @property
     def cautions(self) -> list[str]:
-        strata, notes = self.strata, []
-        occupied = int(strata.occupied.sum())
-        if occupied < strata.psus.count and occupied - len(strata.labels) < FEW_DEGREES:
-            notes.append(
-                f"The rows used lie in only {counted(occupied, 'PSU')} of {strata.psus.count:,}. "
-                "The errors rest on these few, so the intervals may be too narrow."
-            )
-        if self.weights.column is None and not np.allclose(strata.rates, strata.rates[0], 0.05, 0):
-            notes.append(
-                f"By `{strata.psus.columns.fpc}` the strata were sampled at different rates, but "
-                "the model has no weights, and fpc= makes none. To describe the population, give "
-                "the model survey_weights=."
-            )
-        if (share := self.counted_effects / self.sample.rows_used) > MANY_EFFECTS:
-            notes.append(
-                f"The absorbed groups do not lie within PSUs, and their effects use up {share:.0%} "
-                "of the rows' degrees of freedom. A design's variance does not allow for that, so "
-                "the errors can be too small. If the groups were sampled whole, name them, or "
-                "units that hold them, with cluster=."
-            )
-        return notes
+        rates = self.strata.rates
+        if self.weights.column is not None or np.allclose(rates, rates[0], 0.05, 0):
+            return []
+        return [
+            f"By `{self.strata.psus.columns.fpc}` the strata were sampled at different rates, but "
+            "the model has no weights, and fpc= makes none. To describe the population, give "
+            "the model survey_weights=."
+        ]
 
     def variance(self, scores: Scores, inflation: Callable[[Block], Array] | None = None) -> Array:
         psus = self.strata.psus
@@ -173,6 +167,15 @@ class SurveyDesign(SamplingDesign):
             variance += products(deviations, factors[lonely])
         return np.asarray(variance)
 
+    def require_resamplable(self, method: str) -> None:
+        strata = self.strata
+        if strata.lonely.any() and self.lonely != "certainty":
+            where = name_strata(strata.labels[strata.lonely], strata.psus.columns)
+            raise EconBinaryError(
+                f"The {method} cannot resample the single PSU of {where}, so it cannot follow "
+                f"lonely={self.lonely!r}. Use lonely='certainty', or leave cov_type out."
+            )
+
     def resampler(self) -> Resampler:
         """Return Rao and Wu's rescaled bootstrap (Rao, Wu and Yue 1992).
 
@@ -180,12 +183,7 @@ class SurveyDesign(SamplingDesign):
         weights multiplied by 1 + √(1 − fₕ)·(r·nₕ/(nₕ − 1) − 1).
         """
         strata = self.strata
-        if strata.lonely.any() and self.lonely != "certainty":
-            where = name_strata(strata.labels[strata.lonely], strata.psus.columns)
-            raise EconBinaryError(
-                f"The bootstrap cannot resample the single PSU of {where}, so it cannot follow "
-                f"lonely={self.lonely!r}. Use lonely='certainty', or leave cov_type out."
-            )
+        self.require_resamplable("bootstrap")
         part = self.sample.parts.whole("The bootstrap")
         psus, weights = strata.psus.codes(part), part.block.row_weights
         sizes, by_stratum = strata.sizes, np.argsort(strata.of_psu, kind="stable")

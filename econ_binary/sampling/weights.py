@@ -27,6 +27,7 @@ class Weights:
     likelihood_name: ClassVar[str] = "Log-likelihood"
     noun: ClassVar[str] = "weights"
     repeats_units: ClassVar[bool] = False  # a row stands for several independent units
+    holds_trials: ClassVar[bool] = False
     expands: ClassVar[bool] = False  # the column's sum estimates the size of the population
 
     def check(self, weights: Array) -> None:
@@ -136,6 +137,7 @@ class Trials(Weights):
 
     option: ClassVar = "trials"
     noun: ClassVar = "trials="
+    holds_trials: ClassVar = True
 
     def check(self, weights: Array) -> None:
         if (faulty := weights[(weights < 0) | (weights.astype(float) % 1 != 0)]).size:

@@ -11,6 +11,7 @@ from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.problem import Estimand
 from econ_binary.formula.subset import how_to_filter
 from econ_binary.numerics.kernel import Scores
+from econ_binary.sampling.deletions import LeftOut
 from econ_binary.sampling.design import SamplingDesign
 
 
@@ -75,6 +76,9 @@ class StoredEquations(Equations):
         raise needs_rows()
 
     def refit(self, weights: Array) -> Array | None:
+        raise needs_rows()
+
+    def contributions(self, left_out: LeftOut) -> NoReturn:
         raise needs_rows()
 
     def leverages(self) -> NoReturn:

@@ -9,23 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from econ_binary.errors import DataError, EconBinaryError, listing, warn
-from econ_binary.formula.sample import Sample
 from econ_binary.report.display import name_of
 from econ_binary.report.files import replace_file
 from econ_binary.results.access import sample_of
 from econ_binary.results.base import Result
 from econ_binary.storage.format import VERSION
+from econ_binary.storage.privacy import Private
 from econ_binary.storage.reading import Reader
 from econ_binary.storage.writing import Writer
 from econ_binary.version import __version__
 
 _NAME = "econ_binary result"
-FEW_VALUES = 20  # text with no more is a set of categories, which a file holds without a word
 
 
-def write_result(result: Result[Any], path: str | os.PathLike[str]) -> None:
-    ids, announced = _text_behind_expressions(sample_of(result))
-    writer = Writer(ids)
+def write_result(result: Result[Any], path: str | os.PathLike[str], ids: bool) -> None:
+    writer = Writer(Private() if ids else Private.of(sample_of(result)))
     root = writer.encode(result)
     document = {
         "format": _NAME,
@@ -43,28 +41,6 @@ def write_result(result: Result[Any], path: str | os.PathLike[str]) -> None:
             f"The model uses your own {listing(sorted(writer.functions))}, which a file cannot "
             f"hold. Open it with {_loading_call(writer.functions)}."
         )
-    for name, count in announced.items():
-        warn(
-            f"The file lists all {count:,} values of `{name}`, since effects can set it to any of "
-            "them. To keep them out, compute the terms that read it as columns, and fit again."
-        )
-
-
-def _text_behind_expressions(sample: Sample) -> tuple[list[str], dict[str, int]]:
-    """Sort the text columns with many values that no summary shows, as in ``email.str[-3:]``.
-
-    Return those that are ids, and so close to the rows themselves; and the others, with counts.
-    """
-    spec, ids, others = sample.spec, [], {}
-    for name in spec.regressors():
-        count = len(sample.coder.schema[name].levels)
-        if count <= FEW_VALUES or name in spec.bare | spec.wrapped:
-            continue
-        if count > sample.rows_used / 2:
-            ids.append(name)
-        else:
-            others[name] = count
-    return ids, others
 
 
 def _loading_call(functions: Iterable[str]) -> str:

@@ -10,6 +10,7 @@ from econ_binary.estimation.parameters import Parameter, ParameterMap
 from econ_binary.estimation.problem import Estimand
 from econ_binary.formula.absorbed import Levels
 from econ_binary.formula.columns import ColumnType
+from econ_binary.formula.derived import Derived
 from econ_binary.formula.design import Design, Piece
 from econ_binary.formula.factors import Factor
 from econ_binary.formula.means import GroupMeans
@@ -17,13 +18,14 @@ from econ_binary.formula.outcome import Outcome
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.proportions import Share, Successes
 from econ_binary.formula.reading import Specification
-from econ_binary.formula.relatives import Derived, Regressors
+from econ_binary.formula.relatives import Regressors
 from econ_binary.formula.sample import Coder, Sample
 from econ_binary.formula.terms import DesignTerms
 from econ_binary.formula.transforms import Center, Poly, Standardize
 from econ_binary.formula.variables import Variable
-from econ_binary.inference.covariance import Covariance, CovarianceOptions
-from econ_binary.inference.jackknife import Lost
+from econ_binary.inference.covariance import Covariance
+from econ_binary.inference.lost import Lost
+from econ_binary.inference.options import CovarianceOptions
 from econ_binary.inference.state import FittedState
 from econ_binary.models.base import Model
 from econ_binary.models.binary import Binary, BinaryResult, CLogLog, Logit, Probit
@@ -118,7 +120,7 @@ CLASSES: dict[str, type] = {
 _WITH_ROWS: dict[type, tuple[str, ...]] = {
     Sample: ("parts", "witness", "settled"),
     Specification: ("codings", "chooser"),
-    GroupMeans: ("known",),
+    Covariance: ("replicates",),
     Model: ("_instruments", "_absorbed", "_residualiser"),
 }
 # These are computed from the rows on first use, so they are computed before writing.

@@ -107,5 +107,6 @@ KINDS: dict[str, tuple[type, Callable[[Any, Convert], Json], Callable[[Json, Con
     "index": _by_parts(
         pd.Index, lambda own: [own.tolist()], partial(pd.Index, tupleize_cols=False)
     ),
+    "frame": _by_parts(pd.DataFrame, lambda own: (own.to_numpy(), own.index)),
     "series": _by_parts(pd.Series, lambda own: (own.tolist(), own.index)),
 }

@@ -12,17 +12,17 @@ import numpy as np
 
 from econ_binary.errors import EconBinaryError, FormulaError, silenced
 from econ_binary.estimation.equations import Equations
-from econ_binary.formula.columns import ColumnType
 from econ_binary.formula.contrasts import contrast_name
 from econ_binary.formula.expression import Expression
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.relatives import Regressors
-from econ_binary.formula.sample import Coder, Sample
+from econ_binary.formula.sample import Sample
 from econ_binary.formula.transforms import SPLINES, FromPatsy
 from econ_binary.numerics.links import LINKS, Link
 from econ_binary.storage.absent import Absent, StoredEquations
 from econ_binary.storage.expressions import is_data, listed_name, rebuilt, unlisted_part
 from econ_binary.storage.format import CLASSES, attributes, with_rows
+from econ_binary.storage.privacy import Private, holds_a_list
 from econ_binary.storage.values import KINDS, Json
 
 _TAGS = {kind: tag for tag, kind in CLASSES.items()}
@@ -31,14 +31,13 @@ _TAGS = {kind: tag for tag, kind in CLASSES.items()}
 class Writer:
     """Writes each object once, into ``objects``, and refers to it by its position there.
 
-    A value that JSON lacks is a dict with one key, which is its tag. ``ids`` names the
-    data columns whose values must stay out.
+    A value that JSON lacks is a dict with one key, which is its tag.
     """
 
-    def __init__(self, ids: Collection[str]) -> None:
+    def __init__(self, private: Private) -> None:
         self.objects: list[Json] = []
         self.functions: set[str] = set()  # those that the user must pass to load()
-        self._ids = ids
+        self._private = private
         self._positions: dict[int, tuple[int, Any]] = {}  # holding the object keeps its id unique
 
     def encode(self, value: Any) -> Json:
@@ -79,12 +78,13 @@ class Writer:
             return {"class": "Contrast", "kind": name, "state": self.encode(state)}
         if isinstance(value, Equations):
             value = StoredEquations.of(value)
+        value = self._private.stand_in(value)
         if type(value) not in _TAGS:
             raise EconBinaryError(
                 f"save() cannot write a {type(value).__name__}, which this result holds. It takes "
                 "the package's own models, contrasts and transforms."
             )
-        fields = {name: self.encode(own) for name, own in _kept(value, self._ids).items()}
+        fields = {name: self.encode(own) for name, own in _kept(value, self._private.texts).items()}
         return {"class": _TAGS[type(value)], "fields": fields}
 
     def _expression(self, expression: Expression) -> Json:
@@ -93,7 +93,8 @@ class Writer:
             "code": expression.code,
             "columns": list(expression.columns),
         }
-        if expression.whole is not None:  # it runs on the fit's own rows only, and so never again
+        # One runs on the fit's own rows only, and the other cannot without its list.
+        if expression.whole is not None or (self._private.listed and holds_a_list(expression)):
             return written | {"needs_rows": True}
         if part := unlisted_part(expression.code, expression.columns, expression.borrowed):
             raise FormulaError(
@@ -126,7 +127,7 @@ def _can_be_written(subset: Any) -> bool:
         return False
 
 
-def _kept(value: Any, ids: Collection[str]) -> dict[str, Any]:
+def _kept(value: Any, texts: Collection[str]) -> dict[str, Any]:
     """Return the attributes that go into the file."""
     kind: type = type(value)
     kept: dict[str, Any] = {}
@@ -146,10 +147,8 @@ def _kept(value: Any, ids: Collection[str]) -> dict[str, Any]:
         kept["chooser"] = value.chooser  # so that a loaded result notices rows outside the subset
     if isinstance(value, Sample):
         kept |= {"names": value.spec.needs(), "witness": None}
-    if isinstance(value, Coder):  # the levels of a case column would be the rows' own ids
-        read = value.spec.typed_columns
-        kept["schema"] = {name: own for name, own in value.schema.items() if name in read}
-        kept["schema"] |= dict.fromkeys(ids, ColumnType("raw"))
     if isinstance(value, Regressors):
-        kept["variables"] = {name: own for name, own in value.variables.items() if name not in ids}
+        kept["variables"] = {
+            name: own for name, own in value.variables.items() if name not in texts
+        }
     return kept

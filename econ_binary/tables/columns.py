@@ -47,7 +47,7 @@ def of_estimates(estimates: Estimates, alpha: float) -> Source:
         statistics = result.glance().iloc[0].to_dict() | {"std_errors": own.covariance.description}
     else:
         statistics = {"std_errors": own.covariance.description, **origin_of(estimates).statistics}
-    figures = figures_of(own.entries(), estimates.tidy(alpha), own.degenerate)
+    figures = figures_of(own.entries(), estimates.tidy(alpha), own.degenerate | own.without_spread)
     known = readings_of(result) if result else {}
     readings = [
         known.get(label) if figure.entry.role in ("coefficient", "aux") else None
@@ -85,12 +85,12 @@ def _caveats(estimates: Estimates) -> list[str]:
         caveats += map(wording.finding, cautions_of(result))
     if failed := own.covariance.failed:
         caveats.append(f"{counted(failed, 'bootstrap replicate')} failed.")
-    unexplained = estimates.bse.isna() & estimates.params.notna() & ~own.withheld
+    unexplained = (
+        estimates.bse.isna() & estimates.params.notna() & ~own.withheld & ~own.without_spread
+    )
     if own.covariance.description and unexplained.any():
         cause = "whose variance is negative"
-        if own.covariance.lost:
-            cause = "that rests on one cluster"
-        elif own.unmeasured.any():
+        if (own.unmeasured & ~own.without_spread).any():
             cause = "on the boundary of its range"
         caveats.append(f"An estimate {cause} has no error.")
     # What is not identified has a mark instead, and ratios have a sentence of the table's own.

@@ -13,15 +13,15 @@ import pandas as pd
 from econ_binary.errors import DataError
 from econ_binary.estimation.entry import Entry
 from econ_binary.formula.terms import Term, level_text
-from econ_binary.inference.display import NUMBERS
+from econ_binary.inference.display import NO_SPREAD, NO_SPREAD_MEANING, NUMBERS
 from econ_binary.inference.naming import qualifiers, row_term
 from econ_binary.report.labels import Labels
 from econ_binary.report.names import Key, comparison, key_of, level_key, variable_of
 
-UNIDENTIFIED, NO_VARIANCE = "†", "‡"
+UNIDENTIFIED = "†"
 MARKS = {
     UNIDENTIFIED: "Not identified, because of collinear columns or an empty cell, so not tested.",
-    NO_VARIANCE: "The variance is zero by construction, so there is no error or test.",
+    NO_SPREAD: NO_SPREAD_MEANING,
 }
 OMITTED, BASE = "(omitted)", "(base)"
 RATIOS = "Ratios are tested against 1."
@@ -136,7 +136,7 @@ class Source:
 def figures_of(
     entries: list[Entry], tidy: pd.DataFrame, degenerate: Iterable[Any] | None = None
 ) -> list[Figure]:
-    """Join each entry to its row of ``tidy``. ``degenerate`` marks the variances that are zero."""
+    """Join each entry to its row of ``tidy``. ``degenerate`` marks those that can have no error."""
     figures = []
     flags = np.zeros(len(entries), dtype=bool) if degenerate is None else degenerate
     for entry, row, fixed in zip(entries, tidy[NUMBERS].to_numpy(float), flags, strict=True):
@@ -145,7 +145,7 @@ def figures_of(
         if not entry.identified or np.isnan(estimate):
             mark = UNIDENTIFIED
         elif fixed:
-            mark = NO_VARIANCE
+            mark = NO_SPREAD
         statistic, p_value, low, high = np.full(4, np.nan) if mark else inference
         error = np.nan if fixed else error
         figures.append(Figure(entry, estimate, error, statistic, p_value, low, high, mark))

@@ -29,7 +29,7 @@ def test_every_difference_is_a_proven_convention(frame, model, options, covarian
     [
         (lambda d: eb.Logit(FORMULA, d).fit(cov_type="robust"), "standard error: x", "HC0"),
         (
-            lambda d: eb.Logit(FORMULA, d).fit(cluster="firm"),
+            lambda d: eb.Logit(FORMULA, d).fit(cluster="firm", cov_type="cluster"),
             "standard error: x",
             "(n − 1)/(n − k)",
         ),
@@ -49,6 +49,33 @@ def test_every_difference_is_a_proven_convention(frame, model, options, covarian
 def test_each_convention_is_named(frame, fit, quantity, words):
     row = fit(frame).crosscheck().tidy().set_index("quantity").loc[quantity]
     assert row.verdict == "convention" and words in row.reason
+
+
+def with_square(data):
+    return data.assign(zsq=data.z**2, alone=1 * (data.firm == 3))
+
+
+DEFAULTS = {
+    "CR3": lambda d: eb.Logit(FORMULA, d).fit(cluster="firm"),
+    "single cluster": lambda d: eb.LPM("y ~ x + alone", with_square(d)).fit(cluster="firm"),
+    "ready-made": lambda d: eb.Logit("y ~ x + z + zsq", with_square(d)).fit(),
+    "correct": lambda d: eb.Logit("y ~ x + d | firm", d).fit(),
+    "penalty from the design": lambda d: eb.Logit(FORMULA, d, survey_weights="weight").fit(),
+}
+
+
+@pytest.mark.parametrize("words", DEFAULTS)
+def test_each_default_is_a_named_and_proven_convention(frame, words):
+    report = DEFAULTS[words](frame).crosscheck()
+    assert report.ok, report
+    assert report.tidy().query("verdict == 'convention'").reason.str.contains(words).any()
+
+
+@pytest.mark.parametrize("model", [eb.Logit, eb.LPM])
+def test_a_corrupted_jackknife_fails(frame, model):
+    res = model(FORMULA, frame).fit(cluster="firm")
+    covariance = replace(res._covariance, matrix=res._covariance.matrix * 1.001)
+    assert not type(res)(res.model, res._equations, covariance).crosscheck().ok
 
 
 @pytest.mark.parametrize("cov_type", ["nonrobust", "robust"])

@@ -89,7 +89,7 @@ def test_tables_show_our_effects_and_say_what_was_counted():
     theirs = [glm("share").fit(), glm("k + I(n - k)").fit()]
     ours = [
         eb.FractionalLogit("share ~ x + d", counts()).fit(),
-        eb.Logit("k ~ x + d", counts(), trials="n").fit(),
+        eb.Logit("k ~ x + d", counts(), trials="n").fit(cov_type="nonrobust"),
     ]
     effects = [eb.table(fits, show="ame").to_frame().iloc[:4] for fits in (theirs, ours)]
     assert effects[0].to_numpy().tolist() == effects[1].to_numpy().tolist()

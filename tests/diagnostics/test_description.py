@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from reference.outside import named_cluster
 from scipy import stats
 
 import econ_binary as eb
@@ -41,7 +42,7 @@ def test_frequency_weights_are_repeated_rows(frame):
 @pytest.mark.parametrize("cluster", [None, "firm"])
 @pytest.mark.parametrize("weights", [None, "weight"])
 def test_differences_are_those_of_a_regression_on_the_groups(frame, weights, cluster):
-    res = eb.Probit("y ~ x + z", frame, survey_weights=weights).fit(cluster=cluster)
+    res = eb.Probit("y ~ x + z", frame, survey_weights=weights).fit(**named_cluster(cluster))
     table = res.describe("region", digits=7)
     errors = (
         {"cov_type": "cluster", "cov_kwds": {"groups": frame.firm}}

@@ -13,7 +13,9 @@ from reference.outside import (
     WEIGHTS,
     assert_test,
     cluster_products,
+    named_cluster,
     quadratic_form,
+    score_statistic,
     written_out,
 )
 from scipy import stats
@@ -25,7 +27,8 @@ every_weighting = pytest.mark.parametrize("weighting", WEIGHTS)
 
 @cache
 def report(weighting, cluster=None):
-    return eb.LPM("y ~ x + d", SAMPLE, **WEIGHTS[weighting]).fit(cluster=cluster).diagnose()
+    model = eb.LPM("y ~ x + d", SAMPLE, **WEIGHTS[weighting])
+    return model.fit(**named_cluster(cluster)).diagnose()
 
 
 def wls(formula, rows, **options):
@@ -50,14 +53,31 @@ def ramp_fit(weighting):
     return fit, inside
 
 
-@every_weighting
-def test_heteroskedasticity_reset_and_range(weighting):
+@pytest.mark.parametrize("weighting", ["unweighted", "frequency"])
+def test_a_simple_sample_has_the_usual_tests_of_variance(weighting):
     (rows, _), found = with_ols(weighting), report(weighting)
-    size = rows.w.sum() ** 2 / (rows.w**2).sum()
-    assert_test(found.breusch_pagan, size * wls("I(u**2) ~ x + d", rows).rsquared, 2)
-    assert_test(found.white, size * wls("I(u**2) ~ x * d + I(x**2)", rows).rsquared, 4)
-    powers = wls("y ~ x + d + I(p**2) + I(p**3)", rows, cov_type="HC1")
-    assert_test(found.reset, powers.f_test(np.eye(5)[3:]).fvalue, 2, len(rows) - 5)
+    assert_test(found.breusch_pagan, len(rows) * wls("I(u**2) ~ x + d", rows).rsquared, 2)
+    assert_test(found.white, len(rows) * wls("I(u**2) ~ x * d + I(x**2)", rows).rsquared, 4)
+
+
+@pytest.mark.parametrize(
+    ("weighting", "cluster"), [("survey", None), ("survey", "firm"), ("unweighted", "firm")]
+)
+def test_weights_and_clusters_get_score_tests_of_variance(weighting, cluster):
+    (rows, _), found = with_ols(weighting), report(weighting, cluster)
+    squares = rows.u**2 - np.average(rows.u**2, weights=rows.w)
+    x = np.column_stack([rows.x, rows.d, rows.x * rows.d, rows.x**2])
+    for test, count in ((found.breusch_pagan, 2), (found.white, 4)):
+        ids = rows.firm if cluster else None
+        statistic = score_statistic(x[:, :count], np.ones((len(x), 1)), squares, rows.w, ids)
+        assert_test(test, statistic, count, 30 - count if cluster else None)
+
+
+@every_weighting
+def test_reset_and_range(weighting):
+    (rows, ols), found = with_ols(weighting), report(weighting)
+    powers = np.column_stack([rows.p**2, rows.p**3])
+    assert_test(found.reset, score_statistic(powers, ols.model.exog, rows.u, rows.w), 2)
     assert (found.below_zero, found.above_one) == ((rows.p < 0).sum(), (rows.p > 1).sum())
     assert_allclose([found.lowest, found.highest], [rows.p.min(), rows.p.max()])
 
@@ -136,8 +156,16 @@ def test_the_monte_carlo_is_ols_on_its_seeds_samples():
 
 
 def test_reset_is_clustered_if_the_result_is():
-    rows, _ = with_ols("survey")
-    clusters = {"cov_type": "cluster", "cov_kwds": {"groups": rows.firm}}
-    powers = wls("y ~ x + d + I(p**2) + I(p**3)", rows, **clusters)
-    statistic = powers.f_test(np.eye(5)[3:]).fvalue
-    assert_test(report("survey", "firm").reset, statistic, 2, rows.firm.nunique() - 1)
+    rows, ols = with_ols("survey")
+    powers = np.column_stack([rows.p**2, rows.p**3])
+    statistic = score_statistic(powers, ols.model.exog, rows.u, rows.w, rows.firm)
+    assert_test(report("survey", "firm").reset, statistic, 2, 30 - 2)
+
+
+def test_clustered_errors_are_called_so_and_stand_beside_the_others():
+    rows, ols = with_ols("unweighted")
+    found = report("unweighted", "firm")
+    clustered = wls("y ~ x + d", rows, cov_type="cluster", cov_kwds={"groups": rows.firm})
+    columns = ["classical_se", "robust_se", "clustered_se"]
+    assert_allclose(found.slopes[columns].T, [ols.bse[1:], ols.HC1_se[1:], clustered.bse[1:]])
+    assert "'robust'" not in str(found)

@@ -9,6 +9,7 @@ from reference.outside import (
     WEIGHTS,
     assert_test,
     cluster_products,
+    named_cluster,
     quadratic_form,
     written_out,
 )
@@ -40,7 +41,7 @@ def test_link_test(weighting):
     bread = fit.cov_params()
     meats = [
         ({"cov_type": "robust"}, scores.T @ scores * truth.n / (truth.n - 1)),
-        ({"cluster": "firm"}, cluster_products(scores, truth.rows.firm)),
+        (named_cluster("firm"), cluster_products(scores, truth.rows.firm)),
     ]
     if weighting != "survey":
         meats.append(({}, np.linalg.inv(bread)))
@@ -74,7 +75,7 @@ def test_brant(weighting):
     b = np.concatenate([fit.params for fit in fits])
     meats = [
         ({"cov_type": "robust"}, scores.T @ scores),
-        ({"cluster": "firm"}, cluster_products(scores, rows.firm)),
+        (named_cluster("firm"), cluster_products(scores, rows.firm)),
     ]
     if weighting != "survey":
         p = [fit.mu for fit in fits]

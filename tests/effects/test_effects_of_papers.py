@@ -22,7 +22,9 @@ R = stored("r_effects_values.json")
 
 @pytest.mark.parametrize("weighting", WEIGHTS)
 def test_against_marginaleffects(weighting):
-    res = eb.Logit("y ~ x * d + z + I(z**2)", SAMPLE, **WEIGHTS[weighting]).fit(cluster="firm")
+    res = eb.Logit("y ~ x * d + z + I(z**2)", SAMPLE, **WEIGHTS[weighting]).fit(
+        cluster="firm", cov_type="cluster"
+    )
     theirs, treated = R[weighting], SAMPLE[SAMPLE.d == 1]
     ours = {
         "treated": res.margins("d", data=treated),
@@ -73,7 +75,9 @@ def test_unconditional_errors_are_a_stacked_sandwich(weighting, cluster):
         assert_allclose(found.bse**2, gradient @ covariance @ gradient, rtol=1e-6)
 
     model = eb.Logit("y ~ x + d", SAMPLE, **WEIGHTS[weighting])
-    res = model.fit(cluster=cluster) if cluster else model.fit(cov_type="robust")
+    res = (
+        model.fit(cluster=cluster, cov_type="cluster") if cluster else model.fit(cov_type="robust")
+    )
     slope, untreated, treated, first, second = means
     unit = np.eye(5)
     assert_combination(res.margins("x", unconditional=True), slope, unit[0])

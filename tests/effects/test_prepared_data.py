@@ -1,4 +1,4 @@
-"""Effects on data as people prepare it: dummies, ready-made columns, kinks and offsets."""
+"""Effects on data as people prepare it: constants, kinks, dates and offsets."""
 
 import numpy as np
 import pandas as pd
@@ -13,37 +13,6 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 def logit(terms, data, **options):
     return eb.Logit(f"y ~ {terms}", data, **options).fit()
-
-
-@pytest.mark.parametrize("dtype", [bool, int])
-def test_the_dummies_of_one_factor_are_noticed(frame, dtype):
-    data = pd.get_dummies(frame, columns=["region"], prefix="", prefix_sep="", dtype=dtype)
-    res = logit("x + d + north + west", data)
-    with pytest.warns(eb.EconBinaryWarning, match="`north` and `west` are never 1 together"):
-        res.margins("west")
-    assert not res.margins("x", "d").notes
-    assert not res.margins("west", at={"north": False}).notes
-    assert not eb.LPM(res.model.formula, data).fit().margins().notes
-
-
-@pytest.mark.parametrize(
-    ("make", "term"),
-    [
-        (lambda d: (d.year**2 / 100).round(2), r"I\(year\*\*2\)"),
-        (lambda d: (d.year - 12) ** 2, r"I\(year\*\*2\)"),
-        (lambda d: d.year**3, r"I\(year\*\*3\)"),
-        (lambda d: np.log1p(d.year), r"log1p\(year\)"),
-        (lambda d: d.year * d.flag, "year:flag"),
-        (lambda d: (d.year - 12) * (d.z - 2) / 10, "year:z"),
-        (lambda d: d.year * (d.region == "west"), "year:region"),
-    ],
-)
-def test_a_ready_made_column_is_noticed(frame, make, term):
-    data = frame.assign(flag=frame.d == 1).assign(made=make)
-    res = logit("x + year + z + flag + region + made", data)
-    with pytest.warns(eb.EconBinaryWarning, match=f"`made` is made from `year`.*{term}"):
-        res.margins("year")
-    assert not res.margins("x").notes
 
 
 def test_a_constant_has_no_effect(frame):

@@ -40,7 +40,7 @@ def exact_fit(x, y, start, linear=False):
     ],
 )
 def test_hard_scales_are_right_to_a_fraction_of_an_error(frame, model, terms):
-    res = model(f"y ~ {terms}", frame.head(120)).fit()
+    res = model(f"y ~ {terms}", frame.head(120)).fit(cov_type="nonrobust")
     y, x = res.design_matrices()
     params, errors = exact_fit(x, y.to_numpy(), res.params, model is eb.LPM)
     assert not res.omitted
@@ -106,7 +106,7 @@ def test_a_dummy_trap_omits_the_later_column(frame):
         res = eb.Logit("y ~ d + other + x", frame.assign(other=1 - frame.d)).fit()
     assert "`other` is omitted" in repr(res)
     with pytest.warns(eb.EconBinaryWarning, match="Not identified"):
-        effects = res.margins()
+        effects = res.margins(related=False)
     assert effects.params.isna().tolist() == [True, True, False]
     assert "not identified" in repr(effects)
 

@@ -188,11 +188,6 @@ def test_bad_weights_and_clusters_are_refused(frame, model, fit, words):
         )
 
 
-def test_few_clusters_get_a_warning(frame):
-    with pytest.warns(eb.EconBinaryWarning, match="only 3 clusters"):
-        eb.Logit("y ~ x", frame).fit(cluster="region")
-
-
 def test_a_result_predicts_in_a_fresh_process(frame, tmp_path):
     def cube(x):
         return x**3

@@ -60,6 +60,6 @@ def test_dummies_whose_rows_were_dropped_are_not_counted():
     data = wide(300, 1).assign(person=np.arange(300) // 2)
     data.loc[60:, "y"] = data.person % 2
     movers = data[data.groupby("person").y.transform("nunique") == 2]
-    res = eb.Logit("y ~ v0 + C(person)", data).fit(on_separation="drop")
+    res = eb.Logit("y ~ v0 + C(person)", data).fit(on_separation="drop", correct_bias=False)
     theirs = smf.logit("y ~ v0 + C(person)", movers).fit(disp=0)
     assert res.params["v0"] == pytest.approx(theirs.params["v0"])

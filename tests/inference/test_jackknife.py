@@ -68,7 +68,7 @@ def test_dummies_of_the_clusters_do_not_derail_the_slopes(model, outcome, option
     def refit(rows):
         return model(f"{outcome} ~ x + d + C(state)", rows, **options).fit()
 
-    with pytest.warns(eb.EconBinaryWarning, match=r"Leaving out `state` = .* loses .*C\(state\)"):
+    with pytest.warns(eb.EconBinaryWarning, match=r"no standard error for .*C\(state\)"):
         res = refit(FEW).with_covariance("jackknife", cluster="state")
     assert_allclose(res.bse[["x", "d"]], by_hand(refit, FEW, "state")[["x", "d"]], rtol=1e-6)
     assert res.bse.drop(["x", "d"]).isna().all()
@@ -104,9 +104,10 @@ def test_one_treated_cluster_beside_absorbed_periods(model):
     data = data.assign(treated=1 * ((data.state == 2) & (data.period > 1)))
 
     def refit(rows):
-        return model("y ~ x + treated | state + period", rows).fit()
+        how = {} if model is eb.LPM else {"correct_bias": False}
+        return model("y ~ x + treated | state + period", rows).fit(**how)
 
-    with pytest.warns(eb.EconBinaryWarning, match="`state` = 2 loses `treated`"):
+    with pytest.warns(eb.EconBinaryWarning, match="no standard error for `treated`"):
         res = refit(data).with_covariance("jackknife", cluster="state")
     assert res.bse["x"] == pytest.approx(by_hand(refit, data, "state")["x"], rel=1e-6)
     assert res.bse.isna().tolist() == res.margins().bse.isna().tolist() == [False, True]
@@ -115,7 +116,7 @@ def test_one_treated_cluster_beside_absorbed_periods(model):
 
 def test_a_single_treated_cluster_is_named():
     data = FEW.assign(treated=1 * (FEW.state == 2))
-    with pytest.warns(eb.EconBinaryWarning, match="`state` = 2 loses `treated`"):
+    with pytest.warns(eb.EconBinaryWarning, match="no standard error for `treated`"):
         res = eb.LPM("y ~ x + treated", data).fit(cov_type="jackknife", cluster="state")
     assert res.bse.isna().tolist() == [False, False, True]
     assert res.margins().bse.isna().tolist() == [False, True]
@@ -127,14 +128,6 @@ def test_a_cluster_that_alone_prevents_separation_is_named():
     data = FEW.assign(sure=1 * ((FEW.z > 3.5) & ((FEW.y == 1) | (FEW.state == 3))))
     with pytest.raises(eb.DataError, match="no estimate without `state` = 3"):
         eb.Logit("y ~ x + sure", data).fit(cov_type="jackknife", cluster="state")
-
-
-def test_the_warning_about_few_clusters_names_the_remedies(recwarn):
-    model = eb.LPM("y ~ x", FEW)
-    model.fit(cov_type="jackknife", cluster="state")
-    assert not recwarn.list
-    with pytest.warns(eb.EconBinaryWarning, match="only 6 clusters.*jackknife.*wild_test"):
-        model.fit(cluster="state")
 
 
 def test_refusals():

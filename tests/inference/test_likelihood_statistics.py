@@ -39,6 +39,10 @@ def test_estimates_and_counts(name, weighting):
         "aic": 2 * k - 2 * llf,
         "bic": k * np.log(n) - 2 * llf,
     }
+    if weighting == "survey":  # Lumley and Scott (2015)
+        effects = np.trace(np.linalg.solve(truth.bread, truth.default))
+        expected |= {"aic": pytest.approx(2 * effects - 2 * llf, abs=1e-4), "bic": np.nan}
+        assert res.aic == res.glance().aic.item() == expected.pop("aic")
     row = res.glance().iloc[0]
     for key, value in expected.items():
         assert_allclose([getattr(res, key), row[key]], value, rtol=1e-10, err_msg=key)
@@ -56,9 +60,13 @@ def test_sandwiches(name, weighting):
         cluster_products(truth.scores, ids)
         for ids in (rows.firm, rows.year, 100 * rows.firm + rows.year)
     )
-    assert_covariance(res.with_covariance(cluster="firm"), truth, truth.sandwich(firm))
+    assert_covariance(
+        res.with_covariance(cluster="firm", cov_type="cluster"), truth, truth.sandwich(firm)
+    )
     with warnings.catch_warnings(action="ignore", category=eb.EconBinaryWarning):
-        two_way = res.with_covariance(cluster=["firm", "year"])  # it may be indefinite
+        two_way = res.with_covariance(
+            cluster=["firm", "year"], cov_type="cluster"
+        )  # it may be indefinite
     assert_covariance(two_way, truth, truth.sandwich(firm + year - both))
 
 

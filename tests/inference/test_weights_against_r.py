@@ -35,7 +35,7 @@ def test_influence_and_errors_from_leverages(name, weighting):
 def test_robust_and_clustered_errors_match_svyglm(weighting):
     model, expected = eb.Logit("y ~ x + d", SAMPLE, **WEIGHTS[weighting]), R[weighting]["svyglm"]
     assert_allclose(model.fit(cov_type="robust").bse, expected["1"], rtol=1e-7)
-    assert_allclose(model.fit(cluster="firm").bse, expected["firm"], rtol=1e-7)
+    assert_allclose(model.fit(cluster="firm", cov_type="cluster").bse, expected["firm"], rtol=1e-7)
 
 
 @every_weighting
@@ -56,7 +56,10 @@ def test_two_stages_with_two_endogenous_regressors(weighting, kind):
 
 @with_a_true_likelihood
 def test_two_stages_with_classical_errors(weighting):
-    res, expected = two_stages(weighting).fit(), R[weighting]["two_stage"]["classical"]
+    res, expected = (
+        two_stages(weighting).fit(cov_type="nonrobust"),
+        R[weighting]["two_stage"]["classical"],
+    )
     assert_allclose(res.bse, expected["errors"], rtol=1e-8)
     assert_test(res.exogeneity_test(), *expected["exogeneity"])
     assert_test(res.overidentification_test(), *expected["sargan"])

@@ -33,7 +33,7 @@ def cells():
 def test_later_columns_are_omitted_and_the_rest_is_the_smaller_fit(cells, formula, omitted):
     data = cells.loc[cells.index.repeat(COPIES)]
     with pytest.warns(eb.CollinearityWarning):
-        res = eb.LPM(formula, data).fit()
+        res = eb.LPM(formula, data).fit(cov_type="nonrobust")
     assert res.omitted == omitted
 
     # Repeating every row changes no coefficient, and scales the cross products.

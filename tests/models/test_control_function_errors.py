@@ -69,7 +69,10 @@ def test_the_errors_allow_for_the_first_step(weighting):
     assert_test(robust.first_stage_test()["x"], first.f_test(np.eye(4)[2:]).fvalue, 2, n - 4)
     for res, meat in (
         (robust, scores.T @ scores * n / (n - 1)),
-        (robust.with_covariance(cluster="firm"), cluster_products(scores, rows.firm)),
+        (
+            robust.with_covariance(cluster="firm", cov_type="cluster"),
+            cluster_products(scores, rows.firm),
+        ),
     ):
         covariance = bread @ meat @ bread.T
         assert_allclose([res.params, res.bse], [reported(point), errors(reported, covariance)])

@@ -16,7 +16,11 @@ IV = {"endogenous": "nwifeinc", "instruments": "~ huseduc"}
 
 @pytest.mark.parametrize(
     ("ours", "theirs"),
-    [({}, "unadjusted"), ({"cov_type": "robust"}, "robust"), ({"cluster": "age"}, "clustered")],
+    [
+        ({"cov_type": "nonrobust"}, "unadjusted"),
+        ({}, "robust"),
+        ({"cluster": "age", "cov_type": "cluster"}, "clustered"),
+    ],
 )
 def test_two_stages_match_linearmodels(mroz, ours, theirs):
     res = eb.LPM(
@@ -35,7 +39,7 @@ def test_two_stages_match_linearmodels(mroz, ours, theirs):
             first.f_test("huseduc = 0, huswage = 0").fvalue
         )
         second = smf.ols("inlf ~ educ + nwifeinc + v", mroz.assign(v=first.resid)).fit(
-            cov_type="HC1" if ours else "nonrobust"
+            cov_type="nonrobust" if ours else "HC1"
         )
         assert res.exogeneity_test().statistic == pytest.approx(second.tvalues["v"] ** 2)
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from conftest import MROZ
 from numpy.testing import assert_allclose
@@ -23,9 +24,11 @@ def test_the_tests_match_statsmodels(mroz):
     assert report.white.statistic == pytest.approx(
         diagnostic.het_white(theirs.resid, theirs.model.exog)[0]
     )
-    assert report.reset.statistic == pytest.approx(
-        diagnostic.linear_reset(theirs, use_f=True, cov_type="HC1").statistic
-    )
+    # Wooldridge's recipe: n − SSR from regressing 1 on the residual times each power's residual.
+    powers = np.vander(theirs.fittedvalues, 4)[:, :2]
+    products = sm.OLS(powers, theirs.model.exog).fit().resid * theirs.resid.to_numpy()[:, None]
+    robust_score = len(mroz) - sm.OLS(np.ones(len(mroz)), products).fit().ssr
+    assert report.reset.statistic == pytest.approx(robust_score)
     assert len(report.plot().axes) == 6
     assert report.plot("variance").get_title("left").startswith("2.")
     assert report._repr_html_().count("<img") == 6
@@ -60,7 +63,7 @@ def test_gls_is_weighted_least_squares(mroz, outside):
     p = p.clip(0.01, 0.99) if outside == "clip" else p[p.between(0, 1)]
     theirs, ours = (
         smf.wls(MROZ, mroz.loc[p.index], weights=1 / (p * (1 - p))).fit(),
-        eb.LPM(MROZ, mroz).fit(method="gls", outside=outside),
+        eb.LPM(MROZ, mroz).fit(method="gls", outside=outside, cov_type="nonrobust"),
     )
     assert_allclose([ours.params, ours.bse], [theirs.params, theirs.bse], rtol=1e-8)
     assert "33" in repr(ours)

@@ -34,7 +34,7 @@ def covariances(res, weighting):
     if weighting != "survey":
         yield "nonrobust", res.with_covariance("nonrobust")
     yield "HC1", res.with_covariance("robust")
-    yield "cluster", res.with_covariance(cluster="firm")
+    yield "cluster", res.with_covariance(cluster="firm", cov_type="cluster")
 
 
 def denominator(theirs):

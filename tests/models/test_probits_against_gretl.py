@@ -11,7 +11,11 @@ from scipy import stats
 import econ_binary as eb
 
 GRETL = stored("gretl_values.json")
-COVARIANCES = {"classical": {}, "HC0": {"cov_type": "HC0"}, "cluster": {"cluster": "firm"}}
+COVARIANCES = {
+    "classical": {},
+    "HC0": {"cov_type": "HC0"},
+    "cluster": {"cluster": "firm", "cov_type": "cluster"},
+}
 
 
 @cache

@@ -48,7 +48,7 @@ def assert_effects(found, expected, rtol=1e-5):
     ("name", "options"),
     [
         *((kind, {"cov_type": kind}) for kind in ("HC1", "HC2", "HC3", "opg")),
-        ("cluster", {"cluster": "cohort"}),
+        ("cluster", {"cluster": "cohort", "cov_type": "cluster"}),
         ("two_way", {"cluster": ["cohort", "education"]}),
     ],
 )
@@ -104,8 +104,9 @@ def test_poly_and_the_null_without_an_intercept(swiss):
 
 
 def test_lpm(swiss):
-    fit = eb.LPM(SWISS, swiss).fit(cluster="cohort")
-    assert_allclose(fit.bse[R_ORDER], R["lpm"]["cluster"], rtol=1e-8)
+    fit = eb.LPM(SWISS, swiss).fit()
+    clustered = fit.with_covariance("cluster", cluster="cohort")
+    assert_allclose(clustered.bse[R_ORDER], R["lpm"]["cluster"], rtol=1e-8)
     assert fit.diagnose().breusch_pagan.statistic == pytest.approx(R["lpm"]["breusch_pagan"])
 
 

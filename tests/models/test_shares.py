@@ -206,8 +206,7 @@ def test_only_groups_at_zero_or_one_drop_out_and_no_bias_is_corrected():
     data = shares().assign(group=np.arange(120) // 10)
     data.loc[:19, "share"] = np.repeat([1, 0.4], 10)
     model = eb.FractionalLogit("share ~ x | group", data)
-    with pytest.warns(eb.EconBinaryWarning, match="incidental parameters"):
-        assert model.fit().nobs == 110
+    assert model.fit().nobs == 110
     with pytest.raises(eb.EconBinaryError, match="does not hold with a share"):
         model.fit(correct_bias=True)
 

@@ -120,7 +120,9 @@ def test_overidentification_against_a_stacked_sandwich(weighting, endogenous):
         **WEIGHTS[weighting],
     )
     for method in ["control", "ml"] if count == 1 else ["control"]:
-        test = model.fit(method=method, cluster="firm").overidentification_test()
+        test = model.fit(
+            method=method, cluster="firm", cov_type="cluster"
+        ).overidentification_test()
         assert_test(test, quadratic_form(b[:df], covariance), df, rtol=1e-5)
 
 

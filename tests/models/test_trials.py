@@ -43,9 +43,8 @@ def written_out(data):
 @functools.cache
 def both(name):
     formula, data = f"k ~ {TERMS}", counts()
-    return MODELS[name](formula, data, trials="n").fit(), MODELS[name](
-        formula, written_out(data)
-    ).fit()
+    models = MODELS[name](formula, data, trials="n"), MODELS[name](formula, written_out(data))
+    return tuple(model.fit(cov_type="nonrobust") for model in models)
 
 
 def assert_same(call, pair):
@@ -89,7 +88,8 @@ def test_specification_tests_are_those_of_the_rows_written_out():
 
 @pytest.mark.parametrize("method", ["gls", "ramp"])
 def test_the_other_linear_fits_are_those_of_the_rows_written_out(method):
-    grouped, long = (res.model.fit(method=method) for res in both("LPM"))
+    kind = "nonrobust" if method == "gls" else None
+    grouped, long = (res.model.fit(method=method, cov_type=kind) for res in both("LPM"))
     assert_allclose(grouped.params, long.params, rtol=1e-8)
     assert grouped.rsquared == pytest.approx(long.rsquared)
     if method == "gls":
@@ -109,7 +109,7 @@ def test_robust_linear_errors_are_those_of_weighted_least_squares_on_the_shares(
     clustered = {"cov_type": "cluster", "cov_kwds": {"groups": data.firm}}
     for ours, theirs in [
         ({"cov_type": "robust"}, {"cov_type": "HC1"}),
-        ({"cluster": "firm"}, clustered),
+        ({"cluster": "firm", "cov_type": "cluster"}, clustered),
     ]:
         assert_allclose(
             res.with_covariance(**ours).pvalues, model.fit(use_t=True, **theirs).pvalues
@@ -233,8 +233,9 @@ def test_separation_is_named_and_dropped_as_in_the_rows_written_out():
 
 
 def test_dask_gives_the_same_fit():
-    res = eb.Logit(f"k ~ {TERMS}", dd.from_pandas(counts(), npartitions=2), trials="n").fit()
-    assert_same(lambda fit: fit, (res, both("Logit")[0]))
+    res = eb.Logit(f"k ~ {TERMS}", dd.from_pandas(counts(), npartitions=2), trials="n")
+    res = res.fit()
+    assert_same(lambda fit: fit, (res, both("Logit")[0].model.fit()))
     assert res.classification().accuracy == both("Logit")[0].classification().accuracy
 
 
@@ -309,6 +310,6 @@ def test_a_few_rare_events_are_not_called_excess_variation():
     squares = (np.arange(6) - 5 * p) ** 2 / (5 * p * (1 - p))
     statistic, variance = squares[data.k].sum(), stats.binom.pmf(range(6), 5, p) @ squares**2 - 1
     assert 3 * np.sqrt(2 * 200) < statistic - 200 < 3 * np.sqrt(variance * 200)
-    res = eb.Logit("k ~ 1", data, trials="n").fit()
+    res = eb.Logit("k ~ 1", data, trials="n").fit(cov_type="nonrobust")
     assert res.dispersion == pytest.approx(statistic / 199) and res.dispersion > 1.2
     assert "counts vary" not in repr(res)

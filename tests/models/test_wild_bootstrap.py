@@ -43,7 +43,7 @@ def rows_of(weighting):
 @pytest.mark.parametrize("weighting", WEIGHTS)
 def test_equals_refitting_and_the_interval_inverts_it(weighting):
     formula, data = "y ~ x + d + z", rows_of(weighting)
-    res = eb.LPM(formula, SAMPLE, **WEIGHTS[weighting]).fit(cluster="state")
+    res = eb.LPM(formula, SAMPLE, **WEIGHTS[weighting]).fit(cluster="state", cov_type="cluster")
     test = res.wild_test("z")
     assert (test.reps, test.statistic) == (128, pytest.approx(res.tvalues["z"]))
     assert test.pvalue == by_refits(formula, data, {"z": 1}, 0)
@@ -63,7 +63,7 @@ def test_absorbed_effects_are_refitted_like_their_dummies(factors, weighting):
     data = rows_of(weighting)
     data = data.assign(period=np.arange(len(data)) % 4, cell=np.arange(len(data)) % 23)
     model = eb.LPM("y ~ x + z", data, absorb=factors, **WEIGHTS[weighting])
-    res = model.fit(cluster="state")
+    res = model.fit(cluster="state", cov_type="cluster")
     assert res.nobs == len(data)
     test, formula = res.wild_test("z"), "y ~ x + z" + "".join(f" + C({f})" for f in factors)
     assert test.statistic == pytest.approx(res.tvalues["z"])
@@ -97,7 +97,7 @@ def test_refusals():
         ({}, "x", "clustered by one column"),
         ({"cluster": ["firm", "year"]}, "x", "clustered by one column"),
         ({"cluster": "firm"}, "x, d", "one restriction"),
-        ({"cluster": "firm", "method": "gls"}, "x", "jackknife"),
+        ({"cluster": "firm", "method": "gls"}, "x", "for least squares"),
         ({"cluster": "firm", "strata": "state"}, "x", "strata="),
     ):
         with pytest.raises(eb.EconBinaryError, match=message):

@@ -28,7 +28,11 @@ out$linear <- kept(svyglm(y ~ x + d, design(fpc = ~psus)))
 out$ordered <- kept(svyolr(factor(level) ~ x + d, whole, control = list(reltol = 1e-15)))
 
 fit <- logit(whole)
-out$df <- list(whole = degf(whole), some_strata = degf(subset(whole, stratum > "b")))
+out$df <- list(whole = degf(whole), some_strata = degf(subset(whole, stratum > "b")),
+               subset = degf(subset(whole, inside == 1)))
+replicated <- function(design) as.svrepdesign(design, type = "JKn", mse = TRUE)
+out$jackknife <- kept(logit(replicated(whole)))
+out$jackknife_fpc <- kept(logit(replicated(design(fpc = ~psus))))
 out$population <- sum(weights(whole))
 out$conf_int <- unname(confint(fit, ddf = degf(whole)))
 out$wald <- as.numeric(regTermTest(fit, ~ x + d, df = Inf)$chisq)
@@ -36,7 +40,9 @@ data$index <- as.numeric(predict(fit))
 out$link <- kept(logit(design(rows = data), y ~ index + I(index^2)))
 out$first_stage <- kept(svyglm(x ~ d + z1 + z2, whole))
 data$fitted <- as.numeric(fitted(svyglm(y ~ x + d, whole)))
-out$reset <- kept(svyglm(y ~ x + d + I(fitted^2) + I(fitted^3), design(rows = data)))
+# RESET's scores: the residual times what the regressors leave of each power.
+scores <- residuals(lm(cbind(fitted^2, fitted^3) ~ x + d, data, weights = w)) * (data$y - data$fitted)
+out$reset <- kept(svytotal(scores, whole))
 
 # The average effect of d, with the influence of both the rows and the coefficients.
 unconditional <- function(inside) {

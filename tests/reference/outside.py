@@ -61,3 +61,23 @@ def cluster_products(scores, ids):
     """Return G/(G − 1) times the outer products of the scores summed within the G clusters."""
     sums = pd.DataFrame(np.asarray(scores)).groupby(np.asarray(ids)).sum().to_numpy()
     return sums.T @ sums * len(sums) / (len(sums) - 1)
+
+
+def named_cluster(column):
+    """The keywords of the textbook's clustered errors, which other programs give."""
+    return {"cluster": column, "cov_type": "cluster"} if column else {}
+
+
+def score_statistic(added, given, residuals, weights, ids=None):
+    """Return Wooldridge's robust score statistic, for independent rows or for clusters."""
+    root = np.sqrt(np.asarray(weights, float))[:, None]
+    added, given = np.asarray(added, float), np.asarray(given, float)
+    orthogonal = added - given @ np.linalg.lstsq(given * root, added * root, rcond=None)[0]
+    scores = orthogonal * root**2 * np.asarray(residuals)[:, None]
+    if ids is None:
+        return quadratic_form(scores.sum(axis=0), scores.T @ scores)
+    # Hotelling's T² of the clusters' totals, as an F statistic.
+    totals = pd.DataFrame(scores).groupby(np.asarray(ids)).sum().to_numpy()
+    clusters, count = totals.shape
+    t_squared = clusters * quadratic_form(totals.mean(axis=0), np.cov(totals.T))
+    return t_squared * (clusters - count) / (count * (clusters - 1))

@@ -30,7 +30,10 @@ def document(folder, preamble, body):
 @pytest.fixture
 def panels(frame):
     def panel(outcome, data):
-        fits = [model(f"{outcome} ~ x", data).fit(cluster="firm") for model in (eb.LPM, eb.Logit)]
+        fits = [
+            model(f"{outcome} ~ x", data).fit(cluster="firm", cov_type="cluster")
+            for model in (eb.LPM, eb.Logit)
+        ]
         return eb.table(fits, keep="x", notes="Simulated.")
 
     return {

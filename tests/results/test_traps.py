@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import statsmodels.formula.api as smf
 from conftest import r_data
 from numpy.testing import assert_allclose
 
@@ -36,15 +35,6 @@ def test_rho_is_tested_on_the_scale_of_its_interval(frame):
     res = eb.IVProbit("y ~ x + z", frame, **IV).fit()
     assert res.pvalues["[aux]rho"] == pytest.approx(res.exogeneity_test().pvalue)
     assert np.isnan(res.pvalues["[aux]sigma"])
-
-
-def test_a_ready_made_square_is_noticed(frame):
-    data = frame.assign(zsq=(frame.z**2).astype("float32"))
-    res = eb.Logit("y ~ x + z + zsq", data).fit()
-    with pytest.warns(eb.EconBinaryWarning, match=r"`zsq` is made from `z`.*I\(z\*\*2\)"):
-        res.margins("z")
-    assert not res.margins("x").notes
-    assert "zsq" in eb.crosscheck(smf.logit("y ~ z + zsq", data).fit(disp=0)).findings[0]
 
 
 def logit(frame, terms="x + z", **options):
@@ -89,13 +79,9 @@ def test_is_refused(frame, call, words):
     ("call", "words"),
     [
         (lambda d: logit(d, "x + I(z > 2)").margins("x", atmeans=True), "at its share"),
-        (lambda d: logit(d, cluster="firm").llr_pvalue, "ignores clusters"),
+        (lambda d: logit(d, cluster="firm").llr_pvalue, "llr_pvalue is NaN"),
         (lambda d: recursive(d, "x"), "Without an instrument"),
         (lambda d: eb.LPM("y ~ x", d, **IV).fit().calibration(), "structural"),
-        (
-            lambda d: eb.FirthLogit("y ~ x + I((y == 0) & (firm == 1))", d).fit(cov_type="robust"),
-            "much too small",
-        ),
     ],
 )
 def test_gets_a_warning(frame, call, words):
@@ -118,3 +104,10 @@ def test_a_table_names_the_event_the_base_and_the_weights(frame):
 def test_an_unfitted_model_says_so(frame):
     with pytest.raises(AttributeError, match=r"\.fit\(\)\.summary"):
         eb.Logit("y ~ x", frame).summary()
+
+
+def test_firths_clustered_errors_do_not_collapse_near_separation(frame):
+    model = eb.FirthLogit("y ~ x + I((y == 0) & (firm < 3))", frame)
+    classical = model.fit()
+    assert (model.fit(cov_type="robust").bse < 0.7 * classical.bse).any()
+    assert (model.fit(cluster="firm").bse >= classical.bse * (1 - 1e-9)).all()

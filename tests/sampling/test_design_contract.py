@@ -45,8 +45,11 @@ def test_errors_follow_the_design(name):
     assert res.wald_test("x").df_denom == 29 - (res.wald_test("x").df - 1)
 
     # One stratum is plain clustering, less the factor (n − 1)/(n − k) of least squares.
-    ratios = (res.with_covariance(cluster="firm").bse / res.bse) ** 2
+    ratios = (res.with_covariance(cluster="firm", cov_type="cluster").bse / res.bse) ** 2
     factor = (res.nobs - 1) / res.df_resid if isinstance(model, eb.LPM) else 1
+    if claims(name, "absorbed"):  # its effects cross the PSUs
+        effects = sum(map(len, res.fixed_effects().values())) - len(res.fixed_effects()) + 1
+        factor *= (res.nobs - effects) / res.nobs
     if isinstance(model, eb.FirthLogit):  # its scores do not sum to zero, so centring them counts
         assert ((ratios > 1) & (ratios < 1.01)).all()
     else:
@@ -69,7 +72,7 @@ def test_everything_takes_the_designs_degrees_of_freedom(name, tmp_path):
     res = MODELS[name][0](data, subset="firm != 3").fit(
         cluster="firm", strata="stratum", **fit_options(name)
     )
-    df = 30 - 5  # the firm outside the subset stays in the design
+    df = 29 - 5  # the firm outside the subset stays in the design, but tells nothing
     for own in (res, res.margins("x"), res.margins("x", unconditional=True)):
         row = own.tidy().iloc[0]
         assert_allclose(row.conf_high - row.estimate, stats.t.isf(0.025, df) * row.std_error)
@@ -78,7 +81,7 @@ def test_everything_takes_the_designs_degrees_of_freedom(name, tmp_path):
     if claims(name, "example"):  # only the package's own models can be saved
         return
 
-    res.save(tmp_path / "fit.json")
+    res.save(tmp_path / "fit.json", ids=True)
     loaded = eb.load(tmp_path / "fit.json")
     assert str(loaded.summary()) == str(res.summary())
     assert str(eb.table([loaded])) == str(eb.table([res]))

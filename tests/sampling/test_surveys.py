@@ -115,7 +115,7 @@ def test_intervals_and_tests_take_the_designs_degrees_of_freedom():
     assert_allclose(res.wald_test("d").pvalue, res.pvalues["d"])
     effects = res.margins()
     assert_allclose(effects.pvalues, 2 * stats.t.sf(np.abs(effects.params / effects.bse), df))
-    assert logit(subset="inside == 1").wald_test("d").df_denom == df
+    assert logit(subset="inside == 1").wald_test("d").df_denom == R["df"]["subset"]
     assert logit(subset="stratum > 'b'").wald_test("d").df_denom == R["df"]["some_strata"]
 
 
@@ -123,7 +123,7 @@ def test_auxiliary_tests_follow_the_design():
     test = logit().link_test()
     assert_allclose([test.statistic, test.pvalue], adjusted("link", [2]), rtol=1e-5)
     test = eb.LPM("y ~ x + d", DATA, survey_weights="w").fit(**DESIGN).diagnose().reset
-    assert_allclose([test.statistic, test.pvalue], adjusted("reset", [3, 4]), rtol=1e-5)
+    assert_allclose([test.statistic, test.pvalue], adjusted("reset", [0, 1]), rtol=1e-5)
     model = eb.LPM("y ~ x + d", DATA, survey_weights="w", endogenous="x", instruments="~ z1 + z2")
     res = model.fit(**DESIGN)
     test = res.first_stage_test()
@@ -137,7 +137,7 @@ def test_the_bootstrap_follows_strata_and_fpc():
     # At high sampling rates the weights move little, so the replicates are nearly linear in them.
     drawn = model.fit(**DESIGN, fpc="rate", cov_type="bootstrap", reps=1500)
     assert_allclose(drawn.bse, model.fit(**DESIGN, fpc="rate").bse, rtol=0.06)
-    assert drawn.wald_test().df_denom == 15
+    assert drawn.wald_test().df_denom == R["df"]["subset"] - 1
 
 
 def test_the_bootstrap_of_a_mean_has_the_designs_variance():
@@ -177,8 +177,8 @@ def test_what_cannot_follow_the_design_says_so():
         res.hosmer_lemeshow()
     with pytest.raises(eb.EconBinaryError, match="survey design"):
         res.lr_test("x")
-    with pytest.warns(eb.EconBinaryWarning, match="ignores the survey design"):
-        assert res.llr_pvalue < 1
+    with pytest.warns(eb.EconBinaryWarning, match="llr_pvalue is NaN"):
+        assert np.isnan(res.llr_pvalue)
 
 
 def changed(**columns):
@@ -229,9 +229,15 @@ def test_frequency_weights_repeat_rows_within_psus():
         model.fit(strata="stratum")
 
 
-def test_warns_of_a_thin_subset_and_of_missing_weights():
-    with pytest.warns(eb.EconBinaryWarning, match="only 6 PSUs of 22"):
-        logit(subset="psu == 1")
+def test_a_group_has_the_degrees_of_freedom_of_its_psus():
+    table = logit().margins("x", by="inside").tidy().query("inside == 1")
+    reach = stats.t.isf(0.025, R["df"]["subset"])
+    assert (table.conf_high - table.estimate).item() == pytest.approx(
+        reach * table.std_error.item()
+    )
+
+
+def test_warns_of_missing_weights():
     with pytest.warns(eb.EconBinaryWarning, match="different rates"):
         eb.Logit("y ~ x", DATA).fit(**DESIGN, fpc="psus")
 
@@ -241,17 +247,15 @@ def test_a_saved_result_keeps_its_design(tmp_path):
     res.save(tmp_path / "fit.json")
     loaded = eb.load(tmp_path / "fit.json")
     assert str(loaded.summary()) == str(res.summary())
-    assert loaded.wald_test().df_denom == 15
+    assert loaded.wald_test().df_denom == R["df"]["subset"] - 1
     assert_allclose(loaded.predict(DATA), res.predict(DATA))
 
 
-def test_with_covariance_does_not_lose_the_design_to_a_bootstrap():
-    with pytest.raises(eb.EconBinaryError, match="'bootstrap', cluster='psu', strata='stratum'"):
-        logit().with_covariance("bootstrap")
-    with pytest.raises(eb.EconBinaryError, match="cannot follow a survey design"):
-        logit(cov_type="jackknife")
-    with pytest.raises(eb.EconBinaryError, match="same design"):
-        logit(cov_type="bootstrap", reps=5).margins(unconditional=True)
+def test_with_covariance_keeps_the_design():
+    agrees(logit().with_covariance("jackknife"), "jackknife")
+    agrees(logit(fpc="psus").with_covariance("jackknife"), "jackknife_fpc")
+    drawn = logit().with_covariance("bootstrap", reps=20, seed=1)
+    assert drawn.bse.equals(logit(cov_type="bootstrap", reps=20, seed=1).bse)
 
 
 def binned_variances(values, bins):
@@ -279,7 +283,9 @@ def test_calibration_intervals_follow_the_design():
         assert_allclose(
             abs(share - bound) / np.sqrt(bound * (1 - bound) / rows), stats.t.isf(0.025, 16)
         )
-    assert "ignore the survey design" in " ".join(str(res.calibration(data=DATA)).split())
+    # Other rows may be any part of the survey, so only the PSUs carry over.
+    clustered = res.with_covariance("cluster", cluster="village").calibration(groups=3)
+    pd.testing.assert_frame_equal(res.calibration(groups=3, data=DATA).tidy(), clustered.tidy())
 
 
 def test_plots_take_the_designs_degrees_of_freedom():
@@ -294,20 +300,21 @@ def test_plots_take_the_designs_degrees_of_freedom():
         assert_allclose(np.ptp(ends[..., 0]), 2 * reach * res.bse["d"])
 
 
+@pytest.mark.parametrize("factor", ["village", "stratum", "psu"])
 @pytest.mark.parametrize("model", [eb.LPM, eb.Logit])
-@pytest.mark.parametrize("factor", ["village", "psu", "stratum"])
 def test_absorbed_effects_agree_with_their_dummies(model, factor):
+    how = DESIGN | ({} if model is eb.LPM else {"correct_bias": False})
     absorbed, written = (
-        model(f"y ~ x + d {terms}", DATA, survey_weights="w", subset="z1 < 1.5").fit(**DESIGN)
+        model(f"y ~ x + d {terms}", DATA, survey_weights="w", subset="z1 < 1.5").fit(**how)
         for terms in (f"| {factor}", f"+ C({factor})")
     )
     assert absorbed.nobs == written.nobs
-    assert_allclose(absorbed.conf_int(), written.conf_int().loc[["x", "d"]], rtol=1e-6)
-    ours, theirs = (res.margins("x", unconditional=True) for res in (absorbed, written))
-    assert_allclose(ours.conf_int(), theirs.conf_int(), rtol=1e-6)
-    if model is eb.Logit:
-        nested = "take the groups as given" in " ".join(absorbed.margins("x").notes)
-        assert nested == (factor == "village")
+    rows = len(absorbed.rows_used())
+    crossing = 0 if factor == "village" else DATA[factor].nunique()
+    for ours, theirs in ((absorbed, written), (absorbed.margins("x"), written.margins("x"))):
+        names = ours.params.index
+        assert_allclose(ours.params, theirs.params[names], rtol=1e-6)
+        assert_allclose(ours.bse**2, theirs.bse[names] ** 2 * rows / (rows - crossing), rtol=1e-6)
 
 
 def test_counts_and_shares_agree_with_their_rows():
@@ -322,14 +329,6 @@ def test_counts_and_shares_agree_with_their_rows():
         ours, theirs = (own.average_prediction(unconditional=True) for own in (res, rows))
         assert_allclose(ours.conf_int(), theirs.conf_int(), rtol=1e-7)
     assert_allclose(counts.calibration().tidy(), rows.calibration().tidy(), rtol=1e-7)
-
-
-def test_warns_of_many_absorbed_effects_across_psus():
-    data = DATA.assign(home=DATA.village + "/" + (DATA.index // 3).astype(str))
-    model = eb.LPM("y ~ x | home", data)
-    with pytest.warns(eb.EconBinaryWarning, match="do not lie within PSUs"):
-        model.fit(strata="stratum")
-    assert "within PSUs" not in " ".join(str(model.fit(**DESIGN)).split())
 
 
 def test_a_stratum_that_was_taken_whole_counts_in_the_average_for_lonely_psus():

@@ -25,7 +25,7 @@ def path(tmp_path):
 @pytest.fixture
 def reopened(path):
     def through_a_file(res, **options):
-        res.save(path)
+        res.save(path, ids=True)
         return eb.load(path, **options)
 
     return through_a_file
@@ -223,21 +223,16 @@ def test_a_failed_save_leaves_the_earlier_file(res, path, monkeypatch):
 
 
 @pytest.mark.parametrize("term", ["text.str.endswith('7')", "pd.to_numeric(text)"])
-def test_text_with_a_value_for_each_row_stays_out_of_the_file(frame, term, reopened, path):
+def test_text_with_a_value_for_each_row_stays_out_of_the_file(frame, term, path):
     data = frame.assign(text=[str(987_000 + 3 * i) for i in range(len(frame))])
     res = eb.Logit(f"y ~ z + {term}", data).fit()
-    twin = reopened(res)
+    res.save(path)
+    twin = eb.load(path)
     assert data.text[100] not in path.read_text()
     assert twin.predict(data).equals(res.predict(data))
     assert twin.margins("z", data=data).bse.equals(res.margins("z").bse)
     assert twin.predict(data.head(2).assign(text=["987001", "987107"])).notna().all()
     assert res.average_prediction(at={"text": data.text[0]}).params.notna().all()
-
-
-def test_save_warns_of_values_that_no_summary_shows(frame, path):
-    res = eb.Logit("y ~ x + name.str.endswith('1')", frame.assign(name="f" + frame.firm.map(str)))
-    with pytest.warns(eb.EconBinaryWarning, match="all 30 values of `name`"):
-        res.fit().save(path)
 
 
 @pytest.mark.parametrize("term", ["region", "C(region)"])

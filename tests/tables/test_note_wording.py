@@ -21,7 +21,7 @@ def test_errors_that_the_clusters_hide(panel):
 
 
 def test_errors_that_a_loaded_result_lacks(panel, tmp_path):
-    eb.Logit("y ~ x | person", panel).fit().save(tmp_path / "fit.json")
+    eb.Logit("y ~ x | person", panel).fit().save(tmp_path / "fit.json", ids=True)
     effects = eb.load(tmp_path / "fit.json").margins(data=panel)
     assert "because they need the rows of the fit" in note(effects)
 

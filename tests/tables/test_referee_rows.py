@@ -134,7 +134,7 @@ def test_notes_say_each_thing_once(frame):
     robust = [model("y ~ x", frame).fit(cov_type="robust") for model in (eb.LPM, eb.Logit)]
     assert "in parentheses, are robust. *" in words(eb.table(robust))
     parts = (frame, frame[frame.firm < 25])
-    clustered = [eb.LPM("y ~ x", part).fit(cluster="firm") for part in parts]
+    clustered = [eb.LPM("y ~ x", part).fit(cluster="firm", cov_type="cluster") for part in parts]
     assert "are clustered by firm. *" in words(eb.table(clustered))
     effects = {"Average": robust[1].margins(), "At means": robust[1].margins(atmeans=True)}
     assert "at the means in column 2." in words(eb.table(effects))

@@ -55,7 +55,7 @@ def test_an_effect_that_is_not_identified_is_marked(frame):
 def test_a_variance_of_zero_gets_no_stars(frame, show):
     table = eb.table([eb.Logit("y ~ d", frame).fit(cluster="d")], show)
     assert "d" in marked(table, "‡") and not marked(table, "*")
-    assert "zero by construction" in words(table)
+    assert "a single cluster" in words(table)
 
 
 def test_a_variance_of_zero_in_statsmodels_gets_no_stars(frame):
@@ -133,7 +133,7 @@ def test_a_joint_test_that_rests_on_an_omitted_column_says_so(frame):
         label for label in tests for line in lines if line.startswith(label) and "not id" in line
     ]
     assert marked == ["alone"]
-    with pytest.warns(eb.CollinearityWarning, match="holds only if `total`"):
+    with pytest.raises(eb.DataError, match=r"not identified.*omit `total`"):
         res.lr_test("x")
 
 
@@ -143,4 +143,5 @@ def test_a_function_of_coefficients_is_marked_only_if_the_omission_moves_it(fram
     functions = res.delta_method(lambda b: {"ratio": b.x / b.d, "gap": (b.x - b.z) / b.d})
     lines = repr(eb.table([functions])).splitlines()
     assert [line.split()[0] for line in lines if line.endswith("†")] == ["ratio"]
-    assert "Not identified: `ratio` would change" in repr(functions)
+    assert "Not identified: `ratio`" in repr(functions)
+    assert functions.params.isna().tolist() == [True, False]

@@ -62,7 +62,9 @@ def test_a_lambda_is_not_tested_against_zero(choices):
 
 
 def test_the_note_counts_the_rows_behind_an_average(panel):
-    res = eb.Logit("y ~ x | person", panel).fit(cluster="person")
+    res = eb.Logit("y ~ x | person", panel).fit(
+        cluster="person", cov_type="cluster", correct_bias=False
+    )
     constant = (panel.groupby("person").y.transform("nunique") == 1).sum()
     text = words(eb.table(res, "ame"))
     assert f"{constant} observations in groups whose outcome never changes are dropped." in text
@@ -94,7 +96,7 @@ def test_ratios_and_pairs_are_labelled_and_their_notes_have_no_code(frame):
     text = words(eb.table(res.contrast({"region": ("east", "west")}, kind="ratio"), labels=labels))
     assert "Home (West / East)" in text
     assert "Entries are risk ratios of average predictions." in text
-    assert "are based on the survey design (30 PSUs in 3 strata)." in text
+    assert "are unconditional and based on the survey design (30 PSUs in 3 strata)." in text
     text = words(eb.table(res.average_prediction(by="region").pairwise(), labels=labels))
     assert "(Home = West) - (Home = East)" in text
     assert "not adjusted for multiple comparisons" in text

@@ -11,6 +11,7 @@ import pandas as pd
 
 from econ_binary.common import Array, changed, passes, unwatched
 from econ_binary.errors import (
+    ConvergenceError,
     DataError,
     EconBinaryError,
     check_choice,
@@ -41,7 +42,9 @@ from econ_binary.numerics.matrix import Matrix
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.sampling.units import require_constant, varies_within
 
-DRAWS = 1024
+DRAWS = 1024  # to begin with
+MOST_DEFAULT_DRAWS = 2**15
+QUIET = 0.3  # the simulation noise that is allowed, in standard errors
 DRAW_SETS = 64  # blocks take these in turn, so that their errors average out in bounded memory
 NEAR_ZERO = 0.1  # in standard errors
 
@@ -89,7 +92,7 @@ class MixedLogit(ChoiceModel):
 
     _random: dict[str, str]
     _panel: str | None
-    _simulation: tuple[int, int] = (DRAWS, 0)  # the draws and their seed
+    _simulation: tuple[int | None, int] = (None, 0)  # the draws, if they are fixed, and their seed
 
     def __init__(
         self,
@@ -141,22 +144,26 @@ class MixedLogit(ChoiceModel):
             require_constant(columns, panel, columns[weights], f"The weight `{weights}`")
 
     @with_options_of(LikelihoodModel.fit)
-    def fit(self, *, draws: int = DRAWS, seed: int | None = 0, **options: Any) -> ChoiceResult:
+    def fit(
+        self, *, draws: int | None = None, seed: int | None = 0, **options: Any
+    ) -> ChoiceResult:
         """Maximise the simulated likelihood. The other options are those of ``ConditionalLogit``.
 
         Parameters
         ----------
-        draws : int
-            Scrambled Sobol draws for each chooser. A power of 2 is best.
+        draws : int, optional
+            Scrambled Sobol draws for each chooser. A power of 2 is best. By default there are
+            1,024 or more: enough that other draws move no estimate by 0.3 standard errors.
         seed : int
             For the scrambling, and for the bootstrap if there is one.
         """
         seed = 0 if seed is None else seed
-        check_count("draws", draws, least=2, most=2**17)
+        if draws is not None:
+            check_count("draws", draws, least=2, most=2**17)
         check_count("seed", seed, least=0)
         if options.get("cov_type") == "bootstrap":
             options["seed"] = seed
-        simulating = changed(self, _simulation=(int(draws), int(seed)))
+        simulating = changed(self, _simulation=(draws and int(draws), int(seed)))
         return changed(ChoiceModel.fit(simulating, **options), model=self)
 
     def _persons(self) -> tuple[Array, pd.Index]:
@@ -186,7 +193,7 @@ class MixedLogit(ChoiceModel):
         mixing = Normals(basis.rank + np.arange(count), lognormal)
         labels = [own.parameters[j].label for j in columns]
         start, metric = _start_and_metric(start, gram, mixing, labels)
-        draws, seed = self._simulation
+        draws, seed = self._simulation[0] or DRAWS, self._simulation[1]
         blocks = in_blocks(working, block.y == 1, persons, draws)
         z = normal_draws(min(len(blocks), DRAW_SETS), count, draws, seed)
         total = block.row_weights[np.unique(persons, return_index=True)[1]].sum()
@@ -210,6 +217,24 @@ class MixedLogit(ChoiceModel):
         return logit.widened(rule, objective, parameter_map, start)
 
     def _estimate(self, options: OptimizerOptions, on_separation: str) -> Maximum[Problem]:
+        fixed, seed = self._simulation
+        draws = fixed or DRAWS
+        while True:
+            found, noise = changed(self, _simulation=(draws, seed))._simulated_maximum(options)
+            if fixed or noise < QUIET:
+                warn_of_omissions(found.problem.omissions)
+                return found
+            if draws >= MOST_DEFAULT_DRAWS:
+                raise ConvergenceError(
+                    f"With {draws:,} draws, other draws still move an estimate by {noise:.2f} "
+                    "standard errors. Make fewer coefficients random, or set draws= yourself."
+                )
+            # The noise falls at most in proportion to the draws.
+            draws = min(draws * (2 if noise < 2 * QUIET else 4), MOST_DEFAULT_DRAWS)
+            options = replace(options, start=found.parameter_map.values(found.point))
+
+    def _simulated_maximum(self, options: OptimizerOptions) -> tuple[MixedMaximum, float]:
+        """Return the maximum under this model's draws, and their noise in standard errors."""
         problem = self._problem()
         predictor = cast(ChoicePredictor, problem.predictor)
         rule = cast(MixedRule, predictor.rule)
@@ -221,8 +246,7 @@ class MixedLogit(ChoiceModel):
         rule = replace(rule, noise=float(noise))
         count, labels = len(rule.random), np.array(found.parameter_map.labels)
         at_zero = labels[-count:][found.point[-count:] < NEAR_ZERO * errors[-count:]]
-        warn_of_omissions(problem.omissions)
-        return MixedMaximum(
+        maximum = MixedMaximum(
             problem=replace(
                 problem,
                 objective=replace(objective, watch=unwatched),
@@ -235,11 +259,12 @@ class MixedLogit(ChoiceModel):
             path=found.path,
             notes=[
                 f"`{label}` is at zero, or next to it: the data show no variation in "
-                "that coefficient, so it can be fixed. Its error and test mean little there."
+                "that coefficient, so it can be fixed."
                 for label in at_zero
             ],
             random=count,
         )
+        return maximum, float(noise)
 
     def _individual_params(self, maximum: Maximum[Any]) -> pd.DataFrame:
         labels = list(maximum.problem.predictor.rule.random)

@@ -14,8 +14,6 @@ from econ_binary.estimation.entry import Reading
 from econ_binary.models.choice.mixture import MixedShares, Tastes
 from econ_binary.models.choice.predictor import ChoiceSets, Rule
 
-LOUD = 0.3  # in standard errors: a shift of this size under other draws is warned of
-
 
 @dataclass(frozen=True)
 class Normals:
@@ -106,13 +104,4 @@ class MixedRule(Rule):
             f"mean {np.exp(b + params[f'sd({label})'] ** 2 / 2):.4g}."
             for label, b in params.items()
             if label in self.never_zero
-        ]
-
-    def cautions(self, params: pd.Series) -> list[str]:
-        if self.noise is None or self.noise <= LOUD:
-            return []
-        return [
-            f"Simulation noise is large: other draws move an estimate by {self.noise:.2f} standard "
-            f"errors, which the errors do not count. Use more, as in fit(draws="
-            f"{4 * self.z.shape[1]})."
         ]

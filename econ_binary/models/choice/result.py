@@ -28,6 +28,7 @@ from econ_binary.models.choice.iia import base_statistic, iia_test
 from econ_binary.models.choice.predictor import ChoicePredictor, Rule
 from econ_binary.numerics.segments import Segments
 from econ_binary.results.base import FactList
+from econ_binary.results.effects import effects_of
 from econ_binary.results.inference import InferenceResult
 from econ_binary.results.likelihood import LikelihoodResult
 from econ_binary.results.scoring import Scorer, StateScorer
@@ -293,10 +294,12 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
 
     def elasticities(self, *variables: str, atmeans: bool = False) -> Estimates:
         """Return own and cross elasticities, by default of every attribute."""
+        regressors = self._equations.regressors
+        made = {column.name for column in regressors.relations().children}
         numeric = [
             name
-            for name, v in self._equations.regressors.variables.items()
-            if name in self._predictor.varying and v.levels is None and not v.dummy
+            for name, v in regressors.variables.items()
+            if name in self._predictor.varying - made and v.levels is None and not v.dummy
         ]
         found = self.margins(*(variables or numeric), atmeans=atmeans, kind="eyex")
         return Elasticities(numbers_behind(found), self, origin_of(found))
@@ -313,6 +316,8 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
                 f"`{cost}` is not an attribute in the model. "
                 f"{suggestion(cost, self._predictor.varying)}"
             )
+        moving = self._equations.regressors.relations().moving_with([cost])
+        own += [p for p in parameters for column in moving if column.name in p.variables]
         plain = (cost, f"Q({cost!r})")
         negated = squeezed(own[0].term) in (squeezed(f"I(-{term})") for term in plain)
         if len(own) > 1 or not (negated or own[0].term in plain):
@@ -327,18 +332,18 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
             raise DataError(f"The model has nothing but `{cost}` to value.")
         rule, divisor, sign = self._rule, own[0].label, 1 if negated else -1
         ratios = self._state.parameters.delta_method(
-            lambda b: sign * rule.mean_ratios(b, others, divisor)
+            lambda b: sign * rule.mean_ratios(b, others, divisor), self._free
         )
         title = f"Willingness to pay, in units of {cost}"
-        return self._own(replace(ratios, title=title, notes=rule.ratio_notes(divisor)))
+        return self._own(
+            replace(ratios, title=title, notes=[*ratios.notes, *rule.ratio_notes(divisor)])
+        )
 
-    def _curve(self, variable: str, values: Sequence[Any], by: Any) -> pd.DataFrame:
+    def _curve(self, variable: str, values: Sequence[Any], by: Any, related: bool) -> pd.DataFrame:
         """Draw each alternative's probability along its own attribute."""
-        curves = []
+        curves, effects = [], effects_of(self, None, None, related=related)
         for only in self._predictor.targets(variable):
-            curve = Estimates(
-                self._effects().predictions(Where({variable: values}, by), only)
-            ).tidy()
+            curve = Estimates(effects.predictions(Where({variable: values}, by), only)).tidy()
             curves.append(curve if only is None else curve[curve["outcome"] == only])
         return pd.concat(curves)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,6 +12,7 @@ from scipy import special
 
 from econ_binary.common import Array
 from econ_binary.errors import ConvergenceError, DataError, listing
+from econ_binary.estimation.contributions import Contribution
 from econ_binary.estimation.equations import Equations, Maximum, climb_again
 from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.parameters import Parameter, ParameterMap, design_parameters
@@ -31,6 +33,7 @@ from econ_binary.numerics.links import PROBIT, normal_pdf, row_terms
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.numerics.prediction import RowPredictor
+from econ_binary.sampling.deletions import LeftOut
 
 
 @dataclass(frozen=True)
@@ -253,6 +256,14 @@ class StackedSteps(Equations):
         if (found := climb_again(objective, self.second.point, self.nobs)) is None:
             return None
         return self.steps.stacked(self.second.parameter_map.transform @ found, first, spread)
+
+    def contributions(self, left_out: LeftOut) -> Iterator[Contribution]:
+        def of_block(block: Block) -> Contribution:
+            score = [x.sums(block.weigh(slope)) for x, slope in self.scores()(block)]
+            derivative, _ = self.moments.derivative_and_variance(block, self.point)
+            return Contribution.dense(np.concatenate(score), derivative)
+
+        return left_out.sums(of_block)
 
     @property
     def classical(self) -> Array:

@@ -41,7 +41,7 @@ def first_stage_of(instruments: Instruments, name: str | None, like: Covariance)
         lambda block: Block((block.designs[1],), y, block.weights)
     )
     equations = ols(index_problem(sample, Linear()))
-    options = like.for_auxiliary() if like.classical else replace(like.options, kind=like.kind)
+    options = like.for_auxiliary() if like.classical else like.options
     covariance = estimate_covariance(equations, options)
     weights = instruments.block.row_weights
     mean = np.average(y, weights=weights)

@@ -179,8 +179,8 @@ class Instruments:
             return [f"The strength of the instruments cannot be tested. {error}"]
         return [
             f"The instruments for `{name}` are weak: the robust first-stage F is "
-            f"{test.statistic:.1f}, below {WEAK_F}. The estimates may be badly biased, and the "
-            "intervals too narrow."
+            f"{test.statistic:.1f}, below {WEAK_F}. Estimators with weak instruments are biased "
+            "towards the plain regression, and far from normal."
             for name, test in tests.items()
             if test.statistic < WEAK_F
         ]
@@ -227,15 +227,10 @@ class Instruments:
             name = "robust score"
         if (inverse := invert_definite(variance)) is None:
             raise DataError("There are too few clusters to test the over-identifying restrictions.")
-        caveat = (
-            "Sargan's test assumes a constant variance, which a binary outcome lacks. Prefer "
-            "cov_type='robust'."
-        )
         return chi_squared_test(
             f"Test of over-identification ({name})",
             "every instrument is uncorrelated with the error",
             moments @ inverse @ moments,
             df,
             covariance,
-            notes=[caveat] if covariance.classical else [],
         )

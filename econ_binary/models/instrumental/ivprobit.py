@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Unpack
@@ -20,13 +21,15 @@ from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
 from econ_binary.hints import naming_options
-from econ_binary.inference.covariance import CovarianceOptions, estimate_covariance
+from econ_binary.inference.covariance import estimate_covariance
 from econ_binary.inference.hypothesis import HypothesisTest, phrase
+from econ_binary.inference.options import CovarianceOptions
 from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.models.instrumental import result as instrumented
 from econ_binary.models.instrumental.control_function import TwoSteps, control_function
 from econ_binary.models.instrumental.instruments import Instruments, first_stage_formula
 from econ_binary.models.instrumental.overidentification import spare_instruments_test
+from econ_binary.models.panel.incidental import check_correction, needs_correction
 from econ_binary.numerics.bivariate_normal import LOG_ROOT_TWO_PI
 from econ_binary.numerics.families import Bernoulli, Response, probit_of
 from econ_binary.numerics.kernel import Derivatives, Kernel, RowSum, Scores
@@ -96,6 +99,10 @@ class _JointSum(RowSum):
         of_pairs, position = super().scores(point), self.position
         return lambda block: of_pairs(_paired(position, block))
 
+    def local_sums(self, point: Array) -> Callable[[Block], tuple[Array, Array, Array]]:
+        of_pairs, position = super().local_sums(point), self.position
+        return lambda block: of_pairs(_paired(position, block))
+
 
 class IVProbitResult(LikelihoodResult["IVProbit"]):
     """The result of ``IVProbit``. Predictions and margins use the average structural function."""
@@ -109,8 +116,7 @@ class IVProbitResult(LikelihoodResult["IVProbit"]):
 
     @stored
     def _cautions(self) -> list[str]:
-        weak = instrumented.cautions(self.model._instruments, self._covariance)
-        return [*weak, *self._incidental_cautions()]
+        return instrumented.cautions(self.model._instruments, self._covariance)
 
     @property
     def _name(self) -> str:
@@ -259,6 +265,7 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
         start: Any = None,
         maxiter: int | None = None,
         tol: float | None = None,
+        correct_bias: bool | None = None,
     ) -> IVProbitResult:
         """Fit by maximum likelihood (``"ml"``) or Rivers and Vuong's two steps (``"control"``).
 
@@ -284,13 +291,16 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
                 start=start,
                 maxiter=maxiter,
                 tol=tol,
+                correct_bias=correct_bias,
             )
         if any(option is not None for option in (start, maxiter, tol)):
             raise EconBinaryError("start=, maxiter= and tol= belong to method='ml'.")
         errors = CovarianceOptions(cov_type, cluster, reps, seed, strata, fpc, lonely)
+        check_correction(correct_bias, self._sample)
         design = errors.design_of(self._sample)
         with self._naming_separation():
             equations = control_function(self._steps())
+        needs_correction(equations, correct_bias)  # it has none, so this can only refuse
         warn_of_omissions(equations.problem.omissions)
         return IVProbitResult(self, equations, estimate_covariance(equations, errors, design))
 

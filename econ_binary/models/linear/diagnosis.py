@@ -17,9 +17,11 @@ from econ_binary.estimation.least_squares import Ols
 from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.separation import Separated
 from econ_binary.estimation.single_index import index_problem
-from econ_binary.inference.covariance import Covariance, CovarianceOptions, estimate_covariance
+from econ_binary.inference.covariance import Covariance, estimate_covariance
 from econ_binary.inference.estimates import Estimates, numbers_behind
 from econ_binary.inference.hypothesis import HypothesisTest
+from econ_binary.inference.options import CovarianceOptions
+from econ_binary.inference.sandwich import sandwich
 from econ_binary.inference.state import FittedState
 from econ_binary.models.linear.diagnosis_panels import PANELS
 from econ_binary.models.linear.diagnosis_steps import STEPS
@@ -27,12 +29,14 @@ from econ_binary.models.linear.evidence import Evidence
 from econ_binary.numerics.families import Bernoulli, outside_unit
 from econ_binary.numerics.linalg import variances_of
 from econ_binary.numerics.links import LOGIT, PROBIT
+from econ_binary.numerics.prediction import square_root
 from econ_binary.report import style
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading, Picture
 from econ_binary.report.html import to_html
 from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.results.plots import whole_figure
+from econ_binary.sampling.design import SamplingDesign
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,8 +49,9 @@ class Diagnosis(Displayed):
     ----------
     breusch_pagan, white : HypothesisTest
         n·R² of the squared residuals on the regressors, and on their squares and products too.
+        Under clusters, weights or a survey design they are score tests with the design's variance.
     reset : HypothesisTest
-        Robust F of the fitted value's square and cube.
+        Score test of the fitted value's square and cube, with the design's variance.
     below_zero, above_one : int
         Fitted values outside [0, 1]; ``lowest`` and ``highest`` say how far.
     covariance : pandas.DataFrame
@@ -56,10 +61,11 @@ class Diagnosis(Displayed):
         ``structural``: the covariance of y − x'β, with β from the ramp model P = clip(x'β, 0, 1).
     slopes : pandas.DataFrame
         ``ols``, ``classical_se``, ``robust_se``, ``ramp``, and ``bias``, which is OLS minus ramp.
+        Under clusters or a survey design there is ``clustered_se`` too.
     bias_test : HypothesisTest
         Wald test that ``bias`` is zero.
     effects : pandas.DataFrame
-        Average effects from the LPM, with its robust error, and from logit and probit.
+        Average effects from the LPM, with its robust or clustered error, and from logit and probit.
     """
 
     breusch_pagan: HypothesisTest
@@ -160,15 +166,17 @@ class Diagnosis(Displayed):
 def _slopes(evidence: Evidence) -> pd.DataFrame:
     fit, rows = evidence.ols, evidence.ols.parameter_map.transform[evidence.regressors]
     assert fit.classical is not None
-    with np.errstate(invalid="ignore"):
-        classical, robust = (
-            np.sqrt(variances_of(rows, v)) for v in (fit.classical, evidence.robust.matrix)
-        )
+    covariances = {"classical_se": fit.classical, "robust_se": evidence.robust.matrix}
+    if evidence.robust.dependence:
+        covariances["robust_se"] = sandwich(fit, SamplingDesign(fit.sample), "robust")
+        covariances["clustered_se"] = evidence.robust.matrix
+    errors = {name: square_root(variances_of(rows, v)) for name, v in covariances.items()}
+    if lost := evidence.robust.lost:
+        errors[list(errors)[-1]][lost.marks(rows)] = np.nan
     ramp = np.nan if isinstance(evidence.ramp, str) else rows @ evidence.ramp.point
     columns = {
         "ols": rows @ fit.point,
-        "classical_se": classical,
-        "robust_se": robust,
+        **errors,
         "ramp": ramp,
         "bias": rows @ fit.point - ramp,
     }

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.errors import counted, listing
-from econ_binary.inference.hypothesis import phrase
+from econ_binary.inference.hypothesis import HypothesisTest, phrase
 from econ_binary.report.document import Element, Heading
 from econ_binary.report.numbers import decimal, labelled_grid, percent
 
@@ -35,11 +35,12 @@ def variance(report: Diagnosis) -> list[Element]:
     finding = [
         "The variance of the error is Var(u | x) = p(1 − p), so it changes with x. Two tests look "
         "for this, and a small p-value is evidence against a constant variance.",
-        f"Breusch–Pagan: {phrase(report.breusch_pagan)}. White: {phrase(report.white)}.",
-        *report.white.notes,
+        _outcome("Breusch–Pagan", report.breusch_pagan),
+        _outcome("White", report.white),
     ]
-    if dependence := report._evidence.robust.dependence:
-        finding.append(f"Both tests assume independent rows: they do not allow for {dependence}.")
+    covariance = report._evidence.robust
+    if covariance.dependence:
+        finding.append(f"They are score tests, which allow for {covariance.dependence}.")
     seen = [
         "neither test detects heteroskedasticity at the 5% level, but it is there whenever "
         "p(1 − p) differs between rows",
@@ -47,14 +48,34 @@ def variance(report: Diagnosis) -> list[Element]:
         "both tests detect heteroskedasticity at the 5% level",
     ][sum(test.pvalue < LEVEL for test in (report.breusch_pagan, report.white))]
     names = {"ols": "OLS", "classical_se": "Classical SE", "robust_se": "Robust SE"}
+    advice = "Report robust standard errors."
+    if covariance.dependence:
+        names["clustered_se"] = _errors_heading(report)
+        advice = (
+            f"Both kinds take the rows as independent. Report the last column, which allows for "
+            f"{covariance.dependence} and for heteroskedasticity too."
+        )
     return [
         Heading("2. The errors are heteroskedastic"),
         " ".join(finding),
         *_shown(report.slopes, names),
-        " ".join(
-            [f"Verdict: {seen}.", *_error_ratio(report.slopes), "Report robust standard errors."]
-        ),
+        " ".join([f"Verdict: {seen}.", *_error_ratio(report.slopes), advice]),
     ]
+
+
+def _outcome(name: str, test: HypothesisTest) -> str:
+    result = "no test" if np.isnan(test.statistic) else phrase(test)
+    return " ".join([f"{name}: {result}.", *test.notes])
+
+
+def _errors_kind(report: Diagnosis) -> str:
+    """Name the standard errors that the reader should report."""
+    covariance = report._evidence.robust
+    return "survey" if covariance.survey else "clustered" if covariance.clusters else "robust"
+
+
+def _errors_heading(report: Diagnosis) -> str:
+    return f"{_errors_kind(report).capitalize()} SE"
 
 
 def _error_ratio(slopes: pd.DataFrame) -> list[str]:
@@ -139,7 +160,9 @@ def _bias(report: Diagnosis, structural: pd.Series) -> list[Element]:
             "estimates. There is no sign of endogeneity in sense 3, and the p-value of the test "
             "for it is 1."
         ]
-    if report.bias_test.pvalue < LEVEL:
+    if np.isnan(report.bias_test.pvalue):
+        verdict = "the difference cannot be tested in these data."
+    elif report.bias_test.pvalue < LEVEL:
         verdict = (
             "the slopes differ at the 5% level. If the ramp is the true model, there is "
             "endogeneity in sense 3, and OLS is biased for β."
@@ -153,7 +176,7 @@ def _bias(report: Diagnosis, structural: pd.Series) -> list[Element]:
     return [
         "The table takes the ramp model's estimate as the true β.",
         *_shown(report.slopes.join(structural), names),
-        f"Test that OLS and the ramp have the same slopes: {phrase(report.bias_test)}.",
+        _outcome("Test that OLS and the ramp have the same slopes", report.bias_test),
         f"Verdict: {verdict}",
     ]
 
@@ -190,7 +213,7 @@ def advice(report: Diagnosis) -> list[Element]:
     if rivals.empty or table.empty:
         verdict = (
             "the linear probability model (LPM) cannot be compared with logit or probit here. If "
-            "you keep it, use robust standard errors."
+            f"you keep it, use {_errors_kind(report)} standard errors."
         )
     else:
         opening += (
@@ -201,15 +224,15 @@ def advice(report: Diagnosis) -> list[Element]:
         if apart.empty:
             verdict = (
                 "no gap is large. This is common, even when OLS is biased for β. For average "
-                "effects, the LPM with robust standard errors is enough. To predict "
-                "probabilities, use logit or probit."
+                f"effects, the LPM with {_errors_kind(report)} standard errors is enough. To "
+                "predict probabilities, use logit or probit."
             )
         else:
             verdict = (
                 f"the gap is large for {listing(apart, '')}. Prefer logit or probit, or let the "
                 "LPM bend by adding terms such as squares."
             )
-    names = {name: name for name in report.effects} | {"std_error": "Robust SE"}
+    names = {name: name for name in report.effects} | {"std_error": _errors_heading(report)}
     return [
         Heading("6. What to do"),
         opening,

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array
-from econ_binary.errors import EconBinaryError
+from econ_binary.common import Array, changed
+from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.estimation.least_squares import LeastSquares, Ols, fitted_index, ols
 from econ_binary.estimation.single_index import auxiliary_problem
-from econ_binary.inference.auxiliary import added_columns_test
+from econ_binary.inference.auxiliary import NOTHING_TO_TEST, score_test
 from econ_binary.inference.covariance import Covariance
-from econ_binary.inference.hypothesis import HypothesisTest, chi_squared_test
+from econ_binary.inference.hypothesis import (
+    HypothesisTest,
+    chi_squared_test,
+    quadratic_test,
+    require_degrees_of_freedom,
+)
+from econ_binary.inference.sandwich import joint_jackknife
 from econ_binary.models.linear.ramp import ramp
 from econ_binary.numerics.families import Linear, outside_unit
 from econ_binary.numerics.linalg import block_diagonal, independent_columns, triangle
@@ -24,10 +30,13 @@ from econ_binary.numerics.partitions import spans
 from econ_binary.sampling.precision import Precision
 from econ_binary.sampling.weights import Weights
 
+CONSTANT_VARIANCE = "the variance of the error does not depend on x"
+MOST_CELLS = 50_000_000  # rows × White's columns, where a score test needs them all at once
+
 
 @dataclass(frozen=True)
 class Evidence:
-    """An OLS fit, with the robust or clustered covariance that its tests use."""
+    """An OLS fit, with the robust, clustered or survey covariance that its tests follow."""
 
     ols: Ols
     robust: Covariance
@@ -50,7 +59,12 @@ class Evidence:
 
     @cached_property
     def precision(self) -> Precision:
-        return self.robust.precision(self.ols.sample, self.weighting)
+        return self.robust.precision(self.ols.sample)
+
+    @property
+    def is_simple_sample(self) -> bool:
+        """Whether the rows are independent and of equal weight, as n·R² needs."""
+        return not self.robust.dependence and not self.weighting.obstacle
 
     @property
     def has_constant(self) -> bool:
@@ -73,13 +87,34 @@ class Evidence:
         """Return n·R² of the squared residuals."""
         weights, squares = self.block.row_weights, self.residuals**2
         total = weights @ (squares - np.average(squares, weights=weights)) ** 2
-        rows = self.weighting.effective_rows(np.zeros(len(weights), dtype=int), weights)[0]
+        rows = self.ols.nobs
         statistic = rows * max(1 - unexplained / total, 0) if total > 1e-24 * rows else 0.0
-        return HypothesisTest(
-            name, "the variance of the error does not depend on x", statistic, df, notes=notes
-        )
+        return HypothesisTest(name, CONSTANT_VARIANCE, statistic, df, notes=notes)
+
+    def _score_test(
+        self, name: str, null: str, given: Array, added: Array, residuals: Array
+    ) -> HypothesisTest:
+        """Test the added columns, where the residuals are from a regression on the given ones."""
+        root = np.sqrt(self.block.row_weights)[:, None]
+        both = np.hstack([given, added])
+        kept, whitening, _ = independent_columns(both * root, cut=1e-9)
+        # The whitening is triangular, so its last columns are orthogonal to the given ones.
+        columns = both[:, kept] @ whitening[:, np.array(kept) >= given.shape[1]]
+        if not columns.size:
+            return HypothesisTest(name, null, np.nan, 0, notes=[NOTHING_TO_TEST])
+        try:
+            return score_test(self.ols.sample, columns, residuals, self.robust, name, null)
+        except DataError as error:
+            return HypothesisTest(name, null, np.nan, 0, notes=[str(error)])
 
     def _variance_on(self, name: str, x: Matrix, notes: list[str]) -> HypothesisTest:
+        if not self.is_simple_sample:
+            squares = self.residuals**2
+            squares -= np.average(squares, weights=self.block.weights)
+            test = self._score_test(
+                name, CONSTANT_VARIANCE, np.ones((len(x), 1)), x.toarray(), squares
+            )
+            return changed(test, notes=[*notes, *test.notes])
         block = Block((x.extended(np.ones((len(x), 1))),), self.residuals**2, self.block.weights)
         fit = ols(auxiliary_problem(self.ols.sample, Linear(), lambda _: block))
         return self._variance_test(name, fit.ssr, len(fit.point) - 1, notes)
@@ -90,7 +125,10 @@ class Evidence:
         )
 
     def white(self) -> HypothesisTest:
-        pairs = self._distinct_products(int(min(500, self.ols.nobs / 10)))
+        most = min(500, self.ols.nobs / 10)
+        if not self.is_simple_sample:
+            most = min(most, (self.robust.df or np.inf) / 3, MOST_CELLS / len(self.block))
+        pairs = self._distinct_products(int(most))
         if pairs is None:
             note = (
                 "There are too many regressors to use all their squares and products, so "
@@ -105,12 +143,16 @@ class Evidence:
         x, root = self.block.designs[0], np.sqrt(self.block.row_weights)
         means = x.sums(root**2) / self.ols.nobs
         left, right = np.array(pairs).T
+
+        def products(rows: slice) -> Array:
+            centred = np.column_stack([x.take(rows).toarray() - means, np.ones(len(root[rows]))])
+            return np.asarray(centred[:, left] * centred[:, right])
+
+        if not self.is_simple_sample:
+            return self._variance_on("White test", Matrix.of(products(slice(None))), [])
         upper = np.zeros((0, len(pairs) + 1))
         for rows in spans(len(x), 8192):
-            centred = np.column_stack([x.take(rows).toarray() - means, np.ones(len(root[rows]))])
-            columns = np.column_stack(
-                [centred[:, left] * centred[:, right], self.residuals[rows] ** 2]
-            )
+            columns = np.column_stack([products(rows), self.residuals[rows] ** 2])
             upper = triangle(np.vstack([upper, columns * root[rows, None]]))
         kept, whitening, _ = independent_columns(upper[:, :-1])
         unexplained = np.sum(upper[:, -1] ** 2) - np.sum(
@@ -135,24 +177,10 @@ class Evidence:
         centred = self.fitted - self.fitted.mean() * (
             self.has_constant and self.block.offset is None
         )
-        block = replace(
-            self.block,
-            designs=(self.block.designs[0].extended(np.column_stack([centred**2, centred**3])),),
-        )
-        name = "RESET (robust)"
         null = "E[u | x] = 0: the square and cube of the fitted value add nothing"
-        try:
-            return added_columns_test(
-                self.ols.sample,
-                Linear(),
-                lambda _: block,
-                2,
-                self.robust.for_auxiliary(),
-                name,
-                null,
-            )
-        except EconBinaryError as error:
-            return HypothesisTest(name, null, np.nan, 0, notes=[str(error)])
+        x = self.ols.problem.kernel.matrices(self.block)[0].toarray()
+        added = np.column_stack([centred**2, centred**3])
+        return self._score_test("RESET (robust)", null, x, added, self.residuals)
 
     @cached_property
     def ramp(self) -> LeastSquares | str:
@@ -216,14 +244,26 @@ class Evidence:
                 ],
             )
         own, theirs = first.scores(), second.scores()
-        meat = self.robust.design_of(first.sample).variance(lambda b: own(b) + theirs(b))
+        design, bread = (
+            self.robust.design_of(first.sample),
+            block_diagonal([first.bread, second.bread]),
+        )
+        if self.robust.kind == "CR3":
+            joint = joint_jackknife([first, second], design)
+        else:
+            joint = bread @ design.variance(lambda b: own(b) + theirs(b)) @ bread
         slopes = first.parameter_map.transform[self.regressors]
         slopes = (
             independent_columns((slopes @ np.linalg.cholesky(first.bread)).T, cut=0)[1].T @ slopes
         )
-        influence = np.hstack([slopes, -slopes]) @ block_diagonal([first.bread, second.bread])
-        values, vectors = np.linalg.eigh(influence @ meat @ influence.T)
+        difference = np.hstack([slopes, -slopes])
+        values, vectors = np.linalg.eigh(difference @ joint @ difference.T)
         usable = values > max(1e-13, 1e-10 * values[-1])
         distance = slopes @ (first.point - second.point) @ vectors[:, usable]
         statistic = float(np.sum(distance**2 / values[usable]))
-        return chi_squared_test(name, null, statistic, max(int(usable.sum()), 1), self.robust)
+        try:
+            require_degrees_of_freedom(self.robust, count)
+        except DataError as error:
+            return HypothesisTest(name, null, np.nan, count, notes=[str(error)])
+        refer = quadratic_test if self.robust.adjusts_joint_tests else chi_squared_test
+        return refer(name, null, statistic, max(int(usable.sum()), 1), self.robust)

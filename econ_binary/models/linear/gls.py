@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, counted
+from econ_binary.estimation.contributions import Contribution, of_rows
 from econ_binary.estimation.least_squares import (
     LeastSquares,
     Ols,
@@ -22,6 +23,7 @@ from econ_binary.numerics.families import Linear, outside_unit
 from econ_binary.numerics.kernel import Kernel, RowSum, Scores
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.partitions import Partitions
+from econ_binary.sampling.deletions import LeftOut
 
 CLIP = 0.01
 
@@ -65,6 +67,10 @@ class Gls(LeastSquares):
             else solved_point(replace(self.precision, point=first).applied(rows))
         )
 
+    def contributions(self, left_out: LeftOut) -> Iterator[Contribution]:
+        plain, precision = of_rows(self.problem.objective, self.point), self.precision
+        return left_out.sums(lambda b: plain(replace(b, weights=b.weigh(precision(b)))))
+
     def leverages(self) -> Callable[[Block], Array]:
         kernel, point, bread, precision = (
             self.problem.kernel,
@@ -77,14 +83,6 @@ class Gls(LeastSquares):
     @property
     def weighted_blocks(self) -> Partitions[Block]:
         return self.precision.applied(self.problem.objective).blocks
-
-    def advice(self, cov_type: str) -> list[str]:
-        if cov_type != "nonrobust":
-            return []
-        return [
-            "Classical errors take the weights as right, which they are not for rows near 0 "
-            "or 1, and can be much too small. Prefer cov_type='robust'."
-        ]
 
 
 def gls(first: Ols, outside: str) -> Gls:

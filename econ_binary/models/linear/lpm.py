@@ -13,7 +13,8 @@ from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
 from econ_binary.hints import naming_options
-from econ_binary.inference.covariance import CovarianceOptions, estimate_covariance
+from econ_binary.inference.covariance import estimate_covariance
+from econ_binary.inference.options import CovarianceOptions
 from econ_binary.models.base import Model, Shared
 from econ_binary.models.instrumental.instruments import Instruments, first_stage_formula
 from econ_binary.models.instrumental.two_stages import two_stage_least_squares

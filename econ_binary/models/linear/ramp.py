@@ -37,13 +37,6 @@ class RampSquares(LeastSquares):
     def leverages(self) -> Callable[[Block], Array]:
         return partial(self.problem.kernel.leverages, point=self.point, inverse=self.bread)
 
-    def advice(self, cov_type: str) -> list[str]:
-        if cov_type == "bootstrap":
-            return []
-        return [
-            "These errors take the ramp for the true model. Those of cov_type='bootstrap' do not."
-        ]
-
 
 def ramp(start: Ols) -> RampSquares:
     """From OLS, refit on the rows whose index lies in [0, 1] until that set of rows is stable."""
@@ -86,7 +79,10 @@ def ramp(start: Ols) -> RampSquares:
         bread=bread,
         method="ramp",
         ssr=-2 * optimum.value,
-        notes=[f"Ramp: P = clip(x'β, 0, 1). The index is outside [0, 1] in {share:.1%} of rows."],
+        notes=[
+            f"The ramp takes P = clip(x'β, 0, 1) for the true model. The index is outside [0, 1] "
+            f"in {share:.1%} of rows."
+        ],
     )
 
 

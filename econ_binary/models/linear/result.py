@@ -110,6 +110,10 @@ class LPMResult(InferenceResult["LPM"]):
             return np.nan
         return float(-self.nobs / 2 * (np.log(2 * np.pi * self.ssr / self.nobs) + 1))
 
+    @property
+    def _inverse_information(self) -> Array:
+        return self._equations.bread * self.ssr / self.nobs
+
     def diagnose(self) -> Diagnosis:
         """Show, on these data, what is and is not wrong with OLS on a binary outcome.
 
@@ -233,6 +237,3 @@ class LPMResult(InferenceResult["LPM"]):
         if self._sample.spec.absorbed:
             facts.append(("Within R²", f"{self.rsquared_within:.4f}"))
         return facts
-
-    def _notes(self) -> list[str]:
-        return super()._notes() + self._equations.advice(self.cov_type)

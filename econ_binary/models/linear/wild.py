@@ -12,7 +12,6 @@ from econ_binary.errors import DataError, EconBinaryError, check_count, check_sh
 from econ_binary.estimation.least_squares import LeastSquares
 from econ_binary.hints import naming_options
 from econ_binary.inference.hypothesis import HypothesisTest
-from econ_binary.inference.restrictions import restriction
 from econ_binary.models.linear.wild_effects import CrossingEffects
 from econ_binary.models.linear.wild_signs import ClusterSums, WildReplicates
 from econ_binary.report import numbers
@@ -124,7 +123,7 @@ def wild_test(self: LPMResult, hypothesis: str, *, reps: int = 9999, seed: int =
     if equations.method != "ols":
         raise EconBinaryError(
             f"wild_test() is for least squares without instruments, not {self._name}. Use "
-            "cov_type='jackknife'."
+            "wald_test()."
         )
     if covariance.survey:
         raise EconBinaryError(
@@ -135,25 +134,28 @@ def wild_test(self: LPMResult, hypothesis: str, *, reps: int = 9999, seed: int =
         raise EconBinaryError(
             "wild_test() needs errors clustered by one column, as in fit(cluster='state')."
         )
-    matrix, constants, null = restriction(own, [hypothesis])
+    matrix, constants, null = self._restriction([hypothesis])
     if len(matrix) != 1 or not matrix.any():
         raise EconBinaryError(
             f"wild_test() takes one restriction, such as 'a' or 'a - b = 1', and not this: {null}. "
-            "Test several at once with cov_type='jackknife' and wald_test()."
+            "Test several at once with wald_test()."
         )
     design = covariance.design_of(self._sample)
     residuals, direction, loadings = _cluster_sums(equations, design, matrix[0] @ own.jacobian)
     usual = equations.ssr / equations.nobs * (matrix @ own.jacobian @ equations.bread)
-    if residuals.scores @ residuals.scores <= 1e-12 * np.vdot(usual, matrix @ own.jacobian):
+    resting = covariance.lost and covariance.lost.marks(matrix @ own.jacobian).any()
+    if resting or residuals.scores @ residuals.scores <= 1e-12 * np.vdot(
+        usual, matrix @ own.jacobian
+    ):
         raise DataError(
-            "The clustered variance of this estimate is zero by construction, so it has no t "
-            "statistic: it rests on a single cluster, or on rows that all have one outcome."
+            "This estimate has no clustered error, and so no t statistic: it rests on a single "
+            "cluster, or on rows that all have one outcome."
         )
     clusters = len(loadings)
     if clusters < 6:
         warn(
             f"With {clusters} clusters the p-value cannot fall below {2 / 2**clusters:g}, so the "
-            "test never rejects at 5%. Use cov_type='jackknife'."
+            "test never rejects at 5%. Use wald_test()."
         )
     estimate = float(matrix[0] @ own.values)
     return WildTest(

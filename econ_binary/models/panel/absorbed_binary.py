@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from econ_binary.common import Array
-from econ_binary.diagnostics.incidental import short_dummies
 from econ_binary.errors import (
     ConvergenceError,
     DataError,
     EconBinaryError,
     SeparationError,
-    check_flag,
     listing,
     warn,
 )
@@ -39,7 +36,7 @@ from econ_binary.models.panel.absorbed_likelihood import (
     RowScores,
     panel_of,
 )
-from econ_binary.models.panel.bias import corrected_slopes, effect_bias, own_levels
+from econ_binary.models.panel.bias import corrected_slopes, effect_bias
 from econ_binary.models.panel.newton import Panel
 from econ_binary.models.panel.separation import Separation, fewest_variables, maximise_panel
 from econ_binary.numerics.absorption import Projection
@@ -49,6 +46,7 @@ from econ_binary.numerics.links import Link, shape_of
 from econ_binary.numerics.optimize import TOLERANCE
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.numerics.within import find_within
+from econ_binary.sampling.short_groups import absorbed_groups
 
 LOOSEST_TOLERANCE = 1e-5  # a looser one could stop before separation shows
 
@@ -156,51 +154,13 @@ def _maximum(absorbed: Absorbed, panel: Panel, options: OptimizerOptions) -> Abs
     )
 
 
-def check_correction(correct_bias: Any, sample: Sample) -> None:
-    """Refuse correct_bias= where it does not hold."""
-    check_flag("correct_bias", correct_bias)
-    if not correct_bias:
-        return
-    factors = len(sample.spec.absorbed)
-    if not factors:
-        raise EconBinaryError(
-            "correct_bias=True corrects for absorbed effects in Logit, Probit, CLogLog or Binary, "
-            "and this model has none. Write the groups after a bar, as in 'y ~ x | id', and not "
-            "as C(id)."
-        )
-    if factors > 2:
-        dummies = sample.blocks.whole("correct_bias=True").absorbed
-        factors = sum(bool(own.any()) for own in dummies.split(own_levels(dummies)))
-    if factors > 2:
-        raise EconBinaryError(
-            f"correct_bias=True is known to hold for one or two absorbed factors, not {factors}. "
-            "A factor with long groups causes little bias: write it before the bar, as C(name)."
-        )
-    if obstacle := sample.spec.weights.obstacle or sample.outcome.obstacle:
-        raise EconBinaryError(
-            f"correct_bias=True does not hold with {obstacle}, since it takes the likelihood as "
-            "right. Use the LPM, which has no such bias."
-        )
-
-
-def _refuse_short_dummies(problem: AbsorbedProblem) -> None:
-    names = problem.sample.designs[0].names
-    for groups in short_dummies(problem.sample, [names[j] for j in problem.bases[0].omitted]):
-        raise EconBinaryError(
-            f"correct_bias=True corrects only for the effects after the bar, but `{groups.name}` "
-            f"has a dummy for every {groups.rows:.1f} rows, which biases the slopes too. Put it "
-            f"after the bar, as in 'y ~ x | {groups.name} + ...', and not in C()."
-        )
-
-
 def corrected(maximum: Maximum[Problem]) -> Corrected:
     """Correct the slopes, fit the effects again beside them, and let averages correct too."""
     assert isinstance(maximum, AbsorbedMaximum)
     problem, plain = maximum.problem, maximum.problem.objective
-    _refuse_short_dummies(problem)
     absorbed = plain.absorbed
     point = corrected_slopes(plain.panel, absorbed.structure, maximum.point, plain.effects)
-    profile, (value, _, information) = plain.moved(point)
+    profile, (value, gradient, information) = plain.moved(point)
     bread = None if information is None else invert_definite(information)
     if bread is None:
         raise DataError("The likelihood is flat at the corrected slopes. Use the LPM.")
@@ -215,9 +175,11 @@ def corrected(maximum: Maximum[Problem]) -> Corrected:
     problem = replace(
         problem, predictor=predictor, objective=profile, expected=replace(profile, expected=True)
     )
+    groups = absorbed_groups(absorbed.sample)
     note = (
         "The slopes and the average effects are corrected for incidental parameters "
-        "(Fernández-Val and Weidner). That needs strictly exogenous regressors: no lagged outcome."
+        f"(Fernández-Val and Weidner): `{groups.name}` has an effect for every {groups.rows:.1f} "
+        "rows. The statistics of fit are those of the maximum."
     )
     return Corrected(
         problem=problem,
@@ -226,4 +188,6 @@ def corrected(maximum: Maximum[Problem]) -> Corrected:
         method="corrected",
         notes=[*maximum.notes, note],
         likelihood=replace(maximum, problem=problem, point=point, bread=bread, value=value),
+        uncorrected=maximum,
+        gradient=gradient,
     )

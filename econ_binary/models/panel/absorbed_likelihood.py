@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import ConvergenceError, EconBinaryError
+from econ_binary.estimation.contributions import Contribution, Regression, of_regression
 from econ_binary.estimation.equations import REFIT_TOLERANCE, Equations, Maximum
 from econ_binary.estimation.parameters import working_point
 from econ_binary.estimation.problem import Problem
@@ -24,6 +26,7 @@ from econ_binary.numerics.kernel import Evaluation, Objective, Scores
 from econ_binary.numerics.links import Link
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.pruning import prune
+from econ_binary.sampling.deletions import LeftOut
 
 
 def panel_of(link: Link, block: Block) -> Panel:
@@ -41,18 +44,26 @@ class RowScores:
     slopes: Array
     effects: Array
     direction: Array | None  # as in Pruning: the rows that it moves were dropped
+    shift: Array | None = None  # the scores are those at slopes + shift, to the first order
 
     def residualised(self, block: Block) -> Panel:
         panel = panel_of(self.link, block)
         x = self.basis.apply(Matrix.of(panel.x)).dense
         return replace(panel, x=panel.dummies.removed(x, self.fitted))
 
-    def __call__(self, block: Block) -> list[tuple[Matrix, Array]]:
-        plain = replace(panel_of(self.link, block), weights=None)
-        score = plain.terms(self.basis.transform @ self.slopes, self.effects).score
+    def regression(self, block: Block) -> Regression:
+        plain = panel_of(self.link, block)
+        terms = plain.terms(self.basis.transform @ self.slopes, self.effects)
+        x, score = self.residualised(block).x, terms.score
+        if self.shift is not None:
+            score -= terms.curvature * (x @ self.shift)
         if self.direction is not None:
             score[np.abs(plain.dummies.times(self.direction)) > 0.5] = 0
-        return [(Matrix.of(self.residualised(block).x), score)]
+        return Regression(x, terms.curvature, score)
+
+    def __call__(self, block: Block) -> list[tuple[Matrix, Array]]:
+        x, _, score = self.regression(replace(block, weights=None))
+        return [(Matrix.of(x), score)]
 
 
 @dataclass(frozen=True)
@@ -159,6 +170,9 @@ class AbsorbedMaximum(Maximum[AbsorbedProblem]):
     def refit(self, weights: Array) -> Array | None:
         return self.memory.recall(weights, partial(_refit, self.problem.objective, False))
 
+    def contributions(self, left_out: LeftOut) -> Iterator[Contribution]:
+        return of_regression(self.sample, self.problem.objective.at.regression, left_out)
+
     def model_based(self, kind: str) -> tuple[Array, str]:
         if kind == "opg":
             raise EconBinaryError(
@@ -176,6 +190,8 @@ class Corrected(Equations):
     """The bias-corrected slopes. The scores and the bread are the likelihood's, at those slopes."""
 
     likelihood: AbsorbedMaximum  # as if they were its maximum
+    uncorrected: AbsorbedMaximum
+    gradient: Array  # of the likelihood, at the corrected slopes
     memory: Refits = field(default_factory=Refits)
 
     def scores(self) -> Scores:
@@ -184,6 +200,23 @@ class Corrected(Equations):
     def refit(self, weights: Array) -> Array | None:
         profile = self.likelihood.problem.objective
         return self.memory.recall(weights, partial(_refit, profile, True))
+
+    def contributions(self, left_out: LeftOut) -> Iterator[Contribution]:
+        return self.likelihood.contributions(left_out)
+
+    @property
+    def maximum(self) -> AbsorbedMaximum:
+        return self.uncorrected
+
+    @property
+    def balanced(self) -> bool:
+        return False
+
+    def centred(self) -> Corrected:
+        problem = self.likelihood.problem
+        at = replace(problem.objective.at, shift=self.bread @ self.gradient)
+        problem = replace(problem, objective=replace(problem.objective, at=at))
+        return replace(self, likelihood=replace(self.likelihood, problem=problem))
 
     @property
     def classical(self) -> Array:

@@ -33,6 +33,7 @@ def fixed_effects(self: InferenceResult[Any]) -> dict[str, pd.Series]:
         raise EconBinaryError(
             "This model absorbs no effects. Write them after a bar, as in 'y ~ x | id + year'."
         )
+    state.coder.require_ids("fixed_effects()")
     factors, found = state.coder.absorbed, {}
     ends = np.cumsum([len(levels) + 1 for levels in factors])
     for levels, own in zip(factors, np.split(state.predictor.effects, ends[:-1]), strict=True):

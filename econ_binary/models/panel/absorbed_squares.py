@@ -6,18 +6,25 @@ By the theorem of Frisch, Waugh and Lovell, the slopes and residuals are those o
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from econ_binary.common import Array
+from econ_binary.estimation.contributions import Contribution, Regression
 from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.least_squares import LeastSquares
 from econ_binary.estimation.parameters import working_point
 from econ_binary.estimation.problem import Estimand
 from econ_binary.models.instrumental.instruments import Instruments
-from econ_binary.models.instrumental.two_stages import solve_two_stages, two_stage_least_squares
+from econ_binary.models.instrumental.two_stages import (
+    TwoStageSquares,
+    solve_two_stages,
+    two_stage_contributions,
+    two_stage_least_squares,
+)
 from econ_binary.models.panel.absorbed import (
     Absorbed,
     omissions,
@@ -35,6 +42,7 @@ from econ_binary.numerics.kernel import Scores
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.partitions import InMemory, Partitions
 from econ_binary.numerics.within import Within, find_within
+from econ_binary.sampling.deletions import LeftOut
 
 
 @dataclass(frozen=True)
@@ -201,11 +209,17 @@ def absorbed_ols(absorbed: Absorbed) -> AbsorbedSquares:
 class AbsorbedTwoStages(AbsorbedSquares):
     """Two-stage least squares of ỹ on X̃, with the instruments residualised too."""
 
-    inner: LeastSquares  # on the residualised rows
+    inner: TwoStageSquares  # on the residualised rows
 
     def scores(self) -> Scores:
         own, residualiser = self.inner.scores(), self.residualiser
         return lambda block: own(residualiser.block(block))
+
+    def contributions(self, left_out: LeftOut) -> Iterator[Contribution]:
+        def rows_of(block: Block) -> Regression:
+            return self.inner.regression(self.residualiser.block(block))
+
+        return two_stage_contributions(self.sample, rows_of, len(self.point), left_out)
 
     def _solve(self, residualiser: Residualiser, block: Block) -> Array | None:
         x, z = residualiser.x(block), residualiser.x(block, 1)

@@ -24,6 +24,7 @@ from econ_binary.models.panel import grouped
 from econ_binary.models.panel.absorbed import UNCHANGING
 from econ_binary.models.panel.batches import Batch
 from econ_binary.models.panel.chamberlain import Chamberlain
+from econ_binary.models.panel.dynamics import refuse_lagged_outcome
 from econ_binary.models.panel.grouped import GroupedModel, GroupSizes, GroupSum, RowsByGroup
 from econ_binary.models.panel.orderings import Orderings
 from econ_binary.numerics.basis import Basis, find_basis
@@ -79,10 +80,6 @@ class ChamberlainResult(LikelihoodResult["ChamberlainLogit"]):
         return replace(used, dropped=GroupSizes.of(self.model._sample).count - used.count)
 
     @stored
-    def _cautions(self) -> list[str]:
-        return [*self._groups.cautions(self.cov_type), *self._incidental_cautions()]
-
-    @stored
     def _accuracy(self) -> float:
         return np.nan
 
@@ -116,6 +113,10 @@ class ChamberlainLogit(GroupedModel[ChamberlainResult]):
     def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:
         # The groups' intercepts hold the constant, so factors are coded as they are beside one.
         return replace(super()._specify(spec, formula, names), formulas=(formula.with_intercept(),))
+
+    def _attach(self, sample: Sample) -> None:
+        super()._attach(sample)
+        refuse_lagged_outcome(sample, [self._group], "The conditional logit")
 
     def _informative(self) -> Sample:
         """Return the sample without the groups whose count of events settles every outcome."""

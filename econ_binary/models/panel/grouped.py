@@ -25,7 +25,6 @@ from econ_binary.numerics.kernel import Evaluation, Objective, Scores
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.segments import Segments
 from econ_binary.results.base import FactList
-from econ_binary.sampling.design import FEW_CLUSTERS
 from econ_binary.sampling.units import Units
 
 if TYPE_CHECKING:
@@ -98,14 +97,6 @@ class GroupSizes:
             sizes += f" to {self.most:,}, mean {self.mean:,.1f}"
         dropped = f", {self.dropped:,} more dropped" if self.dropped else ""
         return [(f"Groups: {self.column}", f"{self.count:,}{dropped}"), ("Rows per group", sizes)]
-
-    def cautions(self, cov_type: str) -> list[str]:
-        if self.count >= FEW_CLUSTERS or cov_type not in ("robust", "HC0", "HC1"):
-            return []
-        return [
-            f"`{self.column}` has only {self.count} groups, and robust errors treat each as one "
-            "draw. With so few they tend to be too small. Use cov_type='jackknife'."
-        ]
 
 
 class GroupTerms(Protocol):

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
-from econ_binary.errors import DataError, check_count, check_flag
+from econ_binary.common import Array, as_list
+from econ_binary.errors import DataError, EconBinaryError, check_count, suggestion
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions
 from econ_binary.estimation.parameters import warn_of_omissions
 from econ_binary.estimation.problem import Problem
+from econ_binary.formula.design import Design
 from econ_binary.formula.means import GroupMeans, means_by_group
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
@@ -19,6 +22,7 @@ from econ_binary.formula.sample import Sample
 from econ_binary.hints import with_options_of
 from econ_binary.models.base import LikelihoodModel, Shared, Trained
 from econ_binary.models.panel import random_problem as problems
+from econ_binary.models.panel.dynamics import refuse_lagged_outcome
 from econ_binary.models.panel.grouped import GroupedModel, RowsByGroup
 from econ_binary.models.panel.random_result import RandomEffectsResult
 from econ_binary.numerics.basis import find_basis
@@ -30,7 +34,7 @@ from econ_binary.numerics.partitions import InMemory
 class RandomEffectsModel(GroupedModel[RandomEffectsResult]):
     _link: ClassVar[Link]
     _result = RandomEffectsResult
-    _mundlak: bool
+    _mundlak: bool | list[str]
     _points: int | None = None  # of the fit in hand
 
     def __init__(
@@ -39,11 +43,17 @@ class RandomEffectsModel(GroupedModel[RandomEffectsResult]):
         data: Any,
         *,
         group: str,
-        mundlak: bool = False,
+        mundlak: bool | str | Sequence[str] = False,
         **shared: Unpack[Shared],
     ) -> None:
-        check_flag("mundlak", mundlak)
-        self._set(_mundlak=bool(mundlak))
+        if isinstance(mundlak, bool | np.bool_):
+            self._set(_mundlak=bool(mundlak))
+        elif (names := as_list(mundlak)) and all(isinstance(name, str) for name in names):
+            self._set(_mundlak=names)
+        else:
+            raise EconBinaryError(
+                f"mundlak takes True, False or a list of columns, not {mundlak!r}."
+            )
         super().__init__(formula, data, group=group, **shared)
 
     def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:
@@ -60,7 +70,7 @@ class RandomEffectsModel(GroupedModel[RandomEffectsResult]):
                 "estimated. Check group=, or fit a Logit or a Probit."
             )
         if self._mundlak:
-            self._set(_sample=_with_group_means(sample, self._group))
+            self._set(_sample=_with_group_means(sample, self._group, self._mundlak))
 
     def _problem(self) -> problems.RandomProblem:
         points = self._points or problems.FIRST_POINTS
@@ -95,7 +105,24 @@ class RandomEffectsModel(GroupedModel[RandomEffectsResult]):
         return self.fit(**options), True
 
 
-def _with_group_means(sample: Sample, group: str) -> Sample:
+def _named_columns(design: Design, names: list[str], varies: Array, group: str) -> Array:
+    """Mark the design columns that read nothing but these data columns."""
+    known = {name for variables in design.variables for name in variables}
+    named = np.array([set(variables) <= set(names) for variables in design.variables])
+    for name in names:
+        if name not in known:
+            raise DataError(
+                f"mundlak= has `{name}`, which the formula lacks. {suggestion(name, known)}"
+            )
+        if not any(name in design.variables[j] for j in np.flatnonzero(named & varies)):
+            raise DataError(
+                f"mundlak= has `{name}`, but no term of the named columns alone varies with it "
+                f"within `{group}`, so it has no mean to add. Leave it out."
+            )
+    return named
+
+
+def _with_group_means(sample: Sample, group: str, mundlak: bool | list[str]) -> Sample:
     """Add the means of the columns that vary within groups, but for those that add nothing.
 
     In a balanced panel, for one, the mean of a year's dummy is the same in every group.
@@ -106,13 +133,17 @@ def _with_group_means(sample: Sample, group: str) -> Sample:
     deviations = RowsByGroup.of(part, group).centred(design.toarray())
     # What is left of a column that was centred within groups is rounding error.
     has_mean = means.abs().max().to_numpy() > 1e-13 * np.abs(deviations).max(axis=0)
-    columns = np.flatnonzero(deviations.any(axis=0) & has_mean)
+    varies = np.asarray(deviations.any(axis=0))
+    if isinstance(mundlak, list):
+        varies &= _named_columns(sample.designs[0], mundlak, varies, group)
+    columns = np.flatnonzero(varies & has_mean)
+    refuse_lagged_outcome(sample, [group], "Mundlak's mean", columns)
     wide = design.extended(means.to_numpy()[:, columns][codes])
     kept = find_basis(InMemory(replace(part.block, designs=(wide,)))).kept
     columns = columns[kept[kept >= design.width] - design.width]
     if not len(columns):
         raise DataError(
-            f"mundlak=True has nothing to add: no regressor both varies within `{group}` and has "
+            f"mundlak= has nothing to add: no regressor both varies within `{group}` and has "
             "group means that the other terms do not explain. Leave out mundlak=."
         )
     known = means.iloc[:, columns]
@@ -132,9 +163,10 @@ class RandomEffectsLogit(RandomEffectsModel):
     ----------
     group : str
         The column that names the person, firm or other group.
-    mundlak : bool
+    mundlak : bool or list of str
         Add a term ``mean(x)``, the group's mean, for each design column x that varies within
-        groups. The intercept may then be related to x through those means.
+        groups. The intercept may then be related to x through those means. A list of data
+        columns adds the means of their terms only, as a model with a lagged outcome needs.
 
     Examples
     --------

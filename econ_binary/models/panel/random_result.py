@@ -134,10 +134,9 @@ class RandomEffectsResult(LikelihoodResult["RandomEffectsModel"]):
         has_more_means = self._sample.coder.means and not larger._sample.coder.means
         return not has_more_means and super()._lies_in(larger)
 
-    @stored
-    def _cautions(self) -> list[str]:
-        few = self._groups.cautions(self.cov_type)
-        return [*self._equations.notes, *few, *self._incidental_cautions()]
+    @property
+    def _qualifications(self) -> list[str]:
+        return [*self._equations.notes, *super()._qualifications]
 
     def _notes(self) -> list[str]:
         notes = list(dict.fromkeys(super()._notes()))

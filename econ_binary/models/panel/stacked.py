@@ -9,18 +9,20 @@ The result is the delta method of the model with dummies.
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from econ_binary.common import Array
+from econ_binary.estimation.contributions import Contribution, OneStep
 from econ_binary.estimation.equations import Equations
 from econ_binary.numerics.absorption import Projection
 from econ_binary.numerics.kernel import Scores
 from econ_binary.numerics.linalg import block_diagonal
 from econ_binary.numerics.matrix import Block, Matrix
+from econ_binary.sampling.deletions import LeftOut
 from econ_binary.sampling.design import SamplingDesign
 
 
@@ -42,12 +44,38 @@ class Stacked(Equations):
     """The slopes' equations, and q more with the scores (D ``loadings``)·s and a bread of 1."""
 
     slopes: Equations
-    loadings: Array  # L × q
+    gradients: Array  # L × q: of q functions, in the effects
+    loadings: Array  # L × q: (D′WD)⁻ times the gradients
     dispersion: float  # the classical variance of a score, per unit of curvature
 
     @property
     def robust_form(self) -> str:  # type: ignore[override]
         return self.slopes.robust_form
+
+    @property
+    def constant_variance(self) -> bool:  # type: ignore[override]
+        return self.slopes.constant_variance
+
+    @property
+    def balanced(self) -> bool:
+        return self.slopes.balanced
+
+    def centred(self) -> Stacked:
+        return replace(self, slopes=self.slopes.centred())
+
+    def contributions(self, left_out: LeftOut) -> Iterator[Contribution]:
+        return self.slopes.contributions(left_out)
+
+    def one_steps(self, left_out: LeftOut) -> Iterator[OneStep]:
+        for contribution in self.contributions(left_out):
+            change, flat = contribution.step(self.slopes.bread)
+            moves = np.zeros((self.gradients.shape[1], 1 + len(change)))
+            if contribution.effects is not None:
+                moves = self.gradients.T @ contribution.effects
+            yield OneStep(
+                np.append(change, moves @ np.append(1, change)),
+                np.vstack([flat, moves[:, 1:] @ flat]),
+            )
 
     def scores(self) -> Scores:
         own, loadings = self.slopes.scores(), self.loadings
@@ -115,6 +143,7 @@ def with_effects(
     sizes = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
     values, vectors = np.linalg.eigh(products / sizes / sizes[:, None])
     vectors, roots = vectors[:, values > 1e-13], np.sqrt(values[values > 1e-13])
+    combinations = vectors / roots / sizes[:, None]
     wider = np.hstack([transform, np.zeros((len(transform), len(roots)))])
     stacked = Stacked(
         problem=replace(
@@ -124,7 +153,8 @@ def with_effects(
         bread=block_diagonal([slopes.bread, np.eye(len(roots))]),
         method=slopes.method,
         slopes=slopes,
-        loadings=solved @ (vectors / roots / sizes[:, None]),
+        gradients=levels.T @ combinations,
+        loadings=solved @ combinations,
         dispersion=dispersion,
     )
     return stacked, np.hstack([total, sizes[:, None] * vectors * roots])

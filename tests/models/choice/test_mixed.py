@@ -97,8 +97,13 @@ def test_the_likelihood_and_its_errors_are_those_of_quadrature():
     assert_allclose(res.bse, np.sqrt(bread.diagonal()), rtol=0.02)
     totals = scores.reshape(3, 20, 5).sum(axis=0) @ bread
     expected = np.sqrt(20 / 19 * np.sum(totals**2, axis=0))
-    assert_allclose(res.with_covariance(cluster="town").bse, expected, rtol=0.02)
-    assert_allclose(res.with_covariance("robust").bse, res.with_covariance(cluster="person").bse)
+    assert_allclose(
+        res.with_covariance(cluster="town", cov_type="cluster").bse, expected, rtol=0.02
+    )
+    assert_allclose(
+        res.with_covariance("robust").bse,
+        res.with_covariance(cluster="person", cov_type="cluster").bse,
+    )
 
 
 @pytest.mark.parametrize("panel", ["person", None])
@@ -202,16 +207,24 @@ def test_a_standard_deviation_is_positive_and_may_be_zero():
     assert (replicates["sd(time)"] >= 0).all()
 
 
-def test_noise_is_measured_and_warned_of():
+def test_noise_is_measured_and_reported():
     model = mixed(PANEL)
-    with pytest.warns(eb.EconBinaryWarning, match=r"Simulation noise.*fit\(draws=32\)"):
-        model.fit(draws=8)
-    assert "noise is large" not in repr(panel_fit())
     fits = [model.fit(draws=128, seed=seed) for seed in range(6)]
     estimates = np.array([res.params / panel_fit().bse for res in fits])
     actual = np.sqrt(2) * estimates.std(axis=0, ddof=1).max()  # of a difference of two fits
     reported = np.mean([res._rule.noise for res in fits])
     assert 0.5 < reported / actual < 2
+    assert f"{fits[0]._rule.noise:.2f} standard errors" in repr(fits[0])
+
+
+def test_draws_are_added_until_the_noise_is_small(monkeypatch):
+    monkeypatch.setattr("econ_binary.models.choice.mixed.DRAWS", 8)
+    res = mixed(PANEL).fit()
+    assert mixed(PANEL).fit(draws=8)._rule.noise > 0.3 > res._rule.noise
+    assert (abs(res.params - panel_fit().params) < 0.6 * panel_fit().bse).all()
+    monkeypatch.setattr("econ_binary.models.choice.mixed.MOST_DEFAULT_DRAWS", 8)
+    with pytest.raises(eb.ConvergenceError, match="With 8 draws"):
+        mixed(PANEL).fit()
 
 
 def test_the_jackknife_leaves_out_whole_persons():

@@ -101,7 +101,7 @@ def test_errors_on_unequal_choice_sets_are_those_of_the_textbook_likelihood():
     assert_allclose(scores.sum(axis=0), 0, atol=1e-6)
     assert_allclose(res.cov_params(), bread, rtol=1e-4, atol=1e-8)
     totals = scores.reshape(10, 30, 4).sum(axis=0) @ bread
-    clustered = res.with_covariance(cluster="town")
+    clustered = res.with_covariance(cluster="town", cov_type="cluster")
     assert_allclose(clustered.cov_params(), 30 / 29 * totals.T @ totals, rtol=1e-4, atol=1e-8)
     gap = b[2:] - 1
     wald = gap @ np.linalg.solve(clustered.cov_params().iloc[2:, 2:], gap)

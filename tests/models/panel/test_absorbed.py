@@ -7,25 +7,29 @@ import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from panels import ABSORBED, DATA, DUMMIES, VARYING, assert_same_slopes, panel
+from reference.outside import named_cluster
 from scipy.special import expit
 
 import econ_binary as eb
 
 pytestmark = pytest.mark.filterwarnings("ignore::econ_binary.EconBinaryWarning")
+UNCORRECTED = {"correct_bias": False}
+MAXIMUM = UNCORRECTED | {"cov_type": "nonrobust"}
 IV = {"endogenous": "x", "instruments": "~ instrument"}
 
 
 @pytest.mark.parametrize(
     ("model", "options", "errors"),
     [
-        (eb.LPM, {}, {}),
+        (eb.LPM, {}, {"cov_type": "nonrobust"}),
         (eb.LPM, {"freq_weights": "trials"}, {"cov_type": "robust"}),
         (eb.LPM, IV | {"survey_weights": "weight"}, {"cluster": "shop"}),
-        (eb.Logit, {"survey_weights": "weight"}, {"cluster": "shop"}),
-        (eb.Probit, {}, {}),
+        (eb.Logit, {"survey_weights": "weight"}, named_cluster("shop") | UNCORRECTED),
+        (eb.Probit, {}, MAXIMUM),
     ],
 )
 def test_slopes_and_averages_are_those_of_dummies(model, options, errors):
+    robust = errors.get("cov_type") != "nonrobust"
     res, twin = (model(f, VARYING, **options).fit(**errors) for f in (ABSORBED, DUMMIES))
     assert_same_slopes(res, twin)
     assert res.df_resid == twin.df_resid
@@ -35,13 +39,13 @@ def test_slopes_and_averages_are_those_of_dummies(model, options, errors):
         lambda fit: fit.margins("x", "d"),
         lambda fit: fit.margins("x", step=1, data=late),
         lambda fit: fit.average_prediction(at={"d": 1}, by="year"),
-        lambda fit: fit.contrast({"d": (0, 1)}, kind="ratio", unconditional=bool(errors)),
+        lambda fit: fit.contrast({"d": (0, 1)}, kind="ratio", unconditional=robust),
     ):
         assert_same_slopes(effects(res), effects(twin))
 
 
 def test_factors_nested_in_clusters_leave_the_count_of_parameters():
-    res = eb.LPM(ABSORBED, DATA).fit(cluster="town")
+    res = eb.LPM(ABSORBED, DATA).fit(cluster="town", cov_type="cluster")
     theirs = smf.ols(DUMMIES, DATA).fit(cov_type="cluster", cov_kwds={"groups": DATA.town})
     # All the parameters are 2 slopes and 40 + 6 − 1 effects; only the 6 years cross the towns.
     assert_allclose(res.bse, theirs.bse[["x", "d"]] * np.sqrt((240 - 47) / (240 - 8)))
@@ -53,12 +57,12 @@ def test_factors_nested_in_clusters_leave_the_count_of_parameters():
 
 
 def test_likelihood_tests_are_those_of_dummies():
-    res, twin = (eb.Logit(f, VARYING).fit() for f in (ABSORBED, DUMMIES))
+    res, twin = (eb.Logit(f, VARYING).fit(**MAXIMUM) for f in (ABSORBED, DUMMIES))
     assert_allclose(res.test("x").tidy().statistic, twin.test("x").tidy().statistic, rtol=1e-6)
     assert res.llr == pytest.approx(twin.lr_test("x", "d").statistic)
     assert (res.llf, res.aic) == pytest.approx((twin.llf, twin.aic))
     assert res.pseudo_r2("mcfadden_adjusted") == pytest.approx(1 - (res.llf - 3) / res.llnull)
-    smaller = eb.Logit("y ~ x | year + id", DATA).fit()
+    smaller = eb.Logit("y ~ x | year + id", DATA).fit(cov_type="nonrobust", correct_bias=False)
     assert res.lr_test(smaller).statistic == pytest.approx(twin.lr_test("d").statistic)
 
 
@@ -73,16 +77,23 @@ def test_likelihood_tests_are_those_of_dummies():
 )
 def test_shares_and_trials(model, outcome, options):
     data = DATA.assign(successes=DATA.successes.where(DATA.id != "p0", 0))
-    res = model(f"{outcome} ~ x + d | id + year", data, **options).fit()
+    how = {"cov_type": "HC0"} | ({} if model is eb.LPM else UNCORRECTED)
+    res = model(f"{outcome} ~ x + d | id + year", data, **options).fit(**how)
     rows = res.rows_used()
     assert ("p0" in set(rows.id)) == (model is eb.LPM)
-    twin = model(f"{outcome} ~ x + d + C(id) + C(year)", rows, **options).fit()
+    twin = model(f"{outcome} ~ x + d + C(id) + C(year)", rows, **options).fit(**how)
     assert_same_slopes(res, twin)
-    assert_same_slopes(res.with_covariance(cluster="shop"), twin.with_covariance(cluster="shop"))
+    assert_same_slopes(
+        res.with_covariance(cluster="shop", cov_type="cluster"),
+        twin.with_covariance(cluster="shop", cov_type="cluster"),
+    )
 
 
 def test_dropped_groups_count_as_zero_in_averages():
-    res, twin = eb.Logit(ABSORBED, DATA).fit(), eb.Logit(DUMMIES, VARYING).fit()
+    res, twin = (
+        eb.Logit(ABSORBED, DATA).fit(cov_type="nonrobust", correct_bias=False),
+        eb.Logit(DUMMIES, VARYING).fit(correct_bias=False),
+    )
     share = len(VARYING) / len(DATA)
     assert res.nobs == len(VARYING) and share < 0.9
     assert f"{len(DATA) - len(VARYING)} with no change of outcome" in repr(res)
@@ -94,25 +105,28 @@ def test_dropped_groups_count_as_zero_in_averages():
 
 def test_the_unconditional_error_of_the_mean_is_that_of_the_outcome():
     """A logit's fitted values add up to the outcomes in each group, dropped or not."""
-    res = eb.Logit(ABSORBED, DATA, survey_weights="weight").fit(cluster="id")
+    res = eb.Logit(ABSORBED, DATA, survey_weights="weight")
+    res = res.fit(**named_cluster("id"), **UNCORRECTED)
     mean = np.average(DATA.y, weights=DATA.weight)
     totals = (DATA.weight * (DATA.y - mean)).groupby(DATA.id).sum() / DATA.weight.sum()
     found = res.average_prediction(unconditional=True)
     assert found.params.item() == pytest.approx(mean)
     assert found.bse.item() == pytest.approx(np.sqrt(40 / 39 * (totals**2).sum()))
     assert res.average_prediction().bse.item() == pytest.approx(found.bse.item())
-    with pytest.warns(eb.EconBinaryWarning, match="sampling of whole groups"):
-        res.with_covariance("robust").margins(unconditional=True)
+    assert "a sample too" in str(res.with_covariance("robust").margins(unconditional=True))
 
 
 @pytest.mark.parametrize("model", [eb.LPM, eb.Logit])
 def test_a_survey_design_and_a_subset(model):
     data, design = DATA.assign(zone=DATA.town % 4), {"strata": "zone", "cluster": "town"}
+    design |= {} if model is eb.LPM else UNCORRECTED
     res = model(ABSORBED, data, survey_weights="weight", subset="shop > 2").fit(**design)
     data["kept"] = data.index.isin(res.rows_used().index)
     twin = model(DUMMIES, data, survey_weights="weight", subset="kept").fit(**design)
-    assert_same_slopes(res, twin)
-    assert_allclose(res.pvalues, twin.pvalues[["x", "d"]], rtol=1e-5)
+    # The years cross the PSUs, so each of their effects takes a row's worth of residual.
+    rows = len(res.rows_used())
+    assert_allclose(res.params, twin.params[["x", "d"]], rtol=1e-6)
+    assert_allclose(res.bse**2, twin.bse[["x", "d"]] ** 2 * rows / (rows - 6), rtol=1e-5)
     chosen = data[data.shop > 2]
     assert res.average_prediction().params.item() == pytest.approx(
         np.average(chosen.y, weights=chosen.weight)
@@ -179,7 +193,7 @@ def test_a_table_marks_the_effects():
 
 def test_a_file_holds_the_effects(tmp_path):
     res = eb.Logit("y ~ x | id + d:year", DATA).fit(correct_bias=True)
-    res.save(tmp_path / "model.json")
+    res.save(tmp_path / "model.json", ids=True)
     twin = eb.load(tmp_path / "model.json")
     assert repr(twin) == repr(res) and twin.predict(DATA).equals(res.predict(DATA))
     for name, effects in res.fixed_effects().items():
@@ -241,14 +255,6 @@ def test_refusals_give_the_reason(call, words):
         call()
 
 
-@pytest.mark.parametrize("formula", ["y ~ x | id", "y ~ x + C(id)"])
-def test_short_groups_are_named(formula):
-    with pytest.warns(eb.EconBinaryWarning, match=r"every 6\.0 rows: the incidental"):
-        eb.Probit(formula, VARYING).fit()
-    assert "incidental" not in repr(eb.Probit(formula.replace("id", "year"), DATA).fit())
-    assert "incidental" not in repr(eb.LPM(formula, DATA).fit())
-
-
 def test_the_correction_is_the_published_one():
     """Fernández-Val and Weidner (2016), for a logit, with the dummies written out."""
     x, y = VARYING[["x"]].to_numpy(), VARYING.y
@@ -269,7 +275,7 @@ def test_the_correction_is_the_published_one():
     p = expit(np.asarray(p))
     w, z, projection, v = parts(p)
     bias = slope * v @ (w * (1 - 6 * w) - z * (projection @ (z / w)))
-    res = eb.Logit("y ~ x | id + year", DATA).fit(correct_bias=True)
+    res = eb.Logit("y ~ x | id + year", DATA).fit(correct_bias=True, cov_type="nonrobust")
     assert res.nobs == len(y) and res.params["x"] == pytest.approx(slope)
     assert res.bse["x"] == pytest.approx((w @ (x - projection @ x).ravel() ** 2) ** -0.5)
     assert res.margins().params["x"] == pytest.approx((slope * w.sum() - bias) / len(DATA))
@@ -281,9 +287,15 @@ def test_corrected_slopes_are_centred_and_their_intervals_cover():
     effect = np.mean(expit(large) * expit(-large))
     for seed in range(runs):
         model = eb.Logit("y ~ x | id", panel(200, 8, seed))
-        res = model.fit(correct_bias=True, cluster="id")
+        res = model.fit(correct_bias=True, cluster="id", cov_type="cluster")
         own = res.margins(unconditional=True)
-        row = [model.fit().params, res.params, res.bse, own.params, own.bse]
+        row = [
+            model.fit(cov_type="nonrobust", correct_bias=False).params,
+            res.params,
+            res.bse,
+            own.params,
+            own.bse,
+        ]
         found.append([series.item() for series in row])
     plain, slopes, errors, effects, effect_errors = np.transpose(found)
     assert plain.mean() > 1.12

@@ -33,7 +33,7 @@ def clustered(formula, data, columns, counted):
     ],
 )
 def test_clustered_errors_count_the_rank_of_the_factors_that_cross(factors, columns, effects):
-    res = eb.LPM("y ~ x + d", DATA, absorb=factors).fit(cluster=columns)
+    res = eb.LPM("y ~ x + d", DATA, absorb=factors).fit(cluster=columns, cov_type="cluster")
     formula = "y ~ x + d" + "".join(f" + C({name})" for name in factors)
     assert_allclose(res.bse, clustered(formula, DATA, columns, 2 + effects))
 
@@ -42,7 +42,7 @@ def test_a_group_that_changes_its_cluster_between_partitions_is_not_nested():
     data = DATA.assign(town=(DATA.town + (DATA.year > 2)) % 20)
     pieces = [data[data.year <= 2], data[data.year > 2]]
     lazy = dd.from_map(lambda i: pieces[i], range(2), meta=data[:0])
-    res = eb.LPM("y ~ x + d | id", lazy).fit(cluster="town")
+    res = eb.LPM("y ~ x + d | id", lazy).fit(cluster="town", cov_type="cluster")
     assert_allclose(res.bse, clustered("y ~ x + d + C(id)", data, ["town"], 2 + 40))
 
 
@@ -63,7 +63,7 @@ def test_average_effects_under_the_expected_information_are_those_of_a_glm():
     index = x @ glm.params.to_numpy()
     density = stats.norm.pdf(index)
     gradient = density.mean() * (glm.params.index == "x") - slope * (index * density) @ x / len(x)
-    found = eb.Probit(ABSORBED, VARYING).fit(cov_type="expected").margins("x")
+    found = eb.Probit(ABSORBED, VARYING).fit(cov_type="expected", correct_bias=False).margins("x")
     assert found.params.item() == pytest.approx(slope * density.mean())
     assert found.bse.item() == pytest.approx(np.sqrt(gradient @ glm.cov_params() @ gradient))
 

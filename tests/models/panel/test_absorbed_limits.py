@@ -19,13 +19,16 @@ LONELY = DATA.assign(id=DATA.id.where(DATA.index != 239, "alone"))
 )
 def test_a_spanned_factor_adds_nothing_to_the_correction(needed, written):
     data = DATA.assign(twin=DATA.id + "!")
-    plain, more = (eb.Logit(f"y ~ x | {f}", data).fit(correct_bias=True) for f in (needed, written))
+    plain, more = (
+        eb.Logit(f"y ~ x | {f}", data).fit(correct_bias=True, cov_type="nonrobust")
+        for f in (needed, written)
+    )
     assert_same_slopes(more, plain)
     assert_same_slopes(more.margins(), plain.margins())
 
 
 def test_short_dummies_cannot_be_corrected():
-    with pytest.raises(eb.EconBinaryError, match=r"`id` has a dummy .* after the bar"):
+    with pytest.raises(eb.EconBinaryError, match="Dummies in the formula cannot be corrected"):
         eb.Logit("y ~ x + C(id) | year", VARYING).fit(correct_bias=True)
     omitted, plain = (
         eb.Logit(f"y ~ x {f} | id", VARYING).fit(correct_bias=True) for f in ("+ C(id)", "")
@@ -35,7 +38,7 @@ def test_short_dummies_cannot_be_corrected():
 
 @pytest.mark.parametrize("cluster", ["id", "year"])
 def test_a_level_has_the_clustered_error_of_a_mean(cluster):
-    found = eb.LPM(ABSORBED, DATA).fit(cluster=cluster).average_prediction()
+    found = eb.LPM(ABSORBED, DATA).fit(cluster=cluster, cov_type="cluster").average_prediction()
     mean = smf.ols("y ~ 1", DATA).fit(
         cov_type="cluster", cov_kwds={"groups": pd.factorize(DATA[cluster])[0]}
     )
@@ -45,7 +48,7 @@ def test_a_level_has_the_clustered_error_of_a_mean(cluster):
 
 
 def test_whatever_rests_on_a_level_is_unconditional():
-    res = eb.Logit(ABSORBED, VARYING).fit(cluster="id")
+    res = eb.Logit(ABSORBED, VARYING).fit(cluster="id", cov_type="cluster", correct_bias=False)
     for effects in (
         lambda **how: res.average_prediction(at={"x": 0}, **how),
         lambda **how: res.average_prediction(by="d", **how).pairwise(),
@@ -56,26 +59,21 @@ def test_whatever_rests_on_a_level_is_unconditional():
     assert "unconditional," not in repr(res.margins("x"))
 
 
-@pytest.mark.parametrize(
-    ("errors", "options", "remedy"),
-    [
-        ({"cov_type": "jackknife"}, {}, "leave out cov_type='jackknife'"),
-        ({"cov_type": "bootstrap", "reps": 5, "seed": 0}, {}, "leave out cov_type='bootstrap'"),
-        ({}, {"data": DATA}, "Leave out data="),
-    ],
-)
-def test_a_level_without_unconditional_errors_has_none(errors, options, remedy):
-    res = eb.LPM(ABSORBED, DATA).fit(cluster="town", **errors)
-    with pytest.warns(eb.EconBinaryWarning, match=f"errors are NaN.*{remedy}"):
-        found = res.average_prediction(at={"d": [0, 1]}, **options)
+def test_a_level_without_unconditional_errors_has_none():
+    res = eb.LPM(ABSORBED, DATA).fit(cluster="town")
+    with pytest.warns(eb.EconBinaryWarning, match="errors are NaN.*Leave out data="):
+        found = res.average_prediction(at={"d": [0, 1]}, data=DATA.head(100))
     assert found.params.notna().all() and found.conf_int().isna().all(axis=None)
     assert found.pairwise().bse.item() == pytest.approx(res.bse["d"])
-    assert res.average_prediction(by="d", **options).pairwise().bse.isna().all()
     assert "negative" not in str(eb.table([found]))
-    with pytest.raises(eb.DataError, match=f"cannot be tested.*{remedy}"):
-        found.wald_test()
-    if "reps" in errors:
-        assert found.conf_int(method="percentile").isna().all(axis=None)
+
+
+@pytest.mark.parametrize("kind", ["CR3", "jackknife"])
+def test_the_jackknife_of_the_mean_prediction_is_that_of_the_outcome(kind):
+    found = eb.LPM(ABSORBED, DATA).fit(cluster="town", cov_type=kind).average_prediction()
+    without = np.array([DATA.y[DATA.town != town].mean() for town in range(20)])
+    variance = 19 / 20 * np.sum((without - DATA.y.mean()) ** 2)
+    assert found.bse.item() == pytest.approx(variance**0.5)
 
 
 def test_an_lpm_has_slopes_and_differences_in_any_level():
@@ -92,24 +90,26 @@ def test_an_lpm_has_slopes_and_differences_in_any_level():
             assert res.average_prediction(data=rows).params.isna().all()
 
 
-def test_shares_in_short_groups_ask_for_clusters():
-    with pytest.warns(eb.EconBinaryWarning, match="errors are too small.*cluster='id'"):
-        res = eb.FractionalLogit("I(successes / trials) ~ x | id", DATA).fit()
-    words = " ".join(repr(res.with_covariance(cluster="id")).split())
-    assert "slopes can be biased" in words and "too small" not in words
+def test_shares_in_short_groups_are_clustered():
+    model = eb.FractionalLogit("I(successes / trials) ~ x | id", DATA)
+    assert model.fit().bse.equals(model.fit(cluster="id").bse)
 
 
 def test_the_advice_for_pairs_of_columns_can_be_followed():
-    with pytest.warns(eb.EconBinaryWarning, match=r"groupby\(\['town', 'd'\]\)\.ngroup\(\)"):
-        res = eb.Logit("y ~ x | town:d", DATA).fit()
-    data = DATA.assign(cell=DATA.groupby(["town", "d"]).ngroup())
+    absorbed = eb.Logit("y ~ x | id:d", DATA)
+    with pytest.raises(eb.DataError, match=r"groupby\(\['id', 'd'\]\)\.ngroup\(\)"):
+        absorbed.fit()
+    res = absorbed.fit(correct_bias=False)
+    data = DATA.assign(cell=DATA.groupby(["id", "d"]).ngroup())
     model = eb.ConditionalLogit("y ~ x", data, group="cell")
     assert isinstance(model, eb.ConditionalLogit) and model.fit().nobs == res.nobs
 
 
 def test_a_summary_gives_both_population_sizes(tmp_path):
     data = DATA.assign(zone=DATA.town % 4)
-    res = eb.Logit(ABSORBED, data, survey_weights="weight").fit(strata="zone", cluster="town")
+    res = eb.Logit(ABSORBED, data, survey_weights="weight").fit(
+        strata="zone", cluster="town", correct_bias=False
+    )
     words = " ".join(repr(res).split())
     assert f"Population size, rows used {VARYING.weight.sum():,.0f}" in words
     assert f"Population size, average effects {DATA.weight.sum():,.0f}" in words

@@ -151,6 +151,5 @@ def test_is_centred_and_covers_in_two_periods_where_dummies_double_the_slope():
     assert abs(slopes.mean() - 1) < 3 * slopes.std() / np.sqrt(100)
     fewest, most = stats.binom(100, 0.9).interval(0.99)
     assert fewest <= np.sum((low < 1) & (high > 1)) <= most
-    with pytest.warns(eb.EconBinaryWarning, match="ncidental"):
-        dummies = eb.Logit("y ~ x | id", data).fit()
+    dummies = eb.Logit("y ~ x | id", data).fit(correct_bias=False)
     assert dummies.params["x"] == pytest.approx(2 * res.params["x"])

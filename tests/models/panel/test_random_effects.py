@@ -58,7 +58,7 @@ def test_likelihood_sandwich_and_intercepts_equal_the_integrals(link):
     bread = res.cov_params().to_numpy()
     for options, ids in (
         ({"cov_type": "robust"}, chances.index),
-        ({"cluster": "state"}, chances.index % 25),
+        ({"cluster": "state", "cov_type": "cluster"}, chances.index % 25),
     ):
         expected = bread @ cluster_products(scores, ids) @ bread
         assert_allclose(res.with_covariance(**options).cov_params(), expected, rtol=1e-5)
@@ -96,8 +96,7 @@ def test_nodes_are_added_until_the_answer_is_stable():
     res = model.fit()
     assert res.points > 24
     assert_allclose((res.params - model.fit(points=200).params) / res.bse, 0, atol=2e-4)
-    with pytest.warns(eb.EconBinaryWarning, match="too coarse with points=3"):
-        model.fit(points=3)
+    assert "too coarse with points=3" in " ".join(repr(model.fit(points=3)).split())
 
 
 def test_a_sigma_of_zero_is_an_answer(recwarn):
@@ -155,13 +154,10 @@ def test_means_that_add_nothing_are_left_out():
         fit("y ~ state + C(year)", data, mundlak=True)
 
 
-def test_known_groups_keep_their_means_and_a_file_does_not_hold_them(tmp_path):
+def test_known_groups_keep_their_means():
     res, few = fit(link="probit", mundlak=True), UNEVEN.head(5)
     assert_allclose(res.predict(few), res.predict().head(5))
     assert_allclose(res.predict(UNEVEN.assign(id=UNEVEN.id + 1000)), res.predict())
-    res.save(tmp_path / "fit.json")
-    with pytest.warns(eb.EconBinaryWarning, match="does not hold the means by `id`"):
-        assert_allclose(eb.load(tmp_path / "fit.json").predict(UNEVEN), res.predict())
     assert fit().predict(few.drop(columns="id")).notna().all()
 
 

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from econ_binary.common import Array
-from econ_binary.diagnostics.goodness import residuals_of
 from econ_binary.errors import DataError, counted
 from econ_binary.estimation.equations import Equations
 from econ_binary.formula.sample import Part
+from econ_binary.numerics.distributions import upper_tail
 
-# A summary speaks up where classical errors are a tenth too small, and chance is no explanation.
+# An audit speaks up where classical errors are a tenth too small, and chance is no explanation.
 NOTABLE = 1.2
 LEAST_Z = 3
 
@@ -27,17 +26,21 @@ class Pearson(NamedTuple):
     df: int
 
     @staticmethod
-    def of(equations: Equations, probabilities: Callable[[Part], Array]) -> Pearson:
+    def of(equations: Equations) -> Pearson:
         sample, rows = equations.sample, equations.independent_rows
-        residuals, within = residuals_of("pearson", sample), sample.spec.weights.within
+        predictor, coefficients = equations.problem.predictor, equations.coefficients
+        within = sample.spec.weights.within
 
         def sums(part: Part) -> Array:
-            p, trials = probabilities(part), within(part.block.row_weights)
-            spread = p[:, 0] * p[:, 1]
+            q, p = predictor.at(part.block, coefficients, part.rows.columns).classes()
+            y, trials = part.block.y, within(part.block.row_weights)
+            # Where an LPM's p is no probability, the trials' own mean square stands in.
+            spread = np.where(p * q > 0, p * q, y * q**2 + (1 - y) * p**2)
+            gaps = y * q - (1 - y) * p
             with np.errstate(all="ignore"):
+                squares = np.where(gaps == 0, 0, trials * gaps**2 / spread)
                 variances = 2 + (1 - 6 * spread) / (trials * spread)
-            terms = np.array([residuals(part.block, p) ** 2, variances])
-            return np.asarray(terms @ (part.block.row_weights / trials))
+            return np.asarray(np.array([squares, variances]) @ (part.block.row_weights / trials))
 
         statistic, variance = sample.parts.reduce(sums).tolist()
         return Pearson(statistic, variance, rows, rows - equations.parameter_count())
@@ -52,16 +55,11 @@ class Pearson(NamedTuple):
         return self.statistic / self.df
 
     @property
+    def rejects(self) -> bool:
+        """Whether the χ² test rejects independent trials at 5%."""
+        return self.df > 0 and upper_tail(self.statistic, self.df) < 0.05
+
+    @property
     def is_excessive(self) -> bool:
         z = (self.statistic - self.rows) / np.sqrt(self.variance)
         return bool(self.df > 0 and self.dispersion > NOTABLE and z > LEAST_Z)
-
-    def notes(self) -> list[str]:
-        """Return what a summary with classical errors should say."""
-        if not self.is_excessive:
-            return []
-        return [
-            f"The counts vary {self.dispersion:.1f} times as much as those of independent trials "
-            "would. Either a term is missing, or the trials of a row move together and classical "
-            "errors are too small. Prefer fit(cov_type='robust')."
-        ]

@@ -1,0 +1,68 @@
+"""Groups so short that a parameter for each biases a likelihood's slopes (Neyman and Scott)."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from econ_binary.formula.sample import Sample
+
+SHORT = 20  # rows for each effect; a logit's slopes are too large by about 1 / rows
+TOO_SHORT_TO_CORRECT = 5
+LEAST_DUMMIES = 20  # a factor with fewer levels is a category, and its sample is simply small
+FEW_FURTHER_EFFECTS = 0.1  # as a share of the largest factor's levels
+
+
+class Groups(NamedTuple):
+    columns: tuple[str, ...]  # whose combinations are the groups
+    rows: float  # observations for each effect
+    absorbed: bool
+
+    @property
+    def name(self) -> str:
+        return ":".join(self.columns)
+
+
+def absorbed_groups(sample: Sample) -> Groups:
+    """Return the finest absorbed factor. A few period effects do not make its groups shorter."""
+    finest = int(np.argmax(sample.absorbed_levels))
+    effects = sample.absorbed_levels[finest]
+    if sample.absorbed_rank > (1 + FEW_FURTHER_EFFECTS) * effects:
+        effects = sample.absorbed_rank
+    return Groups(sample.coder.absorbed[finest].columns, sample.nobs / effects, True)
+
+
+def short_dummies(sample: Sample, omitted: Collection[str] = ()) -> list[Groups]:
+    """Return the factors before the bar whose groups are short.
+
+    ``omitted`` names the design columns that the fit left out.
+    """
+    design, found = sample.designs[0], []
+    for piece in design.pieces:
+        if piece.width + 1 >= LEAST_DUMMIES and all(c is not None for c in piece.contrasts):
+            columns = set(design.names[piece.start : piece.start + piece.width])
+            rows = sample.nobs / (len(columns.difference(omitted)) + 1)
+            found.append(Groups(tuple(design.variables[piece.start]), rows, False))
+    return [groups for groups in found if groups.rows < SHORT]
+
+
+def short_groups(sample: Sample, omitted: Collection[str] = ()) -> Groups | None:
+    """Return the factor, absorbed or as dummies, with the shortest groups, if they are short."""
+    found = short_dummies(sample, omitted)
+    if sample.coder.absorbed and (absorbed := absorbed_groups(sample)).rows < SHORT:
+        found.insert(0, absorbed)
+    return min(found, key=lambda groups: groups.rows, default=None)
+
+
+def incidental_notes(sample: Sample, omitted: Collection[str], corrected: bool) -> list[str]:
+    """State the length of short groups, where the user named an estimator that they bias."""
+    groups = None if sample.spec.units.together else short_groups(sample, omitted)
+    if groups is None or (corrected and groups.rows >= TOO_SHORT_TO_CORRECT):
+        return []
+    if corrected:
+        state = f"and the correction is meant for {TOO_SHORT_TO_CORRECT} or more"
+    else:
+        state = "and the slopes are not corrected for incidental parameters"
+    return [f"`{groups.name}` has an effect for every {groups.rows:.1f} rows, {state}."]

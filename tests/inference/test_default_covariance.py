@@ -1,0 +1,167 @@
+"""Which covariance a fit chooses, what it says of that, and what it withholds."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from conftest import simulate
+from numpy.testing import assert_allclose
+from panels import DATA
+from scipy import special, stats
+
+import econ_binary as eb
+
+pytestmark = pytest.mark.filterwarnings("error")
+FRAME = simulate().assign(many=np.arange(400) % 50, fewer=np.arange(400) % 49)
+IV = {"endogenous": "x", "instruments": "~ instrument"}
+
+
+def words(shown):
+    return " ".join(str(shown).split())
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "named", "said"),
+    [
+        (eb.Logit("y ~ x", FRAME), {}, {"cov_type": "nonrobust"}, "classical"),
+        (eb.LPM("y ~ x", FRAME), {}, {"cov_type": "HC1"}, "variance changes with x"),
+        (eb.LPM("y ~ x", FRAME, **IV), {}, {"cov_type": "HC1"}, "robust"),
+        (eb.LPM("y ~ x", FRAME), {"method": "gls"}, {"cov_type": "robust"}, "robust"),
+        (eb.LPM("I(z / 4) ~ x", FRAME, fractional=True), {}, {"cov_type": "HC1"}, "robust"),
+        (
+            eb.Logit("y ~ x", FRAME),
+            {"cluster": "fewer"},
+            {"cov_type": "CR3"},
+            "49 clusters are few",
+        ),
+        (eb.Logit("y ~ x", FRAME), {"cluster": "many"}, {"cov_type": "cluster"}, "50 clusters"),
+        (eb.LPM("y ~ x | many + firm", FRAME), {}, {"cluster": "many"}, "may be related"),
+        (eb.LPM("y ~ x | region + firm + many", FRAME), {}, {"cluster": "firm"}, "`firm`"),
+        (eb.LPM("y ~ x | region", FRAME), {}, {"cov_type": "robust"}, "robust"),
+        (eb.Logit("y ~ x | region", FRAME), {}, {"cov_type": "nonrobust"}, "classical"),
+    ],
+)
+def test_the_choice_and_its_reason(model, options, named, said):
+    res, twin = model.fit(**options), model.fit(**options | named)
+    assert_allclose(res.conf_int(), twin.conf_int())
+    assert said in words(res)
+    assert "because" not in words(twin) or "cov_type" not in named
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [({}, "robust"), ({"cluster": "firm"}, "CR3"), ({"cluster": "many"}, "clust")],
+)
+def test_a_tables_note_says_what_was_chosen(options, said):
+    assert said in words(eb.table(eb.LPM("y ~ x", FRAME).fit(**options)))
+
+
+def test_the_lpms_tests_are_robust_too():
+    res, theirs = eb.LPM("y ~ x + region", FRAME).fit(), smf.ols("y ~ x + region", FRAME)
+    theirs = theirs.fit(cov_type="HC1", use_t=True)
+    assert_allclose(res.pvalues, theirs.pvalues)
+    assert res.wald_test().pvalue == pytest.approx(theirs.f_pvalue)
+
+
+@pytest.mark.parametrize("kind", ["bootstrap", "jackknife"])
+def test_resampling_keeps_the_fits_clusters(kind):
+    options = {"reps": 20, "seed": 1} if kind == "bootstrap" else {}
+    for model, how in (
+        (eb.Logit("y ~ x", FRAME), {"cluster": "firm"}),
+        (eb.LPM("y ~ x | firm", FRAME), {}),
+    ):
+        found = model.fit(**how).with_covariance(kind, **options)
+        assert found.bse.equals(model.fit(cov_type=kind, cluster="firm", **options).bse)
+
+
+@pytest.mark.parametrize("states", [8, 40, 100])
+@pytest.mark.parametrize(
+    ("model", "terms"),
+    [(eb.LPM, ""), (eb.Logit, ""), (eb.LPM, "| state + period"), (eb.LPM, "+ C(period) | state")],
+)
+def test_one_treated_state_gets_no_test(states, model, terms):
+    rows = np.arange(states * 40)
+    data = simulate(len(rows)).assign(state=rows % states, period=rows // states % 4)
+    data["law"] = 1 * ((data.state == 3) & (data.period > 1))
+    model = model(f"y ~ x + law {terms}", data)
+    with pytest.warns(eb.EconBinaryWarning, match="`law`. It rests on a single cluster"):
+        res = model.fit(cluster="state")
+    textbook = model.fit(cluster="state", cov_type="cluster")
+    assert res.params.equals(textbook.params) and textbook.bse.notna().all()
+    for column in (res.bse, res.pvalues):
+        assert column.index[column.isna()].tolist() == ["law"]
+    assert np.isnan(res.margins("law").bse.item()) and res.margins("x").bse.item() > 0
+    row = eb.table(res).to_frame().loc["law"].item()
+    assert row.endswith("‡") and "*" not in row
+    with pytest.raises(eb.DataError, match="no standard error"):
+        res.wald_test("law")
+
+
+def test_a_dummy_for_one_row_gets_no_robust_error():
+    data = FRAME.assign(alone=1 * (FRAME.index == 7))
+    with pytest.warns(eb.EconBinaryWarning, match="no standard error for `alone`"):
+        res = eb.LPM("y ~ x + alone", data).fit()
+    assert res.bse.isna().tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("cov_type", [None, "cluster"])
+def test_a_level_with_dummies_for_the_clusters_has_the_error_of_a_mean(cov_type):
+    data = FRAME.assign(id=FRAME.many)
+    with pytest.warns(eb.EconBinaryWarning) if cov_type is None else np.errstate():
+        res = eb.LPM("y ~ x + C(id)", data).fit(cluster="id", cov_type=cov_type)
+    absorbed = eb.LPM("y ~ x | id", data).fit()
+    totals = (data.y - data.y.mean()).groupby(data.id).sum() / len(data)
+    expected = np.sqrt(50 / 49 * (totals**2).sum())
+    assert absorbed.average_prediction().bse.item() == pytest.approx(expected, rel=0.01)
+    unconditional = None if cov_type is None else True
+    found = res.average_prediction(unconditional=unconditional).bse.item()
+    assert found == pytest.approx(expected, rel=0.08)  # least squares counts the dummies in n − k
+
+
+def test_effects_under_a_link_count_the_sampling_of_the_absorbed_groups():
+    model = eb.Logit("y ~ x + d | id", DATA)
+    res, named = model.fit(), model.fit(cluster="id", cov_type="cluster")
+    assert res.margins().bse.equals(res.margins(unconditional=True).bse)
+    assert named.margins().bse.equals(named.margins(unconditional=False).bse)
+    assert "take the groups as given" in words(res.margins(unconditional=False))
+
+
+def counts(spread, rows=80):
+    rng = np.random.default_rng(0)
+    x, n = rng.normal(size=rows), rng.integers(20, 60, rows)
+    chance = special.expit(0.5 * x + spread * rng.normal(size=rows))
+    return pd.DataFrame({"x": x, "n": n, "k": rng.binomial(n, chance)})
+
+
+def binomial(data):
+    outcome = np.column_stack([data.k, data.n - data.k])
+    return sm.GLM(outcome, sm.add_constant(data.x), sm.families.Binomial()).fit(tol=1e-13)
+
+
+def test_counts_like_independent_trials_keep_classical_errors():
+    theirs = binomial(data := counts(0))
+    assert stats.chi2.sf(theirs.pearson_chi2, theirs.df_resid) > 0.05
+    assert_allclose(eb.Logit("k ~ x", data, trials="n").fit().conf_int(), theirs.conf_int())
+
+
+def test_overdispersed_counts_get_hc3_with_t():
+    theirs = binomial(data := counts(0.8))
+    res = eb.Logit("k ~ x", data, trials="n").fit()
+    steps = theirs.model.score_obs(theirs.params) @ theirs.cov_params().to_numpy()
+    steps /= 1 - theirs.get_hat_matrix_diag()[:, None]
+    assert_allclose(res.cov_params(), steps.T @ steps, rtol=1e-6)
+    assert_allclose(res.pvalues, 2 * stats.t.sf(np.abs(res.params / res.bse), 80 - 2))
+    assert f"{theirs.pearson_chi2 / 78:.1f} times as much" in words(res)
+    assert_allclose(res.with_covariance("nonrobust").bse, theirs.bse)
+
+
+def test_overdispersed_counts_never_get_errors_below_the_classical_ones():
+    data = counts(0.8)
+    data["calm"] = 1 * (data.index < 4)
+    data.loc[:3, ["x", "n", "k"]] = [0, 40, 20]  # equal rows leave no residuals
+    res = eb.Logit("k ~ 0 + C(calm) + x", data, trials="n").fit()
+    classical = res.with_covariance("nonrobust").bse
+    with pytest.warns(eb.EconBinaryWarning, match="zero by construction"):
+        assert (res.with_covariance("HC3").bse < classical).any()
+    assert (res.bse >= classical * (1 - 1e-9)).all()
