@@ -78,7 +78,8 @@ def timed(work, budget=6.0):
 
 
 def ours(model, data):
-    res = getattr(eb, model)(FORMULA, data).fit(cluster="worker")
+    as_the_peers = {} if model == "LPM" else {"correct_bias": False}
+    res = getattr(eb, model)(FORMULA, data).fit(cluster="worker", **as_the_peers)
     return res.params["x0"], res.bse["x0"]
 
 

@@ -66,10 +66,10 @@ def estimates(sample):
         (res, 1),
         (res, 2),
         (old, 1),
-        (res.margins("x", unconditional=True), 0),
-        (res.average_prediction(at={"d": 1}, unconditional=True), 0),
-        (res.with_covariance("robust"), 1),
+        (res.margins("x"), 0),
         (res.average_prediction(at={"d": 1}), 0),
+        (res.with_covariance("robust"), 1),
+        (res.average_prediction(at={"d": 1}, unconditional=False), 0),
     ]
 
 
