@@ -38,6 +38,12 @@ class Frozen:
         twin.__dict__.update(self.__dict__ | attributes)
         return twin
 
+    def __copy__(self: T) -> T:
+        return self
+
+    def __deepcopy__(self: T, memo: dict[int, Any]) -> T:
+        return self
+
     def __getstate__(self) -> bytes:
         import cloudpickle
 

@@ -40,3 +40,21 @@ def assert_same_slopes(absorbed, dummies, rtol=1e-6):
     for name in ("params", "bse"):
         own = getattr(absorbed, name)
         assert_allclose(own, getattr(dummies, name)[own.index], rtol=rtol, err_msg=name)
+
+
+def grouped(sizes, slope=1.0, seed=0):
+    """A logit in groups of the given sizes, with a control, a dummy and weights."""
+    rng = np.random.default_rng(seed)
+    ids = np.repeat(np.arange(len(sizes)), sizes)
+    x = rng.normal(size=len(ids)) + rng.normal(size=len(sizes))[ids]
+    chance = expit(slope * x + 0.5 * rng.normal(size=len(sizes))[ids])
+    return pd.DataFrame(
+        {
+            "id": ids,
+            "x": x,
+            "y": rng.binomial(1, chance),
+            "z": rng.normal(size=len(ids)),
+            "d": rng.integers(0, 2, len(ids)),
+            "w": rng.lognormal(size=len(ids)),
+        }
+    )

@@ -38,9 +38,9 @@ def misses(estimates, truth, label=None):
     return not low < truth < high
 
 
-def assert_nominal(one_sample):
+def assert_nominal(one_sample, samples=SAMPLES):
     """``one_sample`` tells, for each of its intervals or tests, whether it erred."""
-    rates = pd.DataFrame([one_sample() for _ in range(SAMPLES)]).mean()
+    rates = pd.DataFrame([one_sample() for _ in range(samples)]).mean()
     print(rates.to_dict())
     assert (abs(rates - 0.05) <= 0.03).all(), rates.to_dict()
 
@@ -79,7 +79,7 @@ def test_few_and_unequal_clusters(rng, model, count):
     assert_nominal(one_sample)
 
 
-@pytest.mark.parametrize(("states", "years"), [(15, 30), (40, 12), (100, 6)])
+@pytest.mark.parametrize(("states", "years"), [(15, 30), (25, 8), (100, 6)])
 def test_a_placebo_difference_in_differences(rng, states, years):
     state, year = np.divmod(np.arange(states * years * 3) // 3, years)
 
@@ -93,12 +93,21 @@ def test_a_placebo_difference_in_differences(rng, states, years):
     assert_nominal(one_sample)
 
 
-def panel(rng, groups, periods):
+def panel(rng, groups, periods, link=special.expit):
     """x is 0.5·a + e, and the index x + a has the variance 1.5² + 1."""
     ids = np.repeat(np.arange(groups), periods)
     effect = rng.normal(size=groups)[ids]
     x = 0.5 * effect + rng.normal(size=len(ids))
-    return pd.DataFrame({"id": ids, "x": x, "y": draw(rng, special.expit(x + effect))})
+    return pd.DataFrame({"id": ids, "x": x, "y": draw(rng, link(x + effect))})
+
+
+@pytest.mark.parametrize(("groups", "periods"), [(200, 8), (100, 15)])
+def test_a_probit_with_absorbed_effects(rng, groups, periods):
+    def one_sample():
+        data = panel(rng, groups, periods, special.ndtr)
+        return {"slope": misses(eb.Probit("y ~ x | id", data).fit(), 1)}
+
+    assert_nominal(one_sample)
 
 
 @pytest.mark.parametrize(("groups", "periods"), [(200, 5), (150, 8), (100, 20), (30, 40)])
@@ -182,10 +191,11 @@ def test_the_diagnosis_under_clusters(rng, count):
         }
         return {name: test.pvalue < 0.05 for name, test in tests.items()}
 
-    assert_nominal(one_sample)
+    # RESET is conservative here, at about 3%, so it takes more samples to tell that from 2%.
+    assert_nominal(one_sample, 3 * SAMPLES)
 
 
-@pytest.mark.parametrize("folds", [3, 10])
+@pytest.mark.parametrize("folds", [3, 5, 10])
 def test_noise_seldom_beats_the_baseline(rng, folds):
     """Noise does worse than guessing on average, so the rate is only bounded from above."""
 
@@ -196,4 +206,4 @@ def test_noise_seldom_beats_the_baseline(rng, folds):
         )
         return curve.beats_baseline
 
-    assert np.mean([one_sample() for _ in range(100)]) <= 0.08
+    assert np.mean([one_sample() for _ in range(300)]) <= 0.08

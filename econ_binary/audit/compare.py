@@ -77,7 +77,9 @@ def _of_corrected(res: InferenceResult[Any], title: str) -> Crosscheck:
 
 def _jackknife_rows(res: InferenceResult[Any], theirs: Array) -> list[Row]:
     """Our CR3 errors, beside the same from the scores and the Hessian of statsmodels."""
-    errors = zip(res.bse.items(), theirs, strict=False)  # theirs go on with any dummies
+    own = state_of(res).covariance
+    plain = res.with_covariance("CR3") if own.floored and own.kind == "CR3" else res
+    errors = zip(plain.bse.items(), theirs, strict=False)  # theirs go on with any dummies
     return [
         judge(f"CR3 from its scores: {label}", ours, their, 1e-5 * ours)
         for (label, ours), their in errors

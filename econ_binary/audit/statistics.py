@@ -151,7 +151,7 @@ def statistic_rows(pair: Pair) -> Iterator[Row]:
         deviance = -2 * res.llf - (_log_weights(res) if pair.linear else 0)
         others["aic"] = [(NO_LIKELIHOOD, deviance + 2 * count)]
         others["bic"] = [(NO_LIKELIHOOD, deviance + np.log(res.nobs) * count)]
-        withheld.add("bic")
+        withheld |= {"aic", "bic"}
     if state_of(res).covariance.dependence and "llr_pvalue" in others:
         others["llr_pvalue"] = [(NOT_CHI_SQUARED, value) for _, value in others["llr_pvalue"]]
         withheld.add("llr_pvalue")

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -25,7 +26,7 @@ from econ_binary.estimation.entry import Entry
 from econ_binary.estimation.equations import Equations
 from econ_binary.formula.groups import ByGroups, find_groups
 from econ_binary.formula.relatives import Regressors, Relations
-from econ_binary.formula.sample import Sample
+from econ_binary.formula.sample import Part, Sample
 from econ_binary.inference.concentrated import (
     given_the_groups,
     hides_levels,
@@ -62,6 +63,29 @@ class Estimator:
     @cached_property
     def relations(self) -> Relations:
         return self.regressors.relations(self.related, self.sample)
+
+    def with_relatives_updated(self) -> Self:
+        """A scenario in data= may change a column, and leave its ready-made square as it was."""
+        if not self.foreign or not self.related or self.state.coder.withheld:
+            return self
+        relations, coder = self.relations, self.state.coder
+        stale = self.sample.parts.reduce(lambda p: relations.stale(p.rows.columns), operator.or_)
+        if not stale:
+            return self
+        derived = [c for c in relations.children if c.name in stale]
+        derived += relations.moving_with(stale)
+
+        def updated(part: Part) -> Part:
+            rows = replace(part.rows, columns=relations.recomputed(part.rows.columns, derived))
+            return coder.code(rows, outcome=False, predicting=True)
+
+        parents = dict.fromkeys(name for column in derived for name in column.parents)
+        note = (
+            f"In data=, {listing(sorted(stale))} did not follow from {listing(parents)} as in the "
+            "fit, and is made anew. related=False takes it as given."
+        )
+        sample = replace(self.sample, parts=self.sample.parts.map(updated))
+        return replace(self, sample=sample, notes=[*self.notes, note])
 
     def estimate(
         self, title: str, effects: list[Effect], where: Where, only: Any, link: str | None
@@ -223,7 +247,8 @@ def _doubts(cells: list[Cell], relations: Relations) -> list[str | None]:
     """Say for each cell why its columns cannot move as asked. If none can, refuse."""
 
     def doubt(settings: tuple[Setting, ...], sloped: Collection[str] = ()) -> str | None:
-        return relations.doubt({s.name: None if s.added else s.value for s in settings}, sloped)
+        cause = relations.doubt({s.name: None if s.added else s.value for s in settings}, sloped)
+        return cause and f"{cause} To move each column alone, give related=False."
 
     doubts = [
         next(
@@ -232,7 +257,7 @@ def _doubts(cells: list[Cell], relations: Relations) -> list[str | None]:
         for effect, at in cells
     ]
     if all(doubts):
-        raise DataError(f"{doubts[0]} To move each column alone, give related=False.")
+        raise DataError(doubts[0])
     return doubts
 
 

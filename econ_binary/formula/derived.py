@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +20,15 @@ from econ_binary.numerics.linalg import least_squares
 
 MOST_SEARCHED = 300  # columns; the search takes their number cubed
 MOST_PARENT_LEVELS = 12
+RARE_ROWS = 12
 # A copy may be rounded, so it counts if its shape leaves less than this share of what a line does.
 LEFT_OVER = 1e-4
+LEFT_BY_ROUNDING = 0.1  # or less than this, if no row misses by more than its last digit
+
+
+def _shifted_log(shift: float, x: Array) -> Array:
+    return np.asarray(np.log(x + shift))
+
 
 SQUARE, ROOT, RECIPROCAL, PRODUCT = "I({}**2)", "sqrt({})", "I(1 / {})", "{}:{}"
 _CURVES: dict[str, Callable[..., Array]] = {
@@ -29,6 +37,9 @@ _CURVES: dict[str, Callable[..., Array]] = {
     "I({}**4)": lambda x: (x**2) ** 2,
     "log({})": np.log,
     "np.log1p({})": lambda x: np.log(1 + x),
+    **{f"log({{}} + {c})": partial(_shifted_log, c) for c in (0.5, 0.1, 0.01, 0.001)},
+    "I(log({})**2)": lambda x: np.log(x) ** 2,
+    "np.arcsinh({})": np.arcsinh,
     RECIPROCAL: np.reciprocal,
 }
 _SHAPES = _CURVES | {ROOT: np.sqrt, PRODUCT: np.multiply}
@@ -119,6 +130,15 @@ def _some_rows(sample: Sample, keys: list[tuple[str, Any]], size: int) -> Array:
         count = len(part.block)
         rows = np.random.default_rng(0).choice(count, math.ceil(share * count), replace=False)
         columns = {name: part.rows.columns[name][rows] for name, _ in keys}
+        found = np.array([_numbers(columns, *key) for key in keys])
+        # A product with a rare dummy shows only in that dummy's rows.
+        rare = [key for key, x in zip(keys, found, strict=True) if np.count_nonzero(x) < RARE_ROWS]
+        if not rare or share == 1:
+            return found
+        most = math.ceil(RARE_ROWS * count / sample.rows_used)
+        more = [np.flatnonzero(_numbers(part.rows.columns, *key))[:most] for key in rare]
+        rows = np.union1d(rows, np.concatenate(more))
+        columns = {name: part.rows.columns[name][rows] for name, _ in keys}
         return np.array([_numbers(columns, *key) for key in keys])
 
     return sample.parts.reduce(drawn, lambda a, b: np.hstack([a, b]))
@@ -129,14 +149,14 @@ def _fit(
 ) -> list[_Fitted]:
     """Return the fit with the fewest terms that explains the target, if there is one."""
 
-    def regression(terms: list[Array]) -> tuple[Array, float]:
+    def regression(terms: list[Array]) -> tuple[Array, Array]:
         x = np.column_stack(terms)
         coefficients = least_squares(x, target, np.ones(len(x)))
         sizes = np.abs(coefficients) * np.abs(x).max(axis=0)
         exact = np.array(
             [float(f"{c:.13g}") for c in np.where(sizes > 1e-12 * sizes.max(), coefficients, 0)]
         )
-        return exact, float(np.mean((target - x @ exact) ** 2))
+        return exact, (target - x @ exact) ** 2
 
     binary = [bool((x * x == x).all()) for x in inputs]
     plain = [0.0] * len(inputs)
@@ -144,13 +164,16 @@ def _fit(
         0.0 if flag or form not in (SQUARE, PRODUCT) else x.mean()
         for flag, x in zip(binary, inputs, strict=True)
     ]
-    line = regression(_terms(form, inputs, centred)[1:])[1]
+    line = float(regression(_terms(form, inputs, centred)[1:])[1].mean())
+    digit = 0.0 if form == PRODUCT else float(np.diff(np.unique(target)).min(initial=np.inf))
     # On a few distinct values, enough terms fit anything. All of three dummies is the exception.
     cells = np.unique(inputs, axis=1).shape[1]
     most = np.inf if all(binary) and (target * target == target).all() else cells - 2
     for count, centres in ((1, plain), (2, plain), (2 + len(inputs), centred)):
-        coefficients, left = regression(_terms(form, inputs, centres)[:count])
-        if count <= most and left < 2 * LEFT_OVER * line:
+        coefficients, squares = regression(_terms(form, inputs, centres)[:count])
+        left = float(squares.mean())
+        rounded = left < LEFT_BY_ROUNDING * line and squares.max() < (0.75 * digit) ** 2
+        if count <= most and (left < 2 * LEFT_OVER * line or rounded):
             parents, levels = zip(*sources, strict=True)
             derived = Derived(
                 name,
@@ -163,7 +186,7 @@ def _fit(
             )
             of_numbers = form == PRODUCT and not any(binary) and not _is_centred(derived, inputs)
             derived = replace(derived, reversible=form == RECIPROCAL or of_numbers)
-            return [_Fitted(derived, left / line, 10 * LEFT_OVER * line)]
+            return [_Fitted(derived, left / line, max(10 * LEFT_OVER * line, 2 * left))]
     return []
 
 
@@ -221,7 +244,15 @@ def _chosen(fits: list[_Fitted]) -> list[Derived]:
         same_columns = {name, *parents} == {rival.derived.name, *rival.derived.parents}
         if same_columns and rival.rank == fit.rank:
             found[reversed_[0]] = rival._replace(derived=replace(rival.derived, reversible=True))
-    return [found[name].derived for name in sorted(found, key=lambda name: len(ancestors(name)))]
+
+    def settled(column: Derived) -> Derived:
+        """A product of x and a column that is made from x is a further curve in x."""
+        first, last = column.parents[0], column.parents[-1]
+        one_root = first != last and (first in ancestors(last) or last in ancestors(first))
+        return replace(column, reversible=False) if one_root else column
+
+    order = sorted(found, key=lambda name: len(ancestors(name)))
+    return [settled(found[name].derived) for name in order]
 
 
 def _squares(x: Array) -> Array:
@@ -247,6 +278,8 @@ def _candidates(x: Array, targets: int) -> Iterator[tuple[int, tuple[int, ...], 
     centred *= np.sqrt(_inverse(_squares(centred)))[:, None]
     constant = np.full(x.shape[1], x.shape[1] ** -0.5)
     dummies = (x * x == x).all(axis=1)
+    has_ties = np.array([2 * len(np.unique(column)) < len(column) for column in x[:targets]])
+    allowed = np.where(has_ties, LEFT_BY_ROUNDING, LEFT_OVER)
     for a in range(targets):
         line = np.array([constant, centred[a]])
         rest = _beyond(centred, line)
@@ -260,7 +293,7 @@ def _candidates(x: Array, targets: int) -> Iterator[tuple[int, tuple[int, ...], 
             ]
             shapes = _beyond(np.array(curves), line)
             misses = 1 - (shapes @ own.T) ** 2 * _inverse(_squares(shapes))[:, None] / left
-            for form, j in np.argwhere((misses < LEFT_OVER) & (left > 1e-13) & ~dummies[:targets]):
+            for form, j in np.argwhere((misses < allowed) & (left > 1e-13) & ~dummies[:targets]):
                 yield j, (a,), list(_CURVES)[form]
         partners, scales = rest[a + 1 :], _inverse(spreads[a + 1 :])
         crossed = _beyond(centred[a] * centred[a + 1 :], line)

@@ -140,7 +140,9 @@ class Rows:
     def __getstate__(self) -> dict[str, Any]:
         """A pickle leaves out the user's other columns, which may be private."""
         kept = self.frame.columns.isin([*self.columns, *PICKLED_COLUMNS.get()])
-        return vars(self) | {"frame": self.frame.loc[:, kept]}
+        frame = self.frame.loc[:, kept]
+        frame.attrs = {}
+        return vars(self) | {"frame": frame}
 
     @property
     def positions(self) -> Array:

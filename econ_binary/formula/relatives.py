@@ -18,6 +18,8 @@ from econ_binary.formula.sample import Sample
 from econ_binary.formula.siblings import sibling_dummies
 from econ_binary.formula.variables import Variable, describe_variables
 
+STALE = 0.05  # of a column's standard deviation, which is more than rounding leaves
+
 
 @dataclass(frozen=True)
 class Relations:
@@ -62,6 +64,16 @@ class Relations:
             columns[column.name] = values > 0.5 if kind.kind == "flag" else kind.stored(values)
         return columns
 
+    def stale(self, columns: Columns) -> set[str]:
+        """Name the derived columns that do not follow from their parents in these rows."""
+
+        def misses(column: Derived) -> bool:
+            gaps = column.of(column.inputs(columns)) - columns[column.name]
+            return bool((np.abs(gaps) > STALE * self.variables[column.name].deviation).any())
+
+        known = [c for c in self.children if columns.keys() >= {c.name, *c.parents}]
+        return {column.name for column in known if misses(column)}
+
     def rates(self, name: str, columns: Columns, held: Collection[str]) -> dict[str, Array]:
         """Return how fast each column moves with this one, the column itself first."""
         rates = {name: np.ones(1)}
@@ -95,9 +107,9 @@ class Relations:
             involved = {column.name, *column.parents}
             if column.reversible and moved & involved and not involved <= set(given):
                 return (
-                    f"`{column.name}` is {column.term} in every row, and the data cannot tell "
-                    "which of these columns was made from the others. Write the one that you made "
-                    f"as a term of the formula, such as {column.term} or a ratio in I()."
+                    f"`{column.name}` follows from {column.term} in every row, and the data cannot "
+                    "tell which of these columns was made from the others. Write the one that you "
+                    f"made as a term of the formula, such as {column.term} or a ratio in I()."
                 )
         for name in given:
             sets = [names for names in self.siblings if name in names]

@@ -23,6 +23,7 @@ from econ_binary.inference.sandwich import (
     sandwich,
     sandwich_form,
 )
+from econ_binary.inference.uniform_cells import uniform_cells_variance
 from econ_binary.numerics.linalg import block_diagonal, variances_of
 from econ_binary.sampling.deletions import deletions_of
 from econ_binary.sampling.design import SamplingDesign, SurveySizes
@@ -216,8 +217,13 @@ def _by_bootstrap(
             f"{failed:,} of {reps:,} bootstrap replicates failed (separation, an empty level "
             "or no convergence) and are left out.",
         ]
+    flats = []
+    if design.clusters:  # a replicate either lacks such a cluster, or repeats its very rows
+        by_cluster = sandwich(equations, design, "cluster")
+        flats = flat_directions(equations, design.clusters, by_cluster, two_way=False)
     return replace(
         covariance,
+        lost=Lost.of(equations, flats),
         matrix=np.atleast_2d(np.cov(draws.T)),
         description=description,
         draws=draws,
@@ -263,7 +269,21 @@ def _without_refits(covariance: Covariance, equations: Equations, choice: Choice
             covariance, floored=True, reason=choice.reason, description=description
         )
         matrix = not_below(matrix, choice.floor)
+    elif covariance.is_default and not (design.clusters and any(flat.size for flat in flats)):
+        covariance, matrix = _with_uniform_cells(covariance, equations, matrix)
     return replace(covariance, matrix=matrix, lost=Lost.of(equations, flats))
+
+
+def _with_uniform_cells(
+    covariance: Covariance, equations: Equations, matrix: Array
+) -> tuple[Covariance, Array]:
+    if (hidden := uniform_cells_variance(equations)) is None:
+        return covariance, matrix
+    raised = "raised for a level whose rows all have one outcome"
+    reason = f"{covariance.reason}, and {raised}" if covariance.reason else raised
+    description = f"{covariance.description}, raised for a uniform level"
+    covariance = replace(covariance, floored=True, reason=reason, description=description)
+    return covariance, matrix + hidden
 
 
 def _for_design(equations: Equations, design: SamplingDesign) -> Equations:

@@ -144,6 +144,7 @@ class Estimates(Displayed):
             if method == "wald"
             else np.quantile(self._numbers.draws, [alpha / 2, 1 - alpha / 2], axis=0)
         )
+        bounds = np.where(self._numbers.without_spread, np.nan, bounds)
         return pd.DataFrame(bounds.T, index=self._numbers.labels)
 
     def tidy(self, alpha: float = 0.05, *, method: str = "wald") -> pd.DataFrame:

@@ -30,7 +30,7 @@ from econ_binary.hints import naming_options
 from econ_binary.inference.covariance import estimate_covariance
 from econ_binary.inference.options import CovarianceOptions
 from econ_binary.models.panel.absorbed_binary import corrected
-from econ_binary.models.panel.incidental import check_correction, needs_correction
+from econ_binary.models.panel.incidental import check_correction, needs_correction, refuse_overshoot
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
@@ -307,6 +307,8 @@ class LikelihoodModel(Model, Generic[R]):
         equations: Equations = maximum
         if self._biased_by_short_groups and needs_correction(maximum, correct_bias):
             equations = corrected(maximum)
+            if correct_bias is None:
+                refuse_overshoot(maximum, equations)
         return self._result(self, equations, estimate_covariance(equations, errors, design))
 
     def _estimate(self, options: OptimizerOptions, on_separation: str) -> Maximum[Problem]:

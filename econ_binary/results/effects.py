@@ -30,7 +30,8 @@ def effects_of(
         check_flag("unconditional", unconditional)
     if unconditional:
         check_unconditional(result._covariance, data is not None, atmeans)
-    return replace(result._effects(data), unconditional=unconditional, related=related)
+    effects = replace(result._effects(data), unconditional=unconditional, related=related)
+    return effects.with_relatives_updated()
 
 
 @naming_options

@@ -22,6 +22,7 @@ from econ_binary.errors import (
     EconBinaryError,
     check_choice,
     listing,
+    silenced,
     warn,
 )
 from econ_binary.estimation.equations import Equations
@@ -245,6 +246,12 @@ class InferenceResult(Result[M_co]):
         count = self._equations.parameter_count()
         if not self._sample.spec.weights.obstacle:
             return -2 * self.llf + 2 * count
+        if self._sample.spec.absorbed or self._covariance.lost:
+            warn(
+                "aic is NaN: its design-based penalty needs the variance of every parameter, and "
+                "absorbed effects or a cluster's own dummy have none. Use wald_test()."
+            )
+            return np.nan
         effects = np.linalg.solve(self._inverse_information, self._covariance.matrix).diagonal()
         return float(-2 * self.llf + 2 * (effects.sum() + count - len(effects)))
 
@@ -455,7 +462,8 @@ class InferenceResult(Result[M_co]):
     def _likelihood_statistics(self) -> dict[str, Any]:
         if self._sample.outcome.obstacle:
             return {}
-        return {"llf": self.llf, "aic": self.aic, "bic": self.bic}
+        with silenced():
+            return {"llf": self.llf, "aic": self.aic, "bic": self.bic}
 
     def _overall_test(self) -> tuple[str, HypothesisTest]:
         return "Wald test", self.wald_test()

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from econ_binary.formula.sample import Sample
+from econ_binary.formula.siblings import sibling_dummies
+from econ_binary.formula.variables import describe_variables
 
 SHORT = 20  # rows for each effect; a logit's slopes are too large by about 1 / rows
 TOO_SHORT_TO_CORRECT = 5
@@ -19,10 +21,11 @@ class Groups(NamedTuple):
     columns: tuple[str, ...]  # whose combinations are the groups
     rows: float  # observations for each effect
     absorbed: bool
+    dummies: tuple[str, ...] = ()  # in place of the columns, where the user made the dummies
 
     @property
     def name(self) -> str:
-        return ":".join(self.columns)
+        return ":".join(self.columns) or f"{self.dummies[0]} … {self.dummies[-1]}"
 
 
 def absorbed_groups(sample: Sample) -> Groups:
@@ -34,8 +37,10 @@ def absorbed_groups(sample: Sample) -> Groups:
     return Groups(sample.coder.absorbed[finest].columns, sample.nobs / effects, True)
 
 
-def short_dummies(sample: Sample, omitted: Collection[str] = ()) -> list[Groups]:
-    """Return the factors before the bar whose groups are short.
+def short_dummies(
+    sample: Sample, omitted: Collection[str] = (), short: int = SHORT
+) -> list[Groups]:
+    """Return the factors before the bar whose groups have fewer than ``short`` rows.
 
     ``omitted`` names the design columns that the fit left out.
     """
@@ -45,7 +50,20 @@ def short_dummies(sample: Sample, omitted: Collection[str] = ()) -> list[Groups]
             columns = set(design.names[piece.start : piece.start + piece.width])
             rows = sample.nobs / (len(columns.difference(omitted)) + 1)
             found.append(Groups(tuple(design.variables[piece.start]), rows, False))
-    return [groups for groups in found if groups.rows < SHORT]
+    bare = [name for name in sample.spec.formulas[0].columns if name in sample.spec.bare]
+    if len(bare) + 1 >= max(LEAST_DUMMIES, sample.nobs / short):
+        found += _ready_made(sample, bare, omitted)
+    return [groups for groups in found if groups.rows < short]
+
+
+def _ready_made(sample: Sample, names: list[str], omitted: Collection[str]) -> list[Groups]:
+    variables = describe_variables(sample)
+    binary = [name for name in names if variables[name].is_binary and name not in omitted]
+    return [
+        Groups((), sample.nobs / (len(dummies) + 1), False, dummies)
+        for dummies in sibling_dummies(sample, binary)
+        if len(dummies) + 1 >= LEAST_DUMMIES
+    ]
 
 
 def short_groups(sample: Sample, omitted: Collection[str] = ()) -> Groups | None:

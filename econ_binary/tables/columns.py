@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from econ_binary.errors import EconBinaryError, counted
+from econ_binary.errors import EconBinaryError, counted, listing
 from econ_binary.estimation.entry import Entry, Reading
 from econ_binary.formula.subset import OUTSIDE
 from econ_binary.formula.terms import Atom, design_terms
@@ -38,6 +39,20 @@ def of_result(result: Result[Any], show: str, alpha: float) -> Source:
     if show == "odds":  # it refuses where exp(b) means nothing
         return of_estimates(result.odds_ratios(), alpha)
     return of_estimates(coefficients_of(result), alpha)
+
+
+def with_named_children(source: Source, named: Sequence[str], alpha: float) -> Source:
+    """A ready-made square or product has a row among the effects only if the user names it."""
+    result = source.result
+    if source.cross_differences is None or not isinstance(result, InferenceResult):
+        return source
+    shown = {name for figure in source.figures for name in figure.entry.variables}
+    children = [column.name for column in equations_of(result).regressors.relations().children]
+    if not (wanted := [name for name in children if name in named and name not in shown]):
+        return source
+    alone = f"The effect of {listing(wanted, '')} holds the variables that it is made from fixed."
+    figures = source.figures + of_estimates(result.margins(*wanted), alpha).figures
+    return replace(source, figures=figures, notes=[*source.notes, alone])
 
 
 def of_estimates(estimates: Estimates, alpha: float) -> Source:
@@ -83,6 +98,8 @@ def _caveats(estimates: Estimates) -> list[str]:
             verb = "is" if count == 1 else "are"
             caveats.append(f"{counted(count, 'collinear term')} {verb} omitted.")
         caveats += map(wording.finding, cautions_of(result))
+        if equations_of(result).method == "corrected":
+            caveats.append("The estimates are corrected for incidental parameters.")
     if failed := own.covariance.failed:
         caveats.append(f"{counted(failed, 'bootstrap replicate')} failed.")
     unexplained = (

@@ -20,7 +20,7 @@ from econ_binary.report.names import Key, comparison, key_of, level_key, variabl
 
 UNIDENTIFIED = "†"
 MARKS = {
-    UNIDENTIFIED: "Not identified, because of collinear columns or an empty cell, so not tested.",
+    UNIDENTIFIED: "Not identified, because of related columns or an empty cell, so not tested.",
     NO_SPREAD: NO_SPREAD_MEANING,
 }
 OMITTED, BASE = "(omitted)", "(base)"

@@ -10,6 +10,7 @@ from econ_binary.errors import EconBinaryError, check_choice, check_count, check
 from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.report.names import listed
 from econ_binary.report.table import STARS, Table
+from econ_binary.tables.columns import with_named_children
 from econ_binary.tables.foot import STATISTICS, specification, statistics
 from econ_binary.tables.layout import TableLayout
 from econ_binary.tables.notes import outcome_headings, table_notes
@@ -104,6 +105,7 @@ def table(
     check_flag("base", base)
     sources, titles = read_columns(columns, show, alpha)
     sources = with_cross_differences(sources, listed(keep))
+    sources = [with_named_children(source, listed(keep), alpha) for source in sources]
     with Labels(labels, (name for source in sources for name in source.columns)) as dictionary:
         options = Options(
             dictionary,

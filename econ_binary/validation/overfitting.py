@@ -66,7 +66,7 @@ class OverfittingCurve(Displayed):
     baseline : float
         The mean test score of guessing: every row gets the class shares of the training rows.
     beats_baseline : bool
-        Whether some degree's gain over ``baseline`` is more than chance: a one-sided paired z test
+        Whether some degree's gain over ``baseline`` is more than chance: a one-sided paired test
         at 5%, with Nadeau and Bengio's error, and Bonferroni's allowance for the degrees tried.
     best : int
         The lowest degree within one Nadeau–Bengio standard error of the best test score. If any
@@ -217,8 +217,9 @@ class OverfittingCurve(Displayed):
 def _beats_baseline(validation: CrossValidation, metric: str) -> bool:
     scores = validation.scores.pivot(index="split", columns="model", values=metric)
     gains = METRICS[metric].sign * scores.sub(validation._guesses[metric].to_numpy(), axis=0)
-    # The error is generous already. Student's t on five folds would miss even a strong signal.
-    critical = critical_value(2 * LEVEL / gains.shape[1])
+    # The error is generous already, and from five splits on Student's t would miss a strong signal.
+    df = max(len(gains) - 1, 1) if len(gains) < 5 else None
+    critical = critical_value(2 * LEVEL / gains.shape[1], df)
     return bool((gains.mean() > critical * gains.agg(validation._error) + ROUNDING).any())
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from panels import grouped
 from reference.outside import SAMPLE, WEIGHTS, assert_estimates, assert_test, quadratic_form, stored
 from registry import data_for, fit, having
 
@@ -95,3 +96,31 @@ def test_every_model_is_near_its_refits(name):
     assert res.cov_type == "CR3"
     ratios = res.bse / res.with_covariance("jackknife").bse
     assert abs(ratios.median() - 1) < 0.05
+
+
+def test_a_large_cluster_moves_an_average_as_leaving_it_out_would():
+    data = grouped([400, 100, 50, 30, 20, 20])
+    b = smf.ols("y ~ x", data).fit().params
+    changes = []
+    for own in range(6):
+        rest = data[data.id != own]
+        step = b - smf.ols("y ~ x", rest).fit().params
+        changes.append([b.x * (data.x.mean() - rest.x.mean()) + step @ [1, data.x.mean()]])
+    found = eb.LPM("y ~ x", data).fit(cluster="id").average_prediction(unconditional=True)
+    assert found.bse.item() == pytest.approx(np.sqrt(jackknifed(changes).item()))
+
+
+def test_a_dropped_cluster_keeps_its_place_in_an_unconditional_average():
+    def average(rows):
+        res = smf.logit("y ~ x + C(id)", rows[rows.id > 0]).fit(disp=0)
+        return res.params.x * np.sum(res.predict() * (1 - res.predict())) / len(rows)
+
+    data = grouped([150] * 8)
+    data.loc[data.id == 0, "y"] = 0
+    first, last = (
+        eb.Logit("y ~ x | id", rows).fit(cluster="id", correct_bias=False).margins().bse.item()
+        for rows in (data, data.assign(id=(data.id - 1) % 8).sort_values("id"))
+    )
+    changes = [[average(data) - average(data[data.id != own])] for own in range(8)]
+    assert first == pytest.approx(np.sqrt(jackknifed(changes).item()), rel=0.03)
+    assert first == pytest.approx(last)

@@ -1,5 +1,7 @@
 """Which covariance a fit chooses, what it says of that, and what it withholds."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,8 +9,8 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from conftest import simulate
 from numpy.testing import assert_allclose
-from panels import DATA
-from scipy import special, stats
+from panels import DATA, grouped
+from scipy import linalg, special, stats
 
 import econ_binary as eb
 
@@ -105,6 +107,33 @@ def test_a_dummy_for_one_row_gets_no_robust_error():
     assert res.bse.isna().tolist() == [False, False, True]
 
 
+@pytest.mark.parametrize("term", ["C(kidslt6)", "C(kidslt6, Treatment(3))"])
+@pytest.mark.parametrize("cluster", [None, "age"])
+def test_a_level_with_one_outcome_is_not_taken_as_exactly_known(mroz, term, cluster):
+    res = eb.LPM(f"inlf ~ {term}", mroz).fit(cluster=cluster)
+    with warnings.catch_warnings(action="ignore"):  # as the base, it has a variance of zero
+        plain = res.with_covariance("CR3" if cluster else "HC1")
+    levels = res.design_matrices()[1].groupby(mroz.kidslt6).first().to_numpy()
+    added = np.diag(levels @ (res.cov_params() - plain.cov_params()).to_numpy() @ levels.T)
+    # None of the three mothers of three works, and Agresti and Coull's share is 2 of 7.
+    assert_allclose(added, [0, 0, 0, 2 / 7 * 5 / 7 / 3], atol=1e-12)
+    assert "all have one outcome" in words(res)
+
+
+@pytest.mark.parametrize("cluster", [None, "age"])
+def test_the_crosscheck_names_what_was_added_for_such_a_level(mroz, cluster):
+    assert eb.LPM("inlf ~ educ + C(kidslt6)", mroz).fit(cluster=cluster).crosscheck().ok
+
+
+def test_the_bootstrap_does_not_test_one_treated_state():
+    data = FRAME.assign(law=1 * (FRAME.firm == 3))
+    with pytest.warns(eb.EconBinaryWarning) as said:
+        res = eb.LPM("y ~ x + law", data).fit(cluster="firm", cov_type="bootstrap", reps=50)
+    assert "rests on a single cluster" in " ".join(str(own.message) for own in said)
+    assert res.bse.isna().tolist() == [False, False, True]
+    assert res.conf_int(method="percentile").loc["law"].isna().all()
+
+
 @pytest.mark.parametrize("cov_type", [None, "cluster"])
 def test_a_level_with_dummies_for_the_clusters_has_the_error_of_a_mean(cov_type):
     data = FRAME.assign(id=FRAME.many)
@@ -165,3 +194,62 @@ def test_overdispersed_counts_never_get_errors_below_the_classical_ones():
     with pytest.warns(eb.EconBinaryWarning, match="zero by construction"):
         assert (res.with_covariance("HC3").bse < classical).any()
     assert (res.bse >= classical * (1 - 1e-9)).all()
+
+
+def binomial_on(data, *names):
+    outcome, x = np.column_stack([data.k, data.n - data.k]), sm.add_constant(data[list(names)])
+    return sm.GLM(outcome, x, sm.families.Binomial()).fit(tol=1e-13)
+
+
+def raised(matrix, floor):
+    ratios, vectors = linalg.eigh(matrix, floor)
+    assert ratios.min() < 1 < ratios.max()
+    return floor @ (vectors * np.maximum(ratios, 1)) @ vectors.T @ floor
+
+
+@pytest.mark.parametrize(("fewest", "kind"), [(19, "CR3"), (20, "cluster")])
+def test_two_ways_get_cr3_under_20_clusters(fewest, kind):
+    data = grouped([20] * 60).assign(year=np.arange(1200) % fewest)
+    assert eb.LPM("y ~ x", data).fit(cluster=["id", "year"]).cov_type == kind
+
+
+def test_the_floor_leaves_other_directions_as_they_are():
+    data = counts(0.8).assign(calm=1 * (np.arange(80) < 4))
+    data.loc[:3, ["x", "n", "k"]] = [0, 40, 20]
+    theirs = binomial_on(data, "calm", "x")
+    classical = theirs.cov_params().to_numpy()
+    steps = theirs.model.score_obs(theirs.params) @ classical
+    steps /= 1 - theirs.get_hat_matrix_diag()[:, None]
+    res = eb.Logit("k ~ calm + x", data, trials="n").fit()
+    assert_allclose(res.cov_params(), raised(steps.T @ steps, classical), rtol=1e-6)
+
+
+def test_a_row_of_counts_with_its_own_parameter_gets_the_dispersion():
+    data = counts(0.8).assign(alone=1 * (np.arange(80) == 7))
+    theirs = binomial_on(data, "alone", "x")
+    classical = theirs.cov_params().to_numpy()
+    steps = theirs.model.score_obs(theirs.params) @ classical
+    expected = raised(steps.T @ steps * 80 / 77, classical * theirs.pearson_chi2 / 77)
+    res = eb.Logit("k ~ alone + x", data, trials="n").fit()
+    assert_allclose(res.cov_params(), expected, rtol=1e-6)
+
+
+def test_pearsons_test_decides_at_five_percent():
+    found = []
+    for spread in np.linspace(0.05, 0.3, 11):
+        theirs = binomial_on(data := counts(spread), "x")
+        found.append(pvalue := stats.chi2.sf(theirs.pearson_chi2, theirs.df_resid))
+        kind = eb.Logit("k ~ x", data, trials="n").fit().cov_type
+        assert kind == ("HC3" if pvalue < 0.05 else "nonrobust")
+    assert any(0.01 < pvalue < 0.05 for pvalue in found) and max(found) > 0.05
+
+
+def test_one_separated_dummy_gives_firths_sandwich_a_floor():
+    data = grouped([8] * 60).assign(rare=1 * (np.arange(480) % 40 == 0))
+    data.loc[data.rare == 1, "y"] = 1
+    res = eb.FirthLogit("y ~ x + rare", data).fit(cluster="id")
+    x = sm.add_constant(data[["x", "rare"]]).to_numpy()
+    p = special.expit(x @ res.params.to_numpy())
+    classical = np.sqrt(np.linalg.inv(x.T * (p * (1 - p)) @ x)[2, 2])
+    assert res.with_covariance("cluster", cluster="id").bse["rare"] < 0.7 * classical
+    assert res.bse["rare"] == pytest.approx(classical, rel=0.02)

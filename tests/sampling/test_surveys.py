@@ -7,7 +7,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from panels import grouped
 from scipy import stats
 
 import econ_binary as eb
@@ -359,3 +361,30 @@ def test_the_population_counts_each_chooser_once(travel):
         strata="stratum"
     )
     assert res.glance()["population"].item() == data.groupby("individual").w.first().sum()
+
+
+def test_each_effect_in_a_domain_has_the_degrees_of_freedom_of_its_psus():
+    data = grouped([30] * 20, slope=0.2).eval("stratum = id // 10").eval("small = id % 10 < 2")
+    res = eb.LPM("y ~ x * z", data, survey_weights="w").fit(strata="stratum", cluster="id")
+    found = res.margins("x", "z", by="small")
+    df = np.tile([16 - 2, 4 - 2], 2)
+    assert_allclose(found.pvalues, 2 * stats.t.sf(np.abs(found.params / found.bse), df))
+
+
+def test_the_aic_of_a_survey_is_lumley_and_scotts():
+    data = grouped([30] * 20).eval("stratum = id // 10")
+    w, x = (data.w / data.w.mean()).to_numpy(), sm.add_constant(data[["x", "d"]]).to_numpy()
+    p = sm.GLM(data.y, x, sm.families.Binomial(), var_weights=w).fit(tol=1e-13).predict()
+    totals = pd.DataFrame(x * (w * (data.y.to_numpy() - p))[:, None]).groupby(data.id).sum()
+    centred = (totals - totals.groupby(totals.index // 10).transform("mean")).to_numpy()
+    penalty = np.linalg.solve(x.T * (w * p * (1 - p)) @ x, centred.T @ centred * 10 / 9).trace()
+    res = eb.Logit("y ~ x + d", data, survey_weights="w").fit(strata="stratum", cluster="id")
+    assert res.aic == pytest.approx(-2 * w @ stats.bernoulli.logpmf(data.y, p) + 2 * penalty)
+
+
+@pytest.mark.filterwarnings("ignore:There is no standard error")
+@pytest.mark.parametrize("term", ["| stratum", "+ C(village)"])
+def test_there_is_no_aic_where_a_parameter_has_no_variance(term):
+    res = eb.LPM(f"y ~ x {term}", DATA, survey_weights="w").fit(**DESIGN)
+    with pytest.warns(eb.EconBinaryWarning, match="aic is NaN"):
+        assert np.isnan(res.aic)

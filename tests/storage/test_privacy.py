@@ -1,5 +1,6 @@
 """What a file and a pickle keep to themselves."""
 
+import copy
 import json
 import pickle
 
@@ -86,3 +87,9 @@ def test_a_pickle_holds_only_the_columns_that_the_fit_read():
     assert "secret" in res.rows_used()
     with pytest.raises(eb.EconBinaryError, match="shop"):
         twin.with_covariance(cluster="shop")
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_keeps_every_column(duplicate):
+    model = eb.Logit("y ~ x", PEOPLE)
+    assert duplicate(model).fit(cluster="shop").bse.equals(model.fit(cluster="shop").bse)

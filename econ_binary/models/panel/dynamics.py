@@ -14,21 +14,26 @@ from econ_binary.formula.sample import Part, Sample
 
 LONG = 200  # rows in a group, past which the bias from a lagged outcome is negligible
 LEAST_PAIRS = 20
+LEAST_GROUPS = 50  # each balances by chance with at most 3/4
 MOST_ROWS = 50_000  # enough to tell
 AGREEMENT = 0.9  # below 1, since a frame with gaps has neighbours that are not one period apart
 
 
 def refuse_lagged_outcome(
-    sample: Sample, group: Sequence[str], subject: str, columns: Iterable[int] | None = None
+    sample: Sample,
+    group: Sequence[str],
+    subject: str,
+    further: str = "",
+    columns: Iterable[int] | None = None,
 ) -> None:
     """Refuse an estimator that needs strictly exogenous regressors, if a design column is a lag."""
     if (name := _lagged_outcome(sample, group, columns)) is not None:
         raise DataError(
-            f"`{name}` is the outcome of the neighbouring row in the same `{':'.join(group)}`. "
+            f"`{name}` is the outcome of a neighbouring period in the same `{':'.join(group)}`. "
             f"{subject} needs regressors that do not respond to the outcome, and is badly biased "
             "by a lagged outcome. Use Wooldridge's dynamic probit: RandomEffectsProbit with the "
             "lag, each group's first outcome as a further regressor, and mundlak=[...] with the "
-            "other regressors."
+            f"other regressors.{further}"
         )
 
 
@@ -45,7 +50,12 @@ def _lagged_outcome(
     chosen = binary if columns is None else [j for j in columns if j in binary]
     if not chosen or sample.outcome.fractional:
         return None
-    earlier, later = _neighbours(part, group)
+    codes, labels = combination_codes([part.rows.frame[name] for name in group])
+    length = len(codes) / len(labels)
+    # The bias is about √(groups / length) standard errors.
+    if length >= min(LONG, 4 * len(labels)):
+        return None
+    earlier, later = _neighbours(part, codes, len(labels))
     for j in chosen:
         values = x.dense[:, np.flatnonzero(x.dense_columns == j)[0]]
         # A frame may run backwards in time, and a dummy may mark the zeros.
@@ -54,16 +64,25 @@ def _lagged_outcome(
         ):
             if _repeats(column[row], y[source], y[row]):
                 return str(sample.designs[0].names[j])
+        if _alternates(values, y, codes[part.rows.positions]):
+            return str(sample.designs[0].names[j])
     return None
 
 
-def _neighbours(part: Part, group: Sequence[str]) -> tuple[Array, Array]:
+def _alternates(values: Array, y: Array, groups: Array) -> bool:
+    """Find a lag in any order of rows: a group enters the event as often as it leaves it, ± 1."""
+    changes, net, events = (np.bincount(groups, own) for own in (values != y, y - values, y))
+    telling = changes >= 2
+    # Matched sets with a fixed number of cases and of exposed rows balance too.
+    if telling.sum() < LEAST_GROUPS or len(np.unique(events[telling])) < 3:
+        return False
+    return bool(np.mean(np.abs(net[telling]) <= 1) >= 0.98)
+
+
+def _neighbours(part: Part, codes: Array, count: int) -> tuple[Array, Array]:
     """Return the pairs of rows used that follow each other within a group of the frame."""
-    codes, labels = combination_codes([part.rows.frame[name] for name in group])
-    order = np.zeros(0, dtype=int)
-    if len(codes) < LONG * len(labels):
-        order = np.flatnonzero((codes >= 0) & (codes < len(labels) * MOST_ROWS / len(codes)))
-        order = order[np.argsort(codes[order], kind="stable")]
+    order = np.flatnonzero((codes >= 0) & (codes < count * MOST_ROWS / len(codes)))
+    order = order[np.argsort(codes[order], kind="stable")]
     places = np.full(len(codes), -1)
     places[part.rows.positions] = np.arange(len(part.block))
     earlier, later = places[order[:-1]], places[order[1:]]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, check_flag
 from econ_binary.estimation.equations import Equations
 from econ_binary.formula.sample import Sample
@@ -20,7 +21,16 @@ from econ_binary.sampling.short_groups import (
     short_dummies,
 )
 
-NEGLIGIBLE_BIAS = 0.1  # standard errors
+# In standard errors.
+NEGLIGIBLE_BIAS = 0.1
+RUINOUS_BIAS = 1.5
+MOST_OVERSHOOT = 2.5
+LONG = 50  # rows for each effect, from which the bias is about 2% or less
+# In simulations the correction is right while it takes off up to this share of a slope.
+SAFE_CORRECTION = 0.22
+
+
+_TO_FIT_ANYWAY = " For the biased maximum itself, use fit(correct_bias=False)."
 
 
 def check_correction(correct_bias: Any, sample: Sample) -> None:
@@ -37,7 +47,7 @@ def check_correction(correct_bias: Any, sample: Sample) -> None:
         raise EconBinaryError(f"correct_bias=True does not hold with {obstacle}.")
     if sample.spec.absorbed and not sample.outcome.obstacle and correct_bias in (None, True):
         for levels in sample.coder.absorbed:
-            refuse_lagged_outcome(sample, levels.columns, "A fixed-effects fit")
+            refuse_lagged_outcome(sample, levels.columns, "A fixed-effects fit", _TO_FIT_ANYWAY)
         _refuse_short(sample, absorbed_groups(sample), asked=bool(correct_bias))
 
 
@@ -49,18 +59,41 @@ def needs_correction(equations: Equations, correct_bias: bool | None) -> bool:
     omitted = [
         parameter.term for parameter in equations.parameter_map.parameters if parameter.omitted
     ]
-    for groups in [] if sample.spec.units.together else short_dummies(sample, omitted):
-        _refuse_short(sample, groups, asked=bool(correct_bias))
+    dummies = [] if sample.spec.units.together else short_dummies(sample, omitted, LONG)
+    if not dummies and not sample.spec.absorbed:
+        return False
+    # The bias is about β/T, and so about |z|/T standard errors.
+    strength = float(np.abs(_slopes_in_errors(equations, equations.point)).max(initial=0))
+    for groups in dummies:
+        _refuse_short(sample, groups, bool(correct_bias), strength)
     if not sample.spec.absorbed:
         return False
     groups = absorbed_groups(sample)
-    _refuse_short(sample, groups, asked=bool(correct_bias))
-    if correct_bias:
-        return True
-    # The bias is about β/T, and so about |z|/T standard errors.
-    rows = equations.parameter_map.estimated_rows
-    z = rows @ equations.point / np.sqrt(variances_of(rows, equations.bread))
-    return bool(np.abs(z).max() / groups.rows > NEGLIGIBLE_BIAS) and not _obstacle(sample)
+    _refuse_short(sample, groups, bool(correct_bias), strength)
+    matters = strength / groups.rows > NEGLIGIBLE_BIAS
+    return bool(correct_bias) or (matters and not _obstacle(sample))
+
+
+def refuse_overshoot(maximum: Equations, corrected: Equations) -> None:
+    """The correction is of first order. Where it is large it goes too far, even past zero."""
+    before, after = (_slopes_in_errors(maximum, own.point) for own in (maximum, corrected))
+    if np.max(np.abs(before - after) - SAFE_CORRECTION * np.abs(before)) <= MOST_OVERSHOOT:
+        return
+    groups = absorbed_groups(maximum.sample)
+    raise DataError(
+        f"`{groups.name}` has an effect for every {groups.rows:.1f} rows, which biases the slopes "
+        "away from zero: the incidental parameters problem. The regressors predict so well that "
+        f"the correction would go much too far. {remedies(maximum.sample, groups)} For either "
+        "estimate all the same, use fit(correct_bias=True) or fit(correct_bias=False)."
+    )
+
+
+def _slopes_in_errors(maximum: Equations, point: Array) -> Array:
+    """Return the slopes at a point, in classical standard errors of the maximum."""
+    parameter_map = maximum.parameter_map
+    slopes = [p.role == "slope" for p in parameter_map.estimated]
+    rows = parameter_map.estimated_rows[slopes]
+    return np.asarray(rows @ point / np.sqrt(variances_of(rows, maximum.bread)))
 
 
 def _obstacle(sample: Sample) -> str | None:
@@ -77,9 +110,9 @@ def _obstacle(sample: Sample) -> str | None:
     return None
 
 
-def _refuse_short(sample: Sample, groups: Groups, asked: bool) -> None:
-    """``asked`` says that the user named the correction, which then runs on any length."""
-    if groups.rows >= SHORT:
+def _refuse_short(sample: Sample, groups: Groups, asked: bool, strength: float = 0) -> None:
+    """``asked`` says that the user named the correction. ``strength`` is the largest |z|."""
+    if groups.rows >= SHORT and (groups.rows >= LONG or strength / groups.rows < RUINOUS_BIAS):
         return
     if not groups.absorbed:
         lack = "Dummies in the formula cannot be corrected for that."
@@ -91,14 +124,17 @@ def _refuse_short(sample: Sample, groups: Groups, asked: bool) -> None:
         return
     raise DataError(
         f"`{groups.name}` has an effect for every {groups.rows:.1f} rows, which biases the slopes "
-        f"away from zero: the incidental parameters problem. {lack} {remedies(sample, groups)} "
-        "For the biased maximum itself, use fit(correct_bias=False)."
+        f"away from zero: the incidental parameters problem. {lack} {remedies(sample, groups)}"
+        + _TO_FIT_ANYWAY
     )
 
 
 def remedies(sample: Sample, groups: Groups) -> str:
     if len(sample.labels) > 2 or len(sample.designs) > 1:
         return "Use fewer, larger groups."
+    if not groups.columns:
+        groups = groups._replace(columns=("id",))
+        return f"Make one column `id` of them, as pd.from_dummies does. {remedies(sample, groups)}"
     linear = f"the LPM with 'y ~ x | {groups.name}'"
     if sample.outcome.obstacle or sample.spec.weights.obstacle:
         return f"Use {linear}, which has no such bias."

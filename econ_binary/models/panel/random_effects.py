@@ -137,7 +137,7 @@ def _with_group_means(sample: Sample, group: str, mundlak: bool | list[str]) -> 
     if isinstance(mundlak, list):
         varies &= _named_columns(sample.designs[0], mundlak, varies, group)
     columns = np.flatnonzero(varies & has_mean)
-    refuse_lagged_outcome(sample, [group], "Mundlak's mean", columns)
+    refuse_lagged_outcome(sample, [group], "Mundlak's mean", columns=columns)
     wide = design.extended(means.to_numpy()[:, columns][codes])
     kept = find_basis(InMemory(replace(part.block, designs=(wide,)))).kept
     columns = columns[kept[kept >= design.width] - design.width]
