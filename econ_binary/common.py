@@ -70,7 +70,8 @@ def as_list(value: Any) -> list[Any]:
 def bar_options() -> dict[str, Any]:
     """Return tqdm's options. A notebook or a log keeps every refresh, so there they are few."""
     in_terminal = getattr(sys.stderr, "isatty", lambda: False)()
-    return {"delay": 2, "leave": False, "mininterval": 0.1 if in_terminal else 5}
+    interval, nowhere = 0.1 if in_terminal else 5, sys.stderr is None  # as under pythonw.exe
+    return {"delay": 2, "leave": False, "mininterval": interval, "disable": nowhere}
 
 
 def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:

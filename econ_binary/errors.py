@@ -9,6 +9,7 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
@@ -79,16 +80,26 @@ def user_frame() -> tuple[FrameType, int]:
     return frame, depth
 
 
+_SILENCED: ContextVar[bool] = ContextVar("silenced", default=False)
+
+
 def warn(message: str, category: type[EconBinaryWarning] = EconBinaryWarning) -> None:
     """Warn at the user's own line."""
-    warnings.warn(message, category, stacklevel=user_frame()[1])
+    if not _SILENCED.get():
+        warnings.warn(message, category, stacklevel=user_frame()[1])
 
 
 @contextmanager
 def silenced() -> Iterator[None]:
-    """Hide the package's warnings, for a caller that reports the same in its own way."""
-    with warnings.catch_warnings(action="ignore", category=EconBinaryWarning):
+    """Hide the package's warnings, for a caller that reports the same in its own way.
+
+    The process's filters stay as they are, since changing them is not safe among threads.
+    """
+    token = _SILENCED.set(True)
+    try:
         yield
+    finally:
+        _SILENCED.reset(token)
 
 
 def listing(items: Iterable[Any], quote: str = "`", most: int = 8) -> str:
@@ -103,10 +114,10 @@ def counted(number: float, noun: str) -> str:
     return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
 
 
-def suggestion(name: Any, known: Iterable[Any]) -> str:
+def suggestion(name: Any, known: Iterable[Any], likeness: float = 0.6) -> str:
     """Return a sentence that offers the nearest known name, or else lists them."""
     names = {str(item).casefold().strip(): str(item) for item in known}
-    nearest = difflib.get_close_matches(str(name).casefold(), names, n=1)
+    nearest = difflib.get_close_matches(str(name).casefold(), names, n=1, cutoff=likeness)
     if len(names) == 1 and (separator := re.search(r"[;\t]", only := next(iter(names.values())))):
         return f"The only name is {only!r}. Read the file with sep={separator[0]!r}."
     unnamed = sum(bool(re.match(r"unnamed: [1-9]", name)) for name in names)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, ParamSpec, TypeVar
 
-from econ_binary.errors import EconBinaryError, suggestion
+from econ_binary.errors import EconBinaryError, listing, suggestion
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -30,6 +30,7 @@ OPTIONS = {
     "fractional": "It belongs to LPM. For a share use FractionalLogit or FractionalProbit.",
     "survey_weights": "It belongs to the model, as in Logit(formula, data, survey_weights='w').",
     "over": "Write by=.",
+    "replicate_weights": "Replicate weights are not supported. Give fit() strata= and cluster=.",
     "robust": "Write fit(cov_type='robust').",
     "vce": "Write fit(cov_type='robust') or fit(cluster='name').",
     "weights": "Give the model freq_weights= for counts, or survey_weights= for sampling weights.",
@@ -50,6 +51,10 @@ ATTRIBUTES = {
     "pred_table": "Use classification().",
     "resid": "Use residuals().",
     "t_test": "Use wald_test().",
+    "wild_test": (
+        "It resamples residuals, which only least squares has. With few clusters, cluster= gives "
+        "this model the jackknife's errors."
+    ),
 }
 
 
@@ -72,27 +77,60 @@ MODELS = {
 }
 
 
+# Methods that the package lacks, whose names lie close to those of others.
+ABSENT = (
+    "heck",
+    "tobit",
+    "poisson",
+    "melogit",
+    "meprobit",
+    "mprobit",
+    "mnprobit",
+    "ivlogit",
+    "did",
+)
+
+
 def unknown_name(name: str, public: list[str]) -> AttributeError:
     """Answer eb.logit with eb.Logit."""
     hint = suggestion(MODELS.get(name.lower(), name), public)
+    if name.lower().startswith(ABSENT):
+        hint = "That method is not in the package."
     return AttributeError(f"econ_binary has no `{name}`. {hint}")
 
 
 class UnknownOptionError(EconBinaryError, TypeError):
-    """A keyword that the call does not take."""
+    """A keyword that the call does not take, or one that it needs and lacks."""
+
+
+def keywords_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    parameters = inspect.signature(function).parameters
+    return {name: p for name, p in parameters.items() if p.kind is p.KEYWORD_ONLY}
+
+
+def check_options(given: Collection[str], known: Collection[str]) -> None:
+    """Answer an unknown keyword with the right spelling, or else with those that there are."""
+    for name in given:
+        if name not in known:
+            hint = OPTIONS.get(name) or suggestion(name, known, likeness=0.75)
+            raise UnknownOptionError(f"There is no option {name}= here. {hint}")
+
+
+def require_options(subject: str, function: Callable[..., Any], given: Collection[str]) -> None:
+    keywords = keywords_of(function).items()
+    if lacking := [
+        f"{name}=" for name, p in keywords if p.default is p.empty and name not in given
+    ]:
+        raise UnknownOptionError(f"{subject} needs {listing(lacking, '')}. See help(eb.{subject}).")
 
 
 def naming_options(function: Callable[P, T]) -> Callable[P, T]:
-    """Answer an unknown keyword with the right spelling."""
-    parameters = inspect.signature(function).parameters
-    known = [name for name, p in parameters.items() if p.kind is p.KEYWORD_ONLY]
+    """Check a function's keywords by `check_options`."""
+    parameters, known = inspect.signature(function).parameters, keywords_of(function)
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> T:
-        for name in kwargs:
-            if name not in parameters:
-                hint = OPTIONS.get(name) or suggestion(name, known)
-                raise UnknownOptionError(f"There is no option {name}= here. {hint}")
+        check_options([name for name in kwargs if name not in parameters], known)
         return function(*args, **kwargs)
 
     return checked

@@ -3,9 +3,16 @@
 from __future__ import annotations
 
 import inspect
+import multiprocessing
+import pickle
+import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from numbers import Real
+from types import FunctionType, ModuleType
 from typing import Any, Self
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -17,19 +24,35 @@ from sklearn.utils.validation import (
     column_or_1d,
 )
 
-from econ_binary.common import Array
+from econ_binary.common import Array, as_list
 from econ_binary.errors import DataError, EconBinaryError, FormulaError, counted
 from econ_binary.formula.columns import folded
-from econ_binary.formula.frames import to_pandas
+from econ_binary.formula.frames import check_column, to_pandas
 from econ_binary.formula.names import as_term
 from econ_binary.formula.outcome import obvious_event
-from econ_binary.models.access import takes_event
+from econ_binary.formula.scope import callers_names, carrying
+from econ_binary.models.access import takes_event, takes_two_classes
 from econ_binary.models.ordered import OrderedModel
 from econ_binary.results.access import sample_of, scorer_of
 
 __all__ = ["Classifier"]
 
 _OUTCOME, _WEIGHTS = "_outcome", "_sample_weight"
+_ROLES = (
+    "freq_weights",
+    "survey_weights",
+    "offset",
+    "trials",
+    "absorb",
+    "cluster",
+    "strata",
+    "fpc",
+)
+LARGEST_CARRIED = 1_000_000  # bytes
+_ON_A_WORKER = (
+    "This is a worker process (n_jobs), which has only your functions, modules and numbers, and "
+    "what the Classifier's own formula names. Write other values into the formula."
+)
 _NAMELESS = (
     "X is an array, so its columns are called x0, x1 and so on. A pipeline keeps their names after "
     'set_output(transform="pandas").'
@@ -83,6 +106,18 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.options = options
         self.fit_options = fit_options
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = not takes_two_classes(self.model)
+        return tags
+
+    def __sklearn_clone__(self) -> Self:
+        """A search fits its clones on workers, with any formula. So they take the user's names."""
+        twin: Self = super().__sklearn_clone__()
+        carried = vars(self).get("_names")
+        twin._names = _packed_names(str(self.formula)) if carried is None else carried
+        return twin
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. Whole ``sample_weight`` are counts, and others are survey weights."""
         if y is None:
@@ -90,30 +125,41 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         frame, values = _frame(X), column_or_1d(y, warn=True)
         check_classification_targets(values)
         check_consistent_length(frame, values, sample_weight)
-        self.n_features_in_ = frame.shape[1]
+        self.n_features_in_, self._columns = frame.shape[1], frame.columns.copy()
+        self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns") and all(isinstance(column, str) for column in X.columns):
             self.feature_names_in_ = np.asarray(frame.columns, dtype=object)
         outcome = _outcome_name(getattr(y, "name", None), frame, values)
         ordered = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
-        terms = self._terms([name for name in frame if name != outcome])
+        roles = {outcome, *self._columns_with_roles()}
+        terms = self._terms([name for name in frame if name not in roles])
         frame[outcome] = pd.Categorical(y) if ordered else values
         self.classes_ = np.unique(values)
         options = dict(self.options or {})
         if sample_weight is not None:
-            frame[_WEIGHTS] = weights = column_or_1d(sample_weight, dtype=float)
-            if not weights.any():
-                raise DataError("Every sample weight is zero, so there is no row to fit.")
-            options["freq_weights" if (weights % 1 == 0).all() else "survey_weights"] = _WEIGHTS
+            options = _with_sample_weight(frame, options, column_or_1d(sample_weight, dtype=float))
         if len(np.unique(values[frame[_WEIGHTS] != 0] if _WEIGHTS in frame else values)) < 2:
             raise DataError("y has only one class among the rows with weight, so there is no fit.")
+        if takes_two_classes(self.model) and len(set(map(folded, self.classes_.tolist()))) > 2:
+            raise DataError(
+                "Only binary classification is supported by this model, and y has "
+                f"{len(self.classes_)} classes. Use eb.MNLogit, or an ordered model."
+            )
+        text = f"{terms} {options.get('subset')}"
+        packed = self.__dict__.pop("_names", {})  # the result keeps what it needs of them
+        names = {name: pickle.loads(packed[name]) for name in packed.keys() & _words(text)}
         try:
-            model = self._built(f"{outcome} ~ {terms}", frame, options)
+            with carrying(names):
+                model = self._built(f"{outcome} ~ {terms}", frame, options)
             _require_order(model, options, y)
         except (DataError, FormulaError) as error:
             if not hasattr(X, "columns"):
                 error.add_note(_NAMELESS)
-            if values.dtype.kind == "i" and options.keys() & {"order", "base", "event"}:
+            named = {"order", "base", "event"} & set(self.options or ())
+            if values.dtype.kind == "i" and named and isinstance(error, DataError):
                 error.add_note(_RENUMBERED)
+            if multiprocessing.parent_process() and isinstance(error, FormulaError):
+                raise FormulaError(f"{error} {_ON_A_WORKER}") from error
             raise
         self.result_ = model.fit(**(self.fit_options or {}))
         if sample_of(self.result_).spec.units.independent:
@@ -122,6 +168,13 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "rows. Use eb.cross_validate."
             )
         return self
+
+    def _columns_with_roles(self) -> set[str]:
+        """Return the columns that are weights, clusters and the like, and so no regressors."""
+        options = {**(self.options or {}), **(self.fit_options or {})}
+        named = (name for role in _ROLES for name in as_list(options.get(role)))
+        names = [name for name in named if isinstance(name, str)]
+        return {*names, *(part.strip() for name in names for part in re.split(r"[:^+]", name))}
 
     def _terms(self, columns: list[str]) -> str:
         if not isinstance(self.formula, str) or "~" in self.formula.lstrip(" ~"):
@@ -161,6 +214,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"X has {frame.shape[1]} features, but Classifier is expecting "
                 f"{self.n_features_in_} features as input."
             )
+        if not hasattr(X, "columns"):
+            frame.columns = self._columns  # by position, as scikit-learn reads an array
         scorer = scorer_of(self.result_)
         part = sample_of(self.result_).new_parts(frame).whole("Classifier")
         if incomplete := len(frame) - len(part.block):
@@ -183,6 +238,39 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if (own := columns.pop(folded(label), None)) is not None:
                 out[:, j] = values[:, own]
         return out
+
+
+def _with_sample_weight(
+    frame: pd.DataFrame, options: dict[str, Any], weights: Array
+) -> dict[str, Any]:
+    """Put the weights into the frame. They multiply any that the options name."""
+    if not weights.any():
+        raise DataError("Every sample weight is zero, so there is no row to fit.")
+    counts = (weights % 1 == 0).all() and not options.get("survey_weights")
+    options = dict(options)
+    for option in ("freq_weights", "survey_weights"):
+        if (name := options.pop(option, None)) is not None:
+            check_column(name, list(frame), f"{option}=")
+            weights = weights * frame[name].to_numpy(float, na_value=np.nan)
+    frame[_WEIGHTS] = weights
+    return options | {"freq_weights" if counts else "survey_weights": _WEIGHTS}
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text))
+
+
+def _packed_names(formula: str) -> dict[str, bytes]:
+    """Pickle the caller's functions, modules and numbers, and whatever else the formula names."""
+    packed, named = {}, _words(formula)
+    for name, value in list(callers_names().items()):
+        general = isinstance(value, FunctionType | ModuleType | np.ufunc | Real)
+        if name in named or (general and not name.startswith("_")):
+            with suppress(Exception):  # what cannot travel is reported if a formula needs it
+                content = cloudpickle.dumps(value)
+                if name in named or len(content) <= LARGEST_CARRIED:
+                    packed[name] = content
+    return packed
 
 
 def _require_order(model: Any, options: dict[str, Any], y: Any) -> None:

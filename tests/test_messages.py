@@ -91,7 +91,7 @@ def test_the_bar_of_mlogit_is_answered_with_case_vars(travel, right):
 def test_the_factor_of_fixest_is_respelled(frame, theirs, ours):
     with pytest.raises(eb.FormulaError) as caught:
         eb.LPM(f"y ~ {theirs}", frame)
-    assert str(caught.value).endswith(f"Write {ours}.")
+    assert f"Write {ours}." in str(caught.value)
 
 
 def test_columns_that_are_omitted_for_one_reason_share_a_sentence(frame):

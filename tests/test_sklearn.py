@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import base, calibration, linear_model, model_selection, pipeline, preprocessing
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import econ_binary as eb
@@ -131,3 +132,45 @@ def test_labels_that_scikit_learn_renumbers_get_a_remedy(frame):
         model_selection.cross_val_predict(
             adapter, frame[COLUMNS], frame.party, method="predict_proba"
         )
+
+
+def test_an_array_after_a_frame_is_read_by_position(frame):
+    named = frame[["x", "z", "d"]].set_axis(["x1", "x2", "x3"], axis=1)
+    adapter = Classifier(eb.Logit, "x1 + x2").fit(named, frame.y)
+    theirs = unpenalised().fit(frame[COLUMNS], frame.y).predict_proba(frame[COLUMNS])
+    assert_allclose(adapter.predict_proba(named.to_numpy()), theirs)
+    assert not hasattr(
+        adapter.set_params(formula=".").fit(named.values, frame.y), "feature_names_in_"
+    )
+
+
+@pytest.mark.parametrize(
+    ("option", "column"), [("freq_weights", "count"), ("survey_weights", "weight")]
+)
+def test_weights_multiply_and_are_no_regressors_nor_are_clusters(frame, option, column):
+    adapter = Classifier(eb.Logit, options={option: column}, fit_options={"cluster": "firm"})
+    adapter.fit(frame[[*COLUMNS, column, "firm"]], frame.y, sample_weight=1 + frame.d)
+    theirs = unpenalised().fit(frame[COLUMNS], frame.y, frame[column] * (1 + frame.d))
+    assert_allclose(adapter.result_.params, [*theirs.intercept_, *theirs.coef_[0]])
+
+
+def test_workers_know_the_users_functions(frame):
+    def bent(x):
+        return x**2
+
+    y = frame.x**2 + 0.5 * frame.z > 2
+
+    def search(jobs):
+        grid = {"formula": ["x", "x + bent(x)"]}
+        options = {"cv": 2, "n_jobs": jobs, "error_score": "raise"}
+        assert bent  # it must be among this function's names
+        return model_selection.GridSearchCV(Classifier(eb.Logit), grid, **options).fit(frame, y)
+
+    scores = [search(jobs).cv_results_["mean_test_score"] for jobs in (1, 2)]
+    assert_allclose(*scores)
+    assert scores[0][1] > scores[0][0]
+
+
+def test_the_tags_say_how_many_classes_a_model_takes():
+    tags = [get_tags(Classifier(model)) for model in (eb.Logit, eb.LPM, eb.MNLogit, eb.LDA)]
+    assert [own.classifier_tags.multi_class for own in tags] == [False, False, True, True]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from econ_binary.audit.pair import is_linear, weighs_shares, weighted_by
+from econ_binary.formula.frames import with_index_levels
 from econ_binary.formula.ids import label_codes
 from econ_binary.models.access import link_of_model, model_sample
 from econ_binary.models.binary import BinaryResult
@@ -66,7 +67,7 @@ def statsmodels_code(res: Result[Any]) -> str:
         or spec.units.independent
         or state_of(res).covariance.clusters
     ):
-        lines.append("rows = res.rows_used()")
+        lines.append(f"rows = {_rows(res)}")
     if spec.absorbed:
         lines += _dummies(res)
     if weighted_by(res, "freq_weights"):
@@ -95,9 +96,17 @@ def statsmodels_code(res: Result[Any]) -> str:
     return "\n".join([*lines, *writers[type(res)](res), *_one_step_jackknife(res)])
 
 
+def _rows(res: Result[Any]) -> str:
+    """Return code for the rows used, with the index's named levels among their columns."""
+    rows = res.rows_used()
+    levels = with_index_levels(rows).columns[len(rows.columns) :].tolist()
+    return f"res.rows_used().reset_index({levels!r})" if levels else "res.rows_used()"
+
+
 def _numbered(res: InferenceResult[Any], name: str) -> str:
     """Return code that numbers the groups of a column, or of a combination such as a:b."""
-    rows, columns = res.rows_used(), list(cluster_columns(sample_of(res), name))
+    rows = with_index_levels(res.rows_used())
+    columns = list(cluster_columns(sample_of(res), name))
     respelled = any(rows[c].nunique() > len(label_codes(rows[c])[1]) for c in columns)
     if respelled:
         tidy = "lambda ids: ids.astype(str).str.normalize('NFKC').str.strip()"
@@ -223,7 +232,7 @@ def _linear(res: InferenceResult[Any]) -> list[str]:
     if sample_of(res) is model_sample(res.model):
         first = "p = sm.OLS(y, X).fit().fittedvalues.clip(0.01, 0.99)"
     else:
-        rows = "rows" if spec.weights.column else "res.rows_used()"
+        rows = "rows" if spec.weights.column else _rows(res)
         first = f"p = res.model.fit().predict({rows}).to_numpy()  # OLS before any row was dropped"
     return [first, f"fit = sm.WLS(y, X, 1 / (p * (1 - p))).fit({_covariance(res, True)})"]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ import numpy as np
 
 from econ_binary.audit.report import Row, judge
 from econ_binary.common import Array
+from econ_binary.errors import silenced
 from econ_binary.inference.covariance import estimate_covariance
 from econ_binary.models.linear.result import LPMResult
 from econ_binary.numerics.distributions import two_sided
@@ -67,11 +69,21 @@ def weighs_shares(res: Any) -> bool:
     return not (state_of(res).covariance.classical or state_of(res).covariance.by_trial)
 
 
+_FILTERING = threading.RLock()
+
+
 @contextmanager
 def quietly() -> Iterator[None]:
-    """The report itself says what any warning would."""
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
+    """The report itself says what any warning would.
+
+    statsmodels can be quieted only by filters. They never cover our own warnings, and one thread
+    at a time sets them.
+    """
+    from statsmodels.tools.sm_exceptions import ModelWarning
+
+    with silenced(), np.errstate(all="ignore"), _FILTERING, warnings.catch_warnings():
+        for category in (ModelWarning, RuntimeWarning, FutureWarning):
+            warnings.simplefilter("ignore", category)
         yield
 
 

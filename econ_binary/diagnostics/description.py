@@ -167,7 +167,8 @@ class Description:
         for measure in measures:
             x, (mean, deviation, _) = measure.values(), self._moments(measure, everyone)
             decimals = numbers.pair_decimals(mean, deviation, self.digits)
-            ends = np.array([np.nanmin(x), np.nanmax(x)])
+            of_trials = np.any(measure.within)  # each trial is 0 or 1, as the deviation has it
+            ends = np.array([0, 1] if of_trials else [np.nanmin(x), np.nanmax(x)])
             whole = decimals is not None and (ends % 1 == 0).all()
             cells = [_cell(mean, decimals), _cell(deviation, decimals)]
             cells += [_cell(end, 0 if whole else decimals) for end in ends]

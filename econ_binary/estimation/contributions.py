@@ -115,13 +115,16 @@ def of_regression(
         tables = sample.blocks.reduce(lambda b: b.absorbed.tables(rows_of(b).curvature).summed())
         return tables, np.concatenate(tables.totals)
 
-    structure = functools.cache(lambda: find_structure(whole()[0]))
+    def counts() -> Tables:
+        return sample.blocks.reduce(lambda b: b.absorbed.counts(np.abs(rows_of(b).curvature)))
+
+    structure = functools.cache(lambda: find_structure(whole()[0], counts))
     for products, by_level, tables in left_out.sums(sums):
         effects = None
         if tables is not None:
             weights = np.concatenate(tables.totals)
             # In a level that lies wholly in the set both sums are zero, but for rounding error.
-            shared = (weights > 0) & (weights < (1 - KEPT) * whole()[1])
+            shared = (weights != 0) & (np.abs(whole()[1] - weights) > KEPT * whole()[1])
             if shared.any():
                 by_level = by_level.toarray() * shared[:, None]
                 effects = Projection(structure(), whole()[0].less(tables, 1 - KEPT)).solve(by_level)

@@ -246,6 +246,8 @@ def omission_notes(basis: Basis, names: list[str]) -> list[str]:
             reason = "it is constant, like the intercept"
         else:
             reason = f"it is a linear combination of {listing(others)}"
+        if names[position].startswith(("cr(", "cc(", "te(")) and "Intercept" in others:
+            reason += ". The spline holds a constant: give it constraints='center'"
         notes.append(f"`{names[position]}` is omitted: {reason}.")
     return shortened(notes)
 

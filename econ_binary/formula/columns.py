@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 import unicodedata
 import uuid
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,6 +28,8 @@ ADVICE_ON_IDS = (
 _NUMBER_AS_TEXT = re.compile(
     r"[-+−(<>]?\s*[$€£¥]?\s*[-+−]?([.,]?\d[\d.,' \xa0\u202f]*)([eE][-+]?\d+)?\s*[%$€£)]?"
 )
+_OPEN_END = re.compile(r"(?i)\s*(\d+\s*(\+|(or|and) \w+)|[<>≤≥]=?\s*\d+)\s*")
+FEW_CLASSES = 12
 _DATE_AS_TEXT = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}([ T].*)?")
 PLACEHOLDERS = {".", "..", "-", "--", "?", "na", "n/a", "nan", "null", "none", "#n/a", "missing"}
 _DATES = {"date", "datetime", "datetime64", "timedelta", "timedelta64", "period", "time"}
@@ -75,13 +78,29 @@ def sorted_levels(levels: Any) -> list[Any]:
 
 
 def clean(
-    series: pd.Series, name: str, dates: bool = False, merge: bool = True
+    series: pd.Series,
+    name: str,
+    dates: bool = False,
+    merge: bool = True,
+    labels: bool = False,
+    blanks: bool = False,
 ) -> tuple[Column, Array | None]:
     """Return the values and a mask of the missing ones, or None where none is missing.
 
     ``dates`` says that dates are acceptable, as labels or as the input of an expression.
     ``merge=False`` leaves the spellings of a label apart, for a `ColumnType` to match.
+    ``labels`` says that numbers are labels too, which must keep every digit. ``blanks`` takes
+    blank text as a value.
     """
+    values, missing = _cleaned(series, name, dates, merge, labels)
+    if blanks and isinstance(values, pd.Categorical):
+        missing = values.codes < 0
+    return values, missing
+
+
+def _cleaned(
+    series: pd.Series, name: str, dates: bool, merge: bool, labels: bool
+) -> tuple[Column, Array | None]:
     if isinstance(series.dtype, pd.ArrowDtype) and hasattr(series.dtype.pyarrow_dtype, "ordered"):
         series = from_dictionary(series.array.__arrow_array__().to_pandas())
     dtype = series.dtype
@@ -97,9 +116,10 @@ def clean(
     if isinstance(dtype, pd.ArrowDtype) and kind is None and dtype.kind != "U":
         series = series.astype(object)
     kind = kind or pd.api.types.infer_dtype(series, skipna=True)
-    if kind in ("boolean", "integer"):
-        missing = series.isna().to_numpy()
-        return series.to_numpy(dtype=bool if kind == "boolean" else np.int64, na_value=0), missing
+    if kind == "boolean":
+        return series.to_numpy(dtype=bool, na_value=False), series.isna().to_numpy()
+    if kind == "integer" or (labels and kind in ("decimal", "mixed-integer-float", "integer-na")):
+        return _exact_numbers(series, labels)
     if kind in ("floating", "decimal", "mixed-integer-float", "integer-na", "empty"):
         return _floats(series)
     if kind == "complex" or (kind in _DATES and not dates):
@@ -143,9 +163,28 @@ def with_gaps(values: Column, missing: Array | None) -> Column:
     return np.where(missing, np.nan, values)
 
 
-def gapped_columns(frame: pd.DataFrame, names: Iterable[str]) -> Columns:
+def gapped_columns(
+    frame: pd.DataFrame, names: Iterable[str], blanks: Container[str] = ()
+) -> Columns:
     """Return these columns on every row, missing values and all."""
-    return {name: with_gaps(*clean(frame[name], name, dates=True)) for name in names}
+    return {
+        name: with_gaps(*clean(frame[name], name, dates=True, blanks=name in blanks))
+        for name in names
+    }
+
+
+def _exact_numbers(series: pd.Series, labels: bool) -> tuple[Column, Array | None]:
+    """Return whole numbers as integers. Labels that no machine number holds become a factor."""
+    missing = series.isna().to_numpy()
+    if series.dtype.kind in "iu":
+        return series.to_numpy(dtype=f"{series.dtype.kind}8", na_value=0), missing
+    codes, found = pd.factorize(series.mask(missing, None))
+    exact = [int(x) if abs(x) < np.inf and x == int(x) else x for x in found]
+    if all(isinstance(x, int) and abs(x) < 2**63 for x in exact):
+        return np.array([*exact, 0])[codes], missing
+    if not labels or all(float(x) == x or len(str(x)) < 16 for x in exact):
+        return _floats(series)
+    return _factor(Text, codes, pd.Index(exact, dtype=object), False, merge=False)
 
 
 def _floats(series: pd.Series) -> tuple[Array, Array | None]:
@@ -307,10 +346,44 @@ def level_codes(values: Column, levels: tuple[Any, ...]) -> tuple[Array, list[An
     return found, [[*labels, np.nan][i] for i in np.unique(codes[found < 0])]
 
 
+def _has_numbers(labels: Iterable[Any]) -> bool:
+    return any(isinstance(label, Real | Respelled) for label in labels)
+
+
+def check_comparison(name: str, values: Column, constant: Any, code: str) -> None:
+    """Refuse a comparison of labels with a number, or the reverse, which no row can satisfy."""
+    if not isinstance(values, pd.Categorical):
+        if isinstance(constant, str) and constant.strip() and values.dtype.kind in "iuf":
+            raise DataError(
+                f"`{code}` compares `{name}` with the text {constant!r}, but `{name}` holds "
+                "numbers. Write the number, without quotes."
+            )
+        return
+    labels = values.categories[:MOST_COLUMNS].tolist()
+    texts = [label for label in labels if isinstance(label, str)]
+    if isinstance(constant, str) or not texts or constant in labels:
+        return
+    if not (isinstance(values, Text) and _has_numbers(labels)):
+        raise DataError(
+            f"`{code}` compares `{name}` with the number {constant!r}, but `{name}` holds labels: "
+            f"{listing(map(repr, texts), '')}. Write the label, in quotes. For the codes of a "
+            "Stata or SPSS file, read it with convert_categoricals=False."
+        )
+
+
 def check_text(name: str, column: ColumnType, wrapped: bool) -> None:
-    """Refuse numbers or dates stored as text."""
+    """Refuse numbers or dates stored as text, and numbers of which only some have a label."""
     texts = [level for level in column.levels if isinstance(level, str)]
-    if not wrapped and column.declared is None:
+    if not wrapped and column.has_value_labels and _has_numbers(column.declared or ()):
+        label = next(x for x in column.declared or () if isinstance(x, str))
+        raise DataError(
+            f"`{name}` mixes numbers with labels such as {label!r}, so it may be a number or a "
+            "factor. For the number, read the codes: pd.read_stata and pd.read_spss take "
+            f"convert_categoricals=False. For a dummy per value, write C({name})."
+        )
+    # A few counts with an open end, such as "3+", can be nothing but classes.
+    classes = len(texts) <= FEW_CLASSES and any(map(_OPEN_END.fullmatch, texts))
+    if not wrapped and column.declared is None and not classes:
         words = [text.strip() for text in texts if folded(text) not in PLACEHOLDERS]
         if 2 * sum(bool(_DATE_AS_TEXT.fullmatch(word)) for word in words) > len(words):
             raise DataError(

@@ -51,7 +51,7 @@ def with_whole_frames(spec: Specification, frames: Partitions[pd.DataFrame]) -> 
     frame = frames.whole("An expression over all rows")
     new = {}
     for expression in found:
-        own = gapped_columns(frame, expression.columns)
+        own = gapped_columns(frame, expression.columns, expression.blanks)
         new[expression.code] = replace(expression, whole=WholeFrame(own, frame.index))
     return replace(spec, formulas=tuple(formula.with_expressions(new) for formula in spec.formulas))
 

@@ -102,7 +102,7 @@ class _Progress(Callback):
 def _compute(task: Any) -> Any:
     client = _client()
     if client is None:
-        bar = tqdm(desc="Dask pass", disable=not sys.stderr, **bar_options())
+        bar = tqdm(desc="Dask pass", **bar_options())
         with bar, _Progress(bar):
             return task.compute()
     future = client.compute(task)

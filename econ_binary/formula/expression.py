@@ -12,7 +12,9 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError, FormulaError
-from econ_binary.formula.columns import Columns
+from econ_binary.formula.columns import Columns, check_comparison
+from econ_binary.formula.dual import Dual
+from econ_binary.formula.interpreter import Interpreter
 from econ_binary.formula.series import as_double, as_given
 from econ_binary.formula.transforms import Transform
 
@@ -66,6 +68,9 @@ class Expression:
     borrowed: dict[str, Any] = field(default_factory=dict)  # the caller's names that it uses
     # Set where it does depend on other rows. It then runs on these, as it would in pandas.
     whole: WholeFrame | None = None
+    compared: tuple[tuple[str, Any], ...] = ()  # a column, and a constant that it is to equal
+    blanks: tuple[str, ...] = ()  # columns in which it looks for blank text, as box == '' does
+    interpreter: Interpreter | None = None  # runs it in place of Python, if it came from a file
 
     @property
     def name(self) -> str:
@@ -87,6 +92,9 @@ class Expression:
     def _evaluate(
         self, source: str, columns: Columns, learned: tuple[Transform, ...], index: pd.Index | None
     ) -> Any:
+        for name, constant in self.compared if self.interpreter is None else ():
+            if not isinstance(columns[name], Dual) and len(columns[name]):
+                check_comparison(name, columns[name], constant, self.code)
         scope = self.scope | {
             "_column_": lambda name: as_given(columns[name], index),
             "_number_": lambda name: as_double(columns[name], index),
@@ -96,6 +104,8 @@ class Expression:
         }
         try:
             with np.errstate(all="ignore"):
+                if self.interpreter is not None:
+                    return self.interpreter.plan(source)(scope)
                 return eval(_compiled(source), scope)
         except EconBinaryError:
             raise

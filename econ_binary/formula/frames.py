@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.io.stata import StataMissingValue
 
 from econ_binary.errors import DataError, suggestion
 from econ_binary.formula.columns import from_dictionary
 from econ_binary.numerics.partitions import InMemory, Partitions
+
+_FROM_INDEX = "columns from the index"
 
 
 def read_frames(data: Any, like: Sequence[str] = ()) -> tuple[Partitions[pd.DataFrame], list[Any]]:
@@ -25,14 +28,42 @@ def read_frames(data: Any, like: Sequence[str] = ()) -> tuple[Partitions[pd.Data
         from econ_binary.formula.distributed import Distributed
 
         return Distributed(data), list(data.columns)
-    frame = to_pandas(data)
+    frame = with_index_levels(to_pandas(data))
     return InMemory(frame), list(frame.columns)
+
+
+def with_index_levels(frame: pd.DataFrame) -> pd.DataFrame:
+    """Let each named level of the index serve as a column, as in a panel indexed by id and year."""
+    names = [name for name in frame.index.names if isinstance(name, str) and name not in frame]
+    if not names or len(set(names)) < len(names):
+        return frame
+    frame = frame.assign(**{name: frame.index.get_level_values(name) for name in names})
+    frame.attrs[_FROM_INDEX] = names
+    return frame
+
+
+def without_index_levels(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return a copy with the columns that the user gave."""
+    given = frame.drop(columns=frame.attrs.get(_FROM_INDEX, []))
+    given.attrs.pop(_FROM_INDEX, None)
+    return given
+
+
+def _without_stata_codes(frame: pd.DataFrame) -> pd.DataFrame:
+    """With convert_missing=True, pandas keeps Stata's . and .a to .z as objects among numbers."""
+    for place in np.flatnonzero(frame.dtypes.to_numpy() == np.dtype(object)):
+        column = frame.iloc[:, place]
+        if pd.api.types.infer_dtype(column).startswith("mixed"):
+            missing = np.array([isinstance(value, StataMissingValue) for value in column])
+            if missing.any():
+                frame.isetitem(place, column.mask(missing, None).infer_objects())
+    return frame
 
 
 def to_pandas(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         # Later edits must not reach the model. From pandas 3 on, copy-on-write sees to that.
-        return data.copy(deep=int(pd.__version__.partition(".")[0]) < 3)
+        return _without_stata_codes(data.copy(deep=int(pd.__version__.partition(".")[0]) < 3))
     if isinstance(data, pd.Series):
         return data.to_frame().T
     if isinstance(data, Mapping):

@@ -63,7 +63,7 @@ class ByGroups:
 def _labels(part: Part, name: str) -> Column:
     if name in part.rows.columns and not pd.isna(part.rows.columns[name]).any():
         return part.rows.columns[name]
-    values, missing = clean(part.rows.series(name), name, dates=True)
+    values, missing = clean(part.rows.series(name), name, dates=True, labels=True)
     if missing is not None and missing.any():
         raise DataError(
             f"by=`{name}` is missing in some rows that the model uses. Fill it in first."

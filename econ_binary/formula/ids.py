@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Iterable
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
+from econ_binary.errors import DataError
 
 
 def trimmed(label: Any) -> Any:
@@ -50,18 +53,41 @@ def merged_spellings(codes: Array, labels: pd.Index) -> tuple[Array, pd.Index]:
 
 
 def places_among(known: pd.Index, labels: Any) -> Array:
-    """Return each label's position among the known ones, in any spelling, or −1."""
+    """Return each label's position among the known ones, in any spelling, or −1.
+
+    A whole number and its digits as text are one id, since files and joins often change the type.
+    """
     places: Array = known.get_indexer(labels)
-    if known.dtype.kind == "O" and len(unknown := np.flatnonzero(places < 0)):
-        by_text = {trimmed(label): place for place, label in enumerate(known.tolist())}
-        places[unknown] = [by_text.get(trimmed(label), -1) for label in np.asarray(labels)[unknown]]
+    has_text = "O" in (known.dtype.kind, pd.Index(labels[:1]).dtype.kind)
+    if has_text and len(unknown := np.flatnonzero(places < 0)):
+        by_text = {_as_text(label): place for place, label in enumerate(known.tolist())}
+        missed = np.asarray(labels, dtype=object)[unknown]
+        places[unknown] = [by_text.get(_as_text(label), -1) for label in missed]
     return places
+
+
+def _as_text(label: Any) -> Any:
+    is_number = isinstance(label, Real | Decimal) and not isinstance(label, bool)
+    return str(int(label)) if is_number and label % 1 == 0 else trimmed(label)
+
+
+def refuse_rounded_ids(values: Any, name: Any) -> None:
+    """Floats skip whole numbers past 2⁵³, or 2²⁴ in single precision, so such ids have merged."""
+    if not isinstance(values.dtype, np.dtype) or values.dtype.kind != "f":
+        return
+    if (np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1)).any():
+        raise DataError(
+            f"`{name}` holds ids as {values.dtype}, and they are too long for that type: different "
+            "ids may have been rounded to one. Read the column as text or as whole numbers, as "
+            f"with dtype={{{name!r}: 'Int64'}} in pd.read_csv."
+        )
 
 
 def label_codes(column: pd.Series) -> tuple[Array, Array]:
     """Number the ids of a design. Return the codes, −1 where missing or blank, and the ids."""
     codes, found = pd.factorize(column)
     labels = np.asarray(found)
+    refuse_rounded_ids(labels, column.name)
     if labels.dtype.kind != "O":
         return codes, labels
     tidy = [None if is_blank(label) else trimmed(label) for label in labels]

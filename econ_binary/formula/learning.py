@@ -115,7 +115,7 @@ def build_sample(
     partitions = frames.map(functools.partial(read_chosen_rows, spec))
     census = partitions.reduce(functools.partial(_Census.of, spec), _Census.merged)
     if not census.used:
-        raise DataError(_no_rows(census))
+        raise DataError(_no_rows(census, spec))
     outcomes = outcomes or _learn_outcomes(spec, census)
     schema = _checked_schema(spec, census.types)
     partitions = partitions.map(lambda rows: conformed(rows, spec, schema))
@@ -150,11 +150,14 @@ def _learn_outcomes(spec: Specification, census: _Census) -> tuple[Outcome, ...]
         gaps = {name: n for name, n in census.missing.items() if name not in expression.columns}
         if len(counts) == 1 and gaps:
             worst = max(gaps, key=gaps.__getitem__)
+            remedy = "it cannot explain that outcome: remove it from the formula."
+            if any(worst in other.columns for other in spec.outcomes):
+                remedy = "the sample is selected, and this model needs both outcomes in every row."
             raise DataError(
                 f"The outcome `{expression.code}` is constant: every row used has "
                 f"{next(iter(counts))!r}. `{worst}` is missing in {counted(gaps[worst], 'row')}, "
                 "which are dropped. If it is recorded for one outcome only, as a wage is for "
-                "those who work, it cannot explain that outcome: remove it from the formula."
+                f"those who work, {remedy}"
             )
         if spec.proportion:
             require_variation(spec.proportion.name, list(counts))
@@ -254,7 +257,7 @@ def _occurs(factor: Factor, frames: Partitions[pd.DataFrame], level: Any) -> boo
     return bool(frames.reduce(found))
 
 
-def _no_rows(census: _Census) -> str:
+def _no_rows(census: _Census, spec: Specification) -> str:
     if not census.given:
         return "The data have no rows."
     if not (missing := census.missing):
@@ -262,7 +265,13 @@ def _no_rows(census: _Census) -> str:
     read = census.given - census.outside
     worst = sorted(missing, key=lambda name: -missing[name])[:3]
     gaps = listing((f"`{name}` is missing in {missing[name]:,}" for name in worst), "")
+    remedy = "Fill or leave out those columns."
+    if case := spec.units.together:
+        remedy = (
+            f"A missing value drops its whole case of `{case}`. If an alternative has no "
+            "attributes, as an opt-out has none, give it zeros: its constant takes their place."
+        )
     return (
         f"No rows are left once missing values are dropped: of {counted(read, 'row')}, "
-        f"{gaps}. Fill or leave out those columns."
+        f"{gaps}. {remedy}"
     )

@@ -230,19 +230,19 @@ def _not_binary(observed: Observed) -> str:
         return (
             f"The outcome `{name}` has fractional values ({values}), and must have just two. For "
             "a share use FractionalLogit, FractionalProbit or LPM(fractional=True). For successes "
-            "in a known number of trials, make their count the outcome and give trials=. For a "
-            f"threshold write I({name} > c)."
+            "in a known number of trials, make their count the outcome of a Logit with trials=. "
+            f"For a threshold write I({name} > c)."
         )
     if len(labels) > 5 and not any(isinstance(label, str) for label in labels):
         return (
             f"The outcome `{name}` has more than two values: {values}. For a threshold write "
             f"I({name} > {min(labels)}); for grades use OrderedLogit; for a count of successes "
-            "give trials=; for a percentage, divide by 100 and use FractionalLogit."
+            "use Logit with trials=; for a percentage, divide by 100 and use FractionalLogit."
         )
     return (
         f"The outcome `{name}` has more than two values: {values}. Use MNLogit or OrderedLogit, "
         f"write I({name} == {labels[-1]!r}) for one value against the rest, or set codes for "
-        "missing answers to NaN. If it counts successes, give trials=."
+        "missing answers to NaN. If it counts successes, use Logit with trials=."
     )
 
 

@@ -21,6 +21,7 @@ from econ_binary.formula.columns import (
     with_gaps,
 )
 from econ_binary.formula.expression import ROW, Categories, Expression
+from econ_binary.formula.ids import refuse_rounded_ids
 from econ_binary.formula.outcome import Coding
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.proportions import Proportion
@@ -75,6 +76,13 @@ class Specification:
         handled = {name for e in self.expressions for name in e.gaps}
         unhandled = {name for e in self.expressions for name in e.columns if name not in e.gaps}
         return handled - unhandled - self.bare - self.wrapped - set(self.absorbed_columns)
+
+    @cached_property
+    def with_blanks(self) -> set[str]:
+        """The columns in which blank text is a value, since every use of them looks for it."""
+        seen = {name for e in self.expressions for name in e.blanks}
+        unseen = {name for e in self.expressions for name in e.columns if name not in e.blanks}
+        return seen - unseen - self.bare - self.wrapped - set(self.absorbed_columns)
 
     def regressors(self, predicting: bool = False) -> list[str]:
         formulas = [
@@ -179,11 +187,21 @@ class Rows:
 
 def read_rows(frame: pd.DataFrame, spec: Specification, names: list[str]) -> Rows:
     labels, typed = spec.wrapped, set(spec.typed_columns)
+    ids = {*spec.absorbed_columns, *spec.units.columns}
     cleaned = {
-        name: clean(frame[name], name, name in labels or name not in spec.bare, name not in typed)
+        name: clean(
+            frame[name],
+            name,
+            dates=name in labels or name not in spec.bare,
+            merge=name not in typed,
+            labels=name in (labels | ids) - spec.bare,
+            blanks=name in spec.with_blanks,
+        )
         for name in names
     }
     columns = {name: values for name, (values, _) in cleaned.items()}
+    for name in ids & columns.keys():
+        refuse_rounded_ids(columns[name], name)
     masks = {name: mask for name, (_, mask) in cleaned.items() if mask is not None and mask.any()}
     for name in spec.with_gaps & set(masks):
         columns[name] = with_gaps(columns[name], masks.pop(name))

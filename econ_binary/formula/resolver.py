@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import builtins
 import functools
-import operator
 import re
 import types
 import unicodedata
@@ -20,6 +19,7 @@ from patsy.mgcv_cubic_splines import TE
 
 from econ_binary.errors import FormulaError, suggestion
 from econ_binary.formula.expression import Categories, Expression
+from econ_binary.formula.ids import is_blank
 from econ_binary.formula.scope import Caller, frozen
 from econ_binary.formula.transforms import TRANSFORMS, FromPatsy, Transform
 
@@ -100,6 +100,7 @@ def read_expression(code: str, names: list[Any], caller: Caller) -> Expression:
         raise FormulaError(f"`{code}` is not a column of the data. {suggestion(code, names)}")
     if source == f"_number_({columns[0]!r})":
         return Expression(code, columns)
+    compared = list(_comparisons(tree, resolver.scope))
     return Expression(
         code,
         columns,
@@ -112,7 +113,57 @@ def read_expression(code: str, names: list[Any], caller: Caller) -> Expression:
         resolver.plain,
         resolver.learns_options,
         resolver.borrowed,
+        compared=tuple(compared),
+        blanks=tuple(name for name, constant in compared if is_blank(constant)) + _measured(tree),
     )
+
+
+def _comparisons(tree: ast.AST, scope: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Yield each column that is tested for equality, with the numbers and texts that it meets."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Compare(left, [ast.Eq() | ast.NotEq()], [right]):
+                pairs = [(left, right), (right, left)]
+            case ast.Call(ast.Attribute(column, "eq" | "ne" | "isin"), [other]):
+                pairs = [(column, other)]
+            case ast.Call(ast.Name(name), [column, other]) if scope.get(name) is np.isin:
+                pairs = [(column, other)]
+            case _:
+                continue
+        for column, other in pairs:
+            constants = _constants(other, scope)
+            # A list of both kinds is meant for data that come in either.
+            if len({isinstance(constant, str) for constant in constants}) == 1:
+                yield from ((name, constant) for name in _plain(column) for constant in constants)
+
+
+def _plain(node: ast.expr) -> list[str]:
+    """Return the column that a node is, as it stands or stripped of spaces."""
+    match node:
+        case ast.Call(ast.Name("_column_"), [ast.Constant(str(name))]):
+            return [name]
+        case ast.Call(ast.Attribute(ast.Attribute(column, "str"), "strip"), []):
+            return _plain(column)
+    return []
+
+
+def _constants(node: ast.expr, scope: dict[str, Any]) -> list[Any]:
+    try:
+        value = scope.get(node.id) if isinstance(node, ast.Name) else ast.literal_eval(node)
+    except (ValueError, TypeError):
+        return []
+    values = list(value)[:20] if isinstance(value, list | tuple | set) else [value]
+    return [x for x in values if isinstance(x, str | int | float) and not pd.isna(x)]
+
+
+def _measured(tree: ast.AST) -> tuple[str, ...]:
+    """Return the columns whose length of text is taken, which is zero for a blank."""
+    found: list[str] = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Attribute(ast.Attribute(column, "str"), "len"):
+                found += _plain(column)
+    return tuple(found)
 
 
 def columns_read(source: ast.AST) -> set[str]:
@@ -138,13 +189,25 @@ def _added(left: Any, right: Any) -> Any:
     return left + right
 
 
-def _flags_combined(operation: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+def _both(left: Any, right: Any) -> Any:
+    _require_flags(left, right)
+    return left & right
+
+
+def _either(left: Any, right: Any) -> Any:
+    _require_flags(left, right)
+    return left | right
+
+
+def _require_flags(left: Any, right: Any) -> None:
     if not (_is_flag(left) and _is_flag(right)):
         raise TypeError(
             "& and | bind more tightly than a comparison. "
             "Put each comparison in parentheses: (a == 1) & (b == 0)"
         )
-    return operation(left, right)
+
+
+CHECKED_OPERATORS = (_added, _both, _either)  # a source calls these in place of +, & and |
 
 
 def _call(function: str, *args: ast.expr) -> ast.Call:
@@ -162,7 +225,14 @@ def _fixest_factor(call: ast.Call) -> str:
         single = isinstance(bases[0], ast.Constant | ast.UnaryOp | ast.Name)
         contrast = f", Treatment({ast.unparse(bases[0]) if single else 'one base level'})"
     # With a colon every level has a slope. With a star they are measured against the base.
-    return (" * " if bases else ":").join([f"C({ast.unparse(factor)}{contrast})", *variables])
+    levels = f"C({ast.unparse(factor)}{contrast})"
+    advice = (" * " if bases else ":").join([levels, *variables]) + "."
+    if bases and variables:
+        advice += (
+            f" If `{ast.unparse(factor)}` is the time since treatment, give the never treated the "
+            f"base level, and write {levels} alone."
+        )
+    return advice
 
 
 def _among(function: Any, functions: Any) -> bool:
@@ -240,7 +310,7 @@ class _Resolver(ast.NodeTransformer):
         if callable(own) or hasattr(builtins, name):
             return self._borrow(name, own) if callable(own) else getattr(builtins, name)
         if name == "i" and call.args:
-            raise FormulaError(f"`{self.code}` is fixest's spelling. Write {_fixest_factor(call)}.")
+            raise FormulaError(f"`{self.code}` is fixest's spelling. Write {_fixest_factor(call)}")
         raise FormulaError(
             f"`{self.code}` calls `{name}`, which is not a known function. "
             f"{_OTHER_SPELLINGS.get(name) or suggestion(name, BUILT_IN)}"
@@ -308,8 +378,7 @@ class _Resolver(ast.NodeTransformer):
             bare = not self._in_parentheses(operand)
             visited = self.visit(operand)
             if bare and isinstance(getattr(visited, "op", None), ast.BitAnd | ast.BitOr):
-                operation = operator.and_ if isinstance(visited.op, ast.BitAnd) else operator.or_
-                checked = self._captured(functools.partial(_flags_combined, operation))
+                checked = self._captured(_both if isinstance(visited.op, ast.BitAnd) else _either)
                 visited = ast.Call(checked, [visited.left, visited.right], [])
             operands.append(visited)
         node.left, *node.comparators = operands

@@ -168,7 +168,9 @@ def conformed(
             continue
         columns[name], unseen = schema[name].conform(rows.columns[name], name)
         unseen = [label for label in unseen if not pd.isna(label)]
-        if unseen and name not in spec.bare | spec.wrapped:  # its expressions decide what they mean
+        # Its expressions decide what they mean, and a choice model does so for an alternative.
+        offered = name == spec.units.alternative and name not in spec.regressors() and not lenient
+        if unseen and (offered or name not in spec.bare | spec.wrapped):
             columns[name], unseen = (
                 schema[name].including(unseen).conform(rows.columns[name], name)[0],
                 [],

@@ -6,6 +6,8 @@ import copy
 import types
 from collections import ChainMap
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -19,9 +21,25 @@ _CONTAINERS = (list, dict, set, np.ndarray, pd.Series, pd.DataFrame)
 _STATELESS_PACKAGES = {"builtins", "econ_binary", "math", "numpy", "pandas", "patsy", "scipy"}
 
 
+_CARRIED: ContextVar[dict[str, Any] | None] = ContextVar("carried", default=None)
+
+
 def callers_names() -> Caller:
     frame, _ = user_frame()
-    return ChainMap(frame.f_locals, frame.f_globals)
+    visible = frame.f_locals
+    if carried := _CARRIED.get():
+        visible = {k: v for k, v in carried.items() if k not in frame.f_globals} | dict(visible)
+    return ChainMap(visible, frame.f_globals)
+
+
+@contextmanager
+def carrying(names: dict[str, Any]) -> Iterator[None]:
+    """Lend the user's names to a model that is built on a worker, where they are out of sight."""
+    token = _CARRIED.set(names)
+    try:
+        yield
+    finally:
+        _CARRIED.reset(token)
 
 
 def frozen(value: Any, home: dict[str, Any], done: dict[int, Any] | None = None) -> Any:

@@ -61,7 +61,7 @@ def as_given(values: Column, index: pd.Index | None = None) -> Any:
             given = [x.value if isinstance(x, Respelled) else x for x in labels]
             labels = pd.Index(given, dtype=object, tupleize_cols=False)
         return pd.Series(labels.array.take(values.codes, allow_fill=True), index, labels.dtype)
-    if values.dtype.kind in "iu":
+    if values.dtype.kind == "i" or (values.dtype.kind == "u" and values.max(initial=0) < 2**63):
         return Integers(values.astype(np.int64), index, copy=False)
     return pd.Series(values, index, copy=False)
 

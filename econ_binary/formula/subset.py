@@ -64,7 +64,7 @@ def read_subset(text: Any, frames: Partitions[pd.DataFrame], names: list[Any]) -
 def _check_choice(subset: Expression, frames: Partitions[pd.DataFrame]) -> None:
     def depends(frame: pd.DataFrame) -> bool:
         return depends_on_other_rows(
-            subset, gapped_columns(frame, subset.columns), if_it_fails=False
+            subset, gapped_columns(frame, subset.columns, subset.blanks), if_it_fails=False
         )
 
     if not frames.in_memory and not subset.plain and frames.reduce(depends):
@@ -77,7 +77,7 @@ def _chosen(subset: Expression, frame: pd.DataFrame) -> Array:
     """Mark the rows where the expression is true. A row that it cannot judge is outside."""
     if not len(frame):
         return np.zeros(0, dtype=bool)
-    columns = gapped_columns(frame, subset.columns)
+    columns = gapped_columns(frame, subset.columns, subset.blanks)
     on_all = replace(subset, whole=WholeFrame(columns, frame.index))
     columns = columns | {ROW: np.arange(len(frame))}
     if subset.source is None:
@@ -171,7 +171,7 @@ def _count_outside(subset: Expression, data: Any, like: list[str]) -> int | None
         return None
 
     def count(frame: pd.DataFrame) -> tuple[int, int]:
-        columns = gapped_columns(frame, subset.columns)
+        columns = gapped_columns(frame, subset.columns, subset.blanks)
         unsure = not subset.plain and depends_on_other_rows(subset, columns, if_it_fails=True)
         return int(np.sum(~_chosen(subset, frame))), int(unsure)
 

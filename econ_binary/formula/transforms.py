@@ -167,6 +167,8 @@ class FromPatsy:
         self._transform().memorize_finish()
 
     def __call__(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        if self.kind is TE:
+            self._check_width((x, *args), kwargs)
         if self.kind is not BS:
             return self._transform().transform(
                 x if isinstance(x, pd.Series) else _numbers(x), *args, **kwargs

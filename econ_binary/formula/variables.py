@@ -34,7 +34,7 @@ class Variable:
 
     @property
     def is_constant(self) -> bool:
-        return self.low == self.high
+        return self.low == self.high and len(self.levels or ()) < 2  # long ids are one as floats
 
     @property
     def is_binary(self) -> bool:
@@ -54,7 +54,7 @@ class Variable:
     def from_codes(self, codes: Array) -> Column:
         """Return the column whose rows have the levels at these positions."""
         if self.type.kind != "factor":
-            return self.type.stored(np.array(self.levels))[codes]
+            return self.type.stored(pd.Index(self.levels).to_numpy())[codes]
         levels = pd.Index(self.levels, dtype=object, tupleize_cols=False).to_numpy()
         return self.type.conform(levels[codes], self.name)[0]
 

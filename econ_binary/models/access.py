@@ -51,6 +51,12 @@ def takes_event(kind: Any) -> bool:
     return isinstance(kind, type) and issubclass(kind, Model) and "event" not in kind._refused
 
 
+def takes_two_classes(kind: Any) -> bool:
+    """Tell whether a model's class, or a functools.partial of one, is for a binary outcome only."""
+    kind = getattr(kind, "func", kind)
+    return isinstance(kind, type) and issubclass(kind, Model) and kind._coding is Model._coding
+
+
 def link_of_model(model: Any) -> Link:
     """Return the link of a binary, fractional or ordered model."""
     link: Link = model._link

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypedDict, TypeVar
@@ -26,7 +28,7 @@ from econ_binary.formula.proportions import Proportion, Share, Successes
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
 from econ_binary.formula.subset import read_subset
-from econ_binary.hints import naming_options
+from econ_binary.hints import check_options, keywords_of, naming_options, require_options
 from econ_binary.inference.covariance import estimate_covariance
 from econ_binary.inference.options import CovarianceOptions
 from econ_binary.models.panel.absorbed_binary import corrected
@@ -93,7 +95,29 @@ class Model(Displayed):
     _absorbs: ClassVar[bool] = False  # whether it takes absorbed effects
     _bar_refusal: ClassVar[str | None] = None  # where users mean something else by a bar
 
-    @naming_options
+    def __init_subclass__(cls) -> None:
+        """Check the keywords once, against all that the class takes, before any is used."""
+        super().__init_subclass__()
+        build = cls.__init__
+
+        @functools.wraps(build)
+        def checked(self: Model, *args: Any, **options: Any) -> None:
+            if type(self) is cls:
+                cls._check_keywords(options.keys() - inspect.signature(build).parameters.keys())
+                require_options(cls.__name__, build, options)
+            build(self, *args, **options)
+
+        cls.__init__ = checked  # type: ignore[method-assign]
+
+    @classmethod
+    def _check_keywords(cls, given: Collection[str]) -> None:
+        """Let an option that the model refuses pass. It is answered later, with the reason."""
+        builders = [base.__init__ for base in cls.__mro__ if issubclass(base, Model)]
+        known = {name: None for build in builders for name in keywords_of(build)}
+        honoured = {"trials": cls._takes_trials, "absorb": cls._absorbs}
+        offered = [name for name in known if honoured.get(name, name not in cls._refused)]
+        check_options([name for name in given if name not in known], offered)
+
     def __init__(
         self,
         formula: str,

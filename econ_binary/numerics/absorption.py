@@ -50,8 +50,12 @@ class Structure:
         return sum(int(own.sum()) for own in self.free)
 
 
-def find_structure(tables: Tables) -> Structure:
-    """Pin one level for each linear dependence among the dummies."""
+def find_structure(tables: Tables, counts: Callable[[], Tables] | None = None) -> Structure:
+    """Pin one level for each linear dependence among the dummies.
+
+    Weighted tables need ``counts``, the unweighted ones: the rank of three factors or more is found
+    numerically, and unequal weights would blur it.
+    """
     free = [totals > 0 for totals in tables.totals]
     order = sorted(range(len(free)), key=lambda factor: -free[factor].sum())
     probe = [np.zeros(len(own)) for own in free]
@@ -67,7 +71,9 @@ def find_structure(tables: Tables) -> Structure:
         probe[factor] += shifts[own]
         probe[other] -= shifts[theirs]
     structure = Structure(order[0], tuple(free), np.concatenate(probe))
-    return structure if len(order) < 3 else _pinned_further(structure, tables, random)
+    if len(order) < 3:
+        return structure
+    return _pinned_further(structure, counts() if counts else tables, random)
 
 
 def _components(table: Any) -> tuple[Array, Array]:
@@ -255,6 +261,17 @@ class Projection:
             previous = overlap
         return False
 
+    def _null_part(self, effects: Array) -> Array:
+        if self._factorised is None:
+            try:
+                sizes = np.ones(effects.shape[1])
+                return np.asarray(effects - self._solve_rest(self._times(effects), sizes, None))
+            except ConvergenceError:
+                if self._factorised is None:  # solving may have formed it
+                    raise
+        # Inverse iteration: the factor's shift is all that S + shift does to a null vector.
+        return self._factorised(ROUNDING * self.totals[self.rest, None] * effects)
+
     def null_space(self, most: int, random: Any) -> Array:
         """Return up to ``most`` vectors of effects, zero in the pinned levels, with D a = 0."""
         root = np.sqrt(self.totals[self.rest])[:, None]
@@ -264,8 +281,7 @@ class Projection:
         for least in (1e-7, 0.5):
             if not vectors.size:
                 break
-            effects = vectors / root
-            effects -= self._solve_rest(self._times(effects), np.ones(effects.shape[1]), None)
+            effects = self._null_part(vectors / root)
             vectors, lengths, _ = np.linalg.svd(effects * root, full_matrices=False)
             vectors = vectors[:, lengths > least]
         null = np.zeros((self.levels, vectors.shape[1]))

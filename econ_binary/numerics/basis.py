@@ -16,6 +16,7 @@ from econ_binary.numerics.linalg import (
 )
 from econ_binary.numerics.matrix import Block, Coded, Matrix
 from econ_binary.numerics.partitions import Partitions, spans
+from econ_binary.numerics.single_precision import precision_counts, rounding_error
 
 # Cross products lose about this factor in accuracy, which still leaves eleven digits.
 LARGEST_VARIANCE_INFLATION = 1e5
@@ -136,20 +137,23 @@ def well_conditioned(gram: Array, squares: Array | None = None) -> bool:
 def _orthogonalised(blocks: Partitions[Block], design: int, width: int, keep_codes: bool) -> Basis:
     """Orthogonalise the dense columns by QR, a run of rows at a time."""
 
-    def factor(block: Block) -> tuple[Array, Array, float]:
+    def factor(block: Block) -> tuple[Array, Array, float, Array]:
         matrix, root = block.designs[design], np.sqrt(block.row_weights)
         columns = matrix.dense_columns if keep_codes else np.arange(width)
-        upper = np.zeros((0, len(columns)))
+        upper, counts = np.zeros((0, len(columns))), np.zeros((2, len(columns)))
         for rows in spans(len(block), max(4096, 4 * len(columns))):
             run = matrix.take(rows)
             dense = run.dense if keep_codes else run.toarray()
             upper = triangle(np.vstack([upper, dense * root[rows, None]]))
-        return upper, columns, float(root @ root)
+            counts += precision_counts(dense)
+        return upper, columns, float(root @ root), counts
 
-    upper, columns, weight = blocks.reduce(
-        factor, lambda a, b: (triangle(np.vstack([a[0], b[0]])), a[1], a[2] + b[2])
+    upper, columns, weight, counts = blocks.reduce(
+        factor, lambda a, b: (triangle(np.vstack([a[0], b[0]])), a[1], a[2] + b[2], a[3] + b[3])
     )
-    independent, whitening, dense_null = independent_columns(upper / np.sqrt(weight))
+    independent, whitening, dense_null = independent_columns(
+        upper / np.sqrt(weight), rounding=rounding_error(counts)
+    )
     transform = np.eye(width)
     null = np.zeros((width, dense_null.shape[1]))
     transform[np.ix_(columns[independent], columns[independent])] = whitening

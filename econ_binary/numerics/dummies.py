@@ -116,6 +116,10 @@ class Dummies:
         }
         return Tables(totals, pairs)
 
+    def counts(self, weights: Array | None) -> Tables:
+        """Return the tables of the rows that have weight, with each counted once."""
+        return self.tables(None if weights is None else 1.0 * (weights > 0))
+
     def touches(self, marked: Array) -> Array:
         """Mark the rows that are in any of the marked levels."""
         found = np.zeros(len(self), dtype=bool)

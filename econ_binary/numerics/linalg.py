@@ -50,15 +50,17 @@ def triangle(rows: Array) -> Array:
 
 
 def independent_columns(
-    rows: Array, cut: float = RANK_CUT, lengths: Array | None = None
+    rows: Array, cut: float = RANK_CUT, lengths: Array | None = None, rounding: Array | None = None
 ) -> tuple[list[int], Array, Array]:
     """Go through the columns in order and keep those that earlier ones do not determine.
 
     Returns the kept positions, T such that ``rows[:, kept] @ T`` is orthonormal, and a column
     of the null space for each column that was not kept, with 1 in that column's place.
     Where the columns are residuals, ``lengths`` are those of the columns that they are left from.
+    ``rounding`` is each column's own relative error, as `rounding_error` gives it.
     """
     width = rows.shape[1]
+    rounding = np.full(width, np.nan) if rounding is None else rounding
     lengths = np.linalg.norm(rows, axis=0) if lengths is None else lengths
     lengths = np.where(lengths == 0, 1, lengths)
     unit = triangle(rows / lengths)
@@ -80,11 +82,17 @@ def independent_columns(
         weights = inverse[:rank, :rank] @ along
         length = np.linalg.norm(residual)
         # A small difference of large columns inherits their rounding error.
-        if length > max(cut, 1e-14 * np.abs(weights).sum()):
+        # One in double precision may be an exact function of rounded ones, as a square is.
+        blur = np.nan_to_num(rounding[j] + np.abs(weights) @ np.nan_to_num(rounding[kept]))
+        exact = max(cut, 1e-14 * np.abs(weights).sum())
+        if length > max(exact, blur):
             basis[:, rank] = residual / length
             inverse[:rank, rank], inverse[rank, rank] = -weights / length, 1 / length
             kept.append(j)
         else:
+            if length > exact:  # the rounding errors have a regression of their own
+                spread = np.linalg.norm(inverse[:rank, :rank], axis=1)
+                weights = np.where(np.abs(weights) > blur * spread, weights, 0)
             vector = np.zeros(width)
             vector[kept], vector[j] = -without_noise(weights), 1
             null.append(vector / lengths * lengths[j])

@@ -19,6 +19,7 @@ from econ_binary.numerics.dummies import Dummies
 from econ_binary.numerics.linalg import independent_columns, triangle
 from econ_binary.numerics.matrix import BLOCK_ROWS, Block, Matrix
 from econ_binary.numerics.partitions import Partitions, spans
+from econ_binary.numerics.single_precision import precision_counts, rounding_error
 
 Columns = tuple[Array, Dummies, Array | None]  # X (n × k), D and the weights
 
@@ -71,7 +72,10 @@ def find_within(rows: Partitions[Columns], projection: Projection, exact: bool =
         functools.partial(_triangle_left, fitted), lambda a, b: triangle(np.vstack([a, b]))
     )
     lengths = np.sqrt(gram.diagonal() / weight)
-    kept, whitening, null = independent_columns(upper / np.sqrt(weight), lengths=lengths)
+    rounding = rounding_error(rows.reduce(lambda columns: precision_counts(columns[0])))
+    kept, whitening, null = independent_columns(
+        upper / np.sqrt(weight), lengths=lengths, rounding=rounding
+    )
     transform = np.zeros((len(gram), len(kept)))
     transform[kept] = whitening
     probe = probe_of(null, lengths)
@@ -79,12 +83,12 @@ def find_within(rows: Partitions[Columns], projection: Projection, exact: bool =
     return Within(fitted, basis)
 
 
-def without_effects(columns: Array, dummies: Dummies) -> Array:
-    """Return what an unweighted projection on the dummies leaves of some columns."""
-    tables = dummies.tables()
-    projection = Projection(find_structure(tables), tables)
+def without_effects(columns: Array, dummies: Dummies, weights: Array | None = None) -> Array:
+    """Return what a projection on the dummies leaves of some columns."""
+    tables = dummies.tables(weights)
+    projection = Projection(find_structure(tables, lambda: dummies.counts(weights)), tables)
     for _ in range(2):  # the second time removes the solver's error
-        columns = dummies.removed(columns, projection.solve(dummies.sums(columns)))
+        columns = dummies.removed(columns, projection.solve(dummies.sums(columns, weights)))
     return columns
 
 

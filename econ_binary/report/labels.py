@@ -140,9 +140,10 @@ class Labels:
         word = joined([self.factor(atom), ending])
         if level is not None:
             word = joined([word, self._coded(variable, level) or level], ": ")
+        label = self._find(word) or word
         if word != plain:
-            self._unlabelled.discard(plain)
-        return self._find(word) or word
+            self._unlabelled -= {plain, word}
+        return label
 
     def _dummy(self, atom: Atom) -> str | None:
         """A column whose labelled codes are 0 and 1 is a dummy, and reads as its level 1."""

@@ -47,6 +47,8 @@ _ESCAPES = {
         for sign, plain in zip("₊₋₌₍₎ₐₑₒₓₕₖₗₘₙₚₛₜᵢⱼ", "+-=()aeoxhklmnpstij", strict=True)
     },
     **{sign: f"${command}$" for sign, command in _MATHS.items()},
+    # LaTeX's default font encoding lacks these, and T1 needs no package.
+    **{sign: rf"{{\fontencoding{{T1}}\selectfont {sign}}}" for sign in "ĄąĘęĮįŲųǪǫÞþÐðĐđŊŋ«»‹›„‚"},
     **dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΥΧο", "ABEZHIKMNOPTYXo", strict=True)),
     **dict.fromkeys("\t\r\u2002\u2003\u2007\u2009\u200a\u202f\u3000", " "),
     **dict.fromkeys("\u200b\u200e\u200f\u2060\ufeff\ufffe\uffff", ""),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +14,8 @@ from econ_binary.report.widths import LONGEST_LABEL, broken, column_lengths, roo
 CHARACTER = 4.8
 NARROW_PAGE = 345  # the text of a plain article
 WIDE_PAGE = 470  # with one-inch margins
+PAGE_LINES = 41  # that a plain article has room for, beside a caption and the rules
+WAITING_FLOATS = 12  # LaTeX holds only so many before it must be told to print them
 
 _IN_NUMBERS = str.maketrans({"-": "$-$", "<": "$<$", "%": r"\%", "{": r"\{", "}": r"\}"})
 
@@ -30,13 +33,48 @@ class Tabular:
     fit_width: bool = False
 
     def source(self, placement: str = "htbp") -> str:
+        """A float cannot break, and LaTeX drops what passes the page. So there may be several."""
+        pages, floats = self._pages(), []
+        for number, rows in enumerate(pages):
+            lines = [rf"\begin{{table}}[{placement}]", r"\centering", *self._caption(number > 0)]
+            lines += [*self._size(), *self._with_notes(rows, rows is pages[-1]), r"\end{table}"]
+            if (number + 1) % WAITING_FLOATS == 0:
+                lines.append(r"\clearpage")
+            floats.append("\n".join(lines) + "\n")
+        return "\n".join(floats)
+
+    def _caption(self, continued: bool) -> list[str]:
         grid = self.grid
-        lines = [rf"\begin{{table}}[{placement}]", r"\centering"]
-        if grid.caption or grid.label:
-            lines += [rf"\caption{{{escape(grid.caption or '')}}}", r"\smallskip"]
-        if grid.label:
-            lines.append(rf"\label{{{grid.label}}}")
-        return "\n".join([*lines, *self._size(), *self._with_notes(), r"\end{table}"]) + "\n"
+        if not (grid.caption or grid.label):
+            return []
+        text = escape(grid.caption or "")
+        if continued:
+            return [
+                r"\addtocounter{table}{-1}",
+                rf"\caption[]{{{text} (continued)}}",
+                r"\smallskip",
+            ]
+        label = [rf"\label{{{grid.label}}}"] if grid.label else []
+        return [rf"\caption{{{text}}}", r"\smallskip", *label]
+
+    def _pages(self) -> list[range]:
+        """Return the body's rows on each page. An estimate keeps the rows below it."""
+        body = self.grid.body
+        room = PAGE_LINES - len(self.grid.header) * (3 if self._wrapped else 1)
+        per_line = max(_points(self._lengths) / CHARACTER, 20)
+        notes = sum(len(" ".join(line)) // per_line + 1 for line in self.grid.note_lines)
+        heights = [self._height(row) for row in body]
+        heights[-1] += min(int(0.8 * notes) + len(self.grid.sections), room - 4)
+        breaks = [i for i in range(1, len(body)) if body[i][0].text and not body[i - 1][0].title]
+        starts, previous = [0], 0
+        for end in [*breaks, len(body)]:
+            if sum(heights[starts[-1] : end]) > room and previous > starts[-1]:
+                starts.append(previous)
+            previous = end
+        return list(map(range, starts, [*starts[1:], len(body)]))
+
+    def _height(self, row: Row) -> int:
+        return len(broken(row[0].text, LONGEST_LABEL)) or 1 if self._wrapped else 1
 
     @cached_property
     def _wrapped(self) -> bool:
@@ -45,6 +83,10 @@ class Tabular:
     @cached_property
     def _lengths(self) -> list[int]:
         return column_lengths(self.grid, self._wrapped)
+
+    @cached_property
+    def _paddings(self) -> list[list[tuple[str, str]]]:
+        return list(self.grid.padding(stars=False))
 
     def _size(self) -> list[str]:
         width = _points(self._lengths)
@@ -55,12 +97,12 @@ class Tabular:
             r"\setlength{\tabcolsep}{4pt}",
         ]
 
-    def _with_notes(self) -> list[str]:
-        table = "\n".join(self._tabular())
+    def _with_notes(self, rows: range, last: bool) -> list[str]:
+        table = "\n".join(self._tabular(rows))
         if self.fit_width:
             shrunk = r"\ifdim\width>\linewidth\linewidth\else\width\fi"
             table = f"\\resizebox{{{shrunk}}}{{!}}{{%\n{table}}}"
-        if not self.grid.notes:
+        if not (self.grid.notes and last):
             return [table]
         lines = (" ".join(map(escape, line)) for line in self.grid.note_lines)
         notes = r"\footnotesize\raggedright " + "\\par\n".join(lines)
@@ -69,7 +111,7 @@ class Tabular:
         # The box is measured so that the notes wrap to the table's own width.
         return [r"\sbox0{%", table + "}", r"\usebox0\par\smallskip", rf"\parbox{{\wd0}}{{{notes}}}"]
 
-    def _tabular(self) -> list[str]:
+    def _tabular(self, rows: range) -> list[str]:
         grid = self.grid
         columns = "".join(map(self._column, range(grid.width)))
         lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
@@ -81,10 +123,10 @@ class Tabular:
                 for start, cell in cells
                 if cell.ruled
             ]
-        paddings = iter(grid.padding(stars=False))
-        for section in filter(None, grid.sections):
-            lines.append(r"\midrule")
-            lines += [self._row(row, next(paddings)) for row in section]
+        body, paddings = grid.body, self._paddings
+        ruled = {rows.start, *itertools.accumulate(map(len, grid.sections))}
+        for i in rows:
+            lines += [r"\midrule"] * (i in ruled) + [self._row(body[i], paddings[i])]
         return [*lines, r"\bottomrule", r"\end{tabular}"]
 
     def _column(self, j: int) -> str:

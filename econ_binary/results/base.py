@@ -22,6 +22,7 @@ from econ_binary.diagnostics.classification import (
 )
 from econ_binary.errors import EconBinaryError, check_flag, counted, listing, warn
 from econ_binary.estimation.entry import Entry, Reading
+from econ_binary.formula.frames import without_index_levels
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.subset import warn_of_rows_outside
 from econ_binary.hints import ATTRIBUTES
@@ -141,7 +142,7 @@ class Result(Displayed, Generic[M_co]):
     def rows_used(self) -> pd.DataFrame:
         """Return the rows of the data that the fit used, with all their columns."""
         rows = self._sample.parts.whole("rows_used()").rows
-        return rows.frame.iloc[rows.positions].copy()
+        return without_index_levels(rows.frame.iloc[rows.positions])
 
     def glance(self) -> pd.DataFrame:
         """Return one row of fit statistics."""

@@ -10,7 +10,15 @@ import pandas as pd
 
 from econ_binary.common import stored
 from econ_binary.diagnostics import goodness
-from econ_binary.errors import DataError, EconBinaryError, check_choice, counted, listing, warn
+from econ_binary.errors import (
+    ConvergenceError,
+    DataError,
+    EconBinaryError,
+    check_choice,
+    counted,
+    listing,
+    warn,
+)
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.problem import Problem
 from econ_binary.inference import restricted
@@ -56,13 +64,19 @@ class LikelihoodResult(InferenceResult[M_co]):
             return np.nan, np.nan
         shapes = [p.shape for p in maximum.parameter_map.estimated]
         matrix = np.vstack([self._restriction(())[0], np.eye(len(shapes))[shapes]])
-        point, value, _ = restricted.maximise_under(maximum, matrix, np.zeros(len(matrix)))
+        try:
+            point, value, _ = restricted.maximise_under(maximum, matrix, np.zeros(len(matrix)))
+        except ConvergenceError:  # as where two outcomes have an empty cell, and ρ runs to 1
+            return np.nan, np.nan
         llnull = maximum.problem.objective.log_likelihood(point, value)
         return float(llnull), max(2 * float(maximum.value - value), 0.0)
 
     @property
     def llnull(self) -> float:
-        """The log-likelihood with every slope at zero. Constants and the offset stay."""
+        """The log-likelihood with every slope at zero. Constants and the offset stay.
+
+        It is NaN if that model has no maximum.
+        """
         return self._null[0]
 
     @property
@@ -305,6 +319,8 @@ class LikelihoodResult(InferenceResult[M_co]):
         shaped = any(p.shape for p in self._equations.parameter_map.estimated)
         if self._obstacle() or shaped or not self._has_pseudo_r2 or self._maximum is None:
             return super()._overall_test()
+        if np.isnan(self.llr):
+            return super()._overall_test()
         name = "Penalised LR test" if self._maximum.problem.objective.penalised else "LR test"
         return name, HypothesisTest(
             "Likelihood-ratio test", "all slopes are zero", self.llr, self.df_model
@@ -331,6 +347,6 @@ class LikelihoodResult(InferenceResult[M_co]):
             *self._convergence_facts(),
             (self._sample.spec.weights.likelihood_name, f"{self.llf:,.3f}"),
         ]
-        if self._has_pseudo_r2:
+        if self._has_pseudo_r2 and not np.isnan(self.prsquared):
             facts.append(("Pseudo R² (McFadden)", f"{max(self.prsquared, 0):.4f}"))
         return facts

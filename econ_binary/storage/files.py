@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from econ_binary.results.base import Result
 from econ_binary.storage.format import VERSION
 from econ_binary.storage.privacy import Private
 from econ_binary.storage.reading import Reader
+from econ_binary.storage.trial import check_terms, try_out
 from econ_binary.storage.writing import Writer
 from econ_binary.version import __version__
 
@@ -35,6 +37,8 @@ def write_result(result: Result[Any], path: str | os.PathLike[str], ids: bool) -
         "result": root,
     }
     text = json.dumps(document, allow_nan=False, separators=(",", ":"))
+    twin = Reader(writer.objects, writer.functions).decode(root)
+    check_terms(sample_of(result), sample_of(twin))
     replace_file(Path(path).expanduser(), (text + "\n").encode())
     if writer.functions:
         warn(
@@ -54,8 +58,8 @@ def load(path: str | os.PathLike[str], functions: Mapping[str, Any] | None = Non
     """Open a result that ``save()`` wrote, in this release or an earlier one.
 
     It prints, goes into tables, does Wald tests and predicts on new data as the original did.
-    Effects need ``data=``. Nothing is unpickled, and of the formula only arithmetic, comparisons
-    and a listed set of functions are evaluated.
+    Effects need ``data=``. Nothing is unpickled, and the formula is not run as Python: only
+    arithmetic, comparisons and a listed set of functions are interpreted.
 
     Parameters
     ----------
@@ -84,18 +88,10 @@ def load(path: str | os.PathLike[str], functions: Mapping[str, Any] | None = Non
         result = reader.decode(document["result"])
         if not isinstance(result, Result):
             raise ValueError("it holds no result")
-        repr(result)  # a part that is missing shows now, and not in some later call
+        try_out(result)
     except EconBinaryError:
         raise
-    except (
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        ArithmeticError,
-        SyntaxError,
-        RecursionError,
-    ) as error:
+    except Exception as error:  # whatever an edited file can set off
         raise DataError(
             f"`{file.name}` is damaged or has been edited ({type(error).__name__}: {error}). "
             "Save the result again."
@@ -108,7 +104,8 @@ def _document(file: Path) -> dict[str, Any]:
     try:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:
-        if f'{{"format":"{_NAME}"'.encode().startswith(content[: len(_NAME) + 12]):
+        opening = re.sub(r"\s", "", f'{{"format":"{_NAME}"').encode()
+        if opening.startswith(re.sub(rb"\s", b"", content[:200])[: len(opening)]):
             raise DataError(
                 f"`{file.name}` is cut short or damaged: it is not complete JSON ({error}). Copy "
                 "it again, or save the result again."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 
@@ -153,3 +154,20 @@ def attributes(kind: type) -> tuple[str, ...]:
         names += [name for name, hint in declared.items() if "ClassVar" not in str(hint)]
         names += [name for name, own in vars(base).items() if isinstance(own, stored)]
     return tuple(dict.fromkeys(names))
+
+
+# Format 1 gained these later, so a file may lack them. Each has a default that means "as before".
+_ADDED: dict[type, tuple[str, ...]] = {
+    Coder: ("withheld",),
+    Levels: ("unnamed",),
+    Derived: ("form", "levels", "centres", "coefficients", "reversible"),
+    Covariance: ("is_default", "reason", "by_trial", "floored"),
+    SurveySizes: ("domain_df",),
+    Lost: ("directions",),
+}
+
+
+def required_fields(kind: type) -> set[str]:
+    """Return the fields that every file holds of a class."""
+    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+    return {field.name for field in fields} - {*with_rows(kind), *_inherited(_ADDED, kind)}

@@ -11,11 +11,11 @@ import pandas as pd
 from econ_binary.formula.absorbed import Levels
 from econ_binary.formula.columns import ColumnType
 from econ_binary.formula.expression import Expression
+from econ_binary.formula.interpreter import is_data
 from econ_binary.formula.means import GroupMeans
 from econ_binary.formula.sample import Coder, Sample
 from econ_binary.numerics.absorbed_prediction import AbsorbedPredictor
 from econ_binary.storage.absent import Absent
-from econ_binary.storage.expressions import is_data
 
 FEW_VALUES = 20  # text with no more is a set of categories, and not of ids
 

@@ -9,12 +9,14 @@ from typing import Any
 from econ_binary.errors import EconBinaryError, listing
 from econ_binary.formula.contrasts import contrast_from
 from econ_binary.formula.expression import Expression
+from econ_binary.formula.interpreter import is_data
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.transforms import SPLINES, FromPatsy
 from econ_binary.numerics.links import LINKS, Link
 from econ_binary.storage.absent import Absent
-from econ_binary.storage.expressions import is_data, listed_value, rebuilt
-from econ_binary.storage.format import CLASSES, attributes
+from econ_binary.storage.bounds import check_counts, check_spline, check_unfolding
+from econ_binary.storage.expressions import listed_value, rebuilt
+from econ_binary.storage.format import CLASSES, attributes, required_fields
 from econ_binary.storage.values import KINDS, Json
 
 
@@ -22,6 +24,7 @@ class Reader:
     """Builds the objects in the file's order, so each can refer only to earlier ones."""
 
     def __init__(self, objects: list[Json], functions: Mapping[str, Any]) -> None:
+        check_unfolding(objects)
         self.functions = functions
         self.subset: str | None = None  # known once the specification is read
         self.objects: list[Any] = []
@@ -35,7 +38,7 @@ class Reader:
             return written
         [(tag, content)] = written.items()
         if tag == "object":
-            return self.objects[content]
+            return self.objects[range(len(self.objects)).index(content)]
         if tag == "absent":
             return Absent(self.subset)
         return KINDS[tag][2](content, self.decode)
@@ -53,11 +56,15 @@ class Reader:
             case "Spline":
                 spline = FromPatsy(SPLINES[written["kind"]])
                 spline.state = self.decode(written["state"])
+                check_spline(spline.state)
                 return spline
         kind: Any = CLASSES[written["class"]]
         fields = {name: self.decode(own) for name, own in written["fields"].items()}
         if strangers := fields.keys() - set(attributes(kind)):
             raise ValueError(f"a {written['class']} has no {listing(sorted(strangers))}")
+        if lacking := required_fields(kind) - fields.keys():
+            raise ValueError(f"a {written['class']} lacks the field {listing(sorted(lacking))}")
+        check_counts(written["class"], fields)
         if issubclass(kind, tuple):
             return kind(**fields)
         built = object.__new__(kind)

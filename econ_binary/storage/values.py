@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import datetime
 import decimal
+import functools
 import math
+import operator
 import re
+import zoneinfo
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -15,9 +18,15 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.formula.columns import Respelled
+from econ_binary.formula.operations import MOST_ITEMS
 
 MOST_CELLS = 10**8
-_DTYPES = ("bool", "int8", "int16", "int32", "int64", "float32", "float64")
+_UNITS = ("Y", "M", "W", "D", "h", "m", "s", "ms", "us", "ns")
+ARRAY_TYPES = (
+    *("bool", "float16", "float32", "float64"),
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+    *(f"{kind}[{unit}]" for kind in ("datetime64", "timedelta64") for unit in _UNITS),
+)
 
 _ZONE_NAME = re.compile(r"[\w/+:-]+")
 
@@ -28,7 +37,9 @@ Convert = Callable[[Any], Any]  # encodes, or decodes, a part
 def _write_array(array: Array, encode: Convert) -> Json:
     flat = array.ravel()
     written: dict[str, Json] = {"dtype": str(array.dtype), "shape": list(array.shape)}
-    if array.dtype.name not in _DTYPES:
+    if array.dtype.kind in "mM":
+        return written | {"values": flat.astype(np.int64).tolist()}
+    if array.dtype.name not in ARRAY_TYPES:
         return written | {"dtype": "object", "values": [encode(x) for x in flat.tolist()]}
     if 4 * np.count_nonzero(flat) < len(flat):  # as in the contrasts of a wide factor
         written["at"] = np.flatnonzero(flat).tolist()
@@ -37,29 +48,47 @@ def _write_array(array: Array, encode: Convert) -> Json:
     return written | {"values": values if np.isfinite(flat).all() else list(map(encode, values))}
 
 
+def cells_of(written: Json) -> int:
+    """An empty array counts by its other sides, along which later code may loop."""
+    return math.prod(operator.index(side) or 1 for side in written["shape"][:32])
+
+
 def _read_array(written: Json, decode: Convert) -> Array:
     shape, dtype = tuple(written["shape"]), written["dtype"]
-    if dtype not in (*_DTYPES, "object") or not 0 <= math.prod(map(int, shape)) <= MOST_CELLS:
-        raise ValueError("an array has an impossible type or size")
+    if dtype not in (*ARRAY_TYPES, "object") or (dtype == "object" and "at" in written):
+        raise ValueError("an array has an impossible type")
+    if not 0 <= cells_of(written) <= MOST_CELLS:
+        raise ValueError("an array has an impossible size")
     array = np.zeros(math.prod(shape), dtype)
     values = [decode(x) if isinstance(x, dict) else x for x in written["values"]]
     if len(values) != len(written.get("at", array)):
         raise ValueError("an array has the wrong number of values")
-    array[written.get("at", slice(None))] = np.fromiter(values, dtype, len(values))
+    held = np.int64 if array.dtype.kind in "mM" else dtype
+    array[written.get("at", slice(None))] = np.fromiter(values, held, len(values))
     return array.reshape(shape)
 
 
 def _write_time(time: pd.Timestamp, encode: Convert) -> Json:
-    # A zone without a name, as dateutil's are, leaves the time with its offset from UTC.
-    named = time.tz is not None and _ZONE_NAME.fullmatch(str(time.tz))
-    return [time.isoformat(), str(time.tz) if named else None]
+    # A zone outside the IANA list, such as dateutil's or a fixed "PST", leaves its offset from UTC.
+    return [time.isoformat(), getattr(time.tz, "key", getattr(time.tz, "zone", None))]
 
 
 def _read_time(written: Json, decode: Convert) -> pd.Timestamp:
     time, zone = pd.Timestamp(written[0]), written[1]
     if zone is not None and not _ZONE_NAME.fullmatch(zone):
         raise ValueError("a time zone has an impossible name")
-    return time if zone is None else time.tz_convert(zone)
+    if zone is None or not (zone in _zones() or zone.startswith("UTC")):
+        return time  # an early file names a fixed offset too
+    return time.tz_convert(zone)
+
+
+_zones = functools.cache(zoneinfo.available_timezones)
+
+
+def _read_range(*ends: int) -> range:
+    if len(read := range(*ends)) > MOST_ITEMS:
+        raise ValueError("a range is too long")
+    return read
 
 
 def _write_items(items: Iterable[Any], encode: Convert) -> Json:
@@ -94,7 +123,8 @@ KINDS: dict[str, tuple[type, Callable[[Any, Convert], Json], Callable[[Json, Con
         lambda own, encode: [_write_items(p, encode) for p in own.items()],
         _collection(dict),
     ),
-    "range": _by_parts(range, lambda own: (own.start, own.stop, own.step)),
+    "range": _by_parts(range, lambda own: (own.start, own.stop, own.step), _read_range),
+    "scalar": (np.generic, lambda own, encode: encode(np.asarray(own)), lambda x, d: d(x)[()]),
     "number in text": _by_parts(Respelled, lambda own: [own.value], Respelled.of),
     "bytes": (bytes, lambda own, encode: own.hex(), lambda written, decode: bytes.fromhex(written)),
     "decimal": _as_text(decimal.Decimal, decimal.Decimal),

@@ -14,16 +14,17 @@ from econ_binary.errors import EconBinaryError, FormulaError, silenced
 from econ_binary.estimation.equations import Equations
 from econ_binary.formula.contrasts import contrast_name
 from econ_binary.formula.expression import Expression
+from econ_binary.formula.interpreter import UnlistedError, is_data
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.relatives import Regressors
 from econ_binary.formula.sample import Sample
 from econ_binary.formula.transforms import SPLINES, FromPatsy
 from econ_binary.numerics.links import LINKS, Link
 from econ_binary.storage.absent import Absent, StoredEquations
-from econ_binary.storage.expressions import is_data, listed_name, rebuilt, unlisted_part
+from econ_binary.storage.expressions import interpreted, listed_name, rebuilt
 from econ_binary.storage.format import CLASSES, attributes, with_rows
 from econ_binary.storage.privacy import Private, holds_a_list
-from econ_binary.storage.values import KINDS, Json
+from econ_binary.storage.values import ARRAY_TYPES, KINDS, Json
 
 _TAGS = {kind: tag for tag, kind in CLASSES.items()}
 
@@ -36,11 +37,13 @@ class Writer:
 
     def __init__(self, private: Private) -> None:
         self.objects: list[Json] = []
-        self.functions: set[str] = set()  # those that the user must pass to load()
+        self.functions: dict[str, Any] = {}  # those that the user must pass to load()
         self._private = private
         self._positions: dict[int, tuple[int, Any]] = {}  # holding the object keeps its id unique
 
     def encode(self, value: Any) -> Json:
+        if isinstance(value, np.datetime64 | np.timedelta64):
+            return self._constant(value)
         if isinstance(value, np.generic):
             value = value.item()
         if value is None or type(value) in (bool, int, str):
@@ -60,12 +63,18 @@ class Writer:
             self._positions[id(value)] = len(self.objects) - 1, value
         return {"object": self._positions[id(value)][0]}
 
+    def _constant(self, value: Any) -> Json:
+        """A NumPy scalar keeps its type, which decides how it compares with a column."""
+        if isinstance(value, np.generic) and value.dtype.name in ARRAY_TYPES:
+            return {"scalar": KINDS["scalar"][1](value, self.encode)}
+        return self.encode(value)
+
     def _object(self, value: Any) -> Json:
         if isinstance(value, Expression):
             return self._expression(value)
         if isinstance(value, Link):
             if value not in LINKS.values():
-                self.functions.add(value.name)
+                self.functions[value.name] = value
             return {"class": "Link", "name": value.name, "built_in": value in LINKS.values()}
         if isinstance(value, FromPatsy) and value.kind in SPLINES.values():
             return {
@@ -96,21 +105,29 @@ class Writer:
         # One runs on the fit's own rows only, and the other cannot without its list.
         if expression.whole is not None or (self._private.listed and holds_a_list(expression)):
             return written | {"needs_rows": True}
-        if part := unlisted_part(expression.code, expression.columns, expression.borrowed):
-            raise FormulaError(
-                f"This result cannot be saved: its formula has `{part}`, which eb.load would not "
-                "evaluate. Move that into a function of your own, or make the column first."
-            )
+        try:
+            interpreted(expression)
+        except UnlistedError as error:
+            raise unsaveable(
+                expression, f"has `{error}`, which eb.load would not evaluate"
+            ) from None
         listed, constants, functions = {}, {}, []
         for name, value in expression.borrowed.items():
             if known := listed_name(value):
                 listed[name] = known
             elif is_data(value):
-                constants[name] = self.encode(value)
+                constants[name] = self._constant(value)
             else:
                 functions.append(name)
-        self.functions.update(functions)
+        self.functions |= {name: expression.borrowed[name] for name in functions}
         return written | {"listed": listed, "constants": constants, "functions": functions}
+
+
+def unsaveable(expression: Expression, cause: str) -> FormulaError:
+    return FormulaError(
+        f"This result cannot be saved: `{expression.code}` {cause}. Move that into a function of "
+        "your own, or make the column first."
+    )
 
 
 def _can_be_written(subset: Any) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -25,6 +27,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Series = tuple[str, Source, list[Figure]]  # one entry of the legend
+
+
+LONGEST_UPRIGHT_LABEL = 42  # characters that fit beside the axis
 
 
 def coefplot(
@@ -192,8 +197,7 @@ def _paths(
         if figure.mark == UNIDENTIFIED and entry.role == "coefficient":
             raise EconBinaryError(
                 f"`{entry.name}` is not identified: it depends on which collinear column was "
-                f"omitted. For an event study write C({along}) * treated, with a star, so that "
-                "one period is the base."
+                f"omitted. {_event_study_advice(along, atom)}"
             )
         level = atom.level if atom else dict(entry.settings)[along]
         rest = replace(
@@ -213,6 +217,15 @@ def _paths(
     return paths
 
 
+def _event_study_advice(along: str, period: Atom | None) -> str:
+    if period is not None and period.base is not None:
+        return (
+            f"If `{along}` is the time since treatment, give the never treated its base level, and "
+            "leave out the interaction."
+        )
+    return f"For an event study write C({along}) * treated, with a star, so that one is the base."
+
+
 def _along(series: list[Series], along: str, labels: Labels, measure: str, ax: Axes | None) -> Axes:
     drawn = []
     for name, source, figures in series:
@@ -229,7 +242,7 @@ def _along(series: list[Series], along: str, labels: Labels, measure: str, ax: A
             drawn.append((", ".join(filter(None, words)), path))
     known = [level_key(level) for _, source, _ in series for level in source.levels.get(along, ())]
     places = _places([level for _, path in drawn for level in path], known)
-    ax = style.axes(ax, labels.text(along), measure)
+    ax = style.axes(ax, labels.text(along), textwrap.fill(measure, LONGEST_UPRIGHT_LABEL))
     gap = min(np.diff(sorted(set(places.values()))), default=1.0)
     shifts = _offsets(len(drawn), 0.45 * gap)
     for index, (name, path) in enumerate(drawn):
@@ -250,4 +263,15 @@ def _places(levels: list[str], known: list[str]) -> dict[str, float]:
         return dict(zip(distinct, values.astype(float), strict=True))
     ordered = [level for level in dict.fromkeys(known) if level in distinct]
     ordered += sorted(set(distinct) - set(ordered))
+    if ordered == sorted(ordered):  # nobody chose that order, which puts wave 10 before wave 2
+        signed = any("+" in level for level in ordered)
+        ordered.sort(key=lambda level: _by_number(level, signed))
     return {level: float(place) for place, level in enumerate(ordered)}
+
+
+def _by_number(level: str, signed: bool) -> list[Any]:
+    """A hyphen is a minus sign at the start, or where other levels have a plus, as t-2 and t+1."""
+    parts = re.split(r"([-+]?\d+)" if signed else r"(^-\d+|\d+)", level)
+    if signed and len(parts) == 1:
+        return [level, 0]
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)]

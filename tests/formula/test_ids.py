@@ -1,5 +1,7 @@
 """Labels and ids that are spelled in several ways, and lags by id."""
 
+import decimal
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -105,3 +107,61 @@ def test_a_lag_takes_periods_text_and_missing_ids():
 def test_a_lag_that_is_not_defined_is_refused(years, cause):
     with pytest.raises(eb.DataError, match=cause):
         eb.lag(pd.DataFrame({"id": 1, "year": years, "x": [1, 2]}), "x", by="id", time="year")
+
+
+LONG_IDS = {
+    "decimals": lambda ids: [decimal.Decimal(10**17 + i) for i in ids],
+    "decimals past 64 bits": lambda ids: [decimal.Decimal(10**21 + i) for i in ids],
+    "decimals with a point": lambda ids: [decimal.Decimal(f"1.{i:020}") for i in ids],
+    "integers past 64 bits": lambda ids: pd.Series([10**21 + i for i in ids], dtype=object),
+    "unsigned": lambda ids: np.array([2**63 + i if i else 1 for i in ids], dtype="uint64"),
+    "nullable unsigned": lambda ids: pd.array([2**63 + i for i in ids], dtype="UInt64"),
+}
+
+
+@pytest.mark.parametrize("kind", LONG_IDS)
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda data: eb.LPM("y ~ x | firm", data).fit(),
+        lambda data: eb.Logit("y ~ x", data).fit(cluster="firm"),
+        lambda data: eb.Logit("y ~ x", data).fit(strata="firm"),
+        lambda data: eb.LPM("y ~ x + C(firm)", data).fit(),
+        lambda data: eb.RandomEffectsProbit("y ~ x", data, group="firm", mundlak=True).fit(),
+    ],
+)
+def test_long_ids_stay_apart(frame, kind, fit, tmp_path):
+    data = frame.assign(firm=LONG_IDS[kind](frame.firm.tolist()))
+    res, plain = fit(data), fit(frame)
+    assert_allclose(res.margins().tidy().std_error, plain.margins().tidy().std_error, rtol=1e-6)
+    res.save(tmp_path / "fit.json", ids=True)
+    assert_allclose(eb.load(tmp_path / "fit.json").predict(data[:9]), plain.predict(frame[:9]))
+
+
+@pytest.mark.parametrize(("dtype", "first"), [("float64", 2**53), ("float32", 2**24)])
+def test_ids_that_a_float_has_rounded_are_refused(frame, dtype, first):
+    data = frame.assign(firm=(frame.firm + first).astype(dtype))
+    for formula, errors in (("y ~ x | firm", {}), ("y ~ x", {"cluster": "firm"})):
+        with pytest.raises(eb.DataError, match="rounded to one"):
+            eb.LPM(formula, data).fit(**errors)
+
+
+@pytest.mark.parametrize(("fitted", "asked"), [(int, str), (str, int), (float, str)])
+def test_a_group_is_known_as_a_number_and_as_text(frame, fitted, asked):
+    data = frame.astype({"firm": fitted})
+    mundlak = eb.RandomEffectsProbit("y ~ x", data, group="firm", mundlak=True)
+    for res in (mundlak.fit(), eb.LPM("y ~ x | firm", data).fit()):
+        assert_allclose(res.predict(frame[:5].astype({"firm": asked})), res.predict()[:5])
+
+
+def test_the_levels_of_an_index_serve_as_columns(frame):
+    indexed = frame.set_index(["firm", "year"])
+    res, plain = (
+        eb.LPM("y ~ x | firm + year", data).fit(cluster="firm^year") for data in (indexed, frame)
+    )
+    assert_allclose(res.bse, plain.bse)
+    assert res.predict(indexed).index.equals(indexed.index)
+    pd.testing.assert_frame_equal(res.rows_used(), indexed)
+    assert (
+        eb.Logit("y ~ year", indexed, survey_weights="weight").fit(cluster="firm").crosscheck().ok
+    )

@@ -3,6 +3,7 @@
 import datetime
 import json
 import pickle
+from datetime import timedelta, timezone
 from pathlib import Path
 
 import numpy as np
@@ -167,33 +168,10 @@ def test_what_could_not_be_loaded_is_not_saved(frame, path):
 
 
 @pytest.mark.parametrize(
-    ("code", "columns"),
-    [
-        ("I(open('{}', 'w').write('x') * x)", ["x", "open"]),
-        ("I(x.to_csv('{}'))", ["x"]),
-        ("I(np.savetxt('{}', x))", ["x", "np"]),
-        ("I(pd.read_pickle('{}') + x)", ["x"]),
-        ("I(x.__class__)", ["x"]),
-        ("I(x.apply('to_csv', path_or_buf='{}'))", ["x"]),
-        ("I(x + 9**9**9)", ["x"]),
-    ],
-)
-def test_a_file_cannot_run_other_code(frame, path, code, columns):
-    eb.Logit("y ~ I(x**2)", frame).fit().save(path)
-    document, mark = json.loads(path.read_text()), path.with_name("mark")
-    for written in document["objects"]:
-        if written.get("code") == "I(x ** 2)":
-            written.update(code=code.format(mark.as_posix()), columns=columns)
-    path.write_text(json.dumps(document))
-    with pytest.raises(eb.DataError, match="does not evaluate"):
-        eb.load(path).predict(frame)
-    assert not mark.exists()
-
-
-@pytest.mark.parametrize(
     ("change", "words"),
     [
         (lambda text: text[: len(text) // 2], "cut short"),
+        (lambda text: json.dumps(json.loads(text), indent=2).encode()[:900], "cut short"),
         (lambda text: b"", "cut short"),
         (lambda text: b"a,b\n1,2", "not a file that save"),
         (lambda text: b'{"params": [1, 2]}', "not a file that save"),
@@ -243,7 +221,10 @@ def test_a_category_without_rows_stays_out_of_the_file(frame, term, path):
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + C(wave)", "y ~ x | wave"])
-@pytest.mark.parametrize("zone", ["dateutil/Europe/London", "dateutil/UTC"])
+@pytest.mark.parametrize(
+    "zone",
+    ["dateutil/Europe/London", "dateutil/UTC", "Asia/Tokyo", timezone(timedelta(hours=-8), "PST")],
+)
 def test_times_in_a_zone_without_a_name(frame, formula, zone, reopened):
     waves = pd.to_datetime(["2020-01-01", "2020-07-01"]).tz_localize(zone)
     data = frame.assign(wave=waves[frame.d])
@@ -262,3 +243,33 @@ def test_a_loaded_result_blames_its_lack_of_rows_and_not_a_column(frame, reopene
     ):
         with pytest.raises(eb.DataError, match="loaded result holds none"):
             call()
+
+
+DAYS = pd.date_range("2020-01-01", periods=3).to_numpy()
+
+
+@pytest.mark.parametrize(
+    ("term", "borrowed"),
+    [
+        ("day.isin(own)", DAYS[:2].astype("datetime64[ns]")),
+        ("day.isin(own)", list(DAYS[:1])),
+        ("I(day > own)", np.datetime64("2020-01-02")),
+        ("I(day > own)", np.datetime64("2020-01-02", "ns")),
+        ("I(day - pd.Timestamp('2020-01-01') > own)", np.timedelta64(10**14, "ns")),
+        ("I(single > own)", np.float32(0.2)),
+        ("I(single > own)", np.float64(0.2)),
+        ("year.isin(own)", np.array([1, 2, 3], dtype="uint8")),
+    ],
+)
+def test_a_borrowed_numpy_value_keeps_its_type(frame, term, borrowed, reopened):
+    own = borrowed  # noqa: F841
+    data = frame.assign(
+        day=DAYS[frame["count"] - 1], single=(frame["count"] / 10).astype("float32")
+    )
+    res = eb.Logit(f"y ~ x + {term}", data).fit()
+    assert reopened(res).predict(data).equals(res.predict(data))
+
+
+def test_a_term_that_a_loaded_result_would_refuse_is_not_saved(frame, path):
+    with pytest.raises(eb.FormulaError, match=r"cannot be saved.*could take too long"):
+        eb.Logit("y ~ region.str.contains('(?:[ew].)+st')", frame).fit().save(path)

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import special
 
 from econ_binary.common import Array, Watch, unwatched
+from econ_binary.errors import DataError
 from econ_binary.models.choice.predictor import ChoiceSets
 from econ_binary.numerics import threads
 from econ_binary.numerics.kernel import Evaluation, Objective, Scores
@@ -23,6 +24,7 @@ from econ_binary.numerics.segments import Segments
 
 BLOCK_ROWS = 128  # a block's arrays, of about this many rows × draws, stay in the processor's cache
 BLOCK_CELLS = BLOCK_ROWS * 1024
+MOST_CELLS = 20_000_000  # a person's rows × draws, since a block holds whole persons
 LEAST_CELLS = BLOCK_ROWS * 128  # a smaller block would be mostly interpreter overhead
 
 
@@ -156,6 +158,12 @@ def in_blocks(gaps: ChoiceSets, chosen: Array, persons: Array, draws: int) -> li
     table = gaps.cases.table()
     table = table[np.argsort(persons[table[:, 0]], kind="stable")]
     owners, sizes = persons[table[:, 0]], np.bincount(persons)
+    if (cells := int(sizes.max()) * draws) > MOST_CELLS:
+        raise DataError(
+            f"One person has {sizes.max():,} rows, which with {draws:,} draws makes {cells:,} "
+            f"numbers at once, and the limit is {MOST_CELLS:,}. "
+            f"Use draws={MOST_CELLS // sizes.max()} or fewer."
+        )
     numbers = ((np.cumsum(sizes) - sizes) // max(BLOCK_ROWS, LEAST_CELLS // draws))[owners]
     blocks = []
     for own in np.split(table, np.flatnonzero(np.diff(numbers)) + 1):

@@ -157,6 +157,7 @@ class NestedChoices(Objective):
 class NestedRule(Rule):
     """The nests of two or more alternatives, under the label of each one's λ."""
 
+    names_alternatives: ClassVar[bool] = True
     nests: dict[str, tuple[int, ...]]  # positions among the alternatives
     description: list[tuple[str, str]]
     logit_at: ClassVar = 1

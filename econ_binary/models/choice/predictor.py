@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
+from econ_binary.errors import DataError, listing
 from econ_binary.estimation.entry import Reading
 from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.linalg import variances_of
@@ -56,6 +57,8 @@ class Rule(ABC):
 
     logit_at: ClassVar[int] = 0  # with its own parameters here, it is the conditional logit
     test_notes: ClassVar[tuple[str, ...]] = ()  # for a test of that
+
+    names_alternatives: ClassVar[bool] = False  # as nests do
 
     @abstractmethod
     def shares(self, sets: ChoiceSets, coefficients: Array) -> Shares: ...
@@ -113,8 +116,17 @@ class ChoicePredictor:
     def alternatives(self, columns: dict[str, Any]) -> Segments:
         values = columns[self.alternative]
         position = {label: i for i, label in enumerate(self.outcomes)}
-        lookup = np.array([position.get(label, -1) for label in values.categories.tolist()])
+        # A new alternative has no parameter of its own, and nor has the base.
+        lookup = np.array([position.get(label, self.base) for label in values.categories.tolist()])
         return Segments(lookup[values.codes], len(self.outcomes))
+
+    def refuse_new(self, columns: dict[str, Any], cause: str) -> None:
+        values = columns[self.alternative]
+        if new := [label for label in values.categories.tolist() if label not in self.outcomes]:
+            raise DataError(
+                f"`{self.alternative}` has {listing(map(repr, new), '')}, which the model has not "
+                f"seen. {cause}"
+            )
 
     def expand(self, attributes: Array, own: Array, alternatives: Segments) -> Array:
         own = own[:, (not self.constants) :]
@@ -127,6 +139,8 @@ class ChoicePredictor:
     def sets(self, block: Block, columns: dict[str, Any]) -> ChoiceSets:
         alternatives = self.alternatives(columns)
         attributes, own = (design.toarray() for design in block.designs)
+        if self.constants or own.shape[1] > 1 or self.rule.names_alternatives:
+            self.refuse_new(columns, "It would need a constant, coefficients or a nest of its own.")
         offset = np.zeros(len(block)) if block.offset is None else block.offset
         x = self.expand(attributes, own, alternatives)
         return ChoiceSets(x, offset, Segments.of(columns[self.case]), alternatives)
@@ -145,7 +159,7 @@ class ChoicePrediction:
         self, predictor: ChoicePredictor, block: Block, coefficients: Array, columns: dict[str, Any]
     ) -> None:
         sets = predictor.sets(block, columns)
-        self.predictor = predictor
+        self.predictor, self.columns = predictor, columns
         self.widths = [d.width for d in block.designs]
         self.cases, self.alternatives = sets.cases, sets.alternatives
         self.shares = predictor.rule.shares(sets, coefficients)
@@ -178,6 +192,7 @@ class ChoicePrediction:
         return np.asarray(self.cases.sums(lost)[self.cases.codes] == 0)
 
     def _sums(self, values: Array, jacobian: Array, weights: Array, log: bool) -> Sums:
+        self.predictor.refuse_new(self.columns, "Use predict(), and average its rows yourself.")
         # A probability is zero where its alternative is absent, but it has no logarithm there.
         totals = (
             self.alternatives.sums(weights)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from econ_binary.inference.covariance import Covariance, estimate_covariance
 from econ_binary.inference.estimates import Estimates, Origin
 from econ_binary.inference.state import FittedState
 from econ_binary.models.instrumental.instruments import Instruments
+from econ_binary.models.panel.absorbed_squares import ResidualisedOls
 from econ_binary.numerics.families import Linear
 from econ_binary.numerics.matrix import Block
 
@@ -41,6 +42,10 @@ def first_stage_of(instruments: Instruments, name: str | None, like: Covariance)
         lambda block: Block((block.designs[1],), y, block.weights)
     )
     equations = ols(index_problem(sample, Linear()))
+    if sample.coder.absorbed:
+        equations = ResidualisedOls(
+            **{f.name: getattr(equations, f.name) for f in fields(equations)}
+        )
     options = like.for_auxiliary() if like.classical else like.options
     covariance = estimate_covariance(equations, options)
     weights = instruments.block.row_weights

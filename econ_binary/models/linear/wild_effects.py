@@ -46,7 +46,8 @@ class CrossingEffects:
     def loadings(self, z: Array) -> Array:
         """Return G × c: those levels' entries of (D′WD)⁻D′Wz_g."""
         tables = self.block.absorbed.tables(self.block.weights)
-        projection, sums = Projection(find_structure(tables), tables), self.sums(z)
+        structure = find_structure(tables, self.block.absorbed.tables)
+        projection, sums = Projection(structure, tables), self.sums(z)
         if self.clusters <= len(self.levels):
             return self._solved(projection, sums)
         return np.asarray(sums @ self._solved(projection, np.eye(len(self.levels))))

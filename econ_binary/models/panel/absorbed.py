@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ class Absorbed:
     def of(sample: Sample, **further: Any) -> Absorbed:
         _check_width(sample)
         tables = tables_of(sample.blocks)
-        structure = find_structure(tables)
+        structure = find_structure(tables, partial(counts_of, sample.blocks))
         levels = tuple(int(np.count_nonzero(totals)) for totals in tables.totals)
         sample = replace(sample, absorbed_rank=structure.rank, absorbed_levels=levels)
         return Absorbed(sample, structure, np.concatenate(tables.totals) > 0, **further)
@@ -64,6 +65,10 @@ def slope_columns(block: Block, design: int = 0) -> Array:
 
 def tables_of(blocks: Partitions[Block]) -> Tables:
     return blocks.reduce(lambda block: block.absorbed.tables(block.weights))
+
+
+def counts_of(blocks: Partitions[Block]) -> Tables:
+    return blocks.reduce(lambda block: block.absorbed.counts(block.weights))
 
 
 def _check_width(sample: Sample) -> None:

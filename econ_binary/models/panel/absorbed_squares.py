@@ -15,7 +15,7 @@ import numpy as np
 from econ_binary.common import Array
 from econ_binary.estimation.contributions import Contribution, Regression
 from econ_binary.estimation.equations import Equations
-from econ_binary.estimation.least_squares import LeastSquares
+from econ_binary.estimation.least_squares import LeastSquares, Ols
 from econ_binary.estimation.parameters import working_point
 from econ_binary.estimation.problem import Estimand
 from econ_binary.models.instrumental.instruments import Instruments
@@ -39,9 +39,10 @@ from econ_binary.numerics.absorption import Projection, find_structure
 from econ_binary.numerics.dummies import Dummies
 from econ_binary.numerics.families import Linear
 from econ_binary.numerics.kernel import Scores
+from econ_binary.numerics.linalg import independent_columns
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.partitions import InMemory, Partitions
-from econ_binary.numerics.within import Within, find_within
+from econ_binary.numerics.within import Within, find_within, without_effects
 from econ_binary.sampling.deletions import LeftOut
 
 
@@ -110,7 +111,7 @@ class AbsorbedSquares(LeastSquares):
         block = replace(self.sample.blocks.whole("Resampling"), weights=weights)
         blocks = InMemory(block.take(np.flatnonzero(weights)))
         tables = tables_of(blocks)
-        projection = Projection(find_structure(tables), tables)
+        projection = Projection(find_structure(tables, blocks.content.absorbed.tables), tables)
         again = Residualiser.of(blocks, projection, len(self.residualiser.designs))
         basis, own = again.designs[0].basis, self.residualiser.designs[0].basis
         if not np.array_equal(basis.kept, own.kept):
@@ -254,3 +255,21 @@ def absorbed_two_stages(
         within_squares=float(instruments.block.row_weights @ instruments.outcome**2),
         inner=inner,
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResidualisedOls(Ols):
+    """OLS on rows that have had the effects taken out. Under other weights they must go anew."""
+
+    def refit(self, weights: Array) -> Array | None:
+        block = replace(self.sample.blocks.whole("Resampling"), weights=weights)
+        block = block.take(np.flatnonzero(weights))
+        x, root = self.problem.kernel.matrices(block)[0].toarray(), np.sqrt(block.row_weights)
+        left = without_effects(np.column_stack([x, block.y]), block.absorbed, block.weights)
+        lengths = np.linalg.norm(x * root[:, None], axis=0)
+        kept, whitening, _ = independent_columns(left[:, :-1] * root[:, None], lengths=lengths)
+        if len(kept) < x.shape[1]:
+            return None
+        return np.asarray(whitening @ (block.weigh(left[:, -1]) @ left[:, :-1] @ whitening))
+
+    refit_without = Equations.refit_without

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,6 +29,7 @@ from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.prediction import RowPredictor
 from econ_binary.numerics.separation import Inequalities
 
+NEAR_ZERO, FURTHER_STARTS = 0.5, (1.0, 3.0)  # values of σ
 FIRST_POINTS, MOST_POINTS = 12, 768
 STABLE = 1e-4  # of a standard error: how far twice the nodes may move a stable estimate
 NOTICEABLE = 0.05  # likewise, for the warning about a count of nodes that the user chose
@@ -168,6 +170,20 @@ def _climbed(problem: RandomProblem, options: OptimizerOptions) -> RandomMaximum
     )
 
 
+def _highest(problem: RandomProblem, options: OptimizerOptions) -> RandomMaximum:
+    """With very unequal groups, a peak at or near σ = 0 can stand beside a higher one."""
+    best = _climbed(problem, options)
+    if best.point[-1] > NEAR_ZERO:
+        return best
+    for sigma in FURTHER_STARTS:
+        start = np.append(problem.pooled_point[:-1] * np.hypot(1, sigma / 2), sigma)
+        with suppress(ConvergenceError):
+            found = _climbed(replace(problem, start=start), replace(options, start=None))
+            if found.value > best.value + 1e-6:
+                best = found
+    return best
+
+
 def _shift(maximum: RandomMaximum, points: int) -> float:
     """Return how many standard errors a Newton step with so many nodes would move the estimate."""
     finer = replace(maximum.problem.objective, points=points)
@@ -178,7 +194,7 @@ def _shift(maximum: RandomMaximum, points: int) -> float:
 
 def with_fixed_nodes(problem: RandomProblem, options: OptimizerOptions) -> RandomMaximum:
     """Maximise with the user's count of nodes, and note if it is too few."""
-    maximum, points = _climbed(problem, options), problem.objective.points
+    maximum, points = _highest(problem, options), problem.objective.points
     finer = max(2 * points, FIRST_POINTS)
     if _shift(maximum, finer) <= NOTICEABLE:
         return maximum
@@ -191,7 +207,7 @@ def with_fixed_nodes(problem: RandomProblem, options: OptimizerOptions) -> Rando
 
 def with_enough_nodes(problem: RandomProblem, options: OptimizerOptions) -> RandomMaximum:
     """Double the nodes until doubling them again would not move the estimate."""
-    maximum = _climbed(problem, options)
+    maximum = _highest(problem, options)
     while _shift(maximum, points := 2 * maximum.problem.objective.points) > STABLE:
         if points > MOST_POINTS:
             raise ConvergenceError(

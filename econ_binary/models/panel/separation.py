@@ -34,7 +34,7 @@ class Separation(Exception):
 def analyse(panel: Panel) -> tuple[Structure, Within]:
     """Find which effects and which slopes the rows determine."""
     tables = panel.dummies.tables(panel.weights)
-    structure = find_structure(tables)
+    structure = find_structure(tables, lambda: panel.dummies.counts(panel.weights))
     columns = InMemory((panel.x, panel.dummies, panel.weights))
     return structure, find_within(columns, Projection(structure, tables))
 

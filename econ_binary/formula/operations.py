@@ -1,0 +1,254 @@
+"""The operations that a stored formula may use, each with a bound on what it can make.
+
+Nothing in a file adds to these tables.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import math
+import operator
+import re
+from collections.abc import Callable, Iterator, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy.builtins
+
+from econ_binary.formula.dual import Dual
+
+MOST_ITEMS = 100_000  # in a constant
+MOST_CELLS = 1_000_000  # that broadcasting may make out of smaller arrays
+MOST_SEARCHED = 10_000  # objects that are each compared with as many others
+LONGEST_TEXT = 1000
+MOST_BINS = 10_000  # of cut(), and digits of round()
+LARGEST_INTEGER = 2**63
+
+_UFUNCS = """abs absolute arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt ceil cos cosh
+divide exp exp2 expm1 floor fmax fmin heaviside hypot isfinite isnan log log10 log1p log2 logaddexp
+logical_and logical_not logical_or maximum minimum mod multiply power reciprocal rint sign sin sinh
+sqrt square tan tanh trunc"""
+# With the most arguments by position: a further one would be an array to overwrite.
+_NUMPY_FUNCTIONS = {name: getattr(np, name).nin for name in _UFUNCS.split()} | {
+    "clip": 3,
+    "digitize": 3,
+    "select": 3,
+    "where": 3,
+    "isin": 2,
+    "round": 2,
+    "column_stack": 1,
+    "float64": 1,
+    "int64": 1,
+    "nan_to_num": 1,
+}
+NUMPY = frozenset([*_NUMPY_FUNCTIONS, "e", "inf", "nan", "pi"])
+_PANDAS = {"Timestamp": 7, "cut": 4, "isna": 1, "notna": 1, "to_datetime": 1, "to_numeric": 2}
+_PYTHON = {"abs": 1, "bool": 1, "float": 1, "int": 1, "round": 2, "str": 1}
+FUNCTIONS: list[tuple[Callable[..., Any], int]] = [
+    (getattr(module, name), count)
+    for module, table in ((np, _NUMPY_FUNCTIONS), (pd, _PANDAS), (builtins, _PYTHON))
+    for name, count in table.items()
+]
+CONTRASTS = [
+    getattr(patsy.builtins, name)
+    for name in ("ContrastMatrix", "Diff", "Helmert", "Poly", "Sum", "Treatment")
+]
+
+ATTRIBUTES = frozenset(
+    ["cat", "codes", "day", "dayofweek", "days", "dt", "hour", "month", "quarter", "str", "year"]
+)
+METHODS = {
+    **dict.fromkeys(["abs", "isna", "isnull", "len", "lower", "notna", "notnull", "upper"], 0),
+    **dict.fromkeys(["eq", "ge", "gt", "le", "lt", "ne", "astype", "fillna", "isin", "round"], 1),
+    **dict.fromkeys(["clip", "contains", "endswith", "map", "mask", "startswith", "where"], 2),
+    "between": 3,
+    "replace": 2,
+    "strip": 1,
+}
+_KEYWORDS = """a_max a_min bins case cond day dayfirst decimals default dtype duplicates errors
+format include_lowest inclusive invert labels left lower max min month na na_action nan ndigits
+neginf ordered other pat posinf precision regex repl right to_replace tz unit upper utc value year
+yearfirst"""
+KEYWORDS = frozenset(_KEYWORDS.split())
+_TYPE_NAMES = re.compile(r"(?i)(u?int|float)(8|16|32|64)?|bool(ean)?|str(ing)?|category|object")
+_TYPES = (bool, float, int, str, np.float64, np.int64)
+
+OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.MatMult: operator.matmul,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Not: operator.not_,
+}
+# On text, lists or Python's own integers, these can make far more than they are given.
+_GROWING = [operator.mul, operator.mod, operator.pow, operator.matmul]
+_GROWING += [np.multiply, np.mod, np.power, np.square, np.round, round]
+
+
+class UnboundedError(ValueError):
+    """An allowed operation was given what would make it cost far more than its input."""
+
+
+def among(value: Any, values: Sequence[Any]) -> bool:
+    return any(value is other for other in values)
+
+
+def operate(function: Callable[..., Any], *operands: Any) -> Any:
+    """Apply an operator, or a function that works element by element."""
+    if among(function, _GROWING):
+        operands = tuple(map(_as_numbers, operands))
+    if function is operator.pow and all(isinstance(x, int) for x in operands):
+        power = float(operands[0]) ** operands[1]  # past 10³⁰⁸ this raises at once
+        return operands[0] ** operands[1] if abs(power) < LARGEST_INTEGER else power
+    if function is not operator.matmul:
+        _check_broadcast(operands)
+    elif len(_shape(operands[1])) != 1:
+        raise UnboundedError("@ takes a vector on its right")
+    return _settled(function(*operands))
+
+
+def call(function: Callable[..., Any], args: list[Any], options: dict[str, Any]) -> Any:
+    """Call a function of `FUNCTIONS`."""
+    most = next(count for listed, count in FUNCTIONS if listed is function)
+    _check_arguments(function.__name__, most, args, options)
+    if isinstance(function, np.ufunc):
+        if options:
+            raise UnboundedError(f"{function.__name__}() takes no keyword here")
+        return operate(function, *args)
+    if among(function, _GROWING):
+        args = list(map(_as_numbers, args))
+    if function is np.select:
+        _check_broadcast([*args[0], *args[1], *args[2:], *options.values()])
+    elif function is np.where or function is np.clip:
+        _check_broadcast([*args, *options.values()])
+    return _settled(function(*args, **options))
+
+
+def call_method(owner: Any, name: str, args: list[Any], options: dict[str, Any]) -> Any:
+    """Call a method of `METHODS`."""
+    given = [*args, *options.values()]
+    _check_arguments(name, METHODS[name], args, options, owner)
+    if name == "astype" and not all(map(_is_plain_type, given)):
+        raise UnboundedError("astype() takes only a plain type here")
+    if name == "clip":
+        _check_broadcast([owner, *given])
+    if options.get("regex", name == "contains") is not False:
+        if not all(isinstance(x, str | bool | float | None) for x in given):
+            raise UnboundedError("a regular expression must be one piece of text")
+        for pattern in _texts(given):
+            _check_pattern(pattern)
+    if name == "replace" and (options.get("regex") or not isinstance(owner, pd.Series)):
+        return _replace_within(owner, args, options)
+    # A function that is not in the table came from the user, through functions=.
+    if name == "map" and args and any(args[0] is listed for listed, _ in FUNCTIONS):
+        function = args[0]
+        args = [lambda value: call(function, [value], {}), *args[1:]]
+    return _settled(getattr(owner, name)(*args, **options))
+
+
+def subscript(owner: Any, key: Any) -> Any:
+    parts = key if isinstance(key, tuple) else (key,)
+    if len(_shape(owner)) > 1 and any(map(_shape, parts)):
+        raise UnboundedError("only a vector can be indexed by an array")
+    return _settled(owner[key])
+
+
+def _check_arguments(
+    name: str, most: int, args: list[Any], options: dict[str, Any], owner: Any = None
+) -> None:
+    given = [*args, *options.values()]
+    if len(args) > most or options.keys() - KEYWORDS or ("dtype" in options and name != "astype"):
+        raise UnboundedError(f"{name}() does not take these arguments here")
+    if name not in ("map", "astype") and any(map(callable, given)):
+        raise UnboundedError(f"{name}() takes no function here")
+    counts = given if owner is not None else given[1:]
+    if name in ("round", "cut") and any(
+        isinstance(x, Integral) and abs(int(x)) > MOST_BINS for x in counts
+    ):
+        raise UnboundedError(f"{name}() takes at most {MOST_BINS:,} here")
+    if name == "replace" or (name == "isin" and not isinstance(owner, pd.Series)):
+        sizes = [len(x) for x in (owner, *given) if pd.api.types.is_list_like(x)]
+        if len(sizes) > 1 and sorted(sizes)[-2] > MOST_SEARCHED:
+            raise UnboundedError(f"{name}() looks for at most {MOST_SEARCHED:,} values here")
+
+
+def _is_plain_type(value: Any) -> bool:
+    return among(value, _TYPES) or bool(isinstance(value, str) and _TYPE_NAMES.fullmatch(value))
+
+
+def _check_pattern(pattern: str) -> None:
+    """Refuse a regular expression that could take exponential time."""
+    bare = re.sub(r"\\[^1-9]|\[[^\]]*\]|(?<=\()\?[:i]", "x", pattern)
+    repeats, groups = len(re.findall(r"[*+{]", bare)), len(re.findall(r"[(?]", bare))
+    if re.search(r"\)[*+{]|\\[1-9]|\(\?", bare) or repeats > 3 or groups > 8:
+        raise UnboundedError(f"the pattern {pattern!r} could take too long")
+
+
+def _replace_within(owner: Any, args: list[Any], options: dict[str, Any]) -> Any:
+    """Replacing parts of text multiplies its length, and doing so again multiplies that."""
+
+    def lengths(texts: Any) -> list[int]:
+        values = getattr(texts, "_orig", texts)  # the column behind .str
+        return [len(text) for text in _texts(np.ravel(np.asarray(values, dtype=object)))]
+
+    before, factor = lengths(owner), max(map(len, _texts([*args, *options.values()])), default=0)
+    if factor > 100 and factor * sum(before) > 100 * MOST_CELLS:
+        raise UnboundedError("replace() would make too much text")
+    replaced = owner.replace(*args, **options)
+    if max(lengths(replaced), default=0) > max([LONGEST_TEXT, *before]):
+        raise UnboundedError("replace() would make too much text")
+    return _settled(replaced)
+
+
+def _texts(values: Any) -> Iterator[str]:
+    return (value for value in values if isinstance(value, str))
+
+
+def _as_numbers(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        value = np.asarray(value)
+    if isinstance(value, Integral):
+        return value if abs(int(value)) < LARGEST_INTEGER else float(value)
+    kind = getattr(getattr(value, "dtype", None), "kind", None)
+    if isinstance(value, str | bytes) or kind in ("S", "U", "T"):
+        raise UnboundedError("text cannot be multiplied or formatted here")
+    return value.astype(float) if kind == "O" else value
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    return np.shape(value.value if isinstance(value, Dual) else value)
+
+
+def _check_broadcast(operands: Sequence[Any]) -> None:
+    shapes = list(map(_shape, operands))
+    try:
+        cells = math.prod(np.broadcast_shapes(*shapes))
+    except ValueError:
+        return  # the operation itself says what does not fit
+    if cells > max([MOST_CELLS, *map(math.prod, shapes)]):
+        raise UnboundedError("it would cross every row with every other")
+
+
+def _settled(value: Any) -> Any:
+    """pandas pairs every repeat of an index label with every other, so no label may repeat."""
+    repeated = isinstance(value, pd.Series) and not value.index.is_unique
+    return value.reset_index(drop=True) if repeated else value
