@@ -10,7 +10,7 @@ html_theme = "furo"
 html_show_copyright = False
 
 myst_enable_extensions = ["dollarmath"]
-myst_heading_anchors = 2
+myst_heading_anchors = 3
 default_role = "code"
 autodoc_default_options = {"members": True}
 autodoc_member_order = "bysource"
