@@ -131,6 +131,7 @@ def naming_options(function: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> T:
         check_options([name for name in kwargs if name not in parameters], known)
+        require_options(function.__name__, function, kwargs)
         return function(*args, **kwargs)
 
     return checked

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from econ_binary.common import Array
 from econ_binary.errors import CollinearityWarning, listing, warn
 from econ_binary.estimation.entry import Entry
 from econ_binary.formula.design import Design
+from econ_binary.formula.rounding import rounding_errors
 from econ_binary.formula.sample import Sample
 from econ_binary.formula.terms import Atom, DesignTerms, Term, level_text
 from econ_binary.numerics.basis import Basis, find_basis
@@ -205,7 +206,7 @@ def working_point(basis: Basis, coefficients: Array) -> Array:
 def independent_design(sample: Sample, design: int = 0) -> tuple[Basis, list[str]]:
     """Return a design's working basis, with a note for each column that it leaves out."""
     source = sample.designs[design]
-    basis = find_basis(sample.blocks, design)
+    basis = find_basis(sample.blocks, design, partial(rounding_errors, sample, design))
     notes = omission_notes(basis, source.names)
     return basis, [*single_levels(source), *notes, *_changed_bases(basis, source)]
 

@@ -160,6 +160,9 @@ def with_gaps(values: Column, missing: Array | None) -> Column:
         return values
     if isinstance(values, pd.Categorical):
         return type(values).from_codes(np.where(missing, -1, values.codes), dtype=values.dtype)
+    if values.dtype.kind in "iu" and np.abs(values.astype(float)).max() >= 2**53:
+        codes, exact = pd.factorize(values)  # beside NaN they would be rounded to floats
+        return Text.from_codes(np.where(missing, -1, codes), pd.Index(exact.tolist(), dtype=object))
     return np.where(missing, np.nan, values)
 
 
@@ -168,7 +171,7 @@ def gapped_columns(
 ) -> Columns:
     """Return these columns on every row, missing values and all."""
     return {
-        name: with_gaps(*clean(frame[name], name, dates=True, blanks=name in blanks))
+        name: with_gaps(*clean(frame[name], name, dates=True, labels=True, blanks=name in blanks))
         for name in names
     }
 

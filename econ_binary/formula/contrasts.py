@@ -47,6 +47,11 @@ def check_base(factor: Factor, occurs: Callable[[Any], bool], labelled: bool) ->
             f"The base of `{factor.code}` is {base!r}, which is not one of its levels. "
             f"{nearest if nearest.startswith('Did') else levels}"
         )
+    if str(base) in factor.levels:
+        raise DataError(
+            f"The base of `{factor.code}` is the number {base!r}, but its levels are text. Write "
+            f"Treatment({str(base)!r}). {levels}"
+        )
     numeric = any(isinstance(level, Real) for level in factor.levels)
     if (labelled or numeric) and isinstance(factor.contrast, contrasts.Treatment):
         raise DataError(

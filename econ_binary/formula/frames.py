@@ -111,10 +111,10 @@ def _from_polars(series: Any) -> Any:
     if series.dtype == nw.Enum:  # a Categorical's order is the accident of first appearance
         categories = series.to_native().dtype.categories.to_list()
         return pd.Categorical(series.cast(nw.String).to_numpy(), categories, ordered=True)
+    if series.dtype.is_nested() or series.dtype in (nw.Int128, nw.UInt128):
+        return pd.Series(series.to_list(), dtype=object)
     if series.dtype.is_integer() and series.null_count():
         return _integers_with_gaps(series)
-    if series.dtype.is_nested():
-        return pd.Series(series.to_list(), dtype=object)
     if series.dtype == nw.Datetime and series.dtype.time_zone:
         return pd.to_datetime(series.to_numpy(), utc=True).tz_convert(series.dtype.time_zone)
     return series.to_numpy()

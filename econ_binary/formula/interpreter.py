@@ -37,6 +37,8 @@ def is_data(value: Any) -> bool:
     if isinstance(value, str):
         return len(value) <= operations.LONGEST_TEXT
     times = datetime.date | datetime.timedelta | np.datetime64 | np.timedelta64
+    if isinstance(value, np.floating):
+        return value.itemsize <= 8  # JSON has no longer number
     return isinstance(value, Real | np.bool_ | times | None)
 
 

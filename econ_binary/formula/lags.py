@@ -15,8 +15,10 @@ from econ_binary.errors import DataError, EconBinaryError, FormulaError
 from econ_binary.formula.frames import check_column, read_frames
 from econ_binary.formula.ids import label_codes
 from econ_binary.formula.reading import Specification
+from econ_binary.hints import naming_options
 
 
+@naming_options
 def lag(data: Any, column: str, *, by: Any, time: str, periods: int = 1) -> pd.Series:
     """Return a column's value in an earlier period of the same group, on the frame's index.
 

@@ -10,7 +10,7 @@ import builtins
 import math
 import operator
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from numbers import Integral
 from typing import Any
 
@@ -21,7 +21,9 @@ import patsy.builtins
 from econ_binary.formula.dual import Dual
 
 MOST_ITEMS = 100_000  # in a constant
-MOST_CELLS = 1_000_000  # that broadcasting may make out of smaller arrays
+MOST_CELLS = 100_000  # that broadcasting may make out of smaller arrays
+MOST_CHARACTERS = 100_000_000
+MOST_BACKTRACKING = 1_000_000  # steps of a regular expression in one text
 MOST_SEARCHED = 10_000  # objects that are each compared with as many others
 LONGEST_TEXT = 1000
 MOST_BINS = 10_000  # of cut(), and digits of round()
@@ -65,13 +67,14 @@ METHODS = {
     **dict.fromkeys(["eq", "ge", "gt", "le", "lt", "ne", "astype", "fillna", "isin", "round"], 1),
     **dict.fromkeys(["clip", "contains", "endswith", "map", "mask", "startswith", "where"], 2),
     "between": 3,
-    "replace": 2,
+    "cat": 2,
+    "replace": 3,
     "strip": 1,
 }
 _KEYWORDS = """a_max a_min bins case cond day dayfirst decimals default dtype duplicates errors
 format include_lowest inclusive invert labels left lower max min month na na_action nan ndigits
 neginf ordered other pat posinf precision regex repl right to_replace tz unit upper utc value year
-yearfirst"""
+yearfirst exact n na_rep origin others sep to_strip"""
 KEYWORDS = frozenset(_KEYWORDS.split())
 _TYPE_NAMES = re.compile(r"(?i)(u?int|float)(8|16|32|64)?|bool(ean)?|str(ing)?|category|object")
 _TYPES = (bool, float, int, str, np.float64, np.int64)
@@ -155,7 +158,7 @@ def call_method(owner: Any, name: str, args: list[Any], options: dict[str, Any])
         if not all(isinstance(x, str | bool | float | None) for x in given):
             raise UnboundedError("a regular expression must be one piece of text")
         for pattern in _texts(given):
-            _check_pattern(pattern)
+            _check_pattern(pattern, max(_lengths(owner), default=0))
     if name == "replace" and (options.get("regex") or not isinstance(owner, pd.Series)):
         return _replace_within(owner, args, options)
     # A function that is not in the table came from the user, through functions=.
@@ -180,13 +183,15 @@ def _check_arguments(
         raise UnboundedError(f"{name}() does not take these arguments here")
     if name not in ("map", "astype") and any(map(callable, given)):
         raise UnboundedError(f"{name}() takes no function here")
+    if any("dateutil" in text for text in _texts([options.get("tz")])):
+        raise UnboundedError("such a time zone is the path of a file")
     counts = given if owner is not None else given[1:]
     if name in ("round", "cut") and any(
         isinstance(x, Integral) and abs(int(x)) > MOST_BINS for x in counts
     ):
         raise UnboundedError(f"{name}() takes at most {MOST_BINS:,} here")
     if name == "replace" or (name == "isin" and not isinstance(owner, pd.Series)):
-        sizes = [len(x) for x in (owner, *given) if pd.api.types.is_list_like(x)]
+        sizes = [len(x) for x in (owner, *given) if isinstance(x, Sized) and not isinstance(x, str)]
         if len(sizes) > 1 and sorted(sizes)[-2] > MOST_SEARCHED:
             raise UnboundedError(f"{name}() looks for at most {MOST_SEARCHED:,} values here")
 
@@ -195,26 +200,27 @@ def _is_plain_type(value: Any) -> bool:
     return among(value, _TYPES) or bool(isinstance(value, str) and _TYPE_NAMES.fullmatch(value))
 
 
-def _check_pattern(pattern: str) -> None:
-    """Refuse a regular expression that could take exponential time."""
+def _check_pattern(pattern: str, longest: int) -> None:
+    """Refuse a regular expression that could take very long on a text of this length."""
     bare = re.sub(r"\\[^1-9]|\[[^\]]*\]|(?<=\()\?[:i]", "x", pattern)
     repeats, groups = len(re.findall(r"[*+{]", bare)), len(re.findall(r"[(?]", bare))
-    if re.search(r"\)[*+{]|\\[1-9]|\(\?", bare) or repeats > 3 or groups > 8:
+    steps = math.comb(longest, repeats + 1) / (100 if repeats == 1 else 1)  # one repeat is common
+    if re.search(r"\)[*+{]|\\[1-9]|\(\?", bare) or steps > MOST_BACKTRACKING or groups > 8:
         raise UnboundedError(f"the pattern {pattern!r} could take too long")
+
+
+def _lengths(texts: Any) -> list[int]:
+    values = getattr(texts, "_orig", texts)  # the column behind .str
+    return [len(text) for text in _texts(np.ravel(np.asarray(values, dtype=object)))]
 
 
 def _replace_within(owner: Any, args: list[Any], options: dict[str, Any]) -> Any:
     """Replacing parts of text multiplies its length, and doing so again multiplies that."""
-
-    def lengths(texts: Any) -> list[int]:
-        values = getattr(texts, "_orig", texts)  # the column behind .str
-        return [len(text) for text in _texts(np.ravel(np.asarray(values, dtype=object)))]
-
-    before, factor = lengths(owner), max(map(len, _texts([*args, *options.values()])), default=0)
-    if factor > 100 and factor * sum(before) > 100 * MOST_CELLS:
+    before, factor = _lengths(owner), max(map(len, _texts([*args, *options.values()])), default=0)
+    if factor > 20 and factor * sum(before) > MOST_CHARACTERS:
         raise UnboundedError("replace() would make too much text")
     replaced = owner.replace(*args, **options)
-    if max(lengths(replaced), default=0) > max([LONGEST_TEXT, *before]):
+    if max(_lengths(replaced), default=0) > max([LONGEST_TEXT, *before]):
         raise UnboundedError("replace() would make too much text")
     return _settled(replaced)
 

@@ -188,13 +188,14 @@ class Rows:
 def read_rows(frame: pd.DataFrame, spec: Specification, names: list[str]) -> Rows:
     labels, typed = spec.wrapped, set(spec.typed_columns)
     ids = {*spec.absorbed_columns, *spec.units.columns}
+    computed = {name for e in spec.expressions for name in e.arithmetic}
     cleaned = {
         name: clean(
             frame[name],
             name,
             dates=name in labels or name not in spec.bare,
             merge=name not in typed,
-            labels=name in (labels | ids) - spec.bare,
+            labels=name not in spec.bare and (name in labels | ids or name not in computed),
             blanks=name in spec.with_blanks,
         )
         for name in names

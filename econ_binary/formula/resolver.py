@@ -114,7 +114,8 @@ def read_expression(code: str, names: list[Any], caller: Caller) -> Expression:
         resolver.learns_options,
         resolver.borrowed,
         compared=tuple(compared),
-        blanks=tuple(name for name, constant in compared if is_blank(constant)) + _measured(tree),
+        blanks=tuple(name for name, constant in compared if is_blank(constant))
+        + _blanks_named(tree),
     )
 
 
@@ -156,13 +157,28 @@ def _constants(node: ast.expr, scope: dict[str, Any]) -> list[Any]:
     return [x for x in values if isinstance(x, str | int | float) and not pd.isna(x)]
 
 
-def _measured(tree: ast.AST) -> tuple[str, ...]:
-    """Return the columns whose length of text is taken, which is zero for a blank."""
+def _blanks_named(tree: ast.AST) -> tuple[str, ...]:
+    """Return the columns whose blanks it orders, measures or gives another value."""
     found: list[str] = []
     for node in ast.walk(tree):
         match node:
-            case ast.Attribute(ast.Attribute(column, "str"), "len"):
+            case (
+                ast.Attribute(ast.Attribute(column, "str"), "len")
+                | ast.Compare(column, _, [ast.Constant("")])
+                | ast.Call(
+                    ast.Attribute(column, "replace"),
+                    [ast.Constant(""), ast.Constant(str() | int())],
+                )
+                | ast.Call(
+                    ast.Attribute(ast.Attribute(column, "str"), "contains" | "match" | "fullmatch"),
+                    [ast.Constant("^$" | r"^\s*$"), *_],
+                )
+            ):
                 found += _plain(column)
+            case ast.Call(ast.Attribute(column, "map" | "replace"), [ast.Dict(keys, values)]):
+                for key, value in zip(keys, values, strict=True):
+                    if key and _constants(key, {}) == [""] and _constants(value, {}):
+                        found += _plain(column)
     return tuple(found)
 
 

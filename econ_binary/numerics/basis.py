@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +17,6 @@ from econ_binary.numerics.linalg import (
 )
 from econ_binary.numerics.matrix import Block, Coded, Matrix
 from econ_binary.numerics.partitions import Partitions, spans
-from econ_binary.numerics.single_precision import precision_counts, rounding_error
 
 # Cross products lose about this factor in accuracy, which still leaves eleven digits.
 LARGEST_VARIANCE_INFLATION = 1e5
@@ -87,17 +87,23 @@ class Basis:
         )
 
 
-def find_basis(blocks: Partitions[Block], design: int = 0) -> Basis:
+# Gives rows of the first columns' rounding errors. It is called only for an ill-conditioned design.
+Rounding = Callable[[], Array] | None
+
+
+def find_basis(blocks: Partitions[Block], design: int = 0, rounding: Rounding = None) -> Basis:
     """Omit each column that earlier ones determine, and make the rest safe to cross-multiply."""
     basis = Basis.unchanged(_gram(blocks, design, None))
     require_finite_squares(basis.gram)
     if well_conditioned(basis.gram):
         return basis
     lengths = np.sqrt(basis.gram.diagonal())
-    basis = _orthogonalised(blocks, design, len(lengths), keep_codes=True)
+    errors = rounding() if rounding else np.zeros((0, 0))
+    errors = np.pad(errors, [(0, 0), (0, len(lengths) - errors.shape[1])])
+    basis = _orthogonalised(blocks, design, errors, keep_codes=True)
     if not well_conditioned(basis.gram):
         settled = _without_dependent_codes(blocks, design, basis)
-        basis = settled or _orthogonalised(blocks, design, len(lengths), keep_codes=False)
+        basis = settled or _orthogonalised(blocks, design, errors, keep_codes=False)
     return replace(basis, probe=probe_of(basis.null, lengths))
 
 
@@ -134,25 +140,27 @@ def well_conditioned(gram: Array, squares: Array | None = None) -> bool:
     return bool(inflation.max(initial=0) < LARGEST_VARIANCE_INFLATION)
 
 
-def _orthogonalised(blocks: Partitions[Block], design: int, width: int, keep_codes: bool) -> Basis:
+def _orthogonalised(
+    blocks: Partitions[Block], design: int, errors: Array, keep_codes: bool
+) -> Basis:
     """Orthogonalise the dense columns by QR, a run of rows at a time."""
+    width = errors.shape[1]
 
-    def factor(block: Block) -> tuple[Array, Array, float, Array]:
+    def factor(block: Block) -> tuple[Array, Array, float]:
         matrix, root = block.designs[design], np.sqrt(block.row_weights)
         columns = matrix.dense_columns if keep_codes else np.arange(width)
-        upper, counts = np.zeros((0, len(columns))), np.zeros((2, len(columns)))
+        upper = np.zeros((0, len(columns)))
         for rows in spans(len(block), max(4096, 4 * len(columns))):
             run = matrix.take(rows)
             dense = run.dense if keep_codes else run.toarray()
             upper = triangle(np.vstack([upper, dense * root[rows, None]]))
-            counts += precision_counts(dense)
-        return upper, columns, float(root @ root), counts
+        return upper, columns, float(root @ root)
 
-    upper, columns, weight, counts = blocks.reduce(
-        factor, lambda a, b: (triangle(np.vstack([a[0], b[0]])), a[1], a[2] + b[2], a[3] + b[3])
+    upper, columns, weight = blocks.reduce(
+        factor, lambda a, b: (triangle(np.vstack([a[0], b[0]])), a[1], a[2] + b[2])
     )
     independent, whitening, dense_null = independent_columns(
-        upper / np.sqrt(weight), rounding=rounding_error(counts)
+        upper / np.sqrt(weight), errors=errors[:, columns]
     )
     transform = np.eye(width)
     null = np.zeros((width, dense_null.shape[1]))
@@ -196,7 +204,7 @@ def _refactored(
     selected = blocks.map(
         lambda block: replace(block, designs=(selection.apply(block.designs[design]),))
     )
-    inner = _orthogonalised(selected, 0, len(kept), keep_codes=True)
+    inner = _orthogonalised(selected, 0, np.zeros((0, len(kept))), keep_codes=True)
     return Basis(
         selection.transform @ inner.transform, inner.gram, np.hstack([basis.null, null]), kept
     )

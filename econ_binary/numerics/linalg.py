@@ -49,24 +49,28 @@ def triangle(rows: Array) -> Array:
     return np.asarray(np.linalg.qr(rows, mode="r")) if rows.size else rows[:0]
 
 
+BEYOND_ROUNDING = 4  # a column that was computed in single precision was rounded several times
+
+
 def independent_columns(
-    rows: Array, cut: float = RANK_CUT, lengths: Array | None = None, rounding: Array | None = None
+    rows: Array, cut: float = RANK_CUT, lengths: Array | None = None, errors: Array | None = None
 ) -> tuple[list[int], Array, Array]:
     """Go through the columns in order and keep those that earlier ones do not determine.
 
     Returns the kept positions, T such that ``rows[:, kept] @ T`` is orthonormal, and a column
     of the null space for each column that was not kept, with 1 in that column's place.
     Where the columns are residuals, ``lengths`` are those of the columns that they are left from.
-    ``rounding`` is each column's own relative error, as `rounding_error` gives it.
+    ``errors`` are rows of the columns' own rounding errors, and what is left must exceed those.
     """
     width = rows.shape[1]
-    rounding = np.full(width, np.nan) if rounding is None else rounding
     lengths = np.linalg.norm(rows, axis=0) if lengths is None else lengths
     lengths = np.where(lengths == 0, 1, lengths)
     unit = triangle(rows / lengths)
+    errors = np.zeros((0, width)) if errors is None else errors / lengths
     if 0 < width == len(unit):  # most often every column is kept, and one inversion shows it
         inverse, failed = lapack.dtrtri(unit * np.sign(unit.diagonal())[:, None])
-        if not failed and np.abs(inverse).max() < 1e6:
+        clear = not failed and np.abs(inverse).max() < 1e6
+        if clear and (BEYOND_ROUNDING * np.linalg.norm(errors @ inverse, axis=0) < 1).all():
             return list(range(width)), inverse / lengths[:, None], np.zeros((width, 0))
     basis = np.zeros((len(unit), width), order="F")
     inverse = np.zeros((width, width), order="F")
@@ -82,10 +86,9 @@ def independent_columns(
         weights = inverse[:rank, :rank] @ along
         length = np.linalg.norm(residual)
         # A small difference of large columns inherits their rounding error.
-        # One in double precision may be an exact function of rounded ones, as a square is.
-        blur = np.nan_to_num(rounding[j] + np.abs(weights) @ np.nan_to_num(rounding[kept]))
         exact = max(cut, 1e-14 * np.abs(weights).sum())
-        if length > max(exact, blur):
+        blur = BEYOND_ROUNDING * np.linalg.norm(errors[:, j] - errors[:, kept] @ weights)
+        if length > max(exact, float(blur)):
             basis[:, rank] = residual / length
             inverse[:rank, rank], inverse[rank, rank] = -weights / length, 1 / length
             kept.append(j)

@@ -11,6 +11,7 @@ from econ_binary.common import Array
 from econ_binary.numerics.absorption import Projection, find_structure
 from econ_binary.numerics.basis import (
     Basis,
+    Rounding,
     probe_of,
     require_finite_squares,
     well_conditioned,
@@ -19,7 +20,6 @@ from econ_binary.numerics.dummies import Dummies
 from econ_binary.numerics.linalg import independent_columns, triangle
 from econ_binary.numerics.matrix import BLOCK_ROWS, Block, Matrix
 from econ_binary.numerics.partitions import Partitions, spans
-from econ_binary.numerics.single_precision import precision_counts, rounding_error
 
 Columns = tuple[Array, Dummies, Array | None]  # X (n × k), D and the weights
 
@@ -53,7 +53,12 @@ def cross_products(x: Array, weights: Array | None) -> Array:
     return Block((Matrix.of(x),), np.empty(len(x), dtype=bool), weights).sum(products)
 
 
-def find_within(rows: Partitions[Columns], projection: Projection, exact: bool = False) -> Within:
+def find_within(
+    rows: Partitions[Columns],
+    projection: Projection,
+    exact: bool = False,
+    rounding: Rounding = None,
+) -> Within:
     """Omit each column that the effects and earlier columns determine.
 
     ``exact`` asks for residuals that are right to rounding error, however easy the design is.
@@ -72,9 +77,8 @@ def find_within(rows: Partitions[Columns], projection: Projection, exact: bool =
         functools.partial(_triangle_left, fitted), lambda a, b: triangle(np.vstack([a, b]))
     )
     lengths = np.sqrt(gram.diagonal() / weight)
-    rounding = rounding_error(rows.reduce(lambda columns: precision_counts(columns[0])))
     kept, whitening, null = independent_columns(
-        upper / np.sqrt(weight), lengths=lengths, rounding=rounding
+        upper / np.sqrt(weight), lengths=lengths, errors=rounding() if rounding else None
     )
     transform = np.zeros((len(gram), len(kept)))
     transform[kept] = whitening

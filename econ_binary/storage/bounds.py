@@ -14,6 +14,7 @@ from econ_binary.storage.values import Json, cells_of
 FREE_CELLS = (
     2 * MOST_COLUMNS**2
 )  # a wide factor's contrasts are mostly zeros, which are not written
+COST_OF_AN_OBJECT = 50  # in cells of an array
 MOST_SHARING = 2000  # times that a file's parts may be met again through references to them
 # Fields that say how much to allocate, or how often to loop.
 MOST = {
@@ -40,6 +41,8 @@ def check_unfolding(objects: list[Json]) -> None:
             if node["array"]["dtype"] != "object":
                 written += len(node["array"]["values"])
                 return 1
+        if isinstance(node, dict) and list(node) == ["range"]:
+            cells += COST_OF_AN_OBJECT * len(range(*node["range"]))
         children = node.values() if isinstance(node, dict) else node
         return 1 + sum(map(size, children)) if isinstance(node, dict | list) else 1
 

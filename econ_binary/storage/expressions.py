@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import types
-from collections import ChainMap
+import unicodedata
+from collections import ChainMap, Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,6 +20,7 @@ from econ_binary.formula.operations import NUMPY
 from econ_binary.formula.resolver import BUILT_IN, CHECKED_OPERATORS, read_expression
 
 LONGEST_CODE = 100_000
+MOST_MENTIONED = 2_000_000  # items of constants, since each mention copies them
 
 
 def listed_name(value: Any) -> str | None:
@@ -59,7 +62,9 @@ def _members(own: list[Any], used: Iterable[Any]) -> list[Any]:
 
 def rebuilt(code: str, columns: Sequence[str], borrowed: dict[str, Any]) -> Expression:
     """Read an expression from a file, as a model reads one from the user's formula."""
-    if len(code) > LONGEST_CODE:
+    mentions = Counter(re.findall(r"\w+", unicodedata.normalize("NFKC", code)))
+    mentioned = sum(mentions[name] * _items(v) for name, v in borrowed.items() if is_data(v))
+    if len(code) > LONGEST_CODE or mentioned > MOST_MENTIONED:
         raise ValueError("a term of the formula is too long")
     try:
         return interpreted(read_expression(code, list(columns), ChainMap(borrowed, {})))
@@ -68,3 +73,9 @@ def rebuilt(code: str, columns: Sequence[str], borrowed: dict[str, Any]) -> Expr
             f"The file's formula has `{error}` in `{code[:200]}`, which loading does not evaluate. "
             "save() never writes that, so the file has been changed."
         ) from error
+
+
+def _items(value: Any) -> int:
+    if isinstance(value, list | tuple | set | frozenset | dict):
+        return 1 + sum(map(_items, value.items() if isinstance(value, dict) else value))
+    return len(value) if isinstance(value, range) else int(getattr(value, "size", 1))

@@ -264,13 +264,13 @@ def _places(levels: list[str], known: list[str]) -> dict[str, float]:
     ordered = [level for level in dict.fromkeys(known) if level in distinct]
     ordered += sorted(set(distinct) - set(ordered))
     if ordered == sorted(ordered):  # nobody chose that order, which puts wave 10 before wave 2
-        signed = any("+" in level for level in ordered)
+        signed = any(re.search(r"\+|[=( ]-\d", level) for level in ordered)
         ordered.sort(key=lambda level: _by_number(level, signed))
     return {level: float(place) for place, level in enumerate(ordered)}
 
 
 def _by_number(level: str, signed: bool) -> list[Any]:
-    """A hyphen is a minus sign at the start, or where other levels have a plus, as t-2 and t+1."""
+    """A hyphen is a minus sign at the start, or where the levels show signs, as t+1 or t=-2."""
     parts = re.split(r"([-+]?\d+)" if signed else r"(^-\d+|\d+)", level)
     if signed and len(parts) == 1:
         return [level, 0]

@@ -165,3 +165,26 @@ def test_the_levels_of_an_index_serve_as_columns(frame):
     assert (
         eb.Logit("y ~ year", indexed, survey_weights="weight").fit(cluster="firm").crosscheck().ok
     )
+
+
+def test_an_id_with_a_fraction_is_not_its_whole_part(frame):
+    res = eb.LPM("y ~ x | firm", frame.assign(firm=0.5 + frame["count"] / 2)).fit()
+    assert res.predict({"x": 0.0, "firm": "1"}).equals(res.predict({"x": 0.0, "firm": 1.0}))
+
+
+@pytest.mark.parametrize("gap", [False, True])
+@pytest.mark.parametrize(("first", "dtype"), [(2**60, "Int64"), (10**25, object)])
+def test_an_expression_compares_long_ids_exactly(frame, first, dtype, gap):
+    ids = [
+        None if gap and not row else first + firm for row, firm in enumerate(frame.firm.tolist())
+    ]
+    data, known = frame.assign(firm=pd.Series(ids, dtype=dtype)), frame[int(gap) :]
+    res = eb.Logit("y ~ x", data, subset=f"firm != {first + 3}").fit()
+    assert res.nobs == (known.firm != 3).sum()
+    found = eb.LPM(f"y ~ firm.isin([{first + 3}, {first + 4}])", data).fit()
+    assert_allclose(found.params, eb.LPM("y ~ firm.isin([3, 4])", known).fit().params)
+
+
+def test_a_lag_names_the_options_that_it_lacks(frame):
+    with pytest.raises(eb.EconBinaryError, match="lag needs by= and time="):
+        eb.lag(frame, "x")

@@ -61,7 +61,17 @@ def test_missing_codes_are_missing(frame):
 
 
 @pytest.mark.parametrize(
-    "test", ["box != ''", "~box.isin(['', '-'])", "box.str.strip() != ''", "box.str.len() > 0"]
+    "test",
+    [
+        "box != ''",
+        "~box.isin(['', '-'])",
+        "box.str.strip() != ''",
+        "box.str.len() > 0",
+        "box > ''",
+        "box.replace('', 'no') != 'no'",
+        "box.map({'': 0, 'X': 1}) > 0",
+        "~box.str.contains('^$')",
+    ],
 )
 def test_an_expression_that_looks_for_blanks_sees_them(frame, test):
     data = frame.assign(box=np.where(frame.d, "X", ""))
@@ -99,3 +109,58 @@ def test_a_sum_in_single_precision_is_omitted_and_a_power_of_it_is_kept(frame):
         assert eb.Logit("y ~ d + x + z + total", data).fit().omitted == ["total"]
     cubic = eb.Logit("y ~ time + I(time**2) + I(time**3)", data).fit()
     assert cubic.llf == pytest.approx(eb.Logit("y ~ poly(time, 3)", data).fit().llf)
+
+
+def single_precision_panel():
+    born = pd.Series(np.random.default_rng(0).uniform(1950, 1985, 40), DATA.id.unique())
+    data = DATA.assign(age=2000 + DATA.year - DATA.id.map(born), total=DATA.x + DATA.instrument)
+    return data.astype({"age": "float32", "total": "float32"})
+
+
+@pytest.mark.parametrize("term", ["I(age / 10)", "center(age)", "I(age - 40)"])
+@pytest.mark.parametrize("model", [eb.LPM, eb.Logit])
+def test_a_term_inherits_the_precision_of_its_column(model, term):
+    data, how = single_precision_panel(), {"cov_type": "jackknife", "cluster": "town"}
+    with pytest.warns(eb.CollinearityWarning):
+        res = model(f"y ~ x + {term} | id + year", data).fit(**how)
+    plain = model("y ~ x | id + year", data).fit(**how)
+    assert_allclose([res.params, res.bse], [plain.params, plain.bse], rtol=1e-5)
+
+
+def test_models_of_groups_and_any_order_of_terms_judge_at_single_precision():
+    data = single_precision_panel()
+    with pytest.warns(eb.CollinearityWarning):
+        assert eb.ConditionalLogit("y ~ x + year + age", data, group="id").fit().omitted == ["age"]
+    with pytest.warns(eb.CollinearityWarning):
+        assert eb.Logit("y ~ total + x + instrument", data).fit().omitted == ["instrument"]
+    res = eb.RandomEffectsLogit("y ~ x + year + age", data, group="id", mundlak=True).fit()
+    assert "mean(age)" not in res.params and abs(res.params["age"]) < 1
+
+
+def test_a_stored_square_that_exceeds_its_rounding_is_kept(frame):
+    time = (2000 + np.arange(len(frame)) % 48 / 12).astype("float32")
+    assert eb.Logit("y ~ t + t2", frame.assign(t=time, t2=time**2)).fit().omitted == []
+
+
+def test_large_whole_numbers_are_exact(frame):
+    res = eb.LPM("y ~ x + serial", frame.assign(serial=10_000_001.0 + frame["count"])).fit()
+    theirs = smf.ols("y ~ x + count", frame).fit()
+    assert res.params["serial"] == pytest.approx(theirs.params["count"], rel=1e-5)
+
+
+def test_a_small_difference_inherits_the_rounding_of_large_columns(frame):
+    data = frame.assign(cost=400 * frame.z, sales=400 * frame.z + frame.x)
+    data = data.astype(dict.fromkeys(["cost", "sales", "x"], "float32"))
+    with pytest.warns(eb.CollinearityWarning):
+        assert eb.LPM("y ~ cost + sales + x", data).fit().omitted == ["x"]
+
+
+def test_many_numbers_with_an_open_end_are_still_numbers_as_text(frame):
+    with pytest.raises(eb.DataError, match="numbers stored as text"):
+        eb.LPM("y ~ age", frame.assign(age=frame.year.astype(str).replace("24", "24+")))
+
+
+def test_a_base_among_numbers_as_text_is_no_position(frame):
+    data = frame.assign(time=(frame["count"] - 2).astype(str))
+    with pytest.raises(eb.DataError, match=r"Write Treatment\('-1'\)"):
+        eb.Logit("y ~ C(time, Treatment(-1))", data)

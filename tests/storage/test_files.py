@@ -273,3 +273,24 @@ def test_a_borrowed_numpy_value_keeps_its_type(frame, term, borrowed, reopened):
 def test_a_term_that_a_loaded_result_would_refuse_is_not_saved(frame, path):
     with pytest.raises(eb.FormulaError, match=r"cannot be saved.*could take too long"):
         eb.Logit("y ~ region.str.contains('(?:[ew].)+st')", frame).fit().save(path)
+
+
+def test_a_loaded_slice_keeps_its_step(frame, reopened):
+    data = frame.assign(code=np.array(["axb", "ayb", "abc"])[frame["count"] - 1])
+    res = reopened(eb.LPM("y ~ I(code.str[::2] == 'ab')", data).fit())
+    np.testing.assert_allclose(
+        res.predict(data), data.y.groupby(data.code == "abc").transform("mean")
+    )
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "region.str.replace('east', 'west')",
+        r"region.str.replace(r'[ew].*', 'other', regex=True)",
+        "region.str.cat(d.astype(str), sep='_')",
+    ],
+)
+def test_terms_that_edit_text_survive(frame, term, reopened):
+    res = eb.Logit(f"y ~ C({term})", frame).fit()
+    assert reopened(res).predict(frame).equals(res.predict(frame))

@@ -67,6 +67,8 @@ def saved_term(path):
         "x.astype('U999999999')",
         "pd.cut(x, 10**9).cat.codes",
         "text.str.contains('(a+)+b')",
+        "(text + '" + "a" * 900 + "').astype('object').str.contains('.*.*.*!')",
+        "pd.Timestamp('2020', tz='dateutil/UTC').year",
         "text" + ".str.replace('a', 'aaaaaaaaaa')" * 9 + ".str.len()",
         "np.where(x > 0, x, x)[:, None] * np.where(x > 0, x, x)",
     ],

@@ -50,6 +50,7 @@ def test_polish_and_icelandic_labels_compile_with_booktabs_alone(frame, tmp_path
     [
         [f"wave {k}" for k in range(1, 13)],
         ["t-10", "t-2", "t-1", "t", "t+1", "t+2", "t+10"],
+        ["t=-10", "t=-2", "t=0", "t=2"],
         ["-10 years", "-2 years", "0 years", "2 years", "10 years"],
     ],
 )

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.estimation.parameters import Parameter, ParameterMap, omission_notes
 from econ_binary.estimation.problem import Problem
+from econ_binary.formula.rounding import rounding_errors
 from econ_binary.formula.sample import Sample
 from econ_binary.formula.terms import DesignTerms
 from econ_binary.models.choice.predictor import ChoicePredictor, ChoiceSets, Rule
@@ -138,7 +139,7 @@ def logit_problem(sample: Sample, predictor: ChoicePredictor) -> LogitProblem:
             None if block.offset is None else gaps.offset,
         )
     )
-    basis = find_basis(differences)
+    basis = find_basis(differences, rounding=partial(rounding_errors, sample, 0, slice(1, None)))
     attribute_terms, own_terms = DesignTerms(attributes), DesignTerms(own)
     parameters = [
         Parameter(attributes.names[i], None, attributes.variables[i], origin=(attribute_terms, i))

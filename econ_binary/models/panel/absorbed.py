@@ -17,10 +17,11 @@ from econ_binary.estimation.parameters import (
     shortened,
     single_levels,
 )
+from econ_binary.formula.rounding import rounding_errors
 from econ_binary.formula.sample import SINGLETONS, Sample
 from econ_binary.numerics.absorbed_prediction import AbsorbedPredictor
 from econ_binary.numerics.absorption import Structure, find_structure
-from econ_binary.numerics.basis import Basis
+from econ_binary.numerics.basis import Basis, Rounding
 from econ_binary.numerics.dummies import Tables
 from econ_binary.numerics.families import Response
 from econ_binary.numerics.matrix import Block
@@ -61,6 +62,10 @@ class Absorbed:
 def slope_columns(block: Block, design: int = 0) -> Array:
     """Return a design without its intercept, whose place the effects take."""
     return block.designs[design].toarray()[:, 1:]
+
+
+def slope_rounding(sample: Sample, design: int = 0) -> Rounding:
+    return partial(rounding_errors, sample, design, slice(1, None))
 
 
 def tables_of(blocks: Partitions[Block]) -> Tables:

@@ -25,6 +25,7 @@ from econ_binary.models.panel.absorbed import (
     omissions,
     predictor_of,
     slope_parameters,
+    slope_rounding,
     with_intercept,
     without_settled,
 )
@@ -112,6 +113,7 @@ def _maximum(absorbed: Absorbed, panel: Panel, options: OptimizerOptions) -> Abs
     within = find_within(
         InMemory((panel.x, panel.dummies, panel.weights)),
         Projection(structure, panel.dummies.tables(panel.weights)),
+        rounding=slope_rounding(sample),
     )
     basis = with_intercept(within.basis)
     parameter_map, zeros = slope_parameters(absorbed, basis), np.zeros(basis.rank)

@@ -18,6 +18,7 @@ from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.least_squares import LeastSquares, Ols
 from econ_binary.estimation.parameters import working_point
 from econ_binary.estimation.problem import Estimand
+from econ_binary.formula.sample import Sample
 from econ_binary.models.instrumental.instruments import Instruments
 from econ_binary.models.instrumental.two_stages import (
     TwoStageSquares,
@@ -31,6 +32,7 @@ from econ_binary.models.panel.absorbed import (
     predictor_of,
     slope_columns,
     slope_parameters,
+    slope_rounding,
     tables_of,
     with_intercept,
 )
@@ -54,13 +56,17 @@ class Residualiser:
     outcome: Array  # L: the effects that fit y less the offset
 
     @staticmethod
-    def of(blocks: Partitions[Block], projection: Projection, designs: int = 1) -> Residualiser:
+    def of(sample: Sample, blocks: Partitions[Block], projection: Projection) -> Residualiser:
+        designs = len(sample.designs)
+
         def columns(design: int, block: Block) -> tuple[Array, Dummies, Array | None]:
             return slope_columns(block, design), block.absorbed, block.weights
 
         # A column that two designs share must come out the same in both, to rounding error.
         found = [
-            find_within(blocks.map(partial(columns, i)), projection, exact=designs > 1)
+            find_within(
+                blocks.map(partial(columns, i)), projection, designs > 1, slope_rounding(sample, i)
+            )
             for i in range(designs)
         ]
         sums = blocks.reduce(lambda block: block.absorbed.sums(block.weigh(_net(block))))
@@ -112,7 +118,7 @@ class AbsorbedSquares(LeastSquares):
         blocks = InMemory(block.take(np.flatnonzero(weights)))
         tables = tables_of(blocks)
         projection = Projection(find_structure(tables, blocks.content.absorbed.tables), tables)
-        again = Residualiser.of(blocks, projection, len(self.residualiser.designs))
+        again = Residualiser.of(self.sample, blocks, projection)
         basis, own = again.designs[0].basis, self.residualiser.designs[0].basis
         if not np.array_equal(basis.kept, own.kept):
             return None
@@ -182,7 +188,7 @@ def _estimand(absorbed: Absorbed, residualiser: Residualiser, point: Array) -> E
 def residualiser_of(absorbed: Absorbed) -> Residualiser:
     blocks = absorbed.sample.blocks
     projection = Projection(absorbed.structure, tables_of(blocks))
-    return Residualiser.of(blocks, projection, len(absorbed.sample.designs))
+    return Residualiser.of(absorbed.sample, blocks, projection)
 
 
 def absorbed_ols(absorbed: Absorbed) -> AbsorbedSquares:

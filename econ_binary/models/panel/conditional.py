@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,6 +19,7 @@ from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.separation import Separated
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
+from econ_binary.formula.rounding import rounding_errors
 from econ_binary.formula.sample import Sample
 from econ_binary.models.base import Trained
 from econ_binary.models.panel import grouped
@@ -139,7 +141,7 @@ class ChamberlainLogit(GroupedModel[ChamberlainResult]):
                 "them cancel from the conditional likelihood. Use RandomEffectsLogit."
             )
         block = replace(part.block, designs=(Matrix.of(centred[:, varies]),))
-        inner = find_basis(InMemory(block))
+        inner = find_basis(InMemory(block), rounding=partial(rounding_errors, sample, 0, varies))
         block = replace(block, designs=(inner.apply(block.designs[0]),))
         basis = _among_all_columns(inner, varies)
         parameters = design_parameters(sample, 0, basis)

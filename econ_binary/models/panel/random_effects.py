@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Unpack
 
 import numpy as np
@@ -18,6 +19,7 @@ from econ_binary.formula.design import Design
 from econ_binary.formula.means import GroupMeans, means_by_group
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
+from econ_binary.formula.rounding import rounding_errors
 from econ_binary.formula.sample import Sample
 from econ_binary.hints import with_options_of
 from econ_binary.models.base import LikelihoodModel, Shared, Trained
@@ -139,7 +141,8 @@ def _with_group_means(sample: Sample, group: str, mundlak: bool | list[str]) -> 
     columns = np.flatnonzero(varies & has_mean)
     refuse_lagged_outcome(sample, [group], "Mundlak's mean", columns=columns)
     wide = design.extended(means.to_numpy()[:, columns][codes])
-    kept = find_basis(InMemory(replace(part.block, designs=(wide,)))).kept
+    blocks = InMemory(replace(part.block, designs=(wide,)))
+    kept = find_basis(blocks, rounding=partial(rounding_errors, sample)).kept
     columns = columns[kept[kept >= design.width] - design.width]
     if not len(columns):
         raise DataError(

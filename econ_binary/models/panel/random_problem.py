@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from econ_binary.estimation.parameters import Parameter, ParameterMap
 from econ_binary.estimation.problem import Problem, RowProblem, row_problem
 from econ_binary.estimation.separation import Separated
 from econ_binary.estimation.single_index import index_problem
+from econ_binary.formula.rounding import rounding_errors
 from econ_binary.formula.sample import Sample
 from econ_binary.models.panel.batches import Batch
 from econ_binary.models.panel.grouped import GroupSum, RowsByGroup
@@ -86,7 +88,8 @@ def _with_means(plain: RowProblem, family: Bernoulli) -> RowProblem:
     means = plain.sample.coder.means
     assert means is not None
     sample, own = plain.sample.with_blocks(side_by_side), plain.parameter_map.parameters
-    kernel = replace(plain.kernel, bases=(find_basis(sample.blocks),))
+    basis = find_basis(sample.blocks, rounding=partial(rounding_errors, plain.sample))
+    kernel = replace(plain.kernel, bases=(basis,))
     added = [Parameter(f"mean({own[j].term})", variables=own[j].variables) for j in means.columns]
     return row_problem(
         sample,

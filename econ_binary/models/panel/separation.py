@@ -63,13 +63,16 @@ def maximise_panel(
     rank = structure.rank + basis.rank
     del within
 
+    def kept_columns() -> Panel:
+        return replace(panel, x=panel.x[:, basis.kept])
+
     def watch(iteration: int, slopes: Array, effects: Array, step: Step) -> None:
         if iteration < FIRST_LOOK:
             return
         for along, moves in ((slopes, effects), (step.slopes, step.effects)):
             moves = moves.copy()
             rows = _predicted_rows(working, structure.largest, along, moves)
-            if rows is not None and (rows.all() or _rank(panel.take(~rows)) < rank):
+            if rows is not None and (rows.all() or _rank(kept_columns().take(~rows)) < rank):
                 moves = moves if shift is None else moves - shift @ along
                 raise Separation(basis.transform @ along, moves, rows)
 

@@ -77,3 +77,20 @@ def test_random_effects_find_a_higher_peak_than_that_at_zero():
     assert -best.fun > pooled.llf + 1
     res = eb.RandomEffectsLogit("y ~ x", data, group="id").fit()
     assert res.llf == pytest.approx(-best.fun, abs=0.01)
+
+
+@pytest.mark.parametrize("gap", [8, 10, 12])
+def test_a_peak_a_little_above_zero_gives_way_to_a_higher_one(gap):
+    cells = [(0, 3, 14), (3, 3, 14), (1, 3, 1), (2, 3, 1), (100 - gap, 200, 4), (100 + gap, 200, 4)]
+    groups = [[1] * k + [0] * (n - k) for k, n, times in cells for _ in range(times)]
+    data = pd.DataFrame([(i, y) for i, own in enumerate(groups) for y in own], columns=["id", "y"])
+    nodes = np.linspace(-7, 7, 2801)
+
+    def llf(sigma):  # the intercept is 0, by symmetry
+        up, down = special.log_expit(sigma * nodes), special.log_expit(-sigma * nodes)
+        prior = np.log(0.005 / np.sqrt(2 * np.pi)) - nodes**2 / 2
+        return sum(t * special.logsumexp(k * up + (n - k) * down + prior) for k, n, t in cells)
+
+    peaks = [optimize.minimize_scalar(lambda s: -llf(s), bounds=b) for b in ((0, 0.5), (1, 9))]
+    res = eb.RandomEffectsLogit("y ~ 1", data, group="id").fit()
+    assert res.llf == pytest.approx(max(-peak.fun for peak in peaks), abs=0.01)
