@@ -168,7 +168,9 @@ def test_a_linearmodels_panel_says_what_it_absorbs(frame):
 def test_pyfixest_stands_beside_ours(frame):
     pyfixest = pytest.importorskip("pyfixest")
     theirs = pyfixest.feols("y ~ region + i(count, d, ref=2) + d | firm", frame, vcov="iid")
-    ours = eb.LPM("y ~ region + d + C(count, Treatment(2)):d + C(firm)", frame).fit()
+    ours = eb.LPM("y ~ region + d + C(count, Treatment(2)):d + C(firm)", frame).fit(
+        cov_type="nonrobust"
+    )
     table = eb.table([ours, theirs], indicate={"Firms": "firm"}, drop="Intercept", stats=["nobs"])
     cells = table.to_frame()
     assert cells.iloc[:, 0].tolist() == cells.iloc[:, 1].tolist()
