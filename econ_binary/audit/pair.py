@@ -84,6 +84,7 @@ def quietly() -> Iterator[None]:
     with silenced(), np.errstate(all="ignore"), _FILTERING, warnings.catch_warnings():
         for category in (ModelWarning, RuntimeWarning, FutureWarning):
             warnings.simplefilter("ignore", category)
+        warnings.filterwarnings("ignore", "weights are not taken into account")
         yield
 
 

@@ -1,3 +1,4 @@
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -163,3 +164,9 @@ def test_a_sound_fit_has_no_findings(frame):
     assert report.ok and not report.findings and set(report.tidy()["verdict"]) == {"agrees"}
     with pytest.raises(eb.EconBinaryError, match="Poisson"):
         eb.crosscheck(smf.poisson("level ~ z", frame).fit(disp=0))
+
+
+@pytest.mark.parametrize("errors", [{}, {"cluster": "firm"}])
+def test_what_statsmodels_warns_of_stands_in_the_report_alone(frame, errors):
+    with warnings.catch_warnings(action="error"):
+        assert eb.Logit("y ~ x", frame, survey_weights="weight").fit(**errors).crosscheck().ok
