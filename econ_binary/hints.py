@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, ParamSpec, TypeVar
 
 from econ_binary.errors import EconBinaryError, listing, suggestion
@@ -116,10 +116,11 @@ def check_options(given: Collection[str], known: Collection[str]) -> None:
             raise UnknownOptionError(f"There is no option {name}= here. {hint}")
 
 
-def require_options(subject: str, function: Callable[..., Any], given: Collection[str]) -> None:
-    keywords = keywords_of(function).items()
+def require_options(
+    subject: str, keywords: Mapping[str, inspect.Parameter], given: Collection[str]
+) -> None:
     if lacking := [
-        f"{name}=" for name, p in keywords if p.default is p.empty and name not in given
+        f"{name}=" for name, p in keywords.items() if p.default is p.empty and name not in given
     ]:
         raise UnknownOptionError(f"{subject} needs {listing(lacking, '')}. See help(eb.{subject}).")
 
@@ -131,7 +132,7 @@ def naming_options(function: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> T:
         check_options([name for name in kwargs if name not in parameters], known)
-        require_options(function.__name__, function, kwargs)
+        require_options(function.__name__, known, kwargs)
         return function(*args, **kwargs)
 
     return checked

@@ -10,7 +10,7 @@ import builtins
 import math
 import operator
 import re
-from collections.abc import Callable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from numbers import Integral
 from typing import Any
 
@@ -111,7 +111,8 @@ class UnboundedError(ValueError):
     """An allowed operation was given what would make it cost far more than its input."""
 
 
-def among(value: Any, values: Sequence[Any]) -> bool:
+def among(value: Any, values: Iterable[Any]) -> bool:
+    """Look for the object itself, since `in` would compare arrays element by element."""
     return any(value is other for other in values)
 
 

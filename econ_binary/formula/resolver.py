@@ -20,6 +20,7 @@ from patsy.mgcv_cubic_splines import TE
 from econ_binary.errors import FormulaError, suggestion
 from econ_binary.formula.expression import Categories, Expression
 from econ_binary.formula.ids import is_blank
+from econ_binary.formula.operations import among
 from econ_binary.formula.scope import Caller, frozen
 from econ_binary.formula.transforms import TRANSFORMS, FromPatsy, Transform
 
@@ -251,10 +252,6 @@ def _fixest_factor(call: ast.Call) -> str:
     return advice
 
 
-def _among(function: Any, functions: Any) -> bool:
-    return any(function is other for other in functions)
-
-
 class _Resolver(ast.NodeTransformer):
     """Rewrites an expression so that it runs without the caller, and notes what it reads.
 
@@ -423,7 +420,7 @@ class _Resolver(ast.NodeTransformer):
         stateful = getattr(function, "__patsy_stateful_transform__", None)
         if function is Categories:
             self._visit_categories(node)
-        elif stateful or _among(function, TRANSFORMS.values()):
+        elif stateful or among(function, TRANSFORMS.values()):
             self._visit_transform(
                 node, functools.partial(FromPatsy, stateful) if stateful else function
             )
@@ -434,7 +431,7 @@ class _Resolver(ast.NodeTransformer):
         return node
 
     def _visit_arguments(self, node: ast.Call, function: Any) -> None:
-        continuous = _among(function, _CONTINUOUS)
+        continuous = among(function, _CONTINUOUS)
         chooses = function is np.where
         if not (continuous or chooses or isinstance(function, np.ufunc)):
             self.plain = False

@@ -100,11 +100,13 @@ class Model(Displayed):
         super().__init_subclass__()
         build = cls.__init__
 
+        parameters, keywords = inspect.signature(build).parameters, keywords_of(build)
+
         @functools.wraps(build)
         def checked(self: Model, *args: Any, **options: Any) -> None:
             if type(self) is cls:
-                cls._check_keywords(options.keys() - inspect.signature(build).parameters.keys())
-                require_options(cls.__name__, build, options)
+                cls._check_keywords(options.keys() - parameters.keys())
+                require_options(cls.__name__, keywords, options)
             build(self, *args, **options)
 
         cls.__init__ = checked  # type: ignore[method-assign]

@@ -74,7 +74,9 @@ class Tabular:
         return list(map(range, starts, [*starts[1:], len(body)]))
 
     def _height(self, row: Row) -> int:
-        return len(broken(row[0].text, LONGEST_LABEL)) or 1 if self._wrapped else 1
+        if not self._wrapped:
+            return 1
+        return max(len(broken(row[0].text, LONGEST_LABEL)), 1)
 
     @cached_property
     def _wrapped(self) -> bool:

@@ -16,7 +16,7 @@ import pandas as pd
 from econ_binary.errors import DataError
 from econ_binary.formula.expression import Expression
 from econ_binary.formula.interpreter import Interpreter, UnlistedError, belongs_to, is_data
-from econ_binary.formula.operations import NUMPY
+from econ_binary.formula.operations import NUMPY, among
 from econ_binary.formula.resolver import BUILT_IN, CHECKED_OPERATORS, read_expression
 
 LONGEST_CODE = 100_000
@@ -57,7 +57,7 @@ def _members(own: list[Any], used: Iterable[Any]) -> list[Any]:
         for name, member in vars(module).items()
         if not name.startswith("_") and belongs_to(module, member)
     ]
-    return [value for value in used if any(value is member for member in public)]
+    return [value for value in used if among(value, public)]
 
 
 def rebuilt(code: str, columns: Sequence[str], borrowed: dict[str, Any]) -> Expression:
