@@ -120,6 +120,17 @@ def test_a_level_with_one_outcome_is_not_taken_as_exactly_known(mroz, term, clus
     assert "all have one outcome" in words(res)
 
 
+@pytest.mark.parametrize(("kind", "rows"), [("freq_weights", 8), ("survey_weights", 8**2 / 30)])
+def test_such_a_level_is_as_large_as_its_weights_make_it(mroz, kind, rows):
+    # Weights of 1, 2 and 5 are 8 copies, or Kish's (sum of w)² / (sum of w²) persons.
+    data = mroz.assign(w=1)
+    data.loc[data.kidslt6 == 3, "w"] = [1, 2, 5]
+    res = eb.LPM("inlf ~ C(kidslt6)", data, **{kind: "w"}).fit()
+    level = res.design_matrices()[1][data.kidslt6 == 3].iloc[0].to_numpy()
+    share = 2 / (rows + 4)
+    assert_allclose(level @ res.cov_params().to_numpy() @ level, share * (1 - share) / rows)
+
+
 @pytest.mark.parametrize("cluster", [None, "age"])
 def test_the_crosscheck_names_what_was_added_for_such_a_level(mroz, cluster):
     assert eb.LPM("inlf ~ educ + C(kidslt6)", mroz).fit(cluster=cluster).crosscheck().ok
