@@ -4,6 +4,7 @@ import re
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -156,6 +157,12 @@ def test_threads_leave_the_warnings_on():
             assert all(pool.map(job, range(12)))
         eb.Logit("y ~ x + I(2 * x)", FRAME).fit()
     assert [own.category for own in seen].count(eb.CollinearityWarning) == 1
+
+
+def test_no_call_sets_a_warning_filter():
+    source = Path(eb.__file__).parent.rglob("*.py")
+    setting = re.compile("catch_warnings|simplefilter|filterwarnings")
+    assert [path.name for path in source if setting.search(path.read_text("utf-8"))] == []
 
 
 def test_a_progress_bar_needs_no_stderr(monkeypatch):

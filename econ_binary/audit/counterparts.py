@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from econ_binary.audit.pair import is_linear, weighs_shares, weighted_by
+from econ_binary.formula.columns import label_codes
 from econ_binary.formula.frames import with_index_levels
-from econ_binary.formula.ids import label_codes
 from econ_binary.models.access import link_of_model, model_sample
 from econ_binary.models.binary import BinaryResult
 from econ_binary.models.choice.result import ChoiceResult
@@ -34,7 +34,8 @@ MOST_GROUP_ROWS = 200  # its recursion is in Python, and overflows in long group
 MOST_DUMMIES = 2000
 MOST_JACKKNIFED = 400  # parameters; each cluster takes a decomposition of the whole Hessian
 MOST_DUMMY_CELLS = 20_000_000
-NEWTON = 'method="newton", maxiter=200, tol=1e-12, disp=0'
+QUIET = "disp=0, warn_convergence=False"  # the comparison shows whether it converged
+NEWTON = f'method="newton", maxiter=200, tol=1e-12, {QUIET}'
 RESCALE = "scale = X.abs().max()  # its numerical Hessian needs columns of like size"
 
 
@@ -206,10 +207,18 @@ def _binary(res: InferenceResult[Any]) -> list[str]:
         return [
             f"fit = sm.{GLM_LINKS[link.name]}(y, X{_offset(res)}).fit({NEWTON}{_covariance(res)})"
         ]
-    return [
+    lines = [
         f"family = sm.families.Binomial(sm.families.links.{GLM_LINKS[link.name]}())",
         f"model = sm.GLM(y, X, family{_offset(res)}{', var_weights=w' if surveyed else ''})",
-        f'fit = model.fit(maxiter=500, tol=1e-11, tol_criterion="params"{_covariance(res)})',
+    ]
+    fit = 'fit = model.fit(maxiter=500, tol=1e-11, tol_criterion="params"{})'
+    if not (surveyed and state_of(res).covariance.clusters):
+        return [*lines, fit.format(_covariance(res))]
+    return [  # fit() would do the same, with a warning about var_weights
+        *lines,
+        fit.format(""),
+        "from statsmodels.base.covtype import get_robustcov_results",
+        'get_robustcov_results(fit._results, "cluster", use_self=True, groups=groups)',
     ]
 
 
@@ -251,8 +260,8 @@ def _ordered(res: InferenceResult[Any]) -> list[str]:
         "from statsmodels.miscmodels.ordinal_model import OrderedModel",
         RESCALE,
         f'model = OrderedModel(y, X / scale{_offset(res)}, distr="{link.name}")',
-        'start = model.fit(method="bfgs", maxiter=2000, disp=0).params',
-        f'fit = model.fit(start, method="newton", maxiter=5, disp=0{_covariance(res)})',
+        f'start = model.fit(method="bfgs", maxiter=2000, {QUIET}).params',
+        f'fit = model.fit(start, method="newton", maxiter=5, {QUIET}{_covariance(res)})',
     ]
 
 

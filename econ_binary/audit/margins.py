@@ -52,8 +52,11 @@ def affords_margins(pair: Pair) -> bool:
 def margin_rows(pair: Pair) -> Iterator[Row]:
     if not has_margins(pair) or not affords_margins(pair):
         return
+    from statsmodels.discrete.discrete_margins import DiscreteMargins
+
     res = pair.res
-    found = pair.fit.get_margeff()
+    # This is get_margeff(), without its warning that it ignores weights. The report says that.
+    found = DiscreteMargins(pair.fit._results, ("overall", "dydx", None, False, False))
     exog = pair.fit.model.exog
     block = sample_of(res).blocks.whole("crosscheck()")
     width = sample_of(res).designs[0].width

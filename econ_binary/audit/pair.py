@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -69,22 +67,10 @@ def weighs_shares(res: Any) -> bool:
     return not (state_of(res).covariance.classical or state_of(res).covariance.by_trial)
 
 
-_FILTERING = threading.RLock()
-
-
 @contextmanager
 def quietly() -> Iterator[None]:
-    """The report itself says what any warning would.
-
-    statsmodels can be quieted only by filters. They never cover our own warnings, and one thread
-    at a time sets them.
-    """
-    from statsmodels.tools.sm_exceptions import ModelWarning
-
-    with silenced(), np.errstate(all="ignore"), _FILTERING, warnings.catch_warnings():
-        for category in (ModelWarning, RuntimeWarning, FutureWarning):
-            warnings.simplefilter("ignore", category)
-        warnings.filterwarnings("ignore", "weights are not taken into account")
+    """Hide our warnings and NumPy's, since the report says the same. Both hold for one thread."""
+    with silenced(), np.errstate(all="ignore"):
         yield
 
 

@@ -134,6 +134,8 @@ def _cleaned(
         raise DataError(f"`{name}` holds lists or other objects, not numbers or labels.") from error
     if kind == "mixed" and all(isinstance(level, uuid.UUID) for level in levels):
         levels = levels.map(str)
+    elif labels and all(isinstance(level, tuple) for level in levels):
+        levels = pd.Index(list(map(str, levels)), dtype=object)  # ids made by zip()
     elif kind != "string" and kind not in _DATES and kind != "interval":
         if not any(isinstance(level, str | bytes) for level in levels):
             try:
@@ -174,6 +176,53 @@ def gapped_columns(
         name: with_gaps(*clean(frame[name], name, dates=True, labels=True, blanks=name in blanks))
         for name in names
     }
+
+
+def read_ids(series: pd.Series, name: str) -> tuple[Column, Array | None]:
+    """Read a column of ids, clusters, strata or groups, as `clean` does any labels.
+
+    Floats skip whole numbers past 2⁵³, or 2²⁴ in single precision, so such ids have merged.
+    """
+    values, missing = clean(series, name, dates=True, labels=True)
+    is_float = isinstance(values, np.ndarray) and values.dtype.kind == "f"
+    if is_float and (np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1)).any():
+        raise DataError(
+            f"`{name}` holds ids as {values.dtype}, and they are too long for that type: different "
+            "ids may have been rounded to one. Read the column as text or as whole numbers, as "
+            f"with dtype={{{name!r}: 'Int64'}} in pd.read_csv."
+        )
+    return values, missing
+
+
+def label_codes(column: pd.Series) -> tuple[Array, Array]:
+    """Number ids in order of appearance. Return the codes, −1 where missing, and the ids."""
+    values, missing = read_ids(column, str(column.name))
+    if missing is None or not missing.any():
+        codes, labels = pd.factorize(values)
+    else:
+        codes = np.full(len(values), -1)
+        codes[~missing], labels = pd.factorize(values[~missing])
+    labels = np.asarray(labels)
+    if labels.dtype.kind == "O":  # each partition may have its own spelling
+        labels = np.fromiter(map(trimmed, labels), object, len(labels))
+    return codes, labels
+
+
+def combination_codes(columns: list[pd.Series]) -> tuple[Array, pd.Index]:
+    """As `label_codes`, for the combinations of one or more columns."""
+    coded = [label_codes(column) for column in columns]
+    if len(coded) == 1:
+        return coded[0][0], pd.Index(coded[0][1])
+    complete = np.all([codes >= 0 for codes, _ in coded], axis=0)
+    cells = np.zeros(complete.sum(), dtype=np.int64)
+    for codes, labels in coded:
+        cells = pd.factorize(cells * len(labels) + codes[complete])[0]
+    first = np.unique(cells, return_index=True)[1]
+    combined = np.full(len(complete), -1)
+    combined[complete] = cells
+    return combined, pd.MultiIndex.from_arrays(
+        [labels[codes[complete][first]] for codes, labels in coded]
+    )
 
 
 def _exact_numbers(series: pd.Series, labels: bool) -> tuple[Column, Array | None]:

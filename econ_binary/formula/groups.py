@@ -11,7 +11,7 @@ import pandas as pd
 
 from econ_binary.common import Array, as_list
 from econ_binary.errors import DataError, listing
-from econ_binary.formula.columns import Column, ColumnType, as_labels, clean, level_codes
+from econ_binary.formula.columns import Column, ColumnType, as_labels, level_codes, read_ids
 from econ_binary.formula.sample import Part, Sample
 
 MOST_GROUPS = 1000
@@ -63,7 +63,7 @@ class ByGroups:
 def _labels(part: Part, name: str) -> Column:
     if name in part.rows.columns and not pd.isna(part.rows.columns[name]).any():
         return part.rows.columns[name]
-    values, missing = clean(part.rows.series(name), name, dates=True, labels=True)
+    values, missing = read_ids(part.rows.series(name), name)
     if missing is not None and missing.any():
         raise DataError(
             f"by=`{name}` is missing in some rows that the model uses. Fill it in first."

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError
 
 
 def trimmed(label: Any) -> Any:
@@ -69,44 +68,3 @@ def places_among(known: pd.Index, labels: Any) -> Array:
 def _as_text(label: Any) -> Any:
     is_number = isinstance(label, Real | Decimal) and not isinstance(label, bool)
     return str(int(label)) if is_number and label % 1 == 0 else trimmed(label)
-
-
-def refuse_rounded_ids(values: Any, name: Any) -> None:
-    """Floats skip whole numbers past 2⁵³, or 2²⁴ in single precision, so such ids have merged."""
-    if not isinstance(values.dtype, np.dtype) or values.dtype.kind != "f":
-        return
-    if (np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1)).any():
-        raise DataError(
-            f"`{name}` holds ids as {values.dtype}, and they are too long for that type: different "
-            "ids may have been rounded to one. Read the column as text or as whole numbers, as "
-            f"with dtype={{{name!r}: 'Int64'}} in pd.read_csv."
-        )
-
-
-def label_codes(column: pd.Series) -> tuple[Array, Array]:
-    """Number the ids of a design. Return the codes, −1 where missing or blank, and the ids."""
-    codes, found = pd.factorize(column)
-    labels = np.asarray(found)
-    refuse_rounded_ids(labels, column.name)
-    if labels.dtype.kind != "O":
-        return codes, labels
-    tidy = [None if is_blank(label) else trimmed(label) for label in labels]
-    merged, labels = pd.factorize(np.fromiter(tidy, object, len(tidy)))
-    return np.append(merged, -1)[codes], labels
-
-
-def combination_codes(columns: list[pd.Series]) -> tuple[Array, pd.Index]:
-    """As `label_codes`, for the combinations of one or more columns."""
-    coded = [label_codes(column) for column in columns]
-    if len(coded) == 1:
-        return coded[0][0], pd.Index(coded[0][1])
-    complete = np.all([codes >= 0 for codes, _ in coded], axis=0)
-    cells = np.zeros(complete.sum(), dtype=np.int64)
-    for codes, labels in coded:
-        cells = pd.factorize(cells * len(labels) + codes[complete])[0]
-    first = np.unique(cells, return_index=True)[1]
-    combined = np.full(len(complete), -1)
-    combined[complete] = cells
-    return combined, pd.MultiIndex.from_arrays(
-        [labels[codes[complete][first]] for codes, labels in coded]
-    )

@@ -12,8 +12,8 @@ import pandas as pd
 
 from econ_binary.common import Array, as_list
 from econ_binary.errors import DataError, EconBinaryError, FormulaError
+from econ_binary.formula.columns import label_codes
 from econ_binary.formula.frames import check_column, read_frames
-from econ_binary.formula.ids import label_codes
 from econ_binary.formula.reading import Specification
 from econ_binary.hints import naming_options
 

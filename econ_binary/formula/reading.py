@@ -13,15 +13,16 @@ import pandas as pd
 from econ_binary.common import PICKLED_COLUMNS, Array
 from econ_binary.errors import DataError
 from econ_binary.formula.columns import (
+    Column,
     Columns,
     ColumnType,
     as_labels,
     clean,
+    read_ids,
     refuse_infinite,
     with_gaps,
 )
 from econ_binary.formula.expression import ROW, Categories, Expression
-from econ_binary.formula.ids import refuse_rounded_ids
 from econ_binary.formula.outcome import Coding
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.proportions import Proportion
@@ -189,8 +190,13 @@ def read_rows(frame: pd.DataFrame, spec: Specification, names: list[str]) -> Row
     labels, typed = spec.wrapped, set(spec.typed_columns)
     ids = {*spec.absorbed_columns, *spec.units.columns}
     computed = {name for e in spec.expressions for name in e.arithmetic}
-    cleaned = {
-        name: clean(
+
+    def read(name: str) -> tuple[Column, Array | None]:
+        if name in ids - typed - spec.bare:
+            return read_ids(frame[name], name)
+        if name in ids:  # it is a regressor too, and must pass as both
+            read_ids(frame[name], name)
+        return clean(
             frame[name],
             name,
             dates=name in labels or name not in spec.bare,
@@ -198,11 +204,9 @@ def read_rows(frame: pd.DataFrame, spec: Specification, names: list[str]) -> Row
             labels=name not in spec.bare and (name in labels | ids or name not in computed),
             blanks=name in spec.with_blanks,
         )
-        for name in names
-    }
+
+    cleaned = {name: read(name) for name in names}
     columns = {name: values for name, (values, _) in cleaned.items()}
-    for name in ids & columns.keys():
-        refuse_rounded_ids(columns[name], name)
     masks = {name: mask for name, (_, mask) in cleaned.items() if mask is not None and mask.any()}
     for name in spec.with_gaps & set(masks):
         columns[name] = with_gaps(columns[name], masks.pop(name))

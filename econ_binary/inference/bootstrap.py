@@ -8,9 +8,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from econ_binary.common import Array, progress
-from econ_binary.errors import ConvergenceError
+from econ_binary.errors import ConvergenceError, EconBinaryError
 from econ_binary.estimation.equations import Equations
 from econ_binary.sampling.design import SamplingDesign
+
+MOST_CELLS = 100_000_000  # replicates × parameters
 
 
 def replicate_weights(
@@ -24,6 +26,11 @@ def replicate_weights(
 
 def draw_replicates(equations: Equations, design: SamplingDesign, reps: int, seed: int) -> Array:
     """Return replicates × k points, with NaN for a replicate that could not be fitted."""
+    if reps * len(equations.point) > MOST_CELLS:
+        raise EconBinaryError(
+            f"{reps:,} replicates of {len(equations.point):,} parameters are past the limit of "
+            f"{MOST_CELLS:,} numbers. Lower reps=."
+        )
     batches = map(equations.refits, replicate_weights(equations, design, reps, seed))
     points = list(progress(itertools.chain.from_iterable(batches), "Bootstrap", reps))
     failed = sum(point is None for point in points)

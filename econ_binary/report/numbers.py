@@ -18,6 +18,9 @@ MOST_IN_A_COLUMN = 8
 LARGEST = 1e7
 
 
+MOST_DIGITS = 17  # that a user may ask for: a float has no more
+
+
 def decimal(value: float, digits: int = 4, significant: int = 3) -> str:
     """Show ``digits`` decimals, or more if that would leave too few significant ones."""
     if not math.isfinite(value):

@@ -10,6 +10,7 @@ from econ_binary.diagnostics.description import Description
 from econ_binary.errors import check_count
 from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.report.names import Names, listed
+from econ_binary.report.numbers import MOST_DIGITS
 from econ_binary.report.table import Table
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ def describe(
     >>> res.describe(by="city").to_frame().loc["educ"].tolist()
     ['11.799', '12.558', '0.759***']
     """
-    check_count("digits", digits, 0)
+    check_count("digits", digits, 0, most=MOST_DIGITS)
     with Labels(labels, self._sample.names) as words:
         grid, own = Description(self._sample, self._errors, words, digits).build(by, keep, drop)
     return Table(replace(grid, caption=caption, label=label), replace(own, added=listed(notes)))

@@ -11,7 +11,7 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, counted
-from econ_binary.formula.ids import combination_codes
+from econ_binary.formula.columns import combination_codes
 from econ_binary.formula.reading import Rows
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.sampling.units import require_constant

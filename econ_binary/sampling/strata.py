@@ -11,7 +11,7 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, counted, listing
-from econ_binary.formula.ids import label_codes
+from econ_binary.formula.columns import label_codes
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.sampling.clusters import Clusters, check_cluster_count
 from econ_binary.sampling.units import require_constant

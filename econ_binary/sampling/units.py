@@ -11,7 +11,7 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError
-from econ_binary.formula.ids import label_codes
+from econ_binary.formula.columns import label_codes
 
 
 @dataclass(frozen=True)

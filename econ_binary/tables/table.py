@@ -9,6 +9,7 @@ from typing import Any
 from econ_binary.errors import EconBinaryError, check_choice, check_count, check_flag, check_share
 from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.report.names import listed
+from econ_binary.report.numbers import MOST_DIGITS
 from econ_binary.report.table import STARS, Table
 from econ_binary.tables.columns import with_named_children
 from econ_binary.tables.foot import STATISTICS, specification, statistics
@@ -101,7 +102,7 @@ def table(
         check_choice("stats", name, STATISTICS)
     for size in (groups or {}).values():
         check_count("Each size in groups", size)
-    check_count("digits", digits, 0)
+    check_count("digits", digits, 0, most=MOST_DIGITS)
     check_flag("base", base)
     sources, titles = read_columns(columns, show, alpha)
     sources = with_cross_differences(sources, listed(keep))

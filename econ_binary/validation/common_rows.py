@@ -14,8 +14,9 @@ from econ_binary.errors import (
     DataError,
     listing,
 )
+from econ_binary.formula.columns import label_codes
 from econ_binary.formula.frames import check_column
-from econ_binary.formula.ids import label_codes, places_among
+from econ_binary.formula.ids import places_among
 from econ_binary.formula.outcome import Outcome
 from econ_binary.formula.sample import Sample
 from econ_binary.models.access import model_sample

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Mapping
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,9 +24,6 @@ from econ_binary.validation.metrics import accuracy, measures
 from econ_binary.validation.result import METRICS, CrossValidation
 from econ_binary.validation.scoring import guessed, nearest_class, score_splits
 from econ_binary.validation.splits import Plan
-
-if TYPE_CHECKING:
-    pass
 
 
 def cross_validate(

@@ -268,7 +268,7 @@ def overfitting_curve(
             "degree is fitted once for every split."
         )
     for value in degrees:
-        check_count("degree", value)
+        check_count("degree", value, most=100)
     models = {
         int(value): model(formula.replace("{degree}", str(value)), data)
         for value in sorted(degrees)

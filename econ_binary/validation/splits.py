@@ -11,8 +11,8 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, check_count, check_share
+from econ_binary.formula.columns import label_codes
 from econ_binary.formula.frames import check_column, read_frames
-from econ_binary.formula.ids import label_codes
 
 MOST_REPEATS = 100_000
 

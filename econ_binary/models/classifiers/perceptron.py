@@ -150,7 +150,7 @@ class PerceptronResult(ClassifierResult["Perceptron"]):
 
 
 def _check_options(max_epochs: int, seed: int) -> None:
-    check_count("max_epochs", max_epochs)
+    check_count("max_epochs", max_epochs, most=1_000_000)
     check_count("seed", seed, 0)
 
 

@@ -21,6 +21,8 @@ from econ_binary.report.labels import LabelDict, Labels
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+MOST_CELLS = 100_000_000  # of one design, and of the covariances of all samples
+
 _TRUTHS: dict[str, tuple[Response, tuple[float, ...]]] = {
     "linear": (Ramp(), (0.5, 0.4)),
     "ramp": (Ramp(), (0.5, 0.8)),
@@ -109,12 +111,9 @@ def simulate_lpm(
     coefficients = np.asarray(default if beta is None else beta, dtype=float)
     if coefficients.ndim != 1 or len(coefficients) < 2 or not np.isfinite(coefficients).all():
         raise EconBinaryError("beta takes an intercept and at least one slope, such as (0.5, 0.4).")
-    for option, value, least in (
-        ("n", n, len(coefficients) + 2),
-        ("reps", reps, 2),
-        ("seed", seed, 0),
-    ):
-        check_count(option, value, least)
+    check_count("n", n, len(coefficients) + 2, most=MOST_CELLS // len(coefficients))
+    check_count("reps", reps, 2, most=MOST_CELLS // len(coefficients) ** 2)
+    check_count("seed", seed, 0)
     if truth == "linear" and (
         x == "normal" or abs(coefficients[0] - 0.5) + np.abs(coefficients[1:]).sum() > 0.5 + 1e-12
     ):

@@ -9,7 +9,7 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError
-from econ_binary.formula.ids import combination_codes
+from econ_binary.formula.columns import combination_codes
 from econ_binary.formula.sample import Part, Sample
 
 LONG = 200  # rows in a group, past which the bias from a lagged outcome is negligible
