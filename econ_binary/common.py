@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
 import numpy.typing as npt
@@ -115,7 +114,3 @@ F = TypeVar("F", bound=Frozen)
 def changed(original: F, **attributes: Any) -> F:
     """Return a copy of an immutable object with other values of some public attributes."""
     return original._replace(**attributes)
-
-
-class stored(cached_property[T]):
-    """A value that takes the rows to compute, and that ``save()`` therefore writes to the file."""

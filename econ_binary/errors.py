@@ -110,14 +110,32 @@ def listing(items: Iterable[Any], quote: str = "`", most: int = 8) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def spelled(value: Any) -> str:
+    """Spell a level or a setting: 30 for 30.0, no trail of binary noise, and no midnight."""
+    return f"{value:.12g}" if isinstance(value, float) else level_text(value)
+
+
+def level_text(level: Any) -> str:
+    """Spell a level as ``str`` does, but a date without its midnight."""
+    if isinstance(level, str):
+        return str(level)
+    return re.sub(r" 00:00:00(?![.\d])([-+]\d\d:\d\d)?", "", str(level))
+
+
 def counted(number: float, noun: str) -> str:
     return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+
+
+def nearest_name(name: Any, known: Iterable[Any], likeness: float = 0.6) -> str | None:
+    names = {str(item).casefold().strip(): str(item) for item in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), names, n=1, cutoff=likeness)
+    return names[nearest[0]] if nearest else None
 
 
 def suggestion(name: Any, known: Iterable[Any], likeness: float = 0.6) -> str:
     """Return a sentence that offers the nearest known name, or else lists them."""
     names = {str(item).casefold().strip(): str(item) for item in known}
-    nearest = difflib.get_close_matches(str(name).casefold(), names, n=1, cutoff=likeness)
+    nearest = nearest_name(name, names.values(), likeness)
     if len(names) == 1 and (separator := re.search(r"[;\t]", only := next(iter(names.values())))):
         return f"The only name is {only!r}. Read the file with sep={separator[0]!r}."
     unnamed = sum(bool(re.match(r"unnamed: [1-9]", name)) for name in names)
@@ -127,9 +145,8 @@ def suggestion(name: Any, known: Iterable[Any], likeness: float = 0.6) -> str:
             "on its first line. Read it with skiprows=, the number of lines above the header."
         )
     if nearest:
-        found = names[nearest[0]]
-        stray = " It has stray spaces." if found != found.strip() else ""
-        return f"Did you mean `{found}`?{stray}"
+        stray = " It has stray spaces." if nearest != nearest.strip() else ""
+        return f"Did you mean `{nearest}`?{stray}"
     return f"There are {listing(names.values(), most=12) or 'none'}."
 
 

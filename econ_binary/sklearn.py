@@ -31,9 +31,8 @@ from econ_binary.formula.frames import check_column, to_pandas
 from econ_binary.formula.names import as_term
 from econ_binary.formula.outcome import obvious_event
 from econ_binary.formula.scope import callers_names, carrying
-from econ_binary.models.access import takes_event, takes_two_classes
+from econ_binary.models.base import Model
 from econ_binary.models.ordered import OrderedModel
-from econ_binary.results.access import sample_of, scorer_of
 
 __all__ = ["Classifier"]
 
@@ -61,6 +60,16 @@ _RENUMBERED = (
     "cross_val_predict and CalibratedClassifierCV(ensemble=False) number the labels of y in "
     "alphabetical order before a model sees them. For those, pass y and the order as 0, 1, 2, ...."
 )
+
+
+def _model_class(model: Any) -> type[Model] | None:
+    """Return the class behind one of our models, or behind a functools.partial of one."""
+    kind = getattr(model, "func", model)
+    return kind if isinstance(kind, type) and issubclass(kind, Model) else None
+
+
+def _takes_two_classes(model: Any) -> bool:
+    return (kind := _model_class(model)) is not None and kind._coding is Model._coding
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -108,7 +117,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = not takes_two_classes(self.model)
+        tags.classifier_tags.multi_class = not _takes_two_classes(self.model)
         return tags
 
     def __sklearn_clone__(self) -> Self:
@@ -140,7 +149,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             options = _with_sample_weight(frame, options, column_or_1d(sample_weight, dtype=float))
         if len(np.unique(values[frame[_WEIGHTS] != 0] if _WEIGHTS in frame else values)) < 2:
             raise DataError("y has only one class among the rows with weight, so there is no fit.")
-        if takes_two_classes(self.model) and len(set(map(folded, self.classes_.tolist()))) > 2:
+        if _takes_two_classes(self.model) and len(set(map(folded, self.classes_.tolist()))) > 2:
             raise DataError(
                 "Only binary classification is supported by this model, and y has "
                 f"{len(self.classes_)} classes. Use eb.MNLogit, or an ordered model."
@@ -162,7 +171,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 raise FormulaError(f"{error} {_ON_A_WORKER}") from error
             raise
         self.result_ = model.fit(**(self.fit_options or {}))
-        if sample_of(self.result_).spec.units.independent:
+        if self.result_._sample.spec.units.independent:
             raise EconBinaryError(
                 "This model keeps the rows of a case or a group together, and scikit-learn splits "
                 "rows. Use eb.cross_validate."
@@ -192,7 +201,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise EconBinaryError("model takes a class such as eb.Logit, and not a built model.")
         if "formula2" in inspect.signature(self.model).parameters:
             raise EconBinaryError("This model has two outcomes, and a classifier predicts one.")
-        if len(labels := self.classes_.tolist()) == 2 and takes_event(self.model):
+        kind, labels = _model_class(self.model), self.classes_.tolist()
+        if len(labels) == 2 and kind and "event" not in kind._refused:
             position = obvious_event(labels)
             options.setdefault("event", labels[1 if position is None else position])
         return self.model(formula, frame, **options)
@@ -216,8 +226,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         if not hasattr(X, "columns"):
             frame.columns = self._columns  # by position, as scikit-learn reads an array
-        scorer = scorer_of(self.result_)
-        part = sample_of(self.result_).new_parts(frame).whole("Classifier")
+        scorer = self.result_._scorer
+        part = self.result_._sample.new_parts(frame).whole("Classifier")
         if incomplete := len(frame) - len(part.block):
             raise DataError(
                 f"There is no prediction for {counted(incomplete, 'row')} with a missing value "

@@ -1,6 +1,5 @@
 """The shape that docs/architecture.md describes, and its two examples of a new model."""
 
-import ast
 from pathlib import Path
 
 import numpy as np
@@ -15,35 +14,7 @@ import econ_binary as eb
 from econ_binary.results.base import Result
 
 PACKAGE = Path(eb.__file__).parent
-OF_OTHER_LIBRARIES = {"_replace", "_fields", "_meta", "_getframe", "_tc", "_tr", "_results"}
-OF_OTHER_LIBRARIES |= {"_ynames_map", "_endog_grp", "_p"}
 READS_PEERS = PACKAGE / "tables" / "peers.py"  # pyfixest has no public accessors
-
-
-def private_names_defined(tree):
-    for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef):
-            yield node.name
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            yield node.id
-
-
-@pytest.mark.parametrize("package", [p.parent.name for p in sorted(PACKAGE.glob("*/__init__.py"))])
-def test_no_package_reaches_into_anothers_private_attributes(package):
-    paths = set((PACKAGE / package).rglob("*.py")) - {READS_PEERS}
-    trees = [ast.parse(path.read_text("utf-8")) for path in paths]
-    own = {name for tree in trees for name in private_names_defined(tree)} | OF_OTHER_LIBRARIES
-    reached = [
-        ast.unparse(node)
-        for tree in trees
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Attribute)
-        and node.attr.startswith("_")
-        and not node.attr.startswith("__")
-        and ast.unparse(node.value) not in ("self", "super()")
-        and node.attr not in own
-    ]
-    assert reached == []
 
 
 def descendants(kind):

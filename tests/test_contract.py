@@ -303,7 +303,7 @@ def test_the_fitted_state_holds_no_rows(name):
     data = data_for(name)
     copies = [data.assign(case=data.get("case", 0) + 400 * i) for i in range(5)]
     small, large = (
-        len(cloudpickle.dumps(fit(name, own)._state))
+        len(cloudpickle.dumps(fit(name, own)._fit))
         for own in (data, pd.concat(copies, ignore_index=True))
     )
     assert large < small + 200

@@ -9,13 +9,12 @@ import numpy as np
 from econ_binary.audit.counterparts import NoCounterpart, statsmodels_code
 from econ_binary.audit.margins import affords_margins, has_margins, margin_rows
 from econ_binary.audit.pair import Pair, family_of, quietly, weighs_shares
-from econ_binary.audit.report import Crosscheck, Row, judge
+from econ_binary.audit.report import Compared, Crosscheck, Row, judge
 from econ_binary.audit.statistics import statistic_rows
 from econ_binary.common import Array
 from econ_binary.inference.covariance import estimate_covariance
 from econ_binary.models.panel.absorbed_likelihood import Corrected
 from econ_binary.report.display import name_of
-from econ_binary.results.access import equations_of, sample_of, state_of
 from econ_binary.results.base import Result
 from econ_binary.results.inference import InferenceResult
 
@@ -32,8 +31,8 @@ NO_SURVEYS = (
 
 def compare(pair: Pair, statistics: bool = True, errors: bool = True) -> list[Row]:
     """Return a row for each quantity that both sides have."""
-    estimates = [r for r in pair.estimate_rows() if errors or r.quantity.startswith("coefficient")]
-    margins = [r for r in margin_rows(pair) if errors or r.quantity.startswith("marginal effect")]
+    estimates = [r for r in pair.estimate_rows() if errors or r.quantity.kind == "coefficient"]
+    margins = [r for r in margin_rows(pair) if errors or r.quantity.kind == "marginal effect"]
     return [
         *estimates,
         *(statistic_rows(pair) if statistics else ()),
@@ -44,24 +43,24 @@ def compare(pair: Pair, statistics: bool = True, errors: bool = True) -> list[Ro
 
 def check_result(res: Result[Any]) -> Crosscheck:
     title = f"Cross-check of {name_of(res)} against statsmodels"
-    if isinstance(res, InferenceResult) and state_of(res).covariance.survey:
+    if isinstance(res, InferenceResult) and res._fit.covariance.survey:
         return Crosscheck(title, [], notes=[NO_SURVEYS])
-    if isinstance(res, InferenceResult) and isinstance(equations_of(res), Corrected):
+    if isinstance(res, InferenceResult) and isinstance(res._equations, Corrected):
         return _of_corrected(res, title)
     return _run(res, title)
 
 
 def _of_corrected(res: InferenceResult[Any], title: str) -> Crosscheck:
     """statsmodels has no correction, so the maximum that ours starts from is checked."""
-    maximum = equations_of(res).maximum
+    maximum = res._equations.maximum
     assert maximum is not None
     with quietly():
-        covariance = estimate_covariance(maximum, state_of(res).covariance.options)
+        covariance = estimate_covariance(maximum, res._fit.covariance.options)
         plain = _run(type(res)(res.model, maximum, covariance), title)
     if plain.ok is None:
         return plain
     printed = {"coefficient": res.params, "standard error": res.bse, "p-value": res.pvalues}
-    ours = {f"{kind}: {name}": x for kind, own in printed.items() for name, x in own.items()}
+    ours = {Compared(kind, name): x for kind, own in printed.items() for name, x in own.items()}
 
     def restated(row: Row) -> Row:
         if row.quantity not in ours or row.verdict == "differs":
@@ -77,11 +76,11 @@ def _of_corrected(res: InferenceResult[Any], title: str) -> Crosscheck:
 
 def _jackknife_rows(res: InferenceResult[Any], theirs: Array) -> list[Row]:
     """Our CR3 errors, beside the same from the scores and the Hessian of statsmodels."""
-    own = state_of(res).covariance
-    plain = res.with_covariance("CR3") if own.floored and own.kind == "CR3" else res
+    own = res._fit.covariance
+    plain = res.with_covariance("CR3") if own.floor and own.kind == "CR3" else res
     errors = zip(plain.bse.items(), theirs, strict=False)  # theirs go on with any dummies
     return [
-        judge(f"CR3 from its scores: {label}", ours, their, 1e-5 * ours)
+        judge(Compared("CR3 from its scores", label), ours, their, 1e-5 * ours)
         for (label, ours), their in errors
         if not np.isnan(ours)
     ]
@@ -95,7 +94,7 @@ def _run(res: Result[Any], title: str) -> Crosscheck:
             title, [], notes=[f"statsmodels has no counterpart to {lack}, so nothing was compared."]
         )
     assert isinstance(res, InferenceResult)
-    sample_of(res).parts.whole("crosscheck()")
+    res._sample.parts.whole("crosscheck()")
     scope: dict[str, Any] = {"res": res}
     with quietly():
         try:
@@ -105,7 +104,7 @@ def _run(res: Result[Any], title: str) -> Crosscheck:
                 title,
                 [
                     Row(
-                        "llf",
+                        Compared("llf"),
                         res.llf,
                         np.nan,
                         "differs",

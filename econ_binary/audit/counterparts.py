@@ -7,17 +7,15 @@ from typing import Any
 from econ_binary.audit.pair import is_linear, weighs_shares, weighted_by
 from econ_binary.formula.columns import label_codes
 from econ_binary.formula.frames import with_index_levels
-from econ_binary.models.access import link_of_model, model_sample
 from econ_binary.models.binary import BinaryResult
 from econ_binary.models.choice.result import ChoiceResult
 from econ_binary.models.fractional import FractionalResult
 from econ_binary.models.linear.result import LPMResult
 from econ_binary.models.multinomial import MultinomialResult
 from econ_binary.models.ordered import OrderedResult
-from econ_binary.models.panel.conditional import ChamberlainResult, longest_group
+from econ_binary.models.panel.conditional import ChamberlainResult
 from econ_binary.numerics.links import LINKS
 from econ_binary.report.display import name_of
-from econ_binary.results.access import equations_of, sample_of, state_of
 from econ_binary.results.base import Result
 from econ_binary.results.inference import InferenceResult
 from econ_binary.sampling.clusters import cluster_columns
@@ -56,7 +54,7 @@ def statsmodels_code(res: Result[Any]) -> str:
     }
     if type(res) not in writers or not isinstance(res, InferenceResult):
         raise NoCounterpart(name_of(res))
-    spec = sample_of(res).spec
+    spec = res._sample.spec
     lines = [
         "import numpy as np, pandas as pd, statsmodels.api as sm",
         "y, X = res.design_matrices()[:2]",
@@ -66,7 +64,7 @@ def statsmodels_code(res: Result[Any]) -> str:
         or spec.weights.column
         or spec.offset
         or spec.units.independent
-        or state_of(res).covariance.clusters
+        or res._fit.covariance.clusters
     ):
         lines.append(f"rows = {_rows(res)}")
     if spec.absorbed:
@@ -88,7 +86,7 @@ def statsmodels_code(res: Result[Any]) -> str:
         lines += _counts(res)
     if spec.offset:
         lines.append(f"offset = rows[{spec.offset!r}].to_numpy(float)")
-    if ids := [_numbered(res, name) for name in state_of(res).covariance.clusters]:
+    if ids := [_numbered(res, name) for name in res._fit.covariance.clusters]:
         lines.append(
             f"groups = {ids[0]}"
             if len(ids) == 1
@@ -107,7 +105,7 @@ def _rows(res: Result[Any]) -> str:
 def _numbered(res: InferenceResult[Any], name: str) -> str:
     """Return code that numbers the groups of a column, or of a combination such as a:b."""
     rows = with_index_levels(res.rows_used())
-    columns = list(cluster_columns(sample_of(res), name))
+    columns = list(cluster_columns(res._sample, name))
     respelled = any(rows[c].nunique() > len(label_codes(rows[c])[1]) for c in columns)
     if respelled:
         tidy = "lambda ids: ids.astype(str).str.normalize('NFKC').str.strip()"
@@ -117,7 +115,7 @@ def _numbered(res: InferenceResult[Any], name: str) -> str:
 
 def _one_step_jackknife(res: InferenceResult[Any]) -> list[str]:
     """Return code that leaves CR3 errors in ``cr3``, from the scores and Hessian of statsmodels."""
-    covariance, equations = state_of(res).covariance, equations_of(res)
+    covariance, equations = res._fit.covariance, res._equations
     one_index = isinstance(res, BinaryResult | FractionalResult | LPMResult)
     small = equations.parameter_count() <= MOST_JACKKNIFED
     if not (covariance.kind == "CR3" and len(covariance.clusters) == 1 and one_index and small):
@@ -149,7 +147,7 @@ def _one_step_jackknife(res: InferenceResult[Any]) -> list[str]:
 
 def _dummies(res: InferenceResult[Any]) -> list[str]:
     """Write out the absorbed effects, after the slopes and without those that others determine."""
-    sample = sample_of(res)
+    sample = res._sample
     levels = sum(sample.absorbed_levels)
     if levels > MOST_DUMMIES or levels * res.nobs > MOST_DUMMY_CELLS:
         raise NoCounterpart(
@@ -168,7 +166,7 @@ def _dummies(res: InferenceResult[Any]) -> list[str]:
 
 def _counts(res: InferenceResult[Any]) -> list[str]:
     """A GLM takes counts as they are. Least squares needs 0/1 rows, or else the weighted shares."""
-    lines = [f"n = rows[{sample_of(res).spec.weights.column!r}].to_numpy(int)"]
+    lines = [f"n = rows[{res._sample.spec.weights.column!r}].to_numpy(int)"]
     if not is_linear(res):
         return [*lines, "y = np.column_stack([y * n, (1 - y) * n]).round()  # successes, failures"]
     if weighs_shares(res):
@@ -185,9 +183,9 @@ def _counts(res: InferenceResult[Any]) -> list[str]:
 
 
 def _covariance(res: InferenceResult[Any], first: bool = False) -> str:
-    if state_of(res).covariance.clusters:
+    if res._fit.covariance.clusters:
         option = 'cov_type="cluster", cov_kwds={"groups": groups}'
-    elif state_of(res).covariance.classical:
+    elif res._fit.covariance.classical:
         return ""
     else:
         option = f'cov_type="{res.cov_type if res.cov_type.startswith("HC") else "HC1"}"'
@@ -195,14 +193,14 @@ def _covariance(res: InferenceResult[Any], first: bool = False) -> str:
 
 
 def _offset(res: InferenceResult[Any]) -> str:
-    return ", offset=offset" if sample_of(res).spec.offset else ""
+    return ", offset=offset" if res._sample.spec.offset else ""
 
 
 def _binary(res: InferenceResult[Any]) -> list[str]:
-    link, surveyed = link_of_model(res.model), weighted_by(res, "survey_weights")
+    link, surveyed = res.model._link, weighted_by(res, "survey_weights")
     if link not in LINKS.values():
         raise NoCounterpart(f"the link `{link.name}`")
-    needs_glm = surveyed or res.cov_type == "expected" or sample_of(res).outcome.fractional
+    needs_glm = surveyed or res.cov_type == "expected" or res._sample.outcome.fractional
     if link.name in ("logit", "probit") and not needs_glm:
         return [
             f"fit = sm.{GLM_LINKS[link.name]}(y, X{_offset(res)}).fit({NEWTON}{_covariance(res)})"
@@ -212,7 +210,7 @@ def _binary(res: InferenceResult[Any]) -> list[str]:
         f"model = sm.GLM(y, X, family{_offset(res)}{', var_weights=w' if surveyed else ''})",
     ]
     fit = 'fit = model.fit(maxiter=500, tol=1e-11, tol_criterion="params"{})'
-    if not (surveyed and state_of(res).covariance.clusters):
+    if not (surveyed and res._fit.covariance.clusters):
         return [*lines, fit.format(_covariance(res))]
     return [  # fit() would do the same, with a warning about var_weights
         *lines,
@@ -223,7 +221,7 @@ def _binary(res: InferenceResult[Any]) -> list[str]:
 
 
 def _linear(res: InferenceResult[Any]) -> list[str]:
-    fit, spec = equations_of(res), sample_of(res).spec
+    fit, spec = res._equations, res._sample.spec
     y = "y - offset" if spec.offset else "y"
     w = "w" if weighted_by(res, "survey_weights") or weighs_shares(res) else ""
     if fit.method == "ols":
@@ -238,7 +236,7 @@ def _linear(res: InferenceResult[Any]) -> list[str]:
         ]
     if fit.method != "gls" or spec.offset or w:
         raise NoCounterpart(f"this {name_of(res)}")
-    if sample_of(res) is model_sample(res.model):
+    if res._sample is res.model._sample:
         first = "p = sm.OLS(y, X).fit().fittedvalues.clip(0.01, 0.99)"
     else:
         rows = "rows" if spec.weights.column else _rows(res)
@@ -255,7 +253,7 @@ def _multinomial(res: Any) -> list[str]:
 def _ordered(res: InferenceResult[Any]) -> list[str]:
     if not res.df_model:
         raise NoCounterpart("an ordered model without regressors")
-    link = link_of_model(res.model)
+    link = res.model._link
     return [
         "from statsmodels.miscmodels.ordinal_model import OrderedModel",
         RESCALE,
@@ -266,16 +264,16 @@ def _ordered(res: InferenceResult[Any]) -> list[str]:
 
 
 def _conditional(res: InferenceResult[Any]) -> list[str]:
-    if any(parameter.role == "aux" for parameter in state_of(res).parameter_map.estimated):
+    if any(parameter.role == "aux" for parameter in res._fit.parameter_map.estimated):
         raise NoCounterpart(name_of(res))  # a nested or mixed logit
-    if sample_of(res).spec.offset:
+    if res._sample.spec.offset:
         raise NoCounterpart("a conditional logit with an offset")
-    if isinstance(res, ChamberlainResult) and longest_group(res) > MOST_GROUP_ROWS:
+    if isinstance(res, ChamberlainResult) and res._groups.most > MOST_GROUP_ROWS:
         raise NoCounterpart(f"a conditional logit with over {MOST_GROUP_ROWS} rows in a group")
     return [
         "from statsmodels.discrete.conditional_models import ConditionalLogit",
         RESCALE,
         "model = ConditionalLogit(y, X / scale, "
-        f"groups={_numbered(res, str(sample_of(res).spec.units.independent))})",
+        f"groups={_numbered(res, str(res._sample.spec.units.independent))})",
         'fit = model.fit(method="newton", maxiter=50)',
     ]

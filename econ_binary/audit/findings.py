@@ -13,11 +13,12 @@ from econ_binary.audit.margins import PER_COLUMN, RELATED, UNWEIGHTED
 from econ_binary.audit.pair import INCREMENTS, Pair, family_of, is_linear, quietly, weighted_by
 from econ_binary.audit.proportions import count_findings, is_share, quasi_likelihood, share_findings
 from econ_binary.audit.refit import Rebuilt, is_statsmodels, outcome_values, rebuild
-from econ_binary.audit.report import Crosscheck, Row, judge
+from econ_binary.audit.report import Compared, Crosscheck, Row, judge
 from econ_binary.audit.twin import paired
 from econ_binary.errors import ConvergenceError, SeparationError, listing
+from econ_binary.formula.sample import Dropped
+from econ_binary.notes import in_words
 from econ_binary.report.numbers import decimal
-from econ_binary.results.access import equations_of, sample_of
 from econ_binary.results.base import Result
 
 # Of a standard error. Default optimisers stop near this, and a table would not show less.
@@ -80,7 +81,10 @@ def crosscheck(result: Any) -> Crosscheck:
         proportions = [*share_findings(res, result), *count_findings(res, result)]
     if res.omitted:
         rows.insert(
-            0, Row("rank", float(len(pair.places)), float(np.size(result.params)), "differs")
+            0,
+            Row(
+                Compared("rank"), float(len(pair.places)), float(np.size(result.params)), "differs"
+            ),
         )
     if causes:
         rows = [
@@ -103,7 +107,7 @@ def _beside_the_plain_fit(pair: Pair, alteration: str) -> list[Row]:
     """Compare the coefficients alone: the rest of such a fit is not meant to agree."""
     res, theirs = pair.res, np.asarray(pair.fit.params).ravel("F")[pair.places]
     rows = [
-        judge(f"coefficient: {label}", ours, their, TOLERANCE * error)
+        judge(Compared("coefficient", label), ours, their, TOLERANCE * error)
         for label, ours, their, error in zip(pair.labels, res.params, theirs, res.bse, strict=True)
     ]
     reason = f"The fit is {alteration}."
@@ -120,7 +124,7 @@ def _without_estimate(fit: Any) -> list[Row]:
     values = np.asarray(fit.params).ravel()
     return [
         Row(
-            "largest coefficient",
+            Compared("largest coefficient"),
             np.nan,
             values[np.abs(values).argmax()],
             "differs",
@@ -145,21 +149,19 @@ def _causes(
     """Explain the rows that differ: a short reason for each row, and the finding in full."""
     causes = {}
     if res.omitted:
-        names = sample_of(res).designs[0].names
+        names = res._sample.designs[0].names
         omitted = [rebuilt.names[names.index(term)] for term in res.omitted]
         causes["Columns are collinear."] = (
             f"Collinear columns: the others determine {listing(omitted)}, so the coefficients "
             "involved are not identified. statsmodels prints one of infinitely many solutions. "
-            f"{' '.join(equations_of(res).problem.omissions)}"
+            f"{' '.join(in_words(res._equations.problem.omissions))}"
         )
-    if sample_of(res).dropped["zero weight"] and np.isnan(np.asarray(fit.bse)).all():
+    if res._sample.dropped[Dropped.ZERO_WEIGHT] and np.isnan(np.asarray(fit.bse)).all():
         causes["Zero weights spoil its errors."] = (
             "Its standard errors are NaN, because a robust covariance in statsmodels divides by "
             "the weights, and some are zero. Drop those rows first."
         )
-    astray = any(
-        row.verdict == "differs" and row.quantity.startswith("coefficient") for row in rows
-    )
+    astray = any(row.verdict == "differs" and row.quantity.kind == "coefficient" for row in rows)
     if astray and not is_linear(res) and not weighted and (short := _shortfall(res, fit)) > 1e-7:
         causes["The optimiser stopped early."] = (
             "The optimiser stopped early: its log-likelihood is "
@@ -172,11 +174,11 @@ def _causes(
 
 def _shortfall(res: Any, fit: Any) -> float:
     """Return how far its log-likelihood is below our maximum."""
-    if not sample_of(res).outcome.fractional:
+    if not res._sample.outcome.fractional:
         return float(res.llf - fit.llf)
-    maximum = equations_of(res).maximum
+    maximum = res._equations.maximum
     assert maximum is not None
-    return maximum.log_likelihood - quasi_likelihood(fit)
+    return float(maximum.log_likelihood - quasi_likelihood(fit))
 
 
 def _hidden(res: Any, fit: Any, rows: list[Row]) -> Iterator[str]:
@@ -190,7 +192,7 @@ def _hidden(res: Any, fit: Any, rows: list[Row]) -> Iterator[str]:
     effects = [
         row
         for row in rows
-        if row.quantity.startswith("marginal effect")
+        if row.quantity.kind == "marginal effect"
         and row.reason in (PER_COLUMN, UNWEIGHTED, RELATED)
     ]
     if effects := [row for row in effects if not abs(row.ours - row.theirs) < 1e-3 * abs(row.ours)]:
@@ -199,18 +201,18 @@ def _hidden(res: Any, fit: Any, rows: list[Row]) -> Iterator[str]:
             key=lambda row: np.nan_to_num(abs(row.theirs / row.ours - 1)) if row.ours else 0,
         )
         example = (
-            f" For `{worst.quantity.partition(': ')[2]}` it gives {decimal(worst.theirs)}, and "
+            f" For `{worst.quantity.term}` it gives {decimal(worst.theirs)}, and "
             f"the average marginal effect is {decimal(worst.ours)}."
         )
         ignored = f", and ignores the {'trials' if weighted_by(res, 'trials') else 'weights'}"
         yield (
             "get_margeff() misleads for "
-            f"{listing(row.quantity.partition(': ')[2] for row in effects)}: it takes squares, "
+            f"{listing(row.quantity.term for row in effects)}: it takes squares, "
             "interactions and a factor's dummies as unrelated, continuous "
             f"columns{ignored if worst.reason == UNWEIGHTED else ''}."
             f"{example if np.isfinite(worst.ours) else ''}"
         )
-    for column in equations_of(res).regressors.derived if hasattr(fit, "get_margeff") else ():
+    for column in res._equations.regressors.derived if hasattr(fit, "get_margeff") else ():
         yield (
             f"get_margeff() misleads for `{column.parents[0]}`: `{column.name}` is made from "
             f"{listing(column.parents)}, and is held fixed while that moves."

@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 
 from econ_binary.audit.pair import WITHHELD, Pair
-from econ_binary.audit.report import Row, judge
+from econ_binary.audit.report import Compared, Row, judge
 from econ_binary.common import Array
-from econ_binary.errors import EconBinaryError
-from econ_binary.inference.estimates import numbers_behind
+from econ_binary.errors import EconBinaryError, spelled
 from econ_binary.numerics.linalg import variances_of
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.numerics.prediction import Tangents
-from econ_binary.results.access import equations_of, sample_of
 from econ_binary.results.inference import InferenceResult
 
 MOST_MARGIN_CELLS = 5e7  # get_margeff builds an array of rows × parameters²
@@ -41,7 +39,7 @@ def has_margins(pair: Pair) -> bool:
         and res.df_model > 0
         and whole
         and not pair.weightless
-        and not sample_of(res).spec.offset
+        and not res._sample.spec.offset
     )
 
 
@@ -58,25 +56,25 @@ def margin_rows(pair: Pair) -> Iterator[Row]:
     # This is get_margeff(), without its warning that it ignores weights. The report says that.
     found = DiscreteMargins(pair.fit._results, ("overall", "dydx", None, False, False))
     exog = pair.fit.model.exog
-    block = sample_of(res).blocks.whole("crosscheck()")
-    width = sample_of(res).designs[0].width
+    block = res._sample.blocks.whole("crosscheck()")
+    width = res._sample.designs[0].width
     unweighted = block.weights is not None and len(exog) == len(block)
     weights, reason = (
         (np.ones(len(block)), UNWEIGHTED) if unweighted else (block.row_weights, PER_COLUMN)
     )
-    predictor, (convention, covariance) = equations_of(res).problem.predictor, pair.their_covariance
-    prediction = predictor.at(block, equations_of(res).coefficients, {})
+    predictor, (convention, covariance) = res._equations.problem.predictor, pair.their_covariance
+    prediction = predictor.at(block, res._equations.coefficients, {})
     ours = _our_margins(res)
     columns = [
         (pair.labels[i], j)
-        for i, j in enumerate(equations_of(res).problem.bases[0].kept)
+        for i, j in enumerate(res._equations.problem.bases[0].kept)
         if np.ptp(exog[:, i])
     ]
     order = pair.class_order if predictor.outcomes else [0]
     theirs, their_errors = (
         np.reshape(x, (len(columns), -1)) for x in (found.margeff, found.margeff_se)
     )
-    regressors = equations_of(res).regressors
+    regressors = res._equations.regressors
     related = {name for d in regressors.derived for name in (d.name, *d.parents)}.union(
         *regressors.siblings
     )
@@ -85,14 +83,14 @@ def margin_rows(pair: Pair) -> Iterator[Row]:
         value, jacobian, total = prediction.slope(
             Tangents({0: Matrix.of(np.eye(1, width, j))}), weights, False
         )
-        loading = jacobian / total[:, None] @ equations_of(res).parameter_map.transform
+        loading = jacobian / total[:, None] @ res._equations.parameter_map.transform
         spread = np.sqrt(variances_of(loading, covariance))
-        name = name.removeprefix(f"[{equations_of(res).parameter_map.estimated[0].equation}]")
+        name = name.removeprefix(f"[{res._fit.parameter_map.estimated[0].equation}]")
         label, plain = _effect_of(res, j, name)
         for place, k in enumerate(order):
             prefix = f"[{res.classes[k]}]" if predictor.outcomes else ""
             mine, error, own_loading = ours.get(prefix + label, (np.nan, np.nan, None))
-            if related.intersection(sample_of(res).designs[0].variables[j]) and not unweighted:
+            if related.intersection(res._sample.designs[0].variables[j]) and not unweighted:
                 excuses, proof = [(RELATED, value[k] / total[k])], (RELATED, spread[k])
             elif plain and not unweighted and own_loading is not None:
                 excuses = []
@@ -107,7 +105,7 @@ def margin_rows(pair: Pair) -> Iterator[Row]:
             )
             effects.append(
                 judge(
-                    f"marginal effect: {prefix}{name}",
+                    Compared("marginal effect", prefix + name),
                     mine,
                     theirs[position, place],
                     slack,
@@ -116,7 +114,7 @@ def margin_rows(pair: Pair) -> Iterator[Row]:
             )
             errors.append(
                 judge(
-                    f"its standard error: {prefix}{name}",
+                    Compared("its standard error", prefix + name),
                     error,
                     their_errors[position, place],
                     10 * slack,
@@ -134,7 +132,7 @@ def _our_margins(res: InferenceResult[Any]) -> dict[str, tuple[float, float, Arr
     return dict(
         zip(
             found.params.index,
-            zip(found.params, found.bse, numbers_behind(found).jacobian, strict=True),
+            zip(found.params, found.bse, found._numbers.jacobian, strict=True),
             strict=True,
         )
     )
@@ -142,13 +140,13 @@ def _our_margins(res: InferenceResult[Any]) -> dict[str, tuple[float, float, Arr
 
 def _effect_of(res: InferenceResult[Any], column: int, name: str) -> tuple[str, bool]:
     """Return the label of our effect for a design column, and whether it is just its slope."""
-    design = sample_of(res).designs[0]
+    design = res._sample.designs[0]
     if len(names := design.variables[column]) != 1:
         return "", False
-    variable, term = equations_of(res).regressors.variables[names[0]], design.names[column]
+    variable, term = res._equations.regressors.variables[names[0]], design.names[column]
     if variable.levels is not None:
-        level = term[term.rindex("[") + 1 : -1].removeprefix("T.") if term.endswith("]") else name
-        return f"{variable.name}[T.{level.removesuffix('.0')}]", False
+        level = design.terms[column][-1].level
+        return f"{variable.name}[T.{name if level is None else spelled(level)}]", False
     alone = sum(variable.name in own for own in design.variables) == 1
     bare = term in (variable.name, f"Q({variable.name!r})")
     return variable.name if bare or alone else "", bare and alone and not variable.dummy

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from econ_binary.audit.report import Row, judge
+from econ_binary.audit.report import Compared, Row, judge
 from econ_binary.common import Array
 from econ_binary.errors import silenced
+from econ_binary.formula.sample import Dropped
 from econ_binary.inference.covariance import estimate_covariance
 from econ_binary.models.linear.result import LPMResult
 from econ_binary.numerics.distributions import two_sided
 from econ_binary.numerics.linalg import variances_of
-from econ_binary.results.access import equations_of, sample_of, state_of
 from econ_binary.results.base import Result
 from econ_binary.sampling.design import SamplingDesign
 
@@ -53,7 +53,7 @@ def _uses_expected(fit: Any) -> bool:
 
 def weighted_by(res: Result[Any], option: str) -> bool:
     """Tell which argument gave the weights: statsmodels has other code for each kind."""
-    return sample_of(res).spec.weights.option == option
+    return res._sample.spec.weights.option == option
 
 
 def is_linear(res: Any) -> bool:
@@ -64,7 +64,7 @@ def weighs_shares(res: Any) -> bool:
     """With trials=, an LPM's robust errors are those of weighted least squares on the shares."""
     if not (is_linear(res) and weighted_by(res, "trials")):
         return False
-    return not (state_of(res).covariance.classical or state_of(res).covariance.by_trial)
+    return not (res._fit.covariance.classical or res._fit.covariance.by_trial)
 
 
 @contextmanager
@@ -91,13 +91,13 @@ class Pair:
     @property
     def rows(self) -> int:
         """The n of a small-sample factor, in which a row of trials counts once."""
-        return equations_of(self.res).independent_rows
+        return int(self.res._equations.independent_rows)
 
     @property
     def weightless(self) -> int:
         """The rows of zero weight that their fit holds, and ours drops."""
-        sample = sample_of(self.res)
-        count = sample.dropped.get("zero weight", 0)
+        sample = self.res._sample
+        count = sample.dropped.get(Dropped.ZERO_WEIGHT, 0)
         held = count and not self.own_rows
         return int(count) if held else 0
 
@@ -113,23 +113,23 @@ class Pair:
         res = self.res
         kind = covariance_kind(self.fit)
         factor = 1.0
-        clusters = list(state_of(res).covariance.clusters) or None
+        clusters = list(res._fit.covariance.clusters) or None
         if (kind not in ("cluster", "nonrobust") and not kind.startswith("HC")) or (
             kind == "cluster" and not clusters
         ):
-            return "", state_of(res).covariance.matrix
-        own = state_of(res).covariance
+            return "", res._fit.covariance.matrix
+        own = res._fit.covariance
         if own.by_trial or (kind == "nonrobust" and weighted_by(res, "survey_weights")):
-            return "", state_of(res).covariance.matrix
-        if kind == "nonrobust" and not self.linear and not sample_of(res).outcome.has_classes:
+            return "", res._fit.covariance.matrix
+        if kind == "nonrobust" and not self.linear and not res._sample.outcome.has_classes:
             return self._classical_of_a_share()
         if kind == "cluster":
             reason = "statsmodels multiplies a clustered covariance by (n − 1)/(n − k) too."
-            spare = self.rows - equations_of(res).parameter_count()
+            spare = self.rows - res._equations.parameter_count()
             factor = 1 if self.linear else (self.rows - 1) / spare
-            if self.linear and sample_of(res).spec.absorbed:
-                design = SamplingDesign.of(sample_of(res), clusters or ())
-                counted = equations_of(res).parameter_count(design)
+            if self.linear and res._sample.spec.absorbed:
+                design = SamplingDesign.of(res._sample, clusters or ())
+                counted = res._equations.parameter_count(design)
                 reason, factor = NESTED, (self.rows - counted) / spare
         elif kind.startswith("HC") and not self.linear:
             reason = (
@@ -145,16 +145,16 @@ class Pair:
             reason, factor = WEIGHTLESS, factor * self._counting_weightless(kind)
         if own.kind == "CR3":
             reason = CR3
-        elif own.floored:
-            reason = f"Our errors are {own.reason}; statsmodels gives {kind} ones here."
+        elif own.floor:
+            reason = f"Our errors are {own.reasons}; statsmodels gives {kind} ones here."
         elif not reason or own.kind in ("bootstrap", "jackknife", "opg"):
             reason = f"Our errors are {own.description}; statsmodels gives {kind} ones here."
         theirs = res.with_covariance(kind, cluster=clusters if kind == "cluster" else None)
-        return reason, factor * state_of(theirs).covariance.matrix
+        return reason, factor * theirs._fit.covariance.matrix
 
     def _classical_of_a_share(self) -> tuple[str, Array]:
         expected = _uses_expected(self.fit)
-        matrix, _ = equations_of(self.res).model_based("expected" if expected else "nonrobust")
+        matrix, _ = self.res._equations.model_based("expected" if expected else "nonrobust")
         reason = "Our errors are robust; statsmodels takes a share's variance to be p(1 − p)"
         if self.fit.scale == 1:
             return f"{reason}.", matrix
@@ -170,16 +170,16 @@ class Pair:
         rows = self.rows + self.weightless
         if kind == "HC1":  # the clustered factor, with each row as a cluster
             return correction(rows, rows) / correction(self.rows, self.rows)
-        ours = min(state_of(res).covariance.clusters.values())
+        ours = min(res._fit.covariance.clusters.values())
         theirs = np.min(getattr(self.fit, "n_groups", ours))
         return correction(rows, theirs) / correction(self.rows, ours)
 
     @cached_property
     def _recomputed(self) -> Array:
-        covariance = state_of(self.res).covariance
+        covariance = self.res._fit.covariance
         if covariance.kind == "bootstrap":
-            return covariance.matrix
-        return estimate_covariance(equations_of(self.res), covariance.options).matrix
+            return np.asarray(covariance.matrix)
+        return estimate_covariance(self.res._equations, covariance.options).matrix
 
     def converted(self, errors: Array, jacobian: Array, their_jacobian: Array) -> Array:
         """Carry our printed errors over to their convention, so that a fault in ours shows."""
@@ -192,10 +192,10 @@ class Pair:
         res, fit, tolerance = self.res, self.fit, self.tolerance
         values = res.params.to_numpy()
         errors = res.bse.to_numpy()
-        jacobian = state_of(res).parameters.jacobian
+        jacobian = res._fit.parameters.jacobian
         restated = values.copy()
         moved = jacobian.copy()
-        withheld = state_of(res).parameters.without_spread
+        withheld = res._fit.parameters.without_spread
         reasons = [WITHHELD if mark else self.their_covariance[0] for mark in withheld]
         for j in range(res.df_model + 1, len(values)) if family_of(fit) == "OrderedModel" else ():
             gap = values[j] - values[j - 1]
@@ -208,7 +208,7 @@ class Pair:
             zip(self.labels, self._theirs(fit.params), strict=True)
         ):
             yield judge(
-                f"coefficient: {label}",
+                Compared("coefficient", label),
                 values[j],
                 theirs,
                 tolerance * size[j],
@@ -216,7 +216,7 @@ class Pair:
             )
         for j, (label, theirs) in enumerate(zip(self.labels, self._theirs(fit.bse), strict=True)):
             yield judge(
-                f"standard error: {label}",
+                Compared("standard error", label),
                 errors[j],
                 theirs,
                 tolerance * size[j],
@@ -231,14 +231,14 @@ class Pair:
             if self.linear and df is None and res.cov_type != "CR3"
             else ""
         )
-        noise = withheld & state_of(res).parameters.degenerate  # theirs divides by rounding error
+        noise = withheld & res._fit.parameters.degenerate  # theirs divides by rounding error
         for j, (label, theirs) in enumerate(
             zip(self.labels, self._theirs(fit.pvalues, False), strict=True)
         ):
             if noise[j]:
                 continue
             yield judge(
-                f"p-value: {label}",
+                Compared("p-value", label),
                 ours[j],
                 theirs,
                 np.fmin(slack[j], tolerance),  # relative, so that 1e-9 and 2e-9 do not agree
@@ -249,11 +249,11 @@ class Pair:
         res, family = self.res, family_of(self.fit)
         if family == "ConditionalLogit":
             return
-        part = sample_of(res).parts.whole("crosscheck()")
+        part = res._sample.parts.whole("crosscheck()")
         ours = res.predict().to_numpy()[part.rows.positions]
         theirs = np.asarray(self.fit.predict())
         if self.weightless:
-            weights = part.rows.frame[sample_of(res).spec.weights.column].dropna()
+            weights = part.rows.frame[res._sample.spec.weights.column].dropna()
             theirs = theirs[weights.to_numpy() > 0]
         offset = part.block.offset
         if len(theirs) > len(ours):
@@ -264,7 +264,10 @@ class Pair:
         theirs = theirs + offset if self.linear and offset is not None else theirs
         worst = int(np.argmax(np.nan_to_num(np.abs(ours - theirs), nan=np.inf)))
         yield judge(
-            "prediction: the worst row", ours.flat[worst], theirs.flat[worst], self.tolerance
+            Compared("prediction", "the worst row"),
+            ours.flat[worst],
+            theirs.flat[worst],
+            self.tolerance,
         )
 
     @property

@@ -13,7 +13,6 @@ from econ_binary.common import Array
 from econ_binary.formula.proportions import ROUNDING
 from econ_binary.inference.dispersion import Pearson
 from econ_binary.report.numbers import decimal
-from econ_binary.results.access import equations_of
 
 BINOMIAL_COEFFICIENTS = "The log-likelihood of a statsmodels GLM adds the binomial coefficients."
 ROWS_OF_TRIALS = "A statsmodels GLM counts the rows, and we count the trials."
@@ -99,7 +98,7 @@ def count_findings(res: Any, fit: Any) -> Iterator[str]:
     if trials_of(fit) is None or covariance_kind(fit) != "nonrobust" or fit.df_resid <= 0:
         return
     dispersion = fit.pearson_chi2 / fit.df_resid
-    pearson = Pearson.of(equations_of(res))
+    pearson = Pearson.of(res._equations)
     if fit.scale == 1 and np.all(fit.model.freq_weights == 1) and pearson.is_excessive:
         yield (
             f"The counts vary {pearson.dispersion:.1f} times as much as those of independent "

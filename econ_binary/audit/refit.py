@@ -16,7 +16,7 @@ from econ_binary.audit.proportions import is_share, trials_of
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.formula.names import as_term
-from econ_binary.models.access import learning_before_dropping, model_sample
+from econ_binary.formula.sample import Dropped
 from econ_binary.models.base import Model
 from econ_binary.models.binary import Binary
 from econ_binary.models.choice.conditional import ConditionalLogit
@@ -151,7 +151,7 @@ def rebuild(fit: Any, flip: bool = False) -> Rebuilt:
             if _same_design(ours, x, each, lacks_constant):
                 return Rebuilt(ours, options, theirs)
             # patsy places knots and finds means before it drops any row.
-            ours = learning_before_dropping(build(right, frame, used))
+            ours = build(right, frame, used)._learning_before_dropping()
             if _same_design(ours, x, used, lacks_constant):
                 return Rebuilt(ours, options, theirs)
             fallback = "it gives other columns on the rows that were used."
@@ -164,10 +164,10 @@ def rebuild(fit: Any, flip: bool = False) -> Rebuilt:
 
 
 def _same_design(model: Model, x: Array, used: Array, lacks_constant: bool) -> bool:
-    part = model_sample(model).parts.whole("crosscheck()")
+    part = model._sample.parts.whole("crosscheck()")
     design = part.block.designs[0].toarray()[:, int(lacks_constant) :]
     if (
-        len(design) + model_sample(model).dropped["zero weight"] != len(x)
+        len(design) + model._sample.dropped[Dropped.ZERO_WEIGHT] != len(x)
         or design.shape[1] != x.shape[1]
     ):
         return False

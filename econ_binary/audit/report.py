@@ -17,8 +17,18 @@ from econ_binary.report.document import Cell, Code, Element, Grid, Heading
 VERDICTS = ["agrees", "convention", "differs"]
 
 
+class Compared(NamedTuple):
+    """A number that both sides have: its kind, and the term that it is of, if any."""
+
+    kind: str
+    term: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.term}" if self.term else self.kind
+
+
 class Row(NamedTuple):
-    quantity: str  # "kind: term", or just the kind
+    quantity: Compared
     ours: float
     theirs: float
     verdict: str
@@ -26,7 +36,7 @@ class Row(NamedTuple):
 
 
 def judge(
-    quantity: str,
+    quantity: Compared,
     ours: float,
     theirs: float,
     slack: float,
@@ -93,7 +103,8 @@ class Crosscheck(Displayed):
 
     def tidy(self) -> pd.DataFrame:
         """Return each ``quantity``, with ``ours``, ``theirs``, ``verdict`` and ``reason``."""
-        return pd.DataFrame(self._rows, columns=list(Row._fields))
+        rows = [(str(row.quantity), *row[1:]) for row in self._rows]
+        return pd.DataFrame(rows, columns=list(Row._fields))
 
     def _document(self) -> list[Element]:
         if not self._rows:
@@ -105,16 +116,14 @@ class Crosscheck(Displayed):
         )
         reasons = list(dict.fromkeys(row.reason for row in self._rows if row.reason))
         lines = []
-        for kind, rows in itertools.groupby(
-            self._rows, lambda row: row.quantity.partition(": ")[0]
-        ):
+        for kind, rows in itertools.groupby(self._rows, lambda row: row.quantity.kind):
             groups: dict[tuple[str, str], list[Row]] = {}
             for row in rows:
                 groups.setdefault((row.verdict, row.reason), []).append(row)
             for (verdict, reason), group in groups.items():
                 widest = max(group, key=lambda row: np.nan_to_num(abs(row.ours - row.theirs)))
                 mark = f" [{reasons.index(reason) + 1}]" if reason else ""
-                example = widest.quantity.partition(": ")[2]
+                example = widest.quantity.term
                 if len(group) > 1:
                     example += f" (of {len(group)})"
                 lines.append(

@@ -14,14 +14,12 @@ from econ_binary.audit.proportions import (
     ROWS_OF_TRIALS,
     binomial_coefficients,
 )
-from econ_binary.audit.report import Row, judge
+from econ_binary.audit.report import Compared, Row, judge
 from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.single_index import auxiliary_problem
-from econ_binary.models.access import link_of_model
 from econ_binary.numerics.distributions import upper_tail
 from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.matrix import Matrix
-from econ_binary.results.access import equations_of, sample_of, state_of
 
 OF_THE_NULL_MODEL = ("df_model", "fvalue", "llnull", "llr", "llr_pvalue", "prsquared")
 NO_LIKELIHOOD = (
@@ -37,7 +35,7 @@ ROWS_OF_WEIGHTS = "A statsmodels GLM counts the rows, not their frequency weight
 
 def _constant_only(pair: Pair) -> list[tuple[str, float]]:
     """Our log-likelihood of the null models that statsmodels may mean."""
-    sample = sample_of(pair.res)
+    sample = pair.res._sample
     shares = float(sample.class_weights @ np.log(sample.class_weights / sample.nobs))
     found = [
         (
@@ -49,7 +47,7 @@ def _constant_only(pair: Pair) -> list[tuple[str, float]]:
     if sample.spec.offset and family_of(pair.fit) != "OrderedModel":
         problem = auxiliary_problem(
             sample,
-            Bernoulli(link_of_model(pair.res.model)),
+            Bernoulli(pair.res.model._link),
             lambda block: replace(block, designs=(Matrix.of(np.ones((len(block), 1))),)),
         )
         found.insert(
@@ -76,11 +74,11 @@ def _constant_only(pair: Pair) -> list[tuple[str, float]]:
 
 def _of_counts(pair: Pair, nulls: list[tuple[str, float]]) -> dict[str, list[tuple[str, float]]]:
     """Restate our statistics, which are those of the 0/1 rows, as a GLM of counts has them."""
-    res, model, size = pair.res, pair.fit.model, equations_of(pair.res).parameter_count()
+    res, model, size = pair.res, pair.fit.model, pair.res._equations.parameter_count()
     constant, rows = binomial_coefficients(model), model.freq_weights.sum()
     llf = res.llf + constant
     return {
-        "nobs": [(ROWS_OF_TRIALS, sample_of(res).rows_used + pair.weightless)],
+        "nobs": [(ROWS_OF_TRIALS, res._sample.rows_used + pair.weightless)],
         "df_resid": [(ROWS_OF_TRIALS, rows - size)],
         "llf": [(BINOMIAL_COEFFICIENTS, llf)],
         "aic": [(BINOMIAL_COEFFICIENTS, 2 * size - 2 * llf)],
@@ -95,7 +93,7 @@ def _of_counts(pair: Pair, nulls: list[tuple[str, float]]) -> dict[str, list[tup
 def _log_weights(res: Any) -> float:
     if not weighted_by(res, "survey_weights"):
         return 0.0
-    return float(np.log(sample_of(res).blocks.whole("crosscheck()").row_weights).sum())
+    return float(np.log(res._sample.blocks.whole("crosscheck()").row_weights).sum())
 
 
 def statistic_rows(pair: Pair) -> Iterator[Row]:
@@ -113,8 +111,8 @@ def statistic_rows(pair: Pair) -> Iterator[Row]:
         shift = _log_weights(res)
         reason = "The WLS likelihood of statsmodels adds half the sum of the log weights."
         others["llf"] = [(reason, res.llf + shift / 2)]
-    elif not sample_of(res).outcome.has_classes:  # a share has no likelihood to compare
-        rows = sample_of(res).rows_used + pair.weightless
+    elif not res._sample.outcome.has_classes:  # a share has no likelihood to compare
+        rows = res._sample.rows_used + pair.weightless
         others = {"nobs": [(ROWS_OF_WEIGHTS, rows)], "df_resid": []}
         if family == "GLM":
             others["dispersion"] = []
@@ -129,7 +127,7 @@ def statistic_rows(pair: Pair) -> Iterator[Row]:
         if family == "GLM":
             theirs = {"bic": fit.bic_llf, "prsquared": fit.pseudo_rsquared()}
             rows = len(fit.model.endog)
-            others["nobs"] = [(ROWS_OF_WEIGHTS, sample_of(res).rows_used + pair.weightless)]
+            others["nobs"] = [(ROWS_OF_WEIGHTS, res._sample.rows_used + pair.weightless)]
             others["prsquared"] = [
                 (
                     "A statsmodels GLM gives Cox and Snell's pseudo R², not McFadden's.",
@@ -147,15 +145,15 @@ def statistic_rows(pair: Pair) -> Iterator[Row]:
             ]
     withheld = set()
     if weighted_by(res, "survey_weights") and "aic" in others:
-        count = equations_of(res).parameter_count()
+        count = res._equations.parameter_count()
         deviance = -2 * res.llf - (_log_weights(res) if pair.linear else 0)
         others["aic"] = [(NO_LIKELIHOOD, deviance + 2 * count)]
         others["bic"] = [(NO_LIKELIHOOD, deviance + np.log(res.nobs) * count)]
         withheld |= {"aic", "bic"}
-    if state_of(res).covariance.dependence and "llr_pvalue" in others:
+    if res._fit.covariance.dependence and "llr_pvalue" in others:
         others["llr_pvalue"] = [(NOT_CHI_SQUARED, value) for _, value in others["llr_pvalue"]]
         withheld.add("llr_pvalue")
-    if sample_of(res).spec.absorbed:
+    if res._sample.spec.absorbed:
         # Our null model keeps the effects, and that of statsmodels drops the dummies.
         others = {name: own for name, own in others.items() if name not in OF_THE_NULL_MODEL}
     for name, conventions in others.items():
@@ -164,7 +162,7 @@ def statistic_rows(pair: Pair) -> Iterator[Row]:
             if name == "llr_pvalue":
                 size = 100
             yield judge(
-                name,
+                Compared(name),
                 ours,
                 theirs[name] if name in theirs else getattr(fit, name),
                 0.1 * pair.tolerance * size,
@@ -174,7 +172,7 @@ def statistic_rows(pair: Pair) -> Iterator[Row]:
 
 def _their_f_is_ours(pair: Pair) -> bool:
     """A joint test compares only under one covariance, and needs that to have full rank."""
-    res, covariance = pair.res, state_of(pair.res).covariance
+    res, covariance = pair.res, pair.res._fit.covariance
     same = np.allclose(pair.their_covariance[1], covariance.matrix, rtol=1e-9, atol=0)
     same &= (covariance_kind(pair.fit) == "nonrobust") == covariance.classical
     return bool(
@@ -184,5 +182,5 @@ def _their_f_is_ours(pair: Pair) -> bool:
         and min(covariance.clusters.values(), default=np.inf) > len(res.params)
     ) and (
         covariance.classical
-        or sum(bool(p.constant) for p in equations_of(res).parameter_map.estimated) == 1
+        or sum(bool(p.constant) for p in res._equations.parameter_map.estimated) == 1
     )

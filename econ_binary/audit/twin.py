@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,16 @@ from econ_binary.audit.pair import Pair, family_of, quietly
 from econ_binary.audit.refit import Rebuilt, rebuild
 from econ_binary.errors import DataError
 from econ_binary.report.numbers import decimal
-from econ_binary.results.access import equations_of, sample_of
 
 SAME_MODEL = 0.02  # of a standard error: above where optimisers stop, below what a reader would see
 SAME_PREDICTION = 1e-3
 
 
 def paired(res: Any, fit: Any, rebuilt: Rebuilt, tolerance: float) -> Pair:
-    parameter_map = equations_of(res).parameter_map
+    parameter_map = res._equations.parameter_map
     places = np.array(parameter_map.shown) - (family_of(fit) == "OrderedModel")
-    theirs = dict(zip(sample_of(res).designs[0].names, rebuilt.names, strict=True))
-    labels = [
-        p.label.removesuffix(p.term) + theirs.get(p.term, p.term) for p in parameter_map.estimated
-    ]
+    theirs = dict(zip(res._sample.designs[0].names, rebuilt.names, strict=True))
+    labels = [replace(key, name=theirs.get(key.name, key.name)).label for key in parameter_map.keys]
     return Pair(res, fit, tolerance, places, labels)
 
 
@@ -48,7 +46,7 @@ def faithful_refit(fit: Any) -> tuple[Rebuilt, Any]:
         else:
             rows = list(paired(res, fit, rebuilt, SAME_MODEL).estimate_rows())
     for row in rows:
-        if row.verdict == "differs" and not row.quantity.startswith("p-value"):
+        if row.verdict == "differs" and row.quantity.kind != "p-value":
             raise DataError(
                 f"Effects come from a refit, which differs from {subject} ({row.quantity} is "
                 f"{decimal(row.theirs)} there and {decimal(row.ours)} here). "

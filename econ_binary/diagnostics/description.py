@@ -10,7 +10,7 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, listing
-from econ_binary.estimation.entry import Entry
+from econ_binary.estimation.keys import EstimateKey
 from econ_binary.formula.columns import level_codes
 from econ_binary.formula.groups import ByGroups, find_groups
 from econ_binary.formula.outcome import is_obvious_event
@@ -18,11 +18,12 @@ from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.terms import Atom
 from econ_binary.formula.variables import levels_of
 from econ_binary.inference.covariance import Covariance
+from econ_binary.inference.description import StandardErrors
 from econ_binary.inference.naming import Picker
-from econ_binary.inference.sandwich import Totals
+from econ_binary.inference.sandwich import Influence
 from econ_binary.numerics.distributions import two_sided
 from econ_binary.numerics.matrix import Matrix
-from econ_binary.report import numbers, wording
+from econ_binary.report import numbers
 from econ_binary.report.document import Cell, Grid, Row
 from econ_binary.report.labels import Labels
 from econ_binary.report.latex import joined
@@ -36,10 +37,10 @@ MOST_GROUPS = 8
 
 
 @dataclass(frozen=True)
-class Measure:
+class Described:
     """One row of the table: a number for each row of the data, NaN where it is missing."""
 
-    entry: Entry
+    entry: EstimateKey
     values: Callable[[], Array]  # put off, since a wide factor is seldom wanted
     within: Array | float = 0.0  # the variance inside a row that holds several trials
     is_wide: bool = False
@@ -51,18 +52,18 @@ class Moments(NamedTuple):
     weight: float
 
 
-def _named(name: str, values: Array, within: Array | float = 0.0) -> Measure:
-    entry = Entry(name, (Atom(name, name),), variables=(name,))
-    return Measure(entry, lambda: np.asarray(values, dtype=float), within)
+def _named(name: str, values: Array, within: Array | float = 0.0) -> Described:
+    entry = EstimateKey(name, (Atom(name, name),), variables=(name,))
+    return Described(entry, lambda: np.asarray(values, dtype=float), within)
 
 
-def _shares(name: str, codes: Array, levels: Any) -> Iterator[Measure]:
+def _shares(name: str, codes: Array, levels: Any) -> Iterator[Described]:
     """Yield the share of each level. Of two, the first says nothing more."""
 
-    def share(code: int, base: Any) -> Measure:
+    def share(code: int, base: Any) -> Described:
         atom = Atom(name, name, level=levels[code], base=base)
-        return Measure(
-            Entry(f"{name}: {levels[code]}", (atom,), variables=(name,)),
+        return Described(
+            EstimateKey(f"{name}: {levels[code]}", (atom,), variables=(name,)),
             lambda: np.where(codes < 0, np.nan, codes == code),
             is_wide=len(levels) > MOST_LEVELS,
         )
@@ -73,7 +74,7 @@ def _shares(name: str, codes: Array, levels: Any) -> Iterator[Measure]:
         yield from (share(code, None) for code in range(len(levels)))
 
 
-def _measures(sample: Sample, part: Part) -> Iterator[Measure]:
+def _measures(sample: Sample, part: Part) -> Iterator[Described]:
     outcomes, columns = sample.coder.outcomes, part.rows.columns
     for outcome in outcomes:
         y = part.block.y if len(outcomes) == 1 else outcome.codes(columns)
@@ -128,22 +129,28 @@ class Description:
         if not groups.names:
             return self._whole(measures), Notes(list(map(self.labels.text, sentences)))
         grid, description = self._by_group(measures, groups)
-        errors = self.labels.clustering(description)
-        printed = [
-            "Means, with standard deviations in brackets.",
-            f"Standard errors of the differences, in parentheses, are {errors}.",
-        ]
-        for_csv = [f"Means. Standard errors of the differences are {errors}."]
-        printed, for_csv = (
-            list(map(self.labels.text, own + sentences)) for own in (printed, for_csv)
+        text = self.labels.text
+
+        def on_errors(counts: bool) -> list[str]:
+            errors = description.for_table(text, counts)
+            return [
+                text(f"Standard errors of the differences, in parentheses, are {errors}."),
+                text(f"Means. Standard errors of the differences are {errors}."),
+            ]
+
+        (printed, for_csv), rest = on_errors(True), list(map(text, sentences))
+        return grid, Notes(
+            [text("Means, with standard deviations in brackets."), printed, *rest],
+            star_legend(STARS),
+            unbracketed=[for_csv, *rest],
+            general=dict(zip((printed, for_csv), on_errors(False), strict=True)),
         )
-        return grid, Notes(printed, star_legend(STARS), unbracketed=for_csv)
 
     def _count(self, rows: Array) -> int:
         weights = self._part.block.row_weights[rows]
         return self.sample.spec.weights.observations(len(weights), weights.sum())
 
-    def _moments(self, measure: Measure, rows: Array) -> Moments:
+    def _moments(self, measure: Described, rows: Array) -> Moments:
         """The variance is Σw(x − mean)² / Σw · n/(n − 1), over n observations."""
         x = measure.values()
         rows = rows & ~np.isnan(x)
@@ -156,13 +163,13 @@ class Description:
         deviation = np.sqrt(squares * count / (count - 1)) if count > 1 else np.nan
         return Moments(float(mean), float(deviation), float(weights.sum()))
 
-    def _label(self, measure: Measure) -> Cell:
+    def _label(self, measure: Described) -> Cell:
         return Cell(self.labels.term(measure.entry.term))
 
     def _heading(self, *texts: str) -> Row:
         return [Cell(), *(Cell(self.labels.text(text)) for text in texts)]
 
-    def _whole(self, measures: list[Measure]) -> Grid:
+    def _whole(self, measures: list[Described]) -> Grid:
         everyone, rows = np.ones(len(self._part.block), dtype=bool), []
         for measure in measures:
             x, (mean, deviation, _) = measure.values(), self._moments(measure, everyone)
@@ -177,7 +184,7 @@ class Description:
         header = self._heading("Mean", "Std. dev.", "Min", "Max")
         return Grid([header], [rows, [[*count, Cell(), Cell(), Cell()]]], centred=True)
 
-    def _by_group(self, measures: list[Measure], groups: ByGroups) -> tuple[Grid, str]:
+    def _by_group(self, measures: list[Described], groups: ByGroups) -> tuple[Grid, StandardErrors]:
         """Return the grid, and the description of its errors."""
         if not 2 <= len(groups.cells) <= MOST_GROUPS:
             raise DataError(
@@ -210,11 +217,11 @@ class Description:
 
     def _errors(
         self,
-        measures: list[Measure],
+        measures: list[Described],
         groups: ByGroups,
         members: list[Array],
         moments: list[list[Moments]],
-    ) -> tuple[Array, int | None, str]:
+    ) -> tuple[Array, int | None, StandardErrors]:
         """Return the measures × later groups errors of the differences, their df and their kind.
 
         They are those of a regression of the variable on the groups' dummies. A row of group g
@@ -243,18 +250,18 @@ class Description:
                 columns *= domains.jackknife_factors(self._part)[:, None]
                 factor = (1 - 1 / fewest.count) ** 2
         with_terms = self.sample.with_blocks(lambda b: replace(b, designs=(Matrix.of(columns),)))
-        variances = replace(design, sample=with_terms).variance(Totals.scores).diagonal()
+        of_terms = replace(design, sample=with_terms)
+        variances = Influence.of_totals(of_terms, len(influences)).sandwich(of_terms).diagonal()
         if design.survey:
-            description = wording.errors(f"from the survey design, {design.description}")
+            description = StandardErrors("survey", survey=design.survey)
         elif design.clusters:
-            description = f"clustered by {design.description}" + (
-                ", with CR3" if jackknifed else ""
-            )
+            kind = "CR3" if jackknifed else "cluster"
+            description = StandardErrors(kind, clusters=dict(design.counts))
         else:
             units = design.count_units(rows)
-            factor, description = factor * units / (units - 1), "robust"
+            factor, description = factor * units / (units - 1), StandardErrors("robust")
             if (unit := self.sample.spec.units.independent) is not None:
-                description, spare = f"clustered by {unit}", units - 1
+                description, spare = StandardErrors("cluster", clusters={unit: None}), units - 1
         # One row or cluster has no variance to estimate, and two ways may give one below 0.
         spreads = np.array([[group.deviation for group in own] for own in moments])
         spreads[:, alone] = np.nan
@@ -265,7 +272,7 @@ class Description:
         return errors, design.test_df(design.degrees_of_freedom or spare), description
 
     def _lines(
-        self, measure: Measure, own: list[Moments], errors: Array, df: int | None
+        self, measure: Described, own: list[Moments], errors: Array, df: int | None
     ) -> list[Row]:
         top, beneath = [self._label(measure)], [Cell()]
         for mean, deviation, _ in own:

@@ -21,23 +21,24 @@ from econ_binary.effects.unconditional import (
     SampledRows,
     dummies_fit_clusters,
 )
-from econ_binary.errors import DataError, EconBinaryError, listing, warn
-from econ_binary.estimation.entry import Entry
+from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.estimation.equations import Equations
+from econ_binary.estimation.keys import EstimateKey, Measure
 from econ_binary.formula.groups import ByGroups, find_groups
+from econ_binary.formula.outcome import Subject
 from econ_binary.formula.relatives import Regressors, Relations
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.inference.concentrated import (
-    given_the_groups,
+    GIVEN_THE_GROUPS,
     hides_levels,
     hides_noise,
     with_concentrated,
     with_groups_fixed,
     without_errors,
 )
-from econ_binary.inference.display import KEYS, NUMBERS
-from econ_binary.inference.quantities import Quantities, settings_suffix
-from econ_binary.inference.state import FittedState
+from econ_binary.inference.fit import Fit
+from econ_binary.inference.quantities import Quantities
+from econ_binary.notes import Note, NoteKind, noted
 
 MOST_ESTIMATES = 200_000
 MOST_JACOBIAN_CELLS = 50_000_000
@@ -45,15 +46,45 @@ MOST_JACOBIAN_CELLS = 50_000_000
 Cell = tuple[Effect, tuple[Setting, ...]]  # an effect at one combination of the at= values
 
 
+MADE_ANEW = NoteKind(
+    "columns made anew",
+    "In data=, {columns:names} did not follow from {parents:names} as in the fit, and "
+    "{columns:is|are} made anew.",
+    "related=False takes {columns:it|them} as given.",
+    "{columns:names} {columns:is|are} made anew from {parents:names}.",
+)
+WITHHELD = NoteKind("effect withheld", "Withheld: {labels:names}.", "{cause}", warns=True)
+_UNIDENTIFIED = "Not identified: {labels:names}."
+NOT_IDENTIFIED = NoteKind(
+    "effect not identified",
+    _UNIDENTIFIED,
+    "There are two possible causes. The variable may always move together with another column, so "
+    "the data cannot tell their effects apart. Remove the collinear column (see .omitted). Or a "
+    "combination of levels may have no rows. Then merge the rare levels, or use by= to get the "
+    "combinations that have rows.",
+    in_table=False,
+    warns=True,
+)
+UNKNOWN_LEVELS = NoteKind(
+    "levels without an effect",
+    _UNIDENTIFIED,
+    "It needs each row's effect of {columns:names}, and the fit has none for a singleton, which "
+    "it drops, or for a level that it has not seen. Leave such rows out of data=, and any that "
+    "need a column in .omitted.",
+    in_table=False,
+    warns=True,
+)
+
+
 @dataclass(frozen=True)
 class Estimator:
     """A fit, and the rows to average over. Estimates run by outcome, then cell, then by= group."""
 
-    state: FittedState
+    state: Fit
     sample: Sample  # the rows to average over
     regressors: Regressors  # of the estimation sample
-    subject: str  # what the probabilities are of
-    notes: list[str] = field(default_factory=list)
+    subject: Subject
+    notes: list[Note] = field(default_factory=list)
     equations: Equations | None = None  # of the fit, for errors that need more than the state
     # Whether the errors count the sampling of the rows too. None: as a survey design does.
     unconditional: bool | None = None
@@ -80,15 +111,12 @@ class Estimator:
             return coder.code(rows, outcome=False, predicting=True)
 
         parents = dict.fromkeys(name for column in derived for name in column.parents)
-        note = (
-            f"In data=, {listing(sorted(stale))} did not follow from {listing(parents)} as in the "
-            "fit, and is made anew. related=False takes it as given."
-        )
+        note = MADE_ANEW(columns=sorted(stale), parents=parents)
         sample = replace(self.sample, parts=self.sample.parts.map(updated))
         return replace(self, sample=sample, notes=[*self.notes, note])
 
     def estimate(
-        self, title: str, effects: list[Effect], where: Where, only: Any, link: str | None
+        self, measure: Measure, effects: list[Effect], where: Where, only: Any, link: str | None
     ) -> Quantities:
         """``link`` is the scale on which the averages are combined: None, "log" or "logit"."""
         state, sample = self.state, self.sample
@@ -100,11 +128,11 @@ class Estimator:
             sample.require_rowwise("effects at the means")
         self._check_count(len(effects) * len(grid) * len(groups.cells))
         cells = list(itertools.product(effects, grid))
-        moves = bool(effects[0].atoms or where.at or where.atmeans)
+        of_levels = effects[0].is_prediction
+        moves = bool(not of_levels or where.at or where.atmeans)
         relations = self.relations if moves else Relations(self.regressors.variables)
         doubts = _doubts(cells, relations)
         queries, combination = _combination(cells, relations)
-        levels = not effects[0].atoms or link is not None
         self.notes.extend(relation_notes(relations, queries, where.atmeans))
         self.notes.extend(
             scope_notes(state.coder, relations.variables, queries, groups.names, where.atmeans)
@@ -130,28 +158,24 @@ class Estimator:
             return found, numbers
 
         found, computed = evaluate(state.coefficients)
-        labels, keys, entries = _described(state.predictor.outcomes, cells, groups)
-        self._note_unidentified(labels, np.where(doubted, 0, computed[:, 0]), cancelling)
+        keys = _keys(state.predictor.outcomes, cells, groups)
+        self._note_unidentified(keys, np.where(doubted, 0, computed[:, 0]), cancelling)
         self._note_doubts(cells, doubts)
         own, absorbed = np.hsplit(computed[:, 1:], [len(state.coefficients)])
         quantities = Quantities(
-            title=title,
-            labels=labels,
+            measure=measure,
             keys=keys,
             values=computed[:, 0],
             jacobian=np.hstack([own @ transform, absorbed]),
             covariance=state.covariance,
             recompute=lambda point: evaluate(transform @ point)[1][:, 0],
-            entries=entries.copy,
             notes=list(dict.fromkeys(self.notes)),
             nonlinear=True,
         )
-        if not effects[0].atoms:
-            quantities = replace(quantities, tested=False)
-        if self.equations is None:
-            return quantities
         quantities, equations = with_concentrated(quantities, self.equations)
-        on_level = levels or any(query.log for query in queries)
+        if equations is None:
+            return quantities
+        on_level = of_levels or link is not None or any(query.log for query in queries)
         moved = {name for query in queries for name in query.held | query.sloped}
         moved |= {column.name for column in relations.moving_with(moved)}
         own_rows = not (self.foreign or where.atmeans)
@@ -179,15 +203,15 @@ class Estimator:
             found_levels = without_errors(quantities, remedy)
         else:
             found_levels = sampled.errors_if_possible(quantities)
-        if effects[0].atoms or groups.names or by_groups:
+        if not of_levels or groups.names or by_groups:
             return found_levels
         # Between predictions for the same rows the level cancels, as it does in contrast().
-        return replace(found_levels, compared=given_the_groups(quantities))
+        return replace(found_levels, compared=quantities.with_note(GIVEN_THE_GROUPS()))
 
     def _effects_cancel(self, effect: Effect, link: str | None) -> bool:
         """Tell whether this is a linear model's slope or difference, free of absorbed effects."""
         absorbed = set(self.sample.spec.absorbed_columns)
-        if not absorbed or self.state.predictor.bounded or link is not None or not effect.atoms:
+        if not absorbed or self.state.predictor.bounded or link is not None or effect.is_prediction:
             return False
         return not any(
             query.log or absorbed & {setting.name for setting in query.settings}
@@ -218,29 +242,19 @@ class Estimator:
     def _note_doubts(self, cells: list[Cell], doubts: list[str | None]) -> None:
         for doubt in dict.fromkeys(filter(None, doubts)):
             labels = {
-                e.label: None for (e, _), own in zip(cells, doubts, strict=True) if own == doubt
+                e.key.label: None for (e, _), own in zip(cells, doubts, strict=True) if own == doubt
             }
-            self.notes.append(f"Withheld: {listing(labels)}. {doubt}")
-            warn(self.notes[-1])
+            self.notes.append(noted(WITHHELD(labels=labels, cause=doubt)))
 
-    def _note_unidentified(self, labels: list[str], values: Array, free: Array) -> None:
+    def _note_unidentified(self, keys: list[EstimateKey], values: Array, free: Array) -> None:
         """``free`` numbers the estimates that are known not to need the absorbed effects."""
         if not len(lost := np.flatnonzero(np.isnan(values))):
             return
-        cause = (
-            "There are two possible causes. The variable may always move together with another "
-            "column, so the data cannot tell their effects apart. Remove the collinear column "
-            "(see .omitted). Or a combination of levels may have no rows. Then merge the rare "
-            "levels, or use by= to get the combinations that have rows."
-        )
+        labels = [keys[i].label for i in lost]
+        note = NOT_IDENTIFIED(labels=labels)
         if not np.isin(lost, free).all() and self._has_unknown_levels():
-            cause = (
-                f"It needs each row's effect of {listing(self.sample.spec.absorbed_columns)}, and "
-                "the fit has none for a singleton, which it drops, or for a level that it has not "
-                "seen. Leave such rows out of data=, and any that need a column in .omitted."
-            )
-        self.notes.append(f"Not identified: {listing(labels[i] for i in lost)}. {cause}")
-        warn(self.notes[-1])
+            note = UNKNOWN_LEVELS(labels=labels, columns=self.sample.spec.absorbed_columns)
+        self.notes.append(noted(note))
 
 
 def _doubts(cells: list[Cell], relations: Relations) -> list[str | None]:
@@ -317,24 +331,13 @@ def _combined(found: list[Averages], combination: sparse.csr_array, link: str | 
     return np.transpose(by_group, (2, 1, 0, 3)).reshape(-1, by_group[0].shape[-1])
 
 
-def _described(
-    outcomes: list[Any] | None, cells: list[Cell], groups: ByGroups
-) -> tuple[list[str], list[dict[str, Any]], list[Entry]]:
-    """Return each estimate's label, its leading columns in tidy(), and its entry for tables."""
-    labels, keys, entries = [], [], []
-    for outcome, (effect, settings), group in itertools.product(
-        outcomes or [None], cells, groups.keys
-    ):
-        at = {setting.name: setting.value for setting in settings}
-        entry = effect.entry(outcome, [*at.items(), *group.items()])
-        prefix = f"[{outcome}]" if outcomes else ""
-        key = ({"outcome": outcome} if outcomes else {}) | effect.keys
-        key |= {f"at_{n}" if n in KEYS + NUMBERS or n in group else n: v for n, v in at.items()}
-        key |= {f"by_{n}" if n in KEYS + NUMBERS or n in at else n: v for n, v in group.items()}
-        labels.append(prefix + effect.label + settings_suffix(entry.settings))
-        keys.append(key)
-        entries.append(entry)
-    return labels, keys, entries
+def _keys(outcomes: list[Any] | None, cells: list[Cell], groups: ByGroups) -> list[EstimateKey]:
+    return [
+        replace(effect.key, part=outcome, at=tuple(s[:2] for s in at), by=tuple(group.items()))
+        for outcome, (effect, at), group in itertools.product(
+            outcomes or [None], cells, groups.keys
+        )
+    ]
 
 
 def _moves_lost(quantities: Quantities) -> bool:

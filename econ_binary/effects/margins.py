@@ -11,6 +11,7 @@ from econ_binary.common import as_list
 from econ_binary.effects.averaging import Query
 from econ_binary.effects.estimating import Estimator
 from econ_binary.effects.requests import (
+    PREDICTION,
     Effect,
     Where,
     check_step,
@@ -19,12 +20,14 @@ from econ_binary.effects.requests import (
     effect_of,
     stepped,
 )
-from econ_binary.errors import DataError, EconBinaryError, check_choice, listing, warn
+from econ_binary.errors import DataError, EconBinaryError, check_choice, listing
+from econ_binary.estimation.keys import Change, Measure
 from econ_binary.formula.columns import native
 from econ_binary.formula.sample import Part
+from econ_binary.formula.terms import Atom
 from econ_binary.formula.variables import Variable, find_variable
 from econ_binary.inference.quantities import Quantities
-from econ_binary.report.numbers import spelled
+from econ_binary.notes import Note, NoteKind, in_words, noted
 
 _KINDS = {
     "dydx": ("dy/dx", "marginal effects"),
@@ -34,6 +37,51 @@ _KINDS = {
 }
 # Each ratio is exp of the difference between two average predictions on this scale.
 _RATIOS = {"ratio": ("Risk ratio", "log"), "odds_ratio": ("Odds ratio", "logit")}
+
+
+NO_EFFECT_OF_RAW = NoteKind(
+    "dates or ids",
+    "{columns:each} holds dates or ids, so it has no effect of its own.",
+    "Make a column of what the formula computes from it.",
+)
+NO_EFFECT_OF_CONSTANT = NoteKind(
+    "constant variable",
+    "`{column}` is the same in every row, like an intercept, so it has no effect.",
+)
+NO_ELASTICITY = NoteKind(
+    "discrete variable",
+    "`{column}` is discrete, so it has no per cent change.",
+    "Use kind='dydx' or 'eydx' for it.",
+    warns=True,
+)
+_USE_CONTRAST = "Use contrast({{'{column}': (a, b)}}) for the change from one value to another"
+NO_SLOPE_IF_ABSORBED = NoteKind(
+    "absorbed variable",
+    "`{column}` has absorbed effects, so it has no slope.",
+    _USE_CONTRAST + ".",
+    warns=True,
+)
+ONLY_STEPS = NoteKind(
+    "only steps",
+    "`{column}` enters only through steps ({steps:names}), so it has no slope in these rows.",
+    _USE_CONTRAST + ", or step=.",
+    warns=True,
+)
+_JUMP = "The slope in `{column}` leaves out the jump from {steps:names}"
+LEAVES_OUT_JUMP = NoteKind("jump", _JUMP + "; contrast() includes it.", in_table=_JUMP + ".")
+STEP_SIZES = NoteKind(
+    "standard deviations", "The standard deviation in the estimation sample is {sizes:list}."
+)
+ONE_AT_A_TIME = NoteKind(
+    "one change a row",
+    "Each row changes one column, and leaves the others as they are.",
+    in_table="Each entry changes one variable, and holds the others fixed.",
+)
+ON_LOG_SCALE = NoteKind(
+    "ratio",
+    "The test is against 1. It and the interval are computed on the log scale.",
+    in_table=False,
+)
 
 
 class Effects(Estimator):
@@ -54,10 +102,7 @@ class Effects(Estimator):
         available = [name for name in self.regressors.variables if name not in rowless]
         schema = self.sample.coder.schema
         if not named and (raw := [name for name in schema if schema[name].kind == "raw"]):
-            self.notes.append(
-                f"{listing(raw)} holds dates or ids, so it has no effect of its own. Make a column "
-                "of what the formula computes from it."
-            )
+            self.notes.append(NO_EFFECT_OF_RAW(columns=raw))
         effects = []
         variables = self._variables(named or available)
         steppers = self._steppers(variables, discrete, step)
@@ -68,20 +113,19 @@ class Effects(Estimator):
                 continue
             obstacle = self._obstacle(variable, discrete, kind)
             if obstacle and named:
-                raise DataError(obstacle)
+                raise DataError(str(obstacle))
             if obstacle:
-                self.notes.append(obstacle)
-                if not variable.is_constant:
-                    warn(obstacle)
+                self.notes.append(noted(obstacle))
                 continue
             for only in self.state.predictor.targets(variable.name):
                 effects += self._changes(variable, only, discrete, kind)
         if not effects:
             raise DataError(
-                " ".join(self.notes) or "The model has no regressor, so it has no marginal effects."
+                " ".join(in_words(self.notes))
+                or "The model has no regressor, so it has no marginal effects."
             )
         noun = _KINDS[kind][1] if step is None else "effects of a step"
-        return self._estimate(where.title(noun) + f" on {self.subject}", effects, where)
+        return self._estimate(where.measure(noun, noun, "on", self.subject), effects, where)
 
     def _without_rows(self) -> list[str]:
         """Name the columns whose effect is part of another's, and the dummies of base levels."""
@@ -107,16 +151,17 @@ class Effects(Estimator):
                 "Leave it out: their effect is the change from the base."
             )
         if step == "sd":
-            sizes = listing((f"{v.standard_deviation:.4g} for `{v.name}`" for v in numbers), "")
-            self.notes.append(f"The standard deviation in the estimation sample is {sizes}.")
+            sizes = (f"{v.standard_deviation:.4g} for {v.name}" for v in numbers)
+            self.notes.append(STEP_SIZES(sizes=sizes))
         return [variable.name for variable in numbers]
 
     def predictions(self, where: Where, only: Any = None) -> Quantities:
-        effect = Effect("prediction", {"term": "prediction"}, [(1, Query())])
-        scale = "logit" if self.state.predictor.bounded else None
-        return self._estimate(
-            where.title("prediction") + f" of {self.subject}", [effect], where, scale, only
+        plural = "predictions" if self.subject.operator == "E" else "predicted probabilities"
+        measure = replace(
+            where.measure("prediction", plural, "of", self.subject), averages="predictions"
         )
+        scale = "logit" if self.state.predictor.bounded else None
+        return self._estimate(measure, [PREDICTION], where, scale, only)
 
     def contrast(self, changes: Any, where: Where, kind: str = "difference") -> Quantities:
         check_choice("kind", kind, ["difference", *_RATIOS])
@@ -139,16 +184,21 @@ class Effects(Estimator):
                 for only in self.state.predictor.targets(variable.name)
             ]
         if len(changes) > 1:
-            self.notes.append("Each row changes one column, and leaves the others as they are.")
+            self.notes.append(ONE_AT_A_TIME())
         if kind not in _RATIOS:
-            return self._estimate(where.title("change") + f" in {self.subject}", effects, where)
+            measure = where.measure("change", "changes", "in", self.subject)
+            of = "mean" if self.subject.operator == "E" else "probability"
+            measure = replace(measure, plural=f"{measure.plural} in the {of}")
+            return self._estimate(measure, effects, where)
         noun, link = _RATIOS[kind]
-        title = f"{noun} of {self.subject}, from average predictions"
+        ending, of = ", from average predictions", " of average predictions"
         if where.atmeans:
-            title = f"{noun} of {self.subject} at the means"
-        ratios = self._estimate(title, effects, where, link=link).exponentiated(title)
-        note = "The test is against 1. It and the interval are computed on the log scale."
-        return replace(ratios, notes=[*ratios.notes, note])
+            ending = of = " at the means"
+        measure = Measure(
+            f"{noun} of ", self.subject, ending, f"{noun.lower()}s{of}", "predictions"
+        )
+        ratios = self._estimate(measure, effects, where, link=link).exponentiated(measure)
+        return ratios.with_note(ON_LOG_SCALE())
 
     def interaction(self, first: str, second: str, where: Where) -> Quantities:
         if first == second:
@@ -156,7 +206,7 @@ class Effects(Estimator):
         sides = []
         for variable in self._variables([first, second]):
             if obstacle := self._obstacle(variable, True, "dydx"):
-                raise DataError(obstacle)
+                raise DataError(str(obstacle))
             if self.state.predictor.targets(variable.name) != [None]:
                 raise DataError(
                     f"`{variable.name}` differs between alternatives. Use "
@@ -169,9 +219,8 @@ class Effects(Estimator):
                 f"Use margins('{first}', at={{'{second}': [a, b]}})."
             )
         effects = [crossed(a, b) for a, b in itertools.product(*sides)]
-        return self._estimate(
-            where.title("interaction effect") + f" on {self.subject}", effects, where
-        )
+        measure = where.measure("interaction effect", "interaction effects", "on", self.subject)
+        return self._estimate(measure, effects, where)
 
     def _refuse_absorbed(self, names: Iterable[Any]) -> None:
         absorbed = set(self.sample.spec.absorbed_columns) - set(self.regressors.variables)
@@ -191,22 +240,14 @@ class Effects(Estimator):
             }.values()
         )
 
-    def _obstacle(self, variable: Variable, discrete: bool, kind: str) -> str | None:
+    def _obstacle(self, variable: Variable, discrete: bool, kind: str) -> Note | None:
         name = variable.name
         if variable.is_constant:
-            return f"`{name}` is the same in every row, like an intercept, so it has no effect."
+            return NO_EFFECT_OF_CONSTANT(column=name)
         if variable.levels is not None or (variable.dummy and discrete):
-            if kind in ("eyex", "dyex"):
-                return (
-                    f"`{name}` is discrete, so it has no per cent change. Use kind='dydx' or "
-                    "'eydx' for it."
-                )
-            return None
+            return NO_ELASTICITY(column=name) if kind in ("eyex", "dyex") else None
         if name in self.sample.spec.absorbed_columns:
-            return (
-                f"`{name}` has absorbed effects, so it has no slope. Use contrast({{'{name}': "
-                "(a, b)}) for the change from one value to another."
-            )
+            return NO_SLOPE_IF_ABSORBED(column=name)
         factors = [factor for design in self.sample.designs for factor in design.reading({name})]
         numeric = [factor for factor in factors if factor.levels is None]
 
@@ -216,34 +257,25 @@ class Effects(Estimator):
 
         bare = name in self.sample.spec.bare
         if not bare and not self.sample.parts.reduce(has_slope):
-            return (
-                f"`{name}` enters only through steps ({listing(f.code for f in factors)}), so it "
-                f"has no slope in these rows. Use contrast({{'{name}': (a, b)}}) for the change "
-                "from one value to another, or step=."
-            )
+            return ONLY_STEPS(column=name, steps=[factor.code for factor in factors])
         if steps := [factor.code for factor in factors if factor.levels is not None]:
-            self.notes.append(
-                f"The slope in `{name}` leaves out the jump from {listing(steps)}; contrast() "
-                "includes it."
-            )
+            self.notes.append(LEAVES_OUT_JUMP(column=name, steps=steps))
         return None
 
     def _changes(self, variable: Variable, only: Any, discrete: bool, kind: str) -> list[Effect]:
         log = kind in ("eyex", "eydx")
         if variable.levels is not None:
             base, *others = variable.levels
-            return [
-                difference(variable, base, level, only, log, f"[T.{spelled(level)}]")
-                for level in others
-            ]
+            return [difference(variable, base, level, only, log, of_level=True) for level in others]
         if variable.dummy and discrete:
             return [difference(variable, 0, 1, only, log)]
         query = Query((), variable.name, only, kind in ("eyex", "dyex"), log)
-        return [effect_of(variable.name, "", _KINDS[kind][0], only, [(1, query)])]
+        slope = Change(_KINDS[kind][0], usual=True)
+        return [effect_of(Atom(variable.name, variable.name), slope, only, [(1, query)])]
 
     def _estimate(
         self,
-        title: str,
+        measure: Measure,
         effects: list[Effect],
         where: Where,
         scale: str | None = None,
@@ -251,5 +283,5 @@ class Effects(Estimator):
         link: str | None = None,
     ) -> Quantities:
         self._refuse_absorbed(where.at if isinstance(where.at, Mapping) else ())
-        found = self.estimate(title, effects, where, only, link)
+        found = self.estimate(measure, effects, where, only, link)
         return replace(found, scales=[scale] * len(found.labels))

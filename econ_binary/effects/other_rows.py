@@ -6,22 +6,29 @@ from typing import Any
 
 from econ_binary.errors import DataError, counted, listing
 from econ_binary.formula.frames import read_frames
-from econ_binary.formula.sample import SINGLETONS, Coder, Part, Sample
+from econ_binary.formula.sample import Coder, Dropped, Part, Sample
 from econ_binary.formula.subset import warn_of_rows_outside
+from econ_binary.notes import Note, NoteKind
+
+WITHOUT_SINGLETONS = NoteKind(
+    "averaged without singletons",
+    "Averaged over the {rows:#row} used, without the {singletons:#singleton} that the fit dropped.",
+)
+OVER_DATA = NoteKind(
+    "averaged over other rows",
+    "Averaged over {rows:#row} of data={weighted_by}{weights:names}.{left_out}",
+    in_table="The averages are over {rows:#row}{weighted_by}{weights:names}.",
+)
 
 
-def own_rows(sample: Sample) -> tuple[Sample, list[str]]:
+def own_rows(sample: Sample) -> tuple[Sample, list[Note]]:
     """Return the rows of a fit that its averages run over, and a note if singletons are not."""
-    if sample.settled is not None or not (alone := sample.dropped.get(SINGLETONS)):
+    if sample.settled is not None or not (alone := sample.dropped.get(Dropped.SINGLETON)):
         return sample.with_settled(), []
-    note = (
-        f"Averaged over the {counted(sample.rows_used, 'row')} used, without the "
-        f"{counted(alone, 'singleton')} that the fit dropped."
-    )
-    return sample, [note]
+    return sample, [WITHOUT_SINGLETONS(rows=sample.rows_used, singletons=alone)]
 
 
-def other_rows(coder: Coder, data: Any) -> tuple[Sample, list[str]]:
+def other_rows(coder: Coder, data: Any) -> tuple[Sample, list[Note]]:
     """Code ``data`` as the fit coded its own rows, and return notes on what was used.
 
     The outcome is not read. If the model has weights, so must these rows.
@@ -55,7 +62,7 @@ def other_rows(coder: Coder, data: Any) -> tuple[Sample, list[str]]:
     left_out = f" Left out: {listing(reasons, '')}." if reasons else ""
     if not used:
         raise DataError(f"data= has no row to average over.{left_out}")
-    weighted = f", weighted by `{weights.column}`" if weights.column else ""
-    note = f"Averaged over {counted(used, 'row')} of data={weighted}.{left_out}"
+    weighted_by, columns = (", weighted by ", [weights.column]) if weights.column else ("", [])
+    note = OVER_DATA(rows=used, weighted_by=weighted_by, weights=columns, left_out=left_out)
     notes = [note, *warn_of_rows_outside(coder.spec, data)]
-    return Sample(coder, parts, names, used, weights.observations(used, total), dropped), notes
+    return Sample(coder, parts, names, used, weights.observations(used, total), {}), notes

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -13,34 +13,29 @@ from pandas.api.types import is_list_like
 
 from econ_binary.effects.averaging import Query, Setting
 from econ_binary.errors import EconBinaryError
-from econ_binary.estimation.entry import Entry
+from econ_binary.estimation.keys import Change, EstimateKey, Measure
 from econ_binary.formula.columns import native
-from econ_binary.formula.terms import Atom, Term
+from econ_binary.formula.outcome import Subject
+from econ_binary.formula.terms import Atom
 from econ_binary.formula.variables import Variable, find_variable
-from econ_binary.report.numbers import spelled
 
 MOST_SETTINGS = 10_000  # combinations of at= values: each takes a pass over the rows
 
 
 class Effect(NamedTuple):
-    """A signed sum of queries, with what tidy() says of it."""
+    """A signed sum of queries. Its key lacks only the outcome and the settings."""
 
-    label: str
-    keys: dict[str, Any]
+    key: EstimateKey
     terms: list[tuple[float, Query]]
-    atoms: Term = ()  # the data columns that change; none in a prediction
 
-    def entry(self, outcome: Any, settings: Sequence[tuple[str, Any]]) -> Entry:
-        return Entry(
-            str(self.keys["term"]),
-            self.atoms,
-            outcome,
-            tuple(atom.code for atom in self.atoms),
-            "effect" if self.atoms else "prediction",
-            self.keys.get("contrast", ""),
-            self.keys.get("alternative"),
-            tuple(settings),
-        )
+    @property
+    def is_prediction(self) -> bool:
+        return self.key.role == "prediction"
+
+
+PREDICTION = Effect(
+    EstimateKey("prediction", (), role="prediction", aliases=("prediction",)), [(1, Query())]
+)
 
 
 @dataclass(frozen=True)
@@ -51,17 +46,18 @@ class Where:
     by: Any = None
     atmeans: bool = False
 
-    def title(self, noun: str) -> str:
-        return f"{noun.capitalize()} at the means" if self.atmeans else f"Average {noun}"
+    def measure(self, noun: str, plural: str, link: str, subject: Subject) -> Measure:
+        """Name what is averaged, as in "Average change in P(y = 1)"."""
+        form = "{} at the means" if self.atmeans else "average {}"
+        title = form.format(noun)
+        opening = f"{title[0].upper()}{title[1:]} {link} "
+        return Measure(opening, subject, plural=form.format(plural), averages="effects")
 
 
-def effect_of(
-    name: str, level: str, contrast: str, only: Any, terms: list[tuple[float, Query]]
-) -> Effect:
-    keys = {"term": name, "contrast": contrast} | ({} if only is None else {"alternative": only})
-    return Effect(
-        name + level + ("" if only is None else f"({only})"), keys, terms, (Atom(name, name),)
-    )
+def effect_of(atom: Atom, change: Change, only: Any, terms: list[tuple[float, Query]]) -> Effect:
+    name = (atom.code,)
+    key = EstimateKey(atom.code, (atom,), None, name, "effect", change, only, aliases=name)
+    return Effect(key, terms)
 
 
 def difference(
@@ -70,17 +66,18 @@ def difference(
     end: Any,
     only: Any,
     log: bool = False,
-    level: str = "",
+    of_level: bool = False,
     operator: str = "-",
 ) -> Effect:
     terms = [
         (sign, Query((Setting(variable.name, value, only),), log=log))
         for sign, value in ((1.0, end), (-1.0, start))
     ]
-    contrast = f"{spelled(end)} {operator} {spelled(start)}"
-    effect = effect_of(variable.name, level, contrast, only, terms)
-    dummy = Atom(variable.name, variable.name, level=end, base=start)
-    return effect._replace(atoms=(dummy,)) if level else effect
+    atom = Atom(variable.name, variable.name)
+    if of_level:
+        atom = replace(atom, level=end, base=start)
+    usual = (start, end, operator) == (0, 1, "-") and not isinstance(end, bool)
+    return effect_of(atom, Change(operator, (start, end), usual), only, terms)
 
 
 def stepped(variable: Variable, step: float | str, only: Any) -> Effect:
@@ -88,7 +85,8 @@ def stepped(variable: Variable, step: float | str, only: Any) -> Effect:
     size = variable.standard_deviation if isinstance(step, str) else float(step)
     contrast = "+1 sd" if isinstance(step, str) else f"{size:+.12g}"
     moved = Query((Setting(variable.name, size, only, added=True),))
-    return effect_of(variable.name, "", contrast, only, [(1.0, moved), (-1.0, Query())])
+    atom = Atom(variable.name, variable.name)
+    return effect_of(atom, Change(contrast), only, [(1.0, moved), (-1.0, Query())])
 
 
 def check_step(step: Any, kind: str) -> None:
@@ -113,11 +111,16 @@ def crossed(first: Effect, second: Effect) -> Effect:
         across = other.slope if one.slope else None
         query = Query(one.settings + other.settings, one.slope or other.slope, across=across)
         terms.append((a * b, query))
-    keys = {
-        "term": f"{first.keys['term']}:{second.keys['term']}",
-        "contrast": f"({first.keys['contrast']}) × ({second.keys['contrast']})",
-    }
-    return Effect(f"{first.label}:{second.label}", keys, terms, first.atoms + second.atoms)
+    name = f"{first.key.name}:{second.key.name}"
+    key = EstimateKey(
+        name,
+        first.key.term + second.key.term,
+        variables=first.key.variables + second.key.variables,
+        role="effect",
+        change=Change(f"({first.key.change}) × ({second.key.change})"),
+        aliases=(name,),
+    )
+    return Effect(key, terms)
 
 
 def settings_grid(at: Any, variables: dict[str, Variable], only: Any) -> list[tuple[Setting, ...]]:

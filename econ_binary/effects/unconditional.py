@@ -14,7 +14,7 @@ from scipy import sparse
 
 from econ_binary.common import Array
 from econ_binary.effects.averaging import Averager, Averages, runs_of, scene_of
-from econ_binary.errors import EconBinaryError, listing, warn
+from econ_binary.errors import EconBinaryError
 from econ_binary.estimation.equations import Equations
 from econ_binary.formula.groups import ByGroups
 from econ_binary.formula.sample import Part, Sample
@@ -22,6 +22,7 @@ from econ_binary.inference.concentrated import with_rows_sampled_alone, without_
 from econ_binary.inference.covariance import Covariance, with_totals
 from econ_binary.inference.options import REFITTING
 from econ_binary.inference.quantities import Quantities
+from econ_binary.notes import NoteKind
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.sampling.design import SamplingDesign
 from econ_binary.sampling.domains import Domains
@@ -31,6 +32,19 @@ MOST_ESTIMATES = 1000
 MOST_CELLS = 100_000_000  # rows × estimates, in one partition
 _FEWER = "Name fewer variables, at= values or by= groups."
 ROUNDING = 1e-10  # variation below this share of an average's own terms is rounding error
+
+
+UNCONDITIONAL = NoteKind(
+    "unconditional errors",
+    "The errors are unconditional: they count the sampling of the clusters, since the fixed "
+    "effects fit each cluster's mean exactly.",
+)
+IN_ONE_CLUSTER = NoteKind(
+    "group in one cluster",
+    "There is no standard error for {labels:names}.",
+    "{labels:Its|Their} rows lie in a single cluster, whose mean the fixed effects fit exactly.",
+    warns=True,
+)
 
 
 class UnavailableError(EconBinaryError):
@@ -127,7 +141,7 @@ class SampledRows:
         effects = replace(
             effects,
             jacobian=np.hstack([effects.jacobian, loadings]),
-            covariance=replace(covariance, description=f"unconditional, {covariance.description}"),
+            covariance=replace(covariance, unconditional=True),
             recompute=lambda point: conditional(point[:size]) + loadings @ point[size:],
         )
         return effects if domains is None else self._by_domain(effects, design, domains)
@@ -138,11 +152,7 @@ class SampledRows:
             found = self.errors(effects)
         except UnavailableError as error:
             return without_errors(effects, f"They must be unconditional. {error}")
-        note = (
-            "The errors are unconditional: they count the sampling of the clusters, since the "
-            "fixed effects fit each cluster's mean exactly."
-        )
-        return replace(found, notes=[*found.notes, note])
+        return found.with_note(UNCONDITIONAL())
 
     def _check(self, effects: Quantities) -> None:
         if len(effects.values) > MOST_ESTIMATES:
@@ -201,13 +211,9 @@ class SampledRows:
             effects = replace(effects, own_df=np.array(df)[group])
         if not self.hidden or not (alone := domains.in_one_cluster[group]).any():
             return effects
-        note = (
-            f"There is no standard error for {listing(np.array(effects.labels)[alone])}. Its rows "
-            "lie in a single cluster, whose mean the fixed effects fit exactly."
-        )
-        warn(note)
+        note = IN_ONE_CLUSTER(labels=np.array(effects.labels)[alone])
         jacobian = np.where(alone[:, None], np.nan, effects.jacobian)
-        return replace(effects, jacobian=jacobian, notes=[*effects.notes, note])
+        return replace(effects, jacobian=jacobian).with_note(note)
 
 
 def _leaves_out_clusters(covariance: Covariance) -> bool:

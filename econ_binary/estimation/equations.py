@@ -17,6 +17,7 @@ from econ_binary.estimation.parameters import ParameterMap
 from econ_binary.estimation.problem import Estimand, Problem
 from econ_binary.formula.relatives import Regressors
 from econ_binary.formula.sample import Sample
+from econ_binary.notes import Note
 from econ_binary.numerics import optimize, threads
 from econ_binary.numerics.kernel import Objective, Scores
 from econ_binary.numerics.linalg import invert_definite, solve_definite
@@ -46,7 +47,7 @@ class Equations(ABC):
     point: Array
     bread: Array
     method: str  # as the user chose it
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     robust_form: ClassVar[str] = "robust"  # what cov_type="robust" stands for
     constant_variance: ClassVar[bool] = False  # whether the classical covariance assumes one
 
@@ -112,12 +113,12 @@ class Equations(ABC):
         return f"method={self.method!r}" if self.classical is None else None
 
     def model_based(self, kind: str) -> tuple[Array, str]:
-        """Return a covariance that takes the model as right, and its description."""
+        """Return a covariance that takes the model as right, and the name of its form."""
         if kind != "nonrobust" or self.classical is None:
             raise EconBinaryError(
                 f"cov_type={kind!r} does not apply to this model. Use 'nonrobust' or 'robust'."
             )
-        return self.classical, "classical"
+        return self.classical, ""
 
     def leverages(self) -> Callable[[Block], Array] | None:
         """Return the function that gives each row's leverage at a weight of 1, if there is one."""
@@ -127,14 +128,14 @@ class Equations(ABC):
         """Return the k of n − k. Absorbed effects count, unless they are nested in clusters."""
         return len(self.point) + (design or SamplingDesign(self.sample)).counted_effects
 
-    def including(self, jacobian: Array, kind: str) -> tuple[Equations, Array] | None:
+    def including(self, jacobian: Array, kind: str) -> tuple[Equations, Array]:
         """Add equations for some functions of the parameters that are not part of the point.
 
         ``jacobian`` is m × (k + L): the derivative of m functions in the point, and then in the L
         absorbed effects. Return wider equations, and the functions' Jacobian in their point, for
-        a covariance of this ``kind``; or None if these equations cannot give them.
+        a covariance of this ``kind``. Only equations with absorbed effects are asked.
         """
-        return None
+        raise NotImplementedError
 
     def cluster_factor(self, design: SamplingDesign) -> float:
         """Return what multiplies a clustered covariance, beyond the design's own G/(G − 1)."""
@@ -239,7 +240,7 @@ class Maximum(Equations, Generic[P_co]):
     def model_based(self, kind: str) -> tuple[Array, str]:
         information: Array | None
         if kind == "nonrobust":
-            return self.bread, "classical (Hessian)"
+            return self.bread, "Hessian"
         if kind == "opg":
             information = SamplingDesign(self.sample.by_class()).variance(self.scores())
             description = "outer product of scores"
@@ -253,7 +254,7 @@ class Maximum(Equations, Generic[P_co]):
             raise DataError(
                 f"The {description} is singular on these data. Use cov_type='nonrobust'."
             )
-        return inverse, description
+        return inverse, ""
 
     def leverages(self) -> Callable[[Block], Array] | None:
         if self.problem.leverage is None:

@@ -135,9 +135,12 @@ def maximise(problem: P, options: OptimizerOptions | None = None) -> Maximum[P]:
         cleared = False  # the last point is the best hint of a direction
         check(optimum.point)
         if problem.separation is None and _has_redundant_parameter(problem, optimum):
-            optimum.failure = _UNIDENTIFIED
+            raise ConvergenceError(
+                _at_boundary(problem, optimum) or _UNIDENTIFIED, problem.history(optimum.path)
+            )
     if optimum.failure or bread is None or flatness(problem, bread) > 1e30:
-        raise ConvergenceError(_failure(problem, options, optimum), problem.history(optimum.path))
+        message = _at_boundary(problem, optimum) or _failure(options, optimum)
+        raise ConvergenceError(message, problem.history(optimum.path))
     return _reached(problem, optimum, bread, options.method)
 
 
@@ -210,7 +213,7 @@ def _textbook_descent(
     inverse = np.linalg.inv(transform)
     if options.start is None:
         # Cutpoints must differ from each other, so they cannot start at zero.
-        is_cutpoint = [p.role == "other" and p.equation is None for p in parameter_map.estimated]
+        is_cutpoint = [p.role == "cut" for p in parameter_map.estimated]
         b = np.where(is_cutpoint, transform @ problem.start, 0)
     else:
         b = transform @ starting_point(problem.parameter_map, problem.start, options.start)
@@ -268,7 +271,8 @@ def starting_point(parameter_map: ParameterMap, default: Array, start: Any) -> A
     return np.asarray(np.linalg.solve(parameter_map.estimated_rows, values))
 
 
-def _failure(problem: Problem, options: OptimizerOptions, optimum: Optimum) -> str:
+def _at_boundary(problem: Problem, optimum: Optimum) -> str | None:
+    """Name a correlation that ran to ±1, if that is why the fit failed."""
     with np.errstate(all="ignore"):
         values = problem.parameter_map.values(optimum.point)
     for parameter, value in zip(problem.parameter_map.estimated, values, strict=True):
@@ -279,8 +283,10 @@ def _failure(problem: Problem, options: OptimizerOptions, optimum: Optimum) -> s
                 "it has no maximum and no standard errors. One outcome may almost determine the "
                 "other, or the instruments are too weak."
             )
-    if optimum.failure == _UNIDENTIFIED:
-        return _UNIDENTIFIED
+    return None
+
+
+def _failure(options: OptimizerOptions, optimum: Optimum) -> str:
     reason = (
         optimum.failure
         or "the likelihood is flat in some direction, so a parameter is not identified"

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from econ_binary.common import Array
-from econ_binary.errors import CollinearityWarning, listing, warn
-from econ_binary.estimation.entry import Entry
+from econ_binary.errors import level_text
+from econ_binary.estimation.keys import EstimateKey, Role
 from econ_binary.formula.design import Design
 from econ_binary.formula.rounding import rounding_errors
 from econ_binary.formula.sample import Sample
-from econ_binary.formula.terms import Atom, DesignTerms, Term, level_text
+from econ_binary.formula.terms import Atom, Term, Wrapped
+from econ_binary.notes import Note, NoteKind
 from econ_binary.numerics.basis import Basis, find_basis
 from econ_binary.numerics.linalg import block_diagonal, solve_definite
 from econ_binary.numerics.scales import SCALES
@@ -28,30 +29,50 @@ class Parameter:
     term: str
     equation: Any = None
     variables: tuple[str, ...] = ()  # the data columns behind it
-    role: str = "slope"  # the overall test covers slopes; "other" and "aux" are left free
+    role: str = "slope"  # the overall test covers slopes, and no "cut", "aux" or "other"
     constant: float = 0.0  # its weight in the combination of columns that equals 1
     scale: str | None = None  # estimated on this scale, which keeps it within its bounds
     estimated: bool = True
     omitted: bool = False
     identified: bool = True  # false if it depends on which collinear column is omitted
-    origin: tuple[DesignTerms, int] | None = field(default=None, compare=False)  # its design column
+    atoms: Term | None = field(default=None, compare=False)  # None: it is of no design column
     shape: bool = False  # without slopes it is not identified, so the null model holds it at 1
 
     @property
-    def atoms(self) -> Term:
-        return (Atom(self.term),) if self.origin is None else self.origin[0][self.origin[1]]
+    def whole_term(self) -> str:
+        """Its term as the formula spells it, without any level."""
+        return ":".join(atom.code for atom in self.atoms or ()) or self.term
 
     @property
     def names(self) -> tuple[str, ...]:
         """What a test may call it, besides its label: a data column, its term, or a factor's."""
-        if self.role == "other" and not self.variables:
+        if self.role in ("cut", "other") and not self.variables:
             return ()
-        whole_term = self.term if self.origin is None else self.origin[0].codes[self.origin[1]]
-        return (*self.variables, self.term, whole_term)
+        return (*self.variables, self.term, self.whole_term)
+
+    @property
+    def key(self) -> EstimateKey:
+        roles: dict[str, Role] = {"cut": "cut", "aux": "aux"}
+        return EstimateKey(
+            self.term,
+            (Atom(self.term),) if self.atoms is None else self.atoms,
+            self.equation,
+            self.variables,
+            roles.get(self.role, "coefficient"),
+            identified=self.identified,
+            aliases=self.names,
+        )
 
     @property
     def label(self) -> str:
-        return self.term if self.equation is None else f"[{self.equation}]{self.term}"
+        return self.key.label
+
+    def wrapped(self, function: str, **fields: Any) -> Parameter:
+        """Return the parameter that is named after this one, such as mean(x) or sd(x)."""
+        if self.equation is not None:
+            return Parameter(f"{function}({self.label})", **fields)
+        atom = Wrapped(function, self.term, self.key.term).atom
+        return Parameter(atom.code, atoms=(atom,), **fields)
 
 
 @dataclass(frozen=True)
@@ -88,7 +109,11 @@ class ParameterMap:
 
     @cached_property
     def labels(self) -> list[str]:
-        return [parameter.label for parameter in self.estimated]
+        return [key.label for key in self.keys]
+
+    @cached_property
+    def keys(self) -> list[EstimateKey]:
+        return [parameter.key for parameter in self.estimated]
 
     def widened(self, auxiliary: list[Parameter]) -> ParameterMap:
         """Append parameters that are entries of the point as they are."""
@@ -98,18 +123,6 @@ class ParameterMap:
             block_diagonal([self.transform, np.eye(count)]),
             null=None if self.null is None else np.pad(self.null, [(0, count), (0, 0)]),
         )
-
-    def entries(self) -> list[Entry]:
-        entries = []
-        for p in self.estimated:
-            role, identified = "aux" if p.role == "aux" else "coefficient", p.identified
-            if p.role == "other" and p.origin is None:
-                # Cutpoints take the place of the intercept, and share its fate.
-                role, identified = "cut", self.parameters[0].identified
-            entries.append(
-                Entry(p.term, p.atoms, p.equation, p.variables, role, identified=identified)
-            )
-        return entries
 
     def values(self, point: Array) -> Array:
         return self.natural((self.transform @ point)[self.shown])
@@ -160,7 +173,7 @@ def design_parameters(
     kept = set(basis.kept.tolist())
     omitted = set(basis.omitted)
     constant = constant_coefficients(sample, design, basis)
-    terms, tangled = DesignTerms(source), np.count_nonzero(basis.null, axis=1)
+    tangled = np.count_nonzero(basis.null, axis=1)
     return [
         Parameter(
             name,
@@ -172,7 +185,7 @@ def design_parameters(
             j in kept,
             j in omitted,
             not tangled[j],
-            (terms, j),
+            source.terms[j],
         )
         for j, name in enumerate(source.names)
     ]
@@ -203,7 +216,32 @@ def working_point(basis: Basis, coefficients: Array) -> Array:
     return np.asarray(np.linalg.solve(basis.transform[basis.kept], coefficients[basis.kept]))
 
 
-def independent_design(sample: Sample, design: int = 0) -> tuple[Basis, list[str]]:
+def _omission(name: str, reason: str, advice: str = "") -> NoteKind:
+    return NoteKind(name, f"{{omitted:each}} is omitted: {reason}.", advice, in_table=False)
+
+
+_COMBINATION = "it is a linear combination of {others:names}"
+ZERO_COLUMN = _omission("zero column", "it is zero in every row used")
+CONSTANT_COLUMN = _omission("constant column", "it is constant, like the intercept")
+COLLINEAR = _omission("collinear column", _COMBINATION)
+SPLINE_CONSTANT = _omission(
+    "spline with a constant",
+    _COMBINATION,
+    "The spline holds a constant: give it constraints='center'.",
+)
+ONE_LEVEL = _omission("one level", "it is constant, with the one level {level!r}")
+MORE_OMITTED = NoteKind(
+    "more omitted", "{count} more columns are omitted: see result.omitted.", in_table=False
+)
+OTHER_BASE = NoteKind(
+    "base level without rows",
+    "No row used has the base level `{base}` of `{factor}`, so `{level}` is the base level: the "
+    "other levels are compared with it.",
+    in_table=False,
+)
+
+
+def independent_design(sample: Sample, design: int = 0) -> tuple[Basis, list[Note]]:
     """Return a design's working basis, with a note for each column that it leaves out."""
     source = sample.designs[design]
     basis = find_basis(sample.blocks, design, partial(rounding_errors, sample, design))
@@ -211,14 +249,14 @@ def independent_design(sample: Sample, design: int = 0) -> tuple[Basis, list[str
     return basis, [*single_levels(source), *notes, *_changed_bases(basis, source)]
 
 
-def _changed_bases(basis: Basis, design: Design) -> list[str]:
+def _changed_bases(basis: Basis, design: Design) -> list[Note]:
     """Name the level that stands in for a base level with no rows.
 
     The other dummies of that factor then add up to the constant, and the last one is omitted.
     """
     if not basis.omitted:
         return []
-    terms, notes = DesignTerms(design), []
+    terms, notes = design.terms, []
     constant = set(range(design.pieces[0].width))  # the intercept, or a full set of dummies
     if any(atom.level is None or atom.base is not None for atom in terms[0]):
         return []
@@ -229,58 +267,35 @@ def _changed_bases(basis: Basis, design: Design) -> list[str]:
         one_factor = all([atom.code for atom in terms[j]] == [dummy.code] for j in own)
         weights = np.append(vector[own], -vector[list(constant)])
         if len(own) > 1 and one_factor and np.allclose(weights, vector[position]):
-            notes.append(
-                f"No row used has the base level `{level_text(dummy.base)}` of "
-                f"`{dummy.column or dummy.code}`, so `{level_text(dummy.level)}` is the base "
-                "level: the other levels are compared with it."
-            )
+            base, level = level_text(dummy.base), level_text(dummy.level)
+            notes.append(OTHER_BASE(factor=dummy.column or dummy.code, base=base, level=level))
     return notes
 
 
-def omission_notes(basis: Basis, names: list[str]) -> list[str]:
+def omission_notes(basis: Basis, names: list[str]) -> list[Note]:
     notes = []
     for position, vector in zip(basis.omitted, basis.null.T, strict=True):
-        others = [names[j] for j in np.flatnonzero(vector) if j != position]
+        name, others = names[position], [names[j] for j in np.flatnonzero(vector) if j != position]
         if not others:
-            reason = "it is zero in every row used"
+            notes.append(ZERO_COLUMN(omitted=name))
+        elif name.startswith(("cr(", "cc(", "te(")) and "Intercept" in others:
+            notes.append(SPLINE_CONSTANT(omitted=name, others=others))
         elif others == ["Intercept"]:
-            reason = "it is constant, like the intercept"
+            notes.append(CONSTANT_COLUMN(omitted=name))
         else:
-            reason = f"it is a linear combination of {listing(others)}"
-        if names[position].startswith(("cr(", "cc(", "te(")) and "Intercept" in others:
-            reason += ". The spline holds a constant: give it constraints='center'"
-        notes.append(f"`{names[position]}` is omitted: {reason}.")
+            notes.append(COLLINEAR(omitted=name, others=others))
     return shortened(notes)
 
 
-def shortened(notes: list[str]) -> list[str]:
+def shortened(notes: list[Note]) -> list[Note]:
     """Cut a long list of notes on omitted columns."""
-    if len(notes) <= 12:
-        return notes
-    return [*notes[:10], f"{len(notes) - 10} more columns are omitted: see result.omitted."]
+    return notes if len(notes) <= 12 else [*notes[:10], MORE_OMITTED(count=len(notes) - 10)]
 
 
-def single_levels(design: Design) -> list[str]:
+def single_levels(design: Design) -> list[Note]:
     used = {code for piece in design.pieces if piece.width for code in piece.codes}
     return [
-        f"`{code}` is omitted: it is constant, with the one level {factor.levels[0]!r}."
+        ONE_LEVEL(omitted=code, level=factor.levels[0])
         for code, factor in design.factors.items()
         if factor.levels is not None and len(factor.levels) == 1 and code not in used
     ]
-
-
-def said_once(notes: list[str]) -> list[str]:
-    """Join the notes of three or more columns that are omitted for the same reason."""
-    parts = [note.partition(" is omitted: ") for note in notes]
-    joined = []
-    for note, (_, found, reason) in zip(notes, parts, strict=True):
-        alike = [column for column, _, own in parts if found and own == reason]
-        joined.append(
-            f"Each of {listing(alike, '', 12)}{found}{reason}" if len(alike) > 2 else note
-        )
-    return list(dict.fromkeys(joined))
-
-
-def warn_of_omissions(notes: list[str]) -> None:
-    if notes:
-        warn(" ".join(said_once(notes)), CollinearityWarning)

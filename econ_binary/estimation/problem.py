@@ -12,6 +12,7 @@ import pandas as pd
 from econ_binary.common import Array
 from econ_binary.estimation.parameters import Parameter, ParameterMap
 from econ_binary.formula.sample import Sample
+from econ_binary.notes import Note
 from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.families import Response
 from econ_binary.numerics.kernel import Kernel, Objective, RowSum
@@ -33,7 +34,7 @@ class Estimand:
     predictor: Predictor
     nobs: int  # the independent observations: rows, or the cases of long data
     bases: tuple[Basis, ...] = ()  # the independent columns of each design
-    omissions: list[str] = field(default_factory=list)  # a note for each column left out
+    omissions: list[Note] = field(default_factory=list)  # a note for each column left out
 
 
 @dataclass(frozen=True, kw_only=True)

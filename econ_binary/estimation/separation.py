@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.errors import SeparationError, counted, listing
+from econ_binary.errors import SeparationError, counted, listing, spelled
 from econ_binary.estimation.problem import Problem
 from econ_binary.formula.columns import native
 from econ_binary.formula.sample import Part
+from econ_binary.notes import NoteKind
 from econ_binary.numerics.separation import Inequalities, separating_directions
-from econ_binary.report.numbers import spelled
 
 
 class Separated(Exception):
@@ -35,8 +35,12 @@ def separation_error(finding: str, variables: list[str], rows: int, remedy: str)
     return SeparationError(f"{finding}, so {subject} no finite estimate. {remedy}", variables, rows)
 
 
-def dropping_note(finding: str) -> str:
-    return f"{finding}. Those rows are dropped, with the coefficients that only they determine."
+DROPPED_FOR_SEPARATION = NoteKind(
+    "dropped for separation",
+    "{finding}. Those rows are dropped, with the coefficients that only they determine.",
+    in_table=False,
+    warns=True,
+)
 
 
 def removal_advice(variables: list[str], alternative: str = "") -> str:

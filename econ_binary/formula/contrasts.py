@@ -9,10 +9,9 @@ from typing import Any
 
 from patsy import contrasts
 
-from econ_binary.errors import DataError, listing, suggestion
+from econ_binary.errors import DataError, listing, nearest_name, suggestion
 from econ_binary.formula.factors import Factor
-
-_NAMES = ("ContrastMatrix", "Treatment", "Sum", "Poly", "Helmert", "Diff")
+from econ_binary.formula.operations import CONTRASTS
 
 
 def _rebuilt(kind: type, state: dict[str, Any]) -> Any:
@@ -22,8 +21,8 @@ def _rebuilt(kind: type, state: dict[str, Any]) -> Any:
 
 
 # patsy refuses to pickle them, and a formula must travel to Dask's workers and other processes.
-for _name in _NAMES:
-    copyreg.pickle(getattr(contrasts, _name), lambda own: (_rebuilt, (type(own), vars(own))))
+for _kind in CONTRASTS.values():
+    copyreg.pickle(_kind, lambda own: (_rebuilt, (type(own), vars(own))))
 
 
 def check_base(factor: Factor, occurs: Callable[[Any], bool], labelled: bool) -> None:
@@ -42,10 +41,10 @@ def check_base(factor: Factor, occurs: Callable[[Any], bool], labelled: bool) ->
             f"since each has a missing value or no weight. Choose another base. {levels}"
         )
     if not (isinstance(base, Integral) and -len(factor.levels) <= int(base) < len(factor.levels)):
-        nearest = suggestion(base, factor.levels)
+        nearest = nearest_name(base, factor.levels)
         raise DataError(
             f"The base of `{factor.code}` is {base!r}, which is not one of its levels. "
-            f"{nearest if nearest.startswith('Did') else levels}"
+            + (levels if nearest is None else suggestion(base, factor.levels))
         )
     if str(base) in factor.levels:
         raise DataError(
@@ -64,9 +63,9 @@ def check_base(factor: Factor, occurs: Callable[[Any], bool], labelled: bool) ->
 def contrast_name(value: Any) -> str | None:
     """Return the name of one of patsy's contrasts, given as the class or as an instance."""
     kind = value if isinstance(value, type) else type(value)
-    return next((name for name in _NAMES if getattr(contrasts, name) is kind), None)
+    return next((name for name, known in CONTRASTS.items() if known is kind), None)
 
 
 def contrast_from(name: str, state: dict[str, Any] | None) -> Any:
-    kind = {own: getattr(contrasts, own) for own in _NAMES}[name]
+    kind = CONTRASTS[name]
     return kind if state is None else _rebuilt(kind, state)

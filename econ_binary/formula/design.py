@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -16,7 +16,8 @@ from econ_binary.common import Array
 from econ_binary.errors import DataError, FormulaError
 from econ_binary.formula.columns import ADVICE_ON_IDS, MOST_COLUMNS, Columns
 from econ_binary.formula.factors import Factor
-from econ_binary.formula.parse import Formula, Term
+from econ_binary.formula.parse import Formula, Product
+from econ_binary.formula.terms import Term, factor_atoms, products
 from econ_binary.numerics import threads
 from econ_binary.numerics.matrix import Coded, Matrix
 
@@ -97,6 +98,15 @@ class Design:
             for piece in self.pieces
             for _ in range(piece.width)
         ]
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """What each design column stands for."""
+        terms = []
+        for piece in self.pieces:
+            factors = [self.factors[code] for code in piece.codes]
+            terms += products(list(map(factor_atoms, factors, piece.contrasts)))
+        return terms
 
     def reading(self, names: Any) -> list[Factor]:
         """Return the factors that read any of these data columns."""
@@ -222,18 +232,36 @@ def build_design(formula: Formula, learned: dict[str, Factor], rows: int) -> Des
     width = len(info.column_names)
     if width > MOST_COLUMNS:
         raise _too_wide(formula.text, width)
-    pieces, start = [], 0
+    codings = []
     for subterm in itertools.chain.from_iterable(info.term_codings.values()):
         codes = tuple(prototype.name() for prototype in subterm.factors)
         coded = subterm.contrast_matrices
-        contrasts = tuple(coded[p].matrix if p in coded else None for p in subterm.factors)
-        count = subterm.num_columns
+        codings.append(
+            (codes, tuple(coded[p].matrix if p in coded else None for p in subterm.factors))
+        )
+    return assemble_design(formula, factors, list(info.column_names), codings, rows)
+
+
+def assemble_design(
+    formula: Formula,
+    factors: dict[str, Factor],
+    names: list[str],
+    codings: Iterable[tuple[tuple[str, ...], tuple[Array | None, ...]]],
+    rows: int,
+) -> Design:
+    """Lay out the columns ``names``, given each piece's factors and their contrasts."""
+    pieces, start = [], 0
+    for codes, contrasts in codings:
+        count = math.prod(
+            factors[code].width if contrast is None else contrast.shape[1]
+            for code, contrast in zip(codes, contrasts, strict=True)
+        )
         pays = count >= LEAST_CODED_WIDTH and count * rows >= LEAST_CODED_CELLS
         single = all(factors[code].width == 1 for code in codes)
-        slots = _slots(contrasts, start, width) if pays and single else None
+        slots = _slots(contrasts, start, len(names)) if pays and single else None
         pieces.append(Piece(codes, contrasts, start, count, slots))
         start += count
-    return Design(formula, factors, list(info.column_names), pieces)
+    return Design(formula, factors, names, pieces)
 
 
 def _slots(contrasts: tuple[Array | None, ...], start: int, width: int) -> Array | None:
@@ -257,7 +285,7 @@ def _slots(contrasts: tuple[Array | None, ...], start: int, width: int) -> Array
 
 
 def _refuse_too_wide(formula: Formula, factors: dict[str, Factor]) -> None:
-    def width(term: Term, lost: int) -> int:
+    def width(term: Product, lost: int) -> int:
         own = [factors[expression.code] for expression in term]
         return math.prod(f.width if f.levels is None else len(f.levels) - lost for f in own)
 

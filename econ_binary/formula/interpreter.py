@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.formula import operations
-from econ_binary.formula.operations import among
+from econ_binary.formula.operations import CONTRASTS, among
 
 Rows = Mapping[str, Any]  # what a source's own names stand for: _column_, _learned_ and so on
 Step = Callable[[Rows], Any]
@@ -89,7 +89,7 @@ class Interpreter:
         return lambda rows: function(*(step(rows) for step in steps))
 
     def _value(self, value: Any) -> Step:
-        passable = [*(f for f, _ in operations.FUNCTIONS), *operations.CONTRASTS, *self.vouched]
+        passable = [*(f for f, _ in operations.FUNCTIONS), *CONTRASTS.values(), *self.vouched]
         if not (is_data(value) or among(value, passable)):
             raise UnlistedError(getattr(value, "__name__", type(value).__name__))
         if isinstance(value, pd.Series) and not value.index.is_unique:
@@ -126,7 +126,7 @@ class Interpreter:
             return lambda rows, *given: operations.call(function, *given)
         if among(function, self.elementwise):
             return lambda rows, args, options: operations.operate(function, *args)
-        if among(function, [*self.helpers, *operations.CONTRASTS, *self.vouched]):
+        if among(function, [*self.helpers, *CONTRASTS.values(), *self.vouched]):
             return lambda rows, args, options: function(*args, **options)
         raise UnlistedError(getattr(function, "__name__", type(function).__name__))
 

@@ -39,8 +39,8 @@ from econ_binary.formula.outcome import (
     require_variation,
 )
 from econ_binary.formula.reading import Rows, Specification
-from econ_binary.formula.sample import Coder, Sample, conformed, numbers_of
-from econ_binary.formula.subset import OUTSIDE, chosen_frames, read_chosen_rows
+from econ_binary.formula.sample import Coder, Dropped, Sample, conformed, numbers_of
+from econ_binary.formula.subset import chosen_frames, read_chosen_rows
 from econ_binary.numerics.partitions import Partitions, add
 
 
@@ -129,11 +129,11 @@ def build_sample(
     if parts.in_memory:
         parts = parts.map(coder.snapshot)
     dropped = {
-        "missing": census.given - census.used - census.weightless - census.outside,
-        "zero weight": census.weightless,
+        Dropped.MISSING: census.given - census.used - census.weightless - census.outside,
+        Dropped.ZERO_WEIGHT: census.weightless,
     }
     if spec.chooser:
-        dropped[OUTSIDE] = census.outside
+        dropped[Dropped.OUTSIDE_SUBSET] = census.outside
     sample = Sample(coder, parts, names, census.used, nobs, dropped)
     if nobs != census.used:
         sample.require_rowwise(f"a fit with {spec.weights.noun}", reads_outcome=True)

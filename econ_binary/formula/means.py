@@ -25,12 +25,12 @@ class GroupMeans:
 
     group: str
     columns: Array  # m positions in the first design
-    known: pd.DataFrame  # groups × m, by id. A file holds them only with ids=True
+    known: pd.DataFrame | None  # groups × m, by id. A file holds them only with ids=True
 
     def matrix(self, design: Matrix, columns: Columns) -> Matrix:
         groups, means = means_by_group(design, columns[self.group])
         values = means.to_numpy()[:, self.columns]
-        if isinstance(self.known, pd.DataFrame):
+        if self.known is not None:
             places = places_among(self.known.index, means.index)
             values[places >= 0] = self.known.to_numpy()[places[places >= 0]]
         else:  # a file from before ids=, which never held them

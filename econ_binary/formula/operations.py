@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import patsy.builtins
+from patsy import contrasts
 
 from econ_binary.formula.dual import Dual
 
@@ -53,10 +53,6 @@ FUNCTIONS: list[tuple[Callable[..., Any], int]] = [
     (getattr(module, name), count)
     for module, table in ((np, _NUMPY_FUNCTIONS), (pd, _PANDAS), (builtins, _PYTHON))
     for name, count in table.items()
-]
-CONTRASTS = [
-    getattr(patsy.builtins, name)
-    for name in ("ContrastMatrix", "Diff", "Helmert", "Poly", "Sum", "Treatment")
 ]
 
 ATTRIBUTES = frozenset(
@@ -109,6 +105,17 @@ _GROWING += [np.multiply, np.mod, np.power, np.square, np.round, round]
 
 class UnboundedError(ValueError):
     """An allowed operation was given what would make it cost far more than its input."""
+
+
+# By their names in a saved file.
+CONTRASTS: dict[str, type] = {
+    "matrix": contrasts.ContrastMatrix,
+    "treatment": contrasts.Treatment,
+    "sum": contrasts.Sum,
+    "polynomial": contrasts.Poly,
+    "helmert": contrasts.Helmert,
+    "difference": contrasts.Diff,
+}
 
 
 def among(value: Any, values: Iterable[Any]) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -45,6 +45,20 @@ class Observed:
 Coding = Callable[[Observed], list[Any]]  # puts the classes in the model's order
 
 
+class Subject(NamedTuple):
+    """What a model predicts, such as P(y = 1) or E(share)."""
+
+    operator: str  # "P" or "E"; empty where the name says it all
+    name: str
+    event: Any = None
+
+    def __str__(self) -> str:
+        return self.around(self.name if self.event is None else f"{self.name} = {self.event}")
+
+    def around(self, inside: str) -> str:
+        return f"{self.operator}({inside})" if self.operator else inside
+
+
 @dataclass(frozen=True)
 class Outcome:
     """An outcome of classes, coded 0, 1, …. It also says what can be done with it.
@@ -64,9 +78,9 @@ class Outcome:
         return self.expression.name
 
     @property
-    def subject(self) -> str:
+    def subject(self) -> Subject:
         """What a binary model predicts."""
-        return f"P({self.having(1)})"
+        return Subject("P", self.name, self.labels[1])
 
     def having(self, code: int) -> str:
         """Describe the rows whose coded outcome is ``code``."""

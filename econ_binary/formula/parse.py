@@ -19,14 +19,14 @@ from econ_binary.formula.names import quote_names
 from econ_binary.formula.resolver import BUILT_IN, read_expression
 from econ_binary.formula.scope import callers_names
 
-Term = tuple[Expression, ...]  # the intercept is ()
+Product = tuple[Expression, ...]  # the intercept is ()
 
 
 @dataclass(frozen=True)
 class Formula:
     text: str
     outcome: Expression | None
-    terms: tuple[Term, ...]
+    terms: tuple[Product, ...]
     quotients: Quotients = ()  # each a / b outside I()
 
     @property
@@ -38,7 +38,7 @@ class Formula:
         """The data columns on the right-hand side, in the order written."""
         return list(dict.fromkeys(name for factor in self.expressions for name in factor.columns))
 
-    def with_terms(self, terms: list[Term]) -> Formula:
+    def with_terms(self, terms: list[Product]) -> Formula:
         unique = {frozenset(factor.code for factor in term): term for term in terms}
         return replace(self, terms=tuple(unique.values()))
 

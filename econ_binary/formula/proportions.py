@@ -12,7 +12,7 @@ from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, FormulaError, counted
 from econ_binary.formula.columns import Columns
 from econ_binary.formula.factors import computed, row_count
-from econ_binary.formula.outcome import Outcome
+from econ_binary.formula.outcome import Outcome, Subject
 from econ_binary.numerics.families import Mixture
 from econ_binary.numerics.kernel import Family
 
@@ -73,8 +73,8 @@ class Share(Proportion):
     obstacle: ClassVar[str | None] = "a share, whose variance the model does not know"
 
     @property
-    def subject(self) -> str:
-        return f"E({self.name})"
+    def subject(self) -> Subject:
+        return Subject("E", self.name)
 
     def codes(self, columns: Columns) -> Array:
         y = self.numbers(columns)
@@ -125,8 +125,8 @@ class Successes(Proportion):
     trials: str
 
     @property
-    def subject(self) -> str:
-        return f"E({self.name} / {self.trials})"
+    def subject(self) -> Subject:
+        return Subject("E", f"{self.name} / {self.trials}")
 
     def having(self, code: int) -> str:
         return f"{self.name} = {self.trials if code else 0}"

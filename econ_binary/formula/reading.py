@@ -128,7 +128,7 @@ class Specification:
     @property
     def read(self) -> list[str]:
         """Every column that a fit reads, its subset's too."""
-        chosen_by = self.chooser.columns if isinstance(self.chooser, Expression) else ()
+        chosen_by = self.chooser.columns if self.chooser else ()
         return [*self.needs(), *chosen_by]
 
 

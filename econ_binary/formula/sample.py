@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -21,11 +22,62 @@ from econ_binary.formula.frames import check_column, read_frames
 from econ_binary.formula.means import GroupMeans
 from econ_binary.formula.outcome import Outcome
 from econ_binary.formula.reading import Rows, Specification, read_rows
-from econ_binary.formula.subset import read_chosen_rows
+from econ_binary.formula.subset import how_to_filter, read_chosen_rows
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.partitions import InMemory, Partitions, add
 
-SINGLETONS = "singletons"  # the reason for dropping rows that are alone in an absorbed level
+
+class Dropped(Enum):
+    """Why rows are not in a fit: in a summary's words, and in a table's if it says so at all."""
+
+    MISSING = "missing", ""
+    ZERO_WEIGHT = "zero weight", ""
+    OUTSIDE_SUBSET = "outside the subset", ""
+    SINGLETON = "singletons", "alone in a group"
+    CONSTANT_OUTCOME = (
+        "with no change of outcome in their group",
+        "in groups whose outcome never changes",
+    )
+    SEPARATED_BY_EFFECTS = (
+        "predicted perfectly by the effects",
+        "predicted perfectly by the fixed effects",
+    )
+    SEPARATED = "predicted perfectly", "predicted perfectly"
+    IMPOSSIBLE_FIT = "fitted outside (0, 1)", "with a fitted value outside (0, 1)"
+    CLASS_LEFT_OUT = "of a class that a test leaves out", ""
+
+    def __init__(self, in_summary: str, in_table: str) -> None:
+        self.in_summary, self.in_table = in_summary, in_table
+
+
+class NoRowsError(DataError):
+    """A loaded result was asked for something that takes the rows of the fit."""
+
+
+@dataclass(frozen=True)
+class NoRows(Partitions[Any]):
+    """The partitions of a loaded result. Any use of them says what to pass instead."""
+
+    subset: str | None
+
+    @property
+    def in_memory(self) -> bool:
+        return True
+
+    def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        message = (
+            "This needs the rows of the data, and a loaded result holds none. Pass them as data= "
+            "where the call takes that, as in predict(data) and margins(data=data). For anything "
+            "else, fit the model again."
+        )
+        if self.subset:
+            message += (
+                f" The model was fitted on the subset `{self.subset}`, and data= is not filtered. "
+                f"For the original's numbers, {how_to_filter(self.subset)}."
+            )
+        raise NoRowsError(message)
+
+    reading = map = reduce = fold = whole = rows = refuse
 
 
 @dataclass(frozen=True)
@@ -195,7 +247,7 @@ class Sample:
     names: list[Any]  # every column of the user's data
     rows_used: int
     nobs: int  # rows, or the sum of frequency weights; the weights always sum to this
-    dropped: dict[str, int]  # rows by reason
+    dropped: dict[Dropped, int]
     # The first partitions, with the fingerprints there of expressions that read outside state.
     witness: tuple[Partitions[Part], dict[str, Array]] | None = None
     rescaled: float = 1.0  # what the coder's weights were multiplied by when rows were dropped
@@ -208,6 +260,14 @@ class Sample:
     @property
     def spec(self) -> Specification:
         return self.coder.spec
+
+    @property
+    def has_rows(self) -> bool:
+        return not isinstance(self.parts, NoRows)
+
+    def require_rows(self) -> None:
+        if isinstance(self.parts, NoRows):
+            self.parts.refuse()
 
     @property
     def designs(self) -> tuple[Design, ...]:
@@ -242,7 +302,7 @@ class Sample:
 
     def parts_with(self, columns: Sequence[tuple[str, Any]]) -> Partitions[Part]:
         """Return the parts with further columns of the data, each given after its option."""
-        reading = self.parts.reading  # a loaded result refuses here, before a column is missed
+        self.require_rows()
         for option, name in columns:
             check_column(name, self.names, option)
             if self.parts.in_memory and name not in self.parts.whole(option).rows.frame:
@@ -250,7 +310,7 @@ class Sample:
                     f"`{name}` ({option}) was left out of the pickle that this came from, which "
                     "holds only the columns that the fit read. Build the model again on the data."
                 )
-        return reading([name for _, name in columns])
+        return self.parts.reading([name for _, name in columns])
 
     def by_class(self) -> Sample:
         """Return the sample with each row of trials as two: its failures and its successes."""
@@ -296,7 +356,7 @@ class Sample:
         frames, names = read_frames(data, like=self.spec.predictors)
         return self.coder.new_parts(frames, names, outcome, weights=outcome)
 
-    def without(self, drop: Callable[[Block], Array], reason: str) -> Sample:
+    def without(self, drop: Callable[[Block], Array], reason: Dropped) -> Sample:
         """Return the sample less the rows that ``drop`` marks."""
         coder = self.coder
         parts = self.parts.map(lambda part: coder.selected(part, ~drop(part.block)))

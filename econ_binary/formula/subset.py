@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError, EconBinaryError, FormulaError, counted, warn
+from econ_binary.errors import DataError, EconBinaryError, FormulaError
 from econ_binary.formula.columns import (
     gapped_columns,
 )
@@ -24,9 +24,26 @@ from econ_binary.formula.names import quote_names
 from econ_binary.formula.reading import Rows, Specification, read_rows
 from econ_binary.formula.resolver import BUILT_IN, columns_read, read_expression
 from econ_binary.formula.scope import callers_names
+from econ_binary.notes import Note, NoteKind, noted
 from econ_binary.numerics.partitions import Partitions
 
-OUTSIDE = "outside the subset"  # among the reasons for which rows are dropped
+_UNFILTERED = "The model was fitted on the subset `{subset}`, but data= is not filtered"
+_IN_TABLE = "The model was fitted on the subset {subset}, and the averages may cover other rows."
+UNFILTERED = NoteKind("data not filtered", _UNFILTERED + ".", in_table=_IN_TABLE)
+UNCHECKED = NoteKind(
+    "data not checked",
+    _UNFILTERED + ", and this loaded result cannot check it.",
+    "Pass only the subset's rows.",
+    _IN_TABLE,
+    warns=True,
+)
+ROWS_OUTSIDE = NoteKind(
+    "rows outside the subset",
+    _UNFILTERED + ": it has {rows:#row} outside the subset, and all are used.",
+    "For the subset alone, {remedy}.",
+    "The averages include {rows:#row} outside the subset {subset}.",
+    warns=True,
+)
 
 
 def read_subset(text: Any, frames: Partitions[pd.DataFrame], names: list[Any]) -> Expression:
@@ -136,32 +153,16 @@ def read_chosen_rows(spec: Specification, frame: pd.DataFrame) -> Rows:
     return replace(rows, frame=frame, kept=places[rows.positions], outside=len(frame) - len(places))
 
 
-def warn_of_rows_outside(spec: Specification, data: Any) -> list[str]:
+def warn_of_rows_outside(spec: Specification, data: Any) -> list[Note]:
     """Warn if ``data`` has rows that the fit's subset leaves out, and return notes that say so."""
-    if spec.chooser is None or data is None:
+    if (subset := spec.subset) is None or data is None:
         return []
-    unapplied = f"The model was fitted on the subset `{spec.subset}`, but data= is not filtered"
-    if not isinstance(spec.chooser, Expression):  # a file does not hold every subset as code
-        note = f"{unapplied}, and this loaded result cannot check it. Pass only the subset's rows."
-    elif (outside := _count_outside(spec.chooser, data, spec.predictors)) is None:
-        return [f"{unapplied}."]
-    elif outside:
-        note = (
-            f"{unapplied}: it has {counted(outside, 'row')} outside the subset, and all are used. "
-            f"For the subset alone, {how_to_filter(spec.chooser.code)}."
-        )
-    else:
-        return []
-    warn(note)
-    return [note]
-
-
-def how_to_filter(subset: str) -> str:
-    """Offer pandas' ``query`` only for plain comparisons, which it reads as subset= does."""
-    without_values = re.sub(r"""'[^']*'|"[^"]*"|-?\b\d[\d.]*""", "0", subset)
-    if re.fullmatch(r"[\s()&|]*(?:\w+\s*[<>=!]=?\s*0[\s()&|]*)+", without_values):
-        return f"pass data=data.query({subset!r})"
-    return f"pass only the rows where {subset}"
+    if spec.chooser is None:  # a file does not hold every subset as code
+        return [noted(UNCHECKED(subset=subset))]
+    if (outside := _count_outside(spec.chooser, data, spec.predictors)) is None:
+        return [UNFILTERED(subset=subset)]
+    note = ROWS_OUTSIDE(subset=subset, rows=outside, remedy=how_to_filter(subset))
+    return [noted(note)] if outside else []
 
 
 def _count_outside(subset: Expression, data: Any, like: list[str]) -> int | None:
@@ -180,3 +181,11 @@ def _count_outside(subset: Expression, data: Any, like: list[str]) -> int | None
     except EconBinaryError:
         return None
     return None if unsure else outside
+
+
+def how_to_filter(subset: str) -> str:
+    """Offer pandas' ``query`` only for plain comparisons, which it reads as subset= does."""
+    without_values = re.sub(r"""'[^']*'|"[^"]*"|-?\b\d[\d.]*""", "0", subset)
+    if re.fullmatch(r"[\s()&|]*(?:\w+\s*[<>=!]=?\s*0[\s()&|]*)+", without_values):
+        return f"pass data=data.query({subset!r})"
+    return f"pass only the rows where {subset}"

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, TypeAlias
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from patsy.contrasts import Treatment, code_contrast_matrix
 
 from econ_binary.common import Array
-from econ_binary.formula.design import Design
+from econ_binary.errors import level_text
 from econ_binary.formula.factors import Factor
 
 
@@ -28,38 +28,22 @@ class Atom:
     base: Any = None  # what the dummy is measured against; None if every level has a dummy
     suffix: str = ""  # which of the factor's columns otherwise: "0" of a spline, "H.b" of Helmert
     among: tuple[Any, ...] = ()  # the levels that a contrast other than a dummy is built from
+    wraps: Wrapped | None = None
 
 
 Term: TypeAlias = tuple[Atom, ...]  # their product; the intercept is the empty one
 
 
-class DesignTerms:
-    """The term of each design column, worked out on first use because a fit needs none."""
+class Wrapped(NamedTuple):
+    """What mean(x) or sd(x) is of: Mundlak's group mean, or a random coefficient's spread."""
 
-    def __init__(self, design: Design) -> None:
-        self._design = design
+    function: str
+    name: str  # of the design column
+    term: Term
 
-    @cached_property
-    def _terms(self) -> list[Term]:
-        return design_terms(self._design)
-
-    @cached_property
-    def codes(self) -> list[str]:
-        """Each column's term as the formula spells it, without the levels."""
-        pieces = self._design.pieces
-        return [":".join(own.codes) or "Intercept" for own in pieces for _ in range(own.width)]
-
-    def __getitem__(self, column: int) -> Term:
-        return self._terms[column]
-
-
-def design_terms(design: Design) -> list[Term]:
-    """Return a term for each of ``design.names``."""
-    terms = []
-    for piece in design.pieces:
-        factors = [design.factors[code] for code in piece.codes]
-        terms += products(list(map(_atoms, factors, piece.contrasts)))
-    return terms
+    @property
+    def atom(self) -> Atom:
+        return Atom(f"{self.function}({self.name})", wraps=self)
 
 
 def products(factors: Sequence[Sequence[Atom]]) -> list[Term]:
@@ -72,9 +56,9 @@ def numeric_atoms(whole: Atom, width: int) -> list[Atom]:
 
 
 def contrast_atoms(
-    whole: Atom, levels: Sequence[Any], contrast: Array, suffixes: Sequence[str]
+    whole: Atom, levels: Sequence[Any], contrast: Array, suffixes: Callable[[], Sequence[str]]
 ) -> list[Atom]:
-    """Describe each column of a levels × columns contrast, which patsy gave these suffixes."""
+    """Describe each column of a levels × columns contrast. Only some need patsy's suffixes."""
     columns, rows = np.nonzero(contrast.T)
     left_out = np.flatnonzero(~contrast.any(axis=1))
     one_each = columns.tolist() == list(range(contrast.shape[1]))
@@ -82,7 +66,7 @@ def contrast_atoms(
         base = levels[left_out[0]] if len(left_out) else None
         return [replace(whole, level=levels[row], base=base) for row in rows.tolist()]
     atoms = []
-    for suffix in suffixes:
+    for suffix in suffixes():
         text = suffix.removeprefix("[").removesuffix("]")
         kind, _, named = text.partition(".")
         spelled = (f"{kind}.{level_text(level)}" for level in levels if repr(level) == named)
@@ -104,14 +88,7 @@ def whole_atom(code: str, columns: Sequence[str]) -> Atom:
     return Atom(code)
 
 
-def level_text(level: Any) -> str:
-    """Spell a level as ``str`` does, but a date without its midnight."""
-    if isinstance(level, str):
-        return str(level)
-    return re.sub(r" 00:00:00(?![.\d])([-+]\d\d:\d\d)?", "", str(level))
-
-
-def _atoms(factor: Factor, contrast: Array | None) -> list[Atom]:
+def factor_atoms(factor: Factor, contrast: Array | None) -> list[Atom]:
     expression = factor.expression
     whole = (
         Atom(factor.code, expression.columns[0])
@@ -121,5 +98,5 @@ def _atoms(factor: Factor, contrast: Array | None) -> list[Atom]:
     if contrast is None or factor.levels is None:
         return numeric_atoms(whole, factor.width)
     full_rank = contrast.shape[1] == len(factor.levels)
-    coding = code_contrast_matrix(full_rank, factor.levels, factor.contrast, default=Treatment)
-    return contrast_atoms(whole, factor.levels, contrast, coding.column_suffixes)
+    coding = partial(code_contrast_matrix, full_rank, factor.levels, factor.contrast, Treatment)
+    return contrast_atoms(whole, factor.levels, contrast, lambda: coding().column_suffixes)

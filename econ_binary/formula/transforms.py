@@ -36,10 +36,9 @@ def _numbers(x: Any) -> Any:
 class Standardize:
     """``standardize(x, center=True, rescale=True, ddof=0)``, as patsy's but vectorised."""
 
-    def __init__(self) -> None:
-        self.count = 0.0
-        self.mean: Any = 0.0
-        self.squares: Any = 0.0
+    count: float = 0.0
+    mean: Any = 0.0  # a number, or an array with one for each column
+    squares: Any = 0.0
 
     def learn(self, counts: Array | None, /, x: Any, *args: Any, **kwargs: Any) -> None:
         x = _numbers(x)
@@ -65,6 +64,10 @@ class Center(Standardize):
 
 class Poly:
     """``poly(x, degree, raw=False)``: R's orthogonal polynomials, each column of length 1."""
+
+    degree: int
+    centres: Array
+    norms: Array
 
     def __init__(self) -> None:
         self.points = np.zeros(0)
@@ -187,4 +190,4 @@ TRANSFORMS: dict[str, type] = {
 }
 
 
-SPLINES: dict[str, type] = {kind.__name__: kind for kind in (BS, CR, CC, TE)}
+SPLINES: dict[str, type] = {"bs": BS, "cr": CR, "cc": CC, "te": TE}

@@ -13,6 +13,7 @@ from econ_binary.estimation.equations import Equations
 from econ_binary.inference.dispersion import Pearson
 from econ_binary.inference.options import CLASSICAL, REFITTING, CovarianceOptions
 from econ_binary.inference.sandwich import FEW_CLUSTERS, sandwich
+from econ_binary.notes import Note, NoteKind
 from econ_binary.numerics.linalg import variances_of
 from econ_binary.sampling.design import SamplingDesign
 from econ_binary.sampling.short_groups import short_groups
@@ -21,10 +22,31 @@ FEW_IN_ONE_OF_TWO_WAYS = 20
 COLLAPSED = 0.7  # a robust error below this share of the classical one, near separation
 
 
+# Each of these completes "The standard errors are ...".
+IMPLIED_CLUSTERS = NoteKind(
+    "clusters implied", "clustered by `{column}`, because the rows of a group may be related"
+)
+FEW = NoteKind("few clusters", "the jackknife's (CR3), because {count} clusters are few")
+HETEROSKEDASTIC = NoteKind("heteroskedastic", "robust, because {unit} variance changes with x")
+NO_CLASSICAL = NoteKind(
+    "no classical errors", "robust, because classical ones do not hold with {obstacle}"
+)
+_VARYING = (
+    "because the counts vary {dispersion:.1f} times as much as those of independent trials would"
+)
+OVERDISPERSED = NoteKind("overdispersed", "robust by row (HC3), " + _VARYING)
+OVERDISPERSED_SATURATED = NoteKind("overdispersed, with leverage 1", "robust by row, " + _VARYING)
+NEAR_SEPARATION = NoteKind(
+    "near separation",
+    "held at or above the classical ones, because near separation a sandwich collapses",
+)
+UNIFORM_LEVEL = NoteKind("uniform level", "raised for a level whose rows all have one outcome")
+
+
 class Choice(NamedTuple):
     kind: str
     design: SamplingDesign
-    reason: str = ""  # completes "The standard errors are ..."
+    reasons: tuple[Note, ...] = ()
     floor: Array | None = None  # a covariance that it must not fall below
 
 
@@ -45,19 +67,16 @@ def choose(equations: Equations, design: SamplingDesign, options: CovarianceOpti
     if obstacle:
         return _robust(equations, design, obstacle)
     if equations.constant_variance:
-        return Choice("robust", design, "robust, because the outcome's variance changes with x")
+        return Choice("robust", design, (HETEROSKEDASTIC(unit="the outcome's"),))
     return Choice("nonrobust", design)
 
 
 def _clustered(design: SamplingDesign, implied: bool) -> Choice:
     fewest = design.fewest_clusters
-    reasons = []
-    if implied:
-        reasons.append(f"clustered by `{fewest.name}`, because the rows of a group may be related")
+    reasons = (IMPLIED_CLUSTERS(column=fewest.name),) if implied else ()
     if fewest.count >= (FEW_CLUSTERS if len(design.clusters) == 1 else FEW_IN_ONE_OF_TWO_WAYS):
-        return Choice("cluster", design, "".join(reasons))
-    reasons.append(f"the jackknife's (CR3), because {fewest.count} clusters are few")
-    return Choice("CR3", design, ", and ".join(reasons))
+        return Choice("cluster", design, reasons)
+    return Choice("CR3", design, (*reasons, FEW(count=fewest.count)))
 
 
 def _robust(equations: Equations, design: SamplingDesign, obstacle: str) -> Choice:
@@ -67,7 +86,7 @@ def _robust(equations: Equations, design: SamplingDesign, obstacle: str) -> Choi
         return _clustered(SamplingDesign.of(sample, [unit]), implied=True)
     # A dummy for each short group takes up part of every residual, and HC1 restores that.
     kind = "HC1" if short_groups(sample) and not equations.constant_variance else "robust"
-    return Choice(kind, design, f"robust, because classical ones do not hold with {obstacle}")
+    return Choice(kind, design, (NO_CLASSICAL(obstacle=obstacle),))
 
 
 def _of_counts(equations: Equations, design: SamplingDesign) -> Choice:
@@ -75,8 +94,7 @@ def _of_counts(equations: Equations, design: SamplingDesign) -> Choice:
     independent = Choice("nonrobust", design)
     if equations.constant_variance:
         by_trial = SamplingDesign(equations.sample.by_class())
-        reason = "robust, because a trial's variance changes with x"
-        independent = Choice("robust", by_trial, reason)
+        independent = Choice("robust", by_trial, (HETEROSKEDASTIC(unit="a trial's"),))
     pearson = Pearson.of(equations)
     if not pearson.rejects:
         return independent
@@ -84,14 +102,13 @@ def _of_counts(equations: Equations, design: SamplingDesign) -> Choice:
     if independent.kind == "robust":
         floor = sandwich(equations, independent.design, "robust")
     assert floor is not None
-    varying = (
-        f"because the counts vary {pearson.dispersion:.1f} times as much as those of independent "
-        "trials would"
-    )
+    dispersion = pearson.dispersion
     if _has_room(equations):
-        return Choice("HC3", design, f"robust by row (HC3), {varying}", floor)
+        return Choice("HC3", design, (OVERDISPERSED(dispersion=dispersion),), floor)
     # A row with a parameter to itself has no residual, so only the dispersion can speak for it.
-    return Choice("HC1", design, f"robust by row, {varying}", pearson.dispersion * floor)
+    return Choice(
+        "HC1", design, (OVERDISPERSED_SATURATED(dispersion=dispersion),), dispersion * floor
+    )
 
 
 def _has_room(equations: Equations) -> bool:
@@ -113,5 +130,4 @@ def near_separation(equations: Equations, choice: Choice) -> Choice:
     robust, classical = (variances_of(jacobian, v) for v in (by_row, equations.bread))
     if (robust >= COLLAPSED**2 * classical).all():
         return choice
-    reason = "held at or above the classical ones, because near separation a sandwich collapses"
-    return choice._replace(reason=reason, floor=equations.bread)
+    return choice._replace(reasons=(NEAR_SEPARATION(),), floor=equations.bread)

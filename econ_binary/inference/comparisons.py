@@ -4,20 +4,30 @@ from __future__ import annotations
 
 import itertools
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from econ_binary.common import Array
-from econ_binary.errors import EconBinaryError, check_choice
-from econ_binary.estimation.entry import Entry
+from econ_binary.errors import EconBinaryError, check_choice, spelled
+from econ_binary.estimation.keys import KEYS, Comparison, EstimateKey
 from econ_binary.formula.terms import Atom
-from econ_binary.inference.display import KEYS
 from econ_binary.inference.hypothesis import NONLINEAR_CUT
 from econ_binary.inference.quantities import Quantities
-from econ_binary.report.numbers import spelled
+from econ_binary.notes import NoteKind
 
 MOST_PAIRS = 20_000
+
+
+ZERO_BY_CONSTRUCTION = NoteKind(
+    "zero by construction", "A difference with no p-value is zero by the model's construction."
+)
+NOT_ADJUSTED = NoteKind(
+    "multiple comparisons",
+    "Each p-value is for one comparison; adjusted_pvalues() allows for them all.",
+    in_table="The tests are not adjusted for multiple comparisons.",
+)
 
 
 def adjusted(pvalues: Array, method: str) -> Array:
@@ -41,15 +51,17 @@ def pairwise(own: Quantities) -> Quantities:
     """Return every later estimate minus every earlier one of its family."""
     own = own.compared or own
     pairs, keys = [], []
-    for family in _families(own.keys):
-        shared, names = _told_apart([own.keys[row] for row in family])
-        if shared["term"] == "prediction":  # a difference of two is tested and drawn as an effect
+    rows = [key.columns for key in own.keys]
+    for family in _families(rows):
+        shared, names = _told_apart([rows[row] for row in family])
+        if not own.tested:  # a difference of two predictions is tested and drawn as an effect
             shared["term"] = "difference"
         for (earlier, first), (later, second) in itertools.combinations(
             zip(family, names, strict=True), 2
         ):
             pairs.append((earlier, later))
-            keys.append(shared | {"comparison": f"({second}) - ({first})"})
+            columns = shared | {"comparison": f"({second}) - ({first})"}
+            keys.append(_difference(Comparison(own.keys[later], own.keys[earlier], columns)))
     earliers, laters = np.transpose(pairs)
     values = own.values[laters] - own.values[earliers]
     jacobian = own.jacobian[laters] - own.jacobian[earliers]
@@ -62,27 +74,26 @@ def pairwise(own: Quantities) -> Quantities:
     jacobian[same], values[same] = 0, 0
     notes = list((own.logarithms or own).notes)
     if same.any():
-        notes.append("A difference with no p-value is zero by the model's construction.")
+        notes.append(ZERO_BY_CONSTRUCTION())
     if len(pairs) > 1:
-        notes.append("Each p-value is for one comparison; adjusted_pvalues() allows for them all.")
+        notes.append(NOT_ADJUSTED())
 
     def recompute(point: Array) -> Array:
         found = own.recompute(point)
         return np.where(same, 0, found[laters] - found[earliers])
 
-    def entries() -> list[Entry]:
-        behind = own.entries()
-        return [_entry(behind[j], behind[i], key) for (i, j), key in zip(pairs, keys, strict=True)]
-
+    of = own.measure
     return Quantities(
-        title=f"Pairwise differences in the {own.title[:1].lower()}{own.title[1:]}",
-        labels=[f"{own.labels[later]} - {own.labels[earlier]}" for earlier, later in pairs],
+        measure=replace(
+            of,
+            opening=f"Pairwise differences in the {of.opening[0].lower()}{of.opening[1:]}",
+            plural=f"pairwise differences in the {of.in_table}",
+        ),
         keys=keys,
         values=values,
         jacobian=jacobian,
         covariance=own.covariance,
         recompute=recompute,
-        entries=entries,
         notes=notes,
         nonlinear=own.nonlinear,
         own_df=None if own.own_df is None else np.minimum(own.own_df[laters], own.own_df[earliers]),
@@ -113,7 +124,9 @@ def _families(keys: list[dict[str, Any]]) -> list[list[int]]:
 def _told_apart(keys: list[dict[str, Any]]) -> tuple[dict[str, Any], list[str]]:
     """Return what the rows have in common, and for each the words that tell it from the others."""
     shared = {
-        name: value for name, value in keys[0].items() if all(key[name] == value for key in keys)
+        name: value
+        for name, value in keys[0].items()
+        if all(key.get(name) == value for key in keys)
     }
     return shared, [_words({n: v for n, v in key.items() if n not in shared}) for key in keys]
 
@@ -126,13 +139,22 @@ def _words(key: dict[str, Any]) -> str:
     )
 
 
-def _entry(later: Entry, earlier: Entry, key: dict[str, Any]) -> Entry:
+def _difference(comparison: Comparison) -> EstimateKey:
     """Describe a difference for tables, in one name: "educ: (city = 1) - (city = 0)"."""
-    name = key["comparison"]
+    later, _, columns = comparison
+    name = columns["comparison"]
     if later.role != "prediction":
-        name = f"{key['term']}: {name}"
+        name = f"{columns['term']}: {name}"
     apart = ("term", "comparison", "outcome", "equation", "contrast")
-    if shared := _words({n: value for n, value in key.items() if n not in apart}):
+    if shared := _words({n: value for n, value in columns.items() if n not in apart}):
         name = f"{name}, {shared}"
-    part = later.part if "outcome" in key or "equation" in key else None
-    return Entry(name, (Atom(name),), part, later.variables, "function", pair=(later, earlier))
+    part = later.part if "outcome" in columns or "equation" in columns else None
+    return EstimateKey(
+        name,
+        (Atom(name),),
+        part,
+        later.variables,
+        "function",
+        aliases=(columns["term"],),
+        comparison=comparison,
+    )

@@ -6,34 +6,69 @@ from dataclasses import replace
 
 import numpy as np
 
-from econ_binary.errors import listing, warn
 from econ_binary.estimation.equations import Equations
 from econ_binary.inference.covariance import estimate_covariance
 from econ_binary.inference.quantities import Quantities
+from econ_binary.notes import NoteKind
 from econ_binary.sampling.nesting import crossing_factors, finest_factor, is_nested
 
+EFFECTS_NEED_ROWS = NoteKind(
+    "errors need the rows",
+    "The errors are NaN: they must take in those of the absorbed effects, which needs the rows of "
+    "the fit, and a loaded result holds none.",
+    "Fit the model again for them.",
+    "Standard errors are not reported, because they need the rows of the fit.",
+    warns=True,
+)
+LEVEL_HIDDEN = NoteKind(
+    "level hidden by clusters",
+    "The errors are NaN: they depend on the level of the probabilities, and the fixed effects fit "
+    "each cluster's mean exactly, so the clusters do not show its error.",
+    "{remedy}",
+    "Standard errors are not reported, because the fixed effects fit each cluster's mean.",
+    warns=True,
+)
+FITTED_EXACTLY = NoteKind(
+    "means fitted exactly",
+    "The variance of {labels:names} is zero by construction: the absorbed effects fit each "
+    "cluster's mean exactly.",
+    "Use unconditional=True with clustered errors.",
+    warns=True,
+)
+GIVEN_THE_GROUPS = NoteKind(
+    "conditional on the groups",
+    "These errors take the groups as given, with their estimated effects.",
+    "For the population of groups use unconditional=True, on the fit's own rows.",
+    "Standard errors are conditional on the sampled groups, and leave out the sampling error of "
+    "their fixed effects.",
+)
+WITHIN_THE_GROUPS = NoteKind(
+    "population within the groups",
+    "These errors describe the population within the given groups of `{factor}`.",
+    "If the groups are a sample too, use with_covariance(cluster={factor!r}).",
+)
 
-def with_concentrated(quantities: Quantities, equations: Equations) -> tuple[Quantities, Equations]:
+
+def with_concentrated(
+    quantities: Quantities, equations: Equations | None
+) -> tuple[Quantities, Equations | None]:
     """Finish quantities whose Jacobian has a column for each absorbed effect, after the point's.
 
-    Return them with the equations of the point in which their Jacobian then is.
+    Return them with the equations of the point in which their Jacobian then is. A loaded result
+    has no equations.
     """
     jacobian, covariance = quantities.jacobian, quantities.covariance
-    size = len(equations.point)
+    size = len(covariance.matrix)
     if jacobian.shape[1] == size:
         return quantities, equations
     # A linear model's changes do not depend on the effects.
     involved = np.asarray(np.nan_to_num(jacobian[:, size:]).any(axis=1))
     if not involved.any():
         return replace(quantities, jacobian=jacobian[:, :size].copy()), equations
-    if (stacked := equations.including(jacobian, covariance.kind)) is None:
+    if equations is None:
         unknown = np.where(involved[:, None], np.nan, jacobian[:, :size])
-        note = (
-            "The errors are NaN: they must take in those of the absorbed effects, which needs the "
-            "rows of the fit, and a loaded result holds none. Fit the model again for them."
-        )
-        return _warned(replace(quantities, jacobian=unknown), note), equations
-    wider, jacobian = stacked
+        return replace(quantities, jacobian=unknown).with_note(EFFECTS_NEED_ROWS()), None
+    wider, jacobian = equations.including(jacobian, covariance.kind)
     values, centre = quantities.values, wider.point
     finished = replace(
         quantities,
@@ -42,11 +77,6 @@ def with_concentrated(quantities: Quantities, equations: Equations) -> tuple[Qua
         recompute=lambda point: values + jacobian @ (point - centre),
     )
     return finished, wider
-
-
-def _warned(quantities: Quantities, note: str) -> Quantities:
-    warn(note)
-    return replace(quantities, notes=[*quantities.notes, note])
 
 
 def _clusters_hold_groups(quantities: Quantities, equations: Equations) -> bool:
@@ -81,11 +111,7 @@ def without_errors(quantities: Quantities, remedy: str) -> Quantities:
     withheld = replace(
         quantities, jacobian=quantities.jacobian * np.nan, recompute=lambda point: unknown
     )
-    return _warned(
-        withheld,
-        "The errors are NaN: they depend on the level of the prediction, and the fixed effects "
-        f"fit each cluster's mean exactly, so the clusters do not show its error. {remedy}",
-    )
+    return withheld.with_note(LEVEL_HIDDEN(remedy=remedy))
 
 
 def with_groups_fixed(quantities: Quantities, equations: Equations) -> Quantities:
@@ -94,20 +120,8 @@ def with_groups_fixed(quantities: Quantities, equations: Equations) -> Quantitie
         return quantities
     moving = np.nan_to_num(quantities.jacobian).any(axis=1)
     if len(fixed := np.array(quantities.labels)[quantities.degenerate & moving]):
-        return _warned(
-            quantities,
-            f"The variance of {listing(fixed)} is zero by construction: the absorbed effects fit "
-            "each cluster's mean exactly. Use unconditional=True with clustered errors.",
-        )
-    return given_the_groups(quantities)
-
-
-def given_the_groups(quantities: Quantities) -> Quantities:
-    note = (
-        "These errors take the groups as given, with their estimated effects. For the population "
-        "of groups use unconditional=True, on the fit's own rows."
-    )
-    return replace(quantities, notes=[*quantities.notes, note])
+        return quantities.with_note(FITTED_EXACTLY(labels=fixed))
+    return quantities.with_note(GIVEN_THE_GROUPS())
 
 
 def with_rows_sampled_alone(quantities: Quantities, equations: Equations) -> Quantities:
@@ -115,8 +129,4 @@ def with_rows_sampled_alone(quantities: Quantities, equations: Equations) -> Qua
     if not _rests_on_effects(equations) or _clusters_hold_groups(quantities, equations):
         return quantities
     levels = equations.sample.coder.absorbed[finest_factor(equations.sample)]
-    note = (
-        f"These errors describe the population within the given groups of `{levels.name}`. If the "
-        f"groups are a sample too, use with_covariance(cluster={levels.name!r})."
-    )
-    return replace(quantities, notes=[*quantities.notes, note])
+    return quantities.with_note(WITHIN_THE_GROUPS(factor=levels.name))

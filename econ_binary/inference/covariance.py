@@ -7,30 +7,61 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError, listing
+from econ_binary.errors import DataError
 from econ_binary.estimation.equations import Equations
 from econ_binary.formula.sample import Sample
-from econ_binary.inference.bootstrap import draw_replicates, replicate_weights
-from econ_binary.inference.choice import Choice, choose, near_separation
-from econ_binary.inference.jackknife import jackknife
+from econ_binary.inference.choice import UNIFORM_LEVEL, Choice, choose, near_separation
+from econ_binary.inference.description import StandardErrors
 from econ_binary.inference.lost import Lost, flat_directions
 from econ_binary.inference.options import CLASSICAL, REFITTING, CovarianceOptions
+from econ_binary.inference.replicates import Replicates, fitted_only
 from econ_binary.inference.sandwich import (
-    Totals,
+    Influence,
     jackknifed_ways,
     not_below,
     one_step_jackknife,
     sandwich,
     sandwich_form,
+    stack,
 )
 from econ_binary.inference.uniform_cells import uniform_cells_variance
+from econ_binary.notes import Note, NoteKind
 from econ_binary.numerics.linalg import block_diagonal, variances_of
-from econ_binary.sampling.deletions import deletions_of
 from econ_binary.sampling.design import SamplingDesign, SurveySizes
 from econ_binary.sampling.precision import DesignPrecision, Precision, UnknownPrecision
 
 ZERO_VARIANCE = 1e-12  # as a share of the bread's; what is left is rounding error
-REPS = 1000
+
+FAILED_REPLICATES = NoteKind(
+    "failed replicates",
+    "{failed:,} of {reps:,} bootstrap replicates failed (separation, an empty level or no "
+    "convergence) and are left out.",
+    in_table="{failed:#bootstrap replicate} failed.",
+    warns=True,
+)
+RESTS_ON_ONE = NoteKind(
+    "rests on one unit",
+    "There is no standard error for {labels:names}.",
+    "{labels:It|Each} rests on a single {unit}, so the spread between {unit}s cannot measure it.",
+    warns=True,
+)
+INDEFINITE = NoteKind(
+    "indefinite covariance",
+    "The two-way clustered covariance is not positive semi-definite, so some joint tests are "
+    "refused.",
+    warns=True,
+)
+NEGATIVE_VARIANCE = NoteKind(
+    "negative variance",
+    "The variance of {labels:names} is negative, so its standard error is NaN.",
+    warns=True,
+)
+NO_VARIANCE = NoteKind(
+    "zero variance",
+    "The variance of {labels:names} is zero by construction, and no measure of precision: it rests "
+    "on a single cluster, or on rows that all have one outcome.",
+    warns=True,
+)
 
 
 @dataclass(frozen=True)
@@ -39,21 +70,35 @@ class Covariance:
 
     kind: str
     matrix: Array
-    description: str
+    form: str = ""  # as in `StandardErrors`
     df: int | None = None  # of Student's t; None for the normal
     clusters: dict[str, int] = field(default_factory=dict)
     draws: Array | None = None
     failed: int = 0
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     bread: Array | None = None  # the size that a variance would ordinarily have
     options: CovarianceOptions = field(default_factory=CovarianceOptions)  # as the user gave them
     survey: SurveySizes | None = None  # with a survey design, joint tests are adjusted
     lost: Lost | None = None  # what rests on one cluster
     is_default: bool = False  # the fit chose it, so it withholds whatever it cannot measure
-    reason: str = ""  # of that choice: it completes "The standard errors are ..."
+    reasons: tuple[Note, ...] = ()  # for that choice
     by_trial: bool = False  # the unit is a trial, and not a row of counts
-    floored: bool = False  # it was raised to a floor, and is no plain sandwich
-    replicates: Array | None = None  # a bootstrap's points, or a jackknife's scaled changes
+    floor: str = ""  # what it was raised to, if it is no plain sandwich: as in `StandardErrors`
+    unconditional: bool = False  # it counts the sampling of the rows that averages run over
+    replicates: Array | None = None  # the point in each, NaN where one failed
+
+    @property
+    def description(self) -> StandardErrors:
+        replicates = 0 if self.draws is None else len(self.draws)
+        return StandardErrors(
+            self.kind,
+            self.form,
+            dict(self.clusters),
+            self.survey,
+            replicates,
+            self.floor,
+            self.unconditional,
+        )
 
     def knows(self, jacobian: Array) -> bool:
         """Tell whether it holds every covariance that these functions of the point depend on."""
@@ -85,7 +130,7 @@ class Covariance:
             return "the survey design"
         if self.clusters:
             return "clusters"
-        overdispersed = self.floored and self.kind in ("HC1", "HC3")
+        overdispersed = self.floor and self.kind in ("HC1", "HC3")
         return "counts that vary more than independent trials would" if overdispersed else None
 
     def for_auxiliary(self, robust: bool = False) -> CovarianceOptions:
@@ -97,7 +142,7 @@ class Covariance:
             return CovarianceOptions(named, cluster=list(self.clusters))
         if self.classical and not robust:
             return CovarianceOptions("nonrobust")
-        return CovarianceOptions(None if self.by_trial or self.floored else "robust")
+        return CovarianceOptions(None if self.by_trial or self.floor else "robust")
 
     def design_of(self, sample: Sample) -> SamplingDesign:
         """Return the design behind this covariance, for other scores on the same rows."""
@@ -144,7 +189,7 @@ def estimate_covariance(
     covariance = Covariance(
         kind,
         equations.bread,
-        _description(equations, design, kind),
+        form if (form := sandwich_form(equations, kind)).startswith("HC") else "",
         _test_df(equations, choice),
         design.counts,
         notes=design.cautions,
@@ -152,32 +197,19 @@ def estimate_covariance(
         options=options,
         survey=design.survey,
         is_default=options.kind is None,
-        reason=choice.reason,
+        reasons=choice.reasons,
         by_trial=design.sample is not equations.sample,
     )
     if kind in CLASSICAL:
-        matrix, description = equations.model_based(kind)
-        return replace(covariance, matrix=(matrix + matrix.T) / 2, description=description)
+        matrix, form = equations.model_based(kind)
+        return replace(covariance, matrix=(matrix + matrix.T) / 2, form=form)
     _require_spare_rows(equations, design)
-    if kind == "bootstrap":
-        covariance = _by_bootstrap(covariance, equations, design)
-    elif kind == "jackknife":
-        covariance = _by_jackknife(covariance, equations, design)
+    if kind in REFITTING:
+        covariance = _by_replicates(covariance, equations, design)
     else:
         covariance = _without_refits(covariance, equations, choice)
     covariance = replace(covariance, matrix=(covariance.matrix + covariance.matrix.T) / 2)
     return replace(covariance, notes=[*covariance.notes, *_defects(equations, covariance)])
-
-
-def _description(equations: Equations, design: SamplingDesign, kind: str) -> str:
-    if kind == "survey":
-        return f"from the survey design, {design.description}"
-    if kind in ("cluster", "CR3"):
-        return f"clustered by {design.description}" + (", with CR3" if kind == "CR3" else "")
-    if kind == "jackknife":
-        return f"jackknife by {design.description}" if design.description else "jackknife"
-    form = sandwich_form(equations, kind)
-    return "robust" if form == "robust" else f"robust ({form})"
 
 
 def _test_df(equations: Equations, choice: Choice) -> int | None:
@@ -202,49 +234,24 @@ def _require_spare_rows(equations: Equations, design: SamplingDesign) -> None:
         )
 
 
-def _by_bootstrap(
+def _by_replicates(
     covariance: Covariance, equations: Equations, design: SamplingDesign
 ) -> Covariance:
-    reps = covariance.options.reps or REPS
-    points = draw_replicates(equations, design, reps, covariance.options.seed or 0)
-    draws = points[~np.isnan(points[:, 0])]
-    description, notes = f"bootstrap, {len(draws):,} replicates", covariance.notes
-    if design.description:
-        description += f", resampling {design.description}"
-    if failed := reps - len(draws):
-        notes = [
-            *notes,
-            f"{failed:,} of {reps:,} bootstrap replicates failed (separation, an empty level "
-            "or no convergence) and are left out.",
-        ]
-    flats = []
-    if design.clusters:  # a replicate either lacks such a cluster, or repeats its very rows
-        by_cluster = sandwich(equations, design, "cluster")
-        flats = flat_directions(equations, design.clusters, by_cluster, two_way=False)
-    return replace(
+    replicates = Replicates.of(equations, design, covariance.options)
+    points, flats = replicates.refit(equations)
+    covariance = replace(
         covariance,
+        matrix=replicates.variance(points, equations.point),
         lost=Lost.of(equations, flats),
-        matrix=np.atleast_2d(np.cov(draws.T)),
-        description=description,
-        draws=draws,
-        failed=failed,
-        notes=notes,
         replicates=points,
     )
-
-
-def _by_jackknife(
-    covariance: Covariance, equations: Equations, design: SamplingDesign
-) -> Covariance:
-    changes, flats = jackknife(equations, deletions_of(design))
-    rows = equations.independent_rows
-    return replace(
-        covariance,
-        matrix=changes.T @ changes,
-        df=design.degrees_of_freedom or design.count_units(rows) - 1,
-        lost=Lost.of(equations, flats),
-        replicates=changes,
-    )
+    if covariance.kind == "jackknife":
+        df = design.degrees_of_freedom or design.count_units(equations.independent_rows) - 1
+        return replace(covariance, df=df)
+    draws = fitted_only(points)
+    failed = len(points) - len(draws)
+    notes = [FAILED_REPLICATES(failed=failed, reps=len(points))] if failed else []
+    return replace(covariance, draws=draws, failed=failed, notes=covariance.notes + notes)
 
 
 def _without_refits(covariance: Covariance, equations: Equations, choice: Choice) -> Covariance:
@@ -252,10 +259,9 @@ def _without_refits(covariance: Covariance, equations: Equations, choice: Choice
     flats: list[Array] = []
     unexamined = design.clusters
     if choice.kind == "CR3":
-        matrix, flats = one_step_jackknife(equations, design)
-        unexamined = tuple(
-            c for way, c in enumerate(unexamined) if way not in jackknifed_ways(design)
-        )
+        ways = jackknifed_ways(design)
+        matrix, flats = one_step_jackknife(equations, design, Influence.of(equations, design), ways)
+        unexamined = tuple(c for way, c in enumerate(unexamined) if way not in ways)
     else:
         matrix = sandwich(equations, design, choice.kind)
     if covariance.is_default:
@@ -264,10 +270,7 @@ def _without_refits(covariance: Covariance, equations: Equations, choice: Choice
         if unexamined or by_row:
             flats += flat_directions(equations, unexamined, matrix, len(design.clusters) == 2)
     if choice.floor is not None:
-        description = f"{covariance.description}, with a floor"
-        covariance = replace(
-            covariance, floored=True, reason=choice.reason, description=description
-        )
+        covariance = replace(covariance, floor="classical", reasons=choice.reasons)
         matrix = not_below(matrix, choice.floor)
     elif covariance.is_default and not (design.clusters and any(flat.size for flat in flats)):
         covariance, matrix = _with_uniform_cells(covariance, equations, matrix)
@@ -279,11 +282,8 @@ def _with_uniform_cells(
 ) -> tuple[Covariance, Array]:
     if (hidden := uniform_cells_variance(equations)) is None:
         return covariance, matrix
-    raised = "raised for a level whose rows all have one outcome"
-    reason = f"{covariance.reason}, and {raised}" if covariance.reason else raised
-    description = f"{covariance.description}, raised for a uniform level"
-    covariance = replace(covariance, floored=True, reason=reason, description=description)
-    return covariance, matrix + hidden
+    reasons = (*covariance.reasons, UNIFORM_LEVEL())
+    return replace(covariance, floor="uniform level", reasons=reasons), matrix + hidden
 
 
 def _for_design(equations: Equations, design: SamplingDesign) -> Equations:
@@ -305,17 +305,27 @@ def with_totals(
         covariance.design_of(sample.by_class() if covariance.by_trial else sample)
         for sample in (equations.sample, rows)
     )
-    totals, draws = Totals(sampled, count), None
+    draws = None
     if kind in REFITTING:
         assert covariance.replicates is not None
-        both = np.hstack([covariance.replicates, _replicated(covariance, equations, sampled)])
-        draws = both[~np.isnan(both[:, 0])] if kind == "bootstrap" else None
-        matrix = both.T @ both if draws is None else np.cov(draws.T)
-    elif kind == "CR3":
-        matrix, _ = one_step_jackknife(_for_design(equations, design), design, totals)
+        replicates = Replicates.of(equations, sampled, covariance.options)
+        terms = sampled.sample.blocks.whole("Resampling").designs[-1].dense
+        both = np.hstack([covariance.replicates, replicates.totals(terms)])
+        matrix = replicates.variance(both, np.append(equations.point, np.zeros(count)))
+        draws = fitted_only(both) if kind == "bootstrap" else None
     else:
-        matrix = sandwich(_for_design(equations, design), design, kind, totals)
-    if covariance.floored:
+        equations = _for_design(equations, design)
+        of_point = Influence.of(equations, design).reading(
+            lambda block: replace(block, designs=block.designs[:-1])
+        )
+        # A fit that dropped some of these rows scaled its weights to the rest.
+        bread = of_point.bread * equations.sample.rescaled / rows.rescaled
+        joint = stack(replace(of_point, bread=bread), Influence.of_totals(sampled, count))
+        if kind == "CR3":
+            matrix, _ = one_step_jackknife(equations, sampled, joint, jackknifed_ways(design))
+        else:
+            matrix = sandwich(equations, sampled, kind, joint)
+    if covariance.floor:
         matrix[:size, :size] = covariance.matrix
     return replace(
         covariance,
@@ -327,18 +337,7 @@ def with_totals(
     )
 
 
-def _replicated(covariance: Covariance, equations: Equations, design: SamplingDesign) -> Array:
-    """Return the last design's totals in each replicate, in the form of `replicates`."""
-    terms, options = design.sample.blocks.whole("Resampling").designs[-1].dense, covariance.options
-    if covariance.kind == "jackknife":
-        return np.array(
-            [np.sqrt(d.scale) * d.weights @ terms[d.rows] for d in deletions_of(design)]
-        )
-    batches = replicate_weights(equations, design, options.reps or REPS, options.seed or 0)
-    return np.vstack([weights @ terms for weights in batches])
-
-
-def _defects(equations: Equations, covariance: Covariance) -> list[str]:
+def _defects(equations: Equations, covariance: Covariance) -> list[Note]:
     """Name the estimates that rest on one cluster, and the variances that are negative or zero."""
     parameter_map, matrix = equations.parameter_map, covariance.matrix
     jacobian, labels = parameter_map.jacobian(equations.point), np.array(parameter_map.labels)
@@ -351,27 +350,14 @@ def _defects(equations: Equations, covariance: Covariance) -> list[str]:
     if covariance.lost and (marks := covariance.lost.marks(jacobian)).any():
         ratio[marks] = 1
         unit = "cluster" if covariance.clusters else "row"
-        notes.append(
-            f"There is no standard error for {listing(labels[marks])}. It rests on a single "
-            f"{unit}, so the spread between {unit}s cannot measure it."
-        )
+        notes.append(RESTS_ON_ONE(labels=labels[marks], unit=unit))
     if len(covariance.clusters) == 2:
         scale = np.sqrt(np.abs(equations.bread.diagonal()))
         eigenvalues = np.linalg.eigvalsh(matrix / scale / scale[:, None])
         if eigenvalues[0] < -1e-10 * eigenvalues[-1]:
-            notes.append(
-                "The two-way clustered covariance is not positive semi-definite, so some joint "
-                "tests are refused."
-            )
-    if (ratio < -ZERO_VARIANCE).any():
-        notes.append(
-            f"The variance of {listing(labels[ratio < -ZERO_VARIANCE])} is negative, so its "
-            "standard error is NaN."
-        )
-    if (np.abs(ratio) <= ZERO_VARIANCE).any():
-        notes.append(
-            f"The variance of {listing(labels[np.abs(ratio) <= ZERO_VARIANCE])} is zero by "
-            "construction, and no measure of precision: it rests on a single cluster, or on rows "
-            "that all have one outcome."
-        )
+            notes.append(INDEFINITE())
+    if (negative := ratio < -ZERO_VARIANCE).any():
+        notes.append(NEGATIVE_VARIANCE(labels=labels[negative]))
+    if (zero := np.abs(ratio) <= ZERO_VARIANCE).any():
+        notes.append(NO_VARIANCE(labels=labels[zero]))
     return notes

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
+from econ_binary.estimation.keys import KEYS, NUMBERS
 from econ_binary.report import numbers, style
 from econ_binary.report.document import Cell, Grid
 from econ_binary.report.labels import Labels
@@ -18,14 +19,12 @@ from econ_binary.report.labels import Labels
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-NUMBERS = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
 MARK = "(mark)"
 NO_SPREAD = "‡"
 NO_SPREAD_MEANING = (
     "It rests on a single cluster or row, or on rows that all have one outcome, so there is no "
     "error or test."
 )
-KEYS = ["equation", "outcome", "term", "contrast", "alternative"]
 
 
 def estimate_grid(tidy: pd.DataFrame, heading: str, statistic: str | None, alpha: float) -> Grid:
@@ -36,7 +35,7 @@ def estimate_grid(tidy: pd.DataFrame, heading: str, statistic: str | None, alpha
     tidy, marks = tidy.drop(columns=MARK, errors="ignore"), tidy.get(MARK, [""] * len(tidy))
     group = next((name for name in KEYS[:2] if name in tidy), None)
     keys = [name for name in tidy if name not in NUMBERS and name != group]
-    if (tidy["term"] == "prediction").all() and (group or len(keys) > 1):
+    if statistic is None and (group or len(keys) > 1):  # every row is called "prediction"
         keys.remove("term")
     keys = [group, *keys] if group else keys
     stubs = numbers.frame_grid(tidy[keys], len(keys)).body
@@ -101,11 +100,11 @@ def plot_estimates(
     along = [
         name for name in settings if tidy[name].dtype.kind in "iuf" and tidy[name].nunique() > 2
     ]
-    measure = f"Estimate with {100 * (1 - alpha):g}% interval"
+    interval = f"with {100 * (1 - alpha):g}% interval"
+    measure = f"Estimate {interval}"
     if along:
-        terms = [term for term in tidy["term"].unique() if term != "prediction"]
-        if len(terms) == 1:
-            measure = measure.replace("Estimate", f"Effect of {labels.text(terms[0])},")
+        if null is not None and len(terms := tidy["term"].unique()) == 1:
+            measure = f"Effect of {labels.text(terms[0])}, {interval}"
         ax = style.axes(ax, along[0], measure, title)
         draw_curves(ax, tidy, along[0], labels, among)
         style.reference(ax, y=null)

@@ -18,6 +18,7 @@ from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.inference.naming import full_label
 from econ_binary.inference.quantities import Quantities
 from econ_binary.inference.restrictions import Hypothesis, wald_test
+from econ_binary.notes import in_words
 from econ_binary.report import style
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
@@ -63,8 +64,8 @@ class Estimates(Displayed):
         self, numbers: Quantities, source: Any = None, origin: Origin | None = None
     ) -> None:
         self._set(
-            title=numbers.title,
-            notes=numbers.notes,
+            title=str(numbers.measure),
+            notes=in_words(numbers.notes),
             _numbers=numbers,
             _source=source,
             _origin=origin or Origin(),
@@ -97,7 +98,7 @@ class Estimates(Displayed):
 
     def _columns_read(self) -> set[Any]:
         of_fit = self._source._columns_read() if self._source else set()
-        return of_fit | {name for entry in self._numbers.entries() for name, _ in entry.settings}
+        return of_fit | {name for entry in self._numbers.keys for name, _ in entry.settings}
 
     def _series(self, values: Array) -> pd.Series:
         return pd.Series(values, index=self._numbers.labels, copy=True)
@@ -213,9 +214,10 @@ class Estimates(Displayed):
         """Draw each estimate with its interval, or a curve where they run along an ``at`` value."""
         own, among = self._numbers, self._origin.classes_of
         words = Labels(labels, self._origin.columns)
-        null = None if own.keys[0]["term"] == "prediction" else float(own.ratios)
-        names = [full_label(entry, words, among) for entry in own.entries()]
-        ax = plot_estimates(self.tidy(alpha), names, self.title, null, alpha, ax, words, among)
+        null = float(own.ratios) if own.tested else None
+        names = [full_label(key, words, among) for key in own.keys]
+        title = words.heading(own.measure.opening, own.measure.subject, own.measure.ending)
+        ax = plot_estimates(self.tidy(alpha), names, title, null, alpha, ax, words, among)
         style.relabel(words, ax)
         return ax
 
@@ -225,7 +227,7 @@ class Estimates(Displayed):
         statistic = "t" if own.covariance.df else "z"
         grid = estimate_grid(tidy, "Estimate", statistic if own.tested else None, 0.05)
         method = "delta method, " if self._numbers.derived else ""
-        errors = self._numbers.covariance.description or "none given"
+        errors = self._numbers.covariance.description
         title = self.title
         if model := self._origin.statistics.get("model"):
             title = f"{model} for {self._origin.statistics['outcome']}"
@@ -236,16 +238,3 @@ class Estimates(Displayed):
             *mark_legend(tidy),
             *self.notes,
         ]
-
-
-def numbers_behind(estimates: Estimates) -> Quantities:
-    return estimates._numbers
-
-
-def source_of(estimates: Estimates) -> Any:
-    """Return the result that the estimates came from, or None."""
-    return estimates._source
-
-
-def origin_of(estimates: Estimates) -> Origin:
-    return estimates._origin

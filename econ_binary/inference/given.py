@@ -11,7 +11,7 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError, check_count, listing
-from econ_binary.estimation.entry import Entry
+from econ_binary.estimation.keys import EstimateKey, Measure
 from econ_binary.inference.covariance import Covariance
 from econ_binary.inference.quantities import Quantities
 from econ_binary.report.names import variable_of
@@ -22,11 +22,11 @@ from econ_binary.report.spelling import parse_term
 class Variances(Covariance):
     """Standard errors alone. The zeros off the diagonal are placeholders, and must not be used.
 
-    Without errors either, the matrix is NaN and the description is empty.
+    Without errors either, the matrix is NaN and the kind is "none".
     """
 
     def require_known(self, jacobian: Array) -> None:
-        if not self.description:
+        if self.kind == "none":
             raise EconBinaryError("This needs standard errors. Give bse= or cov= to from_values().")
         if not self.knows(jacobian):
             raise EconBinaryError(
@@ -35,14 +35,14 @@ class Variances(Covariance):
             )
 
     def knows(self, jacobian: Array) -> bool:
-        return bool(self.description and np.count_nonzero(jacobian.any(axis=0)) <= 1)
+        return bool(self.kind != "none" and np.count_nonzero(jacobian.any(axis=0)) <= 1)
 
 
-def named_entry(name: Any) -> Entry:
+def named_key(name: Any) -> EstimateKey:
     """Describe a coefficient of which only the name is known."""
-    text = "Intercept" if name == "const" else str(name)
-    term = parse_term(text)
-    return Entry(text, term, variables=tuple(map(variable_of, term)))
+    term = parse_term("Intercept" if name == "const" else str(name))
+    variables = tuple(map(variable_of, term))
+    return EstimateKey(str(name), term, variables=variables, aliases=(str(name), *variables))
 
 
 def given_quantities(params: Any, bse: Any, cov: Any, df: int | None) -> Quantities:
@@ -57,17 +57,13 @@ def given_quantities(params: Any, bse: Any, cov: Any, df: int | None) -> Quantit
     values = _vector("params", params, names)
     if df is not None:
         check_count("df", df)
-    entries = list(map(named_entry, names))
     return Quantities(
-        title="Estimates",
-        labels=names,
-        keys=[{"term": name} for name in names],
+        measure=Measure("Estimates"),
+        keys=list(map(named_key, names)),
         values=values,
         jacobian=np.eye(len(names)),
         covariance=_covariance(names, bse, cov, df),
         recompute=np.asarray,
-        entries=entries.copy,
-        groups=[(name, *entry.variables) for name, entry in zip(names, entries, strict=True)],
         derived=False,
     )
 
@@ -78,14 +74,14 @@ def _covariance(names: list[str], bse: Any, cov: Any, df: int | None) -> Covaria
         raise EconBinaryError("bse= holds standard errors, which cannot be negative.")
     if cov is None:
         if errors is None:
-            return Variances("given", np.full((len(names), len(names)), np.nan), "", df)
-        return Variances("given", np.diag(errors**2), "as given", df)
+            return Variances("none", np.full((len(names), len(names)), np.nan), df=df)
+        return Variances("given", np.diag(errors**2), df=df)
     matrix = _matrix(cov, names)
     if errors is not None and not np.allclose(errors**2, matrix.diagonal(), rtol=1e-6, atol=0):
         raise EconBinaryError(
             "bse= is not the root of the diagonal of cov=. Give only one of them."
         )
-    return Covariance("given", matrix, "as given", df)
+    return Covariance("given", matrix, df=df)
 
 
 def _numbers(option: str, given: Any, shape: tuple[int, ...]) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, counted
+from econ_binary.formula.sample import NoRowsError
 from econ_binary.inference.covariance import Covariance
 from econ_binary.numerics.distributions import upper_tail
 from econ_binary.numerics.linalg import RANK_CUT, independent_columns
@@ -88,6 +89,16 @@ def phrase(test: HypothesisTest) -> str:
     """Return the outcome in a line, such as χ²(2) = 7.31, p = 0.026."""
     statistic = numbers.statistic(test.statistic).text
     return f"{test._distribution} = {statistic}, {numbers.p_phrase(test.pvalue)}"
+
+
+def summary_line(label: str, test: Callable[[], HypothesisTest]) -> list[tuple[str, str]]:
+    """Return a test's line for a summary, or none if it is refused. Calling it then says why."""
+    try:
+        return [(label, phrase(test()))]
+    except NoRowsError:
+        raise  # a file that lacks a statistic
+    except EconBinaryError:
+        return []
 
 
 class TestSet(Displayed):

@@ -6,9 +6,9 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from econ_binary.errors import EconBinaryError, suggestion
-from econ_binary.estimation.entry import Entry
-from econ_binary.formula.terms import Atom, Term, level_text
+from econ_binary.errors import EconBinaryError, level_text, suggestion
+from econ_binary.estimation.keys import Change, EstimateKey
+from econ_binary.formula.terms import Atom, Term
 from econ_binary.report.labels import Labels
 from econ_binary.report.latex import joined
 from econ_binary.report.names import (
@@ -22,10 +22,8 @@ from econ_binary.report.names import (
 )
 from econ_binary.report.spelling import Vocabulary
 
-_OBVIOUS_CONTRASTS = ("", "1 - 0", "dy/dx", "ey/ex", "ey/dx", "dy/ex")
 
-
-def row_term(entry: Entry) -> Term:
+def row_term(entry: EstimateKey) -> Term:
     """Return the term that names its row. A cross difference is named like the interaction."""
     if entry.role == "prediction":
         return (Atom(entry.name),)
@@ -37,7 +35,7 @@ def row_term(entry: Entry) -> Term:
     )
 
 
-def qualifiers(entry: Entry, labels: Labels, among: str = "") -> str:
+def qualifiers(entry: EstimateKey, labels: Labels, among: str = "") -> str:
     """Say what tells it from other estimates of its term: "of car, 2 - 0, age = 30".
 
     ``among`` is the column that holds the alternatives.
@@ -48,28 +46,28 @@ def qualifiers(entry: Entry, labels: Labels, among: str = "") -> str:
     term = row_term(entry)
     named_by_term = any(atom.level is not None for atom in term) or len(term) > 1
     is_said = named_by_term and entry.role == "effect"
-    if entry.contrast not in _OBVIOUS_CONTRASTS and not is_said:
-        words.append(_contrast(entry, labels))
+    if entry.change and not entry.change.usual and not is_said:
+        words.append(_change(entry.change, variable_of(entry.term[0]), labels))
+    words += filter(None, [entry.qualifier])
     words += [labels.setting(name, value) for name, value in entry.settings]
     return joined(words, ", ")
 
 
-def _contrast(entry: Entry, labels: Labels) -> str:
+def _change(change: Change, variable: str, labels: Labels) -> str:
     """Label the two values in "2 - 0" or "none / belted"."""
-    pieces = re.split(r"( [-/] )", entry.contrast)
-    if len(pieces) != 3 or len(entry.term) != 1:
-        return entry.contrast
-    end, start = (labels.value(variable_of(entry.term[0]), value) for value in pieces[::2])
-    return joined([end, start], pieces[1])
+    if change.ends is None:
+        return change.symbol
+    start, end = (labels.value(variable, value) for value in change.ends)
+    return joined([end, start], f" {change.symbol} ")
 
 
-def _difference(later: Entry, earlier: Entry, labels: Labels, among: str) -> str:
+def _difference(later: EstimateKey, earlier: EstimateKey, labels: Labels, among: str) -> str:
     """Name a pairwise difference: "Schooling: (Home = Urban) - (Home = Rural), Age = 30"."""
     shared = [setting for setting in later.settings if setting in earlier.settings]
     subjects = [
         ""
         if entry.role == "prediction" and entry.alternative is None
-        else row_label(replace(entry, settings=()), labels, among=among)
+        else row_label(replace(entry, at=(), by=()), labels, among=among)
         for entry in (later, earlier)
     ]
     sides = []
@@ -85,10 +83,12 @@ def _difference(later: Entry, earlier: Entry, labels: Labels, among: str) -> str
     return joined([name, *(labels.setting(*setting) for setting in shared)], ", ")
 
 
-def row_label(entry: Entry, labels: Labels, among: str = "", compared: Collection[str] = ()) -> str:
+def row_label(
+    entry: EstimateKey, labels: Labels, among: str = "", compared: Collection[str] = ()
+) -> str:
     """Name an estimate, apart from its equation or outcome: "Schooling (city = 1)"."""
-    if entry.pair and labels and labels.text(entry.name) == entry.name:
-        return labels.text(_difference(*entry.pair, labels, among))
+    if (pair := entry.comparison) and labels and labels.text(entry.name) == entry.name:
+        return labels.text(_difference(pair.later, pair.earlier, labels, among))
     details = qualifiers(entry, labels, among)
     if details and entry.role == "prediction":
         return labels.text(details)
@@ -96,13 +96,14 @@ def row_label(entry: Entry, labels: Labels, among: str = "", compared: Collectio
     return labels.text(joined([label, " (", details, ")"])) if details else label
 
 
-def full_label(entry: Entry, labels: Labels, among: str = "") -> str:
+def full_label(entry: EstimateKey, labels: Labels, among: str = "") -> str:
     """Name an estimate with its equation or outcome: "Schooling [Part time]"."""
     label = row_label(entry, labels, among=among)
     if entry.part is None:
         return label
     part = labels.outcome(among, entry.part)
-    return part if label == "prediction" else joined([label, " [", part, "]"])
+    is_bare = entry.role == "prediction" and not qualifiers(entry, labels, among)
+    return part if is_bare else joined([label, " [", part, "]"])
 
 
 class Picker:
@@ -112,7 +113,7 @@ class Picker:
     none of those is a pattern.
     """
 
-    def __init__(self, entries: Iterable[Entry], labels: Labels) -> None:
+    def __init__(self, entries: Iterable[EstimateKey], labels: Labels) -> None:
         self._entries = list(entries)
         self._labels = labels
         self._names = [entry_names(entry) for entry in self._entries]
@@ -143,8 +144,12 @@ class Picker:
 
     def with_means(self, positions: list[int]) -> list[int]:
         """Add the Mundlak means of these entries, which leave a table together with them."""
-        means = {f"mean({self._entries[i].name})" for i in positions}
-        return positions + [i for i, entry in enumerate(self._entries) if entry.name in means]
+        means = {("mean", self._entries[i].name) for i in positions}
+        return positions + [
+            i
+            for i, key in enumerate(self._entries)
+            if any(atom.wraps and atom.wraps[:2] in means for atom in key.term)
+        ]
 
     def kept(self, keep: Names, drop: Names) -> list[bool]:
         """Mark the entries that keep= and drop= leave. They must leave some."""
@@ -156,7 +161,7 @@ class Picker:
             raise EconBinaryError("keep= and drop= leave no row.")
         return [i in left for i in range(len(self._entries))]
 
-    def _printed(self, entry: Entry) -> set[str]:
+    def _printed(self, entry: EstimateKey) -> set[str]:
         """Return every way in which its row may print, with the user's labels and without."""
         term = row_term(entry)
         factors = [variable_of(atom) for atom in term if comparison(atom)]
@@ -170,6 +175,6 @@ class Picker:
         return texts
 
 
-def entry_names(entry: Entry) -> frozenset[Key]:
+def entry_names(entry: EstimateKey) -> frozenset[Key]:
     """Return the keys that pick an estimate: its row, its whole term and its data columns."""
     return names_of(row_term(entry), entry.variables)

@@ -11,79 +11,84 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array, progress
-from econ_binary.errors import EconBinaryError, listing, suggestion
-from econ_binary.estimation.entry import Entry
+from econ_binary.errors import EconBinaryError, suggestion
+from econ_binary.estimation.keys import KEYS, EstimateKey, Measure
 from econ_binary.formula.terms import Atom
 from econ_binary.inference.covariance import Covariance
+from econ_binary.notes import Note, NoteKind, noted
 from econ_binary.numerics.distributions import critical_values, two_sided
 from econ_binary.numerics.linalg import variances_of
 from econ_binary.numerics.prediction import square_root
 from econ_binary.numerics.scales import scaled_bounds
-from econ_binary.report.numbers import spelled
 
-_LOOSE = "It would change if another collinear column were omitted."
-
-
-def settings_suffix(settings: Sequence[tuple[str, Any]]) -> str:
-    """Return the end of a label, which gives its at= values and by= group: "@age=30@city=1"."""
-    return "".join(f"@{name}={spelled(value)}" for name, value in settings)
+DEPENDS_ON_OMISSION = NoteKind(
+    "function not identified",
+    "Not identified: {labels:names}.",
+    "It would change if another collinear column were omitted.",
+    in_table=False,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Quantities:
     """m estimates g(point), whose covariance is J V J'. `Estimates` is their public face."""
 
-    title: str
-    labels: list[str]
-    keys: list[dict[str, Any]]  # the leading columns of tidy()
+    measure: Measure
+    keys: Sequence[EstimateKey]
     values: Array  # m; NaN where the data do not identify one
     jacobian: Array  # J, m × k: the derivative of the values in the point
     covariance: Covariance  # V, k × k
     recompute: Callable[[Array], Array]  # g, for the values at a bootstrap replicate's point
-    entries: Callable[[], list[Entry]]  # what each is an estimate of; only tables ask
     scales: Sequence[str | None] = ()  # intervals are symmetric on these; empty for none
-    groups: Sequence[tuple[str, ...]] = ()  # further names for a test to select each by
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
     logarithms: Quantities | None = None  # of ratios, which are tested against 1 on that scale
     compared: Quantities | None = None  # the same values, with errors for their differences only
     nonlinear: bool = False  # in the point, beyond one parameter at a time
     own_df: Array | None = None  # m, where some rest on fewer PSUs than the fit does
-    tested: bool = True  # false where zero is no hypothesis, as for a probability
     derived: bool = True  # false where a printout need not speak of the delta method
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [key.label for key in self.keys]
+
+    @property
+    def tested(self) -> bool:
+        """Whether zero is a hypothesis. For a probability it is not."""
+        return all(key.role != "prediction" for key in self.keys)
+
+    def with_note(self, note: Note) -> Quantities:
+        return replace(self, notes=[*self.notes, noted(note)])
 
     @property
     def ratios(self) -> bool:
         return self.logarithms is not None
 
     def where(self, keep: Sequence[bool] | Array) -> Quantities:
-        rows, recompute, entries = np.flatnonzero(keep).tolist(), self.recompute, self.entries
+        rows, recompute = np.flatnonzero(keep).tolist(), self.recompute
 
         def chosen(items: Sequence[Any]) -> list[Any]:
             return [items[i] for i in rows] if items else []
 
         return replace(
             self,
-            labels=chosen(self.labels),
             keys=chosen(self.keys),
             values=self.values[rows],
             jacobian=self.jacobian[rows],
             recompute=lambda point: recompute(point)[rows],
-            entries=lambda: chosen(entries()),
             scales=chosen(self.scales),
-            groups=chosen(self.groups),
             own_df=None if self.own_df is None else self.own_df[rows],
             logarithms=self.logarithms and self.logarithms.where(keep),
             compared=self.compared and self.compared.where(keep),
         )
 
-    def exponentiated(self, title: str) -> Quantities:
+    def exponentiated(self, measure: Measure) -> Quantities:
         recompute = self.recompute
         with np.errstate(over="ignore", invalid="ignore"):
             values = np.exp(self.values)
             jacobian = self.jacobian * values[:, None]
         return replace(
             self,
-            title=title,
+            measure=measure,
             values=values,
             jacobian=jacobian,
             recompute=lambda point: np.exp(recompute(point)),
@@ -121,7 +126,7 @@ class Quantities:
             return np.asarray(marks | lost.marks(self.jacobian))
         if lost.directions is not None and covariance.bread is not None:
             return np.asarray(marks | lost.hides(self.jacobian, covariance.bread))
-        own = [set(entry.variables) for entry in self.entries()]
+        own = [set(entry.variables) for entry in self.keys]
         return np.asarray(
             lost.marks(self.jacobian) & [not names or bool(names & lost.variables) for names in own]
         )
@@ -191,8 +196,10 @@ class Quantities:
         return two_sided(self.statistics, self.df)
 
     def tidy(self, bounds: Array) -> pd.DataFrame:
-        names = dict.fromkeys(name for key in self.keys for name in key)
-        keys = {name: [key.get(name) for key in self.keys] for name in names}
+        rows = [key.columns for key in self.keys]
+        names = dict.fromkeys(name for row in rows for name in row)
+        leading = [name for name in KEYS if name in names]
+        keys = {name: [row.get(name) for row in rows] for name in [*leading, *names]}
         columns = {
             name: pd.Series(values, dtype=object if None in values else None)
             for name, values in keys.items()
@@ -250,21 +257,18 @@ class Quantities:
             sizes = np.abs(slopes) @ np.abs(free[moving])
             loose = np.asarray(np.any(np.abs(slopes @ free[moving]) > 1e-5 * sizes, axis=1))
         names = [f"f{name + 1}" if isinstance(name, int) else str(name) for name in centre.index]
-        keys = [{"term": name} for name in names]
         return Quantities(
-            title="Function of the estimates",
-            labels=names,
-            keys=keys,
+            measure=Measure("Function of the estimates"),
+            keys=[
+                EstimateKey(
+                    name, (Atom(name),), role="function", identified=not moves, aliases=(name,)
+                )
+                for name, moves in zip(names, loose, strict=True)
+            ],
             values=np.where(loose, np.nan, centre.to_numpy()),
             jacobian=np.where(loose[:, None], np.nan, jacobian),
             covariance=self.covariance_of(np.ones(len(labels), dtype=bool)),
             recompute=lambda point: evaluate(recompute(point)).to_numpy(),
-            entries=lambda: [
-                Entry(name, (Atom(name),), role="function", identified=not moves)
-                for name, moves in zip(names, loose, strict=True)
-            ],
-            notes=[f"Not identified: {listing(np.array(names)[loose])}. {_LOOSE}"]
-            if loose.any()
-            else (),
+            notes=[DEPENDS_ON_OMISSION(labels=np.array(names)[loose])] if loose.any() else (),
             nonlinear=True,
         )

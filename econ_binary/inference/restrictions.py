@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array, as_list, changed
-from econ_binary.errors import DataError, EconBinaryError, listing
+from econ_binary.errors import DataError, EconBinaryError, listing, spelled
 from econ_binary.estimation.parameters import ParameterMap
 from econ_binary.formula.constraints import linear_hypothesis, squeezed
 from econ_binary.inference.hypothesis import NONLINEAR_CUT, HypothesisTest, wald
 from econ_binary.inference.quantities import Quantities
-from econ_binary.report.numbers import spelled
+from econ_binary.notes import in_words
 
 Hypothesis = str | Callable[[pd.Series], Any]
 
@@ -66,26 +66,23 @@ def wald_test(
     combined[fixed] = 0
     distance[fixed & (np.abs(distance) <= noise * (sizes + np.abs(matrix) @ np.abs(values)))] = 0
     test = wald(null, distance, combined, own.covariance_of(used), nonlinear=own.nonlinear)
-    return changed(test, notes=[*test.notes, *own.notes])
+    return changed(test, notes=[*test.notes, *in_words(own.notes)])
 
 
-def _require_errors(own: Quantities, used: Array) -> None:
-    def named(marks: Array) -> str:
-        return listing(np.array(own.labels)[used & marks])
+def _require_errors(quantities: Quantities, used: Array) -> None:
+    def subject(marks: Array, verbs: tuple[str, str]) -> str:
+        labels = np.array(quantities.labels)[used & marks]
+        return f"{listing(labels)} {verbs[len(labels) > 1]}" if len(labels) else ""
 
-    if unknown := named(np.isnan(own.values)):
-        raise EconBinaryError(
-            " ".join([f"{unknown} is not identified, so it cannot be tested.", *own.notes])
-        )
-    if withheld := named(own.withheld):
-        raise DataError(
-            f"{withheld} has no standard error, so it cannot be tested. {' '.join(own.notes)}"
-        )
-    if unmeasured := named(own.unmeasured):
-        raise DataError(
-            f"{unmeasured} has no standard error, so it cannot be tested. The notes of summary() "
-            "say why."
-        )
+    notes = in_words(quantities.notes)
+    if unknown := subject(np.isnan(quantities.values), ("is", "are")):
+        raise EconBinaryError(" ".join([f"{unknown} not identified, so there is no test.", *notes]))
+    for marks, cause in (
+        (quantities.withheld, " ".join(notes)),
+        (quantities.unmeasured, "The notes of summary() say why."),
+    ):
+        if lacking := subject(marks, ("has", "have")):
+            raise DataError(f"{lacking} no standard error, so there is no test. {cause}")
 
 
 def on_the_boundary(label: str) -> EconBinaryError:
@@ -97,8 +94,7 @@ def on_the_boundary(label: str) -> EconBinaryError:
 def _named(own: Quantities, name: str) -> list[int]:
     """Return the estimates that a variable's name, a term or a label selects."""
     key = squeezed(name)
-    groups = own.groups or [(str(key["term"]),) for key in own.keys]
-    chosen = [i for i, group in enumerate(groups) if key in map(squeezed, group)]
+    chosen = [i for i, estimate in enumerate(own.keys) if key in map(squeezed, estimate.aliases)]
     return chosen or [i for i, label in enumerate(own.labels) if squeezed(label) == key]
 
 
@@ -134,8 +130,8 @@ def restriction(own: Quantities, hypotheses: Sequence[Any]) -> tuple[Array, Arra
 def _equalities(own: Quantities, hypotheses: Sequence[Any]) -> tuple[Array, Array, str]:
     identity, rows = np.eye(len(own.labels)), []
     first: dict[str, int] = {}
-    for i in np.flatnonzero(restriction(own, hypotheses)[0].any(axis=0)):
-        rows.append(identity[i] - identity[first.setdefault(own.labels[i].split("@")[0], int(i))])
+    for i in np.flatnonzero(restriction(own, hypotheses)[0].any(axis=0)).tolist():
+        rows.append(identity[i] - identity[first.setdefault(own.keys[i].stem, i)])
     if not (rows := [row for row in rows if row.any()]):
         raise EconBinaryError(
             "equal=True compares estimates across at= values or by= groups, and there are none."

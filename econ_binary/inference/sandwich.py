@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,53 +20,98 @@ from econ_binary.sampling.design import SamplingDesign
 FEW_CLUSTERS = 50  # with fewer, the sandwich is too small
 
 
-class Totals(NamedTuple):
-    """q weighted totals over a design's rows, whose covariance with the point is wanted too."""
+@dataclass(frozen=True)
+class Influence:
+    """How the rows move k estimates: the error is about bread·Σ w·ψ, with ψ from ``scores``.
 
-    design: SamplingDesign  # the last matrix of its sample holds each row's q terms
-    width: int  # q
+    `stack` puts those of several estimators end to end, and their joint covariance is then
+    computed like that of one.
+    """
+
+    scores: Scores
+    bread: Array  # k × k
+    # For G clusters: the G × k changes b − b₋g, and the directions that rest on one of them.
+    leaving_out: Callable[[Clusters], tuple[Array, list[Array]]]
 
     @staticmethod
-    def scores(block: Block) -> list[tuple[Matrix, Array]]:
-        return [(block.designs[-1], np.ones(len(block)))]
+    def of(equations: Equations, design: SamplingDesign) -> Influence:
+        def leaving_out(clusters: Clusters) -> tuple[Array, list[Array]]:
+            fitted = next(way for way in design.clusters if way.name == clusters.name)
+            check_deletions(fitted.count)
+            left_out = LeftOutClusters(equations.sample, fitted, np.arange(fitted.count))
+            steps = list(progress(equations.one_steps(left_out), "Clusters", fitted.count))
+            # A cluster that the fit dropped changes no parameter.
+            changes = np.zeros((clusters.count, len(equations.point)))
+            changes[clusters.labels.get_indexer(fitted.labels)] = [step.change for step in steps]
+            return changes, [step.flat for step in steps]
+
+        return Influence(equations.scores(), equations.bread, leaving_out)
+
+    @staticmethod
+    def of_totals(design: SamplingDesign, count: int) -> Influence:
+        """Of weighted totals that are zero. The last matrix of each block holds their terms."""
+
+        def scores(block: Block) -> list[tuple[Matrix, Array]]:
+            return [(block.designs[-1], np.ones(len(block)))]
+
+        return Influence(scores, np.eye(count), lambda way: (design.totals(scores, way), []))
+
+    def reading(self, own_block: Callable[[Block], Block]) -> Influence:
+        """Return it for other blocks, which ``own_block`` turns into those of its estimator."""
+        scores = self.scores
+        return replace(self, scores=lambda block: scores(own_block(block)))
+
+    def sandwich(
+        self, design: SamplingDesign, inflation: Callable[[Block], Array] | None = None
+    ) -> Array:
+        """Return bread·M·bread′, with no small-sample factor of the estimator's own."""
+        return np.asarray(self.bread @ design.variance(self.scores, inflation) @ self.bread.T)
+
+    def jackknife(self, clusters: Clusters) -> tuple[Array, list[Array]]:
+        """Return (G − 1)/G·Σ (b − b₋g)(b − b₋g)′, and the directions that rest on one cluster."""
+        changes, flats = self.leaving_out(clusters)
+        return np.asarray((1 - 1 / len(changes)) * changes.T @ changes), flats
+
+    def variance(self, design: SamplingDesign, kind: str) -> Array:
+        """Return the variance for a test that goes with a fit whose errors are of this kind."""
+        return self.jackknife(design.fewest_clusters)[0] if kind == "CR3" else self.sandwich(design)
+
+
+def stack(*parts: Influence) -> Influence:
+    """Return the joint influence of several estimators on the same rows."""
+    each = [part.scores for part in parts]  # these travel to Dask's workers, and the parts must not
+
+    def leaving_out(clusters: Clusters) -> tuple[Array, list[Array]]:
+        return np.hstack([part.leaving_out(clusters)[0] for part in parts]), []
+
+    return Influence(
+        lambda block: [pair for scores in each for pair in scores(block)],
+        block_diagonal([part.bread for part in parts]),
+        leaving_out,
+    )
 
 
 def sandwich(
-    equations: Equations, design: SamplingDesign, kind: str, totals: Totals | None = None
+    equations: Equations, design: SamplingDesign, kind: str, influence: Influence | None = None
 ) -> Array:
-    """Return bread·M·bread′, with the small-sample factor of this kind."""
-    scores, bread = equations.scores(), equations.bread
-    if totals is not None:
-        scores, design = _beside(scores), totals.design
-        # A fit that dropped some of these rows scaled its weights to the rest.
-        rescaled = equations.sample.rescaled / design.sample.rescaled
-        bread = block_diagonal([bread * rescaled, np.eye(totals.width)])
-    return np.asarray(bread @ _score_variance(equations, design, kind, scores) @ bread.T)
+    """Return bread·M·bread′, with the small-sample factor of this kind.
 
-
-def _beside(scores: Scores) -> Scores:
-    def both(block: Block) -> list[tuple[Matrix, Array]]:
-        return scores(replace(block, designs=block.designs[:-1])) + Totals.scores(block)
-
-    return both
-
-
-def sandwich_form(equations: Equations, kind: str) -> str:
-    return equations.robust_form if kind == "robust" else kind
-
-
-def _score_variance(
-    equations: Equations, design: SamplingDesign, kind: str, scores: Scores
-) -> Array:
+    ``influence`` is that of the equations, or of a stack that starts with them.
+    """
+    influence = influence or Influence.of(equations, design)
     if kind in ("cluster", "survey"):
-        return np.asarray(design.factor(equations.cluster_factor(design)) * design.variance(scores))
+        return design.factor(equations.cluster_factor(design)) * influence.sandwich(design)
     rows = design.weights.independent(equations.sample.rows_used, equations.nobs)
     form, units = sandwich_form(equations, kind), design.count_units(rows)
     factor = units / (units - 1) if form in ("robust", "HC1") else 1.0
     if form == "HC1":
         factor *= (rows - 1) / (rows - equations.parameter_count(design))
     inflation = _by_leverage(equations, design, form) if form in ("HC2", "HC3") else None
-    return np.asarray(factor * design.variance(scores, inflation))
+    return factor * influence.sandwich(design, inflation)
+
+
+def sandwich_form(equations: Equations, kind: str) -> str:
+    return equations.robust_form if kind == "robust" else kind
 
 
 def _by_leverage(
@@ -98,54 +142,23 @@ def jackknifed_ways(design: SamplingDesign) -> list[int]:
     return [way for way in ways if design.clusters[way].count < FEW_CLUSTERS] or list(ways)
 
 
-def one_step_changes(equations: Equations, clusters: Clusters) -> tuple[Array, list[Array]]:
-    """Return G × k changes b − b₋g, and for each cluster the directions that rest on it."""
-    check_deletions(clusters.count)
-    left_out = LeftOutClusters(equations.sample, clusters, np.arange(clusters.count))
-    steps = list(progress(equations.one_steps(left_out), "Clusters", clusters.count))
-    return np.array([step.change for step in steps]), [step.flat for step in steps]
-
-
-def jackknife_variance(changes: Array) -> Array:
-    return np.asarray((1 - 1 / len(changes)) * changes.T @ changes)
-
-
 def one_step_jackknife(
-    equations: Equations, design: SamplingDesign, totals: Totals | None = None
+    equations: Equations, design: SamplingDesign, influence: Influence, ways: list[int]
 ) -> tuple[Array, list[Array]]:
-    """Return (G − 1)/G·Σ (b − b₋g)(b − b₋g)′, and the directions that rest on one cluster.
+    """Return CR3 for these ways of clustering, and the directions that rest on one cluster.
 
-    With two ways, that takes the place of a way's own term in the sandwich.
+    With two ways, the jackknife takes the place of a way's own term in the sandwich.
     """
     terms, flats = [], []
-    for way in jackknifed_ways(design):
-        clusters = design.clusters[way]
-        changes, flat = one_step_changes(equations, clusters)
-        if totals is not None:
-            changes = _beside_totals(changes, clusters, totals.design, totals.design.clusters[way])
-        terms.append(jackknife_variance(changes))
+    for way in ways:
+        variance, flat = influence.jackknife(design.clusters[way])
+        terms.append(variance)
         flats += flat
         if len(design.clusters) == 2:
-            alone = totals and totals._replace(design=totals.design.one_way(way))
-            terms.append(-sandwich(equations, design.one_way(way), "cluster", alone))
+            terms.append(-sandwich(equations, design.one_way(way), "cluster", influence))
     if len(design.clusters) == 2:
-        terms.append(sandwich(equations, design, "cluster", totals))
+        terms.append(sandwich(equations, design, "cluster", influence))
     return np.sum(terms, axis=0), flats
-
-
-def joint_jackknife(fits: Sequence[Equations], design: SamplingDesign) -> Array:
-    """Return CR3 for several fits to the same rows, end to end, by the way with fewest clusters."""
-    fewest = design.fewest_clusters
-    return jackknife_variance(np.hstack([one_step_changes(fit, fewest)[0] for fit in fits]))
-
-
-def _beside_totals(
-    changes: Array, fitted: Clusters, design: SamplingDesign, clusters: Clusters
-) -> Array:
-    """The totals may run over clusters that the fit dropped, which change no parameter."""
-    placed = np.zeros((clusters.count, changes.shape[1]))
-    placed[clusters.labels.get_indexer(fitted.labels)] = changes
-    return np.hstack([placed, design.totals(Totals.scores, clusters)])
 
 
 def not_below(matrix: Array, floor: Array) -> Array:

@@ -15,7 +15,6 @@ import pandas as pd
 from econ_binary.errors import EconBinaryError, FormulaError, SeparationError, check_choice
 from econ_binary.estimation.equations import Equations, Maximum
 from econ_binary.estimation.maximising import OptimizerOptions, last_iterate, maximise
-from econ_binary.estimation.parameters import warn_of_omissions
 from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.separation import Separated
 from econ_binary.formula import outcome
@@ -33,6 +32,7 @@ from econ_binary.inference.covariance import estimate_covariance
 from econ_binary.inference.options import CovarianceOptions
 from econ_binary.models.panel.absorbed_binary import corrected
 from econ_binary.models.panel.incidental import check_correction, needs_correction, refuse_overshoot
+from econ_binary.notes import warn_of_omissions
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
@@ -56,6 +56,10 @@ class Shared(TypedDict, total=False):
     subset: str | None
     trials: str | None
     absorb: str | Sequence[str] | None
+
+
+def is_declared(kind: type, attribute: str) -> bool:
+    return any(attribute in inspect.get_annotations(base) for base in kind.__mro__)
 
 
 class Model(Displayed):
@@ -89,6 +93,7 @@ class Model(Displayed):
 
     formula: str
     _sample: Sample
+    _result: type[Result[Any]]
     _refused: ClassVar[dict[str, str]] = {}  # shared options that mean nothing here, and why
     _takes_trials: ClassVar[bool] = False
     _fractional: bool = False  # the outcome is a share
@@ -170,6 +175,8 @@ class Model(Displayed):
         def __getattr__(self, name: str) -> Any:
             if not name.startswith("_") and hasattr(LikelihoodResult, name):
                 raise AttributeError(f"The model is not fitted yet. Write .fit().{name}.")
+            if "_sample" in vars(self) and is_declared(type(self), name):
+                self._sample.require_rows()  # a file holds only what the result needs of its model
             return object.__getattribute__(self, name)
 
     def _columns_read(self) -> set[Any]:
@@ -213,10 +220,18 @@ class Model(Displayed):
     def _with_data(self, frame: pd.DataFrame) -> Self:
         """Return the model on other rows. It learns everything anew, but for the classes."""
         twin, sample = self._replace(), self._sample
-        spec = replace(sample.spec, chooser=None)  # these rows were chosen already
+        spec = replace(sample.spec, subset=None, chooser=None)  # these rows were chosen already
         twin._attach(
             build_sample(spec, InMemory(frame), sample.names, sample.coder.outcomes, probe=False)
         )
+        return twin
+
+    def _learning_before_dropping(self) -> Self:
+        """Return the model with its transforms learned as patsy does, before rows are dropped."""
+        twin, sample = self._replace(), self._sample
+        frames = sample.parts.map(lambda part: part.rows.frame)
+        spec = replace(sample.spec, learns_before_dropping=True)
+        twin._attach(build_sample(spec, frames, sample.names))
         return twin
 
     @abstractmethod
@@ -330,6 +345,7 @@ class LikelihoodModel(Model, Generic[R]):
         design = errors.design_of(self._sample)
         with self._naming_separation():
             maximum = self._estimate(options, on_separation)
+        warn_of_omissions(maximum.problem.omissions)
         equations: Equations = maximum
         if self._biased_by_short_groups and needs_correction(maximum, correct_bias):
             equations = corrected(maximum)
@@ -338,10 +354,7 @@ class LikelihoodModel(Model, Generic[R]):
         return self._result(self, equations, estimate_covariance(equations, errors, design))
 
     def _estimate(self, options: OptimizerOptions, on_separation: str) -> Maximum[Problem]:
-        problem = self._problem()
-        equations = maximise(problem, options)
-        warn_of_omissions(problem.omissions)
-        return equations
+        return maximise(self._problem(), options)
 
     @contextmanager
     def _naming_separation(self, remedy: str | None = None) -> Iterator[None]:

@@ -6,20 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Unpack
 
-from econ_binary.common import stored
 from econ_binary.diagnostics import goodness, specification
-from econ_binary.errors import DataError, EconBinaryError, warn
+from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions
-from econ_binary.estimation.parameters import warn_of_omissions
 from econ_binary.estimation.problem import Problem
-from econ_binary.estimation.separation import (
-    Separated,
-    dropping_note,
-    removal_advice,
-)
+from econ_binary.estimation.separation import DROPPED_FOR_SEPARATION, Separated, removal_advice
 from econ_binary.estimation.single_index import index_problem
-from econ_binary.formula.sample import Sample
+from econ_binary.formula.sample import Dropped, Sample
 from econ_binary.inference.dispersion import Pearson
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.models.base import LikelihoodModel, R, Shared, Trained
@@ -28,11 +22,13 @@ from econ_binary.models.panel.absorbed import Absorbed, without_settled
 from econ_binary.models.panel.absorbed_binary import absorbed_maximum
 from econ_binary.models.panel.incidental import remedies
 from econ_binary.models.variance_test import variance_score_test
+from econ_binary.notes import noted
 from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.links import CLOGLOG, LOGIT, PROBIT, Link, checked_link
 from econ_binary.results.base import FactList
 from econ_binary.results.likelihood import LikelihoodResult
 from econ_binary.sampling.short_groups import short_groups
+from econ_binary.saving import saved_as, stored
 
 
 class BinaryResult(LikelihoodResult["OneIndexModel"]):
@@ -42,7 +38,7 @@ class BinaryResult(LikelihoodResult["OneIndexModel"]):
 
     @property
     def _name(self) -> str:
-        corrected = self._equations.method == "corrected"
+        corrected = self._fit.method == "corrected"
         return f"{super()._name} (corrected)" if corrected else super()._name
 
     @property
@@ -54,7 +50,7 @@ class BinaryResult(LikelihoodResult["OneIndexModel"]):
         # The variance of absorbed effects cannot be told from their estimation error.
         return None if self._sample.spec.absorbed else self.model._link.variance
 
-    @stored
+    @stored("dispersion")
     def dispersion(self) -> float:
         """With ``trials=``, Pearson's χ² over the data rows less the parameters.
 
@@ -118,9 +114,7 @@ class LinkModel(LikelihoodModel[R]):
 
     def _estimate(self, options: OptimizerOptions, on_separation: str) -> Maximum[Problem]:
         if self._absorbed:
-            maximum = absorbed_maximum(self._absorbed, self._link, options, on_separation)
-            warn_of_omissions(maximum.problem.omissions)
-            return maximum
+            return absorbed_maximum(self._absorbed, self._link, options, on_separation)
         try:
             return super()._estimate(options, on_separation)
         except Separated as found:
@@ -135,13 +129,12 @@ class LinkModel(LikelihoodModel[R]):
             if on_separation == "raise":
                 complete = found.rows == self._sample.rows_used  # so dropping would leave nothing
                 raise found.error(removal if complete else self._remedy) from None
-            rest = self._sample.without(found.system.settled, "predicted perfectly")
+            rest = self._sample.without(found.system.settled, Dropped.SEPARATED)
             if not rest.rows_used or not rest.class_weights.all():
                 raise found.error(
                     f"Without those rows nothing is left to explain. {removal}"
                 ) from None
-            note = dropping_note(found.finding)
-        warn(note)
+            note = noted(DROPPED_FOR_SEPARATION(finding=found.finding))
         equations = self._replace(_sample=rest)._estimate(
             replace(options, start=None), on_separation
         )
@@ -157,6 +150,7 @@ class OneIndexModel(LinkModel[BinaryResult]):
     _takes_trials = True
 
 
+@saved_as("logit")
 class Logit(OneIndexModel):
     """Logistic regression: P = 1 / (1 + exp(−x'β)), by maximum likelihood and with no penalty.
 
@@ -173,6 +167,7 @@ class Logit(OneIndexModel):
     _link = LOGIT
 
 
+@saved_as("probit")
 class Probit(OneIndexModel):
     """P = Φ(x'β), with the options of every `Model`.
 
@@ -185,6 +180,7 @@ class Probit(OneIndexModel):
     _link = PROBIT
 
 
+@saved_as("cloglog")
 class CLogLog(OneIndexModel):
     """The complementary log-log model, P = 1 − exp(−exp(x'β)), with the options of every `Model`.
 
@@ -197,6 +193,7 @@ class CLogLog(OneIndexModel):
     _link = CLOGLOG
 
 
+@saved_as("binary with a link", link="_link")
 class Binary(OneIndexModel):
     """P = F(x'β) for any link, with the options of every `Model`.
 

@@ -10,25 +10,28 @@ from typing import Any, ClassVar, Unpack
 import numpy as np
 from scipy import special
 
-from econ_binary.common import Array, stored
+from econ_binary.common import Array
 from econ_binary.effects.requests import Where
 from econ_binary.errors import EconBinaryError, FormulaError, check_choice
+from econ_binary.estimation.keys import Measure
 from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.parameters import Parameter
 from econ_binary.estimation.problem import Problem, row_problem
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.formula import outcome
+from econ_binary.formula.outcome import Subject
 from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.variables import Variable
 from econ_binary.hints import naming_options
 from econ_binary.inference.estimates import Estimates
-from econ_binary.inference.hypothesis import HypothesisTest, phrase
+from econ_binary.inference.fit import Fit
+from econ_binary.inference.hypothesis import HypothesisTest, summary_line
 from econ_binary.inference.quantities import Quantities
-from econ_binary.inference.state import FittedState
 from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.models.treated import GivenTreatment, effect_on_the_treated
+from econ_binary.notes import Note, NoteKind
 from econ_binary.numerics.bivariate_normal import LOG_ROOT_TWO_PI, log_bivariate_cdf
 from econ_binary.numerics.families import Bernoulli, Response
 from econ_binary.numerics.kernel import CONSTANT, Derivatives, Kernel
@@ -38,8 +41,10 @@ from econ_binary.results.base import FactList
 from econ_binary.results.effects import effects_of
 from econ_binary.results.likelihood import LikelihoodResult
 from econ_binary.results.scoring import Scorer
+from econ_binary.saving import saved_as
 
 
+@saved_as("bivariate")
 @dataclass(frozen=True)
 class Bivariate(Response):
     """The indexes are each equation's and atanh ρ; y is 2·y1 + y2. Probabilities are marginal."""
@@ -87,7 +92,7 @@ class Bivariate(Response):
 class JointScorer(Scorer):
     """The probabilities of the four pairs of outcomes: 00, 01, 10 and 11."""
 
-    state: FittedState
+    state: Fit
     # In the recursive form: the treatment's equation, its column, and its two values.
     treatment: tuple[int, Variable, tuple[Any, ...]] | None = None
 
@@ -113,6 +118,21 @@ class JointScorer(Scorer):
         )
 
 
+NO_INSTRUMENT = NoteKind(
+    "treatment without an instrument",
+    "Every regressor of `{name}` is in the other formula too.",
+    "Without an instrument, its effect is identified by the normal distribution's shape alone, and "
+    "is fragile.",
+    warns=True,
+)
+
+
+def _feeding(sample: Sample) -> list[int]:
+    """Number the equations whose outcome is a regressor of the other."""
+    outcomes, formulas = sample.coder.outcomes, sample.spec.formulas
+    return [i for i in (0, 1) if set(outcomes[i].expression.columns) & set(formulas[1 - i].columns)]
+
+
 class BiProbitResult(LikelihoodResult["BiProbit"]):
     """The result of ``BiProbit``. Its classes are the four pairs of outcomes.
 
@@ -125,33 +145,33 @@ class BiProbitResult(LikelihoodResult["BiProbit"]):
         return [outcome.name for outcome in self._sample.coder.outcomes]
 
     @property
-    def _subject(self) -> str:
-        return "each outcome's probability"
+    def _subject(self) -> Subject:
+        return Subject("", "each outcome's probability")
 
-    @stored
-    def _cautions(self) -> list[str]:
-        if self.model._treatment is None:
-            return []
-        equation, name, _ = self.model._treatment
-        formulas = self._sample.spec.formulas
-        if set(formulas[equation].columns) - set(formulas[1 - equation].columns):
-            return []
-        return [
-            f"Every regressor of `{name}` is in the other formula too. Without an instrument, its "
-            "effect is identified by the normal distribution's shape alone, and is fragile."
-        ]
+    @property
+    def _treatment(self) -> tuple[int, str, tuple[Any, ...]] | None:
+        """In the recursive form: its equation, its column and its two values."""
+        outcomes = self._sample.coder.outcomes
+        found = ((i, outcomes[i].name, tuple(outcomes[i].labels)) for i in _feeding(self._sample))
+        return next(found, None)
+
+    @property
+    def _extension(self) -> list[int]:
+        return self._rows_with_role("aux")
+
+    def _model_notes(self) -> list[Note]:
+        if self._treatment:
+            (equation, name, _), formulas = self._treatment, self._sample.spec.formulas
+            if set(formulas[equation].columns) <= set(formulas[1 - equation].columns):
+                return [NO_INSTRUMENT(name=name), *super()._model_notes()]
+        return super()._model_notes()
 
     @cached_property
-    def _joint(self) -> JointScorer:
-        if self.model._treatment is None:
-            return JointScorer(self._state)
-        equation, name, values = self.model._treatment
-        return JointScorer(
-            self._state, (equation, self._equations.regressors.variables[name], values)
-        )
-
-    def _make_scorer(self) -> Scorer:
-        return self._joint
+    def _scorer(self) -> JointScorer:
+        if self._treatment is None:
+            return JointScorer(self._fit)
+        equation, name, values = self._treatment
+        return JointScorer(self._fit, (equation, self._regressors.variables[name], values))
 
     def predict(self, data: Any = None, kind: str = "joint") -> Any:
         """Return the four ``"joint"`` probabilities, or for each outcome's event the ``"marginal"``
@@ -160,7 +180,7 @@ class BiProbitResult(LikelihoodResult["BiProbit"]):
         check_choice("kind", kind, ["joint", "marginal", "conditional"])
         if kind == "joint":
             return super().predict(data)
-        log_joint = self._joint.logarithms
+        log_joint = self._scorer.logarithms
         one, two = (f"{o.name}={o.labels[1]}" for o in self._sample.coder.outcomes)
 
         def probabilities(part: Part) -> Array:
@@ -214,11 +234,11 @@ class BiProbitResult(LikelihoodResult["BiProbit"]):
         ['[inlf]city']
         """
         check_choice("on", on, ["all", "treated"])
-        if self.model._treatment is None:
+        if self._treatment is None:
             raise EconBinaryError(
                 "There is no treatment: neither outcome is a regressor in the other's formula."
             )
-        equation, name, values = self.model._treatment
+        equation, name, values = self._treatment
         if name in np.ravel(by):
             raise EconBinaryError(
                 f"by={name!r} would not give the effect on the treated, who differ in their "
@@ -230,15 +250,15 @@ class BiProbitResult(LikelihoodResult["BiProbit"]):
             f"Average treatment effect of {name}",
         )
         if on == "all":
-            return self._own(replace(effects.contrast({name: values}, Where(by=by)), title=title))
-        response = GivenTreatment(Bivariate(), equation)
-        effect = effect_on_the_treated(effects, response, name, values, by)
-        return self._own(replace(effect, title=f"{title} on the treated"))
+            effect = effects.contrast({name: values}, Where(by=by))
+        else:
+            response, title = GivenTreatment(Bivariate(), equation), f"{title} on the treated"
+            effect = effect_on_the_treated(effects, response, name, values, by)
+        return self._own(replace(effect, measure=Measure(title, averages="effects")))
 
     def rho_test(self) -> HypothesisTest:
         """Test ρ = 0: by likelihood ratio, or under robust errors by Wald on atanh ρ."""
-        return self._zero_test(
-            [len(self._equations.point) - 1],
+        return self._extension_test(
             "the errors of the two equations are uncorrelated (ρ = 0)",
         )
 
@@ -255,9 +275,10 @@ class BiProbitResult(LikelihoodResult["BiProbit"]):
         ]
 
     def _fit_facts(self) -> FactList:
-        return [*super()._fit_facts(), ("ρ = 0", phrase(self.rho_test()))]
+        return [*super()._fit_facts(), *summary_line("ρ = 0", self.rho_test)]
 
 
+@saved_as("bivariate probit")
 class BiProbit(LikelihoodModel[BiProbitResult]):
     """Two probits whose errors have correlation ρ: P(y1 = 1, y2 = 1) = Φ₂(x1'β1, x2'β2, ρ).
 
@@ -275,7 +296,6 @@ class BiProbit(LikelihoodModel[BiProbitResult]):
     _refused: ClassVar = {"offset": "there are two indexes that it could belong to"}
     _second: str
     _events: tuple[Any, Any]
-    _treatment: tuple[int, str, tuple[Any, ...]] | None  # its equation, its column and its values
 
     def __init__(self, formula1: str, formula2: str, data: Any, **shared: Unpack[Shared]) -> None:
         event = shared.get("event")
@@ -293,10 +313,7 @@ class BiProbit(LikelihoodModel[BiProbitResult]):
         )
 
     def _attach(self, sample: Sample) -> None:
-        outcomes, formulas = sample.coder.outcomes, sample.spec.formulas
-        feeds = [
-            i for i in (0, 1) if set(outcomes[i].expression.columns) & set(formulas[1 - i].columns)
-        ]
+        outcomes, feeds = sample.coder.outcomes, _feeding(sample)
         if outcomes[0].name == outcomes[1].name:
             raise FormulaError(
                 f"Both formulas explain `{outcomes[0].name}`. BiProbit needs two different "
@@ -312,8 +329,7 @@ class BiProbit(LikelihoodModel[BiProbitResult]):
                 f"Make `{outcomes[feeds[0]].name}` a column of the data, and use that column in "
                 "both formulas."
             )
-        treatment = next(((i, outcomes[i].name, tuple(outcomes[i].labels)) for i in feeds), None)
-        self._set(_sample=sample, _treatment=treatment)
+        self._set(_sample=sample)
 
     def _equation(self, i: int) -> Sample:
         sample = self._sample.with_blocks(

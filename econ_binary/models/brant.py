@@ -16,11 +16,10 @@ from econ_binary.estimation.separation import Separated
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.inference.covariance import Covariance
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet, wald
-from econ_binary.inference.sandwich import joint_jackknife
+from econ_binary.inference.sandwich import Influence, stack
 from econ_binary.numerics.families import Bernoulli
-from econ_binary.numerics.linalg import block_diagonal
 from econ_binary.numerics.links import LOGIT
-from econ_binary.numerics.matrix import Block, Matrix
+from econ_binary.numerics.matrix import Block
 
 
 def _above(cut: int, block: Block) -> Block:
@@ -67,17 +66,17 @@ def brant_test(equations: Equations, covariance: Covariance) -> TestSet:
             ]
         )
 
-    def scores(block: Block) -> list[tuple[Matrix, Array]]:
-        return [kernel.scores(_above(cut, block), point)[0] for cut, point in enumerate(points)]
-
-    bread = block_diagonal([f.bread for f in fits])
     design = covariance.design_of(sample)
+    logits = stack(
+        *(
+            Influence.of(fit, design).reading(functools.partial(_above, cut))
+            for cut, fit in enumerate(fits)
+        )
+    )
     if covariance.classical:
-        matrix = bread @ sample.blocks.reduce(model_variance) @ bread
-    elif covariance.kind == "CR3":
-        matrix = joint_jackknife(fits, design)
+        matrix = logits.bread @ sample.blocks.reduce(model_variance) @ logits.bread
     else:
-        matrix = bread @ design.variance(scores) @ bread
+        matrix = logits.variance(design, covariance.kind)
     joint = replace(covariance, matrix=matrix, lost=None)
     against_first = np.column_stack([-np.ones(len(fits) - 1), np.eye(len(fits) - 1)])
 

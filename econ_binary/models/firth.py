@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 from scipy.linalg import solve_triangular
 
-from econ_binary.common import Array, stored
+from econ_binary.common import Array
 from econ_binary.errors import DataError
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions
@@ -17,6 +17,7 @@ from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.models.base import LikelihoodModel
 from econ_binary.models.binary import BinaryResult
+from econ_binary.notes import Note
 from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.kernel import Evaluation, linear_indexes
 from econ_binary.numerics.linalg import invert_definite
@@ -25,6 +26,7 @@ from econ_binary.numerics.partitions import spans
 from econ_binary.numerics.penalised import Penalised
 from econ_binary.results.base import FactList
 from econ_binary.results.likelihood import LikelihoodResult
+from econ_binary.saving import saved_as, stored
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class FirthResult(LikelihoodResult["FirthLogit"]):
     def _latent_variance(self) -> float | None:
         return LOGIT.variance
 
-    @stored
+    @stored("llf_penalized")
     def llf_penalized(self) -> float:
         """The maximum of ℓ(β) + ½ log det I(β)."""
         assert self._maximum is not None
@@ -93,14 +95,14 @@ class FirthResult(LikelihoodResult["FirthLogit"]):
         # The objective has the information of the working columns, and not of the user's.
         return float(self._maximum.value - np.linalg.slogdet(own.estimated_rows)[1])
 
-    @property
-    def _qualifications(self) -> list[str]:
-        return []
+    def _model_notes(self) -> list[Note]:
+        return []  # the penalty removes the bias of short groups
 
     def _fit_facts(self) -> FactList:
         return [*super()._fit_facts(), ("With the penalty", f"{self.llf_penalized:,.3f}")]
 
 
+@saved_as("Firth logit")
 class FirthLogit(LikelihoodModel[FirthResult]):
     """Firth's logit maximises ℓ(β) + ½ log det I(β), and so is finite even under separation.
 

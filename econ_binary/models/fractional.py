@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any, Unpack
 
-from econ_binary.common import stored
 from econ_binary.diagnostics import goodness
 from econ_binary.inference.dispersion import Pearson
 from econ_binary.models.base import Shared
@@ -13,6 +12,7 @@ from econ_binary.numerics.links import LOGIT, PROBIT, Link, checked_link
 from econ_binary.results.base import FactList
 from econ_binary.results.inference import InferenceResult
 from econ_binary.results.likelihood import LikelihoodResult
+from econ_binary.saving import saved_as, stored
 
 
 class FractionalResult(LikelihoodResult["ShareModel"]):
@@ -25,18 +25,18 @@ class FractionalResult(LikelihoodResult["ShareModel"]):
     def _ratio_title(self) -> str | None:
         return "Odds ratios" if self.model._link is LOGIT else None
 
-    @stored
+    @stored("llf_quasi")
     def llf_quasi(self) -> float:
         """The maximum of Σ y·log F + (1 − y)·log(1 − F), Stata's log pseudolikelihood."""
         assert self._maximum is not None
         return self._maximum.log_likelihood
 
-    @stored
+    @stored("rsquared")
     def rsquared(self) -> float:
         """1 − SSR / SST, which can be compared with that of ``LPM(fractional=True)``."""
         return self._measures()["efron"]
 
-    @stored
+    @stored("dispersion")
     def dispersion(self) -> float:
         """Σ (y − F)² / (F(1 − F)) / (n − k): the share's variance as a part of a 0/1 outcome's."""
         return Pearson.of(self._equations).dispersion
@@ -73,6 +73,7 @@ class ShareModel(LinkModel[FractionalResult]):
     _remedy = 'Use fit(on_separation="drop") to leave out the variable and those rows.'
 
 
+@saved_as("fractional logit")
 class FractionalLogit(ShareModel):
     """E(y | x) = 1 / (1 + exp(−x'β)) for a share y in [0, 1], which may be exactly 0 or 1.
 
@@ -92,6 +93,7 @@ class FractionalLogit(ShareModel):
     _link = LOGIT
 
 
+@saved_as("fractional probit")
 class FractionalProbit(ShareModel):
     """E(y | x) = Φ(x'β) for a share y in [0, 1]. In all else it is like `FractionalLogit`.
 
@@ -104,6 +106,7 @@ class FractionalProbit(ShareModel):
     _link = PROBIT
 
 
+@saved_as("fractional with a link", link="_link")
 class Fractional(ShareModel):
     """E(y | x) = F(x'β) for a share y and any link. In all else it is like `FractionalLogit`.
 

@@ -16,15 +16,17 @@ from econ_binary.estimation.problem import Problem, row_problem
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.reading import Specification
-from econ_binary.inference.hypothesis import HypothesisTest, phrase
+from econ_binary.inference.hypothesis import HypothesisTest, summary_line
 from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.numerics.families import Bernoulli, Expected, Response, probit_of
 from econ_binary.numerics.kernel import Derivatives, Kernel, RowSum
 from econ_binary.numerics.links import PROBIT, normal_pdf, shape_of
 from econ_binary.results.base import FactList
 from econ_binary.results.likelihood import LikelihoodResult
+from econ_binary.saving import saved_as
 
 
+@saved_as("heteroskedastic")
 @dataclass(frozen=True)
 class Heteroskedastic(Response):
     """The indexes are x'β and the log of the error's standard deviation."""
@@ -48,20 +50,21 @@ class HetProbitResult(LikelihoodResult["HetProbit"]):
 
     def heteroskedasticity_test(self) -> HypothesisTest:
         """Test γ = 0: by likelihood ratio, or by Wald under robust errors."""
-        rows = [
-            i
-            for i, parameter in enumerate(self._equations.parameter_map.estimated)
-            if parameter.equation != self._sample.outcome.name
-        ]
-        return self._zero_test(rows, "the variance of the latent error is constant")
+        return self._extension_test("the variance of the latent error is constant")
+
+    @property
+    def _extension(self) -> list[int]:
+        parameters, outcome = self._fit.parameter_map.estimated, self._sample.outcome.name
+        return [i for i, parameter in enumerate(parameters) if parameter.equation != outcome]
 
     def _fit_facts(self) -> FactList:
         return [
             *super()._fit_facts(),
-            ("Constant variance", phrase(self.heteroskedasticity_test())),
+            *summary_line("Constant variance", self.heteroskedasticity_test),
         ]
 
 
+@saved_as("heteroskedastic probit")
 class HetProbit(LikelihoodModel[HetProbitResult]):
     """P = Φ(x'β / exp(z'γ)), with the options of every `Model`.
 

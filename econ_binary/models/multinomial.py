@@ -15,7 +15,7 @@ from econ_binary.estimation.parameters import design_parameters, independent_des
 from econ_binary.estimation.problem import Problem, row_problem
 from econ_binary.formula import outcome
 from econ_binary.formula.outcome import position_of
-from econ_binary.formula.sample import Sample
+from econ_binary.formula.sample import Dropped, Sample
 from econ_binary.inference.estimates import Estimates
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.models.base import MERGE_CLASSES, LikelihoodModel, Shared
@@ -25,8 +25,10 @@ from econ_binary.numerics.kernel import Curvatures, Derivatives, Kernel, RowSum
 from econ_binary.numerics.separation import Inequalities
 from econ_binary.results.base import FactList
 from econ_binary.results.likelihood import LikelihoodResult
+from econ_binary.saving import saved_as
 
 
+@saved_as("multinomial", "base", classes="count")
 @dataclass(frozen=True)
 class Multinomial(Response):
     """P(j) = exp(η_j) / Σ exp(η_k), with an index for each class but the base, whose η is 0."""
@@ -92,7 +94,7 @@ class MultinomialResult(LikelihoodResult["MNLogit"]):
         return "Relative-risk ratios"
 
     def _statistics(self) -> dict[str, Any]:
-        return super()._statistics() | base_statistic(self._equations.parameter_map, self.base)
+        return super()._statistics() | base_statistic(self._fit.parameter_map, self.base)
 
     @property
     def base(self) -> Any:
@@ -115,7 +117,7 @@ class MultinomialResult(LikelihoodResult["MNLogit"]):
         ]
         if pair[0] == pair[1]:
             raise EconBinaryError("merge_test() takes two different classes.")
-        slopes = self._equations.parameter_map.overall_restriction()
+        slopes = self._fit.parameter_map.overall_restriction()
         signs = [(label == pair[0]) - (label == pair[1]) for label in self._index_names]
         matrix = np.tensordot(signs, slopes.reshape(len(signs), -1, slopes.shape[1]), 1)
         null = f"{pair[0]} and {pair[1]} have the same slopes, so they can be merged"
@@ -125,6 +127,7 @@ class MultinomialResult(LikelihoodResult["MNLogit"]):
         return [*super()._outcome_facts(), ("Base", str(self.base))]
 
 
+@saved_as("multinomial logit", base="_base")
 class MNLogit(LikelihoodModel[MultinomialResult]):
     """The multinomial logit, P(y = j) = exp(x'β_j) / Σ exp(x'β_k), with the weights of `Model`.
 
@@ -170,7 +173,7 @@ class MNLogit(LikelihoodModel[MultinomialResult]):
         sample = self._sample
         kept = [j for j in range(len(sample.labels)) if j not in dropped]
         base = self._base if self._base in kept else kept[0]
-        rest = sample.without(lambda block: np.isin(block.y, dropped), "class left out")
+        rest = sample.without(lambda block: np.isin(block.y, dropped), Dropped.CLASS_LEFT_OUT)
         rest = rest.with_blocks(lambda block: replace(block, y=np.searchsorted(kept, block.y)))
         fewer = replace(sample.outcome, labels=[sample.labels[j] for j in kept])
         rest = replace(rest, coder=replace(rest.coder, outcomes=(fewer,)))

@@ -32,8 +32,10 @@ from econ_binary.numerics.links import LOGIT, PROBIT, Link, rough_quantile, row_
 from econ_binary.numerics.separation import Inequalities
 from econ_binary.results.base import FactList
 from econ_binary.results.likelihood import LikelihoodResult
+from econ_binary.saving import saved_as
 
 
+@saved_as("ordered", "link", classes="count")
 @dataclass(frozen=True)
 class Ordered(Response):
     """P(y ≤ j) = F(cut_j − x'β) (McCullagh 1980). The link must be symmetric.
@@ -169,8 +171,10 @@ class OrderedModel(LikelihoodModel[OrderedResult]):
         basis = basis.without_constant()
         family = Ordered(self._link, len(labels))
         kernel = Kernel(family, (0, *[CONSTANT] * (len(labels) - 1)), (basis,))
-        cuts = [
-            Parameter(f"{low}|{high}", role="other") for low, high in itertools.pairwise(labels)
+        slopes = design_parameters(sample, 0, basis)
+        cuts = [  # they take the place of the intercept, and are identified if it is
+            Parameter(f"{low}|{high}", role="cut", identified=slopes[0].identified)
+            for low, high in itertools.pairwise(labels)
         ]
         weights = np.maximum(sample.class_weights, 1e-3)
         shares = weights.cumsum()[:-1] / weights.sum()
@@ -179,7 +183,7 @@ class OrderedModel(LikelihoodModel[OrderedResult]):
             sample,
             kernel,
             family,
-            design_parameters(sample, 0, basis) + cuts,
+            slopes + cuts,
             np.append(np.zeros(basis.rank), start),
             labels,
             form=type(self),
@@ -202,6 +206,7 @@ def _constant_in_cutpoints(rows: Array, cuts: int) -> Array:
     return moved
 
 
+@saved_as("ordered logit")
 class OrderedLogit(OrderedModel):
     """P(y ≤ j) = Λ(cut_j − x'β), with weights and an offset as in every `Model`.
 
@@ -219,6 +224,7 @@ class OrderedLogit(OrderedModel):
     _link = LOGIT
 
 
+@saved_as("ordered probit")
 class OrderedProbit(OrderedModel):
     """P(y ≤ j) = Φ(cut_j − x'β), with the options of `OrderedLogit`.
 

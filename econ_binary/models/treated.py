@@ -11,7 +11,7 @@ from econ_binary.common import Array, as_list
 from econ_binary.effects.margins import Effects
 from econ_binary.effects.requests import Where
 from econ_binary.errors import DataError
-from econ_binary.inference.quantities import Quantities, settings_suffix
+from econ_binary.inference.quantities import Quantities
 from econ_binary.numerics.families import Response
 from econ_binary.numerics.kernel import Family
 from econ_binary.numerics.links import PROBIT, row_terms
@@ -57,16 +57,8 @@ def effect_on_the_treated(
     found = replace(effects, state=replace(state, predictor=predictor)).contrast(
         {name: values}, Where(by=groups)
     )
-    found = found.where([entry.settings[0][1] == values[1] for entry in found.entries()])
+    found = found.where([key.by[0] == (name, values[1]) for key in found.keys])
     if not found.labels:
         raise DataError(f"No row has {name} = {values[1]!r}, so none is treated. Use on='all'.")
 
-    entries = found.entries()
-    suffix = settings_suffix(entries[0].settings[:1])
-    column = f"by_{name}" if f"by_{name}" in found.keys[0] else name
-    return replace(
-        found,
-        labels=[label.replace(suffix, "", 1) for label in found.labels],
-        keys=[{n: value for n, value in key.items() if n != column} for key in found.keys],
-        entries=[replace(entry, settings=entry.settings[1:]) for entry in entries].copy,
-    )
+    return replace(found, keys=[replace(key, by=key.by[1:]) for key in found.keys])

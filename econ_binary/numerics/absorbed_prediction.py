@@ -13,8 +13,13 @@ from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.families import Response
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.prediction import RowPrediction, RowPredictor, Sums, Tangents
+from econ_binary.saving import saved_as
 
 
+@saved_as(
+    "with fixed effects",
+    *("response", "basis", "effects", "probe", "omitted", "direction", "spread", "shift"),
+)
 @dataclass(frozen=True)
 class AbsorbedPredictor:
     """Its arrays have a number for each of the L levels, in the order of `Dummies`.

@@ -11,6 +11,7 @@ import numpy as np
 from econ_binary.common import Array
 from econ_binary.numerics.kernel import Curvatures, Derivatives, Family, Totalling
 from econ_binary.numerics.links import LOGIT, PROBIT, Link
+from econ_binary.saving import saved_as
 
 
 class Response(ABC):
@@ -46,6 +47,7 @@ class Response(ABC):
         )
 
 
+@saved_as("binary", "link")
 @dataclass(frozen=True)
 class Bernoulli(Response, Totalling):
     """A binary outcome with P(y = 1) = F(η), for a link F and one index η.
@@ -113,6 +115,7 @@ class BinaryResponse(Response):
         return np.log(observed), slopes, curvatures
 
 
+@saved_as("linear")
 @dataclass(frozen=True)
 class Linear(Response):
     """Least squares: the value is minus half the squared residual."""
@@ -133,6 +136,7 @@ class Linear(Response):
         return np.zeros((1, 1, len(indexes[0])))
 
 
+@saved_as("ramp", "bandwidth")
 @dataclass(frozen=True)
 class Ramp(Response):
     """Least squares on P = clip(index, 0, 1). A Newton step is OLS on the rows inside."""

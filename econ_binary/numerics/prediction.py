@@ -16,6 +16,7 @@ from econ_binary.numerics.kernel import consecutive, index_matrices, linear_inde
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.partitions import spans
 from econ_binary.numerics.scales import scaled_bounds
+from econ_binary.saving import saved_as
 
 
 class Tangents(NamedTuple):
@@ -86,6 +87,7 @@ class Predictor(Protocol):
         """Return the alternatives in which a variable can change separately, or [None]."""
 
 
+@saved_as("by row", "response", "bases", "outcomes", designs="sources")
 @dataclass(frozen=True)
 class RowPredictor:
     """The predictor of any model in which a row's probabilities follow from its own indexes."""

@@ -85,7 +85,8 @@ class Grid:
     stubs: int = 1  # leading columns of labels, set flush left
     centred: bool = False  # the other columns; flush right otherwise
     caption: str | None = None
-    notes: Sequence[str] = ()
+    notes: Sequence[str] = ()  # as paragraphs
+    note_lines: Sequence[Sequence[str]] = ()  # the same as a page breaks them
     label: str | None = None
 
     @property
@@ -95,19 +96,6 @@ class Grid:
     @property
     def width(self) -> int:
         return sum(cell.span for cell in (self.header + self.body)[0])
-
-    @property
-    def note_lines(self) -> list[list[str]]:
-        """The notes for a page. The stars' legend starts a line, so that no line ends inside it."""
-        lines: list[list[str]] = [[]]
-        for note in self.notes:
-            before, star, legend = note.rpartition(" * p < ")
-            if star and not isinstance(note, Latex):
-                lines[-1].append(before)
-                lines.append([star.lstrip() + legend])
-            else:
-                lines[-1].append(note)
-        return lines
 
     def is_text(self, column: int) -> bool:
         """Tell whether a column is set flush left."""

@@ -9,8 +9,9 @@ from functools import cached_property
 from numbers import Real
 from typing import Any, TypeAlias
 
-from econ_binary.errors import EconBinaryError, warn
-from econ_binary.formula.terms import Atom, Term, level_text
+from econ_binary.errors import EconBinaryError, level_text, spelled, warn
+from econ_binary.formula.outcome import Subject
+from econ_binary.formula.terms import Atom, Term
 from econ_binary.report.latex import joined
 from econ_binary.report.names import (
     Key,
@@ -21,7 +22,6 @@ from econ_binary.report.names import (
     level_key,
     variable_of,
 )
-from econ_binary.report.numbers import spelled
 from econ_binary.report.spelling import loose_key, parse_term
 
 LabelDict: TypeAlias = Mapping[Any, Any]  # as the user writes it
@@ -72,18 +72,17 @@ class Labels:
         """Label a data column, or anything else that prints."""
         return self._find(text) or text
 
-    def heading(self, text: str) -> str:
-        """Label a title or an axis, which may end with a probability: "Effects on P(y = 1)"."""
-        found = re.fullmatch(r"(.*?P\()(.+?)(?: = ([^=]+))?\)", text)
-        if text in self._texts or not found:
-            return self.text(text)
-        opening, name, event = found.groups()
-        return f"{opening}{self.text(name) if event is None else self.setting(name, event)})"
-
-    def clustering(self, errors: str) -> str:
-        """Label the columns in a description of errors: "clustered by firm (30 clusters)"."""
-        name = r"(?:(?<= by )|(?<=clusters\) and ))(.+?)(?= \([\d,]+ clusters\)|$)"
-        return re.sub(name, lambda found: self.text(found[1]), errors)
+    def heading(self, before: str, subject: Subject | None, after: str = "") -> str:
+        """Label a title or an axis that has a probability in it: "Effects on P(y = 1)"."""
+        if subject is None:
+            return self.text(before + after)
+        inside = self.text(subject.name)
+        if subject.event is not None:
+            inside = self.setting(subject.name, subject.event)
+        plain = f"{before}{subject}{after}"
+        return (
+            self._texts.get(plain) and self.text(plain)
+        ) or f"{before}{subject.around(inside)}{after}"
 
     def value(self, variable: str, value: Any) -> str:
         """Label one value of a column, where the column's own name is not printed beside it."""
@@ -159,9 +158,8 @@ class Labels:
         whole = Atom(atom.code, atom.column)
         if label := self._find(variable_of(atom)) or self._spelled((whole,)):
             return label
-        # A group mean, or the spread of a random coefficient, is named after another term.
-        if atom.column is None and (found := re.fullmatch(r"(mean|sd)\(([^[].*)\)", atom.code)):
-            return joined([found[1], "(", self.term(parse_term(found[2]), found[2]), ")"])
+        if inner := atom.wraps:
+            return joined([inner.function, "(", self.term(inner.term, inner.name), ")"])
         return variable_of(atom)
 
     def _find(self, *texts: str) -> str | None:

@@ -6,7 +6,8 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
-from econ_binary.formula.terms import Atom, Term, level_text
+from econ_binary.errors import level_text
+from econ_binary.formula.terms import Atom, Term
 
 Names: TypeAlias = str | Iterable[str] | None  # what keep= and drop= take
 

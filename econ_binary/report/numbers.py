@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from econ_binary.formula.terms import level_text
+from econ_binary.errors import spelled
 from econ_binary.report.document import Cell, Grid
 
 # Beyond these, a number is written with an exponent.
@@ -118,11 +118,6 @@ def p_phrase(value: float) -> str:
 
 def percent(share: float) -> str:
     return "n/a" if math.isnan(share) else f"{100 * share:.1f}%"
-
-
-def spelled(value: Any) -> str:
-    """Spell a level or a setting: 30 for 30.0, no trail of binary noise, and no midnight."""
-    return f"{value:.12g}" if isinstance(value, float) else level_text(value)
 
 
 def any_cell(value: Any) -> Cell:

@@ -7,13 +7,15 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from econ_binary.formula.constraints import squeezed
-from econ_binary.formula.terms import Atom, Term, whole_atom
+from econ_binary.formula.terms import Atom, Term, Wrapped, whole_atom
 from econ_binary.report.names import Key, Name, key_of
 
 UNKNOWN_BASE = "an unknown base"  # patsy's name for a dummy does not tell it
 
 
 def parse_factor(code: str, columns: Collection[str] = ()) -> Atom:
+    if code not in columns and (call := re.fullmatch(r"(mean|sd)\(([^[].*)\)", code)):
+        return Wrapped(call[1], call[2], parse_term(call[2])).atom
     quoted = [name for _, name in re.findall(r"""Q\((['"])(.*?)\1\)""", code)]
     known = [name for name in columns if name in code]
     return whole_atom(code, [*known, *quoted, *re.findall(r"[^\W\d]\w*", code)])

@@ -153,7 +153,7 @@ def relabel(labels: Labels, *finished: Axes) -> None:
 def _relabelled(shown: str, labels: Labels) -> str:
     """Undo `literal`, label the text, and escape it again."""
     text = shown.replace(r"\$", "$").removeprefix(" ")
-    label = labels.heading(text)
+    label = labels.text(text)
     return shown if label == text else literal(label)
 
 

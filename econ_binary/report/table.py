@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -32,15 +32,23 @@ class Notes:
     legend: str = ""  # of the stars
     added: Sequence[str] = ()  # the user's own
     unbracketed: Sequence[str] | None = None  # the sentences for a CSV, where they differ
+    # For a sentence with counts of clusters, the same without them, which more panels can share.
+    general: Mapping[str, str] = field(default_factory=dict)
 
     def for_csv(self) -> Notes:
         """Return the notes of a table that has neither brackets nor stars."""
         sentences = self.sentences if self.unbracketed is None else self.unbracketed
-        return Notes(sentences, added=self.added)
+        return Notes(sentences, added=self.added, general=self.general)
 
     def paragraphs(self) -> list[str]:
         ours = joined(filter(None, [*self.sentences, self.legend]), " ")
         return [ours, *self.added] if ours else list(self.added)
+
+    def lines(self) -> list[list[str]]:
+        """The stars' legend starts a line, so that no line ends inside it."""
+        if self.legend and self.sentences:
+            return [[joined(self.sentences, " ")], [self.legend, *self.added]]
+        return [self.paragraphs()]
 
 
 def star_legend(levels: Sequence[float]) -> str:
@@ -59,7 +67,9 @@ class Table(Displayed):
                 f"label={grid.label!r} is a key for LaTeX, so it takes only letters, digits and "
                 ": . - _ /."
             )
-        self._set(_grid=replace(grid, notes=notes.paragraphs()), _notes=notes)
+        self._set(
+            _grid=replace(grid, notes=notes.paragraphs(), note_lines=notes.lines()), _notes=notes
+        )
 
     def _document(self) -> list[Element]:
         return [self._grid]
@@ -181,13 +191,6 @@ def _panel(title: str, grid: Grid, shared_header: list[Row]) -> list[Row]:
     return rows + grid.body
 
 
-def without_counts(sentence: str) -> str:
-    """Leave out the counts of clusters, which would make one sentence into several."""
-    counts = r" \([\d,]+ (clusters|PSUs( in [\d,]+ strat(a|um))?)\)"
-    # re.sub would turn a Latex into a plain string, even where it changes nothing.
-    return re.sub(counts, "", sentence) if re.search(counts, sentence) else sentence
-
-
 def _merged(titles: list[str], notes: list[Notes], added: list[str]) -> Notes:
     """Say once what holds for every panel, and the rest under the panel's name."""
     names = [re.split(r"[:.] ", title)[0] for title in titles]
@@ -197,9 +200,9 @@ def _merged(titles: list[str], notes: list[Notes], added: list[str]) -> Notes:
     legend = legends.pop() if len(legends) == 1 else ""
     said = [[*note.sentences] if legend else [*note.sentences, note.legend] for note in notes]
     where: dict[str, dict[str, str]] = {}  # for each sentence, each panel's own wording
-    for name, sentences in zip(names, said, strict=True):
+    for name, sentences, note in zip(names, said, notes, strict=True):
         for sentence in filter(None, sentences):
-            where.setdefault(without_counts(sentence), {})[name] = sentence
+            where.setdefault(note.general.get(sentence, sentence), {})[name] = sentence
     shared = []
     partial: dict[str, list[str]] = {}
     for general, wordings in where.items():

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array, stored
+from econ_binary.common import Array
 from econ_binary.diagnostics.calibration import Calibration
 from econ_binary.diagnostics.classification import (
     Classification,
@@ -21,8 +22,9 @@ from econ_binary.diagnostics.classification import (
     predicted_codes,
 )
 from econ_binary.errors import EconBinaryError, check_flag, counted, listing, warn
-from econ_binary.estimation.entry import Entry, Reading
+from econ_binary.estimation.keys import Reading
 from econ_binary.formula.frames import without_index_levels
+from econ_binary.formula.outcome import Subject
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.subset import warn_of_rows_outside
 from econ_binary.hints import ATTRIBUTES
@@ -37,6 +39,7 @@ from econ_binary.results.boundaries import boundary
 from econ_binary.results.scoring import Scorer
 from econ_binary.results.summary import View
 from econ_binary.sampling.precision import Precision
+from econ_binary.saving import stored
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -75,7 +78,6 @@ class Result(Displayed, Generic[M_co]):
 
     model: M_co
     _sample: Sample
-    _scorer: Scorer
     _column_per_class = False  # even of two classes
 
     if not TYPE_CHECKING:
@@ -84,6 +86,11 @@ class Result(Displayed, Generic[M_co]):
             if name in ATTRIBUTES:
                 raise AttributeError(f"There is no `{name}` here. {ATTRIBUTES[name]}")
             return object.__getattribute__(self, name)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        """What gives the class probabilities. A subclass sets it, or derives it from its fit."""
+        raise NotImplementedError
 
     @abstractmethod
     def _document(self, view: View | None = None) -> list[Element]: ...
@@ -107,9 +114,9 @@ class Result(Displayed, Generic[M_co]):
         return name_of(self.model)
 
     @property
-    def _subject(self) -> str:
+    def _subject(self) -> Subject:
         outcome = self._sample.outcome
-        return outcome.subject if self._has_event else f"P({outcome.name})"
+        return outcome.subject if self._has_event else Subject("P", outcome.name)
 
     @property
     def _classes_of(self) -> str:
@@ -152,15 +159,11 @@ class Result(Displayed, Generic[M_co]):
         """Return, by label, the parameters that a table must not pass off as coefficients."""
         return {}
 
-    def _row_terms(self) -> dict[str, tuple[Entry, str]]:
-        """Map each row of tidy() that is named after a term to that term, and to the row's form."""
-        return {}
-
-    @stored
+    @cached_property
     def _glance(self) -> dict[str, Any]:
         return self._statistics()
 
-    @stored
+    @stored("accuracy")
     def _accuracy(self) -> float:
         return self.classification().accuracy
 
@@ -364,7 +367,7 @@ class Result(Displayed, Generic[M_co]):
     def _sample_facts(self) -> FactList:
         sample, spec = self._sample, self._sample.spec
         dropped = ", ".join(
-            f"{count:,} {reason}" for reason, count in sample.dropped.items() if count
+            f"{count:,} {reason.in_summary}" for reason, count in sample.dropped.items() if count
         )
         facts = [
             *self._outcome_facts(),

@@ -5,13 +5,13 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array, stored
+from econ_binary.common import Array
 from econ_binary.diagnostics.calibration import hosmer_lemeshow
 from econ_binary.diagnostics.goodness import RESIDUALS, residuals_of
 from econ_binary.effects.margins import Effects
@@ -26,19 +26,21 @@ from econ_binary.errors import (
     warn,
 )
 from econ_binary.estimation.equations import Equations
-from econ_binary.estimation.parameters import said_once
+from econ_binary.estimation.keys import Measure
 from econ_binary.formula.frames import read_frames
-from econ_binary.formula.sample import Part
+from econ_binary.formula.relatives import Regressors
+from econ_binary.formula.sample import NoRows, NoRowsError, Part
 from econ_binary.hints import naming_options
 from econ_binary.inference.covariance import Covariance, estimate_covariance
 from econ_binary.inference.display import estimate_grid, mark_legend, with_marks
 from econ_binary.inference.estimates import Estimates, Origin
+from econ_binary.inference.fit import Fit
 from econ_binary.inference.hypothesis import HypothesisTest, phrase, wald
 from econ_binary.inference.lost import MOST_HIDDEN
 from econ_binary.inference.options import CovarianceOptions
 from econ_binary.inference.quantities import Quantities
 from econ_binary.inference.restrictions import Hypothesis, restriction, tangled_with, wald_test
-from econ_binary.inference.state import FittedState
+from econ_binary.notes import Note, in_words, noted
 from econ_binary.numerics.distributions import critical_value
 from econ_binary.numerics.prediction import Prediction
 from econ_binary.report import numbers
@@ -52,6 +54,7 @@ from econ_binary.results.scoring import Scorer, StateScorer
 from econ_binary.results.summary import View, left_out
 from econ_binary.sampling.clusters import cluster_columns
 from econ_binary.sampling.precision import Precision
+from econ_binary.saving import stored
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,8 +63,7 @@ if TYPE_CHECKING:
 class InferenceResult(Result[M_co]):
     """A fitted model with standard errors. Attributes named as in statsmodels mean the same."""
 
-    _equations: Equations
-    _state: FittedState
+    _fit: Fit
 
     # Each returns `Estimates`, with delta-method errors from the result's covariance.
     margins = effects.margins
@@ -70,15 +72,28 @@ class InferenceResult(Result[M_co]):
     interaction = effects.interaction
 
     def __init__(self, model: M_co, equations: Equations, covariance: Covariance) -> None:
-        state = FittedState.of(equations, covariance)
-        self._set(model=model, _equations=equations, _sample=equations.sample, _state=state)
-        self._set(_scorer=self._make_scorer())
-        for note in [*covariance.notes, *self._cautions]:
-            warn(note)
+        fit = Fit.of(equations, covariance)
+        self._set(model=model, _equations=equations, _sample=equations.sample, _fit=fit)
+        notes = self._model_notes()
+        self._set(_fit=replace(fit, notes=(*fit.notes, *notes)))
+        for note in [*covariance.notes, *notes]:
+            noted(note)
+
+    @cached_property
+    def _equations(self) -> Equations:
+        """What was solved. A fit sets it, and a loaded result has none."""
+        NoRows(self._sample.spec.subset).refuse()
+
+    @cached_property
+    def _regressors(self) -> Regressors:
+        return self._equations.regressors
+
+    def _rows_with_role(self, role: str) -> list[int]:
+        return [i for i, p in enumerate(self._fit.parameter_map.estimated) if p.role == role]
 
     @property
     def _covariance(self) -> Covariance:
-        return self._state.covariance
+        return self._fit.covariance
 
     def _columns_read(self) -> set[Any]:
         options = self._covariance.options
@@ -92,14 +107,14 @@ class InferenceResult(Result[M_co]):
 
     def _effects(self, data: Any = None) -> Effects:
         """Return the effects over the estimation sample, or else over the rows of ``data``."""
-        state, equations = self._state, self._equations
+        state, equations = self._fit, self._equations if self._sample.has_rows else None
         if data is None:
             rows, notes = own_rows(self._sample)
         else:
             self._sample.coder.require_ids("An average", but=self._sample.spec.absorbed_columns)
             self._sample.require_rowwise("an average over data=")
             rows, notes = other_rows(state.coder, data)
-        regressors, foreign = equations.regressors, data is not None
+        regressors, foreign = self._regressors, data is not None
         return Effects(state, rows, regressors, self._subject, notes, equations, foreign=foreign)
 
     def _own(self, quantities: Quantities) -> Estimates:
@@ -115,16 +130,12 @@ class InferenceResult(Result[M_co]):
             sample = replace(sample, parts=sample.new_parts(data, outcome=True), names=names)
         return self._covariance.precision(sample, own_rows=data is None)
 
-    def _make_scorer(self) -> Scorer:
-        return StateScorer(self._state)
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return StateScorer(self._fit)
 
-    @stored
-    def _cautions(self) -> list[str]:
-        return []
-
-    @property
-    def _qualifications(self) -> list[str]:
-        """What a reader must know of an estimator that the user named. It is no warning."""
+    def _model_notes(self) -> list[Note]:
+        """Return what this kind of model must say of the fit. They are found once, and saved."""
         return []
 
     @naming_options
@@ -157,12 +168,12 @@ class InferenceResult(Result[M_co]):
 
     @property
     def _estimates(self) -> Estimates:
-        return self._own(self._state.parameters)
+        return self._own(self._fit.parameters)
 
     @property
     def nobs(self) -> int:
         """The rows used, counting frequency weights or trials; in a choice model, the cases."""
-        return self._equations.nobs
+        return self._fit.nobs
 
     @property
     def params(self) -> pd.Series:
@@ -194,7 +205,7 @@ class InferenceResult(Result[M_co]):
 
     def tidy(self, alpha: float = 0.05, *, method: str = "wald") -> pd.DataFrame:
         """Return a row per coefficient, with its error, test and interval."""
-        return self._state.parameters.tidy(self.conf_int(alpha, method=method).to_numpy())
+        return self._fit.parameters.tidy(self.conf_int(alpha, method=method).to_numpy())
 
     @property
     def cov_type(self) -> str:
@@ -209,15 +220,13 @@ class InferenceResult(Result[M_co]):
     @property
     def omitted(self) -> list[str]:
         """The design columns left out as collinear."""
-        return list(
-            dict.fromkeys(p.term for p in self._equations.parameter_map.parameters if p.omitted)
-        )
+        return list(dict.fromkeys(p.term for p in self._fit.parameter_map.parameters if p.omitted))
 
     @property
     def bootstrap_params(self) -> pd.DataFrame:
         """The coefficients of each bootstrap replicate that could be fitted."""
         return pd.DataFrame(
-            self._state.parameters.draws, columns=self._equations.parameter_map.labels, copy=True
+            self._fit.parameters.draws, columns=self._fit.parameter_map.labels, copy=True
         )
 
     @property
@@ -228,12 +237,12 @@ class InferenceResult(Result[M_co]):
     @property
     def df_model(self) -> int:
         """The restrictions of the overall test: the coefficients beyond the constants."""
-        return len(self._equations.parameter_map.overall_restriction())
+        return len(self._fit.parameter_map.overall_restriction())
 
     @property
     def df_resid(self) -> int:
         """Observations minus parameters."""
-        return self.nobs - self._equations.parameter_count()
+        return self.nobs - self._fit.parameter_count
 
     @property
     @abstractmethod
@@ -243,7 +252,7 @@ class InferenceResult(Result[M_co]):
     @property
     def aic(self) -> float:
         """−2·llf + 2k. Under survey weights k is Lumley and Scott's tr(HV)."""
-        count = self._equations.parameter_count()
+        count = self._fit.parameter_count
         if not self._sample.spec.weights.obstacle:
             return -2 * self.llf + 2 * count
         if self._sample.spec.absorbed or self._covariance.lost:
@@ -258,12 +267,13 @@ class InferenceResult(Result[M_co]):
     @property
     def _inverse_information(self) -> Array:
         """The inverse of minus the Hessian of ``llf``."""
-        return self._equations.bread
+        assert self._covariance.bread is not None
+        return self._covariance.bread
 
     @property
     def bic(self) -> float:
         """−2·llf + k·log(nobs); NaN under survey weights, where there is no likelihood."""
-        penalty = np.log(self.nobs) * self._equations.parameter_count()
+        penalty = np.log(self.nobs) * self._fit.parameter_count
         return float(-2 * self.llf + (np.nan if self._sample.spec.weights.obstacle else penalty))
 
     def design_matrices(self) -> tuple[Any, ...]:
@@ -292,7 +302,7 @@ class InferenceResult(Result[M_co]):
         def indexes(prediction: Prediction) -> Array:
             return np.array(prediction.indexes[: len(names)]) if names else prediction.indexes[0]
 
-        return self._per_row(data, partial(self._state.per_row, indexes), names, "index")
+        return self._per_row(data, partial(self._fit.per_row, indexes), names, "index")
 
     @property
     def _index_names(self) -> list[Any]:
@@ -305,9 +315,9 @@ class InferenceResult(Result[M_co]):
         second level, the class. A prediction that rests on a single cluster has no error.
         """
         names: Any = ["estimate", "std_error", "conf_low", "conf_high"]
-        if self._equations.problem.predictor.outcomes and not self._sample.spec.units.together:
-            names = pd.MultiIndex.from_product([names, self._equations.problem.predictor.outcomes])
-        state, reach = self._state, critical_value(alpha, self._covariance.df)
+        if self._fit.predictor.outcomes and not self._sample.spec.units.together:
+            names = pd.MultiIndex.from_product([names, self._fit.predictor.outcomes])
+        state, reach = self._fit, critical_value(alpha, self._covariance.df)
 
         def intervals(prediction: Prediction) -> Array:
             covariance, transform = state.covariance, state.parameter_map.transform
@@ -381,20 +391,20 @@ class InferenceResult(Result[M_co]):
                 f"exp(b) is an odds ratio only in logit models, not in a {self._name}. Use "
                 "margins()."
             )
-        slopes = self._state.parameters.where(
-            [parameter.role == "slope" for parameter in self._equations.parameter_map.estimated]
+        slopes = self._fit.parameters.where(
+            [parameter.role == "slope" for parameter in self._fit.parameter_map.estimated]
         )
-        return self._own(slopes.exponentiated(self._ratio_title))
+        return self._own(slopes.exponentiated(Measure(self._ratio_title)))
 
     @property
     def _free(self) -> Array | None:
         """The directions of ``params`` that collinear columns leave open."""
-        mapping = self._equations.parameter_map
+        mapping = self._fit.parameter_map
         return None if mapping.null is None else mapping.null[mapping.shown]
 
     def delta_method(self, function: Callable[[pd.Series], Any]) -> Estimates:
         """Estimate a function of ``params``, with delta-method errors."""
-        return self._own(self._state.parameters.delta_method(function, self._free))
+        return self._own(self._fit.parameters.delta_method(function, self._free))
 
     def wald_test(self, *hypotheses: Hypothesis) -> HypothesisTest:
         """Test data columns by name, linear equations, or a function of ``params`` that is zero.
@@ -408,17 +418,17 @@ class InferenceResult(Result[M_co]):
         """
         if hypotheses:
             self._require_identified(hypotheses)
-            return wald_test(self._state.parameters, *hypotheses, free=self._free)
+            return wald_test(self._fit.parameters, *hypotheses, free=self._free)
         matrix, _, null = self._restriction(())
         return self._wald(matrix, null)
 
     def _wald(self, matrix: Array, null: str) -> HypothesisTest:
         """Test that ``matrix @ params`` is zero."""
-        own = self._state.parameters
+        own = self._fit.parameters
         return wald(null, matrix @ own.values, matrix @ own.jacobian, self._covariance)
 
     def _tangled_with(self, hypotheses: Sequence[Any]) -> list[str]:
-        return tangled_with(self._state.parameters, self._equations.parameter_map, hypotheses)
+        return tangled_with(self._fit.parameters, self._fit.parameter_map, hypotheses)
 
     def _require_identified(self, hypotheses: Sequence[Any]) -> None:
         if omitted := self._tangled_with(hypotheses):
@@ -431,16 +441,15 @@ class InferenceResult(Result[M_co]):
     def _restriction(self, hypotheses: Sequence[Any]) -> tuple[Array, Array, str]:
         if hypotheses:
             self._require_identified(hypotheses)
-            return restriction(self._state.parameters, hypotheses)
-        matrix = self._equations.parameter_map.overall_restriction()
+            return restriction(self._fit.parameters, hypotheses)
+        matrix = self._fit.parameter_map.overall_restriction()
         return matrix, np.zeros(len(matrix)), "all slopes are zero"
 
     def _plot_itself(self, labels: LabelDict | None, ax: Axes | None) -> Axes:
         slopes = [
-            p.role == "slope" and p.term != "Intercept"
-            for p in self._equations.parameter_map.estimated
+            p.role == "slope" and p.term != "Intercept" for p in self._fit.parameter_map.estimated
         ]
-        parameters = self._state.parameters
+        parameters = self._fit.parameters
         drawn = self._own(parameters.where(slopes) if any(slopes) else parameters)
         return drawn.plot(labels=labels, ax=ax)
 
@@ -454,7 +463,7 @@ class InferenceResult(Result[M_co]):
             own["groups"] = max(self._sample.absorbed_levels)
         errors = {
             "cov_type": self.cov_type,
-            "std_errors": self._covariance.description,
+            "std_errors": str(self._covariance.description),
             "clusters": clusters,
         }
         return super()._statistics() | own | self._likelihood_statistics() | errors
@@ -491,19 +500,15 @@ class InferenceResult(Result[M_co]):
         return self._covariance
 
     def _notes(self) -> list[str]:
-        reason = self._covariance.reason
+        reasons = ", and ".join(map(str, self._covariance.reasons))
         return [
-            *([f"The standard errors are {reason}."] if reason else []),
-            *said_once(self._equations.problem.omissions),
-            *self._equations.notes,
-            *self._covariance.notes,
-            *self._cautions,
-            *self._qualifications,
+            *([f"The standard errors are {reasons}."] if reasons else []),
+            *in_words([*self._fit.notes, *self._covariance.notes]),
             *self._scale_notes(),
         ]
 
     def _scale_notes(self) -> list[str]:
-        bounded = [p.term for p in self._equations.parameter_map.estimated if p.scale == "atanh"]
+        bounded = [p.term for p in self._fit.parameter_map.estimated if p.scale == "atanh"]
         if not bounded:
             return []
         return [
@@ -511,14 +516,23 @@ class InferenceResult(Result[M_co]):
             "atanh ρ, so z is not the estimate divided by its error."
         ]
 
-    @stored
+    @stored("summary_lines")
+    def _lines_as_text(self) -> FactList:
+        """The summary's lines on the fit, where an early file has them only as printed."""
+        return []
+
+    @cached_property
     def _report(self) -> tuple[FactList, list[str]]:
         """The summary's facts of the fit, and its notes."""
+        if self._lines_as_text:
+            return self._lines_as_text, in_words(self._fit.notes)
         facts, notes = self._fit_facts(), self._notes()
         try:
             if self.df_model:
                 name, test = self._overall_test()
                 facts.append((name, phrase(test)))
+        except NoRowsError:
+            raise  # a file that lacks a statistic
         except (DataError, ConvergenceError) as error:
             notes.append(f"There is no overall test. {error}")
         if self._sample.outcome.has_classes and not np.isnan(self._accuracy):
@@ -527,12 +541,12 @@ class InferenceResult(Result[M_co]):
 
     def _document(self, view: View | None = None, alpha: float = 0.05) -> list[Element]:
         facts, notes = self._report
-        view, entries = view or View(), self._state.parameters.entries()
-        tidy = with_marks(self.tidy(alpha), self._state.parameters.without_spread)
+        view, entries = view or View(), self._fit.parameters.keys
+        tidy = with_marks(self.tidy(alpha), self._fit.parameters.without_spread)
         shown = view.rows(tidy, entries)
         notes = [*left_out(len(entries) - len(shown)), *mark_legend(shown), *notes]
         grid = estimate_grid(shown, "Coef.", "t" if self._covariance.df else "z", alpha)
-        left = [*self._sample_facts(), ("Standard errors", self._covariance.description)]
+        left = [*self._sample_facts(), ("Standard errors", str(self._covariance.description))]
         if survey := self._covariance.survey:
             left += survey.facts()
         formulas = "; ".join(dict.fromkeys(formula.text for formula in self._sample.spec.formulas))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import stored
 from econ_binary.diagnostics import goodness
 from econ_binary.errors import (
     ConvergenceError,
@@ -22,8 +22,9 @@ from econ_binary.errors import (
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.problem import Problem
 from econ_binary.inference import restricted
+from econ_binary.inference.fit import Fit
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet, wald
-from econ_binary.inference.state import FittedState
+from econ_binary.notes import Note
 from econ_binary.numerics.distributions import upper_tail
 from econ_binary.numerics.linalg import independent_columns
 from econ_binary.numerics.within import without_effects
@@ -33,6 +34,7 @@ from econ_binary.results.base import FactList, M_co
 from econ_binary.results.inference import InferenceResult
 from econ_binary.results.scoring import StateScorer
 from econ_binary.sampling.short_groups import incidental_notes
+from econ_binary.saving import stored
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,13 +52,13 @@ class LikelihoodResult(InferenceResult[M_co]):
         """None where a model's other method, such as a control function, maximises nothing."""
         return self._equations.maximum
 
-    @stored
+    @stored("llf")
     def llf(self) -> float:
         """The log-likelihood at the estimate, without any penalty."""
         self._sample.outcome.require_likelihood("Each of llf, aic, bic and prsquared")
         return np.nan if self._maximum is None else self._maximum.log_likelihood
 
-    @stored
+    @cached_property
     def _null(self) -> tuple[float, float]:
         """The log-likelihood of the model without slopes, and twice the objective's fall to it."""
         self._sample.outcome.require_likelihood("Each of llnull, llr and llr_pvalue")
@@ -71,7 +73,7 @@ class LikelihoodResult(InferenceResult[M_co]):
         llnull = maximum.problem.objective.log_likelihood(point, value)
         return float(llnull), max(2 * float(maximum.value - value), 0.0)
 
-    @property
+    @stored("llnull")
     def llnull(self) -> float:
         """The log-likelihood with every slope at zero. Constants and the offset stay.
 
@@ -79,7 +81,7 @@ class LikelihoodResult(InferenceResult[M_co]):
         """
         return self._null[0]
 
-    @property
+    @stored("llr")
     def llr(self) -> float:
         """The likelihood-ratio statistic of all slopes."""
         return self._null[1]
@@ -89,7 +91,7 @@ class LikelihoodResult(InferenceResult[M_co]):
         """Its p-value. It is NaN where the statistic is not χ², as under clusters or weights."""
         statistic = self.llr
         obstacle = self._sample.spec.weights.obstacle or self._covariance.dependence
-        if not obstacle and self._equations.method == "corrected":
+        if not obstacle and self._fit.method == "corrected":
             obstacle = "short groups"
         if obstacle:
             warn(
@@ -114,7 +116,7 @@ class LikelihoodResult(InferenceResult[M_co]):
                     "loglik",
                     "gradient_norm",
                     "step",
-                    *self._equations.parameter_map.labels,
+                    *self._fit.parameter_map.labels,
                 ],
                 dtype=float,
             )
@@ -123,7 +125,7 @@ class LikelihoodResult(InferenceResult[M_co]):
     def plot_history(self, *, labels: LabelDict | None = None, ax: Axes | None = None) -> Axes:
         """Draw how the gradient shrinks. Pass one ``ax`` to several results to compare them."""
         return plots.optimiser_path(
-            self.history, _METHODS.get(self._equations.method, self._equations.method), labels, ax
+            self.history, _METHODS.get(self._fit.method, self._fit.method), labels, ax
         )
 
     def pseudo_r2(self, kind: str | None = None) -> Any:
@@ -143,15 +145,15 @@ class LikelihoodResult(InferenceResult[M_co]):
         if not self._has_pseudo_r2:
             return {}
         # The null model keeps any absorbed effects, so they count as its one constant.
-        count = self._equations.parameter_count() - max(self._sample.absorbed_rank - 1, 0)
+        count = self._fit.parameter_count - max(self._sample.absorbed_rank - 1, 0)
         return goodness.likelihood_measures(self.llf, self.llnull, self.nobs, count)
 
     def _measures(self) -> dict[str, float]:
         measures = self._likelihood_measures()
         if self._is_binary:
             scorer = self._scorer
-            if self._equations.method == "corrected" and self._maximum:
-                scorer = StateScorer(FittedState.of(self._maximum, self._covariance))
+            if self._fit.method == "corrected" and self._maximum:
+                scorer = StateScorer(Fit.of(self._maximum, self._covariance))
             measures |= goodness.prediction_measures(self._sample, scorer.known)
         if variance := self._latent_variance:
             measures["mckelvey_zavoina"] = goodness.mckelvey_zavoina(self._equations, variance)
@@ -164,13 +166,13 @@ class LikelihoodResult(InferenceResult[M_co]):
 
     def _obstacle(self) -> str | None:
         """Say why the likelihood cannot be trusted for a test, if it cannot."""
-        if self._equations.method == "corrected":
+        if self._fit.method == "corrected":
             return (
                 "the slopes are corrected for short groups, which bias the likelihood "
                 "(correct_bias=False gives its maximum)"
             )
-        if self._maximum is None:
-            return f"method={self._equations.method!r} does not maximise a likelihood"
+        if not self._fit.is_maximum:
+            return f"method={self._fit.method!r} does not maximise a likelihood"
         if self._sample.outcome.obstacle:
             return "a share has only a quasi-likelihood"
         if not self._covariance.classical:
@@ -201,7 +203,7 @@ class LikelihoodResult(InferenceResult[M_co]):
             return super().conf_int(alpha, method=method)
         maximum = self._require_likelihood("A profile interval", "conf_int()")
         return pd.DataFrame(
-            restricted.profile_intervals(maximum, alpha), index=self._equations.parameter_map.labels
+            restricted.profile_intervals(maximum, alpha), index=self._fit.parameter_map.labels
         )
 
     def lr_test(self, *hypotheses: Any) -> HypothesisTest:
@@ -303,25 +305,35 @@ class LikelihoodResult(InferenceResult[M_co]):
             tests | {"LR": self.lr_test(*hypotheses), "Score": self.score_test(*hypotheses)},
         )
 
-    def _zero_test(self, rows: list[int], null: str) -> HypothesisTest:
-        """Test that some parameters are zero on their working scale: by LR if valid, else Wald."""
-        matrix = np.eye(len(self._equations.parameter_map.estimated))[rows]
-        if not self._obstacle() and (maximum := self._maximum):
-            return restricted.likelihood_ratio(maximum, matrix, np.zeros(len(rows)), null)
-        return self._wald_zero(rows, null, "Wald test")
+    @property
+    def _extension(self) -> list[int]:
+        """The parameters that, at zero on their working scale, leave a plainer model."""
+        return []
+
+    @stored("llr_of_extension")
+    def _extension_llr(self) -> float:
+        if not self._extension or self._obstacle() or (maximum := self._maximum) is None:
+            return np.nan
+        matrix = np.eye(len(self._fit.parameter_map.estimated))[self._extension]
+        return restricted.likelihood_ratio(maximum, matrix, np.zeros(len(matrix)), "").statistic
+
+    def _extension_test(self, null: str) -> HypothesisTest:
+        """Test the plainer model: by likelihood ratio if that is valid, and else by Wald."""
+        if self._obstacle():
+            return self._wald_zero(self._extension, null, "Wald test")
+        statistic, df = self._extension_llr, len(self._extension)
+        return HypothesisTest("Likelihood-ratio test", null, statistic, df)
 
     def _wald_zero(self, rows: list[int], null: str, name: str) -> HypothesisTest:
-        jacobian = self._equations.parameter_map.estimated_rows[rows]
-        return wald(null, jacobian @ self._equations.point, jacobian, self._covariance, name)
+        jacobian = self._fit.parameter_map.estimated_rows[rows]
+        return wald(null, jacobian @ self._fit.point, jacobian, self._covariance, name)
 
     def _overall_test(self) -> tuple[str, HypothesisTest]:
         # A likelihood ratio is not χ² if a parameter is not identified under the null.
-        shaped = any(p.shape for p in self._equations.parameter_map.estimated)
-        if self._obstacle() or shaped or not self._has_pseudo_r2 or self._maximum is None:
+        shaped = any(p.shape for p in self._fit.parameter_map.estimated)
+        if self._obstacle() or shaped or not self._has_pseudo_r2 or np.isnan(self.llr):
             return super()._overall_test()
-        if np.isnan(self.llr):
-            return super()._overall_test()
-        name = "Penalised LR test" if self._maximum.problem.objective.penalised else "LR test"
+        name = "Penalised LR test" if self._is_penalised else "LR test"
         return name, HypothesisTest(
             "Likelihood-ratio test", "all slopes are zero", self.llr, self.df_model
         )
@@ -331,17 +343,26 @@ class LikelihoodResult(InferenceResult[M_co]):
             {"llnull": self.llnull, "prsquared": self.prsquared} if self._has_pseudo_r2 else {}
         )
 
-    @property
-    def _qualifications(self) -> list[str]:
-        return incidental_notes(self._sample, self.omitted, self._equations.method == "corrected")
+    def _model_notes(self) -> list[Note]:
+        return incidental_notes(self._sample, self.omitted, self._fit.method == "corrected")
+
+    @stored("penalised")
+    def _is_penalised(self) -> bool:
+        return self._maximum is not None and self._maximum.problem.objective.penalised
+
+    @stored("iterations")
+    def _iterations(self) -> dict[str, int]:
+        """How many steps the optimiser took, under its name. Empty if nothing was maximised."""
+        return {self._maximum.method: len(self._maximum.path) - 1} if self._maximum else {}
 
     def _convergence_facts(self) -> FactList:
-        assert self._maximum is not None
-        iterations = counted(len(self._maximum.path) - 1, "iteration")
-        return [("Converged", f"{iterations} ({_METHODS[self._maximum.method]})")]
+        return [
+            ("Converged", f"{counted(count, 'iteration')} ({_METHODS[method]})")
+            for method, count in self._iterations.items()
+        ]
 
     def _fit_facts(self) -> FactList:
-        if self._maximum is None:
+        if not self._fit.is_maximum:
             return []
         facts = [
             *self._convergence_facts(),

@@ -69,7 +69,7 @@ def probability_curves(
         )
         for label, result in results
     ]
-    ax, drawn = style.axes(ax, name, first._subject), 0
+    ax, drawn = style.axes(ax, name, words.heading("", first._subject)), 0
     earlier = ax.get_ylim() if ax.lines else None
     for label, curve in curves:
         along = f"at_{name}" if f"at_{name}" in curve else name

@@ -11,7 +11,7 @@ import numpy as np
 from econ_binary.common import Array
 from econ_binary.diagnostics.classification import Judged
 from econ_binary.formula.sample import Part
-from econ_binary.inference.state import FittedState
+from econ_binary.inference.fit import Fit
 
 
 class Scorer(ABC):
@@ -43,7 +43,7 @@ class Scorer(ABC):
 class StateScorer(Scorer):
     """The scorer of any model with a `Predictor`."""
 
-    state: FittedState
+    state: Fit
 
     def probabilities(self, part: Part) -> Array:
         return self.state.per_row(lambda prediction: prediction.classes(), part)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from econ_binary.errors import counted
-from econ_binary.estimation.entry import Entry
+from econ_binary.estimation.keys import EstimateKey
 from econ_binary.inference.naming import Picker, row_label
 from econ_binary.report.document import Element, Facts, Grid, Heading, Row
 from econ_binary.report.labels import Labels
@@ -24,12 +24,12 @@ class View:
     labels: Labels = field(default_factory=Labels)
     classes_of: str = ""  # the data column whose values the equations or columns are
 
-    def kept(self, entries: Sequence[Entry]) -> list[bool]:
+    def kept(self, entries: Sequence[EstimateKey]) -> list[bool]:
         if self.keep is None and self.drop is None:
             return [True] * len(entries)
         return Picker(entries, self.labels).kept(self.keep, self.drop)
 
-    def rows(self, tidy: pd.DataFrame, entries: Sequence[Entry]) -> pd.DataFrame:
+    def rows(self, tidy: pd.DataFrame, entries: Sequence[EstimateKey]) -> pd.DataFrame:
         """Label and select the rows of a tidy frame, which has one for each entry."""
         if self.labels:
             tidy = tidy.assign(term=[row_label(entry, self.labels) for entry in entries])
@@ -37,7 +37,7 @@ class View:
                 tidy["equation"] = [self._part(entry) for entry in entries]
         return tidy[self.kept(entries)]
 
-    def _part(self, entry: Entry) -> str:
+    def _part(self, entry: EstimateKey) -> str:
         return "" if entry.part is None else self.labels.outcome(self.classes_of, entry.part)
 
     def worded(self, elements: Sequence[Element]) -> list[Element]:

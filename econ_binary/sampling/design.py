@@ -15,6 +15,7 @@ from scipy import sparse
 from econ_binary.common import Array
 from econ_binary.errors import listing
 from econ_binary.formula.sample import Part, Sample
+from econ_binary.notes import Note
 from econ_binary.numerics.kernel import Scores
 from econ_binary.numerics.matrix import BLOCK_ROWS, Block
 from econ_binary.numerics.partitions import spans
@@ -35,6 +36,10 @@ class SurveySizes:
     population: float | None  # the sum of the sampling weights of the rows used
     averaged: float | None = None  # the same with the rows that absorbed effects predict perfectly
     domain_df: int | None = None  # where some PSUs hold no row of the model
+    psu_column: str = "rows"
+    strata_column: str | None = None
+    fpc_column: str | None = None
+    lonely: str | None = None  # the rule for strata with one PSU, if there are any
 
     @property
     def df(self) -> int:
@@ -119,11 +124,7 @@ class SamplingDesign:
         return None
 
     @property
-    def description(self) -> str:
-        return listing((f"{name} ({count:,} clusters)" for name, count in self.counts.items()), "")
-
-    @property
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Note]:
         return []
 
     @cached_property

@@ -10,11 +10,23 @@ import numpy as np
 from econ_binary.formula.sample import Sample
 from econ_binary.formula.siblings import sibling_dummies
 from econ_binary.formula.variables import describe_variables
+from econ_binary.notes import Note, NoteKind
 
 SHORT = 20  # rows for each effect; a logit's slopes are too large by about 1 / rows
 TOO_SHORT_TO_CORRECT = 5
 LEAST_DUMMIES = 20  # a factor with fewer levels is a category, and its sample is simply small
 FEW_FURTHER_EFFECTS = 0.1  # as a share of the largest factor's levels
+
+
+ROWS_PER_EFFECT = "`{groups}` has an effect for every {rows:.1f} rows"
+NOT_CORRECTED = NoteKind(
+    "short groups",
+    ROWS_PER_EFFECT + ", and the slopes are not corrected for incidental parameters.",
+)
+CORRECTED_TOO_SHORT = NoteKind(
+    "groups too short to correct",
+    ROWS_PER_EFFECT + f", and the correction is meant for {TOO_SHORT_TO_CORRECT} or more.",
+)
 
 
 class Groups(NamedTuple):
@@ -74,13 +86,10 @@ def short_groups(sample: Sample, omitted: Collection[str] = ()) -> Groups | None
     return min(found, key=lambda groups: groups.rows, default=None)
 
 
-def incidental_notes(sample: Sample, omitted: Collection[str], corrected: bool) -> list[str]:
+def incidental_notes(sample: Sample, omitted: Collection[str], corrected: bool) -> list[Note]:
     """State the length of short groups, where the user named an estimator that they bias."""
     groups = None if sample.spec.units.together else short_groups(sample, omitted)
     if groups is None or (corrected and groups.rows >= TOO_SHORT_TO_CORRECT):
         return []
-    if corrected:
-        state = f"and the correction is meant for {TOO_SHORT_TO_CORRECT} or more"
-    else:
-        state = "and the slopes are not corrected for incidental parameters"
-    return [f"`{groups.name}` has an effect for every {groups.rows:.1f} rows, {state}."]
+    kind = CORRECTED_TOO_SHORT if corrected else NOT_CORRECTED
+    return [kind(groups=groups.name, rows=groups.rows)]

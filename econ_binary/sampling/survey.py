@@ -13,6 +13,7 @@ from scipy import sparse
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.formula.sample import Part, Sample
+from econ_binary.notes import Note, NoteKind
 from econ_binary.numerics.kernel import Scores
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.segments import Segments
@@ -27,6 +28,14 @@ from econ_binary.sampling.strata import (
 )
 
 LONELY_RULES = ("raise", "certainty", "centered", "scaled")
+
+UNEQUAL_RATES = NoteKind(
+    "unequal sampling rates",
+    "By `{fpc}` the strata were sampled at different rates, but the model has no weights, and "
+    "fpc= makes none.",
+    "To describe the population, give the model survey_weights=.",
+    warns=True,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +104,10 @@ class SurveyDesign(SamplingDesign):
             self._population(sample),
             averaged,
             None if strata.occupied.all() else self.degrees_of_freedom,
+            strata.psus.name,
+            strata.psus.columns.strata,
+            strata.psus.columns.fpc,
+            self.lonely if strata.lonely.any() else None,
         )
 
     def _population(self, sample: Sample) -> float | None:
@@ -112,28 +125,11 @@ class SurveyDesign(SamplingDesign):
         return sample.parts.reduce(total)
 
     @property
-    def description(self) -> str:
-        columns = self.strata.psus.columns
-        text = f"{self.strata.psus.name} ({self.strata.psus.count:,} PSUs)"
-        if columns.strata is not None:
-            count = len(self.strata.labels)
-            text += f" in {columns.strata} ({count:,} {'stratum' if count == 1 else 'strata'})"
-        if columns.fpc is not None:
-            text += f", fpc {columns.fpc}"
-        if self.strata.lonely.any():
-            text += f", lonely PSUs: {self.lonely}"
-        return text
-
-    @property
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Note]:
         rates = self.strata.rates
         if self.weights.column is not None or np.allclose(rates, rates[0], 0.05, 0):
             return []
-        return [
-            f"By `{self.strata.psus.columns.fpc}` the strata were sampled at different rates, but "
-            "the model has no weights, and fpc= makes none. To describe the population, give "
-            "the model survey_weights=."
-        ]
+        return [UNEQUAL_RATES(fpc=self.strata.psus.columns.fpc)]
 
     def variance(self, scores: Scores, inflation: Callable[[Block], Array] | None = None) -> Array:
         psus = self.strata.psus

@@ -6,18 +6,19 @@ import re
 import types
 import unicodedata
 from collections import ChainMap, Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from econ_binary.errors import DataError
-from econ_binary.formula.expression import Expression
+from econ_binary.errors import DataError, EconBinaryError, FormulaError
+from econ_binary.formula.expression import Expression, WholeFrame
 from econ_binary.formula.interpreter import Interpreter, UnlistedError, belongs_to, is_data
 from econ_binary.formula.operations import NUMPY, among
 from econ_binary.formula.resolver import BUILT_IN, CHECKED_OPERATORS, read_expression
+from econ_binary.storage.values import Json, expect, read_label, write_constant
 
 LONGEST_CODE = 100_000
 MOST_MENTIONED = 2_000_000  # items of constants, since each mention copies them
@@ -73,6 +74,56 @@ def rebuilt(code: str, columns: Sequence[str], borrowed: dict[str, Any]) -> Expr
             f"The file's formula has `{error}` in `{code[:200]}`, which loading does not evaluate. "
             "save() never writes that, so the file has been changed."
         ) from error
+
+
+def write_expression(expression: Expression, needs_rows: bool) -> dict[str, Json]:
+    """Return the columns that it reads, and the names that it borrows, by what they stand for."""
+    written: dict[str, Json] = {"columns": list(expression.columns), "needs_rows": needs_rows}
+    written |= {"listed": {}, "constants": {}, "functions": []}
+    if needs_rows:
+        return written
+    try:
+        interpreted(expression)
+    except UnlistedError as error:
+        raise unsaveable(expression, f"has `{error}`, which eb.load would not evaluate") from None
+    for name, value in expression.borrowed.items():
+        if known := listed_name(value):
+            written["listed"][name] = known
+        elif is_data(value):
+            written["constants"][name] = write_constant(value)
+        else:
+            written["functions"].append(name)
+    return written
+
+
+def read_saved_expression(code: str, written: Json, functions: Mapping[str, Any]) -> Expression:
+    columns = [expect(name, str) for name in written["columns"]]
+    if written["needs_rows"]:
+        no_rows = WholeFrame({}, pd.Index([]))
+        return Expression(code, tuple(columns), "None", plain=False, whole=no_rows)
+    constants = {name: read_label(value) for name, value in written["constants"].items()}
+    if not all(map(is_data, constants.values())):
+        raise ValueError("a constant of the formula is not plain data")
+    borrowed = {name: listed_value(known) for name, known in written["listed"].items()}
+    borrowed |= constants | {name: functions[name] for name in written["functions"]}
+    return rebuilt(code, columns, borrowed)
+
+
+def unsaveable(expression: Expression, cause: str) -> FormulaError:
+    return FormulaError(
+        f"This result cannot be saved: `{expression.code}` {cause}. Move that into a function of "
+        "your own, or make the column first."
+    )
+
+
+def stands_alone(subset: Expression) -> bool:
+    """Tell whether a subset loads by itself, and borrows no list, which might be of ids."""
+    if not all(listed_name(x) or isinstance(x, int | float) for x in subset.borrowed.values()):
+        return False
+    try:
+        return rebuilt(subset.code, subset.columns, subset.borrowed).source == subset.source
+    except EconBinaryError:
+        return False
 
 
 def _items(value: Any) -> int:

@@ -10,35 +10,27 @@ from pathlib import Path
 from typing import Any
 
 from econ_binary.errors import DataError, EconBinaryError, listing, warn
-from econ_binary.report.display import name_of
+from econ_binary.formula.sample import NoRowsError
 from econ_binary.report.files import replace_file
-from econ_binary.results.access import sample_of
 from econ_binary.results.base import Result
-from econ_binary.storage.format import VERSION
+from econ_binary.storage.format import VERSION, Document
 from econ_binary.storage.privacy import Private
-from econ_binary.storage.reading import Reader
 from econ_binary.storage.trial import check_terms, try_out
-from econ_binary.storage.writing import Writer
+from econ_binary.storage.upgrade import upgraded
+from econ_binary.storage.values import check_unfolding
 from econ_binary.version import __version__
 
 _NAME = "econ_binary result"
 
 
 def write_result(result: Result[Any], path: str | os.PathLike[str], ids: bool) -> None:
-    writer = Writer(Private() if ids else Private.of(sample_of(result)))
-    root = writer.encode(result)
-    document = {
-        "format": _NAME,
-        "version": VERSION,
-        "written_by": __version__,
-        "model": name_of(result),
-        "functions": sorted(writer.functions),
-        "objects": writer.objects,
-        "result": root,
-    }
+    writer = Document({})
+    sections = writer.write(result, Private() if ids else Private.of(result._sample))
+    header = {"format": _NAME, "version": VERSION, "written_by": __version__}
+    document = header | {"functions": sorted(writer.functions)} | sections
     text = json.dumps(document, allow_nan=False, separators=(",", ":"))
-    twin = Reader(writer.objects, writer.functions).decode(root)
-    check_terms(sample_of(result), sample_of(twin))
+    twin = Document(writer.functions).read(sections)
+    check_terms(result._sample, twin._sample)
     replace_file(Path(path).expanduser(), (text + "\n").encode())
     if writer.functions:
         warn(
@@ -84,17 +76,21 @@ def load(path: str | os.PathLike[str], functions: Mapping[str, Any] | None = Non
                 f"The model in `{file.name}` uses your own {listing(missing)}. Open it with "
                 f"{_loading_call(document['functions'])}."
             )
-        reader = Reader(document["objects"], given)
-        result = reader.decode(document["result"])
-        if not isinstance(result, Result):
-            raise ValueError("it holds no result")
+        if document["version"] == 1:
+            document = upgraded(document)
+        check_unfolding(document)
+        result = Document(given).read(document)
         try_out(result)
-    except EconBinaryError:
-        raise
     except Exception as error:  # whatever an edited file can set off
+        cause = f"{type(error).__name__}: {error}"
+        if isinstance(error, KeyError):
+            cause = f"it lacks the field `{error.args[0]}`"
+        elif isinstance(error, NoRowsError):
+            cause = "it lacks a statistic of the summary"
+        elif isinstance(error, EconBinaryError):
+            raise
         raise DataError(
-            f"`{file.name}` is damaged or has been edited ({type(error).__name__}: {error}). "
-            "Save the result again."
+            f"`{file.name}` is damaged or has been edited ({cause}). Save the result again."
         ) from error
     return result
 
@@ -122,6 +118,6 @@ def _document(file: Path) -> dict[str, Any]:
             f"`{file.name}` has format version {version}, from a newer econ_binary "
             f"({document.get('written_by')}). This one reads up to version {VERSION}: upgrade it."
         )
-    if version != VERSION:
+    if version not in (1, VERSION):
         raise DataError(f"`{file.name}` is damaged: its format version is {version!r}.")
     return document

@@ -8,14 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from econ_binary.formula.absorbed import Levels
 from econ_binary.formula.columns import ColumnType
 from econ_binary.formula.expression import Expression
 from econ_binary.formula.interpreter import is_data
-from econ_binary.formula.means import GroupMeans
 from econ_binary.formula.sample import Coder, Sample
+from econ_binary.inference.fit import Fit
 from econ_binary.numerics.absorbed_prediction import AbsorbedPredictor
-from econ_binary.storage.absent import Absent
 
 FEW_VALUES = 20  # text with no more is a set of categories, and not of ids
 
@@ -24,7 +22,6 @@ FEW_VALUES = 20  # text with no more is a set of categories, and not of ids
 class Private:
     """The data columns whose values stay out of a file."""
 
-    absorbed: int = 0  # factors
     groups: tuple[str, ...] = ()  # with fixed effects or Mundlak's means
     texts: tuple[str, ...] = ()  # with many values, which only expressions read
     listed: tuple[str, ...] = ()  # read beside a long list of the user's, as in id.isin(chosen)
@@ -40,23 +37,29 @@ class Private:
         ]
         listed = [name for e in spec.expressions if holds_a_list(e) for name in e.columns]
         groups = [*spec.absorbed_columns, *filter(None, [spec.means_by])]
-        return Private(len(spec.absorbed), tuple(groups), tuple(texts), tuple(listed))
+        return Private(tuple(groups), tuple(texts), tuple(listed))
 
-    def stand_in(self, value: Any) -> Any:
-        """Return the object as the file holds it."""
-        if isinstance(value, Levels) and self.groups:
-            return value.without_values()
-        if isinstance(value, AbsorbedPredictor) and self.groups:
-            return value.without_levels(self.absorbed)
-        if isinstance(value, GroupMeans) and self.groups:
-            return replace(value, known=Absent())
-        if isinstance(value, Coder):
-            # The levels of a case column would be the rows' own ids.
-            schema = {name: value.schema[name] for name in value.spec.typed_columns}
-            schema |= dict.fromkeys(self.texts, ColumnType("raw"))
-            withheld = tuple(dict.fromkeys([*value.withheld, *self.groups, *self.listed]))
-            return replace(value, schema=schema, withheld=withheld)
-        return value
+    def coder(self, coder: Coder) -> Coder:
+        """Return the coder as a file holds it."""
+        # The levels of a case column would be the rows' own ids.
+        schema = {name: coder.schema[name] for name in coder.spec.typed_columns}
+        schema |= dict.fromkeys(self.texts, ColumnType("raw"))
+        withheld = tuple(dict.fromkeys([*coder.withheld, *self.groups, *self.listed]))
+        coder = replace(coder, schema=schema, withheld=withheld)
+        if not self.groups:
+            return coder
+        absorbed = tuple(levels.without_values() for levels in coder.absorbed)
+        return replace(
+            coder, absorbed=absorbed, means=coder.means and replace(coder.means, known=None)
+        )
+
+    def fit(self, fit: Fit) -> Fit:
+        if not self.groups or not isinstance(fit.predictor, AbsorbedPredictor):
+            return fit
+        return replace(fit, predictor=fit.predictor.without_levels(len(fit.coder.absorbed)))
+
+    def hides(self, expression: Expression) -> bool:
+        return bool(self.listed) and holds_a_list(expression)
 
 
 def holds_a_list(expression: Expression) -> bool:

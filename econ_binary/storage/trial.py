@@ -12,11 +12,9 @@ import pandas as pd
 from econ_binary.errors import EconBinaryError, silenced
 from econ_binary.formula.factors import Factor
 from econ_binary.formula.sample import Coder, Sample
-from econ_binary.results.access import equations_of, sample_of
 from econ_binary.results.base import Result
 from econ_binary.results.inference import InferenceResult
-from econ_binary.storage.absent import Absent
-from econ_binary.storage.writing import unsaveable
+from econ_binary.storage.expressions import unsaveable
 
 COMPARED_ROWS = 1000
 
@@ -25,11 +23,13 @@ def try_out(result: Result[Any]) -> None:
     """Make the main calls. A refusal is an answer, and any other error passes to the caller."""
     with silenced(), np.errstate(all="ignore"):
         repr(result.summary())
-        coder = sample_of(result).coder
+        result.glance()
+        coder = result._sample.coder
         rows = _made_up_rows(coder, _means(result))
-        calls: list[Callable[[], Any]] = [result.glance, result.tidy, lambda: result.predict(rows)]
+        calls: list[Callable[[], Any]] = [result.tidy, lambda: result.predict(rows)]
         if isinstance(result, InferenceResult):
             first = coder.spec.regressors(predicting=True)[:1]
+            calls += [lambda: [note.for_table() for note in result._fit.notes]]
             calls += [result.wald_test, lambda: repr(result.margins(*first, data=rows))]
         for call in calls:
             with suppress(EconBinaryError):
@@ -41,7 +41,7 @@ def _means(result: Result[Any]) -> dict[str, float]:
     if not isinstance(result, InferenceResult):
         return {}
     with suppress(EconBinaryError):
-        variables = equations_of(result).regressors.variables
+        variables = result._regressors.variables
         return {name: v.mean for name, v in variables.items() if v.levels is None}
     return {}
 
@@ -64,7 +64,7 @@ def _made_up_rows(coder: Coder, means: dict[str, float]) -> pd.DataFrame:
 
 def check_terms(original: Sample, loaded: Sample) -> None:
     """Refuse to save a term that would come out differently, or not at all, once it is loaded."""
-    if isinstance(original.parts, Absent) or not original.parts.in_memory:
+    if not original.has_rows or not original.parts.in_memory:
         return
     columns = original.parts.whole("save()").rows.columns
     step = max(original.rows_used // COMPARED_ROWS, 1)

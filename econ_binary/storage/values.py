@@ -1,15 +1,23 @@
-"""Numbers, arrays and labels as strict JSON. Each keeps its type and every bit."""
+"""Values as strict JSON, and back. Each keeps its type and every bit.
+
+A value whose annotation says what it is, is written plainly. A label or a constant can be of any
+type, so it carries a tag unless JSON has that type.
+"""
 
 from __future__ import annotations
 
 import datetime
 import decimal
 import functools
+import inspect
 import math
 import operator
 import re
+import sys
+import types
+import typing
 import zoneinfo
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,10 +25,16 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.formula.columns import Respelled
+from econ_binary.errors import EconBinaryError
+from econ_binary.formula.columns import MOST_COLUMNS, Respelled
 from econ_binary.formula.operations import MOST_ITEMS
+from econ_binary.saving import LAYOUTS
 
-MOST_CELLS = 10**8
+# So that a small file cannot take long or fill memory. The zeros of an array are not written.
+FREE_CELLS = 2 * MOST_COLUMNS**2
+COST_OF_AN_OBJECT = 50  # in cells of an array
+# Fields that say how much to allocate, or how often to loop.
+MOST = {"classes": MOST_COLUMNS + 1, "endogenous": 100, "degree": 100}
 _UNITS = ("Y", "M", "W", "D", "h", "m", "s", "ms", "us", "ns")
 ARRAY_TYPES = (
     *("bool", "float16", "float32", "float64"),
@@ -48,17 +62,10 @@ def _write_array(array: Array, encode: Convert) -> Json:
     return written | {"values": values if np.isfinite(flat).all() else list(map(encode, values))}
 
 
-def cells_of(written: Json) -> int:
-    """An empty array counts by its other sides, along which later code may loop."""
-    return math.prod(operator.index(side) or 1 for side in written["shape"][:32])
-
-
 def _read_array(written: Json, decode: Convert) -> Array:
     shape, dtype = tuple(written["shape"]), written["dtype"]
     if dtype not in (*ARRAY_TYPES, "object") or (dtype == "object" and "at" in written):
         raise ValueError("an array has an impossible type")
-    if not 0 <= cells_of(written) <= MOST_CELLS:
-        raise ValueError("an array has an impossible size")
     array = np.zeros(math.prod(shape), dtype)
     values = [decode(x) if isinstance(x, dict) else x for x in written["values"]]
     if len(values) != len(written.get("at", array)):
@@ -140,3 +147,166 @@ KINDS: dict[str, tuple[type, Callable[[Any, Convert], Json], Callable[[Json, Con
     "frame": _by_parts(pd.DataFrame, lambda own: (own.to_numpy(), own.index)),
     "series": _by_parts(pd.Series, lambda own: (own.tolist(), own.index)),
 }
+
+
+def check_unfolding(document: Json) -> None:
+    """Refuse a document whose sparse arrays or ranges are far larger than it is."""
+    written = cells = 0
+    pending = [document]
+    while pending:
+        node, written = pending.pop(), written + 1
+        if isinstance(node, dict):
+            if isinstance(shape := node.get("shape"), list):
+                # An empty array counts by its other sides, along which later code may loop.
+                cells += math.prod(abs(operator.index(side)) or 1 for side in shape[:32])
+            if list(node) == ["range"] and isinstance(node["range"], list):
+                cells += COST_OF_AN_OBJECT * len(range(*node["range"]))
+        if isinstance(node, dict | list):
+            pending += node.values() if isinstance(node, dict) else node
+    if cells > FREE_CELLS + 10 * written:
+        raise ValueError("it would unfold to far more than a result holds")
+
+
+def write_label(value: Any) -> Json:
+    if isinstance(value, np.generic) and not isinstance(value, np.datetime64 | np.timedelta64):
+        value = value.item()
+    if value is None or type(value) in (bool, int, str):
+        return value
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    if isinstance(value, list):
+        return list(map(write_label, value))
+    for tag, (kind, write, _) in KINDS.items():
+        if isinstance(value, kind):
+            return {tag: write(value, write_label)}
+    raise unwritable(value)
+
+
+def write_constant(value: Any) -> Json:
+    """A NumPy scalar keeps its type, which decides how it compares with a column."""
+    if isinstance(value, np.generic) and value.dtype.name in ARRAY_TYPES:
+        return {"scalar": write_label(np.asarray(value))}
+    return write_label(value)
+
+
+def read_label(written: Json) -> Any:
+    if isinstance(written, list):
+        return list(map(read_label, written))
+    if not isinstance(written, dict):
+        return written
+    [(tag, content)] = written.items()
+    return KINDS[tag][2](content, read_label)
+
+
+def unwritable(value: Any) -> EconBinaryError:
+    return EconBinaryError(
+        f"save() cannot write a {type(value).__name__}, which this result holds. It takes the "
+        "package's own models, contrasts and transforms."
+    )
+
+
+def annotation(owner: Any, name: str) -> Any:
+    """Resolve one annotation of a class or a function. Others may name what is not imported."""
+    holders = owner.__mro__ if isinstance(owner, type) else [owner]
+    holder = next(h for h in holders if name in inspect.get_annotations(h))
+    return _resolved(inspect.get_annotations(holder)[name], holder.__module__)
+
+
+@functools.cache
+def _resolved(hint: Any, module: str) -> Any:
+    alone = types.SimpleNamespace(__annotations__={"hint": hint})
+    return typing.get_type_hints(alone, vars(sys.modules[module]))["hint"]
+
+
+def _without_none(hint: Any) -> Any:
+    if typing.get_origin(hint) not in (typing.Union, types.UnionType):
+        return hint
+    return next(option for option in typing.get_args(hint) if option is not types.NoneType)
+
+
+def _item_hints(hint: Any, count: int) -> Sequence[Any]:
+    hints = typing.get_args(hint)
+    return hints if typing.get_origin(hint) is tuple and hints[-1] is not ... else hints[:1] * count
+
+
+def expect(written: Json, kind: type) -> Any:
+    if type(written) is not kind:
+        raise ValueError(f"it has {str(written)[:40]} where a {kind.__name__} belongs")
+    return written
+
+
+class Codec:
+    """Writes and reads values by their annotations. Records follow their `Layout`.
+
+    ``special`` maps further annotations to the functions that write and that read them.
+    """
+
+    def __init__(self, special: Mapping[Any, tuple[Convert, Convert]]) -> None:
+        self.special: dict[Any, tuple[Convert, Convert]] = {
+            Any: (write_label, read_label),
+            float: (lambda x: write_label(float(x)), lambda x: read_label(x) + 0.0),
+            Array: (
+                partial(_write_array, encode=write_label),
+                partial(_read_array, decode=read_label),
+            ),
+            **{kind: (kind, partial(expect, kind=kind)) for kind in (bool, int, str)},
+            **{
+                kind: (write_label, lambda x, kind=kind: kind(read_label(x)))
+                for kind in (pd.Index, pd.DataFrame)
+            },
+            **special,
+        }
+
+    def write(self, value: Any, hint: Any = object) -> Json:
+        if value is None:
+            return None
+        hint = _without_none(hint)
+        if hint in self.special:
+            return self.special[hint][0](value)
+        origin = typing.get_origin(hint)
+        if origin is dict:
+            return {str(k): self.write(x, typing.get_args(hint)[1]) for k, x in value.items()}
+        if origin in (list, tuple, frozenset):
+            items = sorted(value) if origin is frozenset else value
+            return list(map(self.write, items, _item_hints(hint, len(items))))
+        if (layout := LAYOUTS.get(kind := type(value))) is None:
+            raise unwritable(value)
+        return ({"kind": layout.kind} if layout.kind else {}) | {
+            name: self.write(getattr(value, attribute), annotation(kind, attribute))
+            for name, attribute in layout.fields.items()
+        }
+
+    def read(self, written: Json, hint: Any) -> Any:
+        if written is None and _without_none(hint) is not hint:
+            return None
+        hint = _without_none(hint)
+        if hint in self.special:
+            return self.special[hint][1](written)
+        origin = typing.get_origin(hint)
+        if origin is dict:
+            entries = expect(written, dict).items()
+            return {key: self.read(x, typing.get_args(hint)[1]) for key, x in entries}
+        if origin in (list, tuple, frozenset):
+            hints = _item_hints(hint, len(expect(written, list)))
+            return origin(self.read(*pair) for pair in zip(written, hints, strict=True))
+        return self._read_record(expect(written, dict), hint)
+
+    def _read_record(self, written: dict[str, Json], hint: Any) -> Any:
+        kind = hint
+        if hint not in LAYOUTS or LAYOUTS[hint].kind:
+            named = (
+                k for k, layout in LAYOUTS.items() if layout.kind == expect(written["kind"], str)
+            )
+            kind = next(named, None)
+            if kind is None or (isinstance(hint, type) and not _may_stand_for(kind, hint)):
+                raise ValueError(f"it has a `{written['kind'][:40]}` where none can be")
+        record = object.__new__(kind)
+        for name, attribute in LAYOUTS[kind].fields.items():
+            value = vars(record)[attribute] = self.read(written[name], annotation(kind, attribute))
+            if name in MOST and isinstance(value, int) and not 0 <= value <= MOST[name]:
+                raise ValueError(f"it has an impossible `{name}`")
+        return record
+
+
+def _may_stand_for(kind: type, hint: type) -> bool:
+    return typing.Protocol in hint.__bases__ or issubclass(kind, hint)

@@ -204,8 +204,9 @@ def _paths(
             entry,
             name="",
             term=tuple(other for other in entry.term if other is not atom),
-            contrast="" if atom else entry.contrast,
-            settings=tuple(setting for setting in entry.settings if setting[0] != along),
+            change=None if atom else entry.change,
+            at=tuple(setting for setting in entry.at if setting[0] != along),
+            by=tuple(setting for setting in entry.by if setting[0] != along),
         )
         name = row_label(rest, labels) if rest.term else qualifiers(rest, labels)
         if figure.folded:

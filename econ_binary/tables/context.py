@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from econ_binary.inference.estimates import Estimates, origin_of
-from econ_binary.results.access import sample_of
+from econ_binary.inference.estimates import Estimates
 from econ_binary.results.base import Result
 from econ_binary.results.inference import InferenceResult
 from econ_binary.tables.columns import of_estimates, of_result, omitted_entries
@@ -32,11 +31,11 @@ def read_estimates(estimates: Estimates, show: str, alpha: float) -> Source:
     source = of_estimates(estimates, alpha)
     if isinstance(source.tested, Result):
         return _with_data(source, source.tested)
-    return replace(source, result=estimates, columns=origin_of(estimates).columns)
+    return replace(source, result=estimates, columns=estimates._origin.columns)
 
 
 def _with_data(source: Source, result: Result[Any]) -> Source:
-    sample = sample_of(result)
+    sample = result._sample
     levels = {
         factor.expression.columns[0]: factor.levels
         for design in sample.designs

@@ -17,7 +17,6 @@ from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.report import numbers
 from econ_binary.report.document import Cell
 from econ_binary.report.latex import joined
-from econ_binary.results.access import is_testable
 from econ_binary.results.inference import InferenceResult
 from econ_binary.tables.options import Options
 from econ_binary.tables.selection import Selection
@@ -152,7 +151,7 @@ def _own_cell(label: str, digits: int, value: Any) -> Cell:
 
 
 def _test_cell(tested: Any, hypothesis: Any) -> Cell:
-    if isinstance(tested, InferenceResult) and not is_testable(tested, hypothesis):
+    if isinstance(tested, InferenceResult) and tested._tangled_with([hypothesis]):
         return Cell("not identified")
     return numbers.p_value(tested.wald_test(hypothesis).pvalue)
 

@@ -16,14 +16,23 @@ from econ_binary.audit.refit import link_of, outcome_name, outcome_values
 from econ_binary.audit.twin import faithful_refit
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError
-from econ_binary.estimation.entry import Entry
+from econ_binary.estimation.keys import NUMBERS, EstimateKey, Role
 from econ_binary.formula.terms import Term, contrast_atoms, numeric_atoms, products
 from econ_binary.inference.covariance import ZERO_VARIANCE
-from econ_binary.inference.display import NUMBERS
+from econ_binary.inference.description import StandardErrors
+from econ_binary.notes import Note, NoteKind
 from econ_binary.report.spelling import parse_factor, parse_term
-from econ_binary.results.access import equations_of
 from econ_binary.tables.columns import of_estimates
 from econ_binary.tables.source import Figure, Source, figures_of, odds_of
+
+ALTERED = NoteKind("altered fit", "The fit is {how}.")
+SHARE_AS_BINARY = NoteKind(
+    "share taken for 0/1", "Classical errors take the share for a 0/1 outcome."
+)
+ROWS_OF_TRIALS = NoteKind(
+    "rows of trials",
+    "Observations count rows, not trials, and the likelihood has binomial coefficients.",
+)
 
 
 def of_statsmodels(fit: Any, show: str, alpha: float) -> Source:
@@ -43,6 +52,7 @@ def of_statsmodels(fit: Any, show: str, alpha: float) -> Source:
         terms=entries,
         notes=notes,
         caveats=_caveats(fit),
+        errors=_errors(fit),
         result=fit,
         columns=getattr(getattr(fit.model.data, "frame", None), "columns", ()),
     )
@@ -53,17 +63,17 @@ def of_statsmodels(fit: Any, show: str, alpha: float) -> Source:
     return odds_of(source) if show == "odds" else source
 
 
-def _caveats(fit: Any) -> list[str]:
-    caveats = [f"The fit is {altered.name}."] if (altered := alteration(fit)) else []
+def _caveats(fit: Any) -> list[Note]:
+    caveats = [ALTERED(how=altered.name)] if (altered := alteration(fit)) else []
     if has_errors(fit) and takes_share_for_binary(fit):
-        caveats.append("Classical errors take the share for a 0/1 outcome.")
+        caveats.append(SHARE_AS_BINARY())
     return caveats + _count_caveats(fit)
 
 
-def _count_caveats(fit: Any) -> list[str]:
+def _count_caveats(fit: Any) -> list[Note]:
     if trials_of(fit) is None:
         return []
-    return ["Observations count rows, not trials, and the likelihood has binomial coefficients."]
+    return [ROWS_OF_TRIALS()]
 
 
 def _statistics(fit: Any) -> dict[str, Any]:
@@ -74,16 +84,7 @@ def _statistics(fit: Any) -> dict[str, Any]:
     }
     if family_of(fit) not in ("MNLogit", "OrderedModel"):
         statistics["mean"] = _mean_outcome(fit)
-    if not has_errors(fit):
-        return statistics
-    kind = covariance_kind(fit)
-    really = "HC0" if kind.startswith("HC") and not hasattr(fit, "rsquared") else kind
-    statistics["std_errors"] = {"nonrobust": "classical", "cluster": "clustered"}.get(
-        kind, f"robust ({really})"
-    )
-    if is_share(fit) and link_of(fit) not in ("identity", None):  # it has no likelihood
-        if kind == "nonrobust" and fit.scale != 1:
-            statistics["std_errors"] = "classical, times the dispersion"
+    if not has_errors(fit) or _is_quasi_likelihood(fit):
         return statistics
     names = ["rsquared", "rsquared_adj"]
     if link_of(fit) != "identity":
@@ -93,6 +94,23 @@ def _statistics(fit: Any) -> dict[str, Any]:
         for name in names
         if hasattr(type(getattr(fit, "_results", fit)), name) or name in vars(fit)
     }
+
+
+def _is_quasi_likelihood(fit: Any) -> bool:
+    return is_share(fit) and link_of(fit) not in ("identity", None)
+
+
+def _errors(fit: Any) -> StandardErrors | None:
+    if not has_errors(fit):
+        return None
+    kind = covariance_kind(fit)
+    if kind == "nonrobust" and _is_quasi_likelihood(fit) and fit.scale != 1:
+        return StandardErrors("classical, times the dispersion")
+    if kind in ("nonrobust", "cluster"):
+        return StandardErrors(kind)
+    # Outside least squares, statsmodels makes no small-sample correction.
+    is_hc0 = kind.startswith("HC") and not hasattr(fit, "rsquared")
+    return StandardErrors("robust", "HC0" if is_hc0 else kind)
 
 
 def _mean_outcome(fit: Any) -> float:
@@ -124,7 +142,7 @@ def _degenerate(fit: Any) -> Array | None:
     return np.asarray(variances <= ZERO_VARIANCE * usual)
 
 
-def _entries(fit: Any) -> list[Entry]:
+def _entries(fit: Any) -> list[EstimateKey]:
     names = list(map(str, getattr(fit.params, "index", fit.model.exog_names)))
     coded, tangled = _coded_terms(fit), _collinear(fit)
     width = len(names)
@@ -134,8 +152,8 @@ def _entries(fit: Any) -> list[Entry]:
     for j, name in enumerate(names):
         spelled = "Intercept" if name == "const" else name
         term = coded[name] if name in coded else parse_term(spelled)
-        role = "coefficient" if j < width else "cut"
-        entries.append(Entry(spelled, term, role=role, identified=j not in tangled))
+        role: Role = "coefficient" if j < width else "cut"
+        entries.append(EstimateKey(spelled, term, role=role, identified=j not in tangled))
     if np.ndim(fit.params) == 1:
         return entries
     outcomes = list(fit.model._ynames_map.values())[1:]
@@ -162,7 +180,9 @@ def _coded_terms(fit: Any) -> dict[str, Term]:
             factors.append(
                 numeric_atoms(whole, seen.num_columns)
                 if coding is None
-                else contrast_atoms(whole, seen.categories, coding.matrix, coding.column_suffixes)
+                else contrast_atoms(
+                    whole, seen.categories, coding.matrix, coding.column_suffixes.copy
+                )
             )
         terms += products(factors)
     return dict(zip(info.column_names, terms, strict=True))
@@ -179,13 +199,13 @@ def _collinear(fit: Any) -> set[int]:
 
 
 def _refitted_effects(
-    fit: Any, alpha: float, statistics: dict[str, Any], entries: list[Entry]
+    fit: Any, alpha: float, statistics: dict[str, Any], entries: list[EstimateKey]
 ) -> Source:
     """get_margeff is wrong through squares, interactions and factors, so the effects are ours."""
     rebuilt, res = faithful_refit(fit)
     varying = [
         name
-        for name, v in equations_of(res).regressors.variables.items()
+        for name, v in res._equations.regressors.variables.items()
         if v.levels or v.low < v.high
     ]
     theirs = {entry.name: entry.term for entry in entries if entry.role != "cut" and entry.term}
@@ -204,8 +224,8 @@ def _refitted_effects(
             return figure
         return replace(figure, entry=replace(figure.entry, term=term))
 
-    if "cov_type" in (rebuilt.options or {}):
-        statistics = statistics | {"std_errors": own.statistics["std_errors"]}
+    if "cov_type" not in (rebuilt.options or {}):
+        own = replace(own, errors=_errors(fit))
     own = replace(own, name=family_of(fit), figures=list(map(as_theirs, own.figures)), result=fit)
     caveats = [*own.caveats, *_count_caveats(fit)]
     return replace(own, statistics=statistics, terms=entries, caveats=caveats)

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from econ_binary.errors import listing
 from econ_binary.formula.columns import folded
 from econ_binary.formula.outcome import is_obvious_event
-from econ_binary.report import wording
+from econ_binary.inference.description import StandardErrors
+from econ_binary.notes import Note, NoteKind
 from econ_binary.report.labels import Labels
 from econ_binary.report.latex import joined
 from econ_binary.report.names import variable_of
-from econ_binary.report.table import Notes, star_legend, without_counts
+from econ_binary.report.table import Notes, star_legend
 from econ_binary.tables.options import BENEATH, ENCLOSURES, Options
 from econ_binary.tables.rows import Rows, has_named_base
 from econ_binary.tables.source import BASE, MARKS, Figure, Source
 
-_COLUMN = "column "
+ABSORBED_TERMS = NoteKind("terms absorbed", "The fixed effects absorb {terms}.")
+
+
+class ColumnName(NamedTuple):
+    """How a note refers to a source: as "(1)", by its title, or as "column 1"."""
+
+    text: str
+    noun: str = ""
 
 
 def table_notes(
@@ -43,29 +51,34 @@ def table_notes(
         "Observations count the trials: ",
         [labels.text(source.statistics.get("trials") or "") for source in sources],
     )
-    errors = _errors(sources, labels)
+    has_errors, general = any(source.errors for source in sources), {}
     unbracketed = sentences.copy()
-    if any(errors):
-        unbracketed.append(joined(["Standard errors are ", _by_column(names, errors), "."]))
+    if has_errors:
         where = {line: ENCLOSURES[pair] for line, pair in options.enclosures.items()}
-        say(
-            f"Standard errors, in {where['se']}, are " if "se" in where else "Standard errors are ",
-            errors,
-        )
+        plain = "Standard errors are "
+        enclosed = f"Standard errors, in {where['se']}, are " if "se" in where else plain
+        for opening, note in ((enclosed, sentences), (plain, unbracketed)):
+            counted, uncounted = (
+                joined([opening, _by_column(names, _errors(sources, labels, counts)), "."])
+                for counts in (True, False)
+            )
+            note.append(counted)
+            general[labels.text(counted)] = labels.text(uncounted)
         for line, place in where.items():
             level = f"{100 * (1 - options.alpha):g}% " if line == "ci" else ""
             if line != "se":
                 sentences.append(f"{level}{BENEATH[line]} in {place}.")
-    rest = list(dict.fromkeys(note for source in sources for note in source.notes))
+    rest = ["Ratios are tested against 1."] if any(source.ratios for source in sources) else []
+    rest += list(dict.fromkeys(note for source in sources for note in source.notes))
     rest += dict.fromkeys(f.note for figures in rows.figures for f in figures if f.note)
     if options.tests:
         rest.append("Joint tests show the p-value of a Wald test.")
     rest += _caveats(names, sources, rows, labels)
     marks = {figure.mark for figures in rows.figures for figure in figures}
     rest += [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in marks]
-    legend = star_legend(options.stars) if options.stars and any(errors) else ""
+    legend = star_legend(options.stars) if options.stars and has_errors else ""
     printed, for_csv = (list(map(labels.text, start + rest)) for start in (sentences, unbracketed))
-    return Notes(printed, legend, added, for_csv)
+    return Notes(printed, legend, added, for_csv, general)
 
 
 def outcome_headings(sources: list[Source], labels: Labels) -> list[str] | None:
@@ -82,24 +95,23 @@ def outcome_of(source: Source, labels: Labels) -> str:
     return labels.setting(name, event)
 
 
-def _column_names(sources: list[Source], titles: list[str] | None) -> list[str]:
+def _column_names(sources: list[Source], titles: list[str] | None) -> list[ColumnName]:
     """Name each source as a note refers to it. A title often repeats what the note says of it."""
     if titles is None:
-        return [f"({i + 1})" for i in range(len(sources))]
+        return [ColumnName(f"({i + 1})") for i in range(len(sources))]
     if all(len({figure.part for figure in s.for_readers().figures}) == 1 for s in sources):
-        return [f"{_COLUMN}{i + 1}" for i in range(len(sources))]
-    return [f"“{title}”" for title in titles]
+        return [ColumnName(str(i + 1), "column") for i in range(len(sources))]
+    return [ColumnName(f"“{title}”") for title in titles]
 
 
-def _together(names: list[str]) -> str:
-    if len(names) > 1 and names[0].startswith(_COLUMN):
-        return "columns " + listing((name.removeprefix(_COLUMN) for name in names), "", 99)
-    return listing(names, "", 99)
+def _together(names: list[ColumnName]) -> str:
+    noun, listed = names[0].noun, listing((name.text for name in names), "", 99)
+    return f"{noun}{'s' * (len(names) > 1)} {listed}" if noun else listed
 
 
-def _by_column(names: list[str], values: list[str]) -> str:
+def _by_column(names: list[ColumnName], values: list[str]) -> str:
     """Say a value once if all columns share it, and else say which column has which."""
-    where: dict[str, list[str]] = {}
+    where: dict[str, list[ColumnName]] = {}
     for name, value in zip(names, values, strict=True):
         if value:
             where.setdefault(value, []).append(name)
@@ -108,30 +120,39 @@ def _by_column(names: list[str], values: list[str]) -> str:
     return joined((joined([value, " in ", _together(own)]) for value, own in where.items()), "; ")
 
 
-def _errors(sources: list[Source], labels: Labels) -> list[str]:
+def _errors(sources: list[Source], labels: Labels, counts: bool) -> list[str]:
     """Describe each column's errors, without the details in which like columns differ."""
-    errors = [str(s.statistics.get("std_errors", "")).replace(" (Hessian)", "") for s in sources]
-    errors = [labels.clustering(wording.errors(text)) for text in errors]
-    if "robust" in errors:  # which is HC1 in least squares
-        errors = ["robust" if text == "robust (HC1)" else text for text in errors]
-    general = list(map(without_counts, errors))
-    return general if len(set(general)) < len(set(errors)) else errors
+    kinds = [source.errors for source in sources]
+    if (robust := StandardErrors("robust")) in kinds:  # which is HC1 in least squares
+        least_squares = [StandardErrors(kind, "HC1") for kind in ("robust", "HC1")]
+        kinds = [robust if kind in least_squares else kind for kind in kinds]
+    exact, general = (
+        [kind.for_table(labels.text, with_counts) if kind else "" for kind in kinds]
+        for with_counts in (counts, False)
+    )
+    return general if len(set(general)) < len(set(exact)) else exact
 
 
-def _spanned(figures: list[Figure], labels: Labels) -> list[str]:
+def _spanned(figures: list[Figure], labels: Labels) -> list[Note]:
     terms = (joined(map(labels.factor, f.term), " × ") for f in figures if f.spanned)
     names = listing(dict.fromkeys(terms), "", 99)
-    return [f"The fixed effects absorb {names}."] if names else []
+    return [ABSORBED_TERMS(terms=names)] if names else []
 
 
-def _caveats(names: list[str], sources: list[Source], rows: Rows, labels: Labels) -> list[str]:
-    where: dict[str, list[str]] = {}
+def _caveats(
+    names: list[ColumnName], sources: list[Source], rows: Rows, labels: Labels
+) -> list[str]:
+    """Say once what reads alike, and name its columns unless it holds for all."""
+    notes: dict[str, Note] = {}
+    where: dict[str, dict[ColumnName, None]] = {}
     for name, source, figures in zip(names, sources, rows.figures, strict=True):
-        for caveat in dict.fromkeys([*source.caveats, *_spanned(figures, labels)]):
-            where.setdefault(caveat, []).append(name)
+        for note in [*source.caveats, *_spanned(figures, labels)]:
+            if sentence := note.for_table():
+                notes[sentence] = note
+                where.setdefault(sentence, {})[name] = None
     return [
-        caveat if len(own) == len(sources) else wording.within(_together(own), caveat)
-        for caveat, own in where.items()
+        notes[sentence].for_table("" if len(columns) == len(sources) else _together([*columns]))
+        for sentence, columns in where.items()
     ]
 
 

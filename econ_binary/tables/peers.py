@@ -10,23 +10,18 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.errors import EconBinaryError
-from econ_binary.estimation.entry import Entry
+from econ_binary.estimation.keys import NUMBERS, EstimateKey
 from econ_binary.formula.terms import Term
-from econ_binary.inference.display import NUMBERS
-from econ_binary.inference.given import named_entry
+from econ_binary.inference.description import StandardErrors
+from econ_binary.inference.given import named_key
 from econ_binary.report.names import level_key
 from econ_binary.report.spelling import UNKNOWN_BASE
 from econ_binary.tables.source import Source, figures_of, odds_of
 
 _ERRORS = {
-    "unadjusted": "classical",
-    "homoskedastic": "classical",
-    "iid": "classical",
-    "hetero": "robust",
-    "heteroskedastic": "robust",
-    "hc1": "robust (HC1)",
-    "hc2": "robust (HC2)",
-    "hc3": "robust (HC3)",
+    **dict.fromkeys(["unadjusted", "homoskedastic", "iid"], StandardErrors("nonrobust")),
+    **dict.fromkeys(["hetero", "heteroskedastic", "robust"], StandardErrors("robust")),
+    **{form.lower(): StandardErrors(form, form) for form in ("HC1", "HC2", "HC3")},
 }
 
 
@@ -61,11 +56,13 @@ def of_linearmodels(fit: Any, show: str, alpha: float) -> Source:
     statistics |= {
         "outcome": str(outcome.columns[0]),
         "mean": np.average(outcome.iloc[:, 0], weights=weights.iloc[:, 0]),
-        "std_errors": _ERRORS.get(kind.lower(), kind.lower()),
     }
-    entries = [named_entry(term) for term in fit.params.index]
+    errors = _ERRORS.get(kind.lower(), StandardErrors(kind.lower()))
+    entries = [named_key(term) for term in fit.params.index]
     figures = figures_of(entries, tidy)
-    return Source(name, "coefficients", figures, statistics, terms=entries, result=fit)
+    return Source(
+        name, "coefficients", figures, statistics, terms=entries, errors=errors, result=fit
+    )
 
 
 def of_pyfixest(fit: Any, show: str, alpha: float) -> Source:
@@ -79,7 +76,7 @@ def of_pyfixest(fit: Any, show: str, alpha: float) -> Source:
     if not as_odds:
         _require_coefficients(show, "pyfixest")
     tidy = fit.tidy(alpha=alpha).set_axis(NUMBERS, axis=1)
-    errors = _ERRORS.get(fit._vcov_type_detail.lower(), fit._vcov_type_detail)
+    errors = _ERRORS.get(fit._vcov_type_detail.lower(), StandardErrors(fit._vcov_type_detail))
     statistics = {
         "outcome": fit._depvar,
         "nobs": fit._N,
@@ -87,10 +84,9 @@ def of_pyfixest(fit: Any, show: str, alpha: float) -> Source:
         "rsquared_adj": fit._adj_r2,
         "rsquared_within": fit._r2_within,
         "first_stage_f": getattr(fit, "_f_stat_1st_stage", np.nan),
-        "std_errors": errors,
     }
     if fit._is_clustered:
-        statistics["std_errors"] = "clustered by " + " and ".join(fit._clustervar)
+        errors = StandardErrors("cluster", clusters=dict.fromkeys(fit._clustervar))
         statistics["clusters"] = min(fit._G)
     if fit._has_fixef:
         statistics["absorbed"] = fit._fixef.replace(" ", "").replace("^", ":").split("+")
@@ -100,7 +96,7 @@ def of_pyfixest(fit: Any, show: str, alpha: float) -> Source:
         statistics["mean"] = np.average(data[fit._depvar], weights=weights)
     names = [*tidy.index, *fit._collin_vars]
     # i(year, treated) names its columns year::2010:treated.
-    entries = [named_entry(re.sub(r"::([^:]+)", r"[T.\1]", name)) for name in names]
+    entries = [named_key(re.sub(r"::([^:]+)", r"[T.\1]", name)) for name in names]
     entries = [replace(entry, term=_with_bases(entry.term, entries, data)) for entry in entries]
     estimated, omitted = entries[: len(tidy)], entries[len(tidy) :]
     source = Source(
@@ -109,6 +105,7 @@ def of_pyfixest(fit: Any, show: str, alpha: float) -> Source:
         figures_of(estimated, tidy),
         statistics,
         terms=estimated,
+        errors=errors,
         result=fit,
         omitted=omitted,
         columns=list(data.columns),
@@ -124,7 +121,7 @@ def _require_coefficients(show: str, package: str) -> None:
         )
 
 
-def _with_bases(term: Term, entries: list[Entry], data: pd.DataFrame) -> Term:
+def _with_bases(term: Term, entries: list[EstimateKey], data: pd.DataFrame) -> Term:
     """A factor's base is the one value in the data that has no coefficient."""
     atoms = []
     shape = [atom.code for atom in term]

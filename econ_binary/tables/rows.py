@@ -67,7 +67,7 @@ class Rows:
     def label(self, key: RowKey) -> str:
         source, figure = self._first[key]
         compared = [] if figure.word == BASE else self.compared(figure)
-        label = row_label(figure.named, self._labels, source.classes_of, compared)
+        label = row_label(figure.entry, self._labels, source.classes_of, compared)
         if not figure.folded:
             return label
         alternative = self._labels.outcome(source.classes_of, figure.entry.part)
@@ -97,6 +97,6 @@ def _factors(figure: Figure) -> Key:
 
 
 def _base_of(figure: Figure) -> Figure:
-    (atom,) = figure.named.term
-    entry = replace(figure.named, name="", term=(replace(atom, level=atom.base),))
+    (atom,) = figure.entry.term
+    entry = replace(figure.entry, name="", term=(replace(atom, level=atom.base),))
     return Figure(entry, word=BASE, folded=figure.folded)

@@ -10,11 +10,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from econ_binary.errors import DataError
-from econ_binary.estimation.entry import Entry
-from econ_binary.formula.terms import Term, level_text
-from econ_binary.inference.display import NO_SPREAD, NO_SPREAD_MEANING, NUMBERS
+from econ_binary.errors import DataError, level_text
+from econ_binary.estimation.keys import NUMBERS, EstimateKey
+from econ_binary.formula.terms import Term
+from econ_binary.inference.description import StandardErrors
+from econ_binary.inference.display import NO_SPREAD, NO_SPREAD_MEANING
 from econ_binary.inference.naming import qualifiers, row_term
+from econ_binary.notes import Note
 from econ_binary.report.labels import Labels
 from econ_binary.report.names import Key, comparison, key_of, level_key, variable_of
 
@@ -24,7 +26,7 @@ MARKS = {
     NO_SPREAD: NO_SPREAD_MEANING,
 }
 OMITTED, BASE = "(omitted)", "(base)"
-RATIOS = "Ratios are tested against 1."
+
 RowKey: TypeAlias = tuple[Key, tuple[tuple[str, str], ...], str]  # term, bases, qualifiers
 
 
@@ -32,7 +34,7 @@ RowKey: TypeAlias = tuple[Key, tuple[tuple[str, str], ...], str]  # term, bases,
 class Figure:
     """One estimate with its numbers. Those that would mislead are NaN."""
 
-    entry: Entry
+    entry: EstimateKey
     estimate: float = np.nan
     std_error: float = np.nan
     statistic: float = np.nan
@@ -42,13 +44,8 @@ class Figure:
     mark: str = ""  # a key of MARKS
     word: str = ""  # OMITTED or BASE, which stands in place of the numbers
     folded: bool = False  # its equation is named in its row, and takes no column
-    alias: Entry | None = None  # what names it for a reader, if not its entry
     note: str = ""  # what the table's note must say if this figure is shown
     spanned: bool = False  # omitted for the fixed effects, so it gets no row of its own
-
-    @property
-    def named(self) -> Entry:
-        return self.alias or self.entry
 
     @property
     def is_measured(self) -> bool:
@@ -64,13 +61,13 @@ class Figure:
 
     @cached_property
     def term(self) -> Term:
-        return row_term(self.named)
+        return row_term(self.entry)
 
     @cached_property
     def key(self) -> RowKey:
         """Estimates with one key share a row of the table."""
         bases = sorted((variable_of(atom), comparison(atom)) for atom in self.term)
-        details = qualifiers(self.named, Labels())
+        details = qualifiers(self.entry, Labels())
         if self.folded:
             details += f" [{level_text(self.entry.part)}]"
         return key_of(self.term), tuple(bases), details
@@ -84,24 +81,24 @@ class Source:
     content: str  # what the numbers are, for the note
     figures: list[Figure]
     # As in glance(). Beside the keys of STATISTICS, a table reads "outcome", "event", "base",
-    # "std_errors", "survey_weights", "trials", "subset", "random_effects" (the column of their
+    # "survey_weights", "trials", "subset", "random_effects" (the column of their
     # groups) and "absorbed" (the names of the factors that have fixed effects).
     statistics: dict[str, Any]
     tested: Any = None  # has wald_test
-    terms: list[Entry] = field(default_factory=list)  # every term in the model, shown or not
+    terms: list[EstimateKey] = field(default_factory=list)  # every term in the model, shown or not
     notes: list[str] = field(default_factory=list)  # on how to read the numbers
-    caveats: list[str] = field(default_factory=list)  # on how far to trust them
+    caveats: list[Note] = field(default_factory=list)  # on how far to trust them
+    errors: StandardErrors | None = None
+    ratios: bool = False  # they are tested against 1
     result: Any = None  # what a function in rows= is given
-    omitted: list[Entry] = field(default_factory=list)  # collinear, and so without an estimate
-    spanned: list[Entry] = field(default_factory=list)  # omitted for the fixed effects alone
+    omitted: list[EstimateKey] = field(
+        default_factory=list
+    )  # collinear, and so without an estimate
+    spanned: list[EstimateKey] = field(default_factory=list)  # omitted for the fixed effects alone
     alternatives: str = ""  # in a choice model, the data column that names them
     columns: Sequence[Any] = ()  # the names in the user's data
     levels: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # of each factor, in order
     cross_differences: Callable[[str, str], list[Figure]] | None = None  # of two data columns
-
-    @property
-    def ratios(self) -> bool:
-        return RATIOS in self.notes
 
     @property
     def classes_of(self) -> str:
@@ -125,7 +122,7 @@ class Source:
         figures = [*self.figures, *(Figure(entry, word=OMITTED) for entry in self.omitted)]
         figures += [Figure(entry, word=OMITTED, spanned=True) for entry in self.spanned]
 
-        def folds(entry: Entry) -> bool:
+        def folds(entry: EstimateKey) -> bool:
             return (
                 bool(self.alternatives) and entry.role == "coefficient" and entry.part is not None
             )
@@ -134,7 +131,7 @@ class Source:
 
 
 def figures_of(
-    entries: list[Entry], tidy: pd.DataFrame, degenerate: Iterable[Any] | None = None
+    entries: Sequence[EstimateKey], tidy: pd.DataFrame, degenerate: Iterable[Any] | None = None
 ) -> list[Figure]:
     """Join each entry to its row of ``tidy``. ``degenerate`` marks those that can have no error."""
     figures = []
@@ -167,7 +164,7 @@ def odds_of(source: Source) -> Source:
             for figure in source.figures
             if figure.entry.role != "cut"
         ]
-    return replace(source, content="odds ratios", figures=figures, notes=[RATIOS])
+    return replace(source, content="odds ratios", figures=figures, notes=[], ratios=True)
 
 
 def _refuse_shared_rows(figures: list[Figure]) -> None:

@@ -19,7 +19,6 @@ from econ_binary.formula.frames import check_column
 from econ_binary.formula.ids import places_among
 from econ_binary.formula.outcome import Outcome
 from econ_binary.formula.sample import Sample
-from econ_binary.models.access import model_sample
 from econ_binary.models.base import Model
 from econ_binary.numerics.matrix import Block
 from econ_binary.sampling.units import require_constant
@@ -51,7 +50,7 @@ def _same_outcome(samples: tuple[Sample, Sample], first: Array, second: Array) -
 
 def _group_columns(models: dict[str, Model]) -> list[str]:
     """Name the columns whose groups some model takes as its independent units."""
-    units = [model_sample(model).spec.units for model in models.values()]
+    units = [model._sample.spec.units for model in models.values()]
     named = (own.independent for own in units if own.independent != own.together)
     return list(dict.fromkeys(filter(None, named)))
 
@@ -89,13 +88,13 @@ def absorbed_notes(models: dict[str, Model]) -> list[str]:
         f"{name} learns the effects of {listing(level.name for level in absorbed)} from other rows "
         "of the same groups, so its scores do not hold for new groups."
         for name, model in models.items()
-        if (absorbed := model_sample(model).coder.absorbed)
+        if (absorbed := model._sample.coder.absorbed)
     ]
 
 
 def common_rows(models: dict[str, Model], groups: str | None) -> Common:
     # Leaving out the groups whose outcome never varies would choose the rows by their outcome.
-    samples = [model_sample(model).with_settled() for model in models.values()]
+    samples = [model._sample.with_settled() for model in models.values()]
     parts = [sample.parts.whole("Cross-validation") for sample in samples]
     first = samples[0]
     for sample in samples:

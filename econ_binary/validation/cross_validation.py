@@ -14,7 +14,6 @@ import pandas as pd
 from econ_binary.common import Array, progress
 from econ_binary.diagnostics.classification import Judged
 from econ_binary.errors import DataError, EconBinaryError, counted, warn
-from econ_binary.models.access import splits_at_once
 from econ_binary.models.base import Model
 from econ_binary.numerics.partitions import spans
 from econ_binary.results.plots import named
@@ -110,7 +109,7 @@ def cross_validate(
         ]
 
     size = min(
-        max(splits_at_once(model) for model in chosen.values()),
+        max(model._splits_at_once for model in chosen.values()),
         math.ceil(len(tests) / effective_n_jobs(n_jobs)),
     )
     jobs = Parallel(n_jobs, return_as="generator")(

@@ -18,7 +18,6 @@ from econ_binary.errors import (
     silenced,
 )
 from econ_binary.formula.variables import describe_variables, find_variable
-from econ_binary.models.access import model_sample, trained
 from econ_binary.models.base import Model
 from econ_binary.numerics.distributions import critical_value
 from econ_binary.report import numbers, style
@@ -26,7 +25,6 @@ from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
 from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.results import plots
-from econ_binary.results.access import sample_of
 from econ_binary.validation.cross_validation import cross_validate
 from econ_binary.validation.fit_options import options_by_model
 from econ_binary.validation.metrics import check_metric
@@ -173,10 +171,10 @@ class OverfittingCurve(Displayed):
             raise EconBinaryError(f"degrees= must be among {listing(self._models, '')}.")
         with silenced():
             results = [
-                (f"Degree {degree}", trained(self._models[degree], self._options[degree])[0])
+                (f"Degree {degree}", self._models[degree]._trained(**self._options[degree])[0])
                 for degree in chosen
             ]
-        sample = sample_of(results[-1][1])
+        sample = results[-1][1]._sample
         widest = max(sample.designs[0].factors.values(), key=lambda factor: factor.width)
         name = find_variable(
             variable or widest.expression.columns[0], describe_variables(sample)
@@ -273,7 +271,7 @@ def overfitting_curve(
         int(value): model(formula.replace("{degree}", str(value)), data)
         for value in sorted(degrees)
     }
-    check_metric(metric, METRICS, model_sample(models[min(models)]).outcome)
+    check_metric(metric, METRICS, models[min(models)]._sample.outcome)
     by_name = {f"degree {value}": own for value, own in models.items()}
     validation = cross_validate(
         by_name, test_size, repeats, folds, groups, seed, n_jobs=n_jobs, fit_options=fit_options

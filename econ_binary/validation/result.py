@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from econ_binary.estimation.keys import NUMBERS
 from econ_binary.formula.outcome import Outcome
-from econ_binary.inference.display import NUMBERS
 from econ_binary.numerics.distributions import critical_value, two_sided
 from econ_binary.report import numbers, style
 from econ_binary.report.display import Displayed, Summary

@@ -14,9 +14,7 @@ from econ_binary.errors import (
     EconBinaryError,
     silenced,
 )
-from econ_binary.models.access import trained_on_each
 from econ_binary.models.base import Model, Trained
-from econ_binary.results.access import sample_of, scorer_of
 from econ_binary.validation.common_rows import Common
 from econ_binary.validation.metrics import measures
 
@@ -45,7 +43,7 @@ def score_splits(
     """Return, for each mask of training observations, its scores and its test predictions."""
     with silenced():
         frames = (frame[train[common.observation]] for train in trains)
-        fits = trained_on_each(model, frames, options)
+        fits = model._trained_on_each(frames, options)
         return [_score(fit, frame, common, train) for fit, train in zip(fits, trains, strict=True)]
 
 
@@ -60,11 +58,11 @@ def _score(
         failure = str(fit)
     else:
         result, reached = fit
-        sample = sample_of(result)
+        sample = result._sample
         separated = not reached
-        hard = scorer_of(result).hard
+        hard = result._scorer.hard
         part = sample.coder.read_new(frame, sample.spec.needs(True), outcome=True, lenient=True)
-        own = scorer_of(result).judge(part)
+        own = result._scorer.judge(part)
         seen = pd.unique(common.observation[part.rows.positions])
         valid = np.asarray(~np.isnan(own.probabilities).any(axis=1))
         seen, own = seen[valid], own.where(valid)

@@ -118,6 +118,7 @@ CUTS = [0, 2, 3, 4]
     [
         "bs(z, df=5) + cr(x, df=3, constraints='center') + poly(weight, 2) + standardize(year)",
         "C(region, Treatment('west')) * C(count, Sum) + C(d, Helmert())",
+        "pd.cut(count, CUTS, right=False) + C(region, Sum('east')) + C(d, [[1], [3]])",
         "pd.cut(z, CUTS) + np.log1p(year) + I((x > 0) & (d == 1)) + I(x / 10**3)",
         "I(region.map({'east': 1, 'north': 5, 'west': 2})) + C(day) + C(moment) + mixed",
         "Age (years) + Q('Age (years)'):x + moment.dt.month + gappy.fillna(0)",
@@ -136,6 +137,16 @@ def test_each_kind_of_term_survives(frame, reopened, terms):
     twin = reopened(res)
     assert twin.predict(data).equals(res.predict(data))
     assert repr(eb.table([twin], base=True)) == repr(eb.table([res], base=True))
+
+
+def test_a_loaded_sum_contrast_and_a_left_closed_interval_predict_the_cell_means(frame, reopened):
+    data = frame.assign(band=pd.cut(frame["count"], [1, 2, 4], right=False))
+    res = reopened(eb.LPM("y ~ C(region, Sum) * band", data).fit())
+    assert_allclose(
+        res.predict(data), data.groupby(["region", "band"], observed=True).y.transform("mean")
+    )
+    rows = eb.table(res).to_frame().index
+    assert {"region: S.east", "region: S.north", "band: [2, 4)"} <= set(rows)
 
 
 def test_own_functions_come_back_through_functions(frame, path):
@@ -176,9 +187,10 @@ def test_what_could_not_be_loaded_is_not_saved(frame, path):
         (lambda text: b"a,b\n1,2", "not a file that save"),
         (lambda text: b'{"params": [1, 2]}', "not a file that save"),
         (lambda text: pickle.dumps(1), "pickle"),
-        (lambda text: text.replace(b'"version":1', b'"version":2'), "newer"),
-        (lambda text: text.replace(b'"Basis"', b'"Popen"'), "damaged"),
-        (lambda text: text.replace(b'"point":', b'"pint":'), "damaged"),
+        (lambda text: text.replace(b'"version":2', b'"version":3'), "newer"),
+        (lambda text: text.replace(b'"by row"', b'"logit"'), "damaged"),
+        (lambda text: text.replace(b'"point":', b'"pint":'), "lacks the field `point`"),
+        (lambda text: text.replace(b'"llr":', b'"lr":'), "lacks a statistic"),
     ],
 )
 def test_a_bad_file_is_refused_with_the_cause(res, path, change, words):

@@ -15,12 +15,17 @@ from numpy.testing import assert_allclose
 
 import econ_binary as eb
 
-FOLDER = Path(__file__).with_name("format-1")
-ANSWERS = json.loads((FOLDER / "answers.json").read_text("utf-8"))
+FOLDERS = [Path(__file__).with_name(f"format-{version}") for version in (1, 2)]
+ANSWERS = {
+    folder / name: record
+    for folder in FOLDERS
+    for name, record in json.loads((folder / "answers.json").read_text("utf-8")).items()
+}
 ROWS = simulate(2000).assign(text="a" * 40)
 VALUES = [None, True, -1, 0, 2, 10**9, 10**30, 0.5, "", "x", [], [[]], {}, {"float": "nan"}]
 VALUES += [{"object": 0}, {"absent": None}, {"range": [0, 10**15, 1]}, {"tuple": []}]
-VALUES += [{"array": {"dtype": "float64", "shape": [10**4, 10**4], "at": [], "values": []}}]
+ZEROS = {"dtype": "float64", "shape": [10**4, 10**4], "at": [], "values": []}
+VALUES += [ZEROS, {"array": ZEROS}, {"kind": "logit"}]
 LEAVES = ["x", "year", "text", "9", "399", "10**9", "'a'", "'%99999999d'", "[0]", "np.exp", "int"]
 FORMS = [f"({{}} {sign} {{}})" for sign in ("+", "*", "**", "%", "@", "<<", "&", "==")]
 FORMS += [
@@ -30,12 +35,9 @@ FORMS += [f"({{}}).{name}({{}})" for name in ("map", "astype", "isin", "round", 
 FORMS += ["np.where(x > 0, {}, {})[:, None]", "int({}) * {}", "text.str.replace({}, {})", "{}[{}]"]
 
 
-def with_code(text, code, columns=("x", "year", "text")):
-    document = json.loads(text)
-    term = next(
-        o for o in document["objects"] if o.get("code") == "I(x ** 2 + year + text.str.len())"
-    )
-    term.update(code=code, columns=list(columns))
+def with_code(text, code, columns=("x", "year", "text"), functions=()):
+    document = json.loads(text.replace('"I(x ** 2 + year + text.str.len())"', json.dumps(code)))
+    document["expressions"][code].update(columns=list(columns), functions=list(functions))
     return json.dumps(document)
 
 
@@ -85,16 +87,13 @@ def test_a_file_cannot_run_other_code_or_make_much_of_little(tmp_path, code):
 
 def test_a_module_that_the_user_passes_does_not_lead_to_others(tmp_path):
     path = tmp_path / "fit.json"
-    document = json.loads(with_code(saved_term(path), "I(x + own.os.getpid())"))
-    for written in document["objects"]:
-        written.get("functions", []).append("own")
-    path.write_text(json.dumps(document))
+    path.write_text(with_code(saved_term(path), "I(x + own.os.getpid())", functions=["own"]))
     with pytest.raises(eb.DataError, match="does not evaluate"):
         eb.load(path, functions={"own": subprocess})
 
 
 def test_objects_that_each_hold_the_one_before_twice_are_refused(tmp_path):
-    document = json.loads((FOLDER / "logit.json").read_text("utf-8"))
+    document = json.loads((FOLDERS[0] / "logit.json").read_text("utf-8"))
     for _ in range(60):
         last = {"object": len(document["objects"]) - 1}
         document["objects"].append({"class": "Contrast", "kind": "Sum", "state": [last, last]})
@@ -103,21 +102,24 @@ def test_objects_that_each_hold_the_one_before_twice_are_refused(tmp_path):
         eb.load(tmp_path / "fit.json")
 
 
-def test_a_file_that_lacks_a_field_is_refused_or_gives_the_same(tmp_path):
-    path, text = tmp_path / "fit.json", (FOLDER / "logit-jackknife.json").read_text("utf-8")
-    record, refused = ANSWERS["logit-jackknife.json"], 0
-    for place, written in enumerate(json.loads(text)["objects"]):
-        for name in written.get("fields", ()):
-            document = json.loads(text)
-            del document["objects"][place]["fields"][name]
-            path.write_text(json.dumps(document))
-            try:
-                res = eb.load(path)
-            except eb.DataError as error:
-                refused += f"lacks the field `{name}`" in str(error)
-            else:
-                found = res.predict(pd.DataFrame(record["rows"]))
-                assert_allclose(found, record["answers"]["predict"], err_msg=name)
+@pytest.mark.parametrize("folder", FOLDERS, ids=["format 1", "format 2"])
+def test_a_file_that_lacks_a_field_is_refused_or_gives_the_same(tmp_path, folder):
+    path, source, refused = tmp_path / "fit.json", folder / "logit-jackknife.json", 0
+    document, record = json.loads(source.read_text("utf-8")), ANSWERS[source]
+    parts = [written.get("fields", {}) for written in document.get("objects", [])]
+    named = [(part, name) for part in parts for name in part] or list(places(document))
+    for node, name in (place for place in named if isinstance(place[0], dict)):
+        value = node.pop(name)
+        path.write_text(json.dumps(document))
+        node[name] = value
+        try:
+            res = eb.load(path)
+        except eb.DataError as error:
+            refused += f"lacks the field `{name}`" in str(error)
+        else:
+            found = res.predict(pd.DataFrame(record["rows"]))
+            assert_allclose(found, record["answers"]["predict"], err_msg=name)
+            assert_allclose(res.bse, record["answers"]["bse"], err_msg=name)
     assert refused > 100
 
 
@@ -130,8 +132,8 @@ def places(node):
 
 def edited_file(rng):
     name = rng.choice(sorted(ANSWERS))
-    document = json.loads((FOLDER / name).read_text("utf-8"))
-    node, key = rng.choice(list(places(rng.choice(document["objects"]))))
+    document = json.loads(name.read_text("utf-8"))
+    node, key = rng.choice(list(places(rng.choice(document.get("objects", [document])))))
     change = f"{name}: {key} of {str(node)[:150]}"
     if rng.random() < 0.15:
         del node[key]

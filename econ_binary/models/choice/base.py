@@ -15,7 +15,7 @@ from econ_binary.formula.frames import check_column
 from econ_binary.formula.outcome import position_of
 from econ_binary.formula.parse import Formula, read_formula
 from econ_binary.formula.reading import Specification
-from econ_binary.formula.sample import Part, Sample
+from econ_binary.formula.sample import Dropped, Part, Sample
 from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.models.choice.iia import IIA_REMEDY
 from econ_binary.models.choice.logit import LogitProblem, LogitRule, logit_problem
@@ -145,7 +145,7 @@ class ChoiceModel(LikelihoodModel[ChoiceResult]):
                 )
                 equations = maximise(logit_problem(sample, predictor))
             return equations, maximise(
-                logit_problem(sample.without(lambda _: gone, "alternative left out"), predictor)
+                logit_problem(sample.without(lambda _: gone, Dropped.CLASS_LEFT_OUT), predictor)
             )
 
 

@@ -10,10 +10,12 @@ from econ_binary.estimation.problem import Problem
 from econ_binary.models.base import Shared
 from econ_binary.models.choice.base import ChoiceModel
 from econ_binary.models.panel.conditional import ChamberlainLogit
+from econ_binary.saving import saved_as
 
 _OF_CHOICES = ("case", "alternative", "case_vars", "base")
 
 
+@saved_as("conditional logit")
 class ConditionalLogit(ChoiceModel):
     """P(j is chosen) = exp(v_j) / Σ exp(v_k) over a case's rows, with v = x'β + α_j + z'γ_j.
 

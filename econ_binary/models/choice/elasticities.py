@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from econ_binary.inference.estimates import Estimates, numbers_behind
+from econ_binary.inference.estimates import Estimates
 from econ_binary.report import numbers
 from econ_binary.report.document import Cell, Element, Grid, Heading, Row
 from econ_binary.report.names import level_key
@@ -14,14 +14,14 @@ class Elasticities(Estimates):
     """A row for each alternative whose attribute changes, and a column for each that responds."""
 
     def _document(self) -> list[Element]:
-        own = numbers_behind(self)
+        own = self._numbers
         decimals = numbers.column_decimals(own.errors)
-        outcomes = list(dict.fromkeys(key["outcome"] for key in own.keys))
+        outcomes = list(dict.fromkeys(key.part for key in own.keys))
         # By term and then by alternative, the line of the estimates and that of their errors.
         lines: dict[str, dict[str, tuple[Row, Row]]] = {}
         for key, value, error in zip(own.keys, own.values, own.errors, strict=True):
-            changed = "" if key.get("alternative") is None else level_key(key["alternative"])
-            top, beneath = lines.setdefault(key["term"], {}).setdefault(changed, ([], []))
+            changed = "" if key.alternative is None else level_key(key.alternative)
+            top, beneath = lines.setdefault(key.name, {}).setdefault(changed, ([], []))
             if np.isnan(value):
                 top.append(Cell("not identified"))
                 beneath.append(Cell())

@@ -12,7 +12,6 @@ from econ_binary.estimation.parameters import Parameter, ParameterMap, omission_
 from econ_binary.estimation.problem import Problem
 from econ_binary.formula.rounding import rounding_errors
 from econ_binary.formula.sample import Sample
-from econ_binary.formula.terms import DesignTerms
 from econ_binary.models.choice.predictor import ChoicePredictor, ChoiceSets, Rule
 from econ_binary.numerics.basis import find_basis
 from econ_binary.numerics.kernel import Evaluation, Objective, Scores
@@ -20,6 +19,7 @@ from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.numerics.segments import Segments
 from econ_binary.numerics.separation import Inequalities
+from econ_binary.saving import saved_as
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,7 @@ class LogitShares:
         return speed, moved - shift[cases.codes]
 
 
+@saved_as("independent errors")
 @dataclass(frozen=True)
 class LogitRule(Rule):
     def shares(self, sets: ChoiceSets, coefficients: Array) -> LogitShares:
@@ -140,15 +141,12 @@ def logit_problem(sample: Sample, predictor: ChoicePredictor) -> LogitProblem:
         )
     )
     basis = find_basis(differences, rounding=partial(rounding_errors, sample, 0, slice(1, None)))
-    attribute_terms, own_terms = DesignTerms(attributes), DesignTerms(own)
     parameters = [
-        Parameter(attributes.names[i], None, attributes.variables[i], origin=(attribute_terms, i))
+        Parameter(attributes.names[i], None, attributes.variables[i], atoms=attributes.terms[i])
         for i in range(1, attributes.width)
     ]
     parameters += [
-        Parameter(
-            own.names[i], label, own.variables[i], constant=float(i == 0), origin=(own_terms, i)
-        )
+        Parameter(own.names[i], label, own.variables[i], constant=float(i == 0), atoms=own.terms[i])
         for j, label in enumerate(predictor.outcomes)
         if j != predictor.base
         for i in range(not predictor.constants, own.width)

@@ -21,7 +21,7 @@ from econ_binary.errors import (
 )
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions, maximise
-from econ_binary.estimation.parameters import Parameter, ParameterMap, warn_of_omissions
+from econ_binary.estimation.parameters import Parameter, ParameterMap
 from econ_binary.estimation.problem import Problem
 from econ_binary.formula.constraints import squeezed
 from econ_binary.formula.frames import check_column
@@ -35,18 +35,27 @@ from econ_binary.models.choice.mixed_rule import MixedRule, Normals
 from econ_binary.models.choice.mixture import MixedChoices, in_blocks
 from econ_binary.models.choice.predictor import ChoicePredictor
 from econ_binary.models.choice.result import ChoiceResult
+from econ_binary.notes import NoteKind
 from econ_binary.numerics.basis import Basis, find_basis
 from econ_binary.numerics.draws import normal_draws
 from econ_binary.numerics.linalg import block_diagonal, variances_of
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.sampling.units import require_constant, varies_within
+from econ_binary.saving import saved_as
 
 DRAWS = 1024  # to begin with
 MOST_DEFAULT_DRAWS = 2**15
 QUIET = 0.3  # the simulation noise that is allowed, in standard errors
 DRAW_SETS = 64  # blocks take these in turn, so that their errors average out in bounded memory
 NEAR_ZERO = 0.1  # in standard errors
+
+NO_SPREAD_IN_TASTES = NoteKind(
+    "random coefficient without spread",
+    "`{label}` is at zero, or next to it: the data show no variation in that coefficient, so it "
+    "can be fixed.",
+    in_table=False,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +74,7 @@ def _signs(point: Array, count: int) -> Array:
     return np.where((point < 0) & (np.arange(len(point)) >= len(point) - count), -1.0, 1.0)
 
 
+@saved_as("mixed logit")
 class MixedLogit(ChoiceModel):
     """A conditional logit whose coefficients differ between choosers.
 
@@ -209,7 +219,7 @@ class MixedLogit(ChoiceModel):
             replace(p, role="other") if p.label in rule.never_zero else p for p in own.parameters
         ]
         spreads = [
-            Parameter(f"sd({p.label})", variables=p.variables, role="aux")
+            p.wrapped("sd", variables=p.variables, role="aux")
             for p in (own.parameters[j] for j in columns)
         ]
         parameter_map = ParameterMap(parameters, slopes, null=own.null).widened(spreads)
@@ -222,7 +232,6 @@ class MixedLogit(ChoiceModel):
         while True:
             found, noise = changed(self, _simulation=(draws, seed))._simulated_maximum(options)
             if fixed or noise < QUIET:
-                warn_of_omissions(found.problem.omissions)
                 return found
             if draws >= MOST_DEFAULT_DRAWS:
                 raise ConvergenceError(
@@ -257,11 +266,7 @@ class MixedLogit(ChoiceModel):
             method=found.method,
             value=found.value,
             path=found.path,
-            notes=[
-                f"`{label}` is at zero, or next to it: the data show no variation in "
-                "that coefficient, so it can be fixed."
-                for label in at_zero
-            ],
+            notes=[NO_SPREAD_IN_TASTES(label=label) for label in at_zero],
             random=count,
         )
         return maximum, float(noise)
@@ -279,7 +284,7 @@ def _find_random(random: dict[str, str], parameters: list[Parameter]) -> dict[in
         key = squeezed(name)
         own = [j for j, p in enumerate(parameters) if squeezed(p.label) == key]
         if not own:  # a factor's levels, or the one term that a data column is in
-            own = [j for j, p in enumerate(parameters) if squeezed(p.names[-1]) == key]
+            own = [j for j, p in enumerate(parameters) if squeezed(p.whole_term) == key]
         if not own:
             own = [j for j, p in enumerate(parameters) if name in p.variables]
         if not own:
@@ -288,7 +293,7 @@ def _find_random(random: dict[str, str], parameters: list[Parameter]) -> dict[in
                 f"{suggestion(name, (p.label for p in parameters))}"
             )
         labels = listing(parameters[j].label for j in own)
-        if len({parameters[j].names[-1] for j in own}) > 1:
+        if len({parameters[j].whole_term for j in own}) > 1:
             raise DataError(f"`{name}` enters as {labels}. Name the random ones in random=.")
         if found.keys() & own:
             raise EconBinaryError(f"random= names {labels} more than once. Keep one entry.")

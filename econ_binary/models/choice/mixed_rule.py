@@ -4,17 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.estimation.entry import Reading
+from econ_binary.estimation.keys import Reading
 from econ_binary.models.choice.mixture import MixedShares, Tastes
 from econ_binary.models.choice.predictor import ChoiceSets, Rule
+from econ_binary.notes import Note, NoteKind
+from econ_binary.saving import saved_as
+
+MEAN_RATIOS = NoteKind("mean over choosers", "Each is the mean over the choosers.")
+RATIOS_OF_MEANS = NoteKind(
+    "ratio of mean coefficients",
+    "The coefficient of `{cost}` is normal, so it is near zero for some choosers, and willingness "
+    "to pay has no mean.",
+    "These are ratios of the mean coefficients. For a true mean, make it fixed or lognormal.",
+)
 
 
+@saved_as(None, "columns", "lognormal")
 @dataclass(frozen=True)
 class Normals:
     """β = b + s·z for q of the k coefficients, or exp(b + s·z). The parameters are b, then s."""
@@ -40,6 +51,9 @@ class Normals:
         return Tastes(beta, rates, np.append(np.arange(len(b)), self.columns), kinds, bends)
 
 
+@saved_as(
+    "random coefficients", "mixing", "panel", "persons", "noise", distributions="random", draws="z"
+)
 @dataclass(frozen=True)
 class MixedRule(Rule):
     """The random coefficients, and the one set of draws that every prediction uses."""
@@ -73,13 +87,9 @@ class MixedRule(Rule):
 
         return pd.Series({label: mean(label, 1) * mean(divisor, -1) for label in labels})
 
-    def ratio_notes(self, divisor: str) -> list[str]:
-        if self.random.get(divisor) != "normal":
-            return ["Each is the mean over the choosers."]
+    def ratio_notes(self, divisor: str) -> list[Note]:
         return [
-            f"The coefficient of `{divisor}` is normal, so it is near zero for some choosers, and "
-            "willingness to pay has no mean. These are ratios of the mean coefficients. For a "
-            "true mean, make it fixed or lognormal."
+            RATIOS_OF_MEANS(cost=divisor) if self.random.get(divisor) == "normal" else MEAN_RATIOS()
         ]
 
     def readings(self) -> dict[str, Reading]:
@@ -90,7 +100,7 @@ class MixedRule(Rule):
         means = dict.fromkeys(self.never_zero, Reading(note, "mean of log"))
         return means | {f"sd({label})": Reading(note, "of log", tested=True) for label in means}
 
-    def facts(self) -> list[tuple[str, str]]:
+    def facts(self, alternatives: list[Any]) -> list[tuple[str, str]]:
         facts = [("Panel", f"{self.panel} ({self.persons:,} persons)")] if self.panel else []
         facts.append(("Draws", f"{self.z.shape[1]:,} (scrambled Sobol)"))
         if self.noise is not None:

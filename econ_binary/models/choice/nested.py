@@ -13,23 +13,42 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import ConvergenceError, DataError, EconBinaryError, listing, suggestion
-from econ_binary.estimation.entry import Reading
 from econ_binary.estimation.equations import Maximum
+from econ_binary.estimation.keys import Reading
 from econ_binary.estimation.maximising import OptimizerOptions, maximise
-from econ_binary.estimation.parameters import Parameter, warn_of_omissions
+from econ_binary.estimation.parameters import Parameter
 from econ_binary.estimation.problem import Problem
 from econ_binary.formula.outcome import position_of
 from econ_binary.formula.sample import Sample
 from econ_binary.models.base import Shared
 from econ_binary.models.choice.base import ChoiceModel
 from econ_binary.models.choice.predictor import ChoiceSets, Rule
+from econ_binary.notes import Note, NoteKind
 from econ_binary.numerics.kernel import Evaluation, Objective, Scores
 from econ_binary.numerics.linalg import block_diagonal
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.numerics.segments import Segments
+from econ_binary.saving import saved_as
 
 # A failed fit whose λ ends outside this range was on its way to zero, or to infinity.
 VANISHED, UNBOUNDED = 0.01, 100
+
+
+LAMBDA_ABOVE_ONE = NoteKind(
+    "lambda above 1",
+    "`{label}` is {value:.4g}, above 1: the alternatives of this nest are weaker substitutes for "
+    "each other than for those outside it.",
+    "The model then agrees with utility maximisation only for some values of the regressors. "
+    "Unless its interval holds 1, try other nests.",
+    warns=True,
+)
+LAMBDA_BELOW_ZERO = NoteKind(
+    "lambda below 0",
+    "`{label}` is {value:.4g}, below 0: improving an alternative would make it less likely within "
+    "its nest, which contradicts utility maximisation.",
+    "Try other nests, or other terms.",
+    warns=True,
+)
 
 
 @dataclass(frozen=True)
@@ -153,14 +172,20 @@ class NestedChoices(Objective):
         return replace(self, weights=weights)
 
 
+@saved_as("nests", "members")
 @dataclass(frozen=True)
 class NestedRule(Rule):
-    """The nests of two or more alternatives, under the label of each one's λ."""
+    """Each nest's name, with the positions of its alternatives."""
+
+    members: dict[str, tuple[int, ...]]
 
     names_alternatives: ClassVar[bool] = True
-    nests: dict[str, tuple[int, ...]]  # positions among the alternatives
-    description: list[tuple[str, str]]
     logit_at: ClassVar = 1
+
+    @property
+    def nests(self) -> dict[str, tuple[int, ...]]:
+        """Those of two or more alternatives, under the label of each one's λ."""
+        return {f"lambda({name})": js for name, js in self.members.items() if len(js) > 1}
 
     def tree(self, sets: ChoiceSets) -> Tree:
         return Tree.of(sets, list(self.nests.values()))
@@ -176,28 +201,21 @@ class NestedRule(Rule):
         note = "A nest's lambda is not tested against 0: its value without nesting is 1."
         return dict.fromkeys(self.nests, Reading(note))
 
-    def facts(self) -> list[tuple[str, str]]:
-        return list(self.description)
+    def facts(self, alternatives: list[Any]) -> list[tuple[str, str]]:
+        return [
+            (f"Nest {name}", listing((alternatives[j] for j in positions), ""))
+            for name, positions in self.members.items()
+        ]
 
-    def cautions(self, params: pd.Series) -> list[str]:
-        notes = []
-        for label, value in params[list(self.nests)].items():
-            if value > 1:
-                notes.append(
-                    f"`{label}` is {value:.4g}, above 1: the alternatives of this nest are weaker "
-                    "substitutes for each other than for those outside it. The model then agrees "
-                    "with utility maximisation only for some values of the regressors. Unless its "
-                    "interval holds 1, try other nests."
-                )
-            elif value <= 0:
-                notes.append(
-                    f"`{label}` is {value:.4g}, below 0: improving an alternative would make it "
-                    "less likely within its nest, which contradicts utility maximisation. Try "
-                    "other nests, or other terms."
-                )
-        return notes
+    def cautions(self, params: pd.Series) -> list[Note]:
+        return [
+            (LAMBDA_ABOVE_ONE if value > 1 else LAMBDA_BELOW_ZERO)(label=label, value=value)
+            for label, value in params[list(self.nests)].items()
+            if not 0 < value <= 1
+        ]
 
 
+@saved_as("nested logit")
 class NestedLogit(ChoiceModel):
     """A conditional logit in which the alternatives of a nest are closer substitutes.
 
@@ -273,13 +291,7 @@ class NestedLogit(ChoiceModel):
                 f"The nest {listing(nests)} holds every alternative, so its lambda cannot be told "
                 "from the scale of the coefficients. Use at least two nests."
             )
-        return NestedRule(
-            {f"lambda({name})": members for name, members in nests.items() if len(members) > 1},
-            [
-                (f"Nest {name}", listing((labels[j] for j in own), ""))
-                for name, own in nests.items()
-            ],
-        )
+        return NestedRule(nests)
 
     def _problem(self) -> Problem:
         logit, rule = self._logit(), self._rule()
@@ -314,7 +326,6 @@ class NestedLogit(ChoiceModel):
         else:
             if searching and labels and maximum.point[-len(labels) :].max() > 1:
                 maximum = _below_zero(free, options, len(labels), maximum.value) or maximum
-        warn_of_omissions(problem.omissions)
         return maximum
 
 

@@ -12,12 +12,14 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, listing
-from econ_binary.estimation.entry import Reading
+from econ_binary.estimation.keys import Reading
+from econ_binary.notes import Note
 from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.linalg import variances_of
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.prediction import Sums, Tangents, log_odds_intervals
 from econ_binary.numerics.segments import Segments
+from econ_binary.saving import saved_as
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Rule(ABC):
         """Return the mean over choosers of each coefficient divided by another."""
         return params[labels] / params[divisor]
 
-    def ratio_notes(self, divisor: str) -> list[str]:
+    def ratio_notes(self, divisor: str) -> list[Note]:
         """Return what a reader of such ratios should know."""
         return []
 
@@ -85,7 +87,7 @@ class Rule(ABC):
         """Return, by label, the parameters that a table must not pass off as coefficients."""
         return {}
 
-    def facts(self) -> list[tuple[str, str]]:
+    def facts(self, alternatives: list[Any]) -> list[tuple[str, str]]:
         """Return the lines for a summary."""
         return []
 
@@ -93,11 +95,16 @@ class Rule(ABC):
         """Return what a reader of these estimates should know."""
         return []
 
-    def cautions(self, params: pd.Series) -> list[str]:
+    def cautions(self, params: pd.Series) -> list[Note]:
         """Return what casts doubt on them. The fit warns of it too."""
         return []
 
 
+@saved_as(
+    "by case",
+    *("case", "alternative", "base", "constants", "varying", "rule", "basis"),
+    alternatives="outcomes",
+)
 @dataclass(frozen=True)
 class ChoicePredictor:
     """Design 0 holds the attributes and design 1 the case's columns, each after an intercept."""

@@ -3,35 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array, changed, stored
+from econ_binary.common import Array, changed
 from econ_binary.diagnostics.classification import Judged, check_threshold
 from econ_binary.effects.requests import Where
 from econ_binary.errors import DataError, EconBinaryError, listing, suggestion, warn
-from econ_binary.estimation.entry import Reading
 from econ_binary.estimation.equations import Maximum
+from econ_binary.estimation.keys import Measure, Reading
 from econ_binary.estimation.maximising import maximise
 from econ_binary.formula.constraints import squeezed
+from econ_binary.formula.outcome import Subject
 from econ_binary.formula.sample import Part
-from econ_binary.inference.estimates import Estimates, numbers_behind, origin_of
-from econ_binary.inference.hypothesis import HypothesisTest, TestSet, phrase
+from econ_binary.inference.estimates import Estimates
+from econ_binary.inference.hypothesis import HypothesisTest, TestSet, summary_line
 from econ_binary.inference.restricted import maximise_under
 from econ_binary.inference.restrictions import Hypothesis
 from econ_binary.models.choice.elasticities import Elasticities
 from econ_binary.models.choice.iia import base_statistic, iia_test
 from econ_binary.models.choice.predictor import ChoicePredictor, Rule
+from econ_binary.notes import Note
 from econ_binary.numerics.segments import Segments
 from econ_binary.results.base import FactList
 from econ_binary.results.effects import effects_of
 from econ_binary.results.inference import InferenceResult
 from econ_binary.results.likelihood import LikelihoodResult
 from econ_binary.results.scoring import Scorer, StateScorer
+from econ_binary.saving import stored
 
 if TYPE_CHECKING:
     from econ_binary.models.choice.base import ChoiceModel  # noqa: F401
@@ -76,7 +79,7 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
     @property
     def _rule_labels(self) -> list[str]:
         """The parameters that the rule adds to the conditional logit."""
-        return [p.label for p in self._equations.parameter_map.estimated if p.role == "aux"]
+        return [p.label for p in self._fit.parameter_map.estimated if p.role == "aux"]
 
     @property
     def _ratio_title(self) -> str | None:
@@ -117,11 +120,11 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
             "Likelihood-ratio test", null, statistic, len(labels), notes=self._rule.test_notes
         )
 
-    @stored
+    @stored("llf_of_logit")
     def _logit_llf(self) -> float:
         return maximise(self.model._logit()).value if self._rule.extensions else self.llf
 
-    @stored
+    @cached_property
     def _null(self) -> tuple[float, float]:
         """Without slopes a rule's own parameters are not identified, so the null is a logit."""
         logit = self._maximum
@@ -191,7 +194,7 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
 
     def _tested_slopes(self) -> list[str]:
         """Return the labels of the parameters that the overall test covers."""
-        tested = self._equations.parameter_map.overall_restriction().any(axis=0)
+        tested = self._fit.parameter_map.overall_restriction().any(axis=0)
         return list(self.params.index[tested])
 
     def wald_test(self, *hypotheses: Hypothesis) -> HypothesisTest:
@@ -211,8 +214,7 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
         """
         return self.model._individual_params(cast(Maximum[Any], self._maximum))
 
-    @stored
-    def _cautions(self) -> list[str]:
+    def _model_notes(self) -> list[Note]:
         return self._rule.cautions(self.params) if self._rule.extensions else []
 
     def _readings(self) -> dict[str, Reading]:
@@ -231,20 +233,20 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
     def _fit_facts(self) -> FactList:
         facts = super()._fit_facts()
         if self._rule.extensions:
-            with suppress(DataError):  # too few clusters for a Wald test; iia_test() says so
-                test = cast(HypothesisTest, self.iia_test())
-                facts.append((f"{'Wald' if self._obstacle() else 'LR'} test of IIA", phrase(test)))
+            label = f"{'Wald' if self._obstacle() else 'LR'} test of IIA"
+            facts += summary_line(label, lambda: cast(HypothesisTest, self.iia_test()))
         return facts
 
     def _statistics(self) -> dict[str, Any]:
-        return super()._statistics() | base_statistic(self._equations.parameter_map, self.base)
+        return super()._statistics() | base_statistic(self._fit.parameter_map, self.base)
 
     @property
     def _predictor(self) -> ChoicePredictor:
-        return cast(ChoicePredictor, self._state.predictor)
+        return cast(ChoicePredictor, self._fit.predictor)
 
-    def _make_scorer(self) -> Scorer:
-        return CaseScorer(self._state, self._predictor)
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return CaseScorer(self._fit, self._predictor)
 
     @property
     def classes(self) -> list[Any]:
@@ -261,8 +263,8 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
         return False
 
     @property
-    def _subject(self) -> str:
-        return f"P({self._predictor.alternative})"
+    def _subject(self) -> Subject:
+        return Subject("P", self._predictor.alternative)
 
     def predict(self, data: Any = None) -> Any:
         """Return each row's probability of being chosen within its case."""
@@ -288,13 +290,13 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
 
     def _designs(self, part: Part) -> Iterator[tuple[Array, list[str]]]:
         x = self._predictor.sets(part.block, part.rows.columns).x
-        parameters = self._equations.parameter_map.parameters[: x.shape[1]]
+        parameters = self._fit.parameter_map.parameters[: x.shape[1]]
         shown = [i for i, parameter in enumerate(parameters) if parameter.estimated]
         yield x[:, shown], [parameters[i].label for i in shown]
 
     def elasticities(self, *variables: str, atmeans: bool = False) -> Estimates:
         """Return own and cross elasticities, by default of every attribute."""
-        regressors = self._equations.regressors
+        regressors = self._regressors
         made = {column.name for column in regressors.relations().children}
         numeric = [
             name
@@ -302,21 +304,21 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
             if name in self._predictor.varying - made and v.levels is None and not v.dummy
         ]
         found = self.margins(*(variables or numeric), atmeans=atmeans, kind="eyex")
-        return Elasticities(numbers_behind(found), self, origin_of(found))
+        return Elasticities(found._numbers, self, found._origin)
 
     def willingness_to_pay(self, cost: str) -> Estimates:
         """Return −b / b_cost for each other attribute: what a unit is worth, in units of cost.
 
         With random coefficients it is the mean of that ratio over the choosers.
         """
-        parameters = [p for p in self._equations.parameter_map.estimated if p.role != "aux"]
+        parameters = [p for p in self._fit.parameter_map.estimated if p.role != "aux"]
         generic = [p for p in parameters if p.equation is None]
         if not (own := [p for p in parameters if cost in p.variables]):
             raise DataError(
                 f"`{cost}` is not an attribute in the model. "
                 f"{suggestion(cost, self._predictor.varying)}"
             )
-        moving = self._equations.regressors.relations().moving_with([cost])
+        moving = self._regressors.relations().moving_with([cost])
         own += [p for p in parameters for column in moving if column.name in p.variables]
         plain = (cost, f"Q({cost!r})")
         negated = squeezed(own[0].term) in (squeezed(f"I(-{term})") for term in plain)
@@ -331,12 +333,12 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
         if not others:
             raise DataError(f"The model has nothing but `{cost}` to value.")
         rule, divisor, sign = self._rule, own[0].label, 1 if negated else -1
-        ratios = self._state.parameters.delta_method(
+        ratios = self._fit.parameters.delta_method(
             lambda b: sign * rule.mean_ratios(b, others, divisor), self._free
         )
-        title = f"Willingness to pay, in units of {cost}"
+        measure = Measure(f"Willingness to pay, in units of {cost}")
         return self._own(
-            replace(ratios, title=title, notes=[*ratios.notes, *rule.ratio_notes(divisor)])
+            replace(ratios, measure=measure, notes=[*ratios.notes, *rule.ratio_notes(divisor)])
         )
 
     def _curve(self, variable: str, values: Sequence[Any], by: Any, related: bool) -> pd.DataFrame:
@@ -353,5 +355,5 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
             ("Choice of", choice),
             ("Chosen", f"{self._sample.outcome.name} = {self._sample.labels[1]}"),
             ("Cases", f"{self.nobs:,}"),
-            *self._rule.facts(),
+            *self._rule.facts(self.classes),
         ]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, TypeVar, Unpack
+from typing import Any, ClassVar, NamedTuple, TypeVar, Unpack
 
 import numpy as np
 import pandas as pd
@@ -18,110 +18,117 @@ from econ_binary.errors import (
     counted,
     listing,
 )
-from econ_binary.estimation.entry import Entry
-from econ_binary.estimation.parameters import independent_design, said_once, warn_of_omissions
+from econ_binary.estimation.keys import NUMBERS, EstimateKey
+from econ_binary.estimation.parameters import independent_design
 from econ_binary.formula import outcome
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
-from econ_binary.formula.terms import design_terms
-from econ_binary.inference.display import NUMBERS
+from econ_binary.formula.terms import Atom
 from econ_binary.inference.naming import row_label
 from econ_binary.models.base import Model, Shared
 from econ_binary.models.classifiers.gaussians import Gaussians, within_whitening
+from econ_binary.notes import Note, in_words, warn_of_omissions
 from econ_binary.numerics.basis import Basis
 from econ_binary.report import numbers
-from econ_binary.report.document import Cell, Element, Facts, Grid, Heading, Row
+from econ_binary.report.document import Element, Facts, Grid, Heading
+from econ_binary.report.labels import Labels
 from econ_binary.results.base import FactList, Result
+from econ_binary.results.scoring import Scorer
 from econ_binary.results.summary import View
 
-
-def stacked(table: pd.DataFrame) -> pd.Series:
-    """Return a table of terms by equations as one Series, labelled ``[equation]term``."""
-    if table.shape[1] == 1:
-        return table.iloc[:, 0].rename(None)
-    return pd.Series(
-        table.to_numpy().ravel("F"),
-        [f"[{equation}]{term}" for equation in table for term in table.index],
-    )
-
-
 C_co = TypeVar("C_co", bound=Model, covariant=True)
+
+
+class KeyedRows(NamedTuple):
+    """A table of a classifier's summary. Its index holds an `EstimateKey` for each row."""
+
+    frame: pd.DataFrame
+    corner: str = ""
+
+
+def statistic_key(name: str) -> EstimateKey:
+    """Return the key of a row that is about no term, such as the priors."""
+    return EstimateKey(name, (Atom(name),), role="function")
+
+
+def _row_text(key: EstimateKey, labels: Labels) -> str:
+    """Name a row: "educ", "educ, mean" or "P(city = 1)"."""
+    name = row_label(replace(key, qualifier=""), labels) if labels else key.name
+    if key.qualifier == "probability":
+        return f"P({name})" if labels else f"P({name} = {key.term[0].level})"
+    return f"{name}, {key.qualifier}" if key.qualifier else name
 
 
 class ClassifierResult(Result[C_co]):
     """A fitted classifier. It has estimates, but no standard errors."""
 
-    _omissions: list[str]
-    _basis: Basis | None = None
+    _omissions: tuple[Note, ...]
+
+    def __init__(self, model: C_co, scorer: Scorer, omissions: Iterable[Note] = ()) -> None:
+        self._set(model=model, _sample=model._sample, _scorer=scorer, _omissions=tuple(omissions))
 
     @property
     @abstractmethod
     def _table(self) -> pd.DataFrame:
-        """The estimates: a row per term, and a column per class or direction."""
+        """The estimates: a row for each key, and a column for each class or direction."""
 
     @abstractmethod
-    def _details(self) -> tuple[FactList, list[Element]]: ...
+    def _details(self) -> tuple[FactList, list[str | KeyedRows]]: ...
+
+    @property
+    def _basis(self) -> Basis:
+        """The design's independent columns."""
+        return Basis.unchanged(np.eye(self._sample.designs[0].width))
 
     @property
     def omitted(self) -> list[str]:
         """The design columns left out as collinear."""
-        return (
-            []
-            if self._basis is None
-            else [self._sample.designs[0].names[j] for j in self._basis.omitted]
-        )
+        return [self._sample.designs[0].names[j] for j in self._basis.omitted]
+
+    @property
+    def _keys(self) -> list[EstimateKey]:
+        design = self._sample.designs[0]
+        return [
+            EstimateKey(design.names[j], design.terms[j], variables=design.variables[j])
+            for j in self._basis.kept
+        ]
 
     @property
     def _terms(self) -> list[str]:
-        assert self._basis is not None
-        return [self._sample.designs[0].names[j] for j in self._basis.kept]
+        return [key.name for key in self._keys]
+
+    @property
+    def _tidy_keys(self) -> list[EstimateKey]:
+        table = self._table
+        parts = list(table) if table.shape[1] > 1 else [None]
+        return [replace(key, part=part) for part in parts for key in table.index]
 
     def tidy(self) -> pd.DataFrame:
         """Return a row per estimate. The columns that need a standard error are NaN."""
-        table = self._table
-        rows = [
-            (equation, term, value)
-            for equation, column in table.items()
-            for term, value in column.items()
-        ]
-        tidy = pd.DataFrame(rows, columns=["equation", "term", "estimate"]).assign(
-            **dict.fromkeys(NUMBERS[1:], np.nan)
-        )
-        return tidy.drop(columns="equation") if table.shape[1] == 1 else tidy
+        rows = [key.columns | {"term": _row_text(key, Labels())} for key in self._tidy_keys]
+        tidy = pd.DataFrame(rows).assign(estimate=self._table.to_numpy().ravel("F"))
+        return tidy.assign(**dict.fromkeys(NUMBERS[1:], np.nan))
 
-    def _row_terms(self) -> dict[str, tuple[Entry, str]]:
-        """Map each row of the summary that is about a term to that term, and to the row's form."""
-        design = self._sample.designs[0]
-        rows: dict[str, tuple[Entry, str]] = {}
-        for name, term, columns in zip(
-            design.names, design_terms(design), design.variables, strict=True
-        ):
-            entry = Entry(name, term, variables=columns)
-            rows |= {form.format(name): (entry, form) for form in ("{}", "{}, mean", "{}, sd")}
-        return rows
+    def _coefficients(self) -> pd.Series:
+        return pd.Series(self._table.to_numpy().ravel("F"), [key.label for key in self._tidy_keys])
 
     def _document(self, view: View | None = None) -> list[Element]:
         facts, details = self._details()
         facts = [*facts, ("Correctly predicted", numbers.percent(self._accuracy))]
-        view, terms = view or View(), self._row_terms()
-        kept = dict(zip(terms, view.kept([entry for entry, _ in terms.values()]), strict=True))
+        shown = view or View()
+        keys = [key for rows in details if isinstance(rows, KeyedRows) for key in rows.frame.index]
+        terms = [key for key in keys if key.role != "function"]
+        hidden = {key for key, kept in zip(terms, shown.kept(terms), strict=True) if not kept}
 
-        def worded(row: Row) -> Row:
-            text = row[0].text
-            if text in terms and view.labels:
-                entry, form = terms[text]
-                return [Cell(form.format(row_label(entry, view.labels))), *row[1:]]
-            return [Cell(view.labels.text(text)), *row[1:]]
+        def grid(rows: KeyedRows) -> Grid:
+            frame = rows.frame[[key not in hidden for key in rows.frame.index]]
+            texts = [_row_text(key, shown.labels) for key in frame.index]
+            return numbers.labelled_grid(frame.set_axis(texts), rows.corner)
 
-        def viewed(element: Element) -> Element:
-            if not isinstance(element, Grid):
-                return element
-            rows = [worded(row) for row in element.body if kept.get(row[0].text, True)]
-            return replace(element, sections=[rows])
-
+        body = [grid(detail) if isinstance(detail, KeyedRows) else detail for detail in details]
         opening: list[Element] = [Heading(self._name), self.model.formula]
         opening.append(Facts([self._sample_facts(), facts]))
-        return view.worded([*opening, *map(viewed, details), *said_once(self._omissions)])
+        return shown.worded([*opening, *body, *in_words(self._omissions)])
 
 
 class Classifier(Model):
@@ -135,11 +142,11 @@ class Classifier(Model):
             raise FormulaError(f"{self._name} needs at least one regressor.")
         return replace(spec, formulas=(formula.with_intercept(),))
 
-    def _independent(self) -> tuple[Basis, list[str]]:
+    def _independent(self) -> tuple[Basis, list[Note]]:
         self._sample.parts.whole(self._name)
         basis, omissions = independent_design(self._sample)
         if basis.rank < 2:
-            raise DataError(f"No regressor varies. {' '.join(omissions)}")
+            raise DataError(f"No regressor varies. {' '.join(in_words(omissions))}")
         warn_of_omissions(omissions)
         return basis, omissions
 
@@ -185,7 +192,7 @@ class Generative(Classifier):
             np.asarray(sample.class_weights / sample.nobs) if self._priors is None else self._priors
         )
 
-    def _gaussians(self, shared: bool, lost_df: int) -> tuple[Gaussians, list[str]]:
+    def _gaussians(self, shared: bool, lost_df: int) -> tuple[Gaussians, list[Note]]:
         basis, omissions = self._independent()
         sample = self._sample
         priors = self._class_priors()

@@ -2,45 +2,47 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array, stored
+from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError, check_choice
 from econ_binary.inference.hypothesis import HypothesisTest, phrase
 from econ_binary.models.base import Shared
-from econ_binary.models.classifiers.base import C_co, ClassifierResult, Generative, stacked
+from econ_binary.models.classifiers.base import (
+    C_co,
+    ClassifierResult,
+    Generative,
+    KeyedRows,
+    statistic_key,
+)
 from econ_binary.models.classifiers.gaussians import Gaussians
+from econ_binary.numerics.basis import Basis
 from econ_binary.report import numbers, style
-from econ_binary.report.document import Element
 from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.results.base import FactList
+from econ_binary.saving import saved_as, stored
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 class _Discriminants(ClassifierResult[C_co]):
-    _gaussians: Gaussians
+    _scorer: Gaussians
 
-    def __init__(self, model: C_co, gaussians: Gaussians, omissions: list[str]) -> None:
-        self._set(
-            model=model,
-            _sample=model._sample,
-            _scorer=gaussians,
-            _gaussians=gaussians,
-            _basis=gaussians.basis,
-            _omissions=omissions,
-        )
+    @property
+    def _basis(self) -> Basis:
+        return self._scorer.basis
 
-    @stored
+    @stored("class_moments")
     def _moments(self) -> tuple[Array, Array]:
         """Each class's means and scatter, in the design's own columns."""
         block = self._sample.blocks.whole(self._name)
-        x = block.designs[0].toarray()[:, self._gaussians.basis.kept[1:]]
+        x = block.designs[0].toarray()[:, self._scorer.basis.kept[1:]]
         weights = block.row_weights
         groups = [block.y == j for j in range(len(self.classes))]
         means = np.array([np.average(x[rows], axis=0, weights=weights[rows]) for rows in groups])
@@ -55,7 +57,7 @@ class _Discriminants(ClassifierResult[C_co]):
     @property
     def priors(self) -> pd.Series:
         """The probability of each class before x is seen."""
-        return pd.Series(self._gaussians.priors, self.classes, copy=True)
+        return pd.Series(self._scorer.priors, self.classes, copy=True)
 
     @property
     def means(self) -> pd.DataFrame:
@@ -64,7 +66,10 @@ class _Discriminants(ClassifierResult[C_co]):
 
     @property
     def _class_table(self) -> pd.DataFrame:
-        return pd.concat([self.priors.to_frame("Prior"), self.means.add_suffix(", mean")], axis=1).T
+        keys = [statistic_key("Prior"), *(replace(key, qualifier="mean") for key in self._keys[1:])]
+        return pd.DataFrame(
+            np.vstack([self._scorer.priors, self._moments[0].T]), keys, self.classes
+        )
 
 
 class GDAResult(_Discriminants["GDA"]):
@@ -88,7 +93,7 @@ class GDAResult(_Discriminants["GDA"]):
     def _table(self) -> pd.DataFrame:
         if not self.model._shared:
             return self._class_table
-        return pd.DataFrame(self._gaussians.logit_coefficients(), self._terms, self.classes[1:])
+        return pd.DataFrame(self._scorer.logit_coefficients(), self._keys, self.classes[1:])
 
     @property
     def params(self) -> pd.Series:
@@ -98,14 +103,14 @@ class GDAResult(_Discriminants["GDA"]):
                 "With separate covariances the log odds are quadratic, so there are no logit "
                 "coefficients. See means and covariances."
             )
-        return stacked(self._table)
+        return self._coefficients()
 
-    def _details(self) -> tuple[FactList, list[Element]]:
-        details: list[Element] = [numbers.labelled_grid(self._class_table, "Class")]
+    def _details(self) -> tuple[FactList, list[str | KeyedRows]]:
+        details: list[str | KeyedRows] = [KeyedRows(self._class_table, "Class")]
         if self.model._shared:
             details += [
                 f"The implied logit coefficients, against {self.classes[0]}:",
-                numbers.labelled_grid(self._table),
+                KeyedRows(self._table),
             ]
         return [("Covariance", "shared" if self.model._shared else "one per class")], details
 
@@ -115,7 +120,7 @@ class LDAResult(_Discriminants["LDA"]):
 
     def _spread(self, shares: Array) -> tuple[Array, Array]:
         """Return eigenvalues and directions, in working columns, for classes of these sizes."""
-        gaussians, rows, count = self._gaussians, self.nobs, len(shares)
+        gaussians, rows, count = self._scorer, self.nobs, len(shares)
         apart = (gaussians.means - shares @ gaussians.means) @ gaussians.spheres[0]
         _, values, vectors = np.linalg.svd(
             apart * np.sqrt(shares * rows / (rows - count))[:, None], full_matrices=False
@@ -126,7 +131,7 @@ class LDAResult(_Discriminants["LDA"]):
 
     @cached_property
     def _directions(self) -> Array:
-        return self._spread(self._gaussians.priors)[1]
+        return self._spread(self._scorer.priors)[1]
 
     @property
     def _axes(self) -> list[str]:
@@ -135,19 +140,19 @@ class LDAResult(_Discriminants["LDA"]):
     @property
     def scalings(self) -> pd.DataFrame:
         """Fisher's directions: each has variance 1 within classes, and points to the last."""
-        basis = self._gaussians.basis
+        basis = self._scorer.basis
         return pd.DataFrame(
             basis.transform[basis.kept[1:], 1:] @ self._directions, self._terms[1:], self._axes
         )
 
     @property
     def _table(self) -> pd.DataFrame:
-        return self.scalings
+        return self.scalings.set_axis(self._keys[1:])
 
     @property
     def eigenvalues(self) -> pd.Series:
         """Those of W⁻¹B: between over within scatter, along each direction."""
-        return pd.Series(self._spread(self._gaussians.priors)[0], self._axes)
+        return pd.Series(self._spread(self._scorer.priors)[0], self._axes)
 
     @property
     def shares(self) -> pd.Series:
@@ -162,7 +167,7 @@ class LDAResult(_Discriminants["LDA"]):
     @property
     def between_scatter(self) -> pd.DataFrame:
         """B = Σ n·prior_k (m_k − m)(m_k − m)', with m the mean under the priors."""
-        priors, means = self._gaussians.priors, self._moments[0]
+        priors, means = self._scorer.priors, self._moments[0]
         return self._square(self.nobs * ((apart := means - priors @ means).T * priors) @ apart)
 
     @property
@@ -177,7 +182,7 @@ class LDAResult(_Discriminants["LDA"]):
                 f"Under {obstacle} Wilks' lambda has no known distribution. Use a logit's "
                 "wald_test()."
             )
-        count, width = self._gaussians.means.shape
+        count, width = self._scorer.means.shape
         statistic = -(self.nobs - 1 - (width + count) / 2) * np.log(self.wilks_lambda)
         return HypothesisTest(
             "Wilks' test", "all classes have the same means", statistic, width * (count - 1)
@@ -185,7 +190,7 @@ class LDAResult(_Discriminants["LDA"]):
 
     def transform(self, data: Any = None) -> Any:
         """Return each row's position along the discriminants, measured from the overall mean."""
-        gaussians, directions = self._gaussians, self._directions
+        gaussians, directions = self._scorer, self._directions
         centre = gaussians.priors @ gaussians.means
         return self._per_row(
             data,
@@ -225,19 +230,19 @@ class LDAResult(_Discriminants["LDA"]):
         style.relabel(words, ax)
         return ax
 
-    def _details(self) -> tuple[FactList, list[Element]]:
+    def _details(self) -> tuple[FactList, list[str | KeyedRows]]:
         facts = [("Wilks' lambda", numbers.decimal(self.wilks_lambda))]
         if not self._sample.spec.weights.obstacle:
             facts.append(("Equal means", phrase(self.wilks_test())))
-        table = pd.concat(
-            [self.scalings, pd.DataFrame({"Eigenvalue": self.eigenvalues, "Share": self.shares}).T]
-        )
+        keys = [statistic_key("Eigenvalue"), statistic_key("Share")]
+        table = pd.concat([self._table, pd.DataFrame([self.eigenvalues, self.shares], keys)])
         return facts, [
-            numbers.labelled_grid(self._class_table, "Class"),
-            numbers.labelled_grid(table, "Direction"),
+            KeyedRows(self._class_table, "Class"),
+            KeyedRows(table, "Direction"),
         ]
 
 
+@saved_as("linear discriminants")
 class LDA(Generative):
     """Fisher's linear discriminants: the directions a that maximise a'Ba / a'Wa.
 
@@ -255,11 +260,14 @@ class LDA(Generative):
     (753, 1)
     """
 
+    _result = LDAResult
+
     def fit(self) -> LDAResult:
         """Estimate the means, the pooled covariance and the directions."""
         return LDAResult(self, *self._gaussians(shared=True, lost_df=len(self._sample.labels)))
 
 
+@saved_as("Gaussian discriminants", shared_covariance="_shared")
 class GDA(Generative):
     """Gaussian discriminant analysis: x | y = k is N(μ_k, Σ_k), by maximum likelihood.
 
@@ -276,6 +284,7 @@ class GDA(Generative):
     ['Intercept', 'educ', 'age']
     """
 
+    _result = GDAResult
     _shared: bool
 
     def __init__(
@@ -300,6 +309,7 @@ class GDA(Generative):
         return GDAResult(self, *self._gaussians(self._shared, lost_df=0))
 
 
+@saved_as("quadratic discriminants", shared_covariance="_shared")
 class QDA(GDA):
     """Quadratic discriminant analysis: ``GDA(covariance="separate")`` under its usual name.
 

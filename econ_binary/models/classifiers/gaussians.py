@@ -12,6 +12,7 @@ from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.linalg import independent_columns
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.results.scoring import Scorer
+from econ_binary.saving import saved_as
 
 
 def posterior(log_joint: Array) -> Array:
@@ -30,6 +31,7 @@ def within_whitening(x: Array, members: Array, weights: Array) -> tuple[Array, l
     return whitening[groups:, groups:], [j for j in range(x.shape[1]) if j + groups not in kept]
 
 
+@saved_as("normal classes", "basis", "priors", "means", "spheres")
 @dataclass(frozen=True)
 class Gaussians(Scorer):
     """In the working columns of a design with an intercept. Σ_k⁻¹ is SS' for S = spheres[k]."""

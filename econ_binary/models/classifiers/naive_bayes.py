@@ -11,7 +11,7 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, FormulaError
-from econ_binary.estimation.entry import Entry
+from econ_binary.estimation.keys import EstimateKey
 from econ_binary.formula.columns import Columns
 from econ_binary.formula.factors import Factor
 from econ_binary.formula.parse import Formula
@@ -19,14 +19,19 @@ from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.terms import whole_atom
 from econ_binary.models.base import Shared
-from econ_binary.models.classifiers.base import ClassifierResult, Generative
+from econ_binary.models.classifiers.base import (
+    ClassifierResult,
+    Generative,
+    KeyedRows,
+    statistic_key,
+)
 from econ_binary.models.classifiers.gaussians import posterior
-from econ_binary.report import numbers
-from econ_binary.report.document import Element
 from econ_binary.results.base import FactList
 from econ_binary.results.scoring import Scorer
+from econ_binary.saving import saved_as
 
 
+@saved_as(None, "name", "factor", "column", "levels", "table")
 @dataclass(frozen=True)
 class Feature:
     """``table`` has a column per class, and a row per level or else the mean and the deviation."""
@@ -99,6 +104,7 @@ def _moments(sample: Sample, name: str, x: Array, y: Array, weights: Array) -> A
     )
 
 
+@saved_as("independent features", "priors", "features")
 @dataclass(frozen=True)
 class BayesRule(Scorer):
     """P(class | x) is proportional to its prior times the product of the features' densities."""
@@ -114,23 +120,12 @@ class BayesRule(Scorer):
 class NaiveBayesResult(ClassifierResult["NaiveBayes"]):
     """The result of ``NaiveBayes``."""
 
-    _priors: Array
-    _features: list[Feature]
-
-    def __init__(self, model: NaiveBayes, priors: Array, features: list[Feature]) -> None:
-        self._set(
-            model=model,
-            _sample=model._sample,
-            _scorer=BayesRule(priors, features),
-            _priors=priors,
-            _features=features,
-            _omissions=[],
-        )
+    _scorer: BayesRule
 
     @property
     def priors(self) -> pd.Series:
         """The probability of each class before x is seen."""
-        return pd.Series(self._priors, self.classes, copy=True)
+        return pd.Series(self._scorer.priors, self.classes, copy=True)
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -139,44 +134,30 @@ class NaiveBayesResult(ClassifierResult["NaiveBayes"]):
             f.name: pd.DataFrame(
                 f.table.T, self.classes, list(f.levels or ("mean", "sd")), copy=True
             )
-            for f in self._features
+            for f in self._scorer.features
         }
 
     @property
     def _table(self) -> pd.DataFrame:
-        names = [
-            name
-            for f in self._features
-            for name in (
-                [f"P({f.name} = {level})" for level in f.levels]
-                if f.levels
-                else [f"{f.name}, mean", f"{f.name}, sd"]
-            )
-        ]
-        return pd.DataFrame(
-            np.vstack([self._priors, *(f.table for f in self._features)]),
-            ["Prior", *names],
-            self.classes,
-        )
-
-    def _row_terms(self) -> dict[str, tuple[Entry, str]]:
-        rows = {}
-        for feature in self._features:
+        keys, features = [statistic_key("Prior")], self._scorer.features
+        for feature in features:
             name, columns = feature.name, feature.factor.expression.columns
             atom = whole_atom(name, columns)
-            for level in feature.levels or ():
-                entry = Entry(name, (replace(atom, level=level),), variables=columns)
-                rows[f"P({name} = {level})"] = entry, "P({})"
-            for form in ("{}, mean", "{}, sd"):
-                rows[form.format(name)] = Entry(name, (atom,), variables=columns), form
-        return rows
+            rows = [(replace(atom, level=level), "probability") for level in feature.levels or ()]
+            keys += [
+                EstimateKey(name, (part,), variables=columns, qualifier=qualifier)
+                for part, qualifier in rows or [(atom, "mean"), (atom, "sd")]
+            ]
+        tables = [self._scorer.priors, *(feature.table for feature in features)]
+        return pd.DataFrame(np.vstack(tables), keys, self.classes)
 
-    def _details(self) -> tuple[FactList, list[Element]]:
+    def _details(self) -> tuple[FactList, list[str | KeyedRows]]:
         return [("Smoothing", f"{self.model._smoothing:g}")], [
-            numbers.labelled_grid(self._table, "Within class")
+            KeyedRows(self._table, "Within class")
         ]
 
 
+@saved_as("naive Bayes", smoothing="_smoothing")
 class NaiveBayes(Generative):
     """Takes the columns as independent within each class.
 
@@ -195,6 +176,7 @@ class NaiveBayes(Generative):
     True
     """
 
+    _result = NaiveBayesResult
     _smoothing: float
 
     def __init__(
@@ -224,4 +206,6 @@ class NaiveBayes(Generative):
     def fit(self) -> NaiveBayesResult:
         """Estimate each column's distribution in each class."""
         priors = self._class_priors()
-        return NaiveBayesResult(self, priors, learn_features(self._sample, self._smoothing))
+        return NaiveBayesResult(
+            self, BayesRule(priors, learn_features(self._sample, self._smoothing))
+        )

@@ -16,15 +16,15 @@ from econ_binary.formula.sample import Part
 from econ_binary.hints import naming_options
 from econ_binary.models.base import Trained
 from econ_binary.models.classifiers import perceptron_rule
-from econ_binary.models.classifiers.base import Classifier, ClassifierResult, stacked
+from econ_binary.models.classifiers.base import Classifier, ClassifierResult, KeyedRows
 from econ_binary.models.classifiers.gaussians import posterior
-from econ_binary.models.classifiers.perceptron_rule import Training
+from econ_binary.notes import Note
 from econ_binary.numerics.basis import Basis
-from econ_binary.report import numbers, style
-from econ_binary.report.document import Element
+from econ_binary.report import style
 from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.results.base import FactList
 from econ_binary.results.scoring import Scorer
+from econ_binary.saving import saved_as
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,12 +35,15 @@ MOST_CELLS_IN_LOCKSTEP = 2**21  # of the designs of the splits that are trained 
 EPOCHS = 1000
 
 
+@saved_as("highest score", "basis", "weights", "history", "separated")
 @dataclass(frozen=True)
 class HighestScore(Scorer):
     """The class with the highest w'x gets the probability 1."""
 
     basis: Basis
     weights: Array  # columns × classes
+    history: list[tuple[int, int]]  # as in `Training`
+    separated: bool
     hard: ClassVar[bool] = True
 
     def scores(self, part: Part) -> Array:
@@ -60,41 +63,32 @@ class HighestScore(Scorer):
 class PerceptronResult(ClassifierResult["Perceptron"]):
     """The result of ``Perceptron``. It is a hard classifier: ``predict`` gives 0 or 1."""
 
-    _training: Training
     _scorer: HighestScore
 
-    def __init__(
-        self, model: Perceptron, basis: Basis, training: Training, omissions: list[str]
-    ) -> None:
-        self._set(
-            model=model,
-            _sample=model._sample,
-            _scorer=HighestScore(basis, training.weights),
-            _basis=basis,
-            _training=training,
-            _omissions=omissions,
-        )
+    @property
+    def _basis(self) -> Basis:
+        return self._scorer.basis
 
     @property
     def converged(self) -> bool:
         """Whether the weights classify every row correctly."""
-        return self._training.separated
+        return self._scorer.separated
 
     @property
     def history(self) -> pd.DataFrame:
         """A row per ``epoch``: its ``mistakes``, and the ``pocket_errors`` of the best weights."""
-        rows = [(epoch, *counts) for epoch, counts in enumerate(self._training.history, 1)]
+        rows = [(epoch, *counts) for epoch, counts in enumerate(self._scorer.history, 1)]
         return pd.DataFrame(rows, columns=["epoch", "mistakes", "pocket_errors"])
 
     @property
     def _table(self) -> pd.DataFrame:
-        table = pd.DataFrame(self._training.weights, self._terms, self.classes, copy=True)
+        table = pd.DataFrame(self._scorer.weights, self._keys, self.classes, copy=True)
         return table.iloc[:, 1:] if self._is_binary else table
 
     @property
     def params(self) -> pd.Series:
         """The weights, in the columns' own units. Only their direction means anything."""
-        return stacked(self._table)
+        return self._coefficients()
 
     def linear_index(self, data: Any = None) -> Any:
         """Return the score w'x; with more than two classes, a column for each."""
@@ -132,8 +126,8 @@ class PerceptronResult(ClassifierResult["Perceptron"]):
 
     @property
     def _verdict(self) -> str:
-        epochs = counted(len(self._training.history), "epoch")
-        errors = counted(self._training.history[-1][1], "error")
+        epochs = counted(len(self._scorer.history), "epoch")
+        errors = counted(self._scorer.history[-1][1], "error")
         if self.converged:
             return f"The perceptron separated the classes in {epochs}."
         return (
@@ -141,10 +135,10 @@ class PerceptronResult(ClassifierResult["Perceptron"]):
             f"seen (the pocket), with {errors}."
         )
 
-    def _details(self) -> tuple[FactList, list[Element]]:
+    def _details(self) -> tuple[FactList, list[str | KeyedRows]]:
         table = self._table.set_axis(["Weight"], axis=1) if self._is_binary else self._table
-        return [("Epochs", f"{len(self._training.history):,}")], [
-            numbers.labelled_grid(table),
+        return [("Epochs", f"{len(self._scorer.history):,}")], [
+            KeyedRows(table),
             self._verdict,
         ]
 
@@ -154,6 +148,7 @@ def _check_options(max_epochs: int, seed: int) -> None:
     check_count("seed", seed, 0)
 
 
+@saved_as("perceptron")
 class Perceptron(Classifier):
     """Rosenblatt's rule: on each mistake, w ← w + y·x, with y = ±1 and the columns standardised.
 
@@ -166,6 +161,7 @@ class Perceptron(Classifier):
     True
     """
 
+    _result = PerceptronResult
     _refused: ClassVar = Classifier._refused | {
         "survey_weights": "its rule takes one whole row at a time"
     }
@@ -233,11 +229,10 @@ class _Standardised:
     centre: Array
     scale: Array
     basis: Basis
-    omissions: list[str]
+    omissions: list[Note]
 
     def result(self, training: perceptron_rule.Training) -> PerceptronResult:
         weights = training.weights / self.scale[:, None]
         weights[0] -= self.centre @ weights
-        return PerceptronResult(
-            self.model, self.basis, training._replace(weights=weights), self.omissions
-        )
+        scorer = HighestScore(self.basis, weights, training.history, training.separated)
+        return PerceptronResult(self.model, scorer, self.omissions)

@@ -19,6 +19,7 @@ from econ_binary.estimation.parameters import Parameter, ParameterMap, design_pa
 from econ_binary.estimation.problem import Estimand, RowProblem
 from econ_binary.estimation.single_index import auxiliary_problem
 from econ_binary.models.instrumental.instruments import Instruments
+from econ_binary.notes import NoteKind
 from econ_binary.numerics.families import Bernoulli, Response
 from econ_binary.numerics.kernel import (
     CONSTANT,
@@ -34,8 +35,17 @@ from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.numerics.prediction import RowPredictor
 from econ_binary.sampling.deletions import LeftOut
+from econ_binary.saving import saved_as
+
+CONTROL_FUNCTION_SCALE = NoteKind(
+    "control function",
+    "Control function: the outcome's coefficients are on the scale of the error given the "
+    "first-stage residuals, so they exceed those of method='ml'. Margins are comparable.",
+    in_table=False,
+)
 
 
+@saved_as("control function", endogenous="count")
 @dataclass(frozen=True)
 class ControlFunction(Response):
     """The structural probability Φ(x'b / √(1 + λ'Σλ)) of a probit with first-stage residuals.
@@ -220,6 +230,7 @@ class _Moments:
         return derivative, variance
 
 
+@saved_as("correlations", "units")
 @dataclass(frozen=True)
 class Correlations:
     """The map from the estimated auxiliary parameters to those that are reported."""
@@ -289,16 +300,12 @@ def stacked_steps(steps: TwoSteps, parameter_map: ParameterMap) -> StackedSteps:
         bases=instruments.bases,
         omissions=instruments.omissions,
     )
-    note = (
-        "Control function: the outcome's coefficients are on the scale of the error given the "
-        "first-stage residuals, so they exceed those of method='ml'. Margins are comparable."
-    )
     return StackedSteps(
         problem=estimand,
         point=point,
         bread=np.linalg.inv(derivative * scale * scale[:, None]) * scale * scale[:, None],
         method="control",
-        notes=[note],
+        notes=[CONTROL_FUNCTION_SCALE()],
         steps=steps,
         moments=moments,
         second=second,

@@ -7,25 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from econ_binary.errors import DataError, EconBinaryError, listing
+from econ_binary.errors import EconBinaryError, listing
 from econ_binary.estimation.least_squares import ols
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.inference.covariance import Covariance, estimate_covariance
 from econ_binary.inference.estimates import Estimates, Origin
-from econ_binary.inference.state import FittedState
+from econ_binary.inference.fit import Fit
 from econ_binary.models.instrumental.instruments import Instruments
 from econ_binary.models.panel.absorbed_squares import ResidualisedOls
 from econ_binary.numerics.families import Linear
 from econ_binary.numerics.matrix import Block
-
-
-def first_stage_f(instruments: Instruments, like: Covariance) -> dict[str, float]:
-    """Return the robust F for each instrumented column, or NaN if it cannot be computed."""
-    try:
-        tests = instruments.strength(like).tests
-    except DataError:
-        return dict.fromkeys(instruments.names, np.nan)
-    return {name: test.statistic for name, test in tests.items()}
 
 
 def first_stage_of(instruments: Instruments, name: str | None, like: Covariance) -> Estimates:
@@ -56,7 +47,7 @@ def first_stage_of(instruments: Instruments, name: str | None, like: Covariance)
         "outcome": name,
         "nobs": sample.nobs,
         "clusters": min(covariance.clusters.values(), default=np.nan),
-        "first_stage_f": first_stage_f(instruments, like)[name],
+        "first_stage_f": instruments.first_stage_f(like)[name],
         **sample.spec.weights.statistics(),
     }
     if absorbed := sample.coder.absorbed:  # the rows have had the effects taken out
@@ -64,7 +55,7 @@ def first_stage_of(instruments: Instruments, name: str | None, like: Covariance)
         statistics |= {"groups": max(sample.absorbed_levels), "rsquared_within": explained}
     else:
         statistics |= {"mean": mean, "rsquared": explained}
-    parameters = FittedState.of(equations, covariance).parameters
+    parameters = Fit.of(equations, covariance).parameters
     return Estimates(
         replace(parameters, notes=covariance.notes, derived=False),
         origin=Origin(columns=sample.names, statistics=statistics),

@@ -22,12 +22,11 @@ from econ_binary.inference.hypothesis import (
     chi_squared_test,
     with_restrictions,
 )
+from econ_binary.notes import Note
 from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.families import Linear
 from econ_binary.numerics.linalg import independent_columns, invert_definite, least_squares
 from econ_binary.numerics.matrix import Block, Matrix
-
-WEAK_F = 10
 
 
 def first_stage_formula(
@@ -67,7 +66,7 @@ class Instruments:
 
     sample: Sample
     bases: tuple[Basis, Basis]
-    omissions: list[str]
+    omissions: list[Note]
     positions: list[int]  # of the instrumented columns, in design 0
     names: list[str]
     endogenous: Array
@@ -172,18 +171,13 @@ class Instruments:
             title if count == 1 else f"{title}, conditional on the other regressors", tests
         )
 
-    def weakness(self, covariance: Covariance) -> list[str]:
+    def first_stage_f(self, covariance: Covariance) -> dict[str, float]:
+        """Return the robust F for each instrumented column, or NaN if it cannot be computed."""
         try:
             tests = self.strength(covariance).tests
-        except DataError as error:
-            return [f"The strength of the instruments cannot be tested. {error}"]
-        return [
-            f"The instruments for `{name}` are weak: the robust first-stage F is "
-            f"{test.statistic:.1f}, below {WEAK_F}. Estimators with weak instruments are biased "
-            "towards the plain regression, and far from normal."
-            for name, test in tests.items()
-            if test.statistic < WEAK_F
-        ]
+        except DataError:
+            return dict.fromkeys(self.names, np.nan)
+        return {name: test.statistic for name, test in tests.items()}
 
     def exogeneity(self, covariance: Covariance) -> HypothesisTest:
         residuals = self.endogenous - self.projected(self.endogenous)

@@ -10,10 +10,9 @@ from typing import Any, Unpack
 import numpy as np
 from scipy import special
 
-from econ_binary.common import Array, stored
+from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, FormulaError, check_choice, listing
 from econ_binary.estimation.maximising import maximise
-from econ_binary.estimation.parameters import warn_of_omissions
 from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.formula.constraints import squeezed
@@ -22,7 +21,7 @@ from econ_binary.formula.reading import Specification
 from econ_binary.formula.sample import Sample
 from econ_binary.hints import naming_options
 from econ_binary.inference.covariance import estimate_covariance
-from econ_binary.inference.hypothesis import HypothesisTest, phrase
+from econ_binary.inference.hypothesis import HypothesisTest, summary_line
 from econ_binary.inference.options import CovarianceOptions
 from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.models.instrumental import result as instrumented
@@ -30,6 +29,7 @@ from econ_binary.models.instrumental.control_function import TwoSteps, control_f
 from econ_binary.models.instrumental.instruments import Instruments, first_stage_formula
 from econ_binary.models.instrumental.overidentification import spare_instruments_test
 from econ_binary.models.panel.incidental import check_correction, needs_correction
+from econ_binary.notes import Note, warn_of_omissions
 from econ_binary.numerics.bivariate_normal import LOG_ROOT_TWO_PI
 from econ_binary.numerics.families import Bernoulli, Response, probit_of
 from econ_binary.numerics.kernel import Derivatives, Kernel, RowSum, Scores
@@ -38,8 +38,10 @@ from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.prediction import RowPredictor
 from econ_binary.results.base import FactList, Result
 from econ_binary.results.likelihood import LikelihoodResult
+from econ_binary.saving import saved_as
 
 
+@saved_as("joint normal", "unit")
 @dataclass(frozen=True)
 class JointNormal(Response):
     """The indexes are x'β, the first stage in multiples of ``unit``, atanh ρ and log σ.
@@ -114,26 +116,21 @@ class IVProbitResult(LikelihoodResult["IVProbit"]):
     hosmer_lemeshow = instrumented.hosmer_lemeshow
     calibration = instrumented.calibration
 
-    @stored
-    def _cautions(self) -> list[str]:
-        return instrumented.cautions(self.model._instruments, self._covariance)
+    _first_stage_f = instrumented.first_stage_f
+
+    def _model_notes(self) -> list[Note]:
+        return [*instrumented.weak_instruments(self), *super()._model_notes()]
 
     @property
     def _name(self) -> str:
-        return "IVProbit" if self._maximum else "IVProbit (control)"
+        return "IVProbit" if self._fit.is_maximum else "IVProbit (control)"
 
     def exogeneity_test(self) -> HypothesisTest:
         """Test ρ = 0 by Wald: on atanh ρ, or on the control function's residual coefficients."""
-        rows = [
-            i
-            for i, p in enumerate(self._equations.parameter_map.estimated)
-            if p.role == "aux" and p.term.startswith("rho")
-        ]
-        return self._wald_zero(
-            rows,
-            f"{listing(self.model._instruments.names, '')} is exogenous (ρ = 0)",
-            "Wald test of exogeneity",
-        )
+        # The auxiliary parameters start with a ρ for each instrumented column.
+        rows = self._rows_with_role("aux")[: len(self._first_stage_f)]
+        null = f"{listing(self._first_stage_f, '')} is exogenous (ρ = 0)"
+        return self._wald_zero(rows, null, "Wald test of exogeneity")
 
     def overidentification_test(self) -> HypothesisTest:
         """Test that the instruments agree with one another. It needs more than are required.
@@ -150,17 +147,17 @@ class IVProbitResult(LikelihoodResult["IVProbit"]):
         return spare_instruments_test(self.model._instruments, self._covariance)
 
     def _statistics(self) -> dict[str, Any]:
-        own = instrumented.statistics(self.model._instruments, self._covariance)
-        return super()._statistics() | own
+        return super()._statistics() | instrumented.statistics(self)
 
     def _fit_facts(self) -> FactList:
         return [
-            *instrumented.facts(self.model._instruments, self._covariance),
+            *instrumented.facts(self),
             *super()._fit_facts(),
-            ("Exogeneity", phrase(self.exogeneity_test())),
+            *summary_line("Exogeneity", self.exogeneity_test),
         ]
 
 
+@saved_as("probit with instruments")
 class IVProbit(LikelihoodModel[IVProbitResult]):
     """y = 1(x'β + u > 0), where a regressor w = z'π + v and (u, v) are normal with correlation ρ.
 

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from econ_binary.diagnostics.calibration import Calibration
-from econ_binary.errors import EconBinaryError, warn
-from econ_binary.inference.covariance import Covariance
+from econ_binary.errors import DataError, EconBinaryError, warn
 from econ_binary.inference.estimates import Estimates
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet
-from econ_binary.models.instrumental.first_stage import first_stage_f, first_stage_of
+from econ_binary.models.instrumental.first_stage import first_stage_of
 from econ_binary.models.instrumental.instruments import Instruments
+from econ_binary.notes import Note, NoteKind
 from econ_binary.report import numbers
 from econ_binary.results.base import FactList
 from econ_binary.results.inference import InferenceResult
+from econ_binary.saving import stored
 
 _STRUCTURAL = (
     "With instruments the predictions are structural: they say what setting the regressor would "
@@ -36,24 +37,51 @@ def required(instruments: Instruments | None) -> Instruments:
     return instruments
 
 
-def cautions(instruments: Instruments | None, covariance: Covariance) -> list[str]:
-    return [] if instruments is None else instruments.weakness(covariance)
+WEAK_F = 10
+WEAK = NoteKind(
+    "weak instruments",
+    "The instruments for `{name}` are weak: the robust first-stage F is {f:.1f}, below "
+    f"{WEAK_F}.",
+    "Estimators with weak instruments are biased towards the plain regression, and far from "
+    "normal.",
+    warns=True,
+)
+UNTESTED = NoteKind(
+    "instruments not tested",
+    "The strength of the instruments cannot be tested.",
+    "{cause}",
+    warns=True,
+)
 
 
-def facts(instruments: Instruments | None, covariance: Covariance) -> FactList:
-    if instruments is None:
-        return []
-    strengths = ", ".join(
-        numbers.fixed(f, 2) for f in first_stage_f(instruments, covariance).values()
-    )
-    return [("Instrumented", ", ".join(instruments.names)), ("Robust first-stage F", strengths)]
-
-
-def statistics(instruments: Instruments | None, covariance: Covariance) -> dict[str, float]:
-    """Return the entry for ``glance()``: of several first stages, the weakest."""
-    if instruments is None:
+@stored("first_stage_f")
+def first_stage_f(self: LPMResult | IVProbitResult) -> dict[str, float]:
+    """The robust F of each instrumented column. It is empty in a model without instruments."""
+    if len(self._sample.designs) == 1:
         return {}
-    return {"first_stage_f": float(np.min(list(first_stage_f(instruments, covariance).values())))}
+    return required(self.model._instruments).first_stage_f(self._covariance)
+
+
+def weak_instruments(self: LPMResult | IVProbitResult) -> list[Note]:
+    if np.isnan(list(self._first_stage_f.values())).any():
+        try:
+            self.first_stage_test()
+        except DataError as error:
+            return [UNTESTED(cause=str(error))]
+    return [WEAK(name=name, f=f) for name, f in self._first_stage_f.items() if f < WEAK_F]
+
+
+def facts(result: LPMResult | IVProbitResult) -> FactList:
+    if not (by_name := result._first_stage_f):
+        return []
+    strengths = ", ".join(numbers.fixed(f, 2) for f in by_name.values())
+    return [("Instrumented", ", ".join(by_name)), ("Robust first-stage F", strengths)]
+
+
+def statistics(result: LPMResult | IVProbitResult) -> dict[str, float]:
+    """Return the entry for ``glance()``: of several first stages, the weakest."""
+    strengths = list(result._first_stage_f.values())
+    return {"first_stage_f": float(np.min(strengths))} if strengths else {}
 
 
 def first_stage(self: LPMResult | IVProbitResult, name: str | None = None) -> Estimates:
@@ -78,7 +106,7 @@ def first_stage_test(self: LPMResult | IVProbitResult) -> TestSet:
 
 def hosmer_lemeshow(self: LPMResult | IVProbitResult, groups: int = 10) -> HypothesisTest:
     """Return the Hosmer–Lemeshow test, which is refused where there are instruments."""
-    if self.model._instruments:
+    if self._first_stage_f:
         raise EconBinaryError(f"{_STRUCTURAL}, so this test would reject a right model.")
     return InferenceResult.hosmer_lemeshow(self, groups)
 
@@ -87,6 +115,6 @@ def calibration(
     self: LPMResult | IVProbitResult, groups: int = 10, data: Any = None
 ) -> Calibration:
     """Return observed shares against predicted probabilities, by quantile of the prediction."""
-    if self.model._instruments:
+    if self._first_stage_f:
         warn(f"{_STRUCTURAL}.")
     return InferenceResult.calibration(self, groups, data)

@@ -11,18 +11,18 @@ import pandas as pd
 from econ_binary.effects.margins import Effects
 from econ_binary.effects.requests import Where
 from econ_binary.errors import DataError, EconBinaryError, check_choice, silenced
-from econ_binary.estimation.entry import Entry
 from econ_binary.estimation.equations import Equations
+from econ_binary.estimation.keys import EstimateKey
 from econ_binary.estimation.least_squares import Ols
 from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.separation import Separated
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.inference.covariance import Covariance, estimate_covariance
-from econ_binary.inference.estimates import Estimates, numbers_behind
+from econ_binary.inference.estimates import Estimates
+from econ_binary.inference.fit import Fit
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.inference.options import CovarianceOptions
 from econ_binary.inference.sandwich import sandwich
-from econ_binary.inference.state import FittedState
 from econ_binary.models.linear.diagnosis_panels import PANELS
 from econ_binary.models.linear.diagnosis_steps import STEPS
 from econ_binary.models.linear.evidence import Evidence
@@ -83,7 +83,7 @@ class Diagnosis(Displayed):
     _leading: str  # the regressor with the largest |t|, which serves as the example
     _typical_changes: pd.Series
     _effect_notes: list[str]
-    _effect_entries: dict[str, Entry]  # by the rows of ``effects``
+    _effect_entries: dict[str, EstimateKey]  # by the rows of ``effects``
 
     def __init__(self, fit: Ols, like: Covariance) -> None:
         fit.sample.parts.whole("diagnose()")
@@ -187,12 +187,14 @@ def _slopes(evidence: Evidence) -> pd.DataFrame:
 
 def _average_effects(
     evidence: Evidence,
-) -> tuple[pd.DataFrame, pd.Series, list[str], dict[str, Entry]]:
+) -> tuple[pd.DataFrame, pd.Series, list[str], dict[str, EstimateKey]]:
     """Return the effects by model, each variable's typical change, notes, and each row's entry."""
 
     def margins(fit: Equations, covariance: Covariance) -> Estimates:
         with silenced():  # the report prints the notes itself
-            effects = Effects(FittedState.of(fit, covariance), fit.sample, fit.regressors, "P")
+            effects = Effects(
+                Fit.of(fit, covariance), fit.sample, fit.regressors, fit.sample.outcome.subject
+            )
             return Estimates(effects.margins([], Where(), True, "dydx"))
 
     try:
@@ -217,10 +219,10 @@ def _average_effects(
         except EconBinaryError as error:
             notes.append(f"There is no {link.name} to compare with. {error}")
     changes = [
-        evidence.ols.regressors.variables[key["term"]].deviation
-        if key["contrast"] == "dy/dx"
+        evidence.ols.regressors.variables[key.name].deviation
+        if key.change and key.change.ends is None
         else 1.0
-        for key in numbers_behind(own).keys
+        for key in own._numbers.keys
     ]
-    entries = dict(zip(table.index, numbers_behind(own).entries(), strict=True))
+    entries = dict(zip(table.index, own._numbers.keys, strict=True))
     return table, pd.Series(changes, index=table.index), notes, entries

@@ -9,7 +9,6 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.diagnostics.calibration import binned_means, quantile_bins
-from econ_binary.formula.terms import design_terms
 from econ_binary.inference.naming import row_label
 from econ_binary.numerics.families import outside_unit
 from econ_binary.report import style
@@ -102,7 +101,7 @@ def covariance(report: Diagnosis, labels: Labels, ax: Axes) -> None:
     x = design.times(np.eye(1, design.width, column)[0])
     style.axes(
         ax,
-        labels.term(design_terms(coding)[column], name),
+        labels.term(coding.terms[column], name),
         "Residual (sense 3: error)",
         "4. Cov(u, x) in three senses",
     )

@@ -21,10 +21,10 @@ from econ_binary.inference.hypothesis import (
     quadratic_test,
     require_degrees_of_freedom,
 )
-from econ_binary.inference.sandwich import joint_jackknife
+from econ_binary.inference.sandwich import Influence, stack
 from econ_binary.models.linear.ramp import ramp
 from econ_binary.numerics.families import Linear, outside_unit
-from econ_binary.numerics.linalg import block_diagonal, independent_columns, triangle
+from econ_binary.numerics.linalg import independent_columns, triangle
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.partitions import spans
 from econ_binary.sampling.precision import Precision
@@ -188,9 +188,9 @@ class Evidence:
         if not outside_unit(self.fitted).any():
             return self.ols
         try:
-            return ramp(self.ols)
+            return ramp(self.ols, remedy="")
         except EconBinaryError as error:
-            return str(error).removesuffix(" Use method='ols'.")
+            return str(error)
 
     @cached_property
     def structural_errors(self) -> Array | None:
@@ -243,15 +243,9 @@ class Evidence:
                     "estimates. The test has nothing to detect, and its p-value is 1."
                 ],
             )
-        own, theirs = first.scores(), second.scores()
-        design, bread = (
-            self.robust.design_of(first.sample),
-            block_diagonal([first.bread, second.bread]),
-        )
-        if self.robust.kind == "CR3":
-            joint = joint_jackknife([first, second], design)
-        else:
-            joint = bread @ design.variance(lambda b: own(b) + theirs(b)) @ bread
+        design = self.robust.design_of(first.sample)
+        both = stack(Influence.of(first, design), Influence.of(second, design))
+        joint = both.variance(design, self.robust.kind)
         slopes = first.parameter_map.transform[self.regressors]
         slopes = (
             independent_columns((slopes @ np.linalg.cholesky(first.bread)).T, cut=0)[1].T @ slopes

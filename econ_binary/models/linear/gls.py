@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError, counted
+from econ_binary.errors import DataError
 from econ_binary.estimation.contributions import Contribution, of_rows
 from econ_binary.estimation.least_squares import (
     LeastSquares,
@@ -19,6 +19,8 @@ from econ_binary.estimation.least_squares import (
 )
 from econ_binary.estimation.maximising import check_size
 from econ_binary.estimation.single_index import index_problem
+from econ_binary.formula.sample import Dropped
+from econ_binary.notes import NoteKind
 from econ_binary.numerics.families import Linear, outside_unit
 from econ_binary.numerics.kernel import Kernel, RowSum, Scores
 from econ_binary.numerics.matrix import Block
@@ -26,6 +28,18 @@ from econ_binary.numerics.partitions import Partitions
 from econ_binary.sampling.deletions import LeftOut
 
 CLIP = 0.01
+
+CLIPPED = NoteKind(
+    "GLS clipped",
+    f"GLS: the OLS fitted values of {{rows:#row}} are clipped to [{CLIP}, {1 - CLIP}] for the "
+    "weights; {impossible:,.0f} were outside [0, 1].",
+    in_table=False,
+)
+DROPPED = NoteKind(
+    "GLS dropped",
+    "GLS: {rows:#row} with an OLS fitted value outside (0, 1) dropped.",
+    in_table=False,
+)
 
 
 @dataclass(frozen=True)
@@ -98,22 +112,16 @@ def gls(first: Ols, outside: str) -> Gls:
 
     if precision.clipped:
         impossible, clipped = sample.blocks.reduce(counts)
-        note = (
-            f"GLS: the OLS fitted values of {counted(clipped, 'row')} are clipped to [{CLIP}, "
-            f"{1 - CLIP}] for the weights; {impossible:,.0f} were outside [0, 1]."
-        )
+        note = CLIPPED(rows=clipped, impossible=impossible)
     else:
-        kept = sample.without(lambda block: precision(block) == 0, "fitted outside (0, 1)")
+        kept = sample.without(lambda block: precision(block) == 0, Dropped.IMPOSSIBLE_FIT)
         if not kept.rows_used or not kept.class_weights.all():
             raise DataError(
                 "Too few OLS fitted values lie inside (0, 1) for outside='drop'. Use "
                 "outside='clip'."
             )
         problem = index_problem(kept, Linear())
-        note = (
-            f"GLS: {counted(sample.nobs - kept.nobs, 'row')} with an OLS fitted value outside "
-            "(0, 1) dropped."
-        )
+        note = DROPPED(rows=sample.nobs - kept.nobs)
     check_size(problem)
     point, ssr, bread = solve_least_squares(precision.applied(problem.objective))
     return Gls(

@@ -7,7 +7,6 @@ from typing import Any, Unpack
 
 from econ_binary.errors import EconBinaryError, check_choice, check_flag
 from econ_binary.estimation.least_squares import LeastSquares, ols
-from econ_binary.estimation.parameters import warn_of_omissions
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
@@ -28,9 +27,12 @@ from econ_binary.models.panel.absorbed_squares import (
     absorbed_ols,
     absorbed_two_stages,
 )
+from econ_binary.notes import warn_of_omissions
 from econ_binary.numerics.families import Linear
+from econ_binary.saving import saved_as
 
 
+@saved_as("linear probability")
 class LPM(Model):
     """The linear probability model, P = x'β, with the options of every `Model`.
 
@@ -49,6 +51,7 @@ class LPM(Model):
     0.038
     """
 
+    _result = LPMResult
     _takes_trials = True
     _given: tuple[Any, Any]
     _endogenous: list[str]

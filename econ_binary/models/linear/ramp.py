@@ -15,6 +15,7 @@ from econ_binary.estimation.least_squares import LeastSquares, Ols, fitted_index
 from econ_binary.estimation.maximising import flatness
 from econ_binary.estimation.problem import RowProblem
 from econ_binary.estimation.single_index import index_problem
+from econ_binary.notes import NoteKind
 from econ_binary.numerics.basis import find_basis
 from econ_binary.numerics.families import Ramp, outside_unit
 from econ_binary.numerics.linalg import invert_definite
@@ -38,7 +39,15 @@ class RampSquares(LeastSquares):
         return partial(self.problem.kernel.leverages, point=self.point, inverse=self.bread)
 
 
-def ramp(start: Ols) -> RampSquares:
+RAMP = NoteKind(
+    "ramp",
+    "The ramp takes P = clip(x'β, 0, 1) for the true model. The index is outside [0, 1] in "
+    "{share:.1%} of rows.",
+    in_table=False,
+)
+
+
+def ramp(start: Ols, remedy: str = " Use method='ols'.") -> RampSquares:
     """From OLS, refit on the rows whose index lies in [0, 1] until that set of rows is stable."""
     problem = index_problem(start.sample, Ramp())
     objective, point = problem.objective, start.point
@@ -46,7 +55,7 @@ def ramp(start: Ols) -> RampSquares:
         _, gradient, information = objective.evaluate(point)
         bread = None if information is None else invert_definite(information)
         if bread is None or flatness(problem, bread) > 1e10:
-            raise _unidentified(problem, point) or DataError(
+            raise _unidentified(problem, point, remedy) or DataError(
                 "The ramp model is not identified on these data."
             )
         step = bread @ gradient
@@ -54,14 +63,12 @@ def ramp(start: Ols) -> RampSquares:
         if step @ objective.metric @ step < 1e-22:
             break
     optimum = newton(objective, point)  # halves its steps, which ends any cycle in the trimming
-    if error := _unidentified(problem, optimum.point):
+    if error := _unidentified(problem, optimum.point, remedy):
         raise error
     bread = None if optimum.information is None else invert_definite(optimum.information)
     if optimum.failure or bread is None:
         history = problem.history(optimum.path, "objective")
-        raise ConvergenceError(
-            f"The ramp fit did not settle: {optimum.failure}. Use method='ols'.", history
-        )
+        raise ConvergenceError(f"The ramp fit did not settle: {optimum.failure}.{remedy}", history)
     kernel, point = objective.kernel, optimum.point
 
     def moments(block: Block) -> Array:
@@ -79,14 +86,11 @@ def ramp(start: Ols) -> RampSquares:
         bread=bread,
         method="ramp",
         ssr=-2 * optimum.value,
-        notes=[
-            f"The ramp takes P = clip(x'β, 0, 1) for the true model. The index is outside [0, 1] "
-            f"in {share:.1%} of rows."
-        ],
+        notes=[RAMP(share=share)],
     )
 
 
-def _unidentified(problem: RowProblem, point: Array) -> DataError | None:
+def _unidentified(problem: RowProblem, point: Array, remedy: str) -> DataError | None:
     """Only rows strictly inside (0, 1) pin the coefficients down; name what they leave free."""
     kernel = problem.objective.kernel
     names = problem.sample.designs[0].names
@@ -102,6 +106,6 @@ def _unidentified(problem: RowProblem, point: Array) -> DataError | None:
         return None
     return DataError(
         "The ramp model is not identified: the rows whose index lies inside (0, 1) do not "
-        f"determine {listing(free)}. That happens when a group of rows all have the same outcome. "
-        "Use method='ols'."
+        f"determine {listing(free)}. That happens when a group of rows all have the same outcome."
+        + remedy
     )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from econ_binary.common import Array, stored
+from econ_binary.common import Array
 from econ_binary.diagnostics import goodness, specification
 from econ_binary.diagnostics.goodness import RESIDUALS
 from econ_binary.errors import EconBinaryError, check_choice, warn
@@ -23,6 +23,7 @@ from econ_binary.numerics.families import Linear, outside_unit
 from econ_binary.numerics.matrix import Block
 from econ_binary.results.base import FactList
 from econ_binary.results.inference import InferenceResult
+from econ_binary.saving import stored
 
 if TYPE_CHECKING:
     from econ_binary.models.linear.lpm import LPM  # noqa: F401
@@ -42,15 +43,14 @@ class LPMResult(InferenceResult["LPM"]):
     calibration = instrumented.calibration
     wild_test = wild_test
 
-    @stored
-    def _cautions(self) -> list[str]:
-        return instrumented.cautions(self.model._instruments, self._covariance)
+    _model_notes = instrumented.weak_instruments
+    _first_stage_f = instrumented.first_stage_f
 
     @property
     def _name(self) -> str:
-        return _NAMES[self._equations.method]
+        return _NAMES[self._fit.method]
 
-    @stored
+    @stored("outcome_sums")
     def _sums(self) -> Array:
         """The weight, the outcome net of any offset, and its square, under the fit's weights."""
 
@@ -65,7 +65,7 @@ class LPMResult(InferenceResult["LPM"]):
 
         return self._equations.weighted_blocks.reduce(sums)
 
-    @stored
+    @stored("ssr")
     def ssr(self) -> float:
         """The weighted sum of squared residuals."""
         return float(self._equations.ssr)
@@ -76,17 +76,16 @@ class LPMResult(InferenceResult["LPM"]):
         weight, total, squares = self._sums
         return float(
             1
-            - self.ssr
-            / (squares - total**2 / weight * (self.df_model < self._equations.parameter_count()))
+            - self.ssr / (squares - total**2 / weight * (self.df_model < self._fit.parameter_count))
         )
 
     @property
     def rsquared_adj(self) -> float:
         """R² adjusted for the degrees of freedom."""
-        constants = min(self._equations.parameter_count() - self.df_model, 1)
+        constants = min(self._fit.parameter_count - self.df_model, 1)
         return 1 - (1 - self.rsquared) * (self.nobs - constants) / self.df_resid
 
-    @stored
+    @stored("rsquared_within")
     def rsquared_within(self) -> float:
         """1 − SSR / (the SSR of the absorbed effects alone); NaN where none are absorbed."""
         if not isinstance(self._equations, AbsorbedSquares) or not self._equations.within_squares:
@@ -103,16 +102,16 @@ class LPMResult(InferenceResult["LPM"]):
         """Its p-value."""
         return self.wald_test().pvalue
 
-    @stored
+    @stored("llf")
     def llf(self) -> float:
         """OLS's normal log-likelihood, not comparable with a logit's; NaN for other methods."""
-        if self._equations.method != "ols" or not self.ssr:
+        if self._fit.method != "ols" or not self.ssr:
             return np.nan
         return float(-self.nobs / 2 * (np.log(2 * np.pi * self.ssr / self.nobs) + 1))
 
     @property
     def _inverse_information(self) -> Array:
-        return self._equations.bread * self.ssr / self.nobs
+        return super()._inverse_information * self.ssr / self.nobs
 
     def diagnose(self) -> Diagnosis:
         """Show, on these data, what is and is not wrong with OLS on a binary outcome.
@@ -128,7 +127,7 @@ class LPMResult(InferenceResult["LPM"]):
                 "diagnose() examines OLS on rows of 0 or 1, and not on shares or counts. Compare "
                 "margins() with those of FractionalLogit, or of Logit with trials=."
             )
-        if self.model._instruments:
+        if self._first_stage_f:
             raise EconBinaryError(
                 "diagnose() examines OLS. With instruments use exogeneity_test(), "
                 "first_stage_test() and overidentification_test()."
@@ -225,12 +224,12 @@ class LPMResult(InferenceResult["LPM"]):
         own = {"rsquared": self.rsquared, "rsquared_adj": self.rsquared_adj}
         if self._sample.spec.absorbed:
             own["rsquared_within"] = self.rsquared_within
-        own |= instrumented.statistics(self.model._instruments, self._covariance)
+        own |= instrumented.statistics(self)
         return super()._statistics() | own
 
     def _fit_facts(self) -> FactList:
         facts = [
-            *instrumented.facts(self.model._instruments, self._covariance),
+            *instrumented.facts(self),
             ("R²", f"{self.rsquared:.4f}"),
             ("Adjusted R²", f"{self.rsquared_adj:.4f}"),
         ]

@@ -119,7 +119,7 @@ def wild_test(self: LPMResult, hypothesis: str, *, reps: int = 9999, seed: int =
     """
     check_count("reps", reps, 2, most=MOST_REPS)
     check_count("seed", seed, 0)
-    equations, covariance, own = self._equations, self._covariance, self._state.parameters
+    equations, covariance, own = self._equations, self._covariance, self._fit.parameters
     if equations.method != "ols":
         raise EconBinaryError(
             f"wild_test() is for least squares without instruments, not {self._name}. Use "

@@ -18,7 +18,8 @@ from econ_binary.estimation.parameters import (
     single_levels,
 )
 from econ_binary.formula.rounding import rounding_errors
-from econ_binary.formula.sample import SINGLETONS, Sample
+from econ_binary.formula.sample import Dropped, Sample
+from econ_binary.notes import Note, NoteKind, in_words
 from econ_binary.numerics.absorbed_prediction import AbsorbedPredictor
 from econ_binary.numerics.absorption import Structure, find_structure
 from econ_binary.numerics.basis import Basis, Rounding
@@ -29,9 +30,16 @@ from econ_binary.numerics.partitions import Partitions
 from econ_binary.numerics.pruning import prune, singleton_levels
 from econ_binary.numerics.within import Within
 
-UNCHANGING = "with no change of outcome in their group"
-SEPARATED = "predicted perfectly by the effects"
-CAUSES = (SINGLETONS, UNCHANGING, SEPARATED)
+CAUSES = (Dropped.SINGLETON, Dropped.CONSTANT_OUTCOME, Dropped.SEPARATED_BY_EFFECTS)
+_SPANNED = "{omitted:each} is omitted: the absorbed effects of {factors:names}"
+SPANNED = NoteKind(
+    "spanned by effects", _SPANNED + " determine it in the rows used.", in_table=False
+)
+SPANNED_JOINTLY = NoteKind(
+    "spanned by effects and columns",
+    _SPANNED + ", together with {others:names}, determine it in the rows used.",
+    in_table=False,
+)
 MOST_CELLS = 400_000_000  # of dummies before the bar, which are written out
 
 
@@ -99,7 +107,7 @@ def without_singletons(sample: Sample) -> Absorbed:
     """Prepare least squares. A row that is alone in its level is fitted exactly, and is dropped."""
     marked = _singletons(sample)
     if marked.any():
-        sample = sample.without(lambda block: block.absorbed.touches(marked), SINGLETONS)
+        sample = sample.without(lambda block: block.absorbed.touches(marked), Dropped.SINGLETON)
         _check_rows_left(sample, "is alone in its level")
         if not sample.class_weights.all():
             raise DataError("Once the singletons are dropped, every row has the same outcome.")
@@ -121,7 +129,7 @@ def without_settled(sample: Sample, found: Sequence[Array] = ()) -> Absorbed:
             zip(CAUSES, (alone, pruning.constant - alone, pruning.separated), strict=True)
         )
         sample = replace(
-            sample.without(lambda block: ~pruning.kept, UNCHANGING),
+            sample.without(lambda block: ~pruning.kept, Dropped.CONSTANT_OUTCOME),
             dropped=sample.dropped | causes,
             settled=part.rows.positions[~pruning.kept],
         )
@@ -152,15 +160,16 @@ def with_intercept(basis: Basis) -> Basis:
     )
 
 
-def omissions(absorbed: Absorbed, basis: Basis, design: int = 0) -> list[str]:
+def omissions(absorbed: Absorbed, basis: Basis, design: int = 0) -> list[Note]:
     """Return a note for each column that a basis of the whole design leaves out."""
     source, notes = absorbed.sample.designs[design], []
     for position, vector in zip(basis.omitted, basis.null.T, strict=True):
         others = [source.names[j] for j in np.flatnonzero(vector) if j != position]
-        beside = f", together with {listing(others)}," if others else ""
+        name, factors = source.names[position], [f.name for f in absorbed.sample.coder.absorbed]
         notes.append(
-            f"`{source.names[position]}` is omitted: the absorbed effects of {absorbed.names}"
-            f"{beside} determine it in the rows used."
+            SPANNED_JOINTLY(omitted=name, factors=factors, others=others)
+            if others
+            else SPANNED(omitted=name, factors=factors)
         )
     return single_levels(source) + shortened(notes)
 
@@ -169,7 +178,7 @@ def slope_parameters(absorbed: Absorbed, basis: Basis) -> ParameterMap:
     """Name the slopes, and refuse a model that has none, or no more rows than parameters."""
     sample = absorbed.sample
     if not basis.rank:
-        reasons = " ".join(omissions(absorbed, basis))
+        reasons = " ".join(in_words(omissions(absorbed, basis)))
         raise DataError(
             f"No slope is left to estimate beside the absorbed effects. {reasons} Add a regressor "
             "that changes within their levels.".replace("  ", " ")

@@ -13,13 +13,16 @@ from econ_binary.errors import (
     EconBinaryError,
     SeparationError,
     listing,
-    warn,
 )
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions, starting_point
 from econ_binary.estimation.problem import Problem
-from econ_binary.estimation.separation import dropping_note, removal_advice, separation_error
-from econ_binary.formula.sample import Sample
+from econ_binary.estimation.separation import (
+    DROPPED_FOR_SEPARATION,
+    removal_advice,
+    separation_error,
+)
+from econ_binary.formula.sample import Dropped, Sample
 from econ_binary.models.panel.absorbed import (
     Absorbed,
     omissions,
@@ -40,6 +43,7 @@ from econ_binary.models.panel.absorbed_likelihood import (
 from econ_binary.models.panel.bias import corrected_slopes, effect_bias
 from econ_binary.models.panel.newton import Panel
 from econ_binary.models.panel.separation import Separation, fewest_variables, maximise_panel
+from econ_binary.notes import Note, NoteKind, noted
 from econ_binary.numerics.absorption import Projection
 from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.linalg import invert_definite
@@ -47,9 +51,16 @@ from econ_binary.numerics.links import Link, shape_of
 from econ_binary.numerics.optimize import TOLERANCE
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.numerics.within import find_within
-from econ_binary.sampling.short_groups import absorbed_groups
+from econ_binary.sampling.short_groups import ROWS_PER_EFFECT, absorbed_groups
 
 LOOSEST_TOLERANCE = 1e-5  # a looser one could stop before separation shows
+
+CORRECTED = NoteKind(
+    "corrected",
+    "The slopes and the average effects are corrected for incidental parameters (Fernández-Val "
+    f"and Weidner): {ROWS_PER_EFFECT}. The statistics of fit are those of the maximum.",
+    in_table="The estimates are corrected for incidental parameters.",
+)
 
 
 def absorbed_maximum(
@@ -65,7 +76,7 @@ def absorbed_maximum(
             f"With absorbed effects tol can be at most {LOOSEST_TOLERANCE:g}: a looser one could "
             "stop before separation shows."
         )
-    notes: list[str] = []
+    notes: list[Note] = []
     while True:
         panel = panel_of(link, absorbed.sample.blocks.whole("Absorbed effects"))
         try:
@@ -81,15 +92,14 @@ def absorbed_maximum(
         finding = _finding(absorbed, names, int(found.rows.sum()))
         if on_separation == "raise" or found.rows.all():
             raise _separation_error(finding, names, found.rows)
-        notes.append(dropping_note(finding))
-        warn(notes[-1])
+        notes.append(noted(DROPPED_FOR_SEPARATION(finding=finding)))
         absorbed = without_settled(_without(absorbed.sample, found.rows))
         options = replace(options, start=None)
 
 
 def _without(sample: Sample, rows: Array) -> Sample:
     """Return all the complete rows, but for the marked ones of those that were fitted."""
-    return sample.without(lambda block: rows, "predicted perfectly").with_settled()
+    return sample.without(lambda block: rows, Dropped.SEPARATED).with_settled()
 
 
 def _finding(absorbed: Absorbed, names: list[str], rows: int) -> str:
@@ -178,11 +188,7 @@ def corrected(maximum: Maximum[Problem]) -> Corrected:
         problem, predictor=predictor, objective=profile, expected=replace(profile, expected=True)
     )
     groups = absorbed_groups(absorbed.sample)
-    note = (
-        "The slopes and the average effects are corrected for incidental parameters "
-        f"(Fernández-Val and Weidner): `{groups.name}` has an effect for every {groups.rows:.1f} "
-        "rows. The statistics of fit are those of the maximum."
-    )
+    note = CORRECTED(groups=groups.name, rows=groups.rows)
     return Corrected(
         problem=problem,
         point=point,

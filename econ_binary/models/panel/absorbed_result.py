@@ -9,7 +9,6 @@ import pandas as pd
 
 from econ_binary.errors import EconBinaryError
 from econ_binary.numerics.absorbed_prediction import AbsorbedPredictor
-from econ_binary.results.access import state_of
 
 if TYPE_CHECKING:
     from econ_binary.results.inference import InferenceResult
@@ -28,7 +27,7 @@ def fixed_effects(self: InferenceResult[Any]) -> dict[str, pd.Series]:
     >>> len(effects["age"]), float(effects["city"][0])
     (31, 0.0)
     """
-    state = state_of(self)
+    state = self._fit
     if not isinstance(state.predictor, AbsorbedPredictor):
         raise EconBinaryError(
             "This model absorbs no effects. Write them after a bar, as in 'y ~ x | id + year'."

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array, stored
+from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, counted, listing
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions
@@ -20,15 +20,15 @@ from econ_binary.estimation.separation import Separated
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.rounding import rounding_errors
-from econ_binary.formula.sample import Sample
+from econ_binary.formula.sample import Dropped, Sample
 from econ_binary.models.base import Trained
 from econ_binary.models.panel import grouped
-from econ_binary.models.panel.absorbed import UNCHANGING
 from econ_binary.models.panel.batches import Batch
 from econ_binary.models.panel.chamberlain import Chamberlain
 from econ_binary.models.panel.dynamics import refuse_lagged_outcome
 from econ_binary.models.panel.grouped import GroupedModel, GroupSizes, GroupSum, RowsByGroup
 from econ_binary.models.panel.orderings import Orderings
+from econ_binary.notes import NoteKind
 from econ_binary.numerics.basis import Basis, find_basis
 from econ_binary.numerics.families import Response
 from econ_binary.numerics.matrix import Matrix
@@ -36,6 +36,15 @@ from econ_binary.numerics.partitions import InMemory
 from econ_binary.numerics.prediction import RowPredictor
 from econ_binary.results.base import FactList
 from econ_binary.results.likelihood import LikelihoodResult
+from econ_binary.saving import saved_as, stored
+
+CONSTANT_IN_GROUPS = NoteKind(
+    "constant within groups",
+    "{columns:names} {columns:is|are} omitted: {columns:it is|they are} constant within each "
+    "`{group}`, like the group's own intercept.",
+    "An interaction with a column that varies can be estimated.",
+    in_table=False,
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,7 @@ class GivenCounts(GroupSum[Chamberlain]):
         return Chamberlain(batch.y, batch.indexes(point), batch.real)
 
 
+@saved_as("unknown intercepts", "group")
 @dataclass(frozen=True)
 class UnknownIntercepts(Response):
     """There is an index x'β, but no probability without the group's own intercept."""
@@ -76,12 +86,12 @@ class ChamberlainResult(LikelihoodResult["ChamberlainLogit"]):
     def _ratio_title(self) -> str:
         return "Odds ratios"
 
-    @stored
+    @stored("groups")
     def _groups(self) -> GroupSizes:
         used = GroupSizes.of(self._sample)
         return replace(used, dropped=GroupSizes.of(self.model._sample).count - used.count)
 
-    @stored
+    @stored("accuracy")
     def _accuracy(self) -> float:
         return np.nan
 
@@ -99,10 +109,7 @@ class ChamberlainResult(LikelihoodResult["ChamberlainLogit"]):
         return super()._sample_facts() + self._groups.facts()
 
 
-def longest_group(result: ChamberlainResult) -> int:
-    return result._groups.most
-
-
+@saved_as("fixed-effects logit")
 class ChamberlainLogit(GroupedModel[ChamberlainResult]):
     """What ``ConditionalLogit(formula, data, group=)`` builds."""
 
@@ -127,7 +134,9 @@ class ChamberlainLogit(GroupedModel[ChamberlainResult]):
         constant = ~panel.is_mixed(part.block.y)
         if not constant.any():
             return self._sample
-        return self._sample.without(lambda _: constant[panel.groups.codes], UNCHANGING)
+        return self._sample.without(
+            lambda _: constant[panel.groups.codes], Dropped.CONSTANT_OUTCOME
+        )
 
     def _problem(self) -> Problem:
         sample = self._informative()
@@ -148,7 +157,7 @@ class ChamberlainLogit(GroupedModel[ChamberlainResult]):
         parameters[0] = replace(parameters[0], omitted=False)  # the intercept was never asked for
         omissions = omission_notes(inner, np.array(design.names)[varies].tolist())
         if constant := [design.names[j] for j in np.flatnonzero(~varies)[1:]]:
-            omissions.insert(0, _constant_note(constant, self._group))
+            omissions.insert(0, CONSTANT_IN_GROUPS(columns=constant, group=self._group))
         objective = GivenCounts(*GroupSum.laid_out(panel, block), inner.gram)
         return Problem(
             sample=sample,
@@ -191,11 +200,3 @@ def _among_all_columns(inner: Basis, varies: Array) -> Basis:
     null = np.hstack([identity[:, ~varies], placed @ inner.null])
     kept = np.flatnonzero(varies)[inner.kept]
     return Basis(placed @ inner.transform, inner.gram, null, kept, keeps_codes=False)
-
-
-def _constant_note(terms: list[str], group: str) -> str:
-    subject = "is omitted: it is" if len(terms) == 1 else "are omitted: they are"
-    return (
-        f"{listing(terms)} {subject} constant within each `{group}`, like the group's own "
-        "intercept. An interaction with a column that varies can be estimated."
-    )

@@ -26,6 +26,7 @@ from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.segments import Segments
 from econ_binary.results.base import FactList
 from econ_binary.sampling.units import Units
+from econ_binary.saving import saved_as
 
 if TYPE_CHECKING:
     from econ_binary.results.likelihood import LikelihoodResult
@@ -71,6 +72,7 @@ class RowsByGroup:
         return out
 
 
+@saved_as(None, "column", "count", "least", "mean", "most", "dropped")
 @dataclass(frozen=True)
 class GroupSizes:
     """What a summary says of the groups. Frequency weights count as repeated groups."""

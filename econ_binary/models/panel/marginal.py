@@ -12,6 +12,7 @@ from scipy import special
 from econ_binary.common import Array
 from econ_binary.numerics.families import Response
 from econ_binary.numerics.links import normal_pdf
+from econ_binary.saving import saved_as
 
 
 @functools.cache
@@ -28,6 +29,7 @@ def normal_mixture(link: str) -> tuple[Array, Array]:
     return 4 * k**2, shares / shares.sum()
 
 
+@saved_as("random intercept", "link")
 @dataclass(frozen=True)
 class Marginal(Response):
     """P = Σ w·Φ(η / √(v + σ²)), which is as accurate for a large σ as for a small one.

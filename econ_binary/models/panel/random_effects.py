@@ -13,7 +13,6 @@ from econ_binary.common import Array, as_list
 from econ_binary.errors import DataError, EconBinaryError, check_count, suggestion
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions
-from econ_binary.estimation.parameters import warn_of_omissions
 from econ_binary.estimation.problem import Problem
 from econ_binary.formula.design import Design
 from econ_binary.formula.means import GroupMeans, means_by_group
@@ -31,6 +30,7 @@ from econ_binary.numerics.basis import find_basis
 from econ_binary.numerics.links import LOGIT, PROBIT, Link
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.numerics.partitions import InMemory
+from econ_binary.saving import saved_as
 
 
 class RandomEffectsModel(GroupedModel[RandomEffectsResult]):
@@ -97,11 +97,8 @@ class RandomEffectsModel(GroupedModel[RandomEffectsResult]):
         return LikelihoodModel.fit(self._replace(_points=points), **options)
 
     def _estimate(self, options: OptimizerOptions, on_separation: str) -> Maximum[Problem]:
-        problem = self._problem()
         climb = problems.with_fixed_nodes if self._points else problems.with_enough_nodes
-        maximum = climb(problem, options)
-        warn_of_omissions(problem.omissions)
-        return maximum
+        return climb(self._problem(), options)
 
     def _trained(self, **options: Any) -> Trained:
         return self.fit(**options), True
@@ -155,6 +152,7 @@ def _with_group_means(sample: Sample, group: str, mundlak: bool | list[str]) -> 
     return replace(sample, coder=replace(sample.coder, means=GroupMeans(group, columns, known)))
 
 
+@saved_as("random-effects logit")
 class RandomEffectsLogit(RandomEffectsModel):
     """P(y = 1 | x, u) = Λ(x'β + σu), where each group draws one standard normal u.
 
@@ -183,6 +181,7 @@ class RandomEffectsLogit(RandomEffectsModel):
     _link = LOGIT
 
 
+@saved_as("random-effects probit")
 class RandomEffectsProbit(RandomEffectsModel):
     """P(y = 1 | x, u) = Φ(x'β + σu), with the options of `RandomEffectsLogit`.
 

@@ -22,6 +22,7 @@ from econ_binary.models.panel.batches import Batch
 from econ_binary.models.panel.grouped import GroupSum, RowsByGroup
 from econ_binary.models.panel.marginal import Marginal
 from econ_binary.models.panel.quadrature import LOG_CDFS, Quadrature
+from econ_binary.notes import NoteKind
 from econ_binary.numerics.basis import Basis, find_basis
 from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.kernel import CONSTANT
@@ -36,6 +37,13 @@ FIRST_POINTS, MOST_POINTS = 12, 768
 STABLE = 1e-4  # of a standard error: how far twice the nodes may move a stable estimate
 NOTICEABLE = 0.05  # likewise, for the warning about a count of nodes that the user chose
 ZERO_SIGMA = 1e-6  # Newton's steps approach σ = 0 without reaching it
+
+COARSE = NoteKind(
+    "coarse quadrature",
+    "The quadrature is too coarse with points={points}: {finer} points change the estimates or the "
+    "log-likelihood noticeably.",
+    "Leave out points=, and the fit finds enough.",
+)
 
 
 @dataclass(frozen=True)
@@ -90,7 +98,7 @@ def _with_means(plain: RowProblem, family: Bernoulli) -> RowProblem:
     sample, own = plain.sample.with_blocks(side_by_side), plain.parameter_map.parameters
     basis = find_basis(sample.blocks, rounding=partial(rounding_errors, plain.sample))
     kernel = replace(plain.kernel, bases=(basis,))
-    added = [Parameter(f"mean({own[j].term})", variables=own[j].variables) for j in means.columns]
+    added = [own[j].wrapped("mean", variables=own[j].variables) for j in means.columns]
     return row_problem(
         sample,
         kernel,
@@ -125,7 +133,7 @@ def random_problem(sample: Sample, link: Link, group: str, points: int) -> Rando
     block = replace(block, designs=(basis.apply(block.designs[0]),))
     panel = RowsByGroup.of(sample.parts.whole("A random-effects model"), group)
     # A test of the data column x is about its own coefficient, and leaves its mean free.
-    means = [Parameter(p.term) for p in pooled.parameter_map.parameters[len(own) :]]
+    means = [Parameter(p.term, atoms=p.atoms) for p in pooled.parameter_map.parameters[len(own) :]]
     slopes = ParameterMap([*own, *means], basis.transform, null=basis.null)
     bases = (*plain.bases, Basis.unchanged(np.eye(len(means)))) if means else plain.bases
     gram = block_diagonal([basis.gram, np.eye(1)])
@@ -201,11 +209,7 @@ def with_fixed_nodes(problem: RandomProblem, options: OptimizerOptions) -> Rando
     finer = max(2 * points, FIRST_POINTS)
     if _shift(maximum, finer) <= NOTICEABLE:
         return maximum
-    note = (
-        f"The quadrature is too coarse with points={points}: {finer} points change the estimates "
-        "or the log-likelihood noticeably. Leave out points=, and the fit finds enough."
-    )
-    return replace(maximum, notes=[note])
+    return replace(maximum, notes=[COARSE(points=points, finer=finer)])
 
 
 def with_enough_nodes(problem: RandomProblem, options: OptimizerOptions) -> RandomMaximum:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array, stored
+from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError, check_choice
 from econ_binary.formula.sample import Part
 from econ_binary.inference.hypothesis import HypothesisTest, phrase
@@ -21,6 +21,7 @@ from econ_binary.numerics.links import LOGIT
 from econ_binary.numerics.prediction import Prediction
 from econ_binary.results.base import FactList
 from econ_binary.results.likelihood import LikelihoodResult
+from econ_binary.saving import stored
 
 if TYPE_CHECKING:
     from econ_binary.models.panel.random_effects import RandomEffectsModel  # noqa: F401
@@ -60,23 +61,23 @@ class RandomEffectsResult(LikelihoodResult["RandomEffectsModel"]):
     def _ratio_title(self) -> str | None:
         return "Odds ratios" if self.model._link is LOGIT else None
 
-    @stored
+    @stored("groups")
     def _groups(self) -> GroupSizes:
         return GroupSizes.of(self._sample)
 
-    @stored
+    @stored("points")
     def points(self) -> int:
         """How many quadrature nodes the fit used."""
         return self._problem.objective.points
 
-    @stored
+    @stored("llf_pooled")
     def _pooled_llf(self) -> float:
         return self._problem.pooled_llf
 
     @property
     def rho(self) -> float:
         """The groups' share of the latent variance: σ²/(σ² + π²/3), or probit's σ²/(σ² + 1)."""
-        variance = float(self._state.point[-1] ** 2)
+        variance = float(self._fit.point[-1] ** 2)
         return variance / (variance + (self.model._link.variance or 1.0))
 
     def pooling_test(self) -> HypothesisTest:
@@ -93,9 +94,9 @@ class RandomEffectsResult(LikelihoodResult["RandomEffectsModel"]):
 
         A rejection says that the intercepts are related to the regressors, as Hausman's test does.
         """
-        if (means := self._state.coder.means) is None:
+        if (means := self._fit.coder.means) is None:
             raise EconBinaryError("mundlak_test() needs the group means: give it mundlak=True.")
-        last = len(self._state.point) - 1
+        last = len(self._fit.point) - 1
         null = "the group means add nothing, so the intercepts are unrelated to the regressors"
         return self._wald_zero(list(range(last - len(means.columns), last)), null, "Mundlak test")
 
@@ -107,7 +108,7 @@ class RandomEffectsResult(LikelihoodResult["RandomEffectsModel"]):
         """
         check_choice("kind", kind, ["mean", "mode", "sd"])
         self._sample.parts.whole("random_effects()")
-        point = self._state.point
+        point = self._fit.point
         objective = self._problem.with_points(max(self.points, POSTERIOR_POINTS), point).objective
         values = np.empty(objective.panel.groups.count)
         for batch, terms in objective.each_batch(point):
@@ -123,7 +124,7 @@ class RandomEffectsResult(LikelihoodResult["RandomEffectsModel"]):
         def index(prediction: Prediction) -> Array:
             return np.asarray(np.sum(prediction.indexes[:-1], axis=0))
 
-        return self._per_row(data, partial(self._state.per_row, index), name="index")
+        return self._per_row(data, partial(self._fit.per_row, index), name="index")
 
     def _designs(self, part: Part) -> Iterator[tuple[Array, list[str]]]:
         parameter_map = self._equations.parameter_map
@@ -134,12 +135,8 @@ class RandomEffectsResult(LikelihoodResult["RandomEffectsModel"]):
         has_more_means = self._sample.coder.means and not larger._sample.coder.means
         return not has_more_means and super()._lies_in(larger)
 
-    @property
-    def _qualifications(self) -> list[str]:
-        return [*self._equations.notes, *super()._qualifications]
-
     def _notes(self) -> list[str]:
-        notes = list(dict.fromkeys(super()._notes()))
+        notes = super()._notes()
         if not self.rho:
             notes.append(
                 "sigma_u is estimated at zero: the groups differ no more than chance allows, and "

@@ -1,28 +1,29 @@
-"""The fitted state: what a result needs to predict, print and test, without its data."""
+"""What a result needs to predict, print and test, without its rows."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.estimation.equations import Equations
+from econ_binary.estimation.keys import COEFFICIENTS
 from econ_binary.estimation.parameters import ParameterMap
 from econ_binary.formula.sample import Coder, Part
 from econ_binary.inference.covariance import Covariance
 from econ_binary.inference.quantities import Quantities
+from econ_binary.notes import Note
 from econ_binary.numerics.prediction import Prediction, Predictor
 
 
 @dataclass(frozen=True)
-class FittedState:
+class Fit:
     """The coding of the formula, the estimates and their covariance. It holds no row.
 
-    So its size does not grow with the data, and it can travel to Dask's workers.
+    So its size does not grow with the data, it can travel to Dask's workers, and a file holds it.
     """
 
     coder: Coder
@@ -30,16 +31,26 @@ class FittedState:
     predictor: Predictor
     point: Array  # k working parameters
     covariance: Covariance  # of the point
+    method: str
+    is_maximum: bool  # of a likelihood, or corrected from one
+    nobs: int
+    parameter_count: int  # with any absorbed effects
+    notes: tuple[Note, ...]  # those on the errors are with the covariance
 
     @staticmethod
-    def of(equations: Equations, covariance: Covariance) -> FittedState:
+    def of(equations: Equations, covariance: Covariance) -> Fit:
         problem = equations.problem
-        return FittedState(
+        return Fit(
             problem.sample.coder,
             problem.parameter_map,
             problem.predictor,
             equations.point,
             covariance,
+            equations.method,
+            equations.maximum is not None,
+            equations.nobs,
+            equations.parameter_count(),
+            (*problem.omissions, *equations.notes),
         )
 
     @cached_property
@@ -51,20 +62,14 @@ class FittedState:
     def parameters(self) -> Quantities:
         """The estimated parameters, on the scales on which they are reported."""
         parameter_map, estimated = self.parameter_map, self.parameter_map.estimated
-        keys: list[dict[str, Any]] = [{"term": p.term} for p in estimated]
-        if any(p.equation is not None for p in estimated):
-            keys = [{"equation": p.equation, "term": p.term} for p in estimated]
         return Quantities(
-            title="Coefficients",
-            labels=parameter_map.labels,
-            keys=keys,
+            measure=COEFFICIENTS,
+            keys=parameter_map.keys,
             values=parameter_map.values(self.point),
             jacobian=parameter_map.jacobian(self.point),
             covariance=self.covariance,
             recompute=parameter_map.values,
-            entries=parameter_map.entries,
             scales=[p.scale for p in estimated],
-            groups=[p.names for p in estimated],
         )
 
     def per_row(self, quantity: Callable[[Prediction], Array], part: Part) -> Array:
