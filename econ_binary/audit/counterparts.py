@@ -148,7 +148,7 @@ def _one_step_jackknife(res: InferenceResult[Any]) -> list[str]:
 def _dummies(res: InferenceResult[Any]) -> list[str]:
     """Write out the absorbed effects, after the slopes and without those that others determine."""
     sample = res._sample
-    levels = sum(sample.absorbed_levels)
+    levels = sum(sample.fixed_effects.levels)
     if levels > MOST_DUMMIES or levels * res.nobs > MOST_DUMMY_CELLS:
         raise NoCounterpart(
             f"absorbed effects but dummies, and {levels:,} of them on {res.nobs:,} rows are too "

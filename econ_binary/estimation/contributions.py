@@ -6,19 +6,15 @@ That is exact for least squares. H − H_g is singular where only these rows det
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from econ_binary.common import Array
 from econ_binary.formula.sample import Sample
-from econ_binary.numerics.absorption import Projection, find_structure
-from econ_binary.numerics.dummies import Tables
 from econ_binary.numerics.kernel import RowSum
 from econ_binary.numerics.matrix import Block
 from econ_binary.sampling.deletions import LeftOut
@@ -91,42 +87,17 @@ class Regression(NamedTuple):
     curvature: Array
     score: Array  # in the index
 
+    def weighted(self) -> Array:
+        """Return (s, WX), side by side."""
+        return np.column_stack([self.score, self.columns * self.curvature[:, None]])
+
+    def products(self) -> Array:
+        return np.asarray(self.columns.T @ self.weighted())
+
 
 def of_regression(
     sample: Sample, rows_of: Callable[[Block], Regression], left_out: LeftOut
 ) -> Iterator[Contribution]:
-    """Return what each set adds to the columns' cross products, with any effects fitted again.
-
-    The columns X are orthogonal to the dummies D in all rows, but not once some are left out.
-    With S = D′WX and r = D′s in the set, and A = D′WD in the others, the set's information
-    grows by S′A⁻S and its score by S′A⁻r.
-    """
-
-    def sums(block: Block) -> tuple[Array, Any, Tables | None]:
-        x, curvature, score = rows_of(block)
-        both = np.column_stack([score, x * curvature[:, None]])
-        if block.dummies is None:
-            return x.T @ both, None, None
-        by_level = sparse.csr_array(block.dummies.sums(both))
-        return x.T @ both, by_level, block.dummies.tables(curvature).summed()
-
-    @functools.cache
-    def whole() -> tuple[Tables, Array]:
-        tables = sample.blocks.reduce(lambda b: b.absorbed.tables(rows_of(b).curvature).summed())
-        return tables, np.concatenate(tables.totals)
-
-    def counts() -> Tables:
-        return sample.blocks.reduce(lambda b: b.absorbed.counts(np.abs(rows_of(b).curvature)))
-
-    structure = functools.cache(lambda: find_structure(whole()[0], counts))
-    for products, by_level, tables in left_out.sums(sums):
-        effects = None
-        if tables is not None:
-            weights = np.concatenate(tables.totals)
-            # In a level that lies wholly in the set both sums are zero, but for rounding error.
-            shared = (weights != 0) & (np.abs(whole()[1] - weights) > KEPT * whole()[1])
-            if shared.any():
-                by_level = by_level.toarray() * shared[:, None]
-                effects = Projection(structure(), whole()[0].less(tables, 1 - KEPT)).solve(by_level)
-                products = products + by_level[:, 1:].T @ effects
+    """Return what each set adds to the columns' cross products, with any effects fitted again."""
+    for products, effects in sample.fixed_effects.leaving_out(sample, rows_of, left_out):
         yield Contribution.dense(products[:, 0], products[:, 1:], effects)

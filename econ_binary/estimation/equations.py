@@ -24,7 +24,7 @@ from econ_binary.numerics.linalg import invert_definite, solve_definite
 from econ_binary.numerics.matrix import BLOCK_ROWS, Block
 from econ_binary.numerics.optimize import Iteration
 from econ_binary.numerics.partitions import spans
-from econ_binary.numerics.replicates import Stack
+from econ_binary.numerics.replicates import BatchedRefits
 from econ_binary.sampling.deletions import LeftOut
 from econ_binary.sampling.design import SamplingDesign
 
@@ -213,19 +213,25 @@ class Maximum(Equations, Generic[P_co]):
             yield Contribution.dense(score, information)
 
     @property
-    def _stacked(self) -> int:
+    def _batch_size(self) -> int:
         return max(1, 2 * BLOCK_ROWS // self.sample.rows_used)
 
     @property
     def refits_at_once(self) -> int:
-        return threads.MOST_THREADS * self._stacked if Stack.of(self.problem.objective) else 1
+        return (
+            threads.MOST_THREADS * self._batch_size
+            if BatchedRefits.of(self.problem.objective)
+            else 1
+        )
 
     def refits(self, weights: Array) -> Iterator[Array | None]:
-        if (stack := Stack.of(self.problem.objective)) is None:
+        if (batched := BatchedRefits.of(self.problem.objective)) is None:
             yield from map(self.refit, weights)
             return
-        batches = [weights[own] for own in spans(len(weights), self._stacked)]
-        found = threads.each(lambda own: stack.maximise(self.point, own, REFIT_TOLERANCE), batches)
+        batches = [weights[own] for own in spans(len(weights), self._batch_size)]
+        found = threads.each(
+            lambda own: batched.maximise(self.point, own, REFIT_TOLERANCE), batches
+        )
         for point, own in zip(np.vstack(list(found)), weights, strict=True):
             yield self.refit(own) if np.isnan(point[0]) else point
 

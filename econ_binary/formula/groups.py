@@ -13,6 +13,7 @@ from econ_binary.common import Array, as_list
 from econ_binary.errors import DataError, listing
 from econ_binary.formula.columns import Column, ColumnType, as_labels, level_codes, read_ids
 from econ_binary.formula.sample import Part, Sample
+from econ_binary.numerics.segments import Groups
 
 MOST_GROUPS = 1000
 
@@ -54,10 +55,8 @@ class ByGroups:
         """Return each group that has rows here, with their positions (None: all rows)."""
         if not self.names:
             return [(0, None)] if len(part.block) else []
-        groups = self.positions(part)
-        order = np.argsort(groups, kind="stable")
-        present, starts = np.unique(groups[order], return_index=True)
-        return list(zip(present.tolist(), np.split(order, starts[1:]), strict=False))
+        members = Groups(self.positions(part), len(self.cells)).members()
+        return [(group, rows) for group, rows in enumerate(members) if len(rows)]
 
 
 def _labels(part: Part, name: str) -> Column:

@@ -12,7 +12,7 @@ from econ_binary.errors import warn
 from econ_binary.formula.columns import Columns
 from econ_binary.formula.ids import places_among
 from econ_binary.numerics.matrix import Matrix
-from econ_binary.numerics.segments import Segments
+from econ_binary.numerics.segments import Groups
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,6 @@ class GroupMeans:
 
 def means_by_group(design: Matrix, ids: Array) -> tuple[Array, pd.DataFrame]:
     """Return each row's group number, and the design's means as groups × columns, by id."""
-    codes, labels = pd.factorize(ids)
-    sums = Segments(codes, len(labels)).sums(design.toarray())
-    return codes, pd.DataFrame(sums / np.bincount(codes)[:, None], np.asarray(labels))
+    groups = Groups.of(ids)
+    means = groups.sums(design.toarray()) / groups.sizes[:, None]
+    return groups.codes, pd.DataFrame(means, np.asarray(groups.labels))

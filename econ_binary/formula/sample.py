@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,11 @@ from econ_binary.formula.reading import Rows, Specification, read_rows
 from econ_binary.formula.subset import how_to_filter, read_chosen_rows
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.partitions import InMemory, Partitions, add
+
+if TYPE_CHECKING:
+    from econ_binary.estimation.contributions import Regression
+    from econ_binary.sampling.clusters import Clusters
+    from econ_binary.sampling.deletions import LeftOut
 
 
 class Dropped(Enum):
@@ -103,6 +108,11 @@ class Coder:
     absorbed: tuple[Levels, ...] = ()
     means: GroupMeans | None = None
     withheld: tuple[str, ...] = ()  # the columns whose ids a saved file left out
+
+    @property
+    def finest_absorbed(self) -> int:
+        """The number of the absorbed factor that has the most levels."""
+        return int(np.argmax([len(levels) for levels in self.absorbed]))
 
     def require_ids(self, purpose: str, but: Collection[str] = ()) -> None:
         if names := [name for name in self.withheld if name not in but]:
@@ -239,6 +249,35 @@ def conformed(
 
 
 @dataclass(frozen=True)
+class FixedEffects:
+    """What code that knows nothing of absorbed factors may ask of them.
+
+    These are the answers where there are none. `fixed_effects.nesting` gives the others.
+    """
+
+    rank: int = 0  # of the factors' dummies
+    levels: tuple[int, ...] = ()  # how many levels of each factor have rows
+
+    def crossing(self, sample: Sample, ways: Sequence[Clusters]) -> list[int]:
+        """Number the factors that are not nested in any of these clusters."""
+        return []
+
+    def parameter_count(self, sample: Sample, ways: Sequence[Clusters]) -> int:
+        """Return how many of the effects count in n − k, under these clusters."""
+        return self.rank
+
+    def implied_cluster(self, sample: Sample, resampled: bool) -> str | None:
+        """Name the factor that gives the clusters, where the user names none."""
+        return None
+
+    def leaving_out(
+        self, sample: Sample, rows_of: Callable[[Block], Regression], left_out: LeftOut
+    ) -> Iterator[tuple[Array, Array | None]]:
+        """Yield each set's X′(s, WX), and how leaving it out moves the effects."""
+        return ((products, None) for products in left_out.sums(lambda b: rows_of(b).products()))
+
+
+@dataclass(frozen=True)
 class Sample:
     """The rows that a model uses, coded as numbers, with the `Coder` that codes new rows alike."""
 
@@ -251,8 +290,7 @@ class Sample:
     # The first partitions, with the fingerprints there of expressions that read outside state.
     witness: tuple[Partitions[Part], dict[str, Array]] | None = None
     rescaled: float = 1.0  # what the coder's weights were multiplied by when rows were dropped
-    absorbed_rank: int = 0  # of the absorbed factors' dummies
-    absorbed_levels: tuple[int, ...] = ()  # how many levels of each factor have rows
+    fixed_effects: FixedEffects = field(default_factory=FixedEffects)
     # The positions in the frame of rows that the absorbed effects predict perfectly. They are
     # among the dropped ones, but averages run over them too.
     settled: Array | None = None

@@ -10,7 +10,6 @@ from econ_binary.estimation.equations import Equations
 from econ_binary.inference.covariance import estimate_covariance
 from econ_binary.inference.quantities import Quantities
 from econ_binary.notes import NoteKind
-from econ_binary.sampling.nesting import crossing_factors, finest_factor, is_nested
 
 EFFECTS_NEED_ROWS = NoteKind(
     "errors need the rows",
@@ -82,7 +81,7 @@ def with_concentrated(
 def _clusters_hold_groups(quantities: Quantities, equations: Equations) -> bool:
     sample = equations.sample
     ways = quantities.covariance.design_of(sample).clusters
-    return any(is_nested(sample, finest_factor(sample), way) for way in ways)
+    return sample.coder.finest_absorbed not in sample.fixed_effects.crossing(sample, ways)
 
 
 def _rests_on_effects(equations: Equations) -> bool:
@@ -102,7 +101,7 @@ def hides_levels(quantities: Quantities, equations: Equations) -> bool:
         return False
     sample = equations.sample
     ways = quantities.covariance.design_of(sample).clusters
-    return len(crossing_factors(sample, ways)) < len(sample.coder.absorbed)
+    return len(sample.fixed_effects.crossing(sample, ways)) < len(sample.coder.absorbed)
 
 
 def without_errors(quantities: Quantities, remedy: str) -> Quantities:
@@ -128,5 +127,5 @@ def with_rows_sampled_alone(quantities: Quantities, equations: Equations) -> Qua
     """Say so if unconditional errors count the sampling of rows, but not that of groups."""
     if not _rests_on_effects(equations) or _clusters_hold_groups(quantities, equations):
         return quantities
-    levels = equations.sample.coder.absorbed[finest_factor(equations.sample)]
+    levels = equations.sample.coder.absorbed[equations.sample.coder.finest_absorbed]
     return quantities.with_note(WITHIN_THE_GROUPS(factor=levels.name))

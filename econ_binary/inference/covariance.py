@@ -288,7 +288,7 @@ def _with_uniform_cells(
 
 def _for_design(equations: Equations, design: SamplingDesign) -> Equations:
     """A bias correction leaves a small mean in each group's scores, which a cluster adds up."""
-    groups = max(equations.sample.absorbed_levels, default=0)
+    groups = max(equations.sample.fixed_effects.levels, default=0)
     coarse = any(clusters.count < groups for clusters in design.clusters)
     return equations.centred() if coarse else equations
 

@@ -21,7 +21,6 @@ from econ_binary.numerics.linalg import dependent_in_gram, solve_definite, varia
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.sampling.clusters import Clusters
 from econ_binary.sampling.deletions import LeftOutClusters
-from econ_binary.sampling.nesting import crossing_factors
 
 # An effect depends a little on every coefficient. Past this share of its variance, it is withheld.
 MOST_HIDDEN = 0.1
@@ -85,7 +84,7 @@ def flat_directions(
         return [] if regular else _of_single_rows(equations)
     flats = []
     for clusters in ways:
-        crossed = bool(crossing_factors(sample, [clusters]))
+        crossed = bool(sample.fixed_effects.crossing(sample, [clusters]))
         if regular and not crossed:
             continue
         suspects = np.arange(clusters.count)

@@ -10,7 +10,6 @@ from econ_binary.errors import EconBinaryError, check_choice, check_count
 from econ_binary.formula.lags import refuse_shifts
 from econ_binary.formula.sample import Sample
 from econ_binary.sampling.design import SamplingDesign
-from econ_binary.sampling.nesting import clustered_factor, finest_factor
 from econ_binary.sampling.survey import LONELY_RULES, SurveyDesign
 
 CLASSICAL = ("nonrobust", "expected", "opg")
@@ -49,10 +48,9 @@ class CovarianceOptions:
         return SamplingDesign.of(sample, self.clusters or self._implied_clusters(sample))
 
     def _implied_clusters(self, sample: Sample) -> list[str]:
-        if self.kind in (None, *BY_CLUSTER) and (factor := clustered_factor(sample)):
+        factor = sample.fixed_effects.implied_cluster(sample, resampled=self.kind in REFITTING)
+        if self.kind in (None, *BY_CLUSTER) and factor:
             return [factor]
-        if self.kind in REFITTING and sample.spec.absorbed:  # a group must be drawn whole
-            return [sample.coder.absorbed[finest_factor(sample)].name]
         if self.kind == "CR3" and (unit := sample.spec.units.independent):
             return [unit]
         if self.kind in ("cluster", "CR3"):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypedDict, TypeV
 import pandas as pd
 
 from econ_binary.errors import EconBinaryError, FormulaError, SeparationError, check_choice
-from econ_binary.estimation.equations import Equations, Maximum
+from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions, last_iterate, maximise
 from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.separation import Separated
@@ -30,8 +30,7 @@ from econ_binary.formula.subset import read_subset
 from econ_binary.hints import check_options, keywords_of, naming_options, require_options
 from econ_binary.inference.covariance import estimate_covariance
 from econ_binary.inference.options import CovarianceOptions
-from econ_binary.models.panel.absorbed_binary import corrected
-from econ_binary.models.panel.incidental import check_correction, needs_correction, refuse_overshoot
+from econ_binary.models.panel.incidental import check_correction, with_correction
 from econ_binary.notes import warn_of_omissions
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.report.display import Displayed
@@ -346,11 +345,9 @@ class LikelihoodModel(Model, Generic[R]):
         with self._naming_separation():
             maximum = self._estimate(options, on_separation)
         warn_of_omissions(maximum.problem.omissions)
-        equations: Equations = maximum
-        if self._biased_by_short_groups and needs_correction(maximum, correct_bias):
-            equations = corrected(maximum)
-            if correct_bias is None:
-                refuse_overshoot(maximum, equations)
+        equations = (
+            with_correction(maximum, correct_bias) if self._biased_by_short_groups else maximum
+        )
         return self._result(self, equations, estimate_covariance(equations, errors, design))
 
     def _estimate(self, options: OptimizerOptions, on_separation: str) -> Maximum[Problem]:

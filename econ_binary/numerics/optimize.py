@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from econ_binary.numerics.kernel import Evaluation, Objective, Surface
 from econ_binary.numerics.linalg import solve_definite
 
 TOLERANCE = 1e-9
+
+Monitor = Callable[[int, Array, Array], None]
 
 
 class Unscaled(NamedTuple):
@@ -55,9 +57,13 @@ def _usable(state: Evaluation) -> bool:
     return math.isfinite(state.value) and math.isfinite(state.gradient.sum())
 
 
-def _not_worse(new: Evaluation, old: Evaluation) -> bool:
+def _value_if_usable(state: Evaluation) -> float:
+    return state.value if _usable(state) else math.nan
+
+
+def _not_worse(new: float, old: float) -> bool:
     # Near the top the gain is smaller than the rounding error of the sum.
-    return _usable(new) and new.value >= old.value - 1e-13 * abs(old.value)
+    return new >= old - 1e-13 * abs(old)
 
 
 def _uphill(information: Array, gradient: Array) -> Array:
@@ -77,58 +83,123 @@ def _arrived(objective: Surface, step: Array, gradient: Array, tol: float) -> bo
     return size < tol or (size < 1e-5 and abs(float(step @ gradient)) < tol**2)
 
 
+class Stalled(Exception):
+    """A climb cannot go on. The message says why."""
+
+
+class Climber(Protocol):
+    """A point on its way up a surface. It knows how to take a step, and `climb` when."""
+
+    value: float
+
+    def propose(self, iteration: int) -> float | None:
+        """Find Newton's step, and return the length to try first; None if this is the top."""
+
+    def try_step(self, length: float) -> float:
+        """Return the value at this length of the step, or NaN if there is none."""
+
+    def accept(self, length: float) -> None:
+        """Move to the point that was tried last."""
+
+
+def climb(climber: Climber, maxiter: int, halving: bool = True) -> str | None:
+    """Take steps, each halved until it does no harm. Return None at the top, or else why not."""
+    if not math.isfinite(climber.value):
+        return "the starting values have no likelihood"
+    for iteration in range(maxiter + 1):
+        try:
+            length = climber.propose(iteration)
+        except Stalled as reason:
+            return str(reason)
+        if length is None:
+            return None
+        if iteration == maxiter:
+            break
+        for _ in range(50):
+            if _not_worse(climber.try_step(length), climber.value) or not halving:
+                break
+            length /= 2
+        else:
+            return "no step raises the likelihood"
+        climber.accept(length)
+    return out_of_iterations(maxiter)
+
+
+class _DenseClimber:
+    """Steps from the whole information matrix. The arguments are those of `newton`."""
+
+    def __init__(
+        self,
+        objective: Surface,
+        start: Array,
+        tol: float,
+        curvature: Array | None,
+        watch: Monitor | None,
+    ) -> None:
+        self.objective, self.tol, self.curvature, self.watch = objective, tol, curvature, watch
+        self.point, self.path = start, list[Iteration]()
+        self.last_size, self.rate = math.inf, 1e-3  # at which the steps shrink
+        self._stand_at(objective.evaluate(start, second=curvature is None), np.nan)
+
+    def _stand_at(self, state: Evaluation, length: float) -> None:
+        self.state, self.value = state, _value_if_usable(state)
+        self.path.append(Iteration(state.value, state.gradient, length, self.point))
+
+    def propose(self, iteration: int) -> float | None:
+        objective, (_, gradient, exact) = self.objective, self.state
+        information = self.curvature if exact is None else exact
+        assert information is not None
+        step = solve_definite(information, gradient)
+        if step is None or not math.isfinite(step.sum()):
+            step = _uphill(information, gradient)
+        elif exact is not None and _arrived(objective, step, gradient, self.tol):
+            self.point = self.point + step
+            self.path[-1] = self.path[-1]._replace(point=self.point)  # too small a step to count
+            return None
+        if self.watch and exact is not None:
+            self.watch(iteration + 1, self.point, exact)
+        size = _size(objective, step)
+        if self.curvature is not None:
+            self.rate = max(self.rate, size / self.last_size)
+            if self.rate > 0.3 or size * self.rate < self.tol:
+                self.curvature = None
+        self.step, self.last_size = step, size
+        # A nearly singular Hessian can propose a step that no number of halvings would tame.
+        return min(1.0, 1e3 * (1 + _size(objective, self.point)) / size) if size > 1e3 else 1.0
+
+    def try_step(self, length: float) -> float:
+        self.trial = self.objective.evaluate(
+            self.point + length * self.step, self.curvature is None
+        )
+        return _value_if_usable(self.trial)
+
+    def accept(self, length: float) -> None:
+        if self.curvature is not None:
+            change = self.state.gradient - self.trial.gradient
+            self.curvature = _secant_update(self.curvature, length * self.step, change)
+        self.point = self.point + length * self.step
+        self._stand_at(self.trial, length)
+
+
 def newton(
     objective: Surface,
     start: Array,
     maxiter: int = 100,
     tol: float = TOLERANCE,
     curvature: Array | None = None,
-    watch: Callable[[int, Array, Array], None] | None = None,
+    watch: Monitor | None = None,
+    halving: bool = True,
 ) -> Optimum:
-    """Maximise by Newton's method with step halving.
+    """Maximise by Newton's method.
 
     ``curvature`` stands in for the information matrix for as long as the steps shrink fast,
     which saves passes over large data; the last step always uses the exact one.
     ``watch(iteration, point, information)`` may raise to end a hopeless climb.
     """
-    point = start
-    state = objective.evaluate(start, second=curvature is None)
-    path = [Iteration(state.value, state.gradient, np.nan, point)]
-    if not _usable(state):
-        return Optimum(point, state.value, None, path, "the starting values have no likelihood")
-    previous, rate = math.inf, 1e-3
-    for iteration in range(1, maxiter + 1):
-        exact = state.information is not None
-        information = curvature if state.information is None else state.information
-        assert information is not None
-        step = solve_definite(information, state.gradient)
-        if step is None or not math.isfinite(step.sum()):
-            step = _uphill(information, state.gradient)
-        elif exact and _arrived(objective, step, state.gradient, tol):
-            path[-1] = path[-1]._replace(point=point + step)  # too small a step to count
-            return Optimum(point + step, state.value, information, path)
-        if watch and exact:
-            watch(iteration, point, information)
-        size = _size(objective, step)
-        if curvature is not None:
-            rate = max(rate, size / previous)
-            if rate > 0.3 or size * rate < tol:
-                curvature = None
-        previous = size
-        # A nearly singular Hessian can propose a step that no number of halvings would tame.
-        length = min(1.0, 1e3 * (1 + _size(objective, point)) / size) if size > 1e3 else 1.0
-        for _ in range(50):
-            trial = objective.evaluate(point + length * step, second=curvature is None)
-            if _not_worse(trial, state):
-                break
-            length /= 2
-        else:
-            return Optimum(point, state.value, information, path, "no step raises the likelihood")
-        if curvature is not None:
-            curvature = _secant_update(curvature, length * step, state.gradient - trial.gradient)
-        point, state = point + length * step, trial
-        path.append(Iteration(state.value, state.gradient, length, point))
-    return Optimum(point, state.value, state.information, path, out_of_iterations(maxiter))
+    climber = _DenseClimber(objective, start, tol, curvature, watch)
+    failure = climb(climber, maxiter, halving)
+    information = climber.state.information if math.isfinite(climber.value) else None
+    return Optimum(climber.point, climber.state.value, information, climber.path, failure)
 
 
 def _secant_update(information: Array, step: Array, change: Array) -> Array:
@@ -203,7 +274,7 @@ def gradient_descent(
         for _ in range(60):
             step = rate * (scaling @ slope)
             trial = objective.evaluate(point + step, second=False)
-            if learning_rate or _not_worse(trial, state):
+            if learning_rate or _not_worse(_value_if_usable(trial), state.value):
                 break
             rate /= 2
         point = point + step

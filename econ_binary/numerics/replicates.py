@@ -1,6 +1,7 @@
 """Newton's method under many sets of row weights at once.
 
-On a small sample a refit is nearly all interpreter overhead, which a stack of them shares.
+On a small sample a refit is nearly all interpreter overhead, which a batch of them shares. A
+replicate that plain steps do not settle goes to `newton`, like any other fit.
 """
 
 from __future__ import annotations
@@ -19,20 +20,20 @@ MOST_STEPS = 8
 
 
 @dataclass(frozen=True)
-class Stack:
+class BatchedRefits:
     """A sum over rows, evaluated at a point and under weights of each replicate's own."""
 
     objective: RowSum
     block: Block
 
     @staticmethod
-    def of(objective: Objective) -> Stack | None:
+    def of(objective: Objective) -> BatchedRefits | None:
         """Return None unless the objective is a sum over rows, and few enough for this to pay."""
         if (rows := objective.row_sum) is None:
             return None
         block = rows.blocks.whole("The bootstrap")
         small = len(block) * len(rows.metric) ** 2 <= MOST_PRODUCT_CELLS
-        return Stack(rows, block) if small else None
+        return BatchedRefits(rows, block) if small else None
 
     @cached_property
     def _columns(self) -> list[Array]:

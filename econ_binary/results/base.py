@@ -58,7 +58,7 @@ def _unscored(part: Part, judged: Judged, is_new: bool) -> int:
 def _absorbed_facts(sample: Sample) -> FactList:
     """Count each absorbed factor's levels in the rows used, and those that were dropped."""
     facts = []
-    for levels, used in zip(sample.coder.absorbed, sample.absorbed_levels, strict=True):
+    for levels, used in zip(sample.coder.absorbed, sample.fixed_effects.levels, strict=True):
         dropped = f", {levels.count - used:,} more dropped" if used < levels.count else ""
         facts.append((f"Absorbed: {levels.name}", counted(used, "level") + dropped))
     return facts

@@ -460,7 +460,7 @@ class InferenceResult(Result[M_co]):
             own |= survey.statistics()
         if absorbed := self._sample.coder.absorbed:
             own["absorbed"] = tuple(levels.name for levels in absorbed)
-            own["groups"] = max(self._sample.absorbed_levels)
+            own["groups"] = max(self._sample.fixed_effects.levels)
         errors = {
             "cov_type": self.cov_type,
             "std_errors": str(self._covariance.description),

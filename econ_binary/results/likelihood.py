@@ -145,7 +145,7 @@ class LikelihoodResult(InferenceResult[M_co]):
         if not self._has_pseudo_r2:
             return {}
         # The null model keeps any absorbed effects, so they count as its one constant.
-        count = self._fit.parameter_count - max(self._sample.absorbed_rank - 1, 0)
+        count = self._fit.parameter_count - max(self._sample.fixed_effects.rank - 1, 0)
         return goodness.likelihood_measures(self.llf, self.llnull, self.nobs, count)
 
     def _measures(self) -> dict[str, float]:

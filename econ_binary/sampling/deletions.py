@@ -12,6 +12,7 @@ from econ_binary.common import Array
 from econ_binary.errors import DataError
 from econ_binary.formula.sample import Part, Sample
 from econ_binary.numerics.matrix import Block
+from econ_binary.numerics.segments import Groups
 from econ_binary.sampling.clusters import Clusters, find_clusters
 from econ_binary.sampling.design import SamplingDesign
 from econ_binary.sampling.strata import name_strata
@@ -41,7 +42,7 @@ def deletions_of(design: SamplingDesign) -> list[Deletion]:
     else:
         codes, labels, noun = np.arange(len(weights)), part.rows.labels, "row"
     check_deletions(len(labels))
-    members = rows_by_group(codes, len(labels))
+    members = Groups(codes, len(labels)).members()
     # Under frequency weights a unit stands for several equal ones, each left out in turn.
     copies = None if design.clusters else design.weights.copies(weights)
     times = [1 if copies is None else round(copies[rows[0]]) for rows in members]
@@ -58,7 +59,7 @@ def _within_strata(design: SurveyDesign) -> list[Deletion]:
     strata, part = design.strata, design.sample.parts.whole("The jackknife")
     check_deletions(strata.psus.count)
     psus, sizes = strata.psus.codes(part), strata.sizes
-    members, weights = rows_by_group(strata.of_psu[psus], len(sizes)), part.block.row_weights
+    members, weights = Groups(strata.of_psu[psus], len(sizes)).members(), part.block.row_weights
     deletions = []
     for psu, stratum in enumerate(strata.of_psu):
         if (size := sizes[stratum]) > 1:
@@ -78,12 +79,6 @@ def check_deletions(count: int) -> None:
             f"{MOST_DELETIONS:,}. With so many, the default errors or cov_type='robust' are "
             "almost the same."
         )
-
-
-def rows_by_group(codes: Array, count: int) -> list[Array]:
-    # NumPy sorts short integers in linear time.
-    order = np.argsort(codes.astype(np.min_scalar_type(count)), kind="stable")
-    return np.split(order, np.cumsum(np.bincount(codes, minlength=count))[:-1])
 
 
 class LeftOut(Protocol):
@@ -126,7 +121,7 @@ class LeftOutClusters(LeftOut):
         def sets(part: Part) -> LeftOutRows:
             places = np.full(clusters.count, len(chosen))
             places[chosen] = np.arange(len(chosen))
-            members = rows_by_group(places[clusters.codes(part)], len(chosen) + 1)[:-1]
+            members = Groups(places[clusters.codes(part)], len(chosen) + 1).members()[:-1]
             weights = part.block.row_weights
             return LeftOutRows(part.block, [(rows, weights[rows]) for rows in members])
 

@@ -19,9 +19,8 @@ from econ_binary.notes import Note
 from econ_binary.numerics.kernel import Scores
 from econ_binary.numerics.matrix import BLOCK_ROWS, Block
 from econ_binary.numerics.partitions import spans
-from econ_binary.numerics.segments import Segments
+from econ_binary.numerics.segments import Groups
 from econ_binary.sampling.clusters import Clusters, check_cluster_count, find_clusters
-from econ_binary.sampling.nesting import counted_effects
 from econ_binary.sampling.weights import Weights
 
 Resampler = Callable[[np.random.Generator, int], Array]  # gives replicates × rows of weights
@@ -130,7 +129,7 @@ class SamplingDesign:
     @cached_property
     def counted_effects(self) -> int:
         """How many absorbed effects count as parameters under this design."""
-        return counted_effects(self.sample, self.clusters)
+        return self.sample.fixed_effects.parameter_count(self.sample, self.clusters)
 
     @cached_property
     def _units(self) -> Clusters | None:
@@ -238,7 +237,7 @@ class SamplingDesign:
         def merge(a: tuple[Array, Any], b: tuple[Array, Any]) -> tuple[Array, Any]:
             groups, present = pd.factorize(np.concatenate([a[0], b[0]]))
             check_cluster_count(len(present), listing(names))
-            return present, Segments(groups, len(present)).adder @ _stacked([a[1], b[1]], "vstack")
+            return present, Groups(groups, len(present)).adder @ _stacked([a[1], b[1]], "vstack")
 
         return self.sample.parts.reading(names).reduce(within, merge)
 

@@ -29,7 +29,7 @@ CORRECTED_TOO_SHORT = NoteKind(
 )
 
 
-class Groups(NamedTuple):
+class GroupLength(NamedTuple):
     columns: tuple[str, ...]  # whose combinations are the groups
     rows: float  # observations for each effect
     absorbed: bool
@@ -40,18 +40,18 @@ class Groups(NamedTuple):
         return ":".join(self.columns) or f"{self.dummies[0]} … {self.dummies[-1]}"
 
 
-def absorbed_groups(sample: Sample) -> Groups:
+def absorbed_groups(sample: Sample) -> GroupLength:
     """Return the finest absorbed factor. A few period effects do not make its groups shorter."""
-    finest = int(np.argmax(sample.absorbed_levels))
-    effects = sample.absorbed_levels[finest]
-    if sample.absorbed_rank > (1 + FEW_FURTHER_EFFECTS) * effects:
-        effects = sample.absorbed_rank
-    return Groups(sample.coder.absorbed[finest].columns, sample.nobs / effects, True)
+    finest = int(np.argmax(sample.fixed_effects.levels))
+    effects = sample.fixed_effects.levels[finest]
+    if sample.fixed_effects.rank > (1 + FEW_FURTHER_EFFECTS) * effects:
+        effects = sample.fixed_effects.rank
+    return GroupLength(sample.coder.absorbed[finest].columns, sample.nobs / effects, True)
 
 
 def short_dummies(
     sample: Sample, omitted: Collection[str] = (), short: int = SHORT
-) -> list[Groups]:
+) -> list[GroupLength]:
     """Return the factors before the bar whose groups have fewer than ``short`` rows.
 
     ``omitted`` names the design columns that the fit left out.
@@ -61,24 +61,24 @@ def short_dummies(
         if piece.width + 1 >= LEAST_DUMMIES and all(c is not None for c in piece.contrasts):
             columns = set(design.names[piece.start : piece.start + piece.width])
             rows = sample.nobs / (len(columns.difference(omitted)) + 1)
-            found.append(Groups(tuple(design.variables[piece.start]), rows, False))
+            found.append(GroupLength(tuple(design.variables[piece.start]), rows, False))
     bare = [name for name in sample.spec.formulas[0].columns if name in sample.spec.bare]
     if len(bare) + 1 >= max(LEAST_DUMMIES, sample.nobs / short):
         found += _ready_made(sample, bare, omitted)
     return [groups for groups in found if groups.rows < short]
 
 
-def _ready_made(sample: Sample, names: list[str], omitted: Collection[str]) -> list[Groups]:
+def _ready_made(sample: Sample, names: list[str], omitted: Collection[str]) -> list[GroupLength]:
     variables = describe_variables(sample)
     binary = [name for name in names if variables[name].is_binary and name not in omitted]
     return [
-        Groups((), sample.nobs / (len(dummies) + 1), False, dummies)
+        GroupLength((), sample.nobs / (len(dummies) + 1), False, dummies)
         for dummies in sibling_dummies(sample, binary)
         if len(dummies) + 1 >= LEAST_DUMMIES
     ]
 
 
-def short_groups(sample: Sample, omitted: Collection[str] = ()) -> Groups | None:
+def short_groups(sample: Sample, omitted: Collection[str] = ()) -> GroupLength | None:
     """Return the factor, absorbed or as dummies, with the shortest groups, if they are short."""
     found = short_dummies(sample, omitted)
     if sample.coder.absorbed and (absorbed := absorbed_groups(sample)).rows < SHORT:

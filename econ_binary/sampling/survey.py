@@ -16,9 +16,8 @@ from econ_binary.formula.sample import Part, Sample
 from econ_binary.notes import Note, NoteKind
 from econ_binary.numerics.kernel import Scores
 from econ_binary.numerics.matrix import Block
-from econ_binary.numerics.segments import Segments
+from econ_binary.numerics.segments import Groups
 from econ_binary.sampling.design import Resampler, SamplingDesign, SurveySizes, cross_products
-from econ_binary.sampling.nesting import crossing_factors
 from econ_binary.sampling.strata import (
     Strata,
     SurveyColumns,
@@ -86,7 +85,7 @@ class SurveyDesign(SamplingDesign):
 
     def factor(self, estimators: float) -> float:
         """K absorbed effects that cross PSUs take up part of each residual: n/(n − K)."""
-        if not crossing_factors(self.sample, self.clusters):
+        if not self.sample.fixed_effects.crossing(self.sample, self.clusters):
             return 1.0
         rows = self.weights.independent(self.sample.rows_used, self.sample.nobs)
         return rows / (rows - self.counted_effects)
@@ -151,7 +150,7 @@ class SurveyDesign(SamplingDesign):
         sizes, lonely = strata.sizes, strata.lonely
         factors = (1 - strata.rates) * sizes / np.maximum(sizes - 1, 1)
         own = strata.of_psu[present]
-        sums = Segments(own, len(sizes)).adder.tocsr() @ totals
+        sums = Groups(own, len(sizes)).adder.tocsr() @ totals
         # Σ (t − t̄)(t − t̄)' = Σ t t' − (Σ t)(Σ t)'/n, which keeps the totals of wide factors sparse.
         within = np.where(sizes > 1, factors, 0.0)
         variance = products(totals, within[own]) - products(sums, within / sizes)

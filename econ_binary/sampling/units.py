@@ -12,6 +12,7 @@ import pandas as pd
 from econ_binary.common import Array
 from econ_binary.errors import DataError
 from econ_binary.formula.columns import label_codes
+from econ_binary.numerics.segments import Groups
 
 
 @dataclass(frozen=True)
@@ -48,17 +49,9 @@ class Units:
         return np.asarray(keep & ~np.isin(cases, cases[~keep]))
 
 
-def varies_within(ids: Any, values: Any) -> bool:
-    """Tell whether two rows with the same id have different values."""
-    groups, _ = pd.factorize(ids)
-    values = np.asarray(values)
-    first = np.unique(groups, return_index=True)[1]
-    return bool((values != values[first[groups]]).any())
-
-
 def require_constant(
     columns: Mapping[str, Any], unit: str | None, values: Any, subject: str
 ) -> None:
     """Refuse values that differ within the groups of the column ``unit``, if there is one."""
-    if unit is not None and varies_within(columns[unit], values):
+    if unit is not None and Groups.of(columns[unit]).varies(values).any():
         raise DataError(f"{subject} varies within `{unit}`, and must be the same in all its rows.")

@@ -29,7 +29,7 @@ from econ_binary.formula.parse import Formula, Product
 from econ_binary.formula.proportions import Share, Successes
 from econ_binary.formula.reading import Specification
 from econ_binary.formula.relatives import Regressors
-from econ_binary.formula.sample import Coder, Dropped, NoRows, Sample
+from econ_binary.formula.sample import Coder, Dropped, FixedEffects, NoRows, Sample
 from econ_binary.formula.terms import Term, Wrapped
 from econ_binary.formula.transforms import (
     MOST_SPLINE_COLUMNS,
@@ -305,8 +305,8 @@ class Document:
             "subset_expression": chooser and write_expression(chooser, needs_rows=False),
             "units": write(spec.units),
             "absorbed": write(coder.absorbed, tuple[Levels, ...]),
-            "absorbed_rank": int(sample.absorbed_rank),
-            "absorbed_levels": write(sample.absorbed_levels, tuple[int, ...]),
+            "absorbed_rank": int(sample.fixed_effects.rank),
+            "absorbed_levels": write(sample.fixed_effects.levels, tuple[int, ...]),
             "group_means": write(coder.means),
             "withheld": list(coder.withheld),
         }
@@ -351,8 +351,9 @@ class Document:
             rows,
             field("observations", int),
             {_DROPPED[name]: count for name, count in field("dropped", dict[str, int]).items()},
-            absorbed_rank=field("absorbed_rank", int),
-            absorbed_levels=field("absorbed_levels", tuple[int, ...]),
+            fixed_effects=FixedEffects(
+                field("absorbed_rank", int), field("absorbed_levels", tuple[int, ...])
+            ),
         )
         vars(sample)["class_weights"] = field("class_weights", Array)
         return sample

@@ -21,8 +21,8 @@ from econ_binary.models.choice.iia import IIA_REMEDY
 from econ_binary.models.choice.logit import LogitProblem, LogitRule, logit_problem
 from econ_binary.models.choice.predictor import ChoicePredictor
 from econ_binary.models.choice.result import ChoiceResult
-from econ_binary.numerics.segments import Segments
-from econ_binary.sampling.units import Units, require_constant, varies_within
+from econ_binary.numerics.segments import Groups
+from econ_binary.sampling.units import Units, require_constant
 
 
 class ChoiceModel(LikelihoodModel[ChoiceResult]):
@@ -77,10 +77,9 @@ class ChoiceModel(LikelihoodModel[ChoiceResult]):
         part, spec = sample.parts.whole(self._name), sample.spec
         labels = list(sample.coder.schema[alternative].levels)
         position = 0 if base is None else position_of(base, labels, alternative, "base")
+        cases = Groups.of(part.rows.columns[case])
         varying = frozenset(
-            name
-            for name in spec.regressors()
-            if varies_within(part.rows.columns[case], part.rows.columns[name])
+            name for name in spec.regressors() if cases.varies(part.rows.columns[name]).any()
         )
         predictor = ChoicePredictor(
             case, alternative, labels, position, self._constants, varying, LogitRule()
@@ -91,8 +90,7 @@ class ChoiceModel(LikelihoodModel[ChoiceResult]):
         attributes = part.block.designs[0].toarray()
         for piece in sample.designs[0].pieces[1:]:
             if piece.width and not any(
-                varies_within(part.rows.columns[case], attributes[:, piece.start + j])
-                for j in range(piece.width)
+                cases.varies(attributes[:, piece.start + j]).any() for j in range(piece.width)
             ):
                 term = ":".join(piece.codes)
                 raise DataError(
@@ -135,7 +133,7 @@ class ChoiceModel(LikelihoodModel[ChoiceResult]):
         """Return the fits with and without some alternatives, on a base that both have."""
         sample, predictor = self._sample, self._predictor
         part = sample.parts.whole(self._name)
-        cases = Segments.of(part.rows.columns[predictor.case])
+        cases = Groups.of(part.rows.columns[predictor.case])
         gone = np.isin(predictor.alternatives(part.rows.columns).codes, dropped)
         gone |= cases.sums(1.0 * gone * part.block.y)[cases.codes] > 0
         with self._naming_separation(IIA_REMEDY):
@@ -150,7 +148,8 @@ class ChoiceModel(LikelihoodModel[ChoiceResult]):
 
 
 def _check_cases(part: Part, predictor: ChoicePredictor) -> None:
-    codes, ids = pd.factorize(part.rows.columns[predictor.case])
+    cases = Groups.of(part.rows.columns[predictor.case])
+    codes, ids = cases.codes, cases.labels
     alternatives = predictor.alternatives(part.rows.columns)
     chosen = np.bincount(codes, part.block.y)
     cells = pd.Series(codes * alternatives.count + alternatives.codes)

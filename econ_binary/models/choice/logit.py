@@ -17,7 +17,7 @@ from econ_binary.numerics.basis import find_basis
 from econ_binary.numerics.kernel import Evaluation, Objective, Scores
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.partitions import InMemory
-from econ_binary.numerics.segments import Segments
+from econ_binary.numerics.segments import Groups
 from econ_binary.numerics.separation import Inequalities
 from econ_binary.saving import saved_as
 
@@ -30,7 +30,7 @@ class Choices(Objective):
     """
 
     block: Block
-    cases: Segments
+    cases: Groups
     gram: Array
 
     @property

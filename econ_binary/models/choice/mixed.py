@@ -41,7 +41,8 @@ from econ_binary.numerics.draws import normal_draws
 from econ_binary.numerics.linalg import block_diagonal, variances_of
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.numerics.partitions import InMemory
-from econ_binary.sampling.units import require_constant, varies_within
+from econ_binary.numerics.segments import Groups
+from econ_binary.sampling.units import require_constant
 from econ_binary.saving import saved_as
 
 DRAWS = 1024  # to begin with
@@ -144,7 +145,7 @@ class MixedLogit(ChoiceModel):
 
     def _attach(self, sample: Sample) -> None:
         columns, case = sample.parts.whole(self._name).rows.columns, self._given[0]
-        if (panel := self._panel) and varies_within(columns[case], columns[panel]):
+        if (panel := self._panel) and Groups.of(columns[case]).varies(columns[panel]).any():
             raise DataError(
                 f"The same `{case}` occurs under several values of `{panel}`. Each case needs an "
                 f"id of its own, as from data.groupby([{panel!r}, {case!r}]).ngroup()."

@@ -20,7 +20,7 @@ from econ_binary.numerics import threads
 from econ_binary.numerics.kernel import Evaluation, Objective, Scores
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.numerics.partitions import add, spans
-from econ_binary.numerics.segments import Segments
+from econ_binary.numerics.segments import Groups
 
 BLOCK_ROWS = 128  # a block's arrays, of about this many rows × draws, stay in the processor's cache
 BLOCK_CELLS = BLOCK_ROWS * 1024
@@ -127,7 +127,7 @@ class Choosers:
 
     x: Array  # cases × m × k, minus the chosen row
     offset: Array  # cases × m, likewise; −∞ where a case has fewer rows
-    persons: Segments  # of the cases
+    persons: Groups  # of the cases
     rows: Array  # one row of the sample for each person
 
     def sums(self, values: Array) -> Array:
@@ -171,7 +171,7 @@ def in_blocks(gaps: ChoiceSets, chosen: Array, persons: Array, draws: int) -> li
         rivals = -np.sort(-np.where(chosen[own], -1, own), axis=1)
         rivals = rivals[:, (rivals >= 0).any(axis=0)]
         offset = np.where(rivals < 0, -np.inf, gaps.offset[rivals])
-        blocks.append(Choosers(gaps.x[rivals], offset, Segments(codes, len(first)), own[first, 0]))
+        blocks.append(Choosers(gaps.x[rivals], offset, Groups(codes, len(first)), own[first, 0]))
     return blocks
 
 

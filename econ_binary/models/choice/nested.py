@@ -27,7 +27,7 @@ from econ_binary.notes import Note, NoteKind
 from econ_binary.numerics.kernel import Evaluation, Objective, Scores
 from econ_binary.numerics.linalg import block_diagonal
 from econ_binary.numerics.matrix import Matrix
-from econ_binary.numerics.segments import Segments
+from econ_binary.numerics.segments import Groups
 from econ_binary.saving import saved_as
 
 # A failed fit whose λ ends outside this range was on its way to zero, or to infinity.
@@ -55,8 +55,8 @@ LAMBDA_BELOW_ZERO = NoteKind(
 class Tree:
     """Where n rows hang. A branch is the rows of one case that lie in one nest."""
 
-    branches: Segments  # of the rows
-    cases: Segments  # of the branches
+    branches: Groups  # of the rows
+    cases: Groups  # of the branches
     owns: Array  # branches × λs: 1 at the λ of the branch's nest, if that has one
 
     @staticmethod
@@ -68,7 +68,7 @@ class Tree:
         width = len(nests) + sets.alternatives.count
         codes, keys = pd.factorize(sets.cases.codes * width + nest_of[sets.alternatives.codes])
         owns = 1.0 * ((keys % width)[:, None] == np.arange(len(nests)))
-        return Tree(Segments(codes, len(keys)), Segments(keys // width, sets.cases.count), owns)
+        return Tree(Groups(codes, len(keys)), Groups(keys // width, sets.cases.count), owns)
 
 
 class NestedShares:

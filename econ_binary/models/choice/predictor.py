@@ -18,7 +18,7 @@ from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.linalg import variances_of
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.prediction import Sums, Tangents, log_odds_intervals
-from econ_binary.numerics.segments import Segments
+from econ_binary.numerics.segments import Groups
 from econ_binary.saving import saved_as
 
 
@@ -28,8 +28,8 @@ class ChoiceSets:
 
     x: Array  # n × k: the attributes, then the constants and case variables of each alternative
     offset: Array  # n
-    cases: Segments
-    alternatives: Segments
+    cases: Groups
+    alternatives: Groups
 
 
 class Shares(Protocol):
@@ -120,12 +120,12 @@ class ChoicePredictor:
     bounded = True
     smooth = True
 
-    def alternatives(self, columns: dict[str, Any]) -> Segments:
+    def alternatives(self, columns: dict[str, Any]) -> Groups:
         values = columns[self.alternative]
         position = {label: i for i, label in enumerate(self.outcomes)}
         # A new alternative has no parameter of its own, and nor has the base.
         lookup = np.array([position.get(label, self.base) for label in values.categories.tolist()])
-        return Segments(lookup[values.codes], len(self.outcomes))
+        return Groups(lookup[values.codes], len(self.outcomes))
 
     def refuse_new(self, columns: dict[str, Any], cause: str) -> None:
         values = columns[self.alternative]
@@ -135,7 +135,7 @@ class ChoicePredictor:
                 f"seen. {cause}"
             )
 
-    def expand(self, attributes: Array, own: Array, alternatives: Segments) -> Array:
+    def expand(self, attributes: Array, own: Array, alternatives: Groups) -> Array:
         own = own[:, (not self.constants) :]
         others = [j for j in range(alternatives.count) if j != self.base]
         attributes = np.broadcast_to(attributes, (len(alternatives.codes), attributes.shape[1]))
@@ -150,7 +150,7 @@ class ChoicePredictor:
             self.refuse_new(columns, "It would need a constant, coefficients or a nest of its own.")
         offset = np.zeros(len(block)) if block.offset is None else block.offset
         x = self.expand(attributes, own, alternatives)
-        return ChoiceSets(x, offset, Segments.of(columns[self.case]), alternatives)
+        return ChoiceSets(x, offset, Groups.of(columns[self.case]), alternatives)
 
     def at(self, block: Block, coefficients: Array, columns: dict[str, Any]) -> ChoicePrediction:
         return ChoicePrediction(self, block, coefficients, columns)

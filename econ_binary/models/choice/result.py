@@ -28,7 +28,7 @@ from econ_binary.models.choice.elasticities import Elasticities
 from econ_binary.models.choice.iia import base_statistic, iia_test
 from econ_binary.models.choice.predictor import ChoicePredictor, Rule
 from econ_binary.notes import Note
-from econ_binary.numerics.segments import Segments
+from econ_binary.numerics.segments import Groups
 from econ_binary.results.base import FactList
 from econ_binary.results.effects import effects_of
 from econ_binary.results.inference import InferenceResult
@@ -47,14 +47,13 @@ class CaseScorer(StateScorer):
     predictor: ChoicePredictor
 
     def judge(self, part: Part) -> Judged:
-        cases = Segments.of(part.rows.columns[self.predictor.case])
+        cases = Groups.of(part.rows.columns[self.predictor.case])
         alternatives = self.predictor.alternatives(part.rows.columns)
         if (cases.sums(part.block.y) != 1).any():
             raise DataError(f"Each `{self.predictor.case}` must have exactly one chosen row.")
         probabilities = np.zeros((cases.count, alternatives.count))
-        rows = np.zeros(cases.count, dtype=int)
         probabilities[cases.codes, alternatives.codes] = self.probabilities(part)[:, 1]
-        rows[cases.codes] = np.arange(len(part.block))
+        rows = cases.leaders
         probabilities[np.isnan(probabilities).any(axis=1)] = np.nan
         return Judged(
             cases.sums(part.block.y * alternatives.codes).astype(int),
@@ -276,7 +275,7 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
         check_threshold(threshold, 3)
         part = self._sample.new_parts(data).whole("classify()")
         shares = pd.Series(self._scorer.probabilities(part)[:, 1])
-        ranks = shares.groupby(Segments.of(part.rows.columns[self._predictor.case]).codes).rank(
+        ranks = shares.groupby(Groups.of(part.rows.columns[self._predictor.case]).codes).rank(
             method="first", ascending=False
         )
         codes: Array = np.nan_to_num(

@@ -52,7 +52,7 @@ def first_stage_of(instruments: Instruments, name: str | None, like: Covariance)
     }
     if absorbed := sample.coder.absorbed:  # the rows have had the effects taken out
         statistics["absorbed"] = tuple(levels.name for levels in absorbed)
-        statistics |= {"groups": max(sample.absorbed_levels), "rsquared_within": explained}
+        statistics |= {"groups": max(sample.fixed_effects.levels), "rsquared_within": explained}
     else:
         statistics |= {"mean": mean, "rsquared": explained}
     parameters = Fit.of(equations, covariance).parameters

@@ -210,7 +210,7 @@ class Instruments:
         residuals = self.outcome - self.working(0) @ equations.point
         moments = (weights * residuals) @ leftover
         if covariance.classical:
-            rows_left = equations.nobs - self.sample.absorbed_rank
+            rows_left = equations.nobs - self.sample.fixed_effects.rank
             variance = (leftover.T * weights) @ leftover * (weights @ residuals**2) / rows_left
             name = "Sargan"
         else:

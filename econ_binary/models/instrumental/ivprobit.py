@@ -28,7 +28,7 @@ from econ_binary.models.instrumental import result as instrumented
 from econ_binary.models.instrumental.control_function import TwoSteps, control_function
 from econ_binary.models.instrumental.instruments import Instruments, first_stage_formula
 from econ_binary.models.instrumental.overidentification import spare_instruments_test
-from econ_binary.models.panel.incidental import check_correction, needs_correction
+from econ_binary.models.panel.incidental import check_correction, with_correction
 from econ_binary.notes import Note, warn_of_omissions
 from econ_binary.numerics.bivariate_normal import LOG_ROOT_TWO_PI
 from econ_binary.numerics.families import Bernoulli, Response, probit_of
@@ -297,7 +297,7 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
         design = errors.design_of(self._sample)
         with self._naming_separation():
             equations = control_function(self._steps())
-        needs_correction(equations, correct_bias)  # it has none, so this can only refuse
+        with_correction(equations, correct_bias)  # it has none, so this can only refuse
         warn_of_omissions(equations.problem.omissions)
         return IVProbitResult(self, equations, estimate_covariance(equations, errors, design))
 

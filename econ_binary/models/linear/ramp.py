@@ -50,19 +50,16 @@ RAMP = NoteKind(
 def ramp(start: Ols, remedy: str = " Use method='ols'.") -> RampSquares:
     """From OLS, refit on the rows whose index lies in [0, 1] until that set of rows is stable."""
     problem = index_problem(start.sample, Ramp())
-    objective, point = problem.objective, start.point
-    for _ in range(100):
-        _, gradient, information = objective.evaluate(point)
-        bread = None if information is None else invert_definite(information)
-        if bread is None or flatness(problem, bread) > 1e10:
+    objective = problem.objective
+
+    def require_identified(iteration: int, point: Array, information: Array) -> None:
+        if flatness(problem, invert_definite(information)) > 1e10:
             raise _unidentified(problem, point, remedy) or DataError(
                 "The ramp model is not identified on these data."
             )
-        step = bread @ gradient
-        point = point + step
-        if step @ objective.metric @ step < 1e-22:
-            break
-    optimum = newton(objective, point)  # halves its steps, which ends any cycle in the trimming
+
+    trimmed = newton(objective, start.point, tol=1e-11, watch=require_identified, halving=False)
+    optimum = newton(objective, trimmed.point)  # halved steps end any cycle in the trimming
     if error := _unidentified(problem, optimum.point, remedy):
         raise error
     bread = None if optimum.information is None else invert_definite(optimum.information)

@@ -17,7 +17,6 @@ from econ_binary.models.linear.wild_signs import ClusterSums, WildReplicates
 from econ_binary.report import numbers
 from econ_binary.report.document import Element, Heading
 from econ_binary.sampling.design import SamplingDesign
-from econ_binary.sampling.nesting import crossing_factors
 
 if TYPE_CHECKING:
     from econ_binary.models.linear.result import LPMResult
@@ -186,7 +185,7 @@ def _cluster_sums(
     length = tested @ equations.bread @ tested
     of_residuals, own = sums(residuals), sums(z)
     loadings = own.projected @ equations.bread
-    if crossing := crossing_factors(design.sample, [clusters]):
+    if crossing := design.sample.fixed_effects.crossing(design.sample, [clusters]):
         effects = CrossingEffects(part.block, crossing, codes, clusters.count)
         loadings = np.hstack([loadings, effects.loadings(z)])
         of_residuals = of_residuals.widened(effects.sums(residuals))

@@ -29,6 +29,7 @@ from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.partitions import Partitions
 from econ_binary.numerics.pruning import prune, singleton_levels
 from econ_binary.numerics.within import Within
+from econ_binary.sampling.nesting import AbsorbedFactors
 
 CAUSES = (Dropped.SINGLETON, Dropped.CONSTANT_OUTCOME, Dropped.SEPARATED_BY_EFFECTS)
 _SPANNED = "{omitted:each} is omitted: the absorbed effects of {factors:names}"
@@ -59,7 +60,7 @@ class Absorbed:
         tables = tables_of(sample.blocks)
         structure = find_structure(tables, partial(counts_of, sample.blocks))
         levels = tuple(int(np.count_nonzero(totals)) for totals in tables.totals)
-        sample = replace(sample, absorbed_rank=structure.rank, absorbed_levels=levels)
+        sample = replace(sample, fixed_effects=AbsorbedFactors(structure.rank, levels))
         return Absorbed(sample, structure, np.concatenate(tables.totals) > 0, **further)
 
     @property
@@ -183,10 +184,10 @@ def slope_parameters(absorbed: Absorbed, basis: Basis) -> ParameterMap:
             f"No slope is left to estimate beside the absorbed effects. {reasons} Add a regressor "
             "that changes within their levels.".replace("  ", " ")
         )
-    if sample.nobs <= basis.rank + sample.absorbed_rank:
+    if sample.nobs <= basis.rank + sample.fixed_effects.rank:
         raise DataError(
             f"There are {counted(sample.nobs, 'observation')} for {counted(basis.rank, 'slope')} "
-            f"and {counted(sample.absorbed_rank, 'absorbed effect')}. A fit needs more "
+            f"and {counted(sample.fixed_effects.rank, 'absorbed effect')}. A fit needs more "
             "observations than parameters: use fewer terms or more rows."
         )
     return ParameterMap(design_parameters(sample, 0, basis), basis.transform, null=basis.null)

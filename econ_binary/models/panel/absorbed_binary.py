@@ -14,9 +14,8 @@ from econ_binary.errors import (
     SeparationError,
     listing,
 )
-from econ_binary.estimation.equations import Maximum
+from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.maximising import OptimizerOptions, starting_point
-from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.separation import (
     DROPPED_FOR_SEPARATION,
     removal_advice,
@@ -166,7 +165,7 @@ def _maximum(absorbed: Absorbed, panel: Panel, options: OptimizerOptions) -> Abs
     )
 
 
-def corrected(maximum: Maximum[Problem]) -> Corrected:
+def corrected(maximum: Equations) -> Corrected:
     """Correct the slopes, fit the effects again beside them, and let averages correct too."""
     assert isinstance(maximum, AbsorbedMaximum)
     problem, plain = maximum.problem, maximum.problem.objective

@@ -16,7 +16,7 @@ from econ_binary.estimation.parameters import working_point
 from econ_binary.estimation.problem import Problem
 from econ_binary.models.panel.absorbed import Absorbed, slope_columns
 from econ_binary.models.panel.bias import copies_of_levels, corrected_slopes
-from econ_binary.models.panel.newton import Panel, Solution, Step, climb, newton_step
+from econ_binary.models.panel.newton import Panel, Solution, Step, newton_step, panel_newton
 from econ_binary.models.panel.separation import Separation, analyse, maximise_panel
 from econ_binary.models.panel.stacked import Refits, with_effects
 from econ_binary.numerics.absorbed_prediction import AbsorbedPredictor
@@ -94,7 +94,9 @@ class Profile(Objective):
 
     def best_effects(self, point: Array) -> Solution:
         fixed, none = self.panel.with_slopes_fixed(point), np.zeros(0)
-        return climb(fixed, self.absorbed.structure, np.zeros((0, 0)), none, self.effects, 200)
+        return panel_newton(
+            fixed, self.absorbed.structure, np.zeros((0, 0)), none, self.effects, 200
+        )
 
     def step(self, point: Array, effects: Array) -> Step:
         terms = self.panel.terms(point, effects, self.expected)

@@ -11,6 +11,7 @@ from econ_binary.common import Array
 from econ_binary.errors import ConvergenceError
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.partitions import spans
+from econ_binary.numerics.segments import Groups
 
 BATCH_ROWS = 8192  # enough to hide Python's overhead; each row takes a number for every node
 NEVER = -1e9  # an index at which the event has probability zero
@@ -39,10 +40,9 @@ class Batch(NamedTuple):
         return self.design.toarray().reshape(*self.y.shape, self.design.width)
 
 
-def in_batches(block: Block, groups: Array) -> list[Batch]:
-    """Stack the rows of the block's first design by ``groups``, a number from 0 for each row."""
-    sizes = np.bincount(groups)
-    order = np.argsort(groups, kind="stable")
+def in_batches(block: Block, groups: Groups) -> list[Batch]:
+    """Stack the rows of the block's first design by group."""
+    sizes, order = groups.sizes, groups.order
     starts = np.cumsum(sizes) - sizes
     present = np.flatnonzero(sizes)
     # Sizes within a quarter of each other share a rectangle.

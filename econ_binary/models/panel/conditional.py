@@ -26,7 +26,7 @@ from econ_binary.models.panel import grouped
 from econ_binary.models.panel.batches import Batch
 from econ_binary.models.panel.chamberlain import Chamberlain
 from econ_binary.models.panel.dynamics import refuse_lagged_outcome
-from econ_binary.models.panel.grouped import GroupedModel, GroupSizes, GroupSum, RowsByGroup
+from econ_binary.models.panel.grouped import GroupedModel, GroupSizes, GroupSum
 from econ_binary.models.panel.orderings import Orderings
 from econ_binary.notes import NoteKind
 from econ_binary.numerics.basis import Basis, find_basis
@@ -34,6 +34,7 @@ from econ_binary.numerics.families import Response
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.numerics.prediction import RowPredictor
+from econ_binary.numerics.segments import Groups
 from econ_binary.results.base import FactList
 from econ_binary.results.likelihood import LikelihoodResult
 from econ_binary.saving import saved_as, stored
@@ -130,19 +131,17 @@ class ChamberlainLogit(GroupedModel[ChamberlainResult]):
     def _informative(self) -> Sample:
         """Return the sample without the groups whose count of events settles every outcome."""
         part = self._sample.parts.whole(self._name)
-        panel = RowsByGroup.of(part, self._group)
-        constant = ~panel.is_mixed(part.block.y)
+        panel = Groups.of(part.rows.columns[self._group])
+        constant = ~panel.varies(part.block.y)
         if not constant.any():
             return self._sample
-        return self._sample.without(
-            lambda _: constant[panel.groups.codes], Dropped.CONSTANT_OUTCOME
-        )
+        return self._sample.without(lambda _: constant[panel.codes], Dropped.CONSTANT_OUTCOME)
 
     def _problem(self) -> Problem:
         sample = self._informative()
         part, design = sample.parts.whole(self._name), sample.designs[0]
-        panel = RowsByGroup.of(part, self._group)
-        centred = panel.centred(part.block.designs[0].toarray())
+        panel = Groups.of(part.rows.columns[self._group])
+        centred = panel.demeaned(part.block.designs[0].toarray())
         varies = np.asarray(centred.any(axis=0))
         if not varies.any():
             raise DataError(
@@ -169,7 +168,7 @@ class ChamberlainLogit(GroupedModel[ChamberlainResult]):
             objective=objective,
             start=np.zeros(basis.rank),
             form=(GivenCounts, self._group),
-            separation=(sample.blocks, Orderings.within(panel.groups)),
+            separation=(sample.blocks, Orderings.within(panel)),
             expected=objective,
         )
 

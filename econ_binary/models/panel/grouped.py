@@ -5,71 +5,29 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar, Unpack
 
 import numpy as np
-import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.formula.frames import check_column
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.reading import Specification
-from econ_binary.formula.sample import Part, Sample
+from econ_binary.formula.sample import Sample
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.models.base import LikelihoodModel, R, Shared
 from econ_binary.models.panel.batches import Batch, in_batches
 from econ_binary.numerics import threads
 from econ_binary.numerics.kernel import Evaluation, Objective, Scores
 from econ_binary.numerics.matrix import Block, Matrix
-from econ_binary.numerics.segments import Segments
+from econ_binary.numerics.segments import Groups
 from econ_binary.results.base import FactList
 from econ_binary.sampling.units import Units
 from econ_binary.saving import saved_as
 
 if TYPE_CHECKING:
     from econ_binary.results.likelihood import LikelihoodResult
-
-NEGLIGIBLE_VARIATION = 1e-13  # as a share of a column's size; less is rounding error
-
-
-@dataclass(frozen=True)
-class RowsByGroup:
-    """A sample's rows by group."""
-
-    groups: Segments
-    labels: pd.Index
-
-    @staticmethod
-    def of(part: Part, group: str) -> RowsByGroup:
-        codes, labels = pd.factorize(part.rows.columns[group])
-        return RowsByGroup(Segments(codes, len(labels)), pd.Index(np.asarray(labels), name=group))
-
-    @cached_property
-    def sizes(self) -> Array:
-        return np.bincount(self.groups.codes)
-
-    @cached_property
-    def leaders(self) -> Array:
-        """The position of one row of each group."""
-        leaders = np.empty(self.groups.count, dtype=int)
-        leaders[self.groups.codes] = np.arange(len(self.groups.codes))
-        return leaders
-
-    def is_mixed(self, y: Array) -> Array:
-        """Mark the groups that have both outcomes."""
-        events = np.bincount(self.groups.codes, y)
-        return np.asarray((events > 0) & (events < self.sizes))
-
-    def centred(self, x: Array) -> Array:
-        """Subtract each group's means. A column that never varies within one becomes exactly 0."""
-        codes, out = self.groups.codes, np.zeros(x.shape, order="F")
-        for j, column in enumerate(x.T):
-            gaps = column - column[self.leaders][codes]
-            if np.abs(gaps).max() > NEGLIGIBLE_VARIATION * np.abs(column).max():
-                out[:, j] = gaps - (np.bincount(codes, gaps) / self.sizes)[codes]
-        return out
 
 
 @saved_as(None, "column", "count", "least", "mean", "most", "dropped")
@@ -87,9 +45,9 @@ class GroupSizes:
     @staticmethod
     def of(sample: Sample) -> GroupSizes:
         part, column = sample.parts.whole("A model of groups"), str(sample.spec.units.independent)
-        panel = RowsByGroup.of(part, column)
+        panel = Groups.of(part.rows.columns[column])
         weight = part.block.row_weights[panel.leaders].sum()
-        count = sample.spec.weights.observations(panel.groups.count, weight)
+        count = sample.spec.weights.observations(panel.count, weight)
         least, most = int(panel.sizes.min()), int(panel.sizes.max())
         return GroupSizes(column, count, least, sample.nobs / count, most)
 
@@ -120,19 +78,17 @@ T = TypeVar("T", bound=GroupTerms)
 class GroupSum(Objective, Generic[T]):
     """Q = Σ w_g·ℓ_g over independent groups g. The point is β, and then any further parameters."""
 
-    panel: RowsByGroup
+    panel: Groups
     design: Matrix  # n × p working columns
     batches: list[Batch]
     weights: Array  # of each group
     gram: Array
 
     @staticmethod
-    def laid_out(
-        panel: RowsByGroup, block: Block
-    ) -> tuple[RowsByGroup, Matrix, list[Batch], Array]:
+    def laid_out(panel: Groups, block: Block) -> tuple[Groups, Matrix, list[Batch], Array]:
         """Return the first four fields, for a block whose first design is the working one."""
         weights = block.row_weights[panel.leaders]
-        return panel, block.designs[0], in_batches(block, panel.groups.codes), weights
+        return panel, block.designs[0], in_batches(block, panel), weights
 
     @abstractmethod
     def terms(self, batch: Batch, point: Array) -> T: ...
@@ -164,13 +120,13 @@ class GroupSum(Objective, Generic[T]):
     def scores(self, point: Array) -> Scores:
         """The terms of a group's rows sum to its score."""
         panel, slopes = self.panel, np.empty(len(self.design))
-        further = np.empty((panel.groups.count, len(point) - self.design.width))
+        further = np.empty((panel.count, len(point) - self.design.width))
         for batch, terms in self.each_batch(point):
             slopes[batch.rows[batch.real]] = terms.slopes[batch.real]
             further[batch.groups] = self.further_scores(terms)
         ones = Matrix.of(np.ones((len(slopes), 1)))
         pairs = [(self.design, slopes)]
-        pairs += [(ones, (own / panel.sizes)[panel.groups.codes]) for own in further.T]
+        pairs += [(ones, (own / panel.sizes)[panel.codes]) for own in further.T]
         return lambda block: pairs
 
     def reweighted(self, weights: Array) -> Self:
@@ -197,13 +153,13 @@ class GroupedModel(LikelihoodModel[R]):
 
     def _attach(self, sample: Sample) -> None:
         part = sample.parts.whole(self._name)
-        panel, weights = RowsByGroup.of(part, self._group), part.block.row_weights
-        if (weights != weights[panel.leaders][panel.groups.codes]).any():
+        panel, weights = Groups.of(part.rows.columns[self._group]), part.block.row_weights
+        if panel.varies(weights).any():
             raise DataError(
                 f"The weights `{sample.spec.weights.column}` vary within `{self._group}`. The "
                 "likelihood has one term for each group, so give all its rows the same weight."
             )
-        if not panel.is_mixed(part.block.y).any():
+        if not panel.varies(part.block.y).any():
             cause = f"`{sample.outcome.name}` never varies within `{self._group}`"
             if panel.sizes.max() == 1:
                 cause = f"Each `{self._group}` has a single row"

@@ -10,13 +10,14 @@ from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, check_flag
 from econ_binary.estimation.equations import Equations
 from econ_binary.formula.sample import Sample
+from econ_binary.models.panel.absorbed_binary import corrected
 from econ_binary.models.panel.bias import own_levels
 from econ_binary.models.panel.dynamics import refuse_lagged_outcome
 from econ_binary.numerics.linalg import variances_of
 from econ_binary.sampling.short_groups import (
     SHORT,
     TOO_SHORT_TO_CORRECT,
-    Groups,
+    GroupLength,
     absorbed_groups,
     short_dummies,
 )
@@ -51,7 +52,17 @@ def check_correction(correct_bias: Any, sample: Sample) -> None:
         _refuse_short(sample, absorbed_groups(sample), asked=bool(correct_bias))
 
 
-def needs_correction(equations: Equations, correct_bias: bool | None) -> bool:
+def with_correction(equations: Equations, correct_bias: bool | None) -> Equations:
+    """Return the fit, corrected if its groups need that. Refuse it if they cannot have it."""
+    if not _needs_correction(equations, correct_bias):
+        return equations
+    better = corrected(equations)
+    if correct_bias is None:
+        _refuse_overshoot(equations, better)
+    return better
+
+
+def _needs_correction(equations: Equations, correct_bias: bool | None) -> bool:
     """Decide after the fit, which may have dropped rows and columns, or refuse."""
     sample = equations.sample
     if (correct_bias is not None and not correct_bias) or sample.outcome.obstacle:
@@ -74,9 +85,9 @@ def needs_correction(equations: Equations, correct_bias: bool | None) -> bool:
     return bool(correct_bias) or (matters and not _obstacle(sample))
 
 
-def refuse_overshoot(maximum: Equations, corrected: Equations) -> None:
+def _refuse_overshoot(maximum: Equations, better: Equations) -> None:
     """The correction is of first order. Where it is large it goes too far, even past zero."""
-    before, after = (_slopes_in_errors(maximum, own.point) for own in (maximum, corrected))
+    before, after = (_slopes_in_errors(maximum, own.point) for own in (maximum, better))
     if np.max(np.abs(before - after) - SAFE_CORRECTION * np.abs(before)) <= MOST_OVERSHOOT:
         return
     groups = absorbed_groups(maximum.sample)
@@ -110,7 +121,7 @@ def _obstacle(sample: Sample) -> str | None:
     return None
 
 
-def _refuse_short(sample: Sample, groups: Groups, asked: bool, strength: float = 0) -> None:
+def _refuse_short(sample: Sample, groups: GroupLength, asked: bool, strength: float = 0) -> None:
     """``asked`` says that the user named the correction. ``strength`` is the largest |z|."""
     if groups.rows >= SHORT and (groups.rows >= LONG or strength / groups.rows < RUINOUS_BIAS):
         return
@@ -129,7 +140,7 @@ def _refuse_short(sample: Sample, groups: Groups, asked: bool, strength: float =
     )
 
 
-def remedies(sample: Sample, groups: Groups) -> str:
+def remedies(sample: Sample, groups: GroupLength) -> str:
     if len(sample.labels) > 2 or len(sample.designs) > 1:
         return "Use fewer, larger groups."
     if not groups.columns:
@@ -144,7 +155,7 @@ def remedies(sample: Sample, groups: Groups) -> str:
     return f"Write the groups after a bar, as in 'y ~ x | {groups.name}'. Or use {unbiased}"
 
 
-def _conditional_logit(sample: Sample, groups: Groups) -> str:
+def _conditional_logit(sample: Sample, groups: GroupLength) -> str:
     """Spell out the conditional logit of this model. It takes one column as its group."""
     call = f"ConditionalLogit(..., group={groups.name!r})"
     if len(groups.columns) > 1:

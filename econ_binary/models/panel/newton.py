@@ -23,7 +23,7 @@ from econ_binary.numerics.families import Bernoulli, Mixture
 from econ_binary.numerics.kernel import Curvatures
 from econ_binary.numerics.linalg import solve_definite
 from econ_binary.numerics.links import Link, rough_quantile, scores_of_outcomes
-from econ_binary.numerics.optimize import TOLERANCE, Iteration, out_of_iterations
+from econ_binary.numerics.optimize import TOLERANCE, Iteration, Stalled, climb
 from econ_binary.numerics.partitions import spans
 from econ_binary.numerics.within import cross_products
 
@@ -122,6 +122,9 @@ class Step(NamedTuple):
     hard: bool  # as in Projection
 
 
+PanelMonitor = Callable[[int, Array, Array, Step], None]
+
+
 @dataclass(frozen=True)
 class Solution:
     """Where the climb stopped. ``failure`` says why, if that is not the maximum."""
@@ -171,7 +174,70 @@ def starting_effects(panel: Panel, structure: Structure, slopes: Array) -> Array
     return effects
 
 
-def climb(
+class _PanelClimber:
+    """Steps in the slopes and the effects together. The arguments are those of `panel_newton`."""
+
+    def __init__(
+        self,
+        panel: Panel,
+        structure: Structure,
+        metric: Array,
+        start: tuple[Array, Array],
+        tol: float,
+        watch: PanelMonitor | None,
+    ) -> None:
+        self.panel, self.structure, self.metric, self.tol, self.watch = (
+            panel,
+            structure,
+            metric,
+            tol,
+            watch,
+        )
+        self.slopes, self.effects = start
+        self.terms = panel.terms(*start)
+        self.value, self.length = self.terms.value, math.nan
+        self.path: list[Iteration] = []
+        self.step: Step | None = None
+
+    def propose(self, iteration: int) -> float | None:
+        panel, tol, concave = self.panel, self.tol, True
+        try:
+            step = newton_step(panel, self.structure, self.terms, self.step)
+        except ConvergenceError:
+            if self.terms.curvature.min() > 0:
+                raise Stalled("it reached a place where the likelihood is flat") from None
+            concave, expected = False, panel.terms(self.slopes, self.effects, expected=True)
+            step = newton_step(panel, self.structure, expected, self.step)
+        self.step = step
+        self.path.append(Iteration(self.value, step.gradient, self.length, self.slopes))
+        size = math.sqrt(abs(step.slopes @ self.metric @ step.slopes))
+        weight = len(panel.y) if panel.weights is None else panel.weights.sum()
+        # With a nearly flat likelihood, rounding error keeps the step above any tolerance.
+        if step.gain < tol**2 * weight and (size < 10 * tol or (size < 1e-5 and iteration > 20)):
+            if not concave:
+                raise Stalled("it stopped at a saddle point, as this link allows in short groups")
+            self.slopes, self.effects = self._moved(1.0)
+            self.path[-1] = self.path[-1]._replace(point=self.slopes)  # too small a step to count
+            return None
+        if self.watch:
+            self.watch(iteration, self.slopes, self.effects, step)
+        return 1.0
+
+    def _moved(self, length: float) -> tuple[Array, Array]:
+        assert self.step is not None
+        return self.slopes + length * self.step.slopes, self.effects + length * self.step.effects
+
+    def try_step(self, length: float) -> float:
+        del self.terms  # two sets at once would raise the peak of memory
+        self.terms = self.panel.terms(*self._moved(length))
+        return self.terms.value
+
+    def accept(self, length: float) -> None:
+        self.slopes, self.effects = self._moved(length)
+        self.value, self.length = self.terms.value, length
+
+
+def panel_newton(
     panel: Panel,
     structure: Structure,
     metric: Array,
@@ -179,56 +245,19 @@ def climb(
     guess: Array | None = None,
     maxiter: int = 100,
     tol: float = TOLERANCE,
-    watch: Callable[[int, Array, Array, Step], None] | None = None,
+    watch: PanelMonitor | None = None,
 ) -> Solution:
     """Climb until a step would move the index by less than ``tol``, as a root mean square.
 
     ``metric`` holds the mean cross products of the residualised columns.
     ``watch(iteration, slopes, effects, step)`` may raise to end a hopeless climb.
     """
-    effects = starting_effects(panel, structure, slopes) if guess is None else guess
-    weight = len(panel.y) if panel.weights is None else panel.weights.sum()
-    terms = panel.terms(slopes, effects)
-    value, length = terms.value, math.nan
-    path: list[Iteration] = []
-    step: Step | None = None
-
-    def stopped(failure: str) -> Solution:
-        return Solution(slopes, effects, value, metric, np.zeros((0, 0)), path, failure)
-
-    if not math.isfinite(value):
-        return stopped("the starting values have no likelihood")
-    for iteration in range(maxiter + 1):
-        concave = True
-        try:
-            step = newton_step(panel, structure, terms, step)
-        except ConvergenceError:
-            if terms.curvature.min() > 0:
-                return stopped("it reached a place where the likelihood is flat")
-            concave = False
-            step = newton_step(panel, structure, panel.terms(slopes, effects, True), step)
-        path.append(Iteration(value, step.gradient, length, slopes))
-        size = math.sqrt(abs(step.slopes @ metric @ step.slopes))
-        # With a nearly flat likelihood, rounding error keeps the step above any tolerance.
-        if step.gain < tol**2 * weight and (size < 10 * tol or (size < 1e-5 and iteration > 20)):
-            if not concave:
-                return stopped("it stopped at a saddle point, as this link allows in short groups")
-            slopes, effects = slopes + step.slopes, effects + step.effects
-            path[-1] = path[-1]._replace(point=slopes)  # too small a step to count
-            return Solution(slopes, effects, value, step.information, step.fitted, path)
-        if watch:
-            watch(iteration, slopes, effects, step)
-        if iteration == maxiter:
-            break
-        for halvings in range(50):
-            length = 0.5**halvings
-            del terms  # two sets at once would raise the peak of memory
-            terms = panel.terms(slopes + length * step.slopes, effects + length * step.effects)
-            # Near the top the gain is smaller than the rounding error of the sum.
-            if terms.value >= value - 1e-13 * abs(value):
-                break
-        else:
-            return stopped("no step raises the likelihood")
-        slopes, effects = slopes + length * step.slopes, effects + length * step.effects
-        value = terms.value
-    return stopped(out_of_iterations(maxiter))
+    start = slopes, starting_effects(panel, structure, slopes) if guess is None else guess
+    top = _PanelClimber(panel, structure, metric, start, tol, watch)
+    if (failure := climb(top, maxiter)) or top.step is None:
+        return Solution(
+            top.slopes, top.effects, top.value, metric, np.zeros((0, 0)), top.path, failure
+        )
+    return Solution(
+        top.slopes, top.effects, top.value, top.step.information, top.step.fitted, top.path
+    )

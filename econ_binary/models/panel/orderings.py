@@ -8,7 +8,7 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.numerics.matrix import Block
-from econ_binary.numerics.segments import Segments
+from econ_binary.numerics.segments import Groups
 from econ_binary.numerics.separation import ROUNDING, Inequalities
 
 
@@ -24,10 +24,10 @@ class Orderings(Inequalities):
     for them all.
     """
 
-    groups: Segments
+    groups: Groups
 
     @staticmethod
-    def within(groups: Segments) -> Orderings:
+    def within(groups: Groups) -> Orderings:
         return Orderings(_signs, (0,), groups=groups)
 
     def _gaps(self, block: Block, rows: Array, direction: Array) -> tuple[Array, Array]:

@@ -24,12 +24,13 @@ from econ_binary.hints import with_options_of
 from econ_binary.models.base import LikelihoodModel, Shared, Trained
 from econ_binary.models.panel import random_problem as problems
 from econ_binary.models.panel.dynamics import refuse_lagged_outcome
-from econ_binary.models.panel.grouped import GroupedModel, RowsByGroup
+from econ_binary.models.panel.grouped import GroupedModel
 from econ_binary.models.panel.random_result import RandomEffectsResult
 from econ_binary.numerics.basis import find_basis
 from econ_binary.numerics.links import LOGIT, PROBIT, Link
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.numerics.partitions import InMemory
+from econ_binary.numerics.segments import Groups
 from econ_binary.saving import saved_as
 
 
@@ -66,7 +67,7 @@ class RandomEffectsModel(GroupedModel[RandomEffectsResult]):
         super()._attach(sample)
         if "sigma_u" in sample.designs[0].names:
             raise DataError("`sigma_u` is the name of this model's parameter. Rename the column.")
-        if sample.parts.reduce(lambda part: RowsByGroup.of(part, self._group).groups.count) < 2:
+        if sample.parts.reduce(lambda part: Groups.of(part.rows.columns[self._group]).count) < 2:
             raise DataError(
                 f"`{self._group}` has a single group, so the spread between groups cannot be "
                 "estimated. Check group=, or fit a Logit or a Probit."
@@ -129,7 +130,7 @@ def _with_group_means(sample: Sample, group: str, mundlak: bool | list[str]) -> 
     part = sample.parts.whole("mundlak=True")
     design = part.block.designs[0]
     codes, means = means_by_group(design, part.rows.columns[group])
-    deviations = RowsByGroup.of(part, group).centred(design.toarray())
+    deviations = Groups.of(part.rows.columns[group]).demeaned(design.toarray())
     # What is left of a column that was centred within groups is rounding error.
     has_mean = means.abs().max().to_numpy() > 1e-13 * np.abs(deviations).max(axis=0)
     varies = np.asarray(deviations.any(axis=0))

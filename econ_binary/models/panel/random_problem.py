@@ -19,7 +19,7 @@ from econ_binary.estimation.single_index import index_problem
 from econ_binary.formula.rounding import rounding_errors
 from econ_binary.formula.sample import Sample
 from econ_binary.models.panel.batches import Batch
-from econ_binary.models.panel.grouped import GroupSum, RowsByGroup
+from econ_binary.models.panel.grouped import GroupSum
 from econ_binary.models.panel.marginal import Marginal
 from econ_binary.models.panel.quadrature import LOG_CDFS, Quadrature
 from econ_binary.notes import NoteKind
@@ -30,6 +30,7 @@ from econ_binary.numerics.linalg import block_diagonal
 from econ_binary.numerics.links import Link
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.prediction import RowPredictor
+from econ_binary.numerics.segments import Groups
 from econ_binary.numerics.separation import Inequalities
 
 NEAR_ZERO, FURTHER_STARTS = 0.5, (1.0, 3.0)  # values of σ
@@ -131,7 +132,7 @@ def random_problem(sample: Sample, link: Link, group: str, points: int) -> Rando
     (basis,), own = pooled.problem.bases, plain.parameter_map.parameters
     block = pooled.sample.blocks.whole("A random-effects model")
     block = replace(block, designs=(basis.apply(block.designs[0]),))
-    panel = RowsByGroup.of(sample.parts.whole("A random-effects model"), group)
+    panel = Groups.of(sample.parts.whole("A random-effects model").rows.columns[group])
     # A test of the data column x is about its own coefficient, and leaves its mean free.
     means = [Parameter(p.term, atoms=p.atoms) for p in pooled.parameter_map.parameters[len(own) :]]
     slopes = ParameterMap([*own, *means], basis.transform, null=basis.null)
@@ -152,12 +153,12 @@ def random_problem(sample: Sample, link: Link, group: str, points: int) -> Rando
     )
 
 
-def _start(pooled: Array, block: Block, panel: RowsByGroup, link: Link) -> Array:
+def _start(pooled: Array, block: Block, panel: Groups, link: Link) -> Array:
     """Guess ρ from the residuals of one group's rows: E[r_s·r_t] ≈ ρ·variance·f_s·f_t."""
     index = block.designs[0].times(pooled) + block.row_offsets
 
     def over_pairs(values: Array) -> float:
-        sums, squares = (np.bincount(panel.groups.codes, v) for v in (values, values**2))
+        sums, squares = (np.bincount(panel.codes, v) for v in (values, values**2))
         return float(block.row_weights[panel.leaders] @ (sums**2 - squares))
 
     variance = link.variance or 1.0

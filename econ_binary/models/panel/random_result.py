@@ -110,12 +110,16 @@ class RandomEffectsResult(LikelihoodResult["RandomEffectsModel"]):
         self._sample.parts.whole("random_effects()")
         point = self._fit.point
         objective = self._problem.with_points(max(self.points, POSTERIOR_POINTS), point).objective
-        values = np.empty(objective.panel.groups.count)
+        values = np.empty(objective.panel.count)
         for batch, terms in objective.each_batch(point):
             mean, sd = terms.intercepts()
             mode = point[-1] * terms.peak.mode
             values[batch.groups] = {"mean": mean, "mode": mode, "sd": sd}[kind]
-        series = pd.Series(values, objective.panel.labels, name=kind)
+        series = pd.Series(
+            values,
+            pd.Index(np.asarray(objective.panel.labels), name=self._groups.column),
+            name=kind,
+        )
         return series.sort_index()
 
     def linear_index(self, data: Any = None) -> Any:

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from econ_binary.common import Array
-from econ_binary.models.panel.newton import Panel, Solution, Step, climb
+from econ_binary.models.panel.newton import Panel, Solution, Step, panel_newton
 from econ_binary.numerics.absorption import Projection, Structure, find_structure
 from econ_binary.numerics.optimize import TOLERANCE
 from econ_binary.numerics.partitions import InMemory
@@ -76,7 +76,7 @@ def maximise_panel(
                 moves = moves if shift is None else moves - shift @ along
                 raise Separation(basis.transform @ along, moves, rows)
 
-    found = climb(working, structure, basis.gram, slopes, effects, maxiter, tol, watch)
+    found = panel_newton(working, structure, basis.gram, slopes, effects, maxiter, tol, watch)
     if shift is None or found.failure:
         return found
     return replace(found, effects=found.effects - shift @ found.slopes, fitted=found.fitted + shift)

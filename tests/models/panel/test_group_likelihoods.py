@@ -10,6 +10,7 @@ from econ_binary.models.panel.batches import in_batches
 from econ_binary.models.panel.chamberlain import Chamberlain
 from econ_binary.models.panel.quadrature import LOG_CDFS, Quadrature
 from econ_binary.numerics.matrix import Block, Matrix
+from econ_binary.numerics.segments import Groups
 
 
 def draw(sizes, share=0.4, seed=0):
@@ -26,7 +27,7 @@ def draw(sizes, share=0.4, seed=0):
 def evaluate(likelihood, x, y, groups, point):
     """Return the value, the gradient and the information, with group g weighted by g + 1."""
     value = gradient = information = 0
-    for batch in in_batches(Block((Matrix.of(x),), y), groups):
+    for batch in in_batches(Block((Matrix.of(x),), y), Groups(groups, groups.max() + 1)):
         weights = batch.groups + 1.0
         terms = likelihood(batch, batch.indexes(point[:2]), point)
         slopes = batch.design.sums((terms.slopes * weights[:, None]).ravel())
