@@ -76,21 +76,24 @@ def _shares(name: str, codes: Array, levels: Any) -> Iterator[Described]:
 
 def _measures(sample: Sample, part: Part) -> Iterator[Described]:
     outcomes, columns = sample.coder.outcomes, part.rows.columns
-    for outcome in outcomes:
-        y = part.block.y if len(outcomes) == 1 else outcome.codes(columns)
+    for i, outcome in enumerate(outcomes):
+        y = sample.coder.codes_of(i, part.block.y)
         if outcome.fractional:
             yield _named(outcome.name, y, outcome.mean_square(y) - y * y)
         elif len(outcome.labels) == 2 and is_obvious_event(outcome.labels[1]):
-            yield _named(outcome.name, y)
+            yield _named(outcome.name, np.where(y < 0, np.nan, y))
         else:
             yield from _shares(outcome.name, y, outcome.labels)
     for name in sample.spec.regressors():
         if sample.coder.schema[name].kind == "raw" or any(o.name == name for o in outcomes):
             continue
+        known = part.rows.known if name in sample.spec.unobserved else True
         if (levels := levels_of(sample, name)) is None:
-            yield _named(name, columns[name])
+            yield _named(name, np.where(known, columns[name], np.nan))
         else:
-            yield from _shares(name, level_codes(columns[name], levels)[0], levels)
+            yield from _shares(
+                name, np.where(known, level_codes(columns[name], levels)[0], -1), levels
+            )
 
 
 @dataclass(frozen=True)

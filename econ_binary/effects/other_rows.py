@@ -14,6 +14,12 @@ WITHOUT_SINGLETONS = NoteKind(
     "averaged without singletons",
     "Averaged over the {rows:#row} used, without the {singletons:#singleton} that the fit dropped.",
 )
+
+WITHOUT_UNOBSERVED = NoteKind(
+    "averaged without unselected rows",
+    "Averaged over {rows:#row}, without the {lacking:,} that are not selected and lack a regressor.",
+    "So the averages describe those rows, and not the whole population.",
+)
 OVER_DATA = NoteKind(
     "averaged over other rows",
     "Averaged over {rows:#row} of data={weighted_by}{weights:names}.{left_out}",
@@ -22,10 +28,13 @@ OVER_DATA = NoteKind(
 
 
 def own_rows(sample: Sample) -> tuple[Sample, list[Note]]:
-    """Return the rows of a fit that its averages run over, and a note if singletons are not."""
-    if sample.settled is not None or not (alone := sample.dropped.get(Dropped.SINGLETON)):
-        return sample.with_settled(), []
-    return sample, [WITHOUT_SINGLETONS(rows=sample.rows_used, singletons=alone)]
+    """Return the rows of a fit that its averages run over, and a note if some are not."""
+    rows = sample.for_averages()
+    if lacking := max(sample.rows_used - rows.rows_used, 0):
+        return rows, [WITHOUT_UNOBSERVED(rows=rows.rows_used, lacking=lacking)]
+    if sample.settled is None and (alone := sample.dropped.get(Dropped.SINGLETON)):
+        return rows, [WITHOUT_SINGLETONS(rows=sample.rows_used, singletons=alone)]
+    return rows, []
 
 
 def other_rows(coder: Coder, data: Any) -> tuple[Sample, list[Note]]:

@@ -174,7 +174,7 @@ class Equations(ABC):
 
     @cached_property
     def regressors(self) -> Regressors:
-        return Regressors(self.sample.with_settled())
+        return Regressors(self.sample.for_averages())
 
 
 P_co = TypeVar("P_co", bound=Problem, covariant=True)

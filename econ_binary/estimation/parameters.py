@@ -36,7 +36,7 @@ class Parameter:
     omitted: bool = False
     identified: bool = True  # false if it depends on which collinear column is omitted
     atoms: Term | None = field(default=None, compare=False)  # None: it is of no design column
-    shape: bool = False  # without slopes it is not identified, so the null model holds it at 1
+    shape: bool = False  # without slopes it is not identified, so the null model holds it fixed
 
     @property
     def whole_term(self) -> str:

@@ -30,6 +30,7 @@ from econ_binary.formula.factors import (
     computed,
     learn_factor,
     learn_transforms,
+    row_count,
 )
 from econ_binary.formula.outcome import (
     Outcome,
@@ -38,7 +39,7 @@ from econ_binary.formula.outcome import (
     outcome_type,
     require_variation,
 )
-from econ_binary.formula.reading import Rows, Specification
+from econ_binary.formula.reading import Rows, Specification, rows_where
 from econ_binary.formula.sample import Coder, Dropped, Sample, conformed, numbers_of
 from econ_binary.formula.subset import chosen_frames, read_chosen_rows
 from econ_binary.numerics.partitions import Partitions, add
@@ -61,13 +62,20 @@ class _Census:
     def of(spec: Specification, rows: Rows) -> _Census:
         outcomes = spec.outcomes
         weights = numbers_of(rows.columns, spec.weights.column) if len(rows) else None
+        observed = [rows.columns] * len(outcomes)
+        if spec.selection:
+            observed[0] = rows_where(rows.columns, spec.selection.codes(rows.columns) == 1)
+        pairs = list(zip(outcomes, observed, strict=True))
         if spec.proportion:
             counts = [spec.proportion.extremes(rows.columns)]
         else:
-            counts = [count_values(outcome, rows.columns) for outcome in outcomes]
+            counts = [count_values(*pair) for pair in pairs]
         types = rows.types() or {}
-        if len(rows):
-            types |= {e.code: outcome_type(e, rows.columns) for e in outcomes if e.source}
+        types |= {
+            e.code: outcome_type(e, columns)
+            for e, columns in pairs
+            if e.source and row_count(columns)
+        }
         weight = len(rows) if weights is None else weights.sum()
         return _Census(
             len(rows.frame),
@@ -112,6 +120,12 @@ def build_sample(
     chosen = chosen_frames(spec, frames)
     if probe:
         spec = with_whole_frames(spec, chosen)
+    if spec.is_selected and spec.selection is None:
+        frames.whole("A model of a selected sample")
+        alone = replace(
+            spec, formulas=spec.formulas[1:], codings=spec.codings[1:], is_selected=False
+        )
+        spec = replace(spec, selection=build_sample(alone, frames, names, probe=False).outcome)
     partitions = frames.map(functools.partial(read_chosen_rows, spec))
     census = partitions.reduce(functools.partial(_Census.of, spec), _Census.merged)
     if not census.used:
@@ -152,7 +166,7 @@ def _learn_outcomes(spec: Specification, census: _Census) -> tuple[Outcome, ...]
             worst = max(gaps, key=gaps.__getitem__)
             remedy = "it cannot explain that outcome: remove it from the formula."
             if any(worst in other.columns for other in spec.outcomes):
-                remedy = "the sample is selected, and this model needs both outcomes in every row."
+                remedy = "the sample is selected: use HeckProbit."
             raise DataError(
                 f"The outcome `{expression.code}` is constant: every row used has "
                 f"{next(iter(counts))!r}. `{worst}` is missing in {counted(gaps[worst], 'row')}, "
@@ -222,6 +236,8 @@ def _learn_factors(
     distinct = {e.code: e for formula in spec.formulas for e in formula.expressions}
     for code, expression in distinct.items():
         seen: Partitions[Counted] = used
+        if spec.unobserved & set(expression.columns):
+            seen = partitions.map(lambda rows: with_sizes(rows.where(rows.known)))
         if spec.learns_before_dropping and expression.learners:
             seen = frames.map(functools.partial(_before_dropping, expression))
         factor = learn_factor(expression, learn_transforms(expression, seen), used, schema)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -23,11 +24,14 @@ from econ_binary.formula.columns import (
     with_gaps,
 )
 from econ_binary.formula.expression import ROW, Categories, Expression
-from econ_binary.formula.outcome import Coding
+from econ_binary.formula.factors import row_count
+from econ_binary.formula.outcome import Coding, Outcome
 from econ_binary.formula.parse import Formula
 from econ_binary.formula.proportions import Proportion
 from econ_binary.sampling.units import Units
 from econ_binary.sampling.weights import Weights
+
+KNOWN = "(known)"  # among the columns of a selected sample: whether a row has all its regressors
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,9 @@ class Specification:
     chooser: Expression | None = None  # the subset as code. It never filters new data
     means_by: str | None = None  # the column whose groups have Mundlak's means
     proportion: Proportion | None = None  # the outcome, if it has no classes to be learned
+    # In a selected sample the first formula is observed only where the second has its event.
+    is_selected: bool = False
+    selection: Outcome | None = None  # the second outcome then, which is learned before the rest
 
     @property
     def outcomes(self) -> list[Expression]:
@@ -84,6 +91,13 @@ class Specification:
         seen = {name for e in self.expressions for name in e.blanks}
         unseen = {name for e in self.expressions for name in e.columns if name not in e.blanks}
         return seen - unseen - self.bare - self.wrapped - set(self.absorbed_columns)
+
+    @cached_property
+    def unobserved(self) -> set[str]:
+        """The columns that may be missing in a row that is not selected."""
+        if not self.is_selected:
+            return set()
+        return set(self.needs()) - set(replace(self, formulas=self.formulas[1:]).needs())
 
     def regressors(self, predicting: bool = False) -> list[str]:
         formulas = [
@@ -165,8 +179,12 @@ class Rows:
     def where(self, keep: Array) -> Rows:
         if keep.all():
             return self
-        columns = {name: values[keep] for name, values in self.columns.items()}
-        return replace(self, kept=self.positions[keep], columns=columns)
+        return replace(self, kept=self.positions[keep], columns=rows_where(self.columns, keep))
+
+    @property
+    def known(self) -> Array:
+        """Mark the rows that have every regressor. Only a selected sample has others."""
+        return np.asarray(self.columns.get(KNOWN, np.ones(len(self), dtype=bool)))
 
     def series(self, name: str) -> pd.Series:
         """Return any column of the frame on these rows."""
@@ -214,6 +232,8 @@ def read_rows(frame: pd.DataFrame, spec: Specification, names: list[str]) -> Row
         if expression.whole is not None:
             columns[ROW] = np.arange(len(frame))
             masks |= _undefined(expression, columns)
+    if spec.selection is not None and columns.keys() >= set(spec.selection.expression.columns):
+        masks = _excuse_unselected(spec, spec.selection, columns, masks)
     missing = {name: int(mask.sum()) for name, mask in masks.items()}
     rows = Rows(frame, None, columns, missing)
     if masks:
@@ -237,6 +257,40 @@ def read_rows(frame: pd.DataFrame, spec: Specification, names: list[str]) -> Row
     if alternative := spec.units.alternative:
         rows.columns[alternative] = as_labels(rows.columns[alternative])
     return rows
+
+
+def _excuse_unselected(
+    spec: Specification, selection: Outcome, columns: Columns, masks: dict[str, Array]
+) -> dict[str, Array]:
+    """Return the masks without the values that a row need not have, since it is not selected.
+
+    In ``columns``, a missing regressor takes a complete row's value, so that the row can be coded.
+    No likelihood reads it, and `KNOWN` marks the rows that predictions and averages may use.
+    """
+    none = np.zeros(row_count(columns), dtype=bool)
+
+    def lacking(names: Iterable[str]) -> Array:
+        return functools.reduce(np.logical_or, (masks.get(name, none) for name in names), none)
+
+    unselected = ~lacking(selection.expression.columns)
+    unselected[unselected] = selection.codes(rows_where(columns, unselected)) == 0
+    regressors = spec.unobserved & set(spec.regressors()) & masks.keys()
+    incomplete = lacking(regressors)
+    donors = np.flatnonzero(~lacking(masks.keys() & set(spec.regressors())))
+    columns[KNOWN] = ~incomplete
+    if not len(donors):
+        unselected &= ~incomplete
+    else:
+        source = np.where(incomplete, donors[0], np.arange(len(none)))
+        # All of them come from one row, where their terms are defined together.
+        for name in spec.unobserved & set(spec.formulas[0].columns):
+            columns[name] = columns[name][source]
+    excused = {name: masks[name] & ~unselected for name in spec.unobserved & masks.keys()}
+    return {name: mask for name, mask in (masks | excused).items() if mask.any()}
+
+
+def rows_where(columns: Columns, keep: Array) -> Columns:
+    return {name: values[keep] for name, values in columns.items()}
 
 
 def _undefined(expression: Expression, columns: Columns) -> dict[str, Array]:

@@ -21,7 +21,7 @@ from econ_binary.formula.design import Design
 from econ_binary.formula.frames import check_column, read_frames
 from econ_binary.formula.means import GroupMeans
 from econ_binary.formula.outcome import Outcome
-from econ_binary.formula.reading import Rows, Specification, read_rows
+from econ_binary.formula.reading import Rows, Specification, read_rows, rows_where
 from econ_binary.formula.subset import how_to_filter, read_chosen_rows
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.partitions import InMemory, Partitions, add
@@ -131,9 +131,7 @@ class Coder:
         )
         if self.means is not None:
             matrices += (self.means.matrix(matrices[0], columns),)
-        y = self.outcomes[0].codes(columns) if outcome else np.zeros(count, dtype=np.int8)
-        for further in self.outcomes[1:] if outcome else ():
-            y = y * len(further.labels) + further.codes(columns)
+        y = self._classes(columns) if outcome else np.zeros(count, dtype=np.int8)
         weights = numbers_of(columns, spec.weights.column)
         block = Block(
             matrices,
@@ -143,6 +141,25 @@ class Coder:
             dummies_of(self.absorbed, columns),
         )
         return Part(rows, block)
+
+    def _classes(self, columns: Columns) -> Array:
+        """Return each row's position in `Sample.labels`, or its share."""
+        if self.spec.is_selected:
+            y = self.outcomes[1].codes(columns)
+            y[y == 1] += self.outcomes[0].codes(rows_where(columns, y == 1))
+            return y
+        y = self.outcomes[0].codes(columns)
+        for further in self.outcomes[1:]:
+            y = y * len(further.labels) + further.codes(columns)
+        return y
+
+    def codes_of(self, outcome: int, y: Array) -> Array:
+        """Return one outcome's codes from those of the classes, and −1 where it is not observed."""
+        if len(self.outcomes) == 1:
+            return y
+        if self.spec.is_selected:
+            return np.minimum(y, 1) if outcome else y - 1
+        return np.asarray(y // (2 - outcome) % 2)
 
     def fingerprints(self, part: Part) -> dict[str, Array]:
         learned = {code: f.learned for d in self.designs for code, f in d.factors.items()}
@@ -326,6 +343,9 @@ class Sample:
         if len(outcomes) == 1:
             return outcomes[0].labels
         spelled = [[f"{outcome.name}={label}" for label in outcome.labels] for outcome in outcomes]
+        if self.spec.is_selected:
+            unselected, selected = spelled[1]
+            return [unselected, *(f"{label}, {selected}" for label in spelled[0])]
         return [", ".join(pair) for pair in itertools.product(*spelled)]
 
     @cached_property
@@ -422,6 +442,25 @@ class Sample:
             return Part(part.rows, replace(change(part.block), dummies=part.block.dummies))
 
         return replace(self, parts=self.parts.map(changed))
+
+    def equation(self, i: int) -> Sample:
+        """Return one of two equations alone, on the rows where its outcome is observed."""
+        coder = self.coder
+        alone = self.where(lambda part: coder.codes_of(i, part.block.y) >= 0).with_blocks(
+            lambda block: Block((block.designs[i],), coder.codes_of(i, block.y), block.weights)
+        )
+        designs, outcomes = (coder.designs[i],), (coder.outcomes[i],)
+        return replace(alone, coder=replace(coder, designs=designs, outcomes=outcomes))
+
+    def where(self, keep: Callable[[Part], Array]) -> Sample:
+        """Return the marked rows of a selected sample. In any other, that is all of them."""
+        if not self.spec.is_selected:
+            return self
+        return self._on(self.parts.map(lambda part: part.where(keep(part))), self.rescaled)
+
+    def for_averages(self) -> Sample:
+        """Return the rows that have a prediction, whether or not the fit used them."""
+        return self.with_settled().where(lambda part: part.rows.known)
 
     def with_settled(self) -> Sample:
         """Return the sample with its settled rows back in it."""

@@ -77,4 +77,6 @@ class Fit:
         prediction = self.predictor.at(part.block, self.coefficients, part.rows.columns)
         used = {i: x for i, x in enumerate(part.block.designs) if self.coder.spec.predicts_from(i)}
         identified, values = prediction.identified(used), quantity(prediction)
+        if self.coder.spec.is_selected:
+            identified = identified & part.rows.known
         return (values if identified.all() else np.where(identified, values, np.nan)).T

@@ -28,15 +28,13 @@ from econ_binary.hints import naming_options
 from econ_binary.inference.estimates import Estimates
 from econ_binary.inference.fit import Fit
 from econ_binary.inference.hypothesis import HypothesisTest, summary_line
-from econ_binary.inference.quantities import Quantities
-from econ_binary.models.base import LikelihoodModel, Shared
+from econ_binary.models.base import LikelihoodModel, R, Shared
 from econ_binary.models.treated import GivenTreatment, effect_on_the_treated
 from econ_binary.notes import Note, NoteKind
 from econ_binary.numerics.bivariate_normal import LOG_ROOT_TWO_PI, log_bivariate_cdf
 from econ_binary.numerics.families import Bernoulli, Response
 from econ_binary.numerics.kernel import CONSTANT, Derivatives, Kernel
 from econ_binary.numerics.links import PROBIT, normal_pdf
-from econ_binary.numerics.matrix import Block
 from econ_binary.results.base import FactList
 from econ_binary.results.effects import effects_of
 from econ_binary.results.likelihood import LikelihoodResult
@@ -141,10 +139,6 @@ class BiProbitResult(LikelihoodResult["BiProbit"]):
     """
 
     @property
-    def _index_names(self) -> list[Any]:
-        return [outcome.name for outcome in self._sample.coder.outcomes]
-
-    @property
     def _subject(self) -> Subject:
         return Subject("", "each outcome's probability")
 
@@ -201,11 +195,6 @@ class BiProbitResult(LikelihoodResult["BiProbit"]):
             probabilities,
             self._index_names if kind == "marginal" else [f"{one} | {two}", f"{two} | {one}"],
         )
-
-    def _own(self, quantities: Quantities) -> Estimates:
-        # A variable that an equation does not hold has no effect on it to estimate.
-        estimated = np.asarray(quantities.jacobian.any(axis=1))
-        return super()._own(quantities.where(estimated) if estimated.any() else quantities)
 
     @naming_options
     def treatment_effect(
@@ -266,33 +255,13 @@ class BiProbitResult(LikelihoodResult["BiProbit"]):
         """Return ``rho_test()``: in the recursive form, ρ = 0 makes the treatment exogenous."""
         return self.rho_test()
 
-    def _statistics(self) -> dict[str, Any]:
-        return super()._statistics() | {"outcome": ", ".join(self._index_names)}
-
-    def _outcome_facts(self) -> FactList:
-        return [
-            ("Events", ", ".join(f"{o.name} = {o.labels[1]}" for o in self._sample.coder.outcomes))
-        ]
-
     def _fit_facts(self) -> FactList:
         return [*super()._fit_facts(), *summary_line("ρ = 0", self.rho_test)]
 
 
-@saved_as("bivariate probit")
-class BiProbit(LikelihoodModel[BiProbitResult]):
-    """Two probits whose errors have correlation ρ: P(y1 = 1, y2 = 1) = Φ₂(x1'β1, x2'β2, ρ).
+class TwoProbits(LikelihoodModel[R]):
+    """Two formulas with binary outcomes, whose errors are normal with the correlation ρ."""
 
-    One outcome may be a regressor in the other's formula: that is the recursive form. Weights are
-    as in every `Model`; ``event`` is one value for both outcomes, or a pair.
-
-    Examples
-    --------
-    >>> fit = eb.BiProbit("inlf ~ educ + age", "city ~ educ", mroz).fit()
-    >>> list(fit.predict(kind="marginal").columns)
-    ['inlf', 'city']
-    """
-
-    _result = BiProbitResult
     _refused: ClassVar = {"offset": "there are two indexes that it could belong to"}
     _second: str
     _events: tuple[Any, Any]
@@ -306,19 +275,55 @@ class BiProbit(LikelihoodModel[BiProbitResult]):
         super().__init__(formula1, data, **shared)
 
     def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:
-        return replace(
-            spec,
-            formulas=(formula, read_formula(self._second, names)),
-            codings=tuple(map(outcome.binary, self._events)),
+        formulas = formula, read_formula(self._second, names)
+        spec = replace(spec, formulas=formulas, codings=tuple(map(outcome.binary, self._events)))
+        if (name := spec.outcomes[0].name) == spec.outcomes[1].name:
+            raise FormulaError(
+                f"Both formulas explain `{name}`. {self._name} needs two different outcomes."
+            )
+        return spec
+
+    def _correlated(self, family: Bivariate, predicted: list[str]) -> Problem:
+        """Start from the separate probits, which name any separation, and from ρ = 0."""
+        sample = self._sample
+        fits = [maximise(index_problem(sample.equation(i), Bernoulli(PROBIT))) for i in (0, 1)]
+        slopes = [
+            replace(parameter, equation=fit.sample.outcome.name)
+            for fit in fits
+            for parameter in fit.parameter_map.parameters
+        ]
+        # With constants alone, a selected sample's three classes cannot tell ρ.
+        rho = Parameter("rho", "aux", role="aux", scale="atanh", shape=sample.spec.is_selected)
+        return row_problem(
+            sample,
+            Kernel(family, (0, 1, CONSTANT), tuple(fit.problem.bases[0] for fit in fits)),
+            family,
+            [*slopes, rho],
+            np.concatenate([fits[0].point, fits[1].point, [0.0]]),
+            predicted,
+            omissions=[note for fit in fits for note in fit.problem.omissions],
         )
+
+
+@saved_as("bivariate probit")
+class BiProbit(TwoProbits[BiProbitResult]):
+    """Two probits whose errors have correlation ρ: P(y1 = 1, y2 = 1) = Φ₂(x1'β1, x2'β2, ρ).
+
+    One outcome may be a regressor in the other's formula: that is the recursive form. Weights are
+    as in every `Model`; ``event`` is one value for both outcomes, or a pair.
+
+    Examples
+    --------
+    >>> fit = eb.BiProbit("inlf ~ educ + age", "city ~ educ", mroz).fit()
+    >>> list(fit.predict(kind="marginal").columns)
+    ['inlf', 'city']
+    """
+
+    _result = BiProbitResult
 
     def _attach(self, sample: Sample) -> None:
         outcomes, feeds = sample.coder.outcomes, _feeding(sample)
-        if outcomes[0].name == outcomes[1].name:
-            raise FormulaError(
-                f"Both formulas explain `{outcomes[0].name}`. BiProbit needs two different "
-                "outcomes."
-            )
+        self._set(_sample=sample)
         if len(feeds) == 2:
             raise FormulaError(
                 "Each outcome is a regressor of the other, and such a model has no coherent "
@@ -329,38 +334,8 @@ class BiProbit(LikelihoodModel[BiProbitResult]):
                 f"Make `{outcomes[feeds[0]].name}` a column of the data, and use that column in "
                 "both formulas."
             )
-        self._set(_sample=sample)
-
-    def _equation(self, i: int) -> Sample:
-        sample = self._sample.with_blocks(
-            lambda block: Block((block.designs[i],), block.y // (2 - i) % 2, block.weights),
-        )
-        return replace(
-            sample,
-            coder=replace(
-                sample.coder, designs=(sample.designs[i],), outcomes=(sample.coder.outcomes[i],)
-            ),
-        )
 
     def _problem(self) -> Problem:
-        fits = [maximise(index_problem(self._equation(i), Bernoulli(PROBIT))) for i in (0, 1)]
-        family = Bivariate()
-        kernel = Kernel(
-            family, (0, 1, CONSTANT), tuple(equations.problem.bases[0] for equations in fits)
-        )
-        parameters = [
-            replace(p, equation=equations.sample.outcome.name)
-            for equations in fits
-            for p in equations.parameter_map.parameters
-        ]
-        return row_problem(
-            self._sample,
-            kernel,
-            family,
-            [*parameters, Parameter("rho", "aux", role="aux", scale="atanh")],
-            np.concatenate([fits[0].point, fits[1].point, [0.0]]),
-            [equations.sample.outcome.name for equations in fits],
-            omissions=list(
-                dict.fromkeys(note for equations in fits for note in equations.problem.omissions)
-            ),
+        return self._correlated(
+            Bivariate(), [outcome.name for outcome in self._sample.coder.outcomes]
         )

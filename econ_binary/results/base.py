@@ -165,6 +165,9 @@ class Result(Displayed, Generic[M_co]):
 
     @stored("accuracy")
     def _accuracy(self) -> float:
+        sample = self._sample
+        if sample.spec.is_selected and sample.for_averages().rows_used < sample.rows_used:
+            return np.nan  # only rows of one class lack a prediction, so the rest would mislead
         return self.classification().accuracy
 
     def _statistics(self) -> dict[str, Any]:
@@ -172,7 +175,7 @@ class Result(Displayed, Generic[M_co]):
         has_event = self._has_event and not outcome.fractional
         statistics = {
             "model": self._name,
-            "outcome": outcome.name,
+            "outcome": ", ".join(each.name for each in self._sample.coder.outcomes),
             "event": self.classes[1] if has_event else None,
             "nobs": self.nobs,
             **self._sample.spec.weights.statistics(),
@@ -384,6 +387,8 @@ class Result(Displayed, Generic[M_co]):
 
     def _outcome_facts(self) -> FactList:
         outcome, shares = self._sample.outcome, self._sample.class_weights / self._sample.nobs
+        if len(outcomes := self._sample.coder.outcomes) > 1:
+            return [("Events", ", ".join(each.having(1) for each in outcomes))]
         if not outcome.has_classes:
             return [("Share", f"{outcome.name} (mean {numbers.decimal(shares[1])})")]
         if outcome.fractional:

@@ -46,6 +46,7 @@ def boundary(
             "With absorbed effects each group has a boundary of its own. Use plot(), which "
             "averages over the groups."
         )
+    sample = sample.for_averages()
     sample.require_rowwise("a plot")
     require_typical_values(sample, "plot_boundary()")
     part = sample.parts.whole("plot_boundary()")

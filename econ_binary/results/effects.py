@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from econ_binary.effects.margins import Effects
 from econ_binary.effects.requests import Where
 from econ_binary.effects.unconditional import check_unconditional
-from econ_binary.errors import check_flag
+from econ_binary.errors import EconBinaryError, check_flag
 from econ_binary.hints import naming_options
 from econ_binary.inference.estimates import Estimates
 
@@ -30,7 +30,13 @@ def effects_of(
         check_flag("unconditional", unconditional)
     if unconditional:
         check_unconditional(result._covariance, data is not None, atmeans)
-    effects = replace(result._effects(data), unconditional=unconditional, related=related)
+    effects = result._effects(data)
+    if unconditional and effects.foreign:
+        raise EconBinaryError(
+            "unconditional=True needs a prediction for every row of the fit, and some that are not "
+            "selected lack a regressor. Leave it out."
+        )
+    effects = replace(effects, unconditional=unconditional, related=related)
     return effects.with_relatives_updated()
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -42,7 +43,7 @@ from econ_binary.inference.quantities import Quantities
 from econ_binary.inference.restrictions import Hypothesis, restriction, tangled_with, wald_test
 from econ_binary.notes import Note, in_words, noted
 from econ_binary.numerics.distributions import critical_value
-from econ_binary.numerics.prediction import Prediction
+from econ_binary.numerics.prediction import Prediction, RowPredictor
 from econ_binary.report import numbers
 from econ_binary.report.display import Summary
 from econ_binary.report.document import Element, Facts, Heading
@@ -74,6 +75,7 @@ class InferenceResult(Result[M_co]):
     def __init__(self, model: M_co, equations: Equations, covariance: Covariance) -> None:
         fit = Fit.of(equations, covariance)
         self._set(model=model, _equations=equations, _sample=equations.sample, _fit=fit)
+        self._require_matching_classes()
         notes = self._model_notes()
         self._set(_fit=replace(fit, notes=(*fit.notes, *notes)))
         for note in [*covariance.notes, *notes]:
@@ -87,6 +89,18 @@ class InferenceResult(Result[M_co]):
     @cached_property
     def _regressors(self) -> Regressors:
         return self._equations.regressors
+
+    def _require_matching_classes(self) -> None:
+        """Stop a new model whose probabilities would be read as those of other classes."""
+        if not isinstance(predictor := self._fit.predictor, RowPredictor):
+            return
+        with suppress(EconBinaryError), np.errstate(all="ignore"):  # some have no probabilities
+            count = len(predictor.response.classes([np.zeros(1)] * len(predictor.sources)))
+            if count != len(self.classes):
+                raise TypeError(
+                    f"{type(predictor.response).__name__}.classes() gives {count} probabilities, "
+                    f"and the sample has {len(self.classes)} classes: {listing(self.classes)}."
+                )
 
     def _rows_with_role(self, role: str) -> list[int]:
         return [i for i, p in enumerate(self._fit.parameter_map.estimated) if p.role == role]
@@ -114,10 +128,15 @@ class InferenceResult(Result[M_co]):
             self._sample.coder.require_ids("An average", but=self._sample.spec.absorbed_columns)
             self._sample.require_rowwise("an average over data=")
             rows, notes = other_rows(state.coder, data)
-        regressors, foreign = self._regressors, data is not None
+        regressors = self._regressors
+        foreign = data is not None or rows.rows_used < self._sample.rows_used
         return Effects(state, rows, regressors, self._subject, notes, equations, foreign=foreign)
 
     def _own(self, quantities: Quantities) -> Estimates:
+        if len(self._sample.coder.outcomes) > 1:
+            # A variable that an equation does not hold has no effect on it to estimate.
+            estimated = np.asarray(quantities.jacobian.any(axis=1))
+            quantities = quantities.where(estimated) if estimated.any() else quantities
         return Estimates(quantities, self, Origin(self._classes_of, self._sample.names))
 
     def _curve(self, variable: str, values: Sequence[Any], by: Any, related: bool) -> pd.DataFrame:
@@ -283,7 +302,8 @@ class InferenceResult(Result[M_co]):
         """
         part = self._sample.parts.whole("design_matrices()")
         index = part.rows.labels
-        designs = (pd.DataFrame(x, index, names) for x, names in self._designs(part))
+        designs = [pd.DataFrame(x, index, names) for x, names in self._designs(part)]
+        designs[0][~part.rows.known] = np.nan
         outcome = self._sample.outcome
         y = part.block.y.astype(float if outcome.fractional else int)
         return pd.Series(y, index, name=outcome.name), *designs
@@ -306,7 +326,9 @@ class InferenceResult(Result[M_co]):
 
     @property
     def _index_names(self) -> list[Any]:
-        return []
+        """The equations, if there are several of outcomes."""
+        outcomes = self._sample.coder.outcomes
+        return [outcome.name for outcome in outcomes] if len(outcomes) > 1 else []
 
     def predict_interval(self, data: Any = None, alpha: float = 0.05) -> Any:
         """Return ``estimate``, ``std_error``, ``conf_low`` and ``conf_high`` for each probability.

@@ -93,6 +93,8 @@ class LikelihoodResult(InferenceResult[M_co]):
         obstacle = self._sample.spec.weights.obstacle or self._covariance.dependence
         if not obstacle and self._fit.method == "corrected":
             obstacle = "short groups"
+        if not obstacle and any(p.shape for p in self._fit.parameter_map.estimated):
+            obstacle = "a parameter that only the slopes identify"
         if obstacle:
             warn(
                 f"With {obstacle} the likelihood ratio is not χ², so llr_pvalue is NaN. Use "

@@ -119,7 +119,7 @@ def _data_along(result: Result[Any], name: str) -> tuple[Array, Array]:
     if not parts.in_memory:
         return np.zeros(0), np.zeros(0)
     part = parts.whole("A plot")
-    return np.asarray(part.rows.columns[name]), part.block.y
+    return np.asarray(part.rows.columns[name])[part.rows.known], part.block.y[part.rows.known]
 
 
 def _whole_range(ax: Axes, result: Result[Any], name: str) -> None:

@@ -303,6 +303,7 @@ class Document:
             "offset": spec.offset,
             "subset": spec.subset,
             "subset_expression": chooser and write_expression(chooser, needs_rows=False),
+            "selected": spec.is_selected,
             "units": write(spec.units),
             "absorbed": write(coder.absorbed, tuple[Levels, ...]),
             "absorbed_rank": int(sample.fixed_effects.rank),
@@ -339,6 +340,8 @@ class Document:
             ),
             subset=subset,
             chooser=chooser and read_saved_expression(subset, chooser, {}),
+            is_selected=(is_selected := field("selected", bool)),
+            selection=outcomes[1] if is_selected else None,
             means_by=means and means.group,
             proportion=outcomes[0] if outcomes[0].fractional else None,
         )

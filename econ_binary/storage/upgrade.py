@@ -309,6 +309,7 @@ class _Objects:
             "observations": sample["nobs"],
             "dropped": {_DROPPED.get(k, k): n for k, n in _entries(sample["dropped"]).items()},
             "subset_expression": chooser and _expression(self._object(chooser)),
+            "selected": False,
             "group_means": plain(coder["means"]),
             **{name: plain(spec[name]) for name in ("weights", "offset", "subset", "units")},
             **{name: plain(coder[name]) for name in ("weight_scale", "absorbed", "withheld")},
