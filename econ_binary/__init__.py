@@ -30,6 +30,7 @@ from econ_binary.models.classifiers.naive_bayes import NaiveBayes
 from econ_binary.models.classifiers.perceptron import Perceptron
 from econ_binary.models.firth import FirthLogit
 from econ_binary.models.fractional import Fractional, FractionalLogit, FractionalProbit
+from econ_binary.models.heckprobit import HeckProbit
 from econ_binary.models.hetprobit import HetProbit
 from econ_binary.models.instrumental.ivprobit import IVProbit
 from econ_binary.models.linear.lpm import LPM
@@ -72,6 +73,7 @@ __all__ = [
     "Fractional",
     "FractionalLogit",
     "FractionalProbit",
+    "HeckProbit",
     "HetProbit",
     "IVProbit",
     "Latex",

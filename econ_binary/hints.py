@@ -73,13 +73,17 @@ MODELS = {
     "nlogit": "NestedLogit",
     "mixlogit": "MixedLogit",
     "cmmixlogit": "MixedLogit",
+    "heckprob": "HeckProbit",
     "esttab": "table",
 }
 
 
 # Methods that the package lacks, whose names lie close to those of others.
 ABSENT = (
-    "heck",
+    "heckman",
+    "heckit",
+    "heckoprobit",
+    "heckpoisson",
     "tobit",
     "poisson",
     "melogit",

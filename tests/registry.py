@@ -52,6 +52,10 @@ def bivariate(data, terms=TERMS, **options):
     return eb.BiProbit(f"y ~ {terms}", "y2 ~ x + z", data, **options)
 
 
+def selected(data, terms=TERMS, **options):
+    return eb.HeckProbit(f"y ~ {terms}", "y2 ~ x + z + instrument", data, **options)
+
+
 def choosing(model, **own):
     roles = {"case": "case", "alternative": "option", "case_vars": "~ region"}
     return lambda data, terms=TERMS, **options: model(
@@ -114,6 +118,7 @@ MODELS = {
     "HetProbit": (on(eb.HetProbit, scale="~ x"), "errors likelihood separation offset"),
     "IVProbit": (on(eb.IVProbit, **IV), "errors likelihood separation offset"),
     "BiProbit": (bivariate, "errors likelihood separation joint"),
+    "HeckProbit": (selected, "errors likelihood separation joint selected"),
     "LDA": (on(eb.LDA, "party"), ""),
     "GDA": (on(eb.GDA), ""),
     "separate GDA": (on(eb.GDA, "party", covariance="separate"), ""),
@@ -172,7 +177,17 @@ def choices_by_utility(frame, shared=0.0, spread=0.0):
     return data.assign(y=1 * (utility == utility.groupby(data.case).transform("max")))
 
 
+def selected_data(frame):
+    """Two rows in three are selected, by an instrument that is strong enough to tell ρ."""
+    shared, alone = np.random.default_rng(7).normal(size=(2, len(frame)))
+    index = 0.6 * frame.x - 0.2 * (frame.z - 2.5) + 0.3 * frame.d - 0.3
+    chosen = 1.6 * frame.instrument - frame.x + 0.6 + 0.3 * shared + 0.91**0.5 * alone
+    return frame.assign(y=1 * (index + shared > 0), y2=1 * (chosen > 0))
+
+
 def data_for(name):
+    if claims(name, "selected"):
+        return selected_data(simulate())
     if claims(name, "grouped"):
         return matched_data(simulate()) if claims(name, "odds") else panel_data(simulate(), 5)
     if claims(name, "absorbed"):
@@ -186,6 +201,15 @@ def data_for(name):
     if claims(name, "skewed"):
         return skewed_data(simulate())
     return long_data(simulate()) if claims(name, "long") else simulate()
+
+
+def mean_prediction(name, res, data):
+    """Return the mean of each probability that effects are on, from predict() alone."""
+    if claims(name, "long"):
+        return res.predict(data).groupby(data.option).mean().to_numpy()
+    options = {"kind": "marginal"} if claims(name, "joint") else {}
+    means = np.atleast_1d(res.predict(data, **options).mean())
+    return means[:1] if claims(name, "selected") else means
 
 
 def fit_options(name):

@@ -9,19 +9,11 @@ import pandas as pd
 import pytest
 from matplotlib.axes import Axes
 from numpy.testing import assert_allclose
-from registry import TERMS, claims, data_for, fit, fit_options, fitted, having
+from registry import TERMS, claims, data_for, fit, fit_options, fitted, having, mean_prediction
 
 import econ_binary as eb
 
 pytestmark = pytest.mark.filterwarnings("ignore:The perceptron did not")
-
-
-def mean_prediction(name, res, data):
-    if claims(name, "long"):
-        return res.predict(data).groupby(data.option).mean().to_numpy()
-    return np.atleast_1d(
-        res.predict(data, **{"kind": "marginal"} if claims(name, "joint") else {}).mean()
-    )
 
 
 @having(predicts=False)

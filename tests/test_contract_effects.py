@@ -4,15 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from registry import claims, data_for, fit, fitted, having
-
-
-def mean_prediction(name, res, data):
-    """Return the mean probability of each outcome, from predict() alone."""
-    if claims(name, "long"):
-        return res.predict(data).groupby(data.option).mean().to_numpy()
-    options = {"kind": "marginal"} if claims(name, "joint") else {}
-    return np.atleast_1d(res.predict(data, **options).mean())
+from registry import claims, data_for, fit, fitted, having, mean_prediction
 
 
 def changed(name, data, column, values):

@@ -91,7 +91,7 @@ def test_every_shared_option_that_is_offered_is_taken(name):
         build(data, **{option: values[option]})
 
 
-@pytest.mark.parametrize("name", ["HeckProbit", "Tobit", "Poisson"])
+@pytest.mark.parametrize("name", ["Heckman", "Tobit", "Poisson"])
 def test_a_missing_method_is_not_taken_for_a_typo(name):
     with pytest.raises(AttributeError, match="not in the package"):
         getattr(eb, name)

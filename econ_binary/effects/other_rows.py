@@ -17,7 +17,8 @@ WITHOUT_SINGLETONS = NoteKind(
 
 WITHOUT_UNOBSERVED = NoteKind(
     "averaged without unselected rows",
-    "Averaged over {rows:#row}, without the {lacking:,} that are not selected and lack a regressor.",
+    "Averaged over {rows:#row}, without the {lacking:,} that are not selected and lack a "
+    "regressor.",
     "So the averages describe those rows, and not the whole population.",
 )
 OVER_DATA = NoteKind(

@@ -206,9 +206,8 @@ class Result(Displayed, Generic[M_co]):
 
         def table(part: Part) -> Any:
             values, index = function(part), part.rows.frame.index
-            if not outcome and (
-                lost := np.isnan(values if values.ndim == 1 else values[:, 0]).sum()
-            ):
+            is_missing = np.isnan(values if values.ndim == 1 else values[:, 0])
+            if not outcome and (lost := (is_missing & part.rows.known).sum()):
                 warn(
                     f"The prediction is not identified in {counted(lost, 'row')}, and is NaN "
                     f"there: it would need {absorbed}a column that the fit omitted, such as that "
