@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from econ_binary.common import Array
 from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.parameters import (
     Parameter,
@@ -22,13 +23,41 @@ from econ_binary.numerics.families import (
     BinaryResponse,
     Expected,
     Linear,
-    Ramp,
+    Response,
+    outside_unit,
     share_inequalities,
 )
-from econ_binary.numerics.kernel import CONSTANT, Kernel, RowSum
+from econ_binary.numerics.kernel import CONSTANT, Derivatives, Kernel, RowSum
 from econ_binary.numerics.links import LOGIT, Link, rough_quantile, shape_of
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.separation import Inequalities
+from econ_binary.saving import saved_as
+
+
+@saved_as("ramp", "bandwidth")
+@dataclass(frozen=True)
+class Ramp(Response):
+    """Least squares on P = clip(index, 0, 1). A Newton step is OLS on the rows inside."""
+
+    bandwidth: float = 0.05  # of the uniform kernel that measures the density at a kink
+    smooth = False
+
+    def derivatives(self, y: Array, indexes: list[Array], second: bool) -> Derivatives:
+        residual = y - self.probabilities(indexes)[0]
+        inside = self.gradient(indexes)[0, 0]
+        return -0.5 * residual**2, [residual * inside], {(0, 0): inside}
+
+    def probabilities(self, indexes: list[Array]) -> Array:
+        return np.asarray(np.clip(indexes[0], 0, 1)[None])
+
+    def gradient(self, indexes: list[Array]) -> Array:
+        return (~outside_unit(indexes[0])).astype(float)[None, None]
+
+    def curvature(self, indexes: list[Array], along: int) -> Array:
+        # An average slope moves as rows cross the kinks, at a rate set by their density there.
+        at_zero, at_one = (np.abs(indexes[0] - kink) < self.bandwidth for kink in (0, 1))
+        return np.asarray((1.0 * at_zero - at_one)[None, None] / (2 * self.bandwidth))
+
 
 SingleIndex = Bernoulli | Linear | Ramp
 

@@ -136,31 +136,6 @@ class Linear(Response):
         return np.zeros((1, 1, len(indexes[0])))
 
 
-@saved_as("ramp", "bandwidth")
-@dataclass(frozen=True)
-class Ramp(Response):
-    """Least squares on P = clip(index, 0, 1). A Newton step is OLS on the rows inside."""
-
-    bandwidth: float = 0.05  # of the uniform kernel that measures the density at a kink
-    smooth = False
-
-    def derivatives(self, y: Array, indexes: list[Array], second: bool) -> Derivatives:
-        residual = y - self.probabilities(indexes)[0]
-        inside = self.gradient(indexes)[0, 0]
-        return -0.5 * residual**2, [residual * inside], {(0, 0): inside}
-
-    def probabilities(self, indexes: list[Array]) -> Array:
-        return np.asarray(np.clip(indexes[0], 0, 1)[None])
-
-    def gradient(self, indexes: list[Array]) -> Array:
-        return (~outside_unit(indexes[0])).astype(float)[None, None]
-
-    def curvature(self, indexes: list[Array], along: int) -> Array:
-        # An average slope moves as rows cross the kinks, at a rate set by their density there.
-        at_zero, at_one = (np.abs(indexes[0] - kink) < self.bandwidth for kink in (0, 1))
-        return np.asarray((1.0 * at_zero - at_one)[None, None] / (2 * self.bandwidth))
-
-
 def outside_unit(fitted: Array) -> Array:
     """Mark values outside [0, 1]. A cell mean of 0 or 1 is inside, whatever the rounding."""
     return (fitted < -1e-10) | (fitted > 1 + 1e-10)

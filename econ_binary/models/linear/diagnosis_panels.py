@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 FITTED = "Fitted value p"
 
 
-def errors(report: Diagnosis, labels: Labels, ax: Axes) -> None:
+def _draw_errors(report: Diagnosis, labels: Labels, ax: Axes) -> None:
     evidence = report._evidence
     style.axes(ax, FITTED, "Residual", "1. Errors take two values")
     rows = style.some_rows(len(evidence.fitted))
@@ -49,7 +49,7 @@ def _binned(report: Diagnosis, values: Array) -> tuple[Array, Array, Array]:
     return centres, means, evidence.precision.reach * np.sqrt(variances / np.maximum(rows - 1, 1))
 
 
-def variance(report: Diagnosis, labels: Labels, ax: Axes) -> None:
+def _draw_variance(report: Diagnosis, labels: Labels, ax: Axes) -> None:
     evidence, grid = report._evidence, np.linspace(0, 1, 101)
     style.axes(ax, FITTED, "Mean squared residual", "2. Heteroskedasticity: Var(u | x) = p(1 − p)")
     ax.plot(grid, grid * (1 - grid), label="p(1 − p)", color=style.colour(1), linewidth=1.8)
@@ -66,7 +66,7 @@ def variance(report: Diagnosis, labels: Labels, ax: Axes) -> None:
     style.legend(ax, ncols=3)
 
 
-def impossible(report: Diagnosis, labels: Labels, ax: Axes) -> None:
+def _draw_impossible(report: Diagnosis, labels: Labels, ax: Axes) -> None:
     evidence = report._evidence
     fitted, outside = evidence.fitted, outside_unit(evidence.fitted)
     style.axes(
@@ -93,7 +93,7 @@ def impossible(report: Diagnosis, labels: Labels, ax: Axes) -> None:
     style.legend(ax, ncols=2)
 
 
-def covariance(report: Diagnosis, labels: Labels, ax: Axes) -> None:
+def _draw_covariance(report: Diagnosis, labels: Labels, ax: Axes) -> None:
     evidence, name = report._evidence, report._leading
     design, weights = evidence.block.designs[0], evidence.block.row_weights
     coding = evidence.ols.sample.designs[0]
@@ -128,7 +128,7 @@ def covariance(report: Diagnosis, labels: Labels, ax: Axes) -> None:
     style.legend(ax, ncols=2)
 
 
-def mean(report: Diagnosis, labels: Labels, ax: Axes) -> None:
+def _draw_mean(report: Diagnosis, labels: Labels, ax: Axes) -> None:
     style.axes(ax, FITTED, "Mean residual", "5. Is E[u | x] = 0?")
     centres, means, margins = _binned(report, report._evidence.residuals)
     ax.fill_between(
@@ -153,7 +153,7 @@ def mean(report: Diagnosis, labels: Labels, ax: Axes) -> None:
     style.legend(ax, ncols=2)
 
 
-def effects(report: Diagnosis, labels: Labels, ax: Axes) -> None:
+def _draw_effects(report: Diagnosis, labels: Labels, ax: Axes) -> None:
     table = report.effects.mul(report._typical_changes, axis=0).dropna(subset="LPM")
     table = table.loc[table["LPM"].abs().nlargest(8).index]
     style.axes(
@@ -185,5 +185,10 @@ def effects(report: Diagnosis, labels: Labels, ax: Axes) -> None:
 
 
 PANELS: dict[str, Callable[[Diagnosis, Labels, Axes], None]] = {
-    panel.__name__: panel for panel in (errors, variance, impossible, covariance, mean, effects)
+    "errors": _draw_errors,
+    "variance": _draw_variance,
+    "impossible": _draw_impossible,
+    "covariance": _draw_covariance,
+    "mean": _draw_mean,
+    "effects": _draw_effects,
 }

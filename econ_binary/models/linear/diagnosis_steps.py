@@ -20,7 +20,7 @@ LEVEL = 0.05
 MOST_ROWS_SHOWN = 15
 
 
-def errors(report: Diagnosis) -> list[Element]:
+def _explain_errors(report: Diagnosis) -> list[Element]:
     evidence = report._evidence
     others, events = (counted(evidence.count(evidence.block.y == y), "row") for y in (0, 1))
     return [
@@ -31,7 +31,7 @@ def errors(report: Diagnosis) -> list[Element]:
     ]
 
 
-def variance(report: Diagnosis) -> list[Element]:
+def _explain_variance(report: Diagnosis) -> list[Element]:
     finding = [
         "The variance of the error is Var(u | x) = p(1 − p), so it changes with x. Two tests look "
         "for this, and a small p-value is evidence against a constant variance.",
@@ -91,7 +91,7 @@ def _error_ratio(slopes: pd.DataFrame) -> list[str]:
     return [f"The robust standard errors (SE) are {size} times the classical ones."]
 
 
-def impossible(report: Diagnosis) -> list[Element]:
+def _explain_impossible(report: Diagnosis) -> list[Element]:
     rows, outside = report._evidence.ols.nobs, report.below_zero + report.above_one
     if outside:
         verdict = (
@@ -112,7 +112,7 @@ def impossible(report: Diagnosis) -> list[Element]:
     ]
 
 
-def covariance(report: Diagnosis) -> list[Element]:
+def _explain_covariance(report: Diagnosis) -> list[Element]:
     # What is zero but for rounding error is shown as zero.
     table = report.covariance
     table = table.mask(table.abs().lt(1e-9 * table["within"].abs(), axis=0), 0.0)
@@ -181,7 +181,7 @@ def _bias(report: Diagnosis, structural: pd.Series) -> list[Element]:
     ]
 
 
-def mean(report: Diagnosis) -> list[Element]:
+def _explain_mean(report: Diagnosis) -> list[Element]:
     heading = Heading("5. Is E[u | x] = 0?")
     opening = (
         "If the probability is a straight line, the error has mean zero at every x. That can fail "
@@ -200,7 +200,7 @@ def mean(report: Diagnosis) -> list[Element]:
     return [heading, f"{opening} Robust RESET: {phrase(report.reset)}.", f"Verdict: {verdict}"]
 
 
-def advice(report: Diagnosis) -> list[Element]:
+def _advise(report: Diagnosis) -> list[Element]:
     table = report.effects.dropna(subset="LPM")
     rivals = table.columns.drop(["LPM", "std_error"])
     gaps = table[rivals].sub(table["LPM"], axis=0).abs()
@@ -255,10 +255,10 @@ def _shown(table: pd.DataFrame, names: dict[str, str]) -> list[Element]:
 
 # In the order of the panels, each of which illustrates one step.
 STEPS: list[Callable[[Diagnosis], list[Element]]] = [
-    errors,
-    variance,
-    impossible,
-    covariance,
-    mean,
-    advice,
+    _explain_errors,
+    _explain_variance,
+    _explain_impossible,
+    _explain_covariance,
+    _explain_mean,
+    _advise,
 ]

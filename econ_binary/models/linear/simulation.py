@@ -10,8 +10,9 @@ import pandas as pd
 
 from econ_binary.common import Array, progress
 from econ_binary.errors import EconBinaryError, check_choice, check_count
+from econ_binary.estimation.single_index import Ramp
 from econ_binary.numerics.distributions import critical_value
-from econ_binary.numerics.families import Bernoulli, Ramp, Response, outside_unit
+from econ_binary.numerics.families import Bernoulli, Response, outside_unit
 from econ_binary.numerics.links import LOGIT, PROBIT
 from econ_binary.report import numbers, style
 from econ_binary.report.display import Displayed

@@ -21,7 +21,7 @@ import numpy as np
 from econ_binary.common import Array
 
 TIE = 1e-9  # signs that are all equal reproduce |t|, but for rounding
-MOST_CELLS = 2**20  # of the signs held at one time
+MOST_SIGNS = 2**20  # of the signs held at one time
 
 
 class ClusterSums(NamedTuple):
@@ -98,7 +98,7 @@ class WildReplicates:
 
 
 def _every_pattern(clusters: int) -> Iterator[Array]:
-    size = MOST_CELLS // clusters
+    size = MOST_SIGNS // clusters
     for start in range(0, 2**clusters, size):
         numbers = np.arange(start, min(start + size, 2**clusters))
         yield 1.0 - 2 * (numbers[:, None] >> np.arange(clusters) & 1)
@@ -106,6 +106,6 @@ def _every_pattern(clusters: int) -> Iterator[Array]:
 
 def _draws(clusters: int, reps: int, seed: int) -> Iterator[Array]:
     generator = np.random.default_rng(seed)
-    size = max(1, MOST_CELLS // clusters)
+    size = max(1, MOST_SIGNS // clusters)
     for start in range(0, reps, size):
         yield 1.0 - 2 * generator.integers(2, size=(min(size, reps - start), clusters))

@@ -12,7 +12,7 @@ from econ_binary.errors import DataError
 from econ_binary.formula.columns import combination_codes
 from econ_binary.formula.sample import Part, Sample
 
-LONG = 200  # rows in a group, past which the bias from a lagged outcome is negligible
+LONG_SERIES = 200  # rows in a group, past which the bias from a lagged outcome is negligible
 LEAST_PAIRS = 20
 LEAST_GROUPS = 50  # each balances by chance with at most 3/4
 MOST_ROWS = 50_000  # enough to tell
@@ -53,7 +53,7 @@ def _lagged_outcome(
     codes, labels = combination_codes([part.rows.frame[name] for name in group])
     length = len(codes) / len(labels)
     # The bias is about √(groups / length) standard errors.
-    if length >= min(LONG, 4 * len(labels)):
+    if length >= min(LONG_SERIES, 4 * len(labels)):
         return None
     earlier, later = _neighbours(part, codes, len(labels))
     for j in chosen:
