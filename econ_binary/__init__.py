@@ -6,7 +6,7 @@ The names in ``__all__`` are the public interface. Every submodule is internal.
 import typing as _typing
 
 from econ_binary.audit.findings import crosscheck
-from econ_binary.audit.report import Crosscheck
+from econ_binary.audit.pair import Crosscheck
 from econ_binary.errors import (
     CollinearityWarning,
     ConvergenceError,
@@ -16,15 +16,14 @@ from econ_binary.errors import (
     FormulaError,
     SeparationError,
 )
-from econ_binary.formula.lags import lag
 from econ_binary.hints import unknown_name as _unknown_name
 from econ_binary.inference.estimates import Estimates
 from econ_binary.models.binary import Binary, CLogLog, Logit, Probit
 from econ_binary.models.biprobit import BiProbit
+from econ_binary.models.choice.base import wide_to_long
 from econ_binary.models.choice.conditional import ConditionalLogit
 from econ_binary.models.choice.mixed import MixedLogit
 from econ_binary.models.choice.nested import NestedLogit
-from econ_binary.models.choice.reshaping import wide_to_long
 from econ_binary.models.classifiers.discriminants import GDA, LDA, QDA
 from econ_binary.models.classifiers.naive_bayes import NaiveBayes
 from econ_binary.models.classifiers.perceptron import Perceptron
@@ -40,10 +39,9 @@ from econ_binary.models.ordered import OrderedLogit, OrderedProbit
 from econ_binary.models.panel.random_effects import RandomEffectsLogit, RandomEffectsProbit
 from econ_binary.numerics.links import Link
 from econ_binary.report.document import Latex
-from econ_binary.report.paper import save_paper
-from econ_binary.report.table import Table, stack
-from econ_binary.results.boundaries import plot_boundaries
-from econ_binary.results.plots import plot_links
+from econ_binary.report.table import Table, save_paper, stack
+from econ_binary.results.plots import plot_boundaries, plot_links
+from econ_binary.sample.lags import lag
 from econ_binary.storage.files import load
 from econ_binary.tables.coefplot import coefplot
 from econ_binary.tables.table import table

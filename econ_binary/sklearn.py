@@ -25,14 +25,13 @@ from sklearn.utils.validation import (
 )
 
 from econ_binary.common import Array, as_list
+from econ_binary.data.columns import folded
+from econ_binary.data.frames import check_column, to_pandas
 from econ_binary.errors import DataError, EconBinaryError, FormulaError, counted
-from econ_binary.formula.columns import folded
-from econ_binary.formula.frames import check_column, to_pandas
-from econ_binary.formula.names import as_term
-from econ_binary.formula.outcome import obvious_event
-from econ_binary.formula.scope import callers_names, carrying
+from econ_binary.formula.names import as_term, callers_names, carrying
 from econ_binary.models.base import Model
 from econ_binary.models.ordered import OrderedModel
+from econ_binary.sample.outcome import obvious_event
 
 __all__ = ["Classifier"]
 

@@ -34,7 +34,7 @@ def test_bootstrap_replicates_are_the_same_together_and_alone(name, monkeypatch)
         return fitted(name).with_covariance("bootstrap", reps=6).bootstrap_params
 
     together = draws()
-    monkeypatch.setattr("econ_binary.numerics.replicates.MOST_PRODUCT_CELLS", 0)
+    monkeypatch.setattr("econ_binary.numerics.optimize.MOST_PRODUCT_CELLS", 0)
     assert_allclose(together, draws(), rtol=1e-6, atol=1e-7)
 
 

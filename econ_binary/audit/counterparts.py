@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from econ_binary.audit.pair import is_linear, weighs_shares, weighted_by
-from econ_binary.formula.columns import label_codes
-from econ_binary.formula.frames import with_index_levels
+from econ_binary.data.columns import label_codes
+from econ_binary.data.frames import with_index_levels
 from econ_binary.models.binary import BinaryResult
 from econ_binary.models.choice.result import ChoiceResult
 from econ_binary.models.fractional import FractionalResult

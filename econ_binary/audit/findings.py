@@ -7,19 +7,33 @@ from typing import Any
 
 import numpy as np
 
-from econ_binary.audit.altered import alteration
-from econ_binary.audit.compare import compare
-from econ_binary.audit.margins import PER_COLUMN, RELATED, UNWEIGHTED
-from econ_binary.audit.pair import INCREMENTS, Pair, family_of, is_linear, quietly, weighted_by
+from econ_binary.audit.compare import PER_COLUMN, RELATED, UNWEIGHTED, compare
+from econ_binary.audit.pair import (
+    INCREMENTS,
+    Compared,
+    Crosscheck,
+    Pair,
+    Row,
+    family_of,
+    is_linear,
+    judge,
+    quietly,
+    weighted_by,
+)
 from econ_binary.audit.proportions import count_findings, is_share, quasi_likelihood, share_findings
-from econ_binary.audit.refit import Rebuilt, is_statsmodels, outcome_values, rebuild
-from econ_binary.audit.report import Compared, Crosscheck, Row, judge
-from econ_binary.audit.twin import paired
+from econ_binary.audit.refit import (
+    Rebuilt,
+    alteration,
+    is_statsmodels,
+    outcome_values,
+    paired,
+    rebuild,
+)
 from econ_binary.errors import ConvergenceError, SeparationError, listing
-from econ_binary.formula.sample import Dropped
 from econ_binary.notes import in_words
 from econ_binary.report.numbers import decimal
 from econ_binary.results.base import Result
+from econ_binary.sample.sample import Dropped
 
 # Of a standard error. Default optimisers stop near this, and a table would not show less.
 TOLERANCE = 1e-3

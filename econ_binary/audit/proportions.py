@@ -10,9 +10,9 @@ from scipy import special
 
 from econ_binary.audit.pair import covariance_kind, family_of
 from econ_binary.common import Array
-from econ_binary.formula.proportions import ROUNDING
-from econ_binary.inference.dispersion import Pearson
 from econ_binary.report.numbers import decimal
+from econ_binary.sample.outcome import ROUNDING
+from econ_binary.variance.options import Pearson
 
 BINOMIAL_COEFFICIENTS = "The log-likelihood of a statsmodels GLM adds the binomial coefficients."
 ROWS_OF_TRIALS = "A statsmodels GLM counts the rows, and we count the trials."

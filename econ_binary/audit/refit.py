@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from econ_binary.audit.counterparts import GLM_LINKS
-from econ_binary.audit.pair import covariance_kind, family_of
-from econ_binary.audit.products import product_columns
+from econ_binary.audit.pair import Pair, covariance_kind, family_of, quietly
 from econ_binary.audit.proportions import is_share, trials_of
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.formula.names import as_term
-from econ_binary.formula.sample import Dropped
 from econ_binary.models.base import Model
 from econ_binary.models.binary import Binary
 from econ_binary.models.choice.conditional import ConditionalLogit
@@ -24,6 +23,80 @@ from econ_binary.models.fractional import Fractional
 from econ_binary.models.linear.lpm import LPM
 from econ_binary.models.multinomial import MNLogit
 from econ_binary.models.ordered import OrderedLogit, OrderedProbit
+from econ_binary.report.numbers import decimal
+from econ_binary.sample.sample import Dropped
+
+# --------------------------------------------------------------------------------------------------
+# Recognise a statsmodels fit that is not the plain fit of its model.
+
+
+class Alteration(NamedTuple):
+    name: str  # completes "The fit is ..."
+    consequence: str
+    moves_coefficients: bool = True
+
+    @property
+    def finding(self) -> str:
+        return f"The fit is {self.name}: {self.consequence}."
+
+
+def has_errors(fit: Any) -> bool:
+    """An elastic net's result holds coefficients alone."""
+    return hasattr(fit, "cov_params")
+
+
+def alteration(fit: Any) -> Alteration | None:
+    if hasattr(fit, "constraints"):
+        return Alteration(
+            "constrained", "its coefficients are not those of the model with every term free"
+        )
+    if not has_errors(fit) or hasattr(fit, "trimmed") or getattr(fit, "regularized", False):
+        return Alteration(
+            "penalised", "its coefficients are shrunk or selected, so the usual errors do not apply"
+        )
+    scaled = family_of(fit) == "GLM" and fit.scale != 1 and covariance_kind(fit) == "nonrobust"
+    if scaled and is_share(fit) and str(fit.model.scaletype).lower() == "x2":
+        return None  # the quasi-binomial model, in which a share has a dispersion of its own
+    if scaled or covariance_kind(fit) in ("fixed scale", "fixed_scale"):
+        return Alteration(
+            "scaled", "its covariance is multiplied by a dispersion that the model lacks", False
+        )
+    return None
+
+
+# --------------------------------------------------------------------------------------------------
+# Find the columns that are squares or products of others.
+
+
+MOST_SEARCHED = 80
+
+
+def product_columns(columns: list[Array], rtol: float) -> dict[int, tuple[int, int]]:
+    """Map each column that is the product of two others to those two. Many columns give none."""
+    if not 1 < len(columns) <= MOST_SEARCHED:
+        return {}
+    # Under random weights on some rows, a product and its copy have one sum.
+    stride = max(1, len(columns[0]) // 2000)
+    x = np.column_stack([column[::stride] for column in columns]).astype(float)
+    probe = np.random.default_rng(0).uniform(1, 2, len(x))
+    varying = [j for j in range(len(columns)) if len(x) and np.ptp(x[:, j])]
+    found: dict[int, tuple[int, int]] = {}
+    with np.errstate(all="ignore"):
+        sums, sizes, crossed = probe @ x, probe @ np.abs(x), (x.T * probe) @ x
+        for a, b in itertools.combinations_with_replacement(varying, 2):
+            for j in np.flatnonzero(
+                np.abs(sums - crossed[a, b]) <= (rtol + 1e-12) * sizes
+            ).tolist():
+                copy = np.array_equal(x[:, j], x[:, a]) or np.array_equal(x[:, j], x[:, b])
+                new = j in varying and j not in found and not copy
+                if new and np.allclose(columns[j], 1.0 * columns[a] * columns[b], rtol, atol=0):
+                    found[j] = (a, b)
+    return found
+
+
+# --------------------------------------------------------------------------------------------------
+# Rebuild somebody's statsmodels fit as one of our models.
+
 
 SUPPORTED = (
     "OLS or WLS on a 0/1 outcome or a share, Logit, Probit, a binomial GLM, MNLogit, "
@@ -291,3 +364,49 @@ def _products(x: Array) -> dict[int, tuple[int, int]]:
             if all(i in ordered or i not in found for i in pair)
         }
     return ordered
+
+
+# --------------------------------------------------------------------------------------------------
+# Our refit of a statsmodels result, beside it or in its place.
+
+
+SAME_MODEL = 0.02  # of a standard error: above where optimisers stop, below what a reader would see
+SAME_PREDICTION = 1e-3
+
+
+def paired(res: Any, fit: Any, rebuilt: Rebuilt, tolerance: float) -> Pair:
+    parameter_map = res._equations.parameter_map
+    places = np.array(parameter_map.shown) - (family_of(fit) == "OrderedModel")
+    theirs = dict(zip(res._sample.designs[0].names, rebuilt.names, strict=True))
+    labels = [replace(key, name=theirs.get(key.name, key.name)).label for key in parameter_map.keys]
+    return Pair(res, fit, tolerance, places, labels)
+
+
+def faithful_refit(fit: Any) -> tuple[Rebuilt, Any]:
+    """Return a refit whose effects are those of the given fit, or refuse."""
+    subject = f"this statsmodels {family_of(fit)}"
+    if altered := alteration(fit):
+        raise DataError(
+            f"Effects come from a plain refit, and {subject} is {altered.name}: "
+            f"{altered.consequence}. Use show='coef', or a plain fit."
+        )
+    rebuilt = rebuild(fit)
+    if rebuilt.options is None:
+        raise DataError(
+            f"The standard errors of {subject} have no equal here, so neither have its effects. "
+            "Fit it with econ_binary."
+        )
+    with quietly():
+        res = rebuilt.fit()
+        if res.omitted:  # collinear coefficients may differ, and still be the same model
+            rows = list(paired(res, fit, rebuilt, SAME_PREDICTION).prediction_rows())
+        else:
+            rows = list(paired(res, fit, rebuilt, SAME_MODEL).estimate_rows())
+    for row in rows:
+        if row.verdict == "differs" and row.quantity.kind != "p-value":
+            raise DataError(
+                f"Effects come from a refit, which differs from {subject} ({row.quantity} is "
+                f"{decimal(row.theirs)} there and {decimal(row.ours)} here). "
+                "eb.crosscheck() of it says why. Use show='coef', or fit it with econ_binary."
+            )
+    return rebuilt, res

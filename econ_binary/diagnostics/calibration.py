@@ -15,7 +15,7 @@ from econ_binary.report import numbers, style
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
 from econ_binary.report.labels import LabelDict, Labels
-from econ_binary.sampling.precision import Precision
+from econ_binary.sampling.design import Precision
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

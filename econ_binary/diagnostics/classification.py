@@ -9,11 +9,11 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, check_share, counted
-from econ_binary.formula.outcome import Outcome
 from econ_binary.report import numbers, style
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Facts, Heading
 from econ_binary.report.labels import LabelDict, Labels
+from econ_binary.sample.outcome import Outcome
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

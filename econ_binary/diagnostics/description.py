@@ -9,28 +9,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from econ_binary.common import Array
+from econ_binary.data.columns import level_codes
 from econ_binary.errors import DataError, listing
 from econ_binary.estimation.keys import EstimateKey
-from econ_binary.formula.columns import level_codes
-from econ_binary.formula.groups import ByGroups, find_groups
-from econ_binary.formula.outcome import is_obvious_event
-from econ_binary.formula.sample import Part, Sample
-from econ_binary.formula.terms import Atom
-from econ_binary.formula.variables import levels_of
-from econ_binary.inference.covariance import Covariance
-from econ_binary.inference.description import StandardErrors
-from econ_binary.inference.naming import Picker
-from econ_binary.inference.sandwich import Influence
+from econ_binary.formula.terms import Atom, Names
+from econ_binary.inference.display import Picker
 from econ_binary.numerics.distributions import two_sided
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.report import numbers
 from econ_binary.report.document import Cell, Grid, Row
 from econ_binary.report.labels import Labels
 from econ_binary.report.latex import joined
-from econ_binary.report.names import Names
 from econ_binary.report.table import STARS, Notes, star_legend
+from econ_binary.sample.outcome import is_obvious_event
+from econ_binary.sample.sample import Part, Sample
+from econ_binary.sample.variables import ByGroups, find_groups, levels_of
+from econ_binary.sampling.clusters import Domains
 from econ_binary.sampling.design import SamplingDesign
-from econ_binary.sampling.domains import Domains
+from econ_binary.variance.covariance import Covariance
+from econ_binary.variance.options import StandardErrors
+from econ_binary.variance.sandwich import Influence
 
 MOST_LEVELS = 20  # a factor with more is a control, and is described only if keep= names it
 MOST_GROUPS = 8

@@ -1,4 +1,4 @@
-"""Pseudo R², residuals and influence."""
+"""How well a model fits: pseudo R², residuals, influence and the link test."""
 
 from __future__ import annotations
 
@@ -13,11 +13,19 @@ from econ_binary.common import Array
 from econ_binary.diagnostics.classification import Judged
 from econ_binary.errors import EconBinaryError, listing
 from econ_binary.estimation.equations import Equations
-from econ_binary.formula.sample import Part, Sample
+from econ_binary.estimation.single_index import SingleIndex
+from econ_binary.inference.hypothesis import HypothesisTest
+from econ_binary.inference.restrictions import added_columns_test
 from econ_binary.numerics.kernel import linear_indexes
-from econ_binary.numerics.matrix import Block
-from econ_binary.report.html import to_html
+from econ_binary.numerics.matrix import Block, Matrix
+from econ_binary.report.display import to_html
 from econ_binary.report.numbers import labelled_grid
+from econ_binary.sample.sample import Part, Sample
+from econ_binary.variance.covariance import Covariance
+
+# --------------------------------------------------------------------------------------------------
+# Pseudo R², residuals and influence.
+
 
 RESIDUALS = ("response", "pearson", "deviance", "generalized")
 
@@ -165,3 +173,20 @@ def influence_of(equations: Equations, standardised: Callable[[Part], Array]) ->
         )
 
     return equations.sample.parts.rows(table)
+
+
+# --------------------------------------------------------------------------------------------------
+# The link test, for any model with one index.
+
+
+def link_test(equations: Equations, family: SingleIndex, covariance: Covariance) -> HypothesisTest:
+    coefficients = equations.coefficients
+
+    def on_index(block: Block) -> Block:
+        index = linear_indexes([block.designs[0]], coefficients, block.offset)[0]
+        return Block((Matrix.of(np.vander(index, 3, increasing=True)),), block.y, block.weights)
+
+    null = "the squared index adds nothing to the index, so the link and the terms are adequate"
+    return added_columns_test(
+        equations.sample, family, on_index, 1, covariance.for_auxiliary(), "Link test", null
+    )

@@ -1,4 +1,4 @@
-"""Average probabilities and slopes over the sample, with some columns set to other values."""
+"""Average probabilities and slopes over the rows, with some columns set to other values."""
 
 from __future__ import annotations
 
@@ -8,24 +8,160 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from econ_binary.common import Array, progress
-from econ_binary.effects.scenes import Scene, typical_rows
-from econ_binary.errors import DataError, listing
-from econ_binary.formula.absorbed import dummies_of
-from econ_binary.formula.columns import Columns
+from econ_binary.data.columns import Columns, level_codes
+from econ_binary.errors import DataError, EconBinaryError, listing
+from econ_binary.estimation.prediction import Prediction, Predictor, Sums, Tangents
 from econ_binary.formula.design import Design, Values
-from econ_binary.formula.dual import difference_slope
-from econ_binary.formula.groups import ByGroups
-from econ_binary.formula.kinks import sides_of_kinks
-from econ_binary.formula.relatives import Relations
-from econ_binary.formula.sample import Coder, Part, Sample
-from econ_binary.formula.variables import Variable
+from econ_binary.formula.dual import difference_slope, inner_sides
 from econ_binary.numerics import threads
 from econ_binary.numerics.matrix import BLOCK_ROWS, Block, Matrix
 from econ_binary.numerics.partitions import add, spans
-from econ_binary.numerics.prediction import Prediction, Predictor, Sums, Tangents
-from econ_binary.sampling.units import require_constant
+from econ_binary.sample.levels import dummies_of
+from econ_binary.sample.relatives import Relations
+from econ_binary.sample.sample import Coder, Part, Sample
+from econ_binary.sample.variables import ByGroups, Variable, require_typical_values
+from econ_binary.sample.weights import require_constant
+
+# --------------------------------------------------------------------------------------------------
+# The rows that an effect is averaged over: the sample's own, or typical ones.
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Rows to average over. With ``average`` they are first collapsed to the typical row."""
+
+    columns: Columns
+    block: Block
+    average: Array | None = None
+    structure: Columns | None = None  # the case and alternative of the collapsed rows
+
+
+def typical_rows(
+    sample: Sample, known: dict[str, Variable], predictor: Predictor, groups: ByGroups
+) -> list[Scene]:
+    """Return, per group, the combinations of factor levels with every number at its mean."""
+    require_typical_values(sample, "atmeans=True")
+    spec = sample.spec
+    variables = dict(known)
+    schema = sample.coder.schema
+    if spec.units.alternative:
+        variables[spec.units.alternative] = Variable(
+            spec.units.alternative,
+            schema[spec.units.alternative],
+            tuple(predictor.outcomes or ()),
+        )
+    factors = [variable for variable in variables.values() if variable.levels is not None]
+    numbers = [variable.name for variable in variables.values() if variable.levels is None]
+    keys = list(range(len(factors) + 1))
+
+    def tally(part: Part) -> pd.DataFrame:
+        columns, weights = part.rows.columns, part.block.row_weights
+        codes = [
+            groups.cell_numbers(part),
+            *(level_codes(columns[f.name], f.levels or ())[0] for f in factors),
+        ]
+        totals = [
+            weights,
+            weights * part.block.row_offsets,
+            *(weights * columns[name] for name in numbers),
+        ]
+        for held in part.block.designs[len(sample.designs) :]:  # Mundlak's means
+            totals += list(weights * held.dense.T)
+        return pd.DataFrame(dict(enumerate(codes + totals)), copy=False).groupby(keys).sum()
+
+    table = sample.parts.reading(groups.names).reduce(
+        tally, lambda a, b: pd.concat([a, b]).groupby(level=keys).sum()
+    )
+    scenes = []
+    for _, cells in table.groupby(level=0):
+        codes = np.array(cells.index.tolist()).reshape(len(cells), -1).T[1:]
+        sums = cells.to_numpy().T
+        columns = {
+            factor.name: factor.from_codes(own) for factor, own in zip(factors, codes, strict=True)
+        }
+        rows = (
+            codes[[f.name for f in factors].index(spec.units.alternative)]
+            if spec.units.alternative
+            else np.zeros(len(cells), int)
+        )
+        member = np.arange(rows.max() + 1)[:, None] == rows
+        weight = member @ sums[0]
+        if np.ptp(weight) > 1e-9 * weight.max():
+            raise DataError(
+                "atmeans=True needs every case to have the same alternatives. Use the average "
+                "effects."
+            )
+        offset, *means = sums[1:] @ member.T / weight
+        columns |= {name: mean[rows] for name, mean in zip(numbers, means, strict=False)}
+        structure = None
+        if spec.units.together and spec.units.alternative:
+            structure = {
+                spec.units.together: np.zeros(len(member)),
+                spec.units.alternative: variables[spec.units.alternative].from_codes(
+                    np.arange(len(member))
+                ),
+            }
+        blanks = tuple(design.blank(len(member)) for design in sample.designs)
+        if held := means[len(numbers) :]:
+            blanks += (Matrix.of(np.column_stack(held)),)
+        scenes.append(
+            Scene(
+                columns,
+                Block(blanks, np.zeros(len(member)), None, offset),
+                member * sums[0] / weight[:, None],
+                structure,
+            )
+        )
+    return scenes
+
+
+# --------------------------------------------------------------------------------------------------
+# The two sides of a kink that is written as a product with a step, as in ``x:I(x > 0)``.
+
+
+def sides_of_kinks(
+    design: Design, variable: Variable, columns: Columns, values: Values, slopes: Values
+) -> list[tuple[Values, Array]]:
+    """Return values at which to take a slope, each with its share in every row.
+
+    A row on a kink gets the mean of the two sides, as it would under ``np.maximum(x, 0)``.
+    """
+    factors = {factor.code: factor for factor in design.reading({variable.name})}
+    sloped = {code for code in factors if code in slopes and slopes[code].any()}
+    steps = factors.keys() - sloped
+    if not steps or not any(steps & set(p.codes) and sloped & set(p.codes) for p in design.pieces):
+        return [(values, np.ones(1))]
+    x = np.asarray(columns[variable.name], dtype=float)
+    sides, continuous = [], []
+    for sign in (1, -1):
+        moved = columns | {variable.name: x + sign * variable.step(x)}
+        try:
+            found = {code: factors[code].values(moved) for code in steps}
+        except EconBinaryError:  # the step takes whole numbers only
+            return [(values, np.ones(1))]
+        known, switched = np.ones(len(x), dtype=bool), np.zeros(len(x), dtype=bool)
+        for code, own in found.items():
+            if (faulty := factors[code].faulty(own)) is not None:
+                known &= ~faulty
+                own = found[code] = np.where(faulty, values[code].T, own.T).T
+            switched |= (own != values[code]).reshape(len(x), -1).any(axis=1)
+        side, rows = values | found, np.flatnonzero(switched)
+        before, after = (
+            design.matrix({code: at[code][rows] for code in design.factors}, len(rows)).toarray()
+            for at in (values, side)
+        )
+        known[rows] &= np.isclose(before, after, rtol=1e-9, atol=1e-12).all(axis=1)
+        sides.append(side)
+        continuous.append(known)
+    up, down = inner_sides(x, variable, *continuous)
+    return [(sides[0], up), (sides[1], down), (values, 1 - up - down)]
+
+
+# --------------------------------------------------------------------------------------------------
+# Average probabilities and slopes over the sample, with some columns set to other values.
 
 
 class Setting(NamedTuple):

@@ -1,10 +1,10 @@
-"""From the effects that are asked for to their estimates and Jacobians."""
+"""From the effects that are asked for to their estimates, Jacobians and notes."""
 
 from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -14,31 +14,100 @@ from scipy import sparse
 
 from econ_binary.common import Array
 from econ_binary.effects.averaging import Averager, Averages, Query, Setting, averages
-from econ_binary.effects.caveats import relation_notes, scope_notes
 from econ_binary.effects.requests import Effect, Where, settings_grid
 from econ_binary.effects.unconditional import (
+    GIVEN_THE_GROUPS,
     Residuals,
     SampledRows,
     dummies_fit_clusters,
-)
-from econ_binary.errors import DataError, EconBinaryError
-from econ_binary.estimation.equations import Equations
-from econ_binary.estimation.keys import EstimateKey, Measure
-from econ_binary.formula.groups import ByGroups, find_groups
-from econ_binary.formula.outcome import Subject
-from econ_binary.formula.relatives import Regressors, Relations
-from econ_binary.formula.sample import Part, Sample
-from econ_binary.inference.concentrated import (
-    GIVEN_THE_GROUPS,
     hides_levels,
     hides_noise,
     with_concentrated,
     with_groups_fixed,
     without_errors,
 )
+from econ_binary.errors import DataError, EconBinaryError
+from econ_binary.estimation.equations import Equations
+from econ_binary.estimation.keys import EstimateKey, Measure
 from econ_binary.inference.fit import Fit
 from econ_binary.inference.quantities import Quantities
 from econ_binary.notes import Note, NoteKind, noted
+from econ_binary.sample.outcome import Subject
+from econ_binary.sample.relatives import Regressors, Relations
+from econ_binary.sample.sample import Coder, Part, Sample
+from econ_binary.sample.variables import ByGroups, Variable, find_groups
+
+# --------------------------------------------------------------------------------------------------
+# What a reader must know of how an effect was defined.
+
+
+MOVES_WITH = NoteKind(
+    "moves with its parents",
+    "`{column}` is made from {parents:names}, and moves with {parents:it|them}.",
+)
+MOVES_ALONE = NoteKind(
+    "moves alone", "`{column}` is made from {parents:names}, but here it moves alone."
+)
+_SIBLINGS = "{dummies:names} are never 1 together, so each is compared with "
+AGAINST_ONE = NoteKind("dummies with a base", _SIBLINGS + "`{base}`.")
+AGAINST_NONE = NoteKind("dummies without a base", _SIBLINGS + "none of them.")
+STEP_AT_MEANS = NoteKind(
+    "step at the means",
+    "{steps:each} is computed from the means, so it is fully on or off.",
+    "To hold it at its share, make it a column of the data.",
+    warns=True,
+)
+GROUPS_OUTSIDE = NoteKind(
+    "groups outside the model",
+    "{columns:each} is not in the model, so the groups differ here only through their regressors.",
+    "To ask whether it matters, add it to the formula.",
+)
+
+
+def relation_notes(relations: Relations, queries: list[Query], atmeans: bool) -> list[Note]:
+    """Say which columns moved together."""
+    moved = {name for query in queries for name in query.held | query.sloped}
+    following = {c.name for q in queries for c in relations.moving_with(q.held | q.sloped, q.held)}
+    notes = []
+    for column in relations.children:
+        if column.name in following or (atmeans and column.name not in moved):
+            notes.append(MOVES_WITH(column=column.name, parents=column.parents))
+        elif column.name in moved:
+            notes.append(MOVES_ALONE(column=column.name, parents=column.parents))
+    for names in relations.siblings:
+        if any(query.held & set(names) for query in queries):
+            base = relations.references.get(names)
+            notes.append(
+                AGAINST_ONE(dummies=names, base=base) if base else AGAINST_NONE(dummies=names)
+            )
+    return notes
+
+
+def scope_notes(
+    coder: Coder,
+    variables: dict[str, Variable],
+    queries: list[Query],
+    by: Sequence[str],
+    atmeans: bool,
+) -> list[Note]:
+    """Say what the means do to a step, and what groups outside the model can show."""
+    notes = []
+    fixed = set.intersection(
+        *({s.name for s in query.settings if not s.added} for query in queries)
+    )
+    averaged = {name for name, v in variables.items() if v.levels is None} - fixed
+    factors = (f for design in coder.designs for f in design.reading(averaged))
+    if atmeans and (steps := [f.code for f in factors if f.levels is not None]):
+        notes.append(noted(STEP_AT_MEANS(steps=steps)))
+    inside = {*variables, *coder.spec.absorbed_columns}
+    if outside := [name for name in by if name not in inside]:
+        notes.append(GROUPS_OUTSIDE(columns=outside))
+    return notes
+
+
+# --------------------------------------------------------------------------------------------------
+# From the effects that are asked for to their estimates and Jacobians.
+
 
 MOST_ESTIMATES = 200_000
 MOST_JACOBIAN_CELLS = 50_000_000

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from econ_binary.common import as_list
+from econ_binary.data.columns import native
 from econ_binary.effects.averaging import Query
 from econ_binary.effects.estimating import Estimator
 from econ_binary.effects.requests import (
@@ -22,12 +23,11 @@ from econ_binary.effects.requests import (
 )
 from econ_binary.errors import DataError, EconBinaryError, check_choice, listing
 from econ_binary.estimation.keys import Change, Measure
-from econ_binary.formula.columns import native
-from econ_binary.formula.sample import Part
 from econ_binary.formula.terms import Atom
-from econ_binary.formula.variables import Variable, find_variable
 from econ_binary.inference.quantities import Quantities
 from econ_binary.notes import Note, NoteKind, in_words, noted
+from econ_binary.sample.sample import Part
+from econ_binary.sample.variables import Variable, find_variable
 
 _KINDS = {
     "dydx": ("dy/dx", "marginal effects"),

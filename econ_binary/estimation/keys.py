@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from econ_binary.errors import spelled
-from econ_binary.formula.outcome import Subject
 from econ_binary.formula.terms import Term
+from econ_binary.sample.outcome import Subject
 
 # The columns of tidy() that say what a row is of, and those that hold its numbers.
 KEYS = ["equation", "outcome", "term", "contrast", "alternative"]

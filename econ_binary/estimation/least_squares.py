@@ -11,8 +11,13 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError
-from econ_binary.estimation.contributions import Contribution, Regression, of_regression, of_rows
-from econ_binary.estimation.equations import Equations
+from econ_binary.estimation.equations import (
+    Contribution,
+    Equations,
+    Regression,
+    of_regression,
+    of_rows,
+)
 from econ_binary.estimation.maximising import check_size
 from econ_binary.estimation.problem import RowProblem
 from econ_binary.numerics.kernel import Kernel, RowSum, Scores, linear_indexes

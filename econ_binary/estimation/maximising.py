@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
+from econ_binary.data.columns import MOST_COLUMNS
 from econ_binary.errors import (
     ConvergenceError,
     DataError,
@@ -22,14 +23,12 @@ from econ_binary.errors import (
     listing,
 )
 from econ_binary.estimation.equations import Maximum
-from econ_binary.estimation.parameters import ParameterMap
+from econ_binary.estimation.parameters import SCALES, ParameterMap
 from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.separation import Separated, raise_if_separated
-from econ_binary.formula.columns import MOST_COLUMNS
 from econ_binary.numerics import optimize
 from econ_binary.numerics.linalg import dependent_in_gram, invert_definite
 from econ_binary.numerics.optimize import Optimum
-from econ_binary.numerics.scales import SCALES
 from econ_binary.sampling.design import SamplingDesign
 
 # The information per row, in its flattest direction, is above 1e-4 in ordinary fits.

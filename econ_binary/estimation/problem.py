@@ -11,7 +11,7 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.estimation.parameters import Parameter, ParameterMap
-from econ_binary.formula.sample import Sample
+from econ_binary.estimation.prediction import Predictor, RowPredictor
 from econ_binary.notes import Note
 from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.families import Response
@@ -21,8 +21,8 @@ from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.optimize import Iteration
 from econ_binary.numerics.partitions import Partitions
 from econ_binary.numerics.penalised import Penalised
-from econ_binary.numerics.prediction import Predictor, RowPredictor
 from econ_binary.numerics.separation import Inequalities
+from econ_binary.sample.sample import Sample
 
 
 @dataclass(frozen=True, kw_only=True)

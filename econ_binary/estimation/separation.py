@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
+from econ_binary.data.columns import native
 from econ_binary.errors import SeparationError, counted, listing, spelled
 from econ_binary.estimation.problem import Problem
-from econ_binary.formula.columns import native
-from econ_binary.formula.sample import Part
 from econ_binary.notes import NoteKind
 from econ_binary.numerics.separation import Inequalities, separating_directions
+from econ_binary.sample.sample import Part
 
 
 class Separated(Exception):

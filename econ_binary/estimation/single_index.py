@@ -16,7 +16,6 @@ from econ_binary.estimation.parameters import (
     working_point,
 )
 from econ_binary.estimation.problem import RowProblem, row_problem
-from econ_binary.formula.sample import Sample
 from econ_binary.numerics.basis import Basis, find_basis
 from econ_binary.numerics.families import (
     Bernoulli,
@@ -31,6 +30,7 @@ from econ_binary.numerics.kernel import CONSTANT, Derivatives, Kernel, RowSum
 from econ_binary.numerics.links import LOGIT, Link, rough_quantile, shape_of
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.separation import Inequalities
+from econ_binary.sample.sample import Sample
 from econ_binary.saving import saved_as
 
 

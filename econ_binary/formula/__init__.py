@@ -1,1 +1,1 @@
-"""From a formula and a data frame to an estimation sample. The only importer of patsy."""
+"""From a formula to a design matrix. It knows nothing of any model, and alone imports patsy."""

@@ -1,8 +1,9 @@
-"""One piece of Python in a formula: which columns it reads, and how to run it."""
+"""One piece of Python in a formula, and the data columns as it sees them."""
 
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,12 +12,81 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
+from econ_binary.data.columns import Column, Columns, Respelled, Text, check_comparison
 from econ_binary.errors import EconBinaryError, FormulaError
-from econ_binary.formula.columns import Columns, check_comparison
 from econ_binary.formula.dual import Dual
 from econ_binary.formula.interpreter import Interpreter
-from econ_binary.formula.series import as_double, as_given
 from econ_binary.formula.transforms import Transform
+
+# --------------------------------------------------------------------------------------------------
+# A data column as the pandas Series that an expression sees.
+
+
+LARGEST_INTEGER = 2.0**62
+
+
+def _without_overflow(operation: Callable[..., Any], reflected: bool = False) -> Any:
+    def method(self: Integers, *other: Any) -> Any:
+        def run(own: pd.Series) -> Any:
+            return operation(*other, own) if reflected else operation(own, *other)
+
+        if self.dtype.kind != "i":
+            return self._constructor(run(pd.Series(self)))
+        other = tuple(pd.Series(x) if isinstance(x, Integers) else x for x in other)
+        wide = run(pd.Series(self, dtype=float))
+        if isinstance(wide, Dual):
+            return wide
+        # A fraction comes from a negative power, which integers refuse.
+        fits = ((wide.abs() < LARGEST_INTEGER) & (wide % 1 == 0)).all()
+        return Integers(run(pd.Series(self)) if fits else wide)
+
+    return method
+
+
+class Integers(pd.Series):  # type: ignore[misc]
+    """Whole numbers that turn into floats where a product would wrap round, as income**4 does."""
+
+    @property
+    def _constructor(self) -> Any:
+        return Integers
+
+    __mul__ = _without_overflow(operator.mul)
+    __rmul__ = _without_overflow(operator.mul, reflected=True)
+    __pow__ = _without_overflow(operator.pow)
+    __rpow__ = _without_overflow(operator.pow, reflected=True)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if ufunc is np.square and method == "__call__":
+            return self * self
+        return super().__array_ufunc__(ufunc, method, *inputs, **kwargs)
+
+
+def as_given(values: Column, index: pd.Index | None = None) -> Any:
+    """Return the column with the type that it has in the user's frame."""
+    if isinstance(values, Dual):
+        return values
+    if isinstance(values, Text):
+        labels = values.categories
+        if labels.dtype == object:
+            given = [x.value if isinstance(x, Respelled) else x for x in labels]
+            labels = pd.Index(given, dtype=object, tupleize_cols=False)
+        return pd.Series(labels.array.take(values.codes, allow_fill=True), index, labels.dtype)
+    if values.dtype.kind == "i" or (values.dtype.kind == "u" and values.max(initial=0) < 2**63):
+        return Integers(values.astype(np.int64), index, copy=False)
+    return pd.Series(values, index, copy=False)
+
+
+def as_double(values: Column, index: pd.Index | None = None) -> Any:
+    """Return numbers in double precision, for arithmetic that would overflow or lose digits."""
+    if isinstance(values, Dual):
+        return Dual(values.value.astype(float, copy=False), values.slope)
+    if values.dtype.kind in "iuf":
+        return pd.Series(values.astype(float, copy=False), index, copy=False)
+    return as_given(values, index)
+
+
+# --------------------------------------------------------------------------------------------------
+# One piece of Python in a formula: which columns it reads, and how to run it.
 
 
 class Categories(NamedTuple):

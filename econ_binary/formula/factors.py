@@ -10,8 +10,7 @@ import pandas as pd
 import patsy
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError, EconBinaryError, FormulaError, counted, listing, warn
-from econ_binary.formula.columns import (
+from econ_binary.data.columns import (
     Column,
     Columns,
     ColumnType,
@@ -22,6 +21,7 @@ from econ_binary.formula.columns import (
     with_gaps,
     without_point,
 )
+from econ_binary.errors import DataError, EconBinaryError, FormulaError, counted, listing, warn
 from econ_binary.formula.dual import Dual, Spacing, difference_slope
 from econ_binary.formula.expression import Categories, Expression
 from econ_binary.formula.transforms import Transform

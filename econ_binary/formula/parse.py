@@ -1,23 +1,158 @@
-"""Read a formula with patsy's parser, and refuse the slips that it would let through."""
+"""From a formula's text to its terms, and to the factors after its bar."""
 
 from __future__ import annotations
 
 import builtins
 import functools
+import itertools
+import math
 import re
 from collections import ChainMap
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from patsy.desc import Evaluator, IntermediateExpr
+from patsy.infix_parser import ParseNode
 from patsy.parse_formula import parse_formula
 
+from econ_binary.common import as_list
+from econ_binary.data.columns import MOST_COLUMNS
+from econ_binary.data.frames import check_column
 from econ_binary.errors import FormulaError, listing
-from econ_binary.formula.expansion import Expansion, Quotients, expand
 from econ_binary.formula.expression import Expression
-from econ_binary.formula.frames import check_column
-from econ_binary.formula.names import quote_names
+from econ_binary.formula.names import STRING, callers_names, quote_names
 from econ_binary.formula.resolver import BUILT_IN, read_expression
-from econ_binary.formula.scope import callers_names
+
+# --------------------------------------------------------------------------------------------------
+# Expand a formula's operators into its terms, by patsy's rules but with a limit on their count.
+
+
+Codes = tuple[tuple[str, ...], ...]  # each term's factors; the intercept is ()
+
+
+Quotients = tuple[tuple[tuple[str, ...], tuple[str, ...]], ...]  # the codes on either side of /
+
+
+class Expansion(NamedTuple):
+    left: Codes
+    right: Codes
+    absent: tuple[str, ...]  # terms that are subtracted, but were not there
+    quotients: Quotients  # each a / b outside I(), which patsy reads as a + a:b
+
+
+def expand(tree: Any) -> Expansion:
+    expander = _Expander()
+    description = expander.eval(tree, require_evalexpr=False)
+    left, right = (
+        tuple(tuple(factor.code for factor in term.factors) for term in side)
+        for side in (description.lhs_termlist, description.rhs_termlist)
+    )
+    return Expansion(left, right, tuple(expander.absent), tuple(expander.quotients))
+
+
+def _check_count(terms: int, allowance: int = 1) -> None:
+    if terms > allowance * MOST_COLUMNS:
+        raise FormulaError(
+            f"The formula expands to more than {MOST_COLUMNS:,} terms, which is the limit. Each * "
+            "doubles their number: join with + what need not interact, or write (a + b + c)**2 "
+            "for all pairs."
+        )
+
+
+def _codes_in(tree: Any) -> tuple[str, ...]:
+    if tree.type == "PYTHON_EXPR":
+        return (str(tree.token.extra),)
+    return tuple(code for part in tree.args for code in _codes_in(part))
+
+
+class _Expander(Evaluator):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.absent: list[str] = []
+        self.quotients: list[tuple[tuple[str, ...], tuple[str, ...]]] = []
+
+    def eval(self, tree: Any, require_evalexpr: bool = True) -> Any:
+        if hasattr(tree, "terms"):
+            return tree.terms
+        if tree.type == "~" or len(tree.args) != 2:
+            return super().eval(tree, require_evalexpr)
+        if tree.type in ("+", "-"):
+            return self._sum(tree)
+        self._check_operands(tree)
+        left = self.eval(tree.args[0])
+        if tree.type == "**":
+            power = str(getattr(tree.args[1].token, "extra", ""))
+            orders = range(1, min(int(power), len(left.terms)) + 1) if power.isdigit() else ()
+            if all(len(term.factors) == 1 for term in left.terms):
+                _check_count(sum(math.comb(len(left.terms), order) for order in orders))
+            else:  # many products coincide, so find their number one order at a time
+                products = left
+                for _ in orders[1:]:
+                    products = self._product(":", tree, left, products)
+            return self._apply("**", tree, left, tree.args[1])
+        return self._product(tree.type, tree, left, self.eval(tree.args[1]))
+
+    def _product(self, operator: str, tree: Any, left: Any, right: Any) -> Any:
+        _check_count(len(left.terms) * len(right.terms), allowance=20)
+        return self._apply(operator, tree, left, self._known(right, tree))
+
+    def _sum(self, tree: Any) -> Any:
+        """Walk a chain of + and - in a loop. patsy recurses for each, and runs out of stack."""
+        chain = []
+        while tree.type in ("+", "-") and len(tree.args) == 2:
+            chain.append(tree)
+            tree = tree.args[0]
+        total, pending = self.eval(tree), []
+        for link in reversed(chain):
+            right = self.eval(link.args[1])
+            if link.type == "+" and not right.intercept and right.terms:
+                pending += right.terms
+                _check_count(len(pending), allowance=20)
+                continue
+            total, pending = self._extended(total, pending), []
+            if link.type == "-":
+                held = set(total.terms)
+                missing = [term.name() for term in right.terms if term not in held]
+                self.absent += missing if len(missing) == len(right.terms) else []
+            operand = self._known(right, link) if right.terms else link.args[1]
+            total = self._apply(link.type, link, total, operand)
+        return self._extended(total, pending)
+
+    def _extended(self, total: Any, terms: list[Any]) -> Any:
+        longer = IntermediateExpr(
+            total.intercept, total.intercept_origin, total.intercept_removed, [*total.terms, *terms]
+        )
+        _check_count(len(longer.terms))
+        return longer
+
+    def _known(self, terms: Any, tree: Any) -> Any:
+        node = ParseNode("known", None, [], tree.origin)
+        node.terms = terms
+        return node
+
+    def _apply(self, operator: str, tree: Any, left: Any, right: Any) -> Any:
+        node = ParseNode(operator, tree.token, [self._known(left, tree), right], tree.origin)
+        result = super().eval(node)
+        _check_count(len(result.terms))
+        return result
+
+    def _check_operands(self, tree: Any) -> None:
+        if tree.type == "/":
+            self.quotients.append((_codes_in(tree.args[0]), _codes_in(tree.args[1])))
+        if tree.type == "/" or tree.args[0].type != "PYTHON_EXPR":
+            return
+        left, right = (getattr(side.token, "extra", None) for side in tree.args)
+        if tree.type == "**" or left == right:
+            power = right if tree.type == "**" else 2
+            raise FormulaError(
+                f"In a formula `{left}{tree.type}{right}` means just `{left}`. "
+                f"For a power write I({left}**{power})."
+            )
+
+
+# --------------------------------------------------------------------------------------------------
+# Read a formula with patsy's parser, and refuse the slips that it would let through.
+
 
 Product = tuple[Expression, ...]  # the intercept is ()
 
@@ -125,3 +260,105 @@ def _parsed(text: str) -> Expansion:
             hint = " It has full-width punctuation: type ~ + : * ( ) in ASCII."
         reason = getattr(error, "message", error)
         raise FormulaError(f"The formula {text!r} cannot be read: {reason}.{hint}") from error
+
+
+# --------------------------------------------------------------------------------------------------
+# Read the absorbed factors after a formula's bar, as in ``y ~ x | id + state:year``.
+
+
+Factors = tuple[tuple[str, ...], ...]  # the data columns of each absorbed factor
+
+
+def split_formula(
+    text: Any, absorb: Any, names: list[Any], refusal: str | None = None
+) -> tuple[Any, Factors]:
+    """Return the formula up to its bar, and the factors after it or in ``absorb``.
+
+    ``refusal`` is the error of a model that takes no bar, whatever follows it.
+    """
+    bar = _find_bar(text, names) if isinstance(text, str) and "|" in text else None
+    if bar is not None and refusal:
+        raise FormulaError(refusal)
+    if bar is not None and absorb is not None:
+        raise FormulaError("Give the absorbed factors after the bar or in absorb=, not in both.")
+    if bar is not None:
+        if text[:bar].rstrip().endswith("~"):
+            raise FormulaError("The formula has no regressor before its bar. Write 'y ~ x | id'.")
+        return text[:bar], _factors([text[bar + 1 :]], names, "after the bar")
+    if absorb is None:
+        return text, ()
+    given = as_list(absorb)
+    if not all(isinstance(item, str) for item in given):
+        raise FormulaError("absorb= takes names of data columns, as in ['id', 'state:year'].")
+    return text, _factors(given, names, "absorb=")
+
+
+def _masked(text: str, names: list[Any]) -> str:
+    """Blank out strings, and column names that hold operators. Positions stay as they are."""
+    text = re.sub(STRING, lambda found: "_" * len(found[0]), text)
+    odd = [n for n in names if isinstance(n, str) and re.search(r"\w", n) and n in text]
+    for name in sorted((n for n in odd if not n.isidentifier()), key=len, reverse=True):
+        text = re.sub(rf"(?<![\w.]){re.escape(name)}(?![\w.])", "_" * len(name), text)
+    return text
+
+
+def _without_calls(text: str) -> str:
+    """Blank out what is Python, inside calls and subscripts, and leave the formula's own signs."""
+    letters, calls = [], []
+    for position, letter in enumerate(text):
+        if letter in "([{":
+            calls.append(letter != "(" or bool(re.search(r"[\w)\]|]\s*$", text[:position])))
+        letters.append("_" if any(calls) else letter)
+        if letter in ")]}" and calls:
+            calls.pop()
+    return "".join(letters)
+
+
+def _find_bar(text: str, names: list[Any]) -> int | None:
+    """Return the position of the first bar on the right-hand side, outside any call."""
+    plain = _without_calls(_masked(text, names))
+    if (bar := plain.find("|", plain.find("~") + 1)) < 0:
+        return None
+    if plain.count("(", 0, bar) > plain.count(")", 0, bar):
+        group = text[bar + 1 :].partition(")")[0].strip("| ")
+        raise FormulaError(
+            f"A term such as (1 | {group}) is lme4's random effect. For a random intercept leave "
+            f"it out, and use RandomEffectsLogit or RandomEffectsProbit with group={group!r}. For "
+            f"fixed effects write 'y ~ x | {group}', and for \"a or b\" I(a | b)."
+        )
+    return bar
+
+
+def _factors(given: list[str], names: list[Any], role: str) -> Factors:
+    found: dict[frozenset[str], tuple[str, ...]] = {}
+    for text in given:
+        if re.search(r"[|~]", _masked(text, names)):
+            raise FormulaError(
+                "A formula takes one bar, with the absorbed factors after it, as in "
+                "'y ~ x | id + year'. Give instruments as endogenous='x', instruments='~ z', and "
+                "clusters as fit(cluster='id')."
+            )
+        for term in _split(text, r"\+", names):
+            columns = [_column(piece, names, role) for piece in _split(term, "[:^]", names)]
+            found.setdefault(frozenset(columns), tuple(dict.fromkeys(columns)))
+    return tuple(found.values())
+
+
+def _split(text: str, sign: str, names: list[Any]) -> list[str]:
+    cuts = [-1, *(found.start() for found in re.finditer(sign, _masked(text, names))), len(text)]
+    return [text[a + 1 : b].strip() for a, b in itertools.pairwise(cuts)]
+
+
+def _column(text: str, names: list[Any], role: str) -> str:
+    if text not in names and (wrapped := re.fullmatch(r"C\((.*)\)", text)):
+        text = wrapped[1].strip()
+    if text not in names and (quoted := re.fullmatch(r"Q\(\s*(['\"])(.*)\1\s*\)", text)):
+        text = quoted[2]
+    elif text not in names and (not text or text.isdigit() or re.search(r"[][()*/]", text)):
+        raise FormulaError(
+            f"The absorbed factors ({role}) must be data columns or their combinations, as in "
+            f"id + state:year, and {text!r} is not. Compute it as a column first. A slope for each "
+            "level goes before the bar, as in x:C(state)."
+        )
+    check_column(text, names, role)
+    return text

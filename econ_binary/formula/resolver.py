@@ -17,11 +17,11 @@ import pandas as pd
 import patsy.builtins
 from patsy.mgcv_cubic_splines import TE
 
+from econ_binary.data.columns import is_blank
 from econ_binary.errors import FormulaError, suggestion
 from econ_binary.formula.expression import Categories, Expression
-from econ_binary.formula.ids import is_blank
-from econ_binary.formula.operations import among
-from econ_binary.formula.scope import Caller, frozen
+from econ_binary.formula.interpreter import among
+from econ_binary.formula.names import Caller, frozen
 from econ_binary.formula.transforms import TRANSFORMS, FromPatsy, Transform
 
 BUILT_IN: dict[str, Any] = {

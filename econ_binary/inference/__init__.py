@@ -1,1 +1,1 @@
-"""Covariances, the delta method, effects and hypothesis tests."""
+"""Estimates with their covariance, the delta method, and hypothesis tests."""

@@ -1,31 +1,313 @@
-"""Estimates with a joint covariance: coefficients, effects, or any function of them."""
+"""Estimates with a joint covariance: our own, those given as numbers, and their comparisons."""
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.errors import check_choice, check_share
-from econ_binary.inference.comparisons import adjusted, pairwise
-from econ_binary.inference.display import estimate_grid, mark_legend, plot_estimates, with_marks
-from econ_binary.inference.given import given_quantities
-from econ_binary.inference.hypothesis import HypothesisTest
-from econ_binary.inference.naming import full_label
+from econ_binary.errors import (
+    EconBinaryError,
+    check_choice,
+    check_count,
+    check_share,
+    listing,
+    spelled,
+)
+from econ_binary.estimation.keys import KEYS, Comparison, EstimateKey, Measure
+from econ_binary.formula.terms import Atom, variable_of
+from econ_binary.inference.display import (
+    estimate_grid,
+    full_label,
+    mark_legend,
+    plot_estimates,
+    with_marks,
+)
+from econ_binary.inference.hypothesis import NONLINEAR_CUT, HypothesisTest
 from econ_binary.inference.quantities import Quantities
 from econ_binary.inference.restrictions import Hypothesis, wald_test
-from econ_binary.notes import in_words
+from econ_binary.notes import NoteKind, in_words
 from econ_binary.report import style
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
-from econ_binary.report.labels import LabelDict, Labels
+from econ_binary.report.labels import LabelDict, Labels, parse_term
+from econ_binary.variance.covariance import Covariance
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+# --------------------------------------------------------------------------------------------------
+# Many comparisons at once: all pairs, and p-values that allow for their number.
+
+
+MOST_PAIRS = 20_000
+
+
+ZERO_BY_CONSTRUCTION = NoteKind(
+    "zero by construction", "A difference with no p-value is zero by the model's construction."
+)
+NOT_ADJUSTED = NoteKind(
+    "multiple comparisons",
+    "Each p-value is for one comparison; adjusted_pvalues() allows for them all.",
+    in_table="The tests are not adjusted for multiple comparisons.",
+)
+
+
+def adjusted(pvalues: Array, method: str) -> Array:
+    """Adjust the p-values that are not NaN for their number, as R's ``p.adjust`` does."""
+    check_choice("method", method, ["holm", "bonferroni", "bh"])
+    count = np.count_nonzero(~np.isnan(pvalues))
+    order = np.argsort(pvalues)[:count]  # NaN sorts last
+    rising, ranks = pvalues[order], np.arange(1, count + 1)
+    if method == "holm":
+        scaled = np.maximum.accumulate((count - ranks + 1) * rising)
+    elif method == "bh":
+        scaled = np.minimum.accumulate((count / ranks * rising)[::-1])[::-1]
+    else:
+        scaled = count * rising
+    found = np.full(len(pvalues), np.nan)
+    found[order] = np.minimum(scaled, 1)
+    return found
+
+
+def pairwise(own: Quantities) -> Quantities:
+    """Return every later estimate minus every earlier one of its family."""
+    own = own.compared or own
+    pairs, keys = [], []
+    rows = [key.columns for key in own.keys]
+    for family in _families(rows):
+        shared, names = _told_apart([rows[row] for row in family])
+        if not own.tested:  # a difference of two predictions is tested and drawn as an effect
+            shared["term"] = "difference"
+        for (earlier, first), (later, second) in itertools.combinations(
+            zip(family, names, strict=True), 2
+        ):
+            pairs.append((earlier, later))
+            columns = shared | {"comparison": f"({second}) - ({first})"}
+            keys.append(_difference(Comparison(own.keys[later], own.keys[earlier], columns)))
+    earliers, laters = np.transpose(pairs)
+    values = own.values[laters] - own.values[earliers]
+    jacobian = own.jacobian[laters] - own.jacobian[earliers]
+    own.covariance.require_known(jacobian)
+
+    # Estimates that are equal by construction differ by rounding error, which is not to be tested.
+    sizes = np.abs(own.jacobian * own.spreads).max(axis=1)[laters]
+    fixed = np.abs(jacobian * own.spreads).max(axis=1) <= NONLINEAR_CUT * sizes
+    same = fixed & (np.abs(values) <= NONLINEAR_CUT * (sizes + np.abs(own.values[laters])))
+    jacobian[same], values[same] = 0, 0
+    notes = list((own.logarithms or own).notes)
+    if same.any():
+        notes.append(ZERO_BY_CONSTRUCTION())
+    if len(pairs) > 1:
+        notes.append(NOT_ADJUSTED())
+
+    def recompute(point: Array) -> Array:
+        found = own.recompute(point)
+        return np.where(same, 0, found[laters] - found[earliers])
+
+    of = own.measure
+    return Quantities(
+        measure=replace(
+            of,
+            opening=f"Pairwise differences in the {of.opening[0].lower()}{of.opening[1:]}",
+            plural=f"pairwise differences in the {of.in_table}",
+        ),
+        keys=keys,
+        values=values,
+        jacobian=jacobian,
+        covariance=own.covariance,
+        recompute=recompute,
+        notes=notes,
+        nonlinear=own.nonlinear,
+        own_df=None if own.own_df is None else np.minimum(own.own_df[laters], own.own_df[earliers]),
+    )
+
+
+def _families(keys: list[dict[str, Any]]) -> list[list[int]]:
+    """Group the rows by term and outcome, or by term alone if that leaves nothing to compare."""
+    for shared in (("term", "outcome", "equation"), ("term",)):
+        rows: dict[tuple[Any, ...], list[int]] = {}
+        for row, key in enumerate(keys):
+            rows.setdefault(tuple(key.get(name) for name in shared), []).append(row)
+        count = sum(math.comb(len(family), 2) for family in rows.values())
+        if count > MOST_PAIRS:
+            raise EconBinaryError(
+                f"That would be {count:,} pairs, and the limit is {MOST_PAIRS:,}. Name fewer "
+                "variables, at= values or by= groups."
+            )
+        if count:
+            return [family for family in rows.values() if len(family) > 1]
+    raise EconBinaryError(
+        "pairwise() compares the rows of one term, and each term here has one row. Ask for several "
+        "with at= or by=, as in average_prediction(by='region'). To compare two terms, use "
+        "wald_test('a = b')."
+    )
+
+
+def _told_apart(keys: list[dict[str, Any]]) -> tuple[dict[str, Any], list[str]]:
+    """Return what the rows have in common, and for each the words that tell it from the others."""
+    shared = {
+        name: value
+        for name, value in keys[0].items()
+        if all(key.get(name) == value for key in keys)
+    }
+    return shared, [_words({n: v for n, v in key.items() if n not in shared}) for key in keys]
+
+
+def _words(key: dict[str, Any]) -> str:
+    return ", ".join(
+        spelled(value) if name in KEYS else f"{name} = {spelled(value)}"
+        for name, value in key.items()
+        if value is not None
+    )
+
+
+def _difference(comparison: Comparison) -> EstimateKey:
+    """Describe a difference for tables, in one name: "educ: (city = 1) - (city = 0)"."""
+    later, _, columns = comparison
+    name = columns["comparison"]
+    if later.role != "prediction":
+        name = f"{columns['term']}: {name}"
+    apart = ("term", "comparison", "outcome", "equation", "contrast")
+    if shared := _words({n: value for n, value in columns.items() if n not in apart}):
+        name = f"{name}, {shared}"
+    part = later.part if "outcome" in columns or "equation" in columns else None
+    return EstimateKey(
+        name,
+        (Atom(name),),
+        part,
+        later.variables,
+        "function",
+        aliases=(columns["term"],),
+        comparison=comparison,
+    )
+
+
+# --------------------------------------------------------------------------------------------------
+# Estimates that were made elsewhere, and arrive as bare numbers.
+
+
+@dataclass(frozen=True)
+class Variances(Covariance):
+    """Standard errors alone. The zeros off the diagonal are placeholders, and must not be used.
+
+    Without errors either, the matrix is NaN and the kind is "none".
+    """
+
+    def require_known(self, jacobian: Array) -> None:
+        if self.kind == "none":
+            raise EconBinaryError("This needs standard errors. Give bse= or cov= to from_values().")
+        if not self.knows(jacobian):
+            raise EconBinaryError(
+                "This combines several estimates, so it needs their covariances. Give cov= to "
+                "from_values(): standard errors alone are not enough."
+            )
+
+    def knows(self, jacobian: Array) -> bool:
+        return bool(self.kind != "none" and np.count_nonzero(jacobian.any(axis=0)) <= 1)
+
+
+def named_key(name: Any) -> EstimateKey:
+    """Describe a coefficient of which only the name is known."""
+    term = parse_term("Intercept" if name == "const" else str(name))
+    variables = tuple(map(variable_of, term))
+    return EstimateKey(str(name), term, variables=variables, aliases=(str(name), *variables))
+
+
+def given_quantities(params: Any, bse: Any, cov: Any, df: int | None) -> Quantities:
+    if isinstance(params, Mapping | pd.Series):
+        names = list(map(str, params.keys()))
+    elif isinstance(cov, pd.DataFrame):
+        names = list(map(str, cov.index))
+    else:
+        names = [f"b{i + 1}" for i in range(np.size(params))]
+    if not names or len(set(names)) < len(names):
+        raise EconBinaryError("params needs at least one estimate, and each under its own name.")
+    values = _vector("params", params, names)
+    if df is not None:
+        check_count("df", df)
+    return Quantities(
+        measure=Measure("Estimates"),
+        keys=list(map(named_key, names)),
+        values=values,
+        jacobian=np.eye(len(names)),
+        covariance=_covariance(names, bse, cov, df),
+        recompute=np.asarray,
+        derived=False,
+    )
+
+
+def _covariance(names: list[str], bse: Any, cov: Any, df: int | None) -> Covariance:
+    errors = None if bse is None else _vector("bse", bse, names)
+    if errors is not None and (errors < 0).any():
+        raise EconBinaryError("bse= holds standard errors, which cannot be negative.")
+    if cov is None:
+        if errors is None:
+            return Variances("none", np.full((len(names), len(names)), np.nan), df=df)
+        return Variances("given", np.diag(errors**2), df=df)
+    matrix = _matrix(cov, names)
+    if errors is not None and not np.allclose(errors**2, matrix.diagonal(), rtol=1e-6, atol=0):
+        raise EconBinaryError(
+            "bse= is not the root of the diagonal of cov=. Give only one of them."
+        )
+    return Covariance("given", matrix, df=df)
+
+
+def _numbers(option: str, given: Any, shape: tuple[int, ...]) -> Array:
+    try:
+        values = np.array(given, dtype=float, ndmin=len(shape))
+    except (TypeError, ValueError) as error:
+        raise EconBinaryError(f"{option} takes numbers. {error}") from error
+    if values.shape != shape:
+        raise EconBinaryError(f"{option} has the shape {values.shape}, and needs {shape}.")
+    if not np.isfinite(values).all():
+        raise EconBinaryError(
+            f"{option} has a value that is missing or infinite. Leave that estimate out."
+        )
+    return values
+
+
+def _order(option: str, own: Any, names: list[str]) -> list[int]:
+    """Return where each name stands. pandas' default index names nothing, and goes by position."""
+    known = list(map(str, own))
+    if isinstance(own, pd.RangeIndex) and set(known) != set(names):
+        return list(range(len(known)))
+    if missing := [name for name in names if name not in known]:
+        raise EconBinaryError(f"{option} has nothing for {listing(missing)}.")
+    return [known.index(name) for name in names]
+
+
+def _vector(option: str, given: Any, names: list[str]) -> Array:
+    if isinstance(given, Mapping | pd.Series):
+        series = pd.Series(given)
+        given = series.iloc[_order(option, series.index, names)]
+    return _numbers(option, given, (len(names),))
+
+
+def _matrix(cov: Any, names: list[str]) -> Array:
+    if isinstance(cov, pd.DataFrame):
+        cov = cov.iloc[_order("cov", cov.index, names), _order("cov", cov.columns, names)]
+    matrix = _numbers("cov", cov, (len(names), len(names)))
+    if (matrix.diagonal() < 0).any():
+        raise EconBinaryError("cov= has a negative variance on its diagonal.")
+    spreads = np.sqrt(matrix.diagonal())
+    bounds = np.outer(spreads, spreads)
+    if (abs(matrix - matrix.T) > 1e-6 * bounds).any() or (abs(matrix) > 1.000001 * bounds).any():
+        raise EconBinaryError(
+            "cov= is no covariance matrix: it must be symmetric, with correlations from −1 to 1."
+        )
+    return np.asarray((matrix + matrix.T) / 2)
+
+
+# --------------------------------------------------------------------------------------------------
+# Estimates with a joint covariance: coefficients, effects, or any function of them.
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from econ_binary.common import Array
 from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.keys import COEFFICIENTS
 from econ_binary.estimation.parameters import ParameterMap
-from econ_binary.formula.sample import Coder, Part
-from econ_binary.inference.covariance import Covariance
+from econ_binary.estimation.prediction import Prediction, Predictor
 from econ_binary.inference.quantities import Quantities
 from econ_binary.notes import Note
-from econ_binary.numerics.prediction import Prediction, Predictor
+from econ_binary.sample.sample import Coder, Part
+from econ_binary.variance.covariance import Covariance
 
 
 @dataclass(frozen=True)

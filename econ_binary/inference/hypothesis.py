@@ -10,13 +10,13 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, counted
-from econ_binary.formula.sample import NoRowsError
-from econ_binary.inference.covariance import Covariance
 from econ_binary.numerics.distributions import upper_tail
 from econ_binary.numerics.linalg import RANK_CUT, independent_columns
 from econ_binary.report import numbers
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
+from econ_binary.sample.sample import NoRowsError
+from econ_binary.variance.covariance import Covariance
 
 # The derivatives of effects may be differences, good to 1e-10. That error must not pass for a
 # restriction of its own, as it would where effects sum to zero over the classes.

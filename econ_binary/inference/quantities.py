@@ -13,13 +13,13 @@ import pandas as pd
 from econ_binary.common import Array, progress
 from econ_binary.errors import EconBinaryError, suggestion
 from econ_binary.estimation.keys import KEYS, EstimateKey, Measure
+from econ_binary.estimation.parameters import scaled_bounds
+from econ_binary.estimation.prediction import square_root
 from econ_binary.formula.terms import Atom
-from econ_binary.inference.covariance import Covariance
 from econ_binary.notes import Note, NoteKind, noted
 from econ_binary.numerics.distributions import critical_values, two_sided
 from econ_binary.numerics.linalg import variances_of
-from econ_binary.numerics.prediction import square_root
-from econ_binary.numerics.scales import scaled_bounds
+from econ_binary.variance.covariance import Covariance
 
 DEPENDS_ON_OMISSION = NoteKind(
     "function not identified",

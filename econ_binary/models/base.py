@@ -12,32 +12,31 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypedDict, TypeV
 
 import pandas as pd
 
+from econ_binary.data.frames import check_column, read_frames
 from econ_binary.errors import EconBinaryError, FormulaError, SeparationError, check_choice
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions, last_iterate, maximise
 from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.separation import Separated
-from econ_binary.formula import outcome
-from econ_binary.formula.bar import split_formula
-from econ_binary.formula.frames import check_column, read_frames
-from econ_binary.formula.lags import refuse_shifts
-from econ_binary.formula.learning import build_sample
-from econ_binary.formula.parse import Formula, read_formula
-from econ_binary.formula.proportions import Proportion, Share, Successes
-from econ_binary.formula.reading import Specification
-from econ_binary.formula.sample import Sample
-from econ_binary.formula.subset import read_subset
+from econ_binary.fixed_effects.incidental import check_correction, with_correction
+from econ_binary.formula.parse import Formula, read_formula, split_formula
 from econ_binary.hints import check_options, keywords_of, naming_options, require_options
-from econ_binary.inference.covariance import estimate_covariance
-from econ_binary.inference.options import CovarianceOptions
-from econ_binary.models.panel.incidental import check_correction, with_correction
 from econ_binary.notes import warn_of_omissions
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
 from econ_binary.results.base import Result
 from econ_binary.results.likelihood import LikelihoodResult
-from econ_binary.sampling.weights import choose_weights
+from econ_binary.sample import outcome
+from econ_binary.sample.lags import refuse_shifts
+from econ_binary.sample.learning import build_sample
+from econ_binary.sample.outcome import Proportion, Share, Successes
+from econ_binary.sample.reading import Specification
+from econ_binary.sample.sample import Sample
+from econ_binary.sample.subset import read_subset
+from econ_binary.sample.weights import choose_weights
+from econ_binary.variance.covariance import estimate_covariance
+from econ_binary.variance.options import CovarianceOptions
 
 MERGE_CLASSES = "Leave it out, or merge its sparse levels or the sparse classes."
 

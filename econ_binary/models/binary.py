@@ -6,35 +6,96 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Unpack
 
-from econ_binary.diagnostics import goodness, specification
-from econ_binary.errors import DataError, EconBinaryError
-from econ_binary.estimation.equations import Maximum
+import numpy as np
+
+from econ_binary.diagnostics import goodness
+from econ_binary.errors import DataError, EconBinaryError, listing
+from econ_binary.estimation.equations import Equations, Maximum
 from econ_binary.estimation.maximising import OptimizerOptions
 from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.separation import DROPPED_FOR_SEPARATION, Separated, removal_advice
 from econ_binary.estimation.single_index import index_problem
-from econ_binary.formula.sample import Dropped, Sample
-from econ_binary.inference.dispersion import Pearson
+from econ_binary.fixed_effects import prediction
+from econ_binary.fixed_effects.absorbed import Absorbed, without_settled
+from econ_binary.fixed_effects.binary import absorbed_maximum
+from econ_binary.fixed_effects.incidental import remedies
+from econ_binary.formula.parse import read_formula
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.models.base import LikelihoodModel, R, Shared, Trained
-from econ_binary.models.panel import absorbed_result
-from econ_binary.models.panel.absorbed import Absorbed, without_settled
-from econ_binary.models.panel.absorbed_binary import absorbed_maximum
-from econ_binary.models.panel.incidental import remedies
-from econ_binary.models.variance_test import variance_score_test
 from econ_binary.notes import noted
 from econ_binary.numerics.families import Bernoulli
-from econ_binary.numerics.links import CLOGLOG, LOGIT, PROBIT, Link, checked_link
+from econ_binary.numerics.kernel import linear_indexes
+from econ_binary.numerics.linalg import independent_columns
+from econ_binary.numerics.links import (
+    CLOGLOG,
+    LOGIT,
+    PROBIT,
+    Link,
+    checked_link,
+    scores_of_outcomes,
+)
+from econ_binary.numerics.partitions import InMemory
 from econ_binary.results.base import FactList
 from econ_binary.results.likelihood import LikelihoodResult
+from econ_binary.sample.learning import build_sample
+from econ_binary.sample.sample import Dropped, Sample
 from econ_binary.sampling.short_groups import short_groups
 from econ_binary.saving import saved_as, stored
+from econ_binary.variance.options import Pearson
+
+# --------------------------------------------------------------------------------------------------
+# A probit's score test against the heteroskedastic probit.
+
+
+def variance_score_test(equations: Equations, scale: str | None) -> HypothesisTest:
+    """The score test of γ = 0 in Φ(x'β / exp(z'γ)), with the expected information."""
+    sample = equations.sample
+    part = sample.parts.whole("The test of constant variance")
+    block = part.block
+    if scale is None:
+        z, subject = block.designs[0].toarray(), "the regressors"
+    else:
+        formula = read_formula(scale, sample.names, "scale=").with_intercept()
+        spec = replace(sample.spec, formulas=(*sample.spec.formulas, formula))
+        wider = build_sample(spec, InMemory(part.rows.frame), sample.names, sample.coder.outcomes)
+        complete = wider.parts.whole("The test")
+        used = np.isin(complete.rows.positions, part.rows.positions)
+        if used.sum() < sample.rows_used:
+            raise DataError(
+                f"{listing(formula.columns)} is missing in rows that the model uses. Drop those "
+                "rows and refit."
+            )
+        z = complete.block.designs[-1].toarray()[used]
+        subject = listing(formula.columns, "")
+    x = equations.problem.bases[0].apply(block.designs[0]).toarray()
+    index = linear_indexes([block.designs[0]], equations.coefficients, block.offset)[0]
+    beside_constant, _, _ = independent_columns(np.column_stack([np.ones(len(z)), z]))
+    z = z[:, [j - 1 for j in beside_constant[1:]]]
+    columns = np.hstack([x, z * index[:, None]])
+    if_zero, if_one = scores_of_outcomes(PROBIT, index)
+    kept, whitening, _ = independent_columns(
+        columns * np.sqrt(block.weigh(-if_zero * if_one))[:, None]
+    )
+    if len(kept) == x.shape[1]:
+        raise DataError(
+            f"A variance that depends on {subject} cannot be told from the model's own terms, so "
+            "there is nothing to test."
+        )
+    score = block.weigh(block.y * if_one + (1 - block.y) * if_zero) @ columns[:, kept] @ whitening
+    null = f"the variance of the latent error does not depend on {subject}"
+    return HypothesisTest(
+        "Score test of constant variance", null, score @ score, len(kept) - x.shape[1]
+    )
+
+
+# --------------------------------------------------------------------------------------------------
+# Binary models with one index: P(y = 1 | x) = F(x'β).
 
 
 class BinaryResult(LikelihoodResult["OneIndexModel"]):
     """The result of ``Logit``, ``Probit``, ``CLogLog`` or ``Binary``."""
 
-    fixed_effects = absorbed_result.fixed_effects
+    fixed_effects = prediction.fixed_effects
 
     @property
     def _name(self) -> str:
@@ -72,9 +133,7 @@ class BinaryResult(LikelihoodResult["OneIndexModel"]):
     def link_test(self) -> HypothesisTest:
         """Refit on the index and its square, and test the square, as Stata's ``linktest``."""
         self._refuse_absorbed("The link test")
-        return specification.link_test(
-            self._equations, Bernoulli(self.model._link), self._covariance
-        )
+        return goodness.link_test(self._equations, Bernoulli(self.model._link), self._covariance)
 
     def influence(self) -> Any:
         """Return ``leverage`` h, ``cooks_distance`` r²h / (k(1 − h)²), ``standardized_residual``.

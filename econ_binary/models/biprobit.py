@@ -10,36 +10,90 @@ from typing import Any, ClassVar, Unpack
 import numpy as np
 from scipy import special
 
-from econ_binary.common import Array
+from econ_binary.common import Array, as_list
+from econ_binary.effects.margins import Effects
 from econ_binary.effects.requests import Where
-from econ_binary.errors import EconBinaryError, FormulaError, check_choice
+from econ_binary.errors import DataError, EconBinaryError, FormulaError, check_choice
 from econ_binary.estimation.keys import Measure
 from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.parameters import Parameter
+from econ_binary.estimation.prediction import RowPredictor
 from econ_binary.estimation.problem import Problem, row_problem
 from econ_binary.estimation.single_index import index_problem
-from econ_binary.formula import outcome
-from econ_binary.formula.outcome import Subject
 from econ_binary.formula.parse import Formula, read_formula
-from econ_binary.formula.reading import Specification
-from econ_binary.formula.sample import Part, Sample
-from econ_binary.formula.variables import Variable
 from econ_binary.hints import naming_options
 from econ_binary.inference.estimates import Estimates
 from econ_binary.inference.fit import Fit
 from econ_binary.inference.hypothesis import HypothesisTest, summary_line
+from econ_binary.inference.quantities import Quantities
 from econ_binary.models.base import LikelihoodModel, R, Shared
-from econ_binary.models.treated import GivenTreatment, effect_on_the_treated
 from econ_binary.notes import Note, NoteKind
-from econ_binary.numerics.bivariate_normal import LOG_ROOT_TWO_PI, log_bivariate_cdf
+from econ_binary.numerics.distributions import LOG_ROOT_TWO_PI, log_bivariate_cdf
 from econ_binary.numerics.families import Bernoulli, Response
-from econ_binary.numerics.kernel import CONSTANT, Derivatives, Kernel
-from econ_binary.numerics.links import PROBIT, normal_pdf
-from econ_binary.results.base import FactList
+from econ_binary.numerics.kernel import CONSTANT, Derivatives, Family, Kernel
+from econ_binary.numerics.links import PROBIT, normal_pdf, row_terms
+from econ_binary.results.base import FactList, Scorer
 from econ_binary.results.effects import effects_of
 from econ_binary.results.likelihood import LikelihoodResult
-from econ_binary.results.scoring import Scorer
+from econ_binary.sample import outcome
+from econ_binary.sample.outcome import Subject
+from econ_binary.sample.reading import Specification
+from econ_binary.sample.sample import Part, Sample
+from econ_binary.sample.variables import Variable
 from econ_binary.saving import saved_as
+
+# --------------------------------------------------------------------------------------------------
+# The recursive bivariate probit's effect on the treated.
+
+
+@dataclass(frozen=True)
+class GivenTreatment(Response):
+    """P(y = 1 | treated) = Φ₂(x'β, z'γ, ρ) / Φ(z'γ), where x may be set as if untreated."""
+
+    joint: Family  # the bivariate probit, whose outcome 3 is both events
+    equation: int  # the treatment's
+
+    def _logarithm(self, indexes: list[Array]) -> tuple[Array, Array]:
+        """Return log P, and its derivative in each index."""
+        ones = np.ones(len(indexes[0]))
+        both, slopes, _ = self.joint.derivatives(3 * ones, indexes, False)
+        treated, slope, _ = row_terms(PROBIT, ones, indexes[self.equation])
+        gradient = np.array(slopes)
+        gradient[self.equation] -= slope
+        return both - treated, gradient
+
+    def probabilities(self, indexes: list[Array]) -> Array:
+        return np.asarray(np.exp(self._logarithm(indexes)[0])[None])
+
+    def gradient(self, indexes: list[Array]) -> Array:
+        value, gradient = self._logarithm(indexes)
+        return np.asarray((np.exp(value) * gradient)[None])
+
+
+def effect_on_the_treated(
+    effects: Effects, response: GivenTreatment, name: str, values: tuple[Any, ...], by: Any
+) -> Quantities:
+    """Average the change in the response over the rows whose column ``name`` is ``values[1]``."""
+    state = effects.state
+    assert isinstance(state.predictor, RowPredictor)
+    outcome = state.coder.outcomes[1 - response.equation].name
+    predictor = replace(state.predictor, response=response, outcomes=[outcome])
+    groups = [name]
+    if by is not None:
+        groups += as_list(by)
+    # The treated are one by= group, so that unconditional errors count the chance of being in it.
+    found = replace(effects, state=replace(state, predictor=predictor)).contrast(
+        {name: values}, Where(by=groups)
+    )
+    found = found.where([key.by[0] == (name, values[1]) for key in found.keys])
+    if not found.labels:
+        raise DataError(f"No row has {name} = {values[1]!r}, so none is treated. Use on='all'.")
+
+    return replace(found, keys=[replace(key, by=key.by[1:]) for key in found.keys])
+
+
+# --------------------------------------------------------------------------------------------------
+# The bivariate probit, seemingly unrelated or recursive.
 
 
 @saved_as("bivariate")

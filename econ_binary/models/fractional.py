@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any, Unpack
 
 from econ_binary.diagnostics import goodness
-from econ_binary.inference.dispersion import Pearson
 from econ_binary.models.base import Shared
 from econ_binary.models.binary import BinaryResult, LinkModel
 from econ_binary.numerics.links import LOGIT, PROBIT, Link, checked_link
@@ -13,6 +12,7 @@ from econ_binary.results.base import FactList
 from econ_binary.results.inference import InferenceResult
 from econ_binary.results.likelihood import LikelihoodResult
 from econ_binary.saving import saved_as, stored
+from econ_binary.variance.options import Pearson
 
 
 class FractionalResult(LikelihoodResult["ShareModel"]):

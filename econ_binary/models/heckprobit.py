@@ -11,10 +11,7 @@ from scipy import special
 from econ_binary.common import Array
 from econ_binary.errors import FormulaError, check_choice
 from econ_binary.estimation.problem import Problem
-from econ_binary.formula.outcome import Subject
 from econ_binary.formula.parse import Formula
-from econ_binary.formula.reading import Specification
-from econ_binary.formula.sample import Part
 from econ_binary.inference.hypothesis import HypothesisTest, summary_line
 from econ_binary.models.biprobit import Bivariate, TwoProbits
 from econ_binary.notes import Note, NoteKind
@@ -23,6 +20,9 @@ from econ_binary.numerics.kernel import Derivatives
 from econ_binary.numerics.links import PROBIT
 from econ_binary.results.base import FactList
 from econ_binary.results.likelihood import LikelihoodResult
+from econ_binary.sample.outcome import Subject
+from econ_binary.sample.reading import Specification
+from econ_binary.sample.sample import Part
 from econ_binary.saving import saved_as
 
 NO_EXCLUSION = NoteKind(

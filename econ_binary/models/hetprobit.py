@@ -15,7 +15,6 @@ from econ_binary.estimation.parameters import design_parameters, independent_des
 from econ_binary.estimation.problem import Problem, row_problem
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.formula.parse import Formula, read_formula
-from econ_binary.formula.reading import Specification
 from econ_binary.inference.hypothesis import HypothesisTest, summary_line
 from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.numerics.families import Bernoulli, Expected, Response, probit_of
@@ -23,6 +22,7 @@ from econ_binary.numerics.kernel import Derivatives, Kernel, RowSum
 from econ_binary.numerics.links import PROBIT, normal_pdf, shape_of
 from econ_binary.results.base import FactList
 from econ_binary.results.likelihood import LikelihoodResult
+from econ_binary.sample.reading import Specification
 from econ_binary.saving import saved_as
 
 

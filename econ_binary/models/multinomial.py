@@ -13,9 +13,6 @@ from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.maximising import check_parameter_count, maximise
 from econ_binary.estimation.parameters import design_parameters, independent_design, working_point
 from econ_binary.estimation.problem import Problem, row_problem
-from econ_binary.formula import outcome
-from econ_binary.formula.outcome import position_of
-from econ_binary.formula.sample import Dropped, Sample
 from econ_binary.inference.estimates import Estimates
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.models.base import MERGE_CLASSES, LikelihoodModel, Shared
@@ -25,6 +22,9 @@ from econ_binary.numerics.kernel import Curvatures, Derivatives, Kernel, RowSum
 from econ_binary.numerics.separation import Inequalities
 from econ_binary.results.base import FactList
 from econ_binary.results.likelihood import LikelihoodResult
+from econ_binary.sample import outcome
+from econ_binary.sample.outcome import position_of
+from econ_binary.sample.sample import Dropped, Sample
 from econ_binary.saving import saved_as
 
 

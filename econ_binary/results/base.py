@@ -1,18 +1,19 @@
-"""What every result can do: predict, classify, and judge its own predictions."""
+"""What every result can do: predict, classify, judge its predictions, and describe its rows."""
 
 from __future__ import annotations
 
 import os
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
+from econ_binary.data.frames import without_index_levels
 from econ_binary.diagnostics.calibration import Calibration
 from econ_binary.diagnostics.classification import (
     Classification,
@@ -24,31 +25,126 @@ from econ_binary.diagnostics.classification import (
 )
 from econ_binary.diagnostics.description import Description
 from econ_binary.errors import EconBinaryError, check_count, check_flag, counted, listing, warn
-from econ_binary.estimation.keys import Reading
-from econ_binary.formula.frames import without_index_levels
-from econ_binary.formula.outcome import Subject
-from econ_binary.formula.sample import Part, Sample
-from econ_binary.formula.subset import warn_of_rows_outside
+from econ_binary.estimation.keys import EstimateKey, Reading
+from econ_binary.formula.terms import Names, listed
 from econ_binary.hints import ATTRIBUTES
-from econ_binary.inference.covariance import Covariance
+from econ_binary.inference.display import Picker, row_label
+from econ_binary.inference.fit import Fit
 from econ_binary.report import numbers
 from econ_binary.report.display import Displayed, Summary, name_of
-from econ_binary.report.document import Element
+from econ_binary.report.document import Element, Facts, Grid, Heading, Row
 from econ_binary.report.labels import LabelDict, Labels
-from econ_binary.report.names import Names, listed
 from econ_binary.report.numbers import MOST_DIGITS
 from econ_binary.report.table import Table
 from econ_binary.results import plots
-from econ_binary.results.boundaries import boundary
-from econ_binary.results.scoring import Scorer
-from econ_binary.results.summary import View
-from econ_binary.sampling.precision import Precision
+from econ_binary.results.plots import boundary
+from econ_binary.sample.outcome import Subject
+from econ_binary.sample.sample import Part, Sample
+from econ_binary.sample.subset import warn_of_rows_outside
+from econ_binary.sampling.design import Precision
 from econ_binary.saving import stored
+from econ_binary.variance.covariance import Covariance
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from econ_binary.audit.report import Crosscheck
+    from econ_binary.audit.pair import Crosscheck
+
+
+# --------------------------------------------------------------------------------------------------
+# From coded rows to class probabilities, for classification, ROC curves and validation.
+
+
+class Scorer(ABC):
+    """Gives n × K class probabilities for coded rows. It holds no data, so it can travel."""
+
+    hard: ClassVar[bool] = False  # its probabilities are 0 or 1, and ``ranking`` has its scores
+
+    @abstractmethod
+    def probabilities(self, part: Part) -> Array:
+        """Return n × K, with NaN in the rows whose prediction is not identified."""
+
+    def ranking(self, part: Part, probabilities: Array) -> Array:
+        """Return n × K numbers that order the rows from the least to the most likely."""
+        return probabilities
+
+    def judge(self, part: Part) -> Judged:
+        probabilities = self.probabilities(part)
+        ranking = self.ranking(part, probabilities)
+        rows = np.arange(len(probabilities))
+        return Judged(part.block.y, probabilities, part.block.row_weights, ranking, rows)
+
+    def known(self, part: Part) -> Judged:
+        judged = self.judge(part)
+        lost = np.isnan(judged.probabilities[:, 0])
+        return judged.where(~lost) if lost.any() else judged
+
+
+@dataclass(frozen=True)
+class StateScorer(Scorer):
+    """The scorer of any model with a `Predictor`."""
+
+    state: Fit
+
+    def probabilities(self, part: Part) -> Array:
+        return self.state.per_row(lambda prediction: prediction.classes(), part)
+
+
+# --------------------------------------------------------------------------------------------------
+# Which rows a summary shows, and in whose words.
+
+
+@dataclass(frozen=True)
+class View:
+    """The user's keep=, drop= and labels=. Without labels, rows keep the names of ``params``."""
+
+    keep: Names = None
+    drop: Names = None
+    labels: Labels = field(default_factory=Labels)
+    classes_of: str = ""  # the data column whose values the equations or columns are
+
+    def kept(self, entries: Sequence[EstimateKey]) -> list[bool]:
+        if self.keep is None and self.drop is None:
+            return [True] * len(entries)
+        return Picker(entries, self.labels).kept(self.keep, self.drop)
+
+    def rows(self, tidy: pd.DataFrame, entries: Sequence[EstimateKey]) -> pd.DataFrame:
+        """Label and select the rows of a tidy frame, which has one for each entry."""
+        if self.labels:
+            tidy = tidy.assign(term=[row_label(entry, self.labels) for entry in entries])
+            if "equation" in tidy:
+                tidy["equation"] = [self._part(entry) for entry in entries]
+        return tidy[self.kept(entries)]
+
+    def _part(self, entry: EstimateKey) -> str:
+        return "" if entry.part is None else self.labels.outcome(self.classes_of, entry.part)
+
+    def worded(self, elements: Sequence[Element]) -> list[Element]:
+        """Label the headings, the facts and the paragraphs."""
+        return list(map(self._worded, elements)) if self.labels else list(elements)
+
+    def _worded(self, element: Element) -> Element:
+        text = self.labels.text
+        if isinstance(element, Heading):
+            return Heading(text(element.text))
+        if isinstance(element, Facts):
+            return Facts([[(text(k), text(v)) for k, v in own] for own in element.columns])
+        if isinstance(element, Grid):
+            return replace(element, header=list(map(self._heading, element.header)))
+        return text(element) if isinstance(element, str) else element
+
+    def _heading(self, row: Row) -> Row:
+        return [replace(c, text=self.labels.outcome(self.classes_of, c.text)) for c in row]
+
+
+def left_out(count: int) -> list[str]:
+    """Say that the model has more than the summary shows."""
+    return [f"Not shown: {counted(count, 'other estimate')}."] if count else []
+
+
+# --------------------------------------------------------------------------------------------------
+# What every result can do: predict, classify, and judge its own predictions.
+
 
 FactList = list[tuple[str, str]]
 

@@ -13,10 +13,11 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
+from econ_binary.data.frames import read_frames
 from econ_binary.diagnostics.calibration import hosmer_lemeshow
 from econ_binary.diagnostics.goodness import RESIDUALS, residuals_of
 from econ_binary.effects.margins import Effects
-from econ_binary.effects.other_rows import other_rows, own_rows
+from econ_binary.effects.requests import other_rows, own_rows
 from econ_binary.errors import (
     ConvergenceError,
     DataError,
@@ -28,34 +29,31 @@ from econ_binary.errors import (
 )
 from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.keys import Measure
-from econ_binary.formula.frames import read_frames
-from econ_binary.formula.relatives import Regressors
-from econ_binary.formula.sample import NoRows, NoRowsError, Part
+from econ_binary.estimation.prediction import Prediction, RowPredictor
+from econ_binary.formula.terms import Names
 from econ_binary.hints import naming_options
-from econ_binary.inference.covariance import Covariance, estimate_covariance
 from econ_binary.inference.display import estimate_grid, mark_legend, with_marks
 from econ_binary.inference.estimates import Estimates, Origin
 from econ_binary.inference.fit import Fit
 from econ_binary.inference.hypothesis import HypothesisTest, phrase, wald
-from econ_binary.inference.lost import MOST_HIDDEN
-from econ_binary.inference.options import CovarianceOptions
 from econ_binary.inference.quantities import Quantities
 from econ_binary.inference.restrictions import Hypothesis, restriction, tangled_with, wald_test
 from econ_binary.notes import Note, in_words, noted
 from econ_binary.numerics.distributions import critical_value
-from econ_binary.numerics.prediction import Prediction, RowPredictor
 from econ_binary.report import numbers
 from econ_binary.report.display import Summary
 from econ_binary.report.document import Element, Facts, Heading
 from econ_binary.report.labels import LabelDict, Labels
-from econ_binary.report.names import Names
 from econ_binary.results import effects
-from econ_binary.results.base import FactList, M_co, Result
-from econ_binary.results.scoring import Scorer, StateScorer
-from econ_binary.results.summary import View, left_out
+from econ_binary.results.base import FactList, M_co, Result, Scorer, StateScorer, View, left_out
+from econ_binary.sample.relatives import Regressors
+from econ_binary.sample.sample import NoRows, NoRowsError, Part
 from econ_binary.sampling.clusters import cluster_columns
-from econ_binary.sampling.precision import Precision
+from econ_binary.sampling.design import Precision
 from econ_binary.saving import stored
+from econ_binary.variance.covariance import Covariance, estimate_covariance
+from econ_binary.variance.options import CovarianceOptions
+from econ_binary.variance.sandwich import MOST_HIDDEN
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

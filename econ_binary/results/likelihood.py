@@ -21,18 +21,17 @@ from econ_binary.errors import (
 )
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.problem import Problem
-from econ_binary.inference import restricted
+from econ_binary.fixed_effects.projection import without_effects
+from econ_binary.inference import restrictions
 from econ_binary.inference.fit import Fit
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet, wald
 from econ_binary.notes import Note
 from econ_binary.numerics.distributions import upper_tail
 from econ_binary.numerics.linalg import independent_columns
-from econ_binary.numerics.within import without_effects
 from econ_binary.report.labels import LabelDict
 from econ_binary.results import plots
-from econ_binary.results.base import FactList, M_co
+from econ_binary.results.base import FactList, M_co, StateScorer
 from econ_binary.results.inference import InferenceResult
-from econ_binary.results.scoring import StateScorer
 from econ_binary.sampling.short_groups import incidental_notes
 from econ_binary.saving import stored
 
@@ -67,7 +66,7 @@ class LikelihoodResult(InferenceResult[M_co]):
         shapes = [p.shape for p in maximum.parameter_map.estimated]
         matrix = np.vstack([self._restriction(())[0], np.eye(len(shapes))[shapes]])
         try:
-            point, value, _ = restricted.maximise_under(maximum, matrix, np.zeros(len(matrix)))
+            point, value, _ = restrictions.maximise_under(maximum, matrix, np.zeros(len(matrix)))
         except ConvergenceError:  # as where two outcomes have an empty cell, and ρ runs to 1
             return np.nan, np.nan
         llnull = maximum.problem.objective.log_likelihood(point, value)
@@ -205,7 +204,7 @@ class LikelihoodResult(InferenceResult[M_co]):
             return super().conf_int(alpha, method=method)
         maximum = self._require_likelihood("A profile interval", "conf_int()")
         return pd.DataFrame(
-            restricted.profile_intervals(maximum, alpha), index=self._fit.parameter_map.labels
+            restrictions.profile_intervals(maximum, alpha), index=self._fit.parameter_map.labels
         )
 
     def lr_test(self, *hypotheses: Any) -> HypothesisTest:
@@ -219,7 +218,7 @@ class LikelihoodResult(InferenceResult[M_co]):
         maximum = self._require_likelihood("The likelihood-ratio test")
         if len(hypotheses) == 1 and isinstance(hypotheses[0], InferenceResult):
             return self._against(hypotheses[0], maximum.problem.form)
-        return restricted.likelihood_ratio(maximum, *self._restriction(hypotheses))
+        return restrictions.likelihood_ratio(maximum, *self._restriction(hypotheses))
 
     def _against(self, other: InferenceResult[Any], form: Hashable | None) -> HypothesisTest:
         theirs = other._equations.maximum
@@ -291,7 +290,7 @@ class LikelihoodResult(InferenceResult[M_co]):
     def score_test(self, *hypotheses: Any) -> HypothesisTest:
         """Return s'I⁻¹s at the restricted fit, for data columns by name or linear equations."""
         maximum = self._require_likelihood("The score test")
-        return restricted.score(maximum, *self._restriction(hypotheses))
+        return restrictions.score(maximum, *self._restriction(hypotheses))
 
     def test(self, *hypotheses: Any) -> TestSet:
         """Return the Wald, likelihood-ratio and score tests side by side."""
@@ -317,7 +316,7 @@ class LikelihoodResult(InferenceResult[M_co]):
         if not self._extension or self._obstacle() or (maximum := self._maximum) is None:
             return np.nan
         matrix = np.eye(len(self._fit.parameter_map.estimated))[self._extension]
-        return restricted.likelihood_ratio(maximum, matrix, np.zeros(len(matrix)), "").statistic
+        return restrictions.likelihood_ratio(maximum, matrix, np.zeros(len(matrix)), "").statistic
 
     def _extension_test(self, null: str) -> HypothesisTest:
         """Test the plainer model: by likelihood ratio if that is valid, and else by Wald."""

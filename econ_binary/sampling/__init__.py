@@ -1,1 +1,1 @@
-"""The sampling design: weights, independent units and clusters."""
+"""The sampling design: clusters, strata, and what a jackknife leaves out."""

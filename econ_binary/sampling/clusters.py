@@ -1,4 +1,4 @@
-"""Cluster ids, read from a data column on the estimation rows."""
+"""Cluster ids, and how the groups of ``by=`` lie in the clusters."""
 
 from __future__ import annotations
 
@@ -8,13 +8,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from econ_binary.common import Array
+from econ_binary.data.columns import combination_codes
 from econ_binary.errors import DataError, counted
-from econ_binary.formula.columns import combination_codes
-from econ_binary.formula.reading import Rows
-from econ_binary.formula.sample import Part, Sample
-from econ_binary.sampling.units import require_constant
+from econ_binary.sample.reading import Rows
+from econ_binary.sample.sample import Part, Sample
+from econ_binary.sample.variables import ByGroups
+from econ_binary.sample.weights import require_constant
+
+# --------------------------------------------------------------------------------------------------
+# Cluster ids, read from a data column on the estimation rows.
+
 
 MOST_DISTRIBUTED_CLUSTERS = 2_000_000
 
@@ -92,3 +98,48 @@ def find_clusters(sample: Sample, name: str) -> Clusters:
         subject = f"The cluster column `{name}`"
         require_constant(part.rows.columns, unit, clusters.codes(part), subject)
     return clusters
+
+
+# --------------------------------------------------------------------------------------------------
+# How the groups of ``by=`` lie in the clusters. A survey calls such a group a domain.
+
+
+@dataclass(frozen=True)
+class Domains:
+    """The weight that each of G clusters has in each domain. It holds no rows."""
+
+    groups: ByGroups
+    clusters: Clusters
+    weights: Any  # domains × G, sparse
+
+    @staticmethod
+    def of(sample: Sample, groups: ByGroups, clusters: Clusters) -> Domains:
+        def table(part: Part) -> Any:
+            cells = groups.positions(part), clusters.codes(part)
+            shape = len(groups.cells), clusters.count
+            return sparse.csr_array((part.block.row_weights, cells), shape=shape)
+
+        parts = sample.parts.reading([*groups.names, *clusters.sources])
+        return Domains(groups, clusters, parts.reduce(table))
+
+    @property
+    def in_one_cluster(self) -> Array:
+        """Mark the domains whose sampling error the clusters cannot show."""
+        return np.asarray(np.diff(self.weights.indptr) < 2)
+
+    def occupied(self, domain: int) -> Array:
+        """Mark the clusters that hold rows of a domain."""
+        return np.asarray(self.weights[[domain]].toarray()[0] > 0)
+
+    def jackknife_factors(self, part: Part) -> Array:
+        """Return 1/(1 − s) for each row, where s is its cluster's share of its domain's weight.
+
+        Leaving out a cluster moves a domain's mean by that factor times the cluster's influence.
+        """
+        if not len(part.block):
+            return np.zeros(0)
+        domains = self.groups.positions(part)
+        shares = (
+            self.weights[domains, self.clusters.codes(part)] / self.weights.sum(axis=1)[domains]
+        )
+        return np.asarray(1 / np.where(self.in_one_cluster[domains], 1, 1 - shares))

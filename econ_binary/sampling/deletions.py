@@ -10,13 +10,12 @@ import numpy as np
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError
-from econ_binary.formula.sample import Part, Sample
+from econ_binary.numerics.groups import Groups
 from econ_binary.numerics.matrix import Block
-from econ_binary.numerics.segments import Groups
+from econ_binary.sample.sample import Part, Sample
 from econ_binary.sampling.clusters import Clusters, find_clusters
 from econ_binary.sampling.design import SamplingDesign
-from econ_binary.sampling.strata import name_strata
-from econ_binary.sampling.survey import SurveyDesign
+from econ_binary.sampling.survey import SurveyDesign, name_strata
 
 MOST_DELETIONS = 20_000
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from econ_binary.formula.sample import Sample
-from econ_binary.formula.siblings import sibling_dummies
-from econ_binary.formula.variables import describe_variables
 from econ_binary.notes import Note, NoteKind
+from econ_binary.sample.relatives import sibling_dummies
+from econ_binary.sample.sample import Sample
+from econ_binary.sample.variables import describe_variables
 
 SHORT = 20  # rows for each effect; a logit's slopes are too large by about 1 / rows
 TOO_SHORT_TO_CORRECT = 5

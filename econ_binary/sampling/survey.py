@@ -1,30 +1,248 @@
-"""The design of a stratified sample of clusters."""
+"""A stratified sample of clusters: its strata, its sampling units and its variance."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError, EconBinaryError
-from econ_binary.formula.sample import Part, Sample
+from econ_binary.data.columns import label_codes
+from econ_binary.errors import DataError, EconBinaryError, counted, listing
 from econ_binary.notes import Note, NoteKind
+from econ_binary.numerics.groups import Groups
 from econ_binary.numerics.kernel import Scores
 from econ_binary.numerics.matrix import Block
-from econ_binary.numerics.segments import Groups
+from econ_binary.sample.sample import Part, Sample
+from econ_binary.sample.weights import require_constant
+from econ_binary.sampling.clusters import Clusters, check_cluster_count
 from econ_binary.sampling.design import Resampler, SamplingDesign, SurveySizes, cross_products
-from econ_binary.sampling.strata import (
-    Strata,
-    SurveyColumns,
-    find_strata,
-    name_strata,
-    refuse_lonely,
-)
+
+# --------------------------------------------------------------------------------------------------
+# A survey's strata and primary sampling units (PSUs), counted on all rows of the user's frame.
+
+
+@dataclass(frozen=True)
+class SurveyColumns:
+    """The data columns that describe a survey. Any of them may be None."""
+
+    strata: str | None  # None: the whole sample is one stratum
+    psu: str | None  # None: each row is a PSU
+    fpc: str | None
+
+    @property
+    def by_option(self) -> dict[str, str]:
+        named = {"strata=": self.strata, "cluster=": self.psu, "fpc=": self.fpc}
+        return {option: name for option, name in named.items() if name is not None}
+
+    def read(self, frame: pd.DataFrame) -> tuple[_Coded, _Coded]:
+        """Return the stratum and the PSU of every row."""
+        rows = np.arange(len(frame))
+        whole = _Coded(np.zeros_like(rows), np.zeros(1, dtype=int))
+        return (
+            whole if self.strata is None else _Coded(*label_codes(frame[self.strata])),
+            _Coded(rows, rows) if self.psu is None else _Coded(*label_codes(frame[self.psu])),
+        )
+
+
+class _Coded(NamedTuple):
+    codes: Array  # each row's position in the labels; −1 where its label is missing or blank
+    labels: Array
+
+    def places_in(self, known: pd.Index, rows: Array) -> Array:
+        return np.asarray(known.get_indexer(self.labels)[self.codes[rows]])
+
+
+class _Cells(NamedTuple):
+    """Combinations of the design's columns that occur, an entry of each array for each."""
+
+    stratum: Array
+    psu: Array
+    fpc: Array
+    used: Array  # by the model
+
+    def where(self, keep: Array) -> _Cells:
+        return _Cells(*(values[keep] for values in self))
+
+    def distinct(self) -> _Cells:
+        key = np.zeros(len(self.used), dtype=np.int64)
+        for values in self:
+            codes, labels = pd.factorize(values)
+            key = pd.factorize(key * (len(labels) + 1) + codes)[0]
+        # Codes are given in order of appearance, so a first appearance raises their maximum.
+        return self.where(np.diff(np.maximum.accumulate(key), prepend=-1) > 0)
+
+
+@dataclass(frozen=True)
+class Psus(Clusters):
+    """Clusters that are nested in strata: PSU 1 of two strata is two PSUs.
+
+    A label is the stratum's position × the number of PSU names + the position of the PSU's name.
+    """
+
+    columns: SurveyColumns
+    stratum_names: pd.Index
+    psu_names: pd.Index
+
+    def codes(self, part: Part) -> Array:
+        stratum, psu = self.columns.read(part.rows.frame)
+        rows = part.rows.positions
+        first = stratum.places_in(self.stratum_names, rows) * len(self.psu_names)
+        return np.asarray(self.labels.get_indexer(first + psu.places_in(self.psu_names, rows)))
+
+
+@dataclass(frozen=True)
+class Strata:
+    """The H strata in which a model has rows, with all the G PSUs that were sampled in them."""
+
+    labels: pd.Index  # H
+    psus: Psus
+    of_psu: Array  # G: each PSU's stratum, as a position in the labels
+    occupied: Array  # G: whether the model uses a row of the PSU
+    rates: Array  # H: the share of the stratum's PSUs that were sampled; 0 without fpc
+
+    @property
+    def sizes(self) -> Array:
+        """The PSUs in each stratum."""
+        return np.bincount(self.of_psu)
+
+    @property
+    def lonely(self) -> Array:
+        """Mark the strata with one PSU, unless that PSU is all that the stratum has."""
+        return np.asarray((self.sizes == 1) & (self.rates < 1))
+
+    def degrees_of_freedom(self, occupied: Array) -> int:
+        """Count the marked PSUs less their strata, as R's ``degf`` does for a domain.
+
+        Where each lies in a stratum of its own that count is zero, though they do vary.
+        """
+        return max(int(occupied.sum()) - len(np.unique(self.of_psu[occupied])), 1)
+
+
+def find_strata(sample: Sample, columns: SurveyColumns) -> Strata:
+    """Read the design. A row that the model leaves out still shows that its PSU was sampled."""
+    parts = sample.parts_with(list(columns.by_option.items()))
+    if columns.psu is None:
+        sample.parts.whole("A survey design without cluster=")
+
+    def merge(first: _Cells, second: _Cells) -> _Cells:
+        both = _Cells(*map(np.concatenate, zip(first, second, strict=True))).distinct()
+        check_cluster_count(len(both.psu), f"`{columns.psu}`")
+        return both
+
+    found = parts.reduce(partial(_cells, columns), merge)
+    counts_psus = bool((found.fpc > 1).any())
+    # A stratum without a row of the model adds no variance, and so no degree of freedom.
+    labels = pd.Index(pd.unique(found.stratum[found.used]))
+    found = found.where(labels.get_indexer(found.stratum) >= 0)
+    of_cell = labels.get_indexer(found.stratum)
+    names, psu_names = pd.factorize(found.psu)
+    cell_psus, keys = pd.factorize(of_cell * len(psu_names) + names)
+    sources = tuple(name for name in (columns.strata, columns.psu) if name is not None)
+    psus = Psus(
+        columns.psu or "rows", pd.Index(keys), sources, columns, labels, pd.Index(psu_names)
+    )
+    of_psu = keys // len(psu_names)
+    rates = _rates(found.fpc, of_cell, labels, np.bincount(of_psu), counts_psus, columns)
+    if unit := sample.spec.units.independent:
+        part = sample.parts.whole("A model of grouped rows")
+        require_constant(part.rows.columns, unit, psus.codes(part), "The stratum or the PSU")
+    return Strata(labels, psus, of_psu, np.bincount(cell_psus, found.used) > 0, rates)
+
+
+def name_strata(labels: pd.Index, columns: SurveyColumns) -> str:
+    """Return "stratum 3 of `region`", for a message."""
+    if columns.strata is None:
+        return "the sample"
+    noun = "stratum" if len(labels) == 1 else "strata"
+    return f"{noun} {listing(sorted(map(str, labels)), '')} of `{columns.strata}`"
+
+
+def _numbers(column: pd.Series) -> Array:
+    if not pd.api.types.is_numeric_dtype(column) or pd.api.types.is_bool_dtype(column):
+        raise DataError(
+            f"fpc=`{column.name}` must hold numbers: the count of PSUs in each stratum of the "
+            "population, or the share of them that was sampled."
+        )
+    return np.asarray(column.to_numpy(dtype=float, na_value=np.nan))
+
+
+def _cells(columns: SurveyColumns, part: Part) -> _Cells:
+    """Return the combinations in one partition, used by the model or not."""
+    frame = part.rows.frame
+    stratum, psu = columns.read(frame)
+    fpc = np.zeros(len(frame)) if columns.fpc is None else _numbers(frame[columns.fpc])
+    used = np.zeros(len(frame), dtype=bool)
+    used[part.rows.positions] = True
+    gaps = stratum.codes < 0, psu.codes < 0, np.isnan(fpc)
+    for name, missing in zip((columns.strata, columns.psu, columns.fpc), gaps, strict=True):
+        if (missing & used).any():
+            raise DataError(
+                f"The design column `{name}` is missing in rows that the model uses. Fill it in, "
+                f"or drop those rows first: data.dropna(subset=['{name}'])."
+            )
+    found = _Cells(stratum.codes, psu.codes, fpc, used)
+    if columns.psu is not None:
+        found = found.distinct()
+    found = found.where((found.stratum >= 0) & (found.psu >= 0))
+    return found._replace(stratum=stratum.labels[found.stratum], psu=psu.labels[found.psu])
+
+
+def _rates(
+    fpc: Array,
+    strata: Array,
+    labels: pd.Index,
+    sizes: Array,
+    counts_psus: bool,
+    columns: SurveyColumns,
+) -> Array:
+    """Return each stratum's sampling rate, from rates or population counts and their strata."""
+    least, most = np.full(len(labels), np.inf), np.full(len(labels), -np.inf)
+    np.fmin.at(least, strata, fpc)
+    np.fmax.at(most, strata, fpc)
+    subject = f"fpc=`{columns.fpc}`"
+    if (varying := ~np.isclose(least, most, rtol=1e-6, atol=0)).any():
+        raise DataError(
+            f"{subject} varies within {name_strata(labels[varying], columns)}. It must be one "
+            "number for each stratum: its PSUs in the population, or the share that was sampled."
+        )
+    if (least < 0).any():
+        raise DataError(f"{subject} is negative in {name_strata(labels[least < 0], columns)}.")
+    if not counts_psus:
+        return np.asarray(most)
+    if (short := most < sizes).any():
+        first = int(np.argmax(short))
+        raise DataError(
+            f"{subject} is {most[first]:g} in {name_strata(labels[[first]], columns)}, where "
+            f"{counted(int(sizes[first]), 'PSU')} were sampled. It has values above 1, so it is "
+            "read as the count of PSUs in the population, which cannot be smaller. Give counts "
+            "everywhere, or rates between 0 and 1 everywhere, and name the PSUs with cluster=."
+        )
+    return np.asarray(sizes / most)
+
+
+def refuse_lonely(strata: Strata) -> None:
+    """Name the strata whose variance cannot be estimated, with the choices."""
+    if not strata.lonely.any():
+        return
+    where = name_strata(strata.labels[strata.lonely], strata.psus.columns)
+    raise DataError(
+        f"There is only one PSU in {where}, so the variance there cannot be estimated. If you "
+        "filtered the data, give the model all rows and subset=. Otherwise merge such a stratum "
+        "with a like one, or choose lonely='certainty' (it adds no variance), lonely='centered' "
+        "(its PSU is compared with the mean of all) or lonely='scaled' (it adds the average of "
+        "the other strata)."
+    )
+
+
+# --------------------------------------------------------------------------------------------------
+# The design of a stratified sample of clusters.
+
 
 LONELY_RULES = ("raise", "certainty", "centered", "scaled")
 

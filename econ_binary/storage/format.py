@@ -14,22 +14,14 @@ from typing import Any
 import numpy as np
 
 from econ_binary.common import Array
+from econ_binary.data.columns import MOST_COLUMNS, ColumnType
 from econ_binary.errors import EconBinaryError, silenced
 from econ_binary.estimation.parameters import Parameter, ParameterMap
-from econ_binary.formula.absorbed import Levels
-from econ_binary.formula.columns import MOST_COLUMNS, ColumnType
-from econ_binary.formula.contrasts import contrast_from, contrast_name
-from econ_binary.formula.derived import Derived
-from econ_binary.formula.design import Design, assemble_design
+from econ_binary.estimation.prediction import Predictor
+from econ_binary.formula.design import Design, assemble_design, contrast_from, contrast_name
 from econ_binary.formula.expression import Expression
 from econ_binary.formula.factors import Factor
-from econ_binary.formula.means import GroupMeans
-from econ_binary.formula.outcome import Outcome
 from econ_binary.formula.parse import Formula, Product
-from econ_binary.formula.proportions import Share, Successes
-from econ_binary.formula.reading import Specification
-from econ_binary.formula.relatives import Regressors
-from econ_binary.formula.sample import Coder, Dropped, FixedEffects, NoRows, Sample
 from econ_binary.formula.terms import Term, Wrapped
 from econ_binary.formula.transforms import (
     MOST_SPLINE_COLUMNS,
@@ -40,26 +32,29 @@ from econ_binary.formula.transforms import (
     Standardize,
     Transform,
 )
-from econ_binary.formula.variables import Variable
-from econ_binary.inference.covariance import Covariance
 from econ_binary.inference.fit import Fit
-from econ_binary.inference.lost import Lost
-from econ_binary.inference.options import CovarianceOptions
 from econ_binary.models.base import Model
 from econ_binary.models.classifiers.base import ClassifierResult
 from econ_binary.notes import NOTE_KINDS, Note
 from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.links import LINKS, Link
-from econ_binary.numerics.prediction import Predictor
-from econ_binary.results.base import Result
+from econ_binary.results.base import Result, Scorer
 from econ_binary.results.inference import InferenceResult
-from econ_binary.results.scoring import Scorer
+from econ_binary.sample.levels import GroupMeans, Levels
+from econ_binary.sample.outcome import Outcome, Share, Successes
+from econ_binary.sample.reading import Specification
+from econ_binary.sample.relatives import Derived, Regressors
+from econ_binary.sample.sample import Coder, Dropped, FixedEffects, NoRows, Sample
+from econ_binary.sample.variables import Variable
+from econ_binary.sample.weights import FrequencyWeights, SurveyWeights, Trials, Units, Weights
 from econ_binary.sampling.design import SurveySizes
-from econ_binary.sampling.units import Units
-from econ_binary.sampling.weights import FrequencyWeights, SurveyWeights, Trials, Weights
 from econ_binary.saving import Statistic, saved_as
-from econ_binary.storage.expressions import read_saved_expression, stands_alone, write_expression
-from econ_binary.storage.privacy import Private
+from econ_binary.storage.expressions import (
+    Private,
+    read_saved_expression,
+    stands_alone,
+    write_expression,
+)
 from econ_binary.storage.values import (
     Codec,
     Json,
@@ -69,6 +64,9 @@ from econ_binary.storage.values import (
     unwritable,
     write_label,
 )
+from econ_binary.variance.covariance import Covariance
+from econ_binary.variance.options import CovarianceOptions
+from econ_binary.variance.sandwich import Lost
 
 VERSION = 2
 

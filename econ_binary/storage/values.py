@@ -25,9 +25,9 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
+from econ_binary.data.columns import MOST_COLUMNS, Respelled
 from econ_binary.errors import EconBinaryError
-from econ_binary.formula.columns import MOST_COLUMNS, Respelled
-from econ_binary.formula.operations import MOST_ITEMS
+from econ_binary.formula.interpreter import MOST_ITEMS
 from econ_binary.saving import LAYOUTS
 
 # So that a small file cannot take long or fill memory. The zeros of an array are not written.

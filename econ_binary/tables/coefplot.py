@@ -12,15 +12,13 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.errors import EconBinaryError, suggestion
-from econ_binary.formula.terms import Atom
-from econ_binary.inference.naming import qualifiers, row_label
+from econ_binary.formula.terms import Atom, level_key, listed, variable_of
+from econ_binary.inference.display import qualifiers, row_label
 from econ_binary.report import style
 from econ_binary.report.labels import LabelDict, Labels
-from econ_binary.report.names import level_key, listed, variable_of
 from econ_binary.tables.notes import outcome_headings
 from econ_binary.tables.reading import read_columns, refuse_loose_columns, with_cross_differences
-from econ_binary.tables.rows import Rows, has_named_base
-from econ_binary.tables.selection import Selection
+from econ_binary.tables.rows import Rows, Selection, has_named_base
 from econ_binary.tables.source import BASE, OMITTED, UNIDENTIFIED, Figure, Source
 
 if TYPE_CHECKING:

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from econ_binary.effects.other_rows import OVER_DATA
+from econ_binary.effects.requests import OVER_DATA
 from econ_binary.errors import EconBinaryError, listing
 from econ_binary.estimation.keys import EstimateKey, Reading
-from econ_binary.inference.covariance import FAILED_REPLICATES
 from econ_binary.inference.estimates import Estimates
 from econ_binary.inference.quantities import Quantities
 from econ_binary.models.classifiers.base import ClassifierResult
@@ -20,6 +19,7 @@ from econ_binary.report.display import name_of
 from econ_binary.results.base import Result
 from econ_binary.results.inference import InferenceResult
 from econ_binary.tables.source import Figure, Source, figures_of
+from econ_binary.variance.covariance import FAILED_REPLICATES
 
 ROWS_DROPPED = NoteKind(
     "rows dropped", "{count:,} {unit}{count:|s} {reason} {count:is|are} dropped."

@@ -1,20 +1,220 @@
-"""From the columns' estimates to the grid of a journal's table."""
+"""From the columns' estimates to the grid of a journal's table, with the rows at its foot."""
 
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from numbers import Integral, Real
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from econ_binary.errors import EconBinaryError
+from econ_binary.inference.estimates import Estimates
+from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.report import numbers
 from econ_binary.report.document import Cell, Grid, Row
-from econ_binary.tables.foot import Line
-from econ_binary.tables.options import Options
-from econ_binary.tables.rows import Rows
-from econ_binary.tables.source import Figure, Source
+from econ_binary.report.latex import joined
+from econ_binary.results.inference import InferenceResult
+from econ_binary.tables.rows import Rows, Selection
+from econ_binary.tables.source import Figure, Options, Source
+
+# --------------------------------------------------------------------------------------------------
+# The rows under the estimates: Yes or No, the user's own, joint tests and fit statistics.
+
+
+Line: TypeAlias = tuple[str, list[Cell]]  # a label, and a cell for each source
+
+
+class Statistic(NamedTuple):
+    label: str
+    cell: Callable[[float], Cell]
+    usual: bool = False  # shown unless stats= says otherwise
+    surveyed: str | None = None  # its label under survey weights, where that differs
+
+    def label_for(self, source: Source) -> str:
+        if self.surveyed and source.statistics.get("survey_weights"):
+            return self.surveyed
+        return self.label
+
+
+def _share(value: float) -> Cell:
+    return numbers.number(float(value), 3, 1)
+
+
+def _large(value: float) -> Cell:
+    return replace(numbers.number(float(value), 2, 1), centred=True)
+
+
+# Each key is a column of glance().
+STATISTICS = {
+    "nobs": Statistic("Observations", numbers.count, usual=True),
+    "clusters": Statistic("Clusters", numbers.count, usual=True),
+    "strata": Statistic("Strata", numbers.count, usual=True),
+    "psus": Statistic("PSUs", numbers.count),
+    "df_design": Statistic("Design degrees of freedom", numbers.count),
+    "population": Statistic("Population size", numbers.count),
+    "groups": Statistic("Groups", numbers.count),
+    "mean": Statistic("Outcome mean", _share),
+    "rsquared": Statistic("R²", _share, usual=True),
+    "rsquared_adj": Statistic("Adjusted R²", _share),
+    "rsquared_within": Statistic("Within R²", _share),
+    "prsquared": Statistic("Pseudo R²", _share, usual=True),
+    "llf": Statistic("Log-likelihood", _large, usual=True, surveyed="Log pseudo-likelihood"),
+    "llnull": Statistic("Null log-likelihood", _large, surveyed="Null log pseudo-likelihood"),
+    "aic": Statistic("AIC", _large),
+    "bic": Statistic("BIC", _large),
+    "first_stage_f": Statistic("First-stage F", _large),
+    "accuracy": Statistic(
+        "Correctly predicted", lambda v: Cell(numbers.percent(v), True, value=v, centred=True)
+    ),
+}
+
+
+def specification(sources: list[Source], selection: Selection, options: Options) -> list[Line]:
+    """Return the rows that describe each column's model."""
+    return [
+        *_indicators(sources, selection, options),
+        *_absorbed(sources, options),
+        *_random(sources, options),
+        *_own_rows(sources, options),
+        *_tests(sources, options),
+    ]
+
+
+def _verdict(held: list[bool], options: Options) -> Cell:
+    if all(held):
+        return Cell(options.labels.text("Yes"))
+    return Cell(options.labels.text("Partly" if any(held) else "No"))
+
+
+def _indicators(sources: list[Source], selection: Selection, options: Options) -> list[Line]:
+    return [
+        (label, [_verdict([selection.holds(s, name) for name in names], options) for s in sources])
+        for label, names in options.indicate.items()
+    ]
+
+
+def _absorbed(sources: list[Source], options: Options) -> list[Line]:
+    """Give each absorbed factor a Yes/No row, unless indicate= names it."""
+    indicated = {name for names in options.indicate.values() for name in names}
+    labels, lines = options.labels, []
+    for factor in dict.fromkeys(name for source in sources for name in source.absorbed):
+        if factor not in indicated:
+            name = joined(map(labels.text, factor.split(":")), " × ")
+            cells = [_verdict([source.has_effects(factor)], options) for source in sources]
+            lines.append((labels.text(joined([name, " fixed effects"])), cells))
+    return lines
+
+
+def _random(sources: list[Source], options: Options) -> list[Line]:
+    labels = options.labels
+    groups = [source.statistics.get("random_effects") for source in sources]
+    return [
+        (
+            labels.text(joined([labels.text(group), " random effects"])),
+            [_verdict([own == group], options) for own in groups],
+        )
+        for group in dict.fromkeys(filter(None, groups))
+    ]
+
+
+def _own_rows(sources: list[Source], options: Options) -> list[Line]:
+    lines = []
+    for label, given in options.rows.items():
+        values = [given(source.result) for source in sources] if callable(given) else given
+        if isinstance(values, str) or not hasattr(values, "__len__") or len(values) != len(sources):
+            raise EconBinaryError(
+                f"The row `{label}` needs a function of the result, or a list with a value for "
+                f"each of the {len(sources)} columns."
+            )
+        lines.append((label, list(map(partial(_own_cell, label, options.digits), values))))
+    return lines
+
+
+def _own_cell(label: str, digits: int, value: Any) -> Cell:
+    if isinstance(value, HypothesisTest):
+        return numbers.p_value(value.pvalue)
+    if isinstance(value, Estimates):
+        value = value.params
+    if isinstance(value, pd.Series | pd.DataFrame | np.ndarray):
+        if value.size != 1:
+            raise EconBinaryError(
+                f"The row `{label}` needs one value for each column, and got {value.size}."
+            )
+        value = np.asarray(value).item()
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return numbers.any_cell(value)
+    number = float(value)
+    if isinstance(value, Integral):
+        return numbers.count(number)
+    return Cell(numbers.fixed(number, numbers.pair_decimals(number, 0, digits)), True, value=number)
+
+
+def _test_cell(tested: Any, hypothesis: Any) -> Cell:
+    if isinstance(tested, InferenceResult) and tested._tangled_with([hypothesis]):
+        return Cell("not identified")
+    return numbers.p_value(tested.wald_test(hypothesis).pvalue)
+
+
+def _tests(sources: list[Source], options: Options) -> list[Line]:
+    lines = []
+    for label, hypothesis in options.tests.items():
+        cells, refusals = [], []
+        for source in sources:
+            try:
+                if source.tested is None:
+                    raise EconBinaryError(
+                        "Joint tests need results of econ_binary that have standard errors."
+                    )
+                cells.append(_test_cell(source.tested, hypothesis))
+            except EconBinaryError as error:  # a column without those terms stays empty
+                cells.append(Cell())
+                refusals.append(error)
+            except (AttributeError, TypeError) as error:
+                if not callable(hypothesis):
+                    raise
+                raise EconBinaryError(
+                    f"The function for `{label}` failed: {error}. A function in tests= gets the "
+                    "coefficients, for a Wald test. For a function of the result use rows=, as in "
+                    f"rows={{{label!r}: lambda res: res.wild_test('x').pvalue}}."
+                ) from error
+        if len(refusals) == len(cells):
+            raise refusals[0]
+        lines.append((label, cells))
+    return lines
+
+
+def statistics(sources: list[Source], options: Options) -> list[Line]:
+    """Return the rows of fit statistics."""
+
+    def cell(source: Source, name: str) -> Cell:
+        value = source.statistics.get(name)
+        # An LPM's normal likelihood is not on the scale of a logit's.
+        misleads = options.stats is None and name == "llf" and "rsquared" in source.statistics
+        return (
+            Cell() if value is None or np.isnan(value) or misleads else STATISTICS[name].cell(value)
+        )
+
+    usual = [name for name, statistic in STATISTICS.items() if statistic.usual]
+    lines = []
+    for name in usual if options.stats is None else options.stats:
+        by_label: dict[str, list[Cell]] = {}
+        for column, source in enumerate(sources):
+            if (own := cell(source, name)).text:
+                label = STATISTICS[name].label_for(source)
+                by_label.setdefault(label, [Cell()] * len(sources))[column] = own
+        lines += [(options.labels.text(label), cells) for label, cells in by_label.items()]
+        if not by_label and options.stats is not None:
+            raise EconBinaryError(f"stats= has `{name}`, which no column has.")
+    return lines
+
+
+# --------------------------------------------------------------------------------------------------
+# From the columns' estimates to the grid of a journal's table.
 
 
 @dataclass(frozen=True)

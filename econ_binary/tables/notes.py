@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from econ_binary.data.columns import folded
 from econ_binary.errors import listing
-from econ_binary.formula.columns import folded
-from econ_binary.formula.outcome import is_obvious_event
-from econ_binary.inference.description import StandardErrors
+from econ_binary.formula.terms import variable_of
 from econ_binary.notes import Note, NoteKind
 from econ_binary.report.labels import Labels
 from econ_binary.report.latex import joined
-from econ_binary.report.names import variable_of
 from econ_binary.report.table import Notes, star_legend
-from econ_binary.tables.options import BENEATH, ENCLOSURES, Options
+from econ_binary.sample.outcome import is_obvious_event
 from econ_binary.tables.rows import Rows, has_named_base
-from econ_binary.tables.source import BASE, MARKS, Figure, Source
+from econ_binary.tables.source import BASE, BENEATH, ENCLOSURES, MARKS, Figure, Options, Source
+from econ_binary.variance.options import StandardErrors
 
 ABSORBED_TERMS = NoteKind("terms absorbed", "The fixed effects absorb {terms}.")
 

@@ -11,15 +11,70 @@ from typing import Any
 from econ_binary.audit.refit import is_statsmodels
 from econ_binary.common import as_list
 from econ_binary.errors import DataError, EconBinaryError, check_choice, check_share
-from econ_binary.formula.terms import Atom, Term
+from econ_binary.formula.terms import (
+    Atom,
+    Key,
+    Term,
+    key_of,
+    level_key,
+    listed,
+    variable_of,
+    without_levels,
+)
 from econ_binary.inference.estimates import Estimates
-from econ_binary.report.names import Key, key_of, level_key, listed, variable_of, without_levels
-from econ_binary.report.spelling import UNKNOWN_BASE, parse_term
+from econ_binary.report.labels import UNKNOWN_BASE, parse_term
 from econ_binary.results.base import Result
-from econ_binary.tables.context import read_estimates, read_result
-from econ_binary.tables.foreign import of_statsmodels
-from econ_binary.tables.peers import of_linearmodels, of_pyfixest, package_of
+from econ_binary.results.inference import InferenceResult
+from econ_binary.tables.columns import of_estimates, of_result, omitted_entries
+from econ_binary.tables.foreign import of_linearmodels, of_pyfixest, of_statsmodels, package_of
 from econ_binary.tables.source import Figure, Source
+
+# --------------------------------------------------------------------------------------------------
+# What a table needs of our own results beyond their estimates: the data and the omitted terms.
+
+
+def read_result(result: Result[Any], show: str, alpha: float) -> Source:
+    source = _with_data(of_result(result, show, alpha), result)
+    if not isinstance(result, InferenceResult):
+        return source
+
+    def cross_differences(first: str, second: str) -> list[Figure]:
+        return of_estimates(result.interaction(first, second), alpha).figures
+
+    if show == "ame":
+        return replace(source, cross_differences=cross_differences)
+    omitted, spanned = omitted_entries(result)
+    return replace(source, omitted=omitted, spanned=spanned)
+
+
+def read_estimates(estimates: Estimates, show: str, alpha: float) -> Source:
+    """They show what they hold, whatever ``show`` asks of the results beside them."""
+    source = of_estimates(estimates, alpha)
+    if isinstance(source.tested, Result):
+        return _with_data(source, source.tested)
+    return replace(source, result=estimates, columns=estimates._origin.columns)
+
+
+def _with_data(source: Source, result: Result[Any]) -> Source:
+    sample = result._sample
+    levels = {
+        factor.expression.columns[0]: factor.levels
+        for design in sample.designs
+        for factor in design.factors.values()
+        if factor.levels is not None and len(factor.expression.columns) == 1
+    }
+    return replace(
+        source,
+        result=result,
+        alternatives=sample.spec.units.alternative or "",
+        columns=sample.names,
+        levels=levels,
+    )
+
+
+# --------------------------------------------------------------------------------------------------
+# From whatever the user gives as columns to sources whose rows match.
+
 
 SHOWS = ["coef", "ame", "odds"]
 _CROSS_DIFFERENCES = "Among effects, an interaction is the average cross difference or derivative."

@@ -1,4 +1,4 @@
-"""One of the user's columns, in the one form that a table is laid out from."""
+"""What a table is made from: the user's options, and each column in one form."""
 
 from __future__ import annotations
 
@@ -12,13 +12,49 @@ import pandas as pd
 
 from econ_binary.errors import DataError, level_text
 from econ_binary.estimation.keys import NUMBERS, EstimateKey
-from econ_binary.formula.terms import Term
-from econ_binary.inference.description import StandardErrors
-from econ_binary.inference.display import NO_SPREAD, NO_SPREAD_MEANING
-from econ_binary.inference.naming import qualifiers, row_term
+from econ_binary.formula.terms import Key, Term, comparison, key_of, level_key, variable_of
+from econ_binary.inference.display import NO_SPREAD, NO_SPREAD_MEANING, qualifiers, row_term
 from econ_binary.notes import Note
 from econ_binary.report.labels import Labels
-from econ_binary.report.names import Key, comparison, key_of, level_key, variable_of
+from econ_binary.variance.options import StandardErrors
+
+# --------------------------------------------------------------------------------------------------
+# What the user asks of a table.
+
+
+BENEATH = {
+    "se": "Standard errors",
+    "t": "Test statistics",
+    "p": "p-values",
+    "ci": "confidence intervals",
+}
+ENCLOSURES = {"()": "parentheses", "[]": "brackets", "{}": "braces"}
+
+
+@dataclass(frozen=True)
+class Options:
+    labels: Labels
+    indicate: Mapping[str, list[str]]
+    stats: Sequence[str] | None
+    tests: Mapping[str, Any]
+    rows: Mapping[str, Any]
+    below: list[str]
+    base: bool
+    stars: list[float]
+    digits: int
+    alpha: float
+    groups: Mapping[str, int]
+
+    @property
+    def enclosures(self) -> dict[str, str]:
+        """The pair of signs around each line below an estimate. An interval has the brackets."""
+        free = iter(pair for pair in ENCLOSURES if pair != "[]" or "ci" not in self.below)
+        return {line: "[]" if line == "ci" else next(free) for line in self.below}
+
+
+# --------------------------------------------------------------------------------------------------
+# One of the user's columns, in the one form that a table is laid out from.
+
 
 UNIDENTIFIED = "†"
 MARKS = {

@@ -7,18 +7,16 @@ from dataclasses import replace
 from typing import Any
 
 from econ_binary.errors import EconBinaryError, check_choice, check_count, check_flag, check_share
+from econ_binary.formula.terms import listed
 from econ_binary.report.labels import LabelDict, Labels
-from econ_binary.report.names import listed
 from econ_binary.report.numbers import MOST_DIGITS
 from econ_binary.report.table import STARS, Table
 from econ_binary.tables.columns import with_named_children
-from econ_binary.tables.foot import STATISTICS, specification, statistics
-from econ_binary.tables.layout import TableLayout
+from econ_binary.tables.layout import STATISTICS, TableLayout, specification, statistics
 from econ_binary.tables.notes import outcome_headings, table_notes
-from econ_binary.tables.options import BENEATH, ENCLOSURES, Options
 from econ_binary.tables.reading import read_columns, refuse_loose_columns, with_cross_differences
-from econ_binary.tables.rows import Rows
-from econ_binary.tables.selection import Selection
+from econ_binary.tables.rows import Rows, Selection
+from econ_binary.tables.source import BENEATH, ENCLOSURES, Options
 
 
 def table(

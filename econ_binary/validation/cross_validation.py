@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import math
 from collections.abc import Mapping
@@ -13,16 +14,148 @@ import pandas as pd
 
 from econ_binary.common import Array, progress
 from econ_binary.diagnostics.classification import Judged
-from econ_binary.errors import DataError, EconBinaryError, counted, warn
-from econ_binary.models.base import Model
+from econ_binary.errors import (
+    DataError,
+    EconBinaryError,
+    counted,
+    listing,
+    silenced,
+    warn,
+)
+from econ_binary.models.base import Model, Trained
 from econ_binary.numerics.partitions import spans
 from econ_binary.results.plots import named
-from econ_binary.validation.common_rows import Common, absorbed_notes, common_rows, whole_groups
-from econ_binary.validation.fit_options import options_by_model
-from econ_binary.validation.metrics import accuracy, measures
-from econ_binary.validation.result import METRICS, CrossValidation
-from econ_binary.validation.scoring import guessed, nearest_class, score_splits
-from econ_binary.validation.splits import Plan
+from econ_binary.validation.result import METRICS, CrossValidation, accuracy, measures
+from econ_binary.validation.splits import Common, Plan, absorbed_notes, common_rows, whole_groups
+
+# --------------------------------------------------------------------------------------------------
+# The options of ``fit()`` that a cross-validation passes on.
+
+
+def options_by_model(models: dict[str, Model], given: Any) -> list[Mapping[str, Any]]:
+    """Read ``fit_options=``: one dict for all the models, or a dict of dicts by model name."""
+    given = {} if given is None else given
+    if not isinstance(given, Mapping):
+        raise EconBinaryError(
+            f'fit_options= takes a dict, such as {{"max_epochs": 50}}, not {given!r}.'
+        )
+    # Of fit()'s own options, only start= may be a dict.
+    by_name = any(
+        key in models or (isinstance(value, Mapping) and key != "start")
+        for key, value in given.items()
+    )
+    if not by_name:
+        given = dict.fromkeys(models, given)
+    for name, options in given.items():
+        if name not in models or not isinstance(options, Mapping):
+            raise EconBinaryError(
+                f"fit_options= by model needs a dict of options under a model's name, and has "
+                f"{name!r}: {options!r}. The models are {listing(models)}."
+            )
+        accepted = inspect.signature(models[name].fit).parameters
+        for option in options:
+            if option not in accepted:
+                raise EconBinaryError(
+                    f"fit_options= gives `{option}` to {name}, whose fit() has no such option. "
+                    'Check the spelling, or give it to one model only: {"its name": {...}}.'
+                )
+            if option in ("cov_type", "cluster", "strata", "fpc", "lonely", "reps"):
+                raise EconBinaryError(
+                    f"`{option}` changes only standard errors, which cross-validation does not "
+                    "use. Remove it from fit_options=. To keep clusters whole, use groups=."
+                )
+    return [given.get(name, {}) for name in models]
+
+
+# --------------------------------------------------------------------------------------------------
+# Train on one split and score it, by a stated rule whatever goes wrong.
+
+
+def nearest_class(y: Array) -> Array:
+    """Return each row's class, and for a share or a row of trials the one that it has more of."""
+    return np.asarray(np.rint(y).astype(int))
+
+
+def guessed(common: Common, train: Array) -> Judged:
+    """Give every observation the class shares of the training set."""
+    _, y, weights = common.outcome.split(common.y[train], common.weights[train])
+    shares = np.bincount(y, weights, len(common.classes)) / weights.sum()
+    probabilities = np.tile(shares, (len(common.y), 1))
+    rows = np.arange(len(common.y))
+    return Judged(common.y, probabilities, common.weights, probabilities.copy(), rows)
+
+
+def score_splits(
+    model: Model,
+    frame: pd.DataFrame,
+    common: Common,
+    trains: list[Array],
+    options: Mapping[str, Any],
+) -> list[tuple[dict[str, Any], Judged]]:
+    """Return, for each mask of training observations, its scores and its test predictions."""
+    with silenced():
+        frames = (frame[train[common.observation]] for train in trains)
+        fits = model._trained_on_each(frames, options)
+        return [_score(fit, frame, common, train) for fit, train in zip(fits, trains, strict=True)]
+
+
+def _score(
+    fit: Trained | EconBinaryError, frame: pd.DataFrame, common: Common, train: Array
+) -> tuple[dict[str, Any], Judged]:
+    judged = guessed(common, train)
+    known = np.zeros(len(train), dtype=bool)
+    hard = False
+    separated, failure = False, ""
+    if isinstance(fit, EconBinaryError):
+        failure = str(fit)
+    else:
+        result, reached = fit
+        sample = result._sample
+        separated = not reached
+        hard = result._scorer.hard
+        part = sample.coder.read_new(frame, sample.spec.needs(True), outcome=True, lenient=True)
+        own = result._scorer.judge(part)
+        seen = pd.unique(common.observation[part.rows.positions])
+        valid = np.asarray(~np.isnan(own.probabilities).any(axis=1))
+        seen, own = seen[valid], own.where(valid)
+        # Models may order the classes differently, and a training set may lack an alternative.
+        place = _places(
+            result.classes, common.classes, nearest_class(own.y), nearest_class(common.y[seen])
+        )
+        known[seen] = True
+        judged.probabilities[seen] = 0
+        judged.ranking[seen] = 0
+        judged.probabilities[np.ix_(seen, place)] = own.probabilities
+        judged.ranking[np.ix_(seen, place)] = own.ranking
+        if hard:
+            judged.ranking[~known] = 0
+    test = judged.where(~train)
+    trouble = {
+        "separated": separated,
+        "unpredicted": 0 if failure else int(np.sum(~known & ~train)),
+        "failure": failure,
+    }
+    training = {
+        f"train_{name}": value
+        for name, value in measures(judged.where(train), hard, common.outcome).items()
+    }
+    return measures(test, hard, common.outcome) | training | trouble, test
+
+
+def _places(own: list[Any], common: list[Any], own_y: Array, common_y: Array) -> list[int]:
+    matched = dict(zip(own_y.tolist(), common_y.tolist(), strict=True))
+    spare = [j for j in range(len(common)) if j not in matched.values()]
+    places = []
+    for j, label in enumerate(own):
+        if j in matched:
+            places.append(matched[j])
+        else:
+            places.append(common.index(label) if label in common else spare.pop(0))
+    return places
+
+
+# --------------------------------------------------------------------------------------------------
+# Cross-validation of several models on the same splits.
 
 
 def cross_validate(

@@ -17,7 +17,6 @@ from econ_binary.errors import (
     listing,
     silenced,
 )
-from econ_binary.formula.variables import describe_variables, find_variable
 from econ_binary.models.base import Model
 from econ_binary.numerics.distributions import critical_value
 from econ_binary.report import numbers, style
@@ -25,10 +24,9 @@ from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
 from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.results import plots
-from econ_binary.validation.cross_validation import cross_validate
-from econ_binary.validation.fit_options import options_by_model
-from econ_binary.validation.metrics import check_metric
-from econ_binary.validation.result import CrossValidation
+from econ_binary.sample.variables import describe_variables, find_variable
+from econ_binary.validation.cross_validation import cross_validate, options_by_model
+from econ_binary.validation.result import CrossValidation, check_metric
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

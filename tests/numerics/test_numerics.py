@@ -13,7 +13,7 @@ from scipy import special
 import econ_binary as eb
 from econ_binary.numerics import links
 from econ_binary.numerics.basis import Basis
-from econ_binary.numerics.bivariate_normal import log_bivariate_cdf
+from econ_binary.numerics.distributions import log_bivariate_cdf
 from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.kernel import Kernel
 from econ_binary.numerics.matrix import Block, Coded, Matrix

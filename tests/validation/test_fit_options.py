@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import econ_binary as eb
-from econ_binary.models.classifiers import perceptron_rule as perceptron
+from econ_binary.models.classifiers import perceptron
 from econ_binary.validation.splits import Plan
 
 pytestmark = pytest.mark.filterwarnings("ignore:The perceptron did not")

@@ -1,28 +1,200 @@
-"""What the models of choice among alternatives share: long data, a row per alternative."""
+"""What the models of choice among alternatives share: long data, and the conditional logit."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
+from econ_binary.common import Array
+from econ_binary.data.frames import check_column, to_pandas
 from econ_binary.errors import DataError, EconBinaryError, counted, listing
 from econ_binary.estimation.equations import Equations, Maximum
 from econ_binary.estimation.maximising import check_parameter_count, maximise
-from econ_binary.formula.frames import check_column
-from econ_binary.formula.outcome import position_of
+from econ_binary.estimation.parameters import Parameter, ParameterMap, omission_notes
+from econ_binary.estimation.problem import Problem
 from econ_binary.formula.parse import Formula, read_formula
-from econ_binary.formula.reading import Specification
-from econ_binary.formula.sample import Dropped, Part, Sample
 from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.models.choice.iia import IIA_REMEDY
-from econ_binary.models.choice.logit import LogitProblem, LogitRule, logit_problem
-from econ_binary.models.choice.predictor import ChoicePredictor
+from econ_binary.models.choice.predictor import ChoicePredictor, ChoiceSets, Rule
 from econ_binary.models.choice.result import ChoiceResult
-from econ_binary.numerics.segments import Groups
-from econ_binary.sampling.units import Units, require_constant
+from econ_binary.numerics.basis import find_basis
+from econ_binary.numerics.groups import Groups
+from econ_binary.numerics.kernel import Evaluation, Objective, Scores
+from econ_binary.numerics.matrix import Block, Matrix
+from econ_binary.numerics.partitions import InMemory
+from econ_binary.numerics.separation import Inequalities
+from econ_binary.sample.outcome import position_of
+from econ_binary.sample.reading import Specification
+from econ_binary.sample.sample import Dropped, Part, Sample, rounding_errors
+from econ_binary.sample.weights import Units, require_constant
+from econ_binary.saving import saved_as
+
+# --------------------------------------------------------------------------------------------------
+# The conditional logit's likelihood and probabilities, from which every choice model starts.
+
+
+@dataclass(frozen=True)
+class Choices(Objective):
+    """ℓ = Σ w·log(exp(v_chosen) / Σ exp(v_j)) over cases, with v = x'β (McFadden 1974).
+
+    ``block`` holds each row's design and offset minus those of its case's chosen row.
+    """
+
+    block: Block
+    cases: Groups
+    gram: Array
+
+    @property
+    def metric(self) -> Array:
+        return self.gram
+
+    def _log_shares(self, point: Array) -> Array:
+        utilities = self.block.designs[0].times(point)
+        return self.cases.log_shares(
+            utilities if self.block.offset is None else utilities + self.block.offset
+        )
+
+    def evaluate(self, point: Array, second: bool = True) -> Evaluation:
+        x, weights = self.block.designs[0].dense, self.block.row_weights
+        with np.errstate(all="ignore"):
+            logs = self._log_shares(point)
+            shares = np.exp(logs)
+            centred = self.cases.centred(x, shares) if second else None
+            information = None if centred is None else (centred.T * (weights * shares)) @ centred
+            return Evaluation(
+                float(weights @ np.where(self.block.y, logs, 0)),
+                -(weights * shares) @ x,
+                information,
+            )
+
+    def scores(self, point: Array) -> Scores:
+        """The terms of a case's rows sum to its score."""
+        terms = [(self.block.designs[0], -np.exp(self._log_shares(point)))]
+        return lambda block: terms
+
+    def reweighted(self, weights: Array) -> Choices:
+        return replace(self, block=replace(self.block, weights=weights))
+
+
+class LogitShares:
+    """P_j = exp(v_j) / Σ exp(v_k)."""
+
+    def __init__(self, sets: ChoiceSets, coefficients: Array) -> None:
+        self.sets, self.coefficients = sets, coefficients
+        self.utilities = sets.x @ coefficients + sets.offset
+        self.logs = sets.cases.log_shares(self.utilities)
+        self.probabilities = np.exp(self.logs)
+
+    @cached_property
+    def jacobian(self) -> Array:
+        return self.sets.cases.centred(self.sets.x, self.probabilities)
+
+    def slope(self, dx: Array, doffset: Array) -> tuple[Array, Array]:
+        cases = self.sets.cases
+        moved = cases.centred(dx, self.probabilities)
+        speed = moved @ self.coefficients + cases.centred(doffset, self.probabilities)
+        shift = cases.sums(self.jacobian * (self.probabilities * speed)[:, None])
+        return speed, moved - shift[cases.codes]
+
+
+@saved_as("independent errors")
+@dataclass(frozen=True)
+class LogitRule(Rule):
+    def shares(self, sets: ChoiceSets, coefficients: Array) -> LogitShares:
+        return LogitShares(sets, coefficients)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogitProblem(Problem):
+    """The conditional logit, with the pieces that a wider model is built from."""
+
+    objective: Choices
+    predictor: ChoicePredictor
+    differences: ChoiceSets  # each row minus its case's chosen row, in the user's own columns
+
+    def widened(
+        self, rule: Rule, objective: Objective, parameter_map: ParameterMap, start: Array
+    ) -> Problem:
+        """Return the problem of another rule on the same choices."""
+        return Problem(
+            sample=self.sample,
+            parameter_map=parameter_map,
+            predictor=replace(self.predictor, rule=rule),
+            nobs=self.nobs,
+            omissions=self.omissions,
+            objective=objective,
+            start=start,
+            form=self.form,
+        )
+
+
+def _against_chosen(y: Array) -> list[Array]:
+    return [(y - 1.0)[None]]
+
+
+def logit_problem(sample: Sample, predictor: ChoicePredictor) -> LogitProblem:
+    """Set up the conditional logit, leaving out the columns that no choice can tell apart."""
+    part = sample.parts.whole("A choice model")
+    attributes, own = sample.designs
+    block = part.block
+    sets = predictor.sets(block, part.rows.columns)
+    x, cases = sets.x, sets.cases
+    chosen = np.empty(cases.count, dtype=int)
+    chosen[cases.codes[block.y == 1]] = np.flatnonzero(block.y)
+    rival = chosen[cases.codes]
+    gaps = replace(sets, x=x - x[rival], offset=sets.offset - sets.offset[rival])
+    differences = InMemory(
+        Block(
+            (Matrix.of(gaps.x),),
+            block.y,
+            block.weights,
+            None if block.offset is None else gaps.offset,
+        )
+    )
+    basis = find_basis(differences, rounding=partial(rounding_errors, sample, 0, slice(1, None)))
+    parameters = [
+        Parameter(attributes.names[i], None, attributes.variables[i], atoms=attributes.terms[i])
+        for i in range(1, attributes.width)
+    ]
+    parameters += [
+        Parameter(own.names[i], label, own.variables[i], constant=float(i == 0), atoms=own.terms[i])
+        for j, label in enumerate(predictor.outcomes)
+        if j != predictor.base
+        for i in range(not predictor.constants, own.width)
+    ]
+    parameters = [
+        replace(
+            p,
+            estimated=j in basis.kept,
+            omitted=j not in basis.kept,
+            identified=not basis.null[j].any(),
+        )
+        for j, p in enumerate(parameters)
+    ]
+    working = replace(differences.content, designs=(basis.apply(differences.content.designs[0]),))
+    objective = Choices(working, cases, basis.gram)
+    return LogitProblem(
+        sample=sample,
+        parameter_map=ParameterMap(parameters, basis.transform, null=basis.null),
+        predictor=replace(predictor, basis=basis),
+        nobs=sample.spec.weights.observations(cases.count, block.row_weights[chosen].sum()),
+        omissions=omission_notes(basis, [parameter.label for parameter in parameters]),
+        objective=objective,
+        start=np.zeros(basis.rank),
+        form=ChoicePredictor,
+        separation=(differences, Inequalities(_against_chosen, (0,))),
+        expected=objective,
+        differences=gaps,
+    )
+
+
+# --------------------------------------------------------------------------------------------------
+# What the models of choice among alternatives share: long data, a row per alternative.
 
 
 class ChoiceModel(LikelihoodModel[ChoiceResult]):
@@ -174,3 +346,78 @@ def _check_cases(part: Part, predictor: ChoicePredictor) -> None:
                 f"{listing(np.asarray(ids)[faulty], '')}. Each case needs a row per alternative, "
                 "exactly one of them chosen."
             )
+
+
+# --------------------------------------------------------------------------------------------------
+# From a row per chooser to the long data that choice models take.
+
+
+def wide_to_long(
+    data: Any,
+    choice: str,
+    attributes: Mapping[str, str | Mapping[Any, str]],
+    *,
+    alternatives: Any = None,
+    case: str = "case",
+    alternative: str = "alternative",
+) -> pd.DataFrame:
+    """Turn a row per chooser into a row per chooser and alternative.
+
+    Parameters
+    ----------
+    choice : str
+        The column that names the chosen alternative. In the result it is 1 in the chosen row.
+    attributes : dict
+        For each new column, a pattern such as ``"price_{}"``, or a dict from alternative to column.
+        An alternative whose attributes are all missing is taken as unavailable, and gets no row.
+    alternatives : list, optional
+        By default, those that anyone chose.
+    case, alternative : str
+        Names for the result's columns. ``case`` may be an existing column of ids.
+
+    Examples
+    --------
+    >>> wide = pd.DataFrame({"mode": ["bus", "car"], "cost_bus": [2, 3], "cost_car": [5, 4]})
+    >>> eb.wide_to_long(wide, "mode", {"cost": "cost_{}"})
+       case alternative  mode  cost
+    0     0         bus     1     2
+    1     0         car     0     5
+    2     1         bus     0     3
+    3     1         car     1     4
+    """
+    frame = to_pandas(data).reset_index(drop=True)
+    check_column(choice, list(frame.columns), "choice")
+    chosen = frame[choice].dropna().drop_duplicates().sort_values().tolist()
+    labels = chosen if alternatives is None else list(alternatives)
+    if strangers := [label for label in chosen if label not in labels]:
+        raise DataError(f"`{choice}` has {listing(strangers)}, which alternatives= leaves out.")
+    if not isinstance(attributes, Mapping) or not attributes:
+        raise EconBinaryError("attributes takes a dict such as {'price': 'price_{}'}.")
+    sources = {
+        label: {
+            name: given.format(label)
+            if isinstance(given, str)
+            else given.get(label, f"{name} of {label}")
+            for name, given in attributes.items()
+        }
+        for label in labels
+    }
+    used = [column for own in sources.values() for column in own.values()]
+    for column in used:
+        check_column(column, list(frame.columns), "attributes")
+    rest = frame.drop(columns=used)
+    if taken := [name for name in (alternative, *attributes) if name in rest]:
+        raise DataError(
+            f"The data already have a column {listing(taken)}. Choose another name for the new one."
+        )
+    ids = rest.pop(case) if case in rest else frame.index.to_series()
+    if ids.duplicated().any():
+        raise DataError(f"`{case}` repeats, so it does not identify the choosers.")
+    pieces = []
+    for label, own in sources.items():
+        values = frame[list(own.values())].set_axis(list(own), axis=1)
+        picked = (frame[choice] == label).fillna(False)
+        marks = rest.assign(**{choice: picked.astype(int).where(frame[choice].notna())})
+        piece = pd.concat([pd.DataFrame({case: ids, alternative: label}), marks, values], axis=1)
+        pieces.append(piece[values.notna().any(axis=1) | picked])
+    return pd.concat(pieces).sort_index(kind="stable").reset_index(drop=True)

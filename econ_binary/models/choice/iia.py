@@ -10,9 +10,9 @@ from econ_binary.common import as_list, changed
 from econ_binary.errors import DataError, EconBinaryError, listing
 from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.parameters import ParameterMap
-from econ_binary.formula.outcome import position_of
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet
 from econ_binary.numerics.linalg import independent_columns
+from econ_binary.sample.outcome import position_of
 
 if TYPE_CHECKING:
     from econ_binary.models.choice.result import ChoiceResult

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array, changed, passes, unwatched
+from econ_binary.data.frames import check_column
 from econ_binary.errors import (
     ConvergenceError,
     DataError,
@@ -24,25 +25,28 @@ from econ_binary.estimation.maximising import OptimizerOptions, maximise
 from econ_binary.estimation.parameters import Parameter, ParameterMap
 from econ_binary.estimation.problem import Problem
 from econ_binary.formula.constraints import squeezed
-from econ_binary.formula.frames import check_column
 from econ_binary.formula.parse import Formula
-from econ_binary.formula.reading import Specification
-from econ_binary.formula.sample import Sample
 from econ_binary.hints import with_options_of
 from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.models.choice.base import ChoiceModel
-from econ_binary.models.choice.mixed_rule import MixedRule, Normals
-from econ_binary.models.choice.mixture import MixedChoices, in_blocks
+from econ_binary.models.choice.mixture import (
+    MixedChoices,
+    MixedRule,
+    Normals,
+    in_blocks,
+    normal_draws,
+)
 from econ_binary.models.choice.predictor import ChoicePredictor
 from econ_binary.models.choice.result import ChoiceResult
 from econ_binary.notes import NoteKind
 from econ_binary.numerics.basis import Basis, find_basis
-from econ_binary.numerics.draws import normal_draws
+from econ_binary.numerics.groups import Groups
 from econ_binary.numerics.linalg import block_diagonal, variances_of
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.numerics.partitions import InMemory
-from econ_binary.numerics.segments import Groups
-from econ_binary.sampling.units import require_constant
+from econ_binary.sample.reading import Specification
+from econ_binary.sample.sample import Sample
+from econ_binary.sample.weights import require_constant
 from econ_binary.saving import saved_as
 
 DRAWS = 1024  # to begin with

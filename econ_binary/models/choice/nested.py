@@ -18,16 +18,16 @@ from econ_binary.estimation.keys import Reading
 from econ_binary.estimation.maximising import OptimizerOptions, maximise
 from econ_binary.estimation.parameters import Parameter
 from econ_binary.estimation.problem import Problem
-from econ_binary.formula.outcome import position_of
-from econ_binary.formula.sample import Sample
 from econ_binary.models.base import Shared
 from econ_binary.models.choice.base import ChoiceModel
 from econ_binary.models.choice.predictor import ChoiceSets, Rule
 from econ_binary.notes import Note, NoteKind
+from econ_binary.numerics.groups import Groups
 from econ_binary.numerics.kernel import Evaluation, Objective, Scores
 from econ_binary.numerics.linalg import block_diagonal
 from econ_binary.numerics.matrix import Matrix
-from econ_binary.numerics.segments import Groups
+from econ_binary.sample.outcome import position_of
+from econ_binary.sample.sample import Sample
 from econ_binary.saving import saved_as
 
 # A failed fit whose λ ends outside this range was on its way to zero, or to infinity.

@@ -13,12 +13,12 @@ import pandas as pd
 from econ_binary.common import Array
 from econ_binary.errors import DataError, listing
 from econ_binary.estimation.keys import Reading
+from econ_binary.estimation.prediction import Sums, Tangents, log_odds_intervals
 from econ_binary.notes import Note
 from econ_binary.numerics.basis import Basis
+from econ_binary.numerics.groups import Groups
 from econ_binary.numerics.linalg import variances_of
 from econ_binary.numerics.matrix import Block, Matrix
-from econ_binary.numerics.prediction import Sums, Tangents, log_odds_intervals
-from econ_binary.numerics.segments import Groups
 from econ_binary.saving import saved_as
 
 

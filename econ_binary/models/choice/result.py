@@ -1,4 +1,4 @@
-"""The result of a model of choice among alternatives."""
+"""The result of a model of choice among alternatives, and its elasticities."""
 
 from __future__ import annotations
 
@@ -18,26 +18,73 @@ from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.keys import Measure, Reading
 from econ_binary.estimation.maximising import maximise
 from econ_binary.formula.constraints import squeezed
-from econ_binary.formula.outcome import Subject
-from econ_binary.formula.sample import Part
+from econ_binary.formula.terms import level_key
 from econ_binary.inference.estimates import Estimates
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet, summary_line
-from econ_binary.inference.restricted import maximise_under
-from econ_binary.inference.restrictions import Hypothesis
-from econ_binary.models.choice.elasticities import Elasticities
+from econ_binary.inference.restrictions import Hypothesis, maximise_under
 from econ_binary.models.choice.iia import base_statistic, iia_test
 from econ_binary.models.choice.predictor import ChoicePredictor, Rule
 from econ_binary.notes import Note
-from econ_binary.numerics.segments import Groups
-from econ_binary.results.base import FactList
+from econ_binary.numerics.groups import Groups
+from econ_binary.report import numbers
+from econ_binary.report.document import Cell, Element, Grid, Heading, Row
+from econ_binary.results.base import FactList, Scorer, StateScorer
 from econ_binary.results.effects import effects_of
 from econ_binary.results.inference import InferenceResult
 from econ_binary.results.likelihood import LikelihoodResult
-from econ_binary.results.scoring import Scorer, StateScorer
+from econ_binary.sample.outcome import Subject
+from econ_binary.sample.sample import Part
 from econ_binary.saving import stored
 
 if TYPE_CHECKING:
     from econ_binary.models.choice.base import ChoiceModel  # noqa: F401
+
+
+# --------------------------------------------------------------------------------------------------
+# Own and cross elasticities, which print as a matrix.
+
+
+class Elasticities(Estimates):
+    """A row for each alternative whose attribute changes, and a column for each that responds."""
+
+    def _document(self) -> list[Element]:
+        own = self._numbers
+        decimals = numbers.column_decimals(own.errors)
+        outcomes = list(dict.fromkeys(key.part for key in own.keys))
+        # By term and then by alternative, the line of the estimates and that of their errors.
+        lines: dict[str, dict[str, tuple[Row, Row]]] = {}
+        for key, value, error in zip(own.keys, own.values, own.errors, strict=True):
+            changed = "" if key.alternative is None else level_key(key.alternative)
+            top, beneath = lines.setdefault(key.name, {}).setdefault(changed, ([], []))
+            if np.isnan(value):
+                top.append(Cell("not identified"))
+                beneath.append(Cell())
+            else:
+                top.append(numbers.in_column(value, decimals, error))
+                beneath.append(Cell(f"({numbers.in_column(error, decimals).text})", True))
+        sections = []
+        for term, pairs in lines.items():
+            rows: list[Row] = []
+            for changed, (top, beneath) in pairs.items():
+                rows.append([Cell("" if rows else term), Cell(changed), *top])
+                rows.append([Cell(), Cell(), *beneath])
+            sections.append(rows)
+        header = [
+            [Cell(), Cell(), Cell("Probability of", span=len(outcomes), ruled=True)],
+            [Cell("Change in"), Cell("of"), *(Cell(level_key(name)) for name in outcomes)],
+        ]
+        return [
+            Heading(self.title),
+            Grid(header, sections, stubs=2, centred=True),
+            "Each entry is the percentage change in the column's probability when the row's "
+            "attribute rises by 1%.",
+            f"Standard errors, in parentheses: delta method, {own.covariance.description}.",
+            *self.notes,
+        ]
+
+
+# --------------------------------------------------------------------------------------------------
+# The result of a model of choice among alternatives.
 
 
 @dataclass(frozen=True)

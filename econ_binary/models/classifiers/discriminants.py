@@ -16,11 +16,11 @@ from econ_binary.models.base import Shared
 from econ_binary.models.classifiers.base import (
     C_co,
     ClassifierResult,
+    Gaussians,
     Generative,
     KeyedRows,
     statistic_key,
 )
-from econ_binary.models.classifiers.gaussians import Gaussians
 from econ_binary.numerics.basis import Basis
 from econ_binary.report import numbers, style
 from econ_binary.report.labels import LabelDict, Labels

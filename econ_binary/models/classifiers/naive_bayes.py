@@ -10,24 +10,23 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
+from econ_binary.data.columns import Columns
 from econ_binary.errors import DataError, EconBinaryError, FormulaError
 from econ_binary.estimation.keys import EstimateKey
-from econ_binary.formula.columns import Columns
 from econ_binary.formula.factors import Factor
 from econ_binary.formula.parse import Formula
-from econ_binary.formula.reading import Specification
-from econ_binary.formula.sample import Part, Sample
 from econ_binary.formula.terms import whole_atom
 from econ_binary.models.base import Shared
 from econ_binary.models.classifiers.base import (
     ClassifierResult,
     Generative,
     KeyedRows,
+    posterior,
     statistic_key,
 )
-from econ_binary.models.classifiers.gaussians import posterior
-from econ_binary.results.base import FactList
-from econ_binary.results.scoring import Scorer
+from econ_binary.results.base import FactList, Scorer
+from econ_binary.sample.reading import Specification
+from econ_binary.sample.sample import Part, Sample
 from econ_binary.saving import saved_as
 
 

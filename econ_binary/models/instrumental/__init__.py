@@ -1,1 +1,1 @@
-"""Instruments, two-stage least squares and the IV probit."""
+"""The IV probit, and what every model with instruments reports."""

@@ -1,4 +1,4 @@
-"""Rivers and Vuong's two-step probit, stacked so that the errors allow for the first step."""
+"""The IV probit in two steps, and its test of spare instruments."""
 
 from __future__ import annotations
 
@@ -12,14 +12,16 @@ from scipy import special
 
 from econ_binary.common import Array
 from econ_binary.errors import ConvergenceError, DataError, listing
-from econ_binary.estimation.contributions import Contribution
-from econ_binary.estimation.equations import Equations, Maximum, climb_again
+from econ_binary.estimation.equations import Contribution, Equations, Maximum, climb_again
 from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.parameters import Parameter, ParameterMap, design_parameters
+from econ_binary.estimation.prediction import RowPredictor
 from econ_binary.estimation.problem import Estimand, RowProblem
 from econ_binary.estimation.single_index import auxiliary_problem
-from econ_binary.models.instrumental.instruments import Instruments
+from econ_binary.inference.hypothesis import HypothesisTest, wald
+from econ_binary.inference.instruments import Instruments
 from econ_binary.notes import NoteKind
+from econ_binary.numerics.basis import find_basis
 from econ_binary.numerics.families import Bernoulli, Response
 from econ_binary.numerics.kernel import (
     CONSTANT,
@@ -33,9 +35,13 @@ from econ_binary.numerics.linalg import block_diagonal, least_squares
 from econ_binary.numerics.links import PROBIT, normal_pdf, row_terms
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.partitions import InMemory
-from econ_binary.numerics.prediction import RowPredictor
 from econ_binary.sampling.deletions import LeftOut
 from econ_binary.saving import saved_as
+from econ_binary.variance.covariance import Covariance, estimate_covariance
+
+# --------------------------------------------------------------------------------------------------
+# Rivers and Vuong's two-step probit, stacked so that the errors allow for the first step.
+
 
 CONTROL_FUNCTION_SCALE = NoteKind(
     "control function",
@@ -310,4 +316,44 @@ def stacked_steps(steps: TwoSteps, parameter_map: ParameterMap) -> StackedSteps:
         moments=moments,
         second=second,
         variance=variance,
+    )
+
+
+# --------------------------------------------------------------------------------------------------
+# The IV probit's test that its spare instruments have no place in the outcome's equation.
+
+
+def spare_instruments_test(instruments: Instruments, covariance: Covariance) -> HypothesisTest:
+    """Add the spare instruments to the two-step probit, and test them by Wald.
+
+    The first step's error passes into their coefficients, so the steps' equations are stacked.
+    """
+    fitted = np.hstack([instruments.exogenous, instruments.projected(instruments.endogenous)])
+    spare = instruments.spare(fitted) * np.sqrt(len(fitted))
+
+    def widened(block: Block) -> Block:
+        regressors, first_stage = block.designs
+        both = Matrix.of(np.hstack([regressors.toarray(), spare]))
+        return replace(block, designs=(both, first_stage))
+
+    sample = instruments.sample.with_blocks(widened)
+    basis = find_basis(sample.blocks)
+    steps = TwoSteps.of(replace(instruments, sample=sample, bases=(basis, instruments.bases[1])))
+    count = len(steps.units)
+    width = basis.rank + count * instruments.bases[1].rank + len(steps.sources) - 1 - count
+    by_position = ParameterMap([Parameter(str(j)) for j in range(width)], np.eye(width))
+    try:
+        equations = stacked_steps(steps, by_position)
+    except ConvergenceError as error:
+        raise DataError(
+            "With the spare instruments among the regressors the outcome is predicted perfectly, "
+            "so the test has no finite statistic. Merge any sparse level of an instrument."
+        ) from error
+    tested = basis.transform[-spare.shape[1] :] @ np.eye(basis.rank, width)
+    return wald(
+        "every instrument is uncorrelated with the error",
+        tested @ equations.point,
+        tested,
+        estimate_covariance(equations, covariance.for_auxiliary()),
+        "Test of over-identification (two-step Wald)",
     )

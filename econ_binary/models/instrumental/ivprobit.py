@@ -13,32 +13,35 @@ from scipy import special
 from econ_binary.common import Array
 from econ_binary.errors import DataError, EconBinaryError, FormulaError, check_choice, listing
 from econ_binary.estimation.maximising import maximise
+from econ_binary.estimation.prediction import RowPredictor
 from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.single_index import index_problem
+from econ_binary.fixed_effects.incidental import check_correction, with_correction
 from econ_binary.formula.constraints import squeezed
 from econ_binary.formula.parse import Formula
-from econ_binary.formula.reading import Specification
-from econ_binary.formula.sample import Sample
 from econ_binary.hints import naming_options
-from econ_binary.inference.covariance import estimate_covariance
 from econ_binary.inference.hypothesis import HypothesisTest, summary_line
-from econ_binary.inference.options import CovarianceOptions
+from econ_binary.inference.instruments import Instruments, first_stage_formula
 from econ_binary.models.base import LikelihoodModel, Shared
 from econ_binary.models.instrumental import result as instrumented
-from econ_binary.models.instrumental.control_function import TwoSteps, control_function
-from econ_binary.models.instrumental.instruments import Instruments, first_stage_formula
-from econ_binary.models.instrumental.overidentification import spare_instruments_test
-from econ_binary.models.panel.incidental import check_correction, with_correction
+from econ_binary.models.instrumental.control_function import (
+    TwoSteps,
+    control_function,
+    spare_instruments_test,
+)
 from econ_binary.notes import Note, warn_of_omissions
-from econ_binary.numerics.bivariate_normal import LOG_ROOT_TWO_PI
+from econ_binary.numerics.distributions import LOG_ROOT_TWO_PI
 from econ_binary.numerics.families import Bernoulli, Response, probit_of
 from econ_binary.numerics.kernel import Derivatives, Kernel, RowSum, Scores
 from econ_binary.numerics.links import PROBIT, normal_pdf
 from econ_binary.numerics.matrix import Block
-from econ_binary.numerics.prediction import RowPredictor
 from econ_binary.results.base import FactList, Result
 from econ_binary.results.likelihood import LikelihoodResult
+from econ_binary.sample.reading import Specification
+from econ_binary.sample.sample import Sample
 from econ_binary.saving import saved_as
+from econ_binary.variance.covariance import estimate_covariance
+from econ_binary.variance.options import CovarianceOptions
 
 
 @saved_as("joint normal", "unit")

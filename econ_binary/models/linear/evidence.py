@@ -13,22 +13,22 @@ from econ_binary.common import Array, changed
 from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.estimation.least_squares import LeastSquares, Ols, fitted_index, ols
 from econ_binary.estimation.single_index import auxiliary_problem
-from econ_binary.inference.auxiliary import NOTHING_TO_TEST, score_test
-from econ_binary.inference.covariance import Covariance
 from econ_binary.inference.hypothesis import (
     HypothesisTest,
     chi_squared_test,
     quadratic_test,
     require_degrees_of_freedom,
 )
-from econ_binary.inference.sandwich import Influence, stack
+from econ_binary.inference.restrictions import NOTHING_TO_TEST, score_test
 from econ_binary.models.linear.ramp import ramp
 from econ_binary.numerics.families import Linear, outside_unit
 from econ_binary.numerics.linalg import independent_columns, triangle
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.partitions import spans
-from econ_binary.sampling.precision import Precision
-from econ_binary.sampling.weights import Weights
+from econ_binary.sample.weights import Weights
+from econ_binary.sampling.design import Precision
+from econ_binary.variance.covariance import Covariance
+from econ_binary.variance.sandwich import Influence, stack
 
 CONSTANT_VARIANCE = "the variance of the error does not depend on x"
 MOST_CELLS = 50_000_000  # rows × White's columns, where a score test needs them all at once

@@ -13,6 +13,7 @@ from econ_binary.errors import ConvergenceError, DataError, listing
 from econ_binary.estimation.equations import climb_again
 from econ_binary.estimation.least_squares import LeastSquares, Ols, fitted_index
 from econ_binary.estimation.maximising import flatness
+from econ_binary.estimation.prediction import RowPredictor
 from econ_binary.estimation.problem import RowProblem
 from econ_binary.estimation.single_index import Ramp, index_problem
 from econ_binary.notes import NoteKind
@@ -21,7 +22,6 @@ from econ_binary.numerics.families import outside_unit
 from econ_binary.numerics.linalg import invert_definite
 from econ_binary.numerics.matrix import Block
 from econ_binary.numerics.optimize import newton
-from econ_binary.numerics.prediction import RowPredictor
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from econ_binary.common import Array
-from econ_binary.diagnostics import goodness, specification
+from econ_binary.diagnostics import goodness
 from econ_binary.diagnostics.goodness import RESIDUALS
 from econ_binary.errors import EconBinaryError, check_choice, warn
 from econ_binary.estimation.least_squares import LeastSquares, ols
 from econ_binary.estimation.single_index import index_problem
-from econ_binary.formula.sample import Part
+from econ_binary.fixed_effects import prediction
+from econ_binary.fixed_effects.least_squares import AbsorbedSquares
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet
 from econ_binary.models.instrumental import result as instrumented
 from econ_binary.models.linear.diagnosis import Diagnosis
 from econ_binary.models.linear.wild import wild_test
-from econ_binary.models.panel import absorbed_result
-from econ_binary.models.panel.absorbed_squares import AbsorbedSquares
 from econ_binary.numerics.families import Linear, outside_unit
 from econ_binary.numerics.matrix import Block
 from econ_binary.results.base import FactList
 from econ_binary.results.inference import InferenceResult
+from econ_binary.sample.sample import Part
 from econ_binary.saving import stored
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class LPMResult(InferenceResult["LPM"]):
 
     _equations: LeastSquares
 
-    fixed_effects = absorbed_result.fixed_effects
+    fixed_effects = prediction.fixed_effects
     first_stage = instrumented.first_stage
     first_stage_test = instrumented.first_stage_test
     hosmer_lemeshow = instrumented.hosmer_lemeshow
@@ -143,7 +143,7 @@ class LPMResult(InferenceResult["LPM"]):
             raise EconBinaryError(
                 "The link test is defined here for method='ols' without instruments."
             )
-        return specification.link_test(self._equations, Linear(), self._covariance)
+        return goodness.link_test(self._equations, Linear(), self._covariance)
 
     def exogeneity_test(self) -> HypothesisTest:
         """Add the first-stage residuals to OLS and test them, with this kind of covariance."""

@@ -1,1 +1,1 @@
-"""Models for rows that come in groups."""
+"""Models with ``group=``: random effects, and the conditional logit."""

@@ -10,20 +10,19 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar, Unpack
 import numpy as np
 
 from econ_binary.common import Array
+from econ_binary.data.frames import check_column
 from econ_binary.errors import DataError, EconBinaryError
-from econ_binary.formula.frames import check_column
 from econ_binary.formula.parse import Formula
-from econ_binary.formula.reading import Specification
-from econ_binary.formula.sample import Sample
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.models.base import LikelihoodModel, R, Shared
-from econ_binary.models.panel.batches import Batch, in_batches
 from econ_binary.numerics import threads
+from econ_binary.numerics.groups import Batch, Groups, in_batches
 from econ_binary.numerics.kernel import Evaluation, Objective, Scores
 from econ_binary.numerics.matrix import Block, Matrix
-from econ_binary.numerics.segments import Groups
 from econ_binary.results.base import FactList
-from econ_binary.sampling.units import Units
+from econ_binary.sample.reading import Specification
+from econ_binary.sample.sample import Sample
+from econ_binary.sample.weights import Units
 from econ_binary.saving import saved_as
 
 if TYPE_CHECKING:

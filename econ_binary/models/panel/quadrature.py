@@ -1,29 +1,111 @@
-"""The likelihood of a normal random intercept, by adaptive Gauss–Hermite quadrature.
-
-With ℓ the log-likelihood of a row, a group has L = ∫ exp(h(u)) du / √(2π), where
-
-    h(u) = Σ_t ℓ(η_t + σu) − u²/2.
-
-The nodes are u_q = m + s z_q, for the mode m of h and s = (−h″(m))^(−1/2) (Liu and Pierce 1994).
-One node is Laplace's approximation. L is even in σ and smooth at 0, so σ needs no constraint.
-
-The nodes move with θ = (β, σ), and the derivatives here follow them. So they are exact for the
-approximation, however few nodes it has.
-"""
+"""A normal random intercept, integrated out of the probabilities and of the likelihood."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from functools import cached_property
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermeval
 from scipy import special
 
 from econ_binary.common import Array
-from econ_binary.models.panel.batches import falling_roots, row_sums, weighted_cross
-from econ_binary.numerics.links import Terms, log_logistic, log_normal
+from econ_binary.errors import ConvergenceError, counted, listing
+from econ_binary.estimation.equations import Maximum
+from econ_binary.estimation.maximising import OptimizerOptions, maximise
+from econ_binary.estimation.parameters import Parameter, ParameterMap
+from econ_binary.estimation.prediction import RowPredictor
+from econ_binary.estimation.problem import Problem, RowProblem, row_problem
+from econ_binary.estimation.separation import Separated
+from econ_binary.estimation.single_index import index_problem
+from econ_binary.models.panel.grouped import GroupSum
+from econ_binary.notes import NoteKind
+from econ_binary.numerics.basis import Basis, find_basis
+from econ_binary.numerics.families import Bernoulli, Response
+from econ_binary.numerics.groups import Batch, Groups, falling_roots, row_sums, weighted_cross
+from econ_binary.numerics.kernel import CONSTANT
+from econ_binary.numerics.linalg import block_diagonal
+from econ_binary.numerics.links import Link, Terms, log_logistic, log_normal, normal_pdf
+from econ_binary.numerics.matrix import Block
+from econ_binary.numerics.separation import Inequalities
+from econ_binary.sample.sample import Sample, rounding_errors
+from econ_binary.saving import saved_as
+
+# --------------------------------------------------------------------------------------------------
+# The probability of an event in a group that is drawn at random: E F(η + σu), for normal u.
+
+
+@functools.cache
+def normal_mixture(link: str) -> tuple[Array, Array]:
+    """Return variances v and shares w such that F(z) = Σ w·Φ(z / √v).
+
+    A logistic variable is a normal one times 2K, where K has Kolmogorov's distribution. The
+    trapezoid rule in log K reproduces Λ to about 1e-12.
+    """
+    if link == "probit":
+        return np.ones(1), np.ones(1)
+    k, j = np.exp(np.arange(-1.6, 2.0, 0.1)), np.arange(1, 41)[:, None]
+    shares = k**2 * np.sum((-1.0) ** (j - 1) * j**2 * np.exp(-2 * (j * k) ** 2), axis=0)
+    return 4 * k**2, shares / shares.sum()
+
+
+@saved_as("random intercept", "link")
+@dataclass(frozen=True)
+class Marginal(Response):
+    """P = Σ w·Φ(η / √(v + σ²)), which is as accurate for a large σ as for a small one.
+
+    The last index is σ, and the others add up to η. By the heat equation ∂P/∂σ = σ·∂²P/∂η².
+    """
+
+    link: str
+
+    def _in_index(self, indexes: list[Array], *orders: int) -> list[Array]:
+        """Return P's derivatives of these orders in η."""
+        index, sigma = sum(indexes[1:-1], indexes[0]), indexes[-1][:1]
+        totals = [np.zeros(len(index)) for _ in orders]
+        for variance, share in zip(*normal_mixture(self.link), strict=True):
+            spread = np.sqrt(variance + sigma**2)
+            z = index / spread
+            kernel = normal_pdf(z) if any(orders) else special.ndtr(z)
+            for total, order in zip(totals, orders, strict=True):
+                shape = hermeval(-z, np.eye(order)[-1]) if order > 1 else 1.0
+                total += share / spread**order * shape * kernel
+        return totals
+
+    def probabilities(self, indexes: list[Array]) -> Array:
+        return np.array(self._in_index(indexes, 0))
+
+    def gradient(self, indexes: list[Array]) -> Array:
+        first, second = self._in_index(indexes, 1, 2)
+        return _by_index(indexes, first, indexes[-1] * second)
+
+    def curvature(self, indexes: list[Array], along: int) -> Array:
+        if along == len(indexes) - 1:  # no regressor moves σ, so this need not be quick
+            return super().curvature(indexes, along)
+        second, third = self._in_index(indexes, 2, 3)
+        return _by_index(indexes, second, indexes[-1] * third)
+
+
+def _by_index(indexes: list[Array], in_index: Array, in_sigma: Array) -> Array:
+    return np.array([[*(in_index for _ in indexes[:-1]), in_sigma]])
+
+
+# --------------------------------------------------------------------------------------------------
+# The likelihood of a normal random intercept, by adaptive Gauss–Hermite quadrature.
+#
+# With ℓ the log-likelihood of a row, a group has L = ∫ exp(h(u)) du / √(2π), where
+#
+#     h(u) = Σ_t ℓ(η_t + σu) − u²/2.
+#
+# The nodes are u_q = m + s z_q, for the mode m of h and s = (−h″(m))^(−1/2) (Liu and Pierce 1994).
+# One node is Laplace's approximation. L is even in σ and smooth at 0, so σ needs no constraint.
+#
+# The nodes move with θ = (β, σ), and the derivatives here follow them. So they are exact for the
+# approximation, however few nodes it has.
 
 
 class LogCdf(NamedTuple):
@@ -227,3 +309,204 @@ class Quadrature:
         own[:, :, 0] += with_sigma
         own[:, 2, 2] += self.in_scale - 1
         return in_beta, mixed, own
+
+
+# --------------------------------------------------------------------------------------------------
+# The random-intercept likelihood as a problem, and the search for enough quadrature nodes.
+
+
+NEAR_ZERO, FURTHER_STARTS = 0.5, (1.0, 3.0)  # values of σ
+FIRST_POINTS, MOST_POINTS = 12, 768
+STABLE = 1e-4  # of a standard error: how far twice the nodes may move a stable estimate
+NOTICEABLE = 0.05  # likewise, for the warning about a count of nodes that the user chose
+ZERO_SIGMA = 1e-6  # Newton's steps approach σ = 0 without reaching it
+
+COARSE = NoteKind(
+    "coarse quadrature",
+    "The quadrature is too coarse with points={points}: {finer} points change the estimates or the "
+    "log-likelihood noticeably.",
+    "Leave out points=, and the fit finds enough.",
+)
+
+
+@dataclass(frozen=True)
+class Integrated(GroupSum[Quadrature]):
+    """The point is β, and then σ."""
+
+    link: str
+    points: int
+
+    def terms(self, batch: Batch, point: Array) -> Quadrature:
+        index = batch.indexes(point[:-1])
+        return Quadrature(LOG_CDFS[self.link], batch.y, index, point[-1], self.points)
+
+    def further_scores(self, terms: Quadrature) -> Array:
+        return terms.sigma_slopes[:, None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomProblem(Problem):
+    objective: Integrated
+    pooled_point: Array  # the maximum at σ = 0, with that σ
+    pooled_llf: float
+
+    def with_points(self, points: int, start: Array) -> RandomProblem:
+        return replace(self, objective=replace(self.objective, points=points), start=start)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomMaximum(Maximum[RandomProblem]):
+    """The likelihood is even in σ, so of each pair of maxima it takes the one with σ ≥ 0."""
+
+    def refit(self, weights: Array) -> Array | None:
+        point = super().refit(weights)
+        return None if point is None else _folded(point)
+
+
+def _folded(point: Array) -> Array:
+    sigma = abs(point[-1])
+    return np.append(point[:-1], sigma if sigma > ZERO_SIGMA else 0.0)
+
+
+def side_by_side(block: Block) -> Block:
+    """Append Mundlak's means, if there are any, to the formula's columns."""
+    own, *means = block.designs
+    return replace(block, designs=(own.extended(means[0].dense) if means else own,))
+
+
+def _with_means(plain: RowProblem, family: Bernoulli) -> RowProblem:
+    """Widen the pooled problem by Mundlak's means, which are independent of its columns."""
+    means = plain.sample.coder.means
+    assert means is not None
+    sample, own = plain.sample.with_blocks(side_by_side), plain.parameter_map.parameters
+    basis = find_basis(sample.blocks, rounding=partial(rounding_errors, plain.sample))
+    kernel = replace(plain.kernel, bases=(basis,))
+    added = [own[j].wrapped("mean", variables=own[j].variables) for j in means.columns]
+    return row_problem(
+        sample,
+        kernel,
+        family,
+        own + added,
+        np.zeros(kernel.bases[0].rank),
+        separation=(sample.blocks, Inequalities(family.inequalities, (0,))),
+    )
+
+
+def _pooled(plain: RowProblem, family: Bernoulli) -> Maximum[RowProblem]:
+    """Fit the model with σ = 0. Whatever separates it does so at every σ."""
+    if plain.sample.coder.means is None:
+        return maximise(plain)
+    try:
+        return maximise(_with_means(plain, family))
+    except Separated as found:
+        maximise(plain)  # if the formula's own columns separate, this says it more plainly
+        found.finding = (
+            f"With the group means, {listing(found.variables)} predicts "
+            f"`{plain.sample.outcome.name}` perfectly in {counted(found.rows, 'row')}"
+        )
+        raise
+
+
+def random_problem(sample: Sample, link: Link, group: str, points: int) -> RandomProblem:
+    family = Bernoulli(link)
+    plain = index_problem(sample, family)
+    pooled = _pooled(plain, family)
+    (basis,), own = pooled.problem.bases, plain.parameter_map.parameters
+    block = pooled.sample.blocks.whole("A random-effects model")
+    block = replace(block, designs=(basis.apply(block.designs[0]),))
+    panel = Groups.of(sample.parts.whole("A random-effects model").rows.columns[group])
+    # A test of the data column x is about its own coefficient, and leaves its mean free.
+    means = [Parameter(p.term, atoms=p.atoms) for p in pooled.parameter_map.parameters[len(own) :]]
+    slopes = ParameterMap([*own, *means], basis.transform, null=basis.null)
+    bases = (*plain.bases, Basis.unchanged(np.eye(len(means)))) if means else plain.bases
+    gram = block_diagonal([basis.gram, np.eye(1)])
+    return RandomProblem(
+        sample=sample,
+        parameter_map=slopes.widened([Parameter("sigma_u", role="aux", scale="size")]),
+        predictor=RowPredictor(Marginal(link.name), (*range(len(bases)), CONSTANT), bases),
+        nobs=sample.nobs,
+        bases=bases,
+        omissions=plain.omissions,
+        objective=Integrated(*GroupSum.laid_out(panel, block), gram, link.name, points),
+        start=_start(pooled.point, block, panel, link),
+        form=(Integrated, link.name, group),
+        pooled_point=np.append(pooled.point, 0),
+        pooled_llf=pooled.value,
+    )
+
+
+def _start(pooled: Array, block: Block, panel: Groups, link: Link) -> Array:
+    """Guess ρ from the residuals of one group's rows: E[r_s·r_t] ≈ ρ·variance·f_s·f_t."""
+    index = block.designs[0].times(pooled) + block.row_offsets
+
+    def over_pairs(values: Array) -> float:
+        sums, squares = (np.bincount(panel.codes, v) for v in (values, values**2))
+        return float(block.row_weights[panel.leaders] @ (sums**2 - squares))
+
+    variance = link.variance or 1.0
+    ratio = over_pairs(block.y - link.cdf(index)) / (variance * over_pairs(link.pdf(index)))
+    rho = min(max(ratio, 0.02), 0.8)
+    return np.asarray(np.append(pooled, np.sqrt(variance * rho)) / np.sqrt(1 - rho))
+
+
+def _climbed(problem: RandomProblem, options: OptimizerOptions) -> RandomMaximum:
+    found = maximise(problem, options)
+    if found.value < problem.pooled_llf - 1e-6:  # a lesser peak, since σ = 0 does better
+        found = maximise(replace(problem, start=problem.pooled_point))
+    signs = np.append(np.ones(len(found.point) - 1), -1 if found.point[-1] < 0 else 1)
+    return RandomMaximum(
+        problem=problem,
+        point=_folded(found.point),
+        bread=found.bread * np.outer(signs, signs),
+        method=options.method,
+        value=found.value,
+        path=found.path,
+    )
+
+
+def _highest(problem: RandomProblem, options: OptimizerOptions) -> RandomMaximum:
+    """With very unequal groups, a peak at or near σ = 0 can stand beside a higher one."""
+    best = _climbed(problem, options)
+    if best.point[-1] > NEAR_ZERO:
+        return best
+    for sigma in FURTHER_STARTS:
+        start = np.append(problem.pooled_point[:-1] * np.hypot(1, sigma / 2), sigma)
+        with suppress(ConvergenceError):
+            found = _climbed(replace(problem, start=start), replace(options, start=None))
+            if found.value > best.value + 1e-6:
+                best = found
+    return best
+
+
+def _shift(maximum: RandomMaximum, points: int) -> float:
+    """Return how many standard errors a Newton step with so many nodes would move the estimate."""
+    finer = replace(maximum.problem.objective, points=points)
+    value, gradient, _ = finer.evaluate(maximum.point, second=False)
+    # The log-likelihood is reported too, so a change in it counts, at a tenth.
+    return max(float(np.sqrt(gradient @ maximum.bread @ gradient)), abs(value - maximum.value) / 10)
+
+
+def with_fixed_nodes(problem: RandomProblem, options: OptimizerOptions) -> RandomMaximum:
+    """Maximise with the user's count of nodes, and note if it is too few."""
+    maximum, points = _highest(problem, options), problem.objective.points
+    finer = max(2 * points, FIRST_POINTS)
+    if _shift(maximum, finer) <= NOTICEABLE:
+        return maximum
+    return replace(maximum, notes=[COARSE(points=points, finer=finer)])
+
+
+def with_enough_nodes(problem: RandomProblem, options: OptimizerOptions) -> RandomMaximum:
+    """Double the nodes until doubling them again would not move the estimate."""
+    maximum = _highest(problem, options)
+    while _shift(maximum, points := 2 * maximum.problem.objective.points) > STABLE:
+        if points > MOST_POINTS:
+            raise ConvergenceError(
+                f"The estimates still change at {MOST_POINTS} quadrature points, where sigma_u is "
+                f"{maximum.point[-1]:.3g}. The groups' intercepts and the regressors then all but "
+                "determine the outcome, and the likelihood may have no maximum. Use fewer terms, "
+                "or a Logit or Probit with cluster=.",
+                problem.history(maximum.path),
+            )
+        finer = _climbed(problem.with_points(points, maximum.point), replace(options, start=None))
+        maximum = replace(finer, path=maximum.path + finer.path[1:])
+    return replace(maximum, problem=replace(maximum.problem, start=problem.start))

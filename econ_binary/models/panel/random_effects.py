@@ -14,23 +14,22 @@ from econ_binary.errors import DataError, EconBinaryError, check_count, suggesti
 from econ_binary.estimation.equations import Maximum
 from econ_binary.estimation.maximising import OptimizerOptions
 from econ_binary.estimation.problem import Problem
+from econ_binary.fixed_effects.incidental import refuse_lagged_outcome
 from econ_binary.formula.design import Design
-from econ_binary.formula.means import GroupMeans, means_by_group
 from econ_binary.formula.parse import Formula
-from econ_binary.formula.reading import Specification
-from econ_binary.formula.rounding import rounding_errors
-from econ_binary.formula.sample import Sample
 from econ_binary.hints import with_options_of
 from econ_binary.models.base import LikelihoodModel, Shared, Trained
-from econ_binary.models.panel import random_problem as problems
-from econ_binary.models.panel.dynamics import refuse_lagged_outcome
+from econ_binary.models.panel import quadrature
 from econ_binary.models.panel.grouped import GroupedModel
 from econ_binary.models.panel.random_result import RandomEffectsResult
 from econ_binary.numerics.basis import find_basis
+from econ_binary.numerics.groups import Groups
 from econ_binary.numerics.links import LOGIT, PROBIT, Link
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.numerics.partitions import InMemory
-from econ_binary.numerics.segments import Groups
+from econ_binary.sample.levels import GroupMeans, means_by_group
+from econ_binary.sample.reading import Specification
+from econ_binary.sample.sample import Sample, rounding_errors
 from econ_binary.saving import saved_as
 
 
@@ -75,9 +74,9 @@ class RandomEffectsModel(GroupedModel[RandomEffectsResult]):
         if self._mundlak:
             self._set(_sample=_with_group_means(sample, self._group, self._mundlak))
 
-    def _problem(self) -> problems.RandomProblem:
-        points = self._points or problems.FIRST_POINTS
-        return problems.random_problem(self._sample, self._link, self._group, points)
+    def _problem(self) -> quadrature.RandomProblem:
+        points = self._points or quadrature.FIRST_POINTS
+        return quadrature.random_problem(self._sample, self._link, self._group, points)
 
     @with_options_of(LikelihoodModel.fit)
     def fit(self, *, points: int | None = None, **options: Any) -> RandomEffectsResult:
@@ -94,11 +93,11 @@ class RandomEffectsModel(GroupedModel[RandomEffectsResult]):
             than 0.0001 of its standard error.
         """
         if points is not None:
-            check_count("points", points, most=problems.MOST_POINTS)
+            check_count("points", points, most=quadrature.MOST_POINTS)
         return LikelihoodModel.fit(self._replace(_points=points), **options)
 
     def _estimate(self, options: OptimizerOptions, on_separation: str) -> Maximum[Problem]:
-        climb = problems.with_fixed_nodes if self._points else problems.with_enough_nodes
+        climb = quadrature.with_fixed_nodes if self._points else quadrature.with_enough_nodes
         return climb(self._problem(), options)
 
     def _trained(self, **options: Any) -> Trained:

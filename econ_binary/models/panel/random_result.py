@@ -11,16 +11,16 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import EconBinaryError, check_choice
-from econ_binary.formula.sample import Part
+from econ_binary.estimation.prediction import Prediction
 from econ_binary.inference.hypothesis import HypothesisTest, phrase
 from econ_binary.models.panel import grouped
 from econ_binary.models.panel.grouped import GroupSizes
-from econ_binary.models.panel.random_problem import RandomProblem, side_by_side
+from econ_binary.models.panel.quadrature import RandomProblem, side_by_side
 from econ_binary.numerics.distributions import upper_tail
 from econ_binary.numerics.links import LOGIT
-from econ_binary.numerics.prediction import Prediction
 from econ_binary.results.base import FactList
 from econ_binary.results.likelihood import LikelihoodResult
+from econ_binary.sample.sample import Part
 from econ_binary.saving import stored
 
 if TYPE_CHECKING:

@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
-from econ_binary.models.panel.batches import in_batches
-from econ_binary.models.panel.chamberlain import Chamberlain
+from econ_binary.models.panel.conditional import Chamberlain
 from econ_binary.models.panel.quadrature import LOG_CDFS, Quadrature
+from econ_binary.numerics.groups import Groups, in_batches
 from econ_binary.numerics.matrix import Block, Matrix
-from econ_binary.numerics.segments import Groups
 
 
 def draw(sizes, share=0.4, seed=0):

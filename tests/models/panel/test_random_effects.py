@@ -11,7 +11,7 @@ from scipy import integrate, special, stats
 from statsmodels.tools.numdiff import approx_hess3
 
 import econ_binary as eb
-from econ_binary.models.panel.marginal import Marginal
+from econ_binary.models.panel.quadrature import Marginal
 
 MODELS = {"logit": eb.RandomEffectsLogit, "probit": eb.RandomEffectsProbit}
 CDFS = {"logit": special.expit, "probit": special.ndtr}

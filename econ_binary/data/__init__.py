@@ -1,0 +1,1 @@
+"""Data frames and their columns, as users keep them."""

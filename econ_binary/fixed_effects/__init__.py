@@ -1,0 +1,1 @@
+"""Effects that are absorbed and not estimated as columns, as in ``y ~ x | id + year``."""

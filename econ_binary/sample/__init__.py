@@ -1,0 +1,1 @@
+"""The rows that a model uses: its outcome, weights, subset and missing values."""

@@ -1,0 +1,1 @@
+"""Covariances of estimates: the sandwich, influence functions and replicates."""
