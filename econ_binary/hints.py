@@ -147,9 +147,9 @@ def with_options_of(shared: Callable[..., Any]) -> Callable[[Callable[P, T]], Ca
 
     def spell_out(function: Callable[P, T]) -> Callable[P, T]:
         signature = inspect.signature(function)
-        own = {n: p for n, p in signature.parameters.items() if p.kind is not p.VAR_KEYWORD}
-        further = [p for n, p in inspect.signature(shared).parameters.items() if n not in own]
-        vars(function)["__signature__"] = signature.replace(parameters=[*own.values(), *further])
+        named = {n: p for n, p in signature.parameters.items() if p.kind is not p.VAR_KEYWORD}
+        further = [p for n, p in inspect.signature(shared).parameters.items() if n not in named]
+        vars(function)["__signature__"] = signature.replace(parameters=[*named.values(), *further])
         return naming_options(function)
 
     return spell_out

@@ -234,18 +234,18 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         values = scorer.probabilities(part)
         values = scorer.ranking(part, values) if ranking else values
-        if lost := np.isnan(values).any(axis=1).sum():
+        if unidentified := np.isnan(values).any(axis=1).sum():
             raise DataError(
-                f"The prediction is not identified in {counted(lost, 'row')}: it needs an absorbed "
-                "level or a cell that the training rows lack. Shuffle the splits, or use fewer "
-                "terms."
+                f"The prediction is not identified in {counted(unidentified, 'row')}: it needs an "
+                "absorbed level or a cell that the training rows lack. Shuffle the splits, or use "
+                "fewer terms."
             )
         # A class may have no weight, and spellings such as "Yes" and "yes" are one class here.
         columns = {folded(label): j for j, label in enumerate(self.result_.classes)}
         out = np.full((len(values), len(self.classes_)), -np.inf if ranking else 0.0)
         for j, label in enumerate(self.classes_.tolist()):
-            if (own := columns.pop(folded(label), None)) is not None:
-                out[:, j] = values[:, own]
+            if (column := columns.pop(folded(label), None)) is not None:
+                out[:, j] = values[:, column]
         return out
 
 

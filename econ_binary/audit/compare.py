@@ -84,7 +84,7 @@ def margin_rows(pair: Pair) -> Iterator[Row]:
 
     res = pair.res
     # This is get_margeff(), without its warning that it ignores weights. The report says that.
-    found = DiscreteMargins(pair.fit._results, ("overall", "dydx", None, False, False))
+    margins = DiscreteMargins(pair.fit._results, ("overall", "dydx", None, False, False))
     exog = pair.fit.model.exog
     block = res._sample.blocks.whole("crosscheck()")
     width = res._sample.designs[0].width
@@ -102,13 +102,13 @@ def margin_rows(pair: Pair) -> Iterator[Row]:
     ]
     order = pair.class_order if predictor.outcomes else [0]
     theirs, their_errors = (
-        np.reshape(x, (len(columns), -1)) for x in (found.margeff, found.margeff_se)
+        np.reshape(x, (len(columns), -1)) for x in (margins.margeff, margins.margeff_se)
     )
     regressors = res._equations.regressors
     related = {name for d in regressors.derived for name in (d.name, *d.parents)}.union(
         *regressors.siblings
     )
-    effects, errors = [], []
+    effects, std_errors = [], []
     for position, (name, j) in enumerate(columns):
         value, jacobian, total = prediction.slope(
             Tangents({0: Matrix.of(np.eye(1, width, j))}), weights, False
@@ -142,7 +142,7 @@ def margin_rows(pair: Pair) -> Iterator[Row]:
                     excuses,
                 )
             )
-            errors.append(
+            std_errors.append(
                 judge(
                     Compared("its standard error", prefix + name),
                     error,
@@ -151,18 +151,18 @@ def margin_rows(pair: Pair) -> Iterator[Row]:
                     [proof],
                 )
             )
-    yield from effects + errors
+    yield from effects + std_errors
 
 
 def _our_margins(res: InferenceResult[Any]) -> dict[str, tuple[float, float, Array]]:
     try:
-        found = res.margins()
+        margins = res.margins()
     except EconBinaryError:  # as where a transform depends on other rows
         return {}
     return dict(
         zip(
-            found.params.index,
-            zip(found.params, found.bse, found._numbers.jacobian, strict=True),
+            margins.params.index,
+            zip(margins.params, margins.bse, margins._numbers.jacobian, strict=True),
             strict=True,
         )
     )
@@ -177,7 +177,7 @@ def _effect_of(res: InferenceResult[Any], column: int, name: str) -> tuple[str, 
     if variable.levels is not None:
         level = design.terms[column][-1].level
         return f"{variable.name}[T.{name if level is None else spelled(level)}]", False
-    alone = sum(variable.name in own for own in design.variables) == 1
+    alone = sum(variable.name in variables for variables in design.variables) == 1
     bare = term in (variable.name, f"Q({variable.name!r})")
     return variable.name if bare or alone else "", bare and alone and not variable.dummy
 
@@ -202,7 +202,7 @@ def _constant_only(pair: Pair) -> list[tuple[str, float]]:
     """Our log-likelihood of the null models that statsmodels may mean."""
     sample = pair.res._sample
     shares = float(sample.class_weights @ np.log(sample.class_weights / sample.nobs))
-    found = [
+    differences = [
         (
             "The null model of statsmodels is a constant alone, whatever the formula and the "
             "offset.",
@@ -215,7 +215,7 @@ def _constant_only(pair: Pair) -> list[tuple[str, float]]:
             Bernoulli(pair.res.model._link),
             lambda block: replace(block, designs=(Matrix.of(np.ones((len(block), 1))),)),
         )
-        found.insert(
+        differences.insert(
             0,
             (
                 "The null model of statsmodels keeps a constant, even if the formula has none.",
@@ -228,13 +228,13 @@ def _constant_only(pair: Pair) -> list[tuple[str, float]]:
         cuts = distribution.ppf(np.append(0, sample.class_weights.cumsum()[:-1] / sample.nobs))
         cuts = np.append(cuts, np.inf)
         low, high = (distribution.cdf(cuts[block.y + step] - block.offset) for step in (0, 1))
-        found.append(
+        differences.append(
             (
                 "The null model of statsmodels adds the offset to thresholds found without it.",
                 float(block.row_weights @ np.log(high - low)),
             )
         )
-    return found
+    return differences
 
 
 def _of_counts(pair: Pair, nulls: list[tuple[str, float]]) -> dict[str, list[tuple[str, float]]]:
@@ -320,7 +320,7 @@ def statistic_rows(pair: Pair) -> Iterator[Row]:
         withheld.add("llr_pvalue")
     if res._sample.spec.absorbed:
         # Our null model keeps the effects, and that of statsmodels drops the dummies.
-        others = {name: own for name, own in others.items() if name not in OF_THE_NULL_MODEL}
+        others = {name: value for name, value in others.items() if name not in OF_THE_NULL_MODEL}
     for name, conventions in others.items():
         if not np.isnan(ours := getattr(res, name)) or (name in withheld and not np.isnan(res.llf)):
             size = abs(res.llf) if name in ("llr", "bic") else max(abs(ours), 1)
@@ -342,7 +342,7 @@ def _their_f_is_ours(pair: Pair) -> bool:
     same &= (covariance_kind(pair.fit) == "nonrobust") == covariance.classical
     return bool(
         same
-        and not covariance.lost
+        and not covariance.unidentified
         and len(covariance.clusters) < 2
         and min(covariance.clusters.values(), default=np.inf) > len(res.params)
     ) and (
@@ -366,10 +366,14 @@ NO_SURVEYS = (
 )
 
 
-def compare(pair: Pair, statistics: bool = True, errors: bool = True) -> list[Row]:
+def compare(pair: Pair, statistics: bool = True, with_std_errors: bool = True) -> list[Row]:
     """Return a row for each quantity that both sides have."""
-    estimates = [r for r in pair.estimate_rows() if errors or r.quantity.kind == "coefficient"]
-    margins = [r for r in margin_rows(pair) if errors or r.quantity.kind == "marginal effect"]
+    estimates = [
+        r for r in pair.estimate_rows() if with_std_errors or r.quantity.kind == "coefficient"
+    ]
+    margins = [
+        r for r in margin_rows(pair) if with_std_errors or r.quantity.kind == "marginal effect"
+    ]
     return [
         *estimates,
         *(statistic_rows(pair) if statistics else ()),
@@ -397,7 +401,11 @@ def _of_corrected(res: InferenceResult[Any], title: str) -> Crosscheck:
     if plain.ok is None:
         return plain
     printed = {"coefficient": res.params, "standard error": res.bse, "p-value": res.pvalues}
-    ours = {Compared(kind, name): x for kind, own in printed.items() for name, x in own.items()}
+    ours = {
+        Compared(kind, name): x
+        for kind, statistics in printed.items()
+        for name, x in statistics.items()
+    }
 
     def restated(row: Row) -> Row:
         if row.quantity not in ours or row.verdict == "differs":
@@ -413,12 +421,12 @@ def _of_corrected(res: InferenceResult[Any], title: str) -> Crosscheck:
 
 def _jackknife_rows(res: InferenceResult[Any], theirs: Array) -> list[Row]:
     """Our CR3 errors, beside the same from the scores and the Hessian of statsmodels."""
-    own = res._fit.covariance
-    plain = res.with_covariance("CR3") if own.floor and own.kind == "CR3" else res
-    errors = zip(plain.bse.items(), theirs, strict=False)  # theirs go on with any dummies
+    covariance = res._fit.covariance
+    plain = res.with_covariance("CR3") if covariance.floor and covariance.kind == "CR3" else res
+    std_errors = zip(plain.bse.items(), theirs, strict=False)  # theirs go on with any dummies
     return [
         judge(Compared("CR3 from its scores", label), ours, their, 1e-5 * ours)
-        for (label, ours), their in errors
+        for (label, ours), their in std_errors
         if not np.isnan(ours)
     ]
 

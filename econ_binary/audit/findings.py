@@ -89,7 +89,7 @@ def crosscheck(result: Any) -> Crosscheck:
         rows = compare(
             pair,
             statistics=not (weighted or alteration(result)),
-            errors=rebuilt.options is not None,
+            with_std_errors=rebuilt.options is not None,
         )
         causes |= _causes(res, result, rebuilt, rows, weighted)
         proportions = [*share_findings(res, result), *count_findings(res, result)]

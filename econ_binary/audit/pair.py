@@ -268,8 +268,8 @@ class Pair:
             kind == "cluster" and not clusters
         ):
             return "", res._fit.covariance.matrix
-        own = res._fit.covariance
-        if own.by_trial or (kind == "nonrobust" and weighted_by(res, "survey_weights")):
+        covariance = res._fit.covariance
+        if covariance.by_trial or (kind == "nonrobust" and weighted_by(res, "survey_weights")):
             return "", res._fit.covariance.matrix
         if kind == "nonrobust" and not self.linear and not res._sample.outcome.has_classes:
             return self._classical_of_a_share()
@@ -293,12 +293,12 @@ class Pair:
             reason = ""
         if self.weightless and (kind == "cluster" or (kind == "HC1" and self.linear)):
             reason, factor = WEIGHTLESS, factor * self._counting_weightless(kind)
-        if own.kind == "CR3":
+        if covariance.kind == "CR3":
             reason = CR3
-        elif own.floor:
-            reason = f"Our errors are {own.reasons}; statsmodels gives {kind} ones here."
-        elif not reason or own.kind in ("bootstrap", "jackknife", "opg"):
-            reason = f"Our errors are {own.description}; statsmodels gives {kind} ones here."
+        elif covariance.floor:
+            reason = f"Our errors are {covariance.reasons}; statsmodels gives {kind} ones here."
+        elif not reason or covariance.kind in ("bootstrap", "jackknife", "opg"):
+            reason = f"Our errors are {covariance.description}; statsmodels gives {kind} ones here."
         theirs = res.with_covariance(kind, cluster=clusters if kind == "cluster" else None)
         return reason, factor * theirs._fit.covariance.matrix
 
@@ -331,17 +331,17 @@ class Pair:
             return np.asarray(covariance.matrix)
         return estimate_covariance(self.res._equations, covariance.options).matrix
 
-    def converted(self, errors: Array, jacobian: Array, their_jacobian: Array) -> Array:
+    def converted(self, std_errors: Array, jacobian: Array, their_jacobian: Array) -> Array:
         """Carry our printed errors over to their convention, so that a fault in ours shows."""
         theirs = variances_of(their_jacobian, self.their_covariance[1])
         ours = variances_of(jacobian, self._recomputed)
-        printed = (ours > 0) & ~np.isnan(errors)
-        return np.asarray(np.where(printed, errors / np.sqrt(ours), 1) * np.sqrt(theirs))
+        printed = (ours > 0) & ~np.isnan(std_errors)
+        return np.asarray(np.where(printed, std_errors / np.sqrt(ours), 1) * np.sqrt(theirs))
 
     def estimate_rows(self) -> Iterator[Row]:
         res, fit, tolerance = self.res, self.fit, self.tolerance
         values = res.params.to_numpy()
-        errors = res.bse.to_numpy()
+        std_errors = res.bse.to_numpy()
         jacobian = res._fit.parameters.jacobian
         restated = values.copy()
         moved = jacobian.copy()
@@ -352,8 +352,8 @@ class Pair:
             restated[j] = np.log(gap)
             moved[j] = (jacobian[j] - jacobian[j - 1]) / gap
             reasons[j] = INCREMENTS
-        converted = self.converted(errors, jacobian, moved)
-        size = np.nan_to_num(np.fmax(converted, errors)) + 1e-7 * np.abs(values)
+        converted = self.converted(std_errors, jacobian, moved)
+        size = np.nan_to_num(np.fmax(converted, std_errors)) + 1e-7 * np.abs(values)
         for j, (label, theirs) in enumerate(
             zip(self.labels, self._theirs(fit.params), strict=True)
         ):
@@ -367,7 +367,7 @@ class Pair:
         for j, (label, theirs) in enumerate(zip(self.labels, self._theirs(fit.bse), strict=True)):
             yield judge(
                 Compared("standard error", label),
-                errors[j],
+                std_errors[j],
                 theirs,
                 tolerance * size[j],
                 [(reasons[j], converted[j])],

@@ -80,7 +80,7 @@ def product_columns(columns: list[Array], rtol: float) -> dict[int, tuple[int, i
     x = np.column_stack([column[::stride] for column in columns]).astype(float)
     probe = np.random.default_rng(0).uniform(1, 2, len(x))
     varying = [j for j in range(len(columns)) if len(x) and np.ptp(x[:, j])]
-    found: dict[int, tuple[int, int]] = {}
+    products: dict[int, tuple[int, int]] = {}
     with np.errstate(all="ignore"):
         sums, sizes, crossed = probe @ x, probe @ np.abs(x), (x.T * probe) @ x
         for a, b in itertools.combinations_with_replacement(varying, 2):
@@ -88,10 +88,10 @@ def product_columns(columns: list[Array], rtol: float) -> dict[int, tuple[int, i
                 np.abs(sums - crossed[a, b]) <= (rtol + 1e-12) * sizes
             ).tolist():
                 copy = np.array_equal(x[:, j], x[:, a]) or np.array_equal(x[:, j], x[:, b])
-                new = j in varying and j not in found and not copy
+                new = j in varying and j not in products and not copy
                 if new and np.allclose(columns[j], 1.0 * columns[a] * columns[b], rtol, atol=0):
-                    found[j] = (a, b)
-    return found
+                    products[j] = (a, b)
+    return products
 
 
 # --------------------------------------------------------------------------------------------------
@@ -135,16 +135,16 @@ def link_of(fit: Any) -> str | None:
 def outcome_values(fit: Any) -> tuple[str, str, str] | None:
     """Where patsy made two columns of a GLM's outcome: its name, the event, and the other value."""
     names = fit.model.endog_names
-    found = (
+    matches = (
         [re.fullmatch(r"(.*)\[(.*)\]", str(name)) for name in names]
         if isinstance(names, list)
         else []
     )
-    if len(found) != 2 or not (found[0] and found[1]) or family_of(fit) != "GLM":
+    if len(matches) != 2 or not (matches[0] and matches[1]) or family_of(fit) != "GLM":
         return None
     if np.any(fit.model.n_trials != 1):  # the two columns are counts
         return None
-    return found[0][1], found[0][2], found[1][2]
+    return matches[0][1], matches[0][2], matches[1][2]
 
 
 @dataclass(frozen=True)
@@ -301,7 +301,7 @@ def _extras(fit: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any] | 
     keywords = getattr(fit, "cov_kwds", {})
     if kind == "cluster" and keywords.get("use_correction", True):
         groups = np.asarray(keywords["groups"]).reshape(len(model.endog), -1)
-        columns |= {f"(cluster {j + 1})": own for j, own in enumerate(groups.T)}
+        columns |= {f"(cluster {j + 1})": ids for j, ids in enumerate(groups.T)}
         options: dict[str, Any] | None = {
             "cov_type": "cluster",
             "cluster": [f"(cluster {j + 1})" for j in range(groups.shape[1])],
@@ -355,13 +355,13 @@ def _terms_from_arrays(x: Array, names: list[str]) -> tuple[list[str], pd.DataFr
 
 def _products(x: Array) -> dict[int, tuple[int, int]]:
     """Find the columns that are products of two others, in an order in which they can be built."""
-    found = product_columns(list(x.T), rtol=1e-12)
+    products = product_columns(list(x.T), rtol=1e-12)
     ordered: dict[int, tuple[int, int]] = {}
-    for _ in found:
+    for _ in products:
         ordered |= {
             j: pair
-            for j, pair in found.items()
-            if all(i in ordered or i not in found for i in pair)
+            for j, pair in products.items()
+            if all(i in ordered or i not in products for i in pair)
         }
     return ordered
 

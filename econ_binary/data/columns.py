@@ -294,8 +294,8 @@ def _exact_numbers(series: pd.Series, labels: bool) -> tuple[Column, Array | Non
     missing = series.isna().to_numpy()
     if series.dtype.kind in "iu":
         return series.to_numpy(dtype=f"{series.dtype.kind}8", na_value=0), missing
-    codes, found = pd.factorize(series.mask(missing, None))
-    exact = [int(x) if abs(x) < np.inf and x == int(x) else x for x in found]
+    codes, distinct = pd.factorize(series.mask(missing, None))
+    exact = [int(x) if abs(x) < np.inf and x == int(x) else x for x in distinct]
     if all(isinstance(x, int) and abs(x) < 2**63 for x in exact):
         return np.array([*exact, 0])[codes], missing
     if not labels or all(float(x) == x or len(str(x)) < 16 for x in exact):
@@ -456,10 +456,10 @@ def level_codes(values: Column, levels: tuple[Any, ...]) -> tuple[Array, list[An
     position |= {level: i for i, level in enumerate(levels)}
     position |= {x.value: i for i, x in enumerate(levels) if isinstance(x, Respelled)}
     lookup = np.array([position.get(x, position.get(trimmed(x), -1)) for x in labels] + [-1])
-    found = lookup.take(codes)
-    if not len(found) or found.min() >= 0:
-        return found, []
-    return found, [[*labels, np.nan][i] for i in np.unique(codes[found < 0])]
+    positions = lookup.take(codes)
+    if not len(positions) or positions.min() >= 0:
+        return positions, []
+    return positions, [[*labels, np.nan][i] for i in np.unique(codes[positions < 0])]
 
 
 def _has_numbers(labels: Iterable[Any]) -> bool:

@@ -81,8 +81,8 @@ class Distributed:
     def rows(self, function: Function) -> Any:
         """The result stays aligned with the user's frame, so that assign() shuffles nothing."""
         step = functools.partial(_Step.__call__, _Step((*self.functions, function)))
-        own = self.frame[list(self.columns)]
-        return own.map_partitions(step, meta=step(own._meta), enforce_metadata=False)
+        needed = self.frame[list(self.columns)]
+        return needed.map_partitions(step, meta=step(needed._meta), enforce_metadata=False)
 
 
 class _Progress(Callback):

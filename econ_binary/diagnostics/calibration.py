@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
-from econ_binary.diagnostics.classification import Judged, unscored_note
+from econ_binary.diagnostics.classification import ScoredRows, unscored_note
 from econ_binary.errors import DataError, check_count
 from econ_binary.inference.hypothesis import HypothesisTest
 from econ_binary.report import numbers, style
@@ -46,29 +46,29 @@ class Calibration(Displayed):
 
     def __init__(
         self,
-        judged: Judged,
+        scored: ScoredRows,
         labels: list[Any],
         groups: int,
         precision: Precision,
         unscored: int = 0,
         classes_of: str = "",
     ) -> None:
-        if not len(judged.y):
+        if not len(scored.y):
             raise DataError("No row has both an outcome and a prediction.")
         frames = []
-        for j in judged.events:
-            bins = quantile_bins(judged.probabilities[:, j], judged.weights, groups)
+        for j in scored.events:
+            bins = quantile_bins(scored.probabilities[:, j], scored.weights, groups)
             predicted, observed = binned_means(
-                bins, judged.weights, judged.probabilities[:, j], judged.y == j
+                bins, scored.weights, scored.probabilities[:, j], scored.y == j
             )
-            rows = precision.effective_rows(bins, judged.weights, judged.y == j, judged.rows)
-            pull = precision.reach**2 / rows
+            rows = precision.effective_rows(bins, scored.weights, scored.y == j, scored.rows)
+            pull = precision.critical_value**2 / rows
             centre = observed + pull / 2
             margin = np.sqrt(pull * observed * (1 - observed) + pull**2 / 4)
             columns = {
                 "outcome": labels[j],
                 "bin": np.arange(len(observed)) + 1,
-                "rows": np.bincount(bins, judged.weights),
+                "rows": np.bincount(bins, scored.weights),
                 "predicted": predicted,
                 "observed": observed,
             }
@@ -116,15 +116,15 @@ class Calibration(Displayed):
         return [Heading("Calibration"), numbers.frame_grid(table, 2), *self._notes]
 
 
-def hosmer_lemeshow(judged: Judged, groups: int) -> HypothesisTest:
-    probability = judged.probabilities[:, 1]
+def hosmer_lemeshow(scored: ScoredRows, groups: int) -> HypothesisTest:
+    probability = scored.probabilities[:, 1]
     if ((probability < 0) | (probability > 1)).any():
         raise DataError(
             "The Hosmer–Lemeshow test needs predictions inside [0, 1]. Use calibration() instead."
         )
-    bins = quantile_bins(probability, judged.weights, groups)
-    rows = np.bincount(bins, judged.weights)
-    expected, observed = binned_means(bins, judged.weights, probability, judged.y)
+    bins = quantile_bins(probability, scored.weights, groups)
+    rows = np.bincount(bins, scored.weights)
+    expected, observed = binned_means(bins, scored.weights, probability, scored.y)
     if len(rows) < 3:
         raise DataError(
             f"The predictions fall into {len(rows)} groups, and the Hosmer–Lemeshow test needs at "

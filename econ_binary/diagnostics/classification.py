@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Judged(NamedTuple):
+class ScoredRows(NamedTuple):
     """Outcomes beside their predictions, a row per observation and a column per class."""
 
     y: Array
@@ -28,13 +28,13 @@ class Judged(NamedTuple):
     ranking: Array  # the probabilities, or a hard classifier's scores
     rows: Array  # the position of a row that holds the observation
 
-    def where(self, keep: Array) -> Judged:
-        return Judged(*(values[keep] for values in self))
+    def where(self, keep: Array) -> ScoredRows:
+        return ScoredRows(*(values[keep] for values in self))
 
-    def by_class(self, outcome: Outcome) -> Judged:
+    def by_class(self, outcome: Outcome) -> ScoredRows:
         """Split any row that holds both classes into two, weighted by their parts."""
         rows, y, weights = outcome.split(self.y, self.weights)
-        return Judged(y, self.probabilities[rows], weights, self.ranking[rows], self.rows[rows])
+        return ScoredRows(y, self.probabilities[rows], weights, self.ranking[rows], self.rows[rows])
 
     @property
     def events(self) -> list[int]:
@@ -73,10 +73,10 @@ def predicted_codes(probabilities: Array, threshold: float = 0.5) -> Array:
     return np.where(np.isnan(probabilities[:, 0]), -1, codes)
 
 
-def confusion(judged: Judged, threshold: float) -> Array:
-    count = judged.probabilities.shape[1]
-    cells = judged.y.astype(int) * count + predicted_codes(judged.probabilities, threshold)
-    return np.bincount(cells, judged.weights, count**2).reshape(count, count).astype(float)
+def confusion(scored: ScoredRows, threshold: float) -> Array:
+    count = scored.probabilities.shape[1]
+    cells = scored.y.astype(int) * count + predicted_codes(scored.probabilities, threshold)
+    return np.bincount(cells, scored.weights, count**2).reshape(count, count).astype(float)
 
 
 class Classification(Displayed):
@@ -243,13 +243,13 @@ class Roc(Displayed):
     _classes_of: str  # the data column
 
     def __init__(
-        self, judged: Judged, labels: list[Any], unscored: int = 0, classes_of: str = ""
+        self, scored: ScoredRows, labels: list[Any], unscored: int = 0, classes_of: str = ""
     ) -> None:
-        if len(present := np.unique(judged.y)) < 2:
+        if len(present := np.unique(scored.y)) < 2:
             raise DataError("A ROC curve needs rows of at least two classes.")
         curves = {
-            labels[j]: roc_curve(judged.y == j, judged.ranking[:, j], judged.weights)
-            for j in judged.events
+            labels[j]: roc_curve(scored.y == j, scored.ranking[:, j], scored.weights)
+            for j in scored.events
             if j in present
         }
         aucs = pd.Series({label: area(*curve[1:]) for label, curve in curves.items()})

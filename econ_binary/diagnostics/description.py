@@ -38,7 +38,7 @@ MOST_GROUPS = 8
 class Described:
     """One row of the table: a number for each row of the data, NaN where it is missing."""
 
-    entry: EstimateKey
+    estimate_key: EstimateKey
     values: Callable[[], Array]  # put off, since a wide factor is seldom wanted
     within: Array | float = 0.0  # the variance inside a row that holds several trials
     is_wide: bool = False
@@ -51,8 +51,8 @@ class Moments(NamedTuple):
 
 
 def _named(name: str, values: Array, within: Array | float = 0.0) -> Described:
-    entry = EstimateKey(name, (Atom(name, name),), variables=(name,))
-    return Described(entry, lambda: np.asarray(values, dtype=float), within)
+    key = EstimateKey(name, (Atom(name, name),), variables=(name,))
+    return Described(key, lambda: np.asarray(values, dtype=float), within)
 
 
 def _shares(name: str, codes: Array, levels: Any) -> Iterator[Described]:
@@ -112,13 +112,13 @@ class Description:
         measures = [
             m
             for m in _measures(self.sample, self._part)
-            if m.entry.variables[0] not in groups.names
+            if m.estimate_key.variables[0] not in groups.names
         ]
-        kept = Picker((m.entry for m in measures), self.labels).kept(keep, drop)
+        kept = Picker((m.estimate_key for m in measures), self.labels).kept(keep, drop)
         measures = [m for m, stays in zip(measures, kept, strict=True) if stays]
         sentences = []
         if keep is None and (
-            wide := dict.fromkeys(m.entry.variables[0] for m in measures if m.is_wide)
+            wide := dict.fromkeys(m.estimate_key.variables[0] for m in measures if m.is_wide)
         ):
             names = listing(map(self.labels.text, wide), "")
             sentences.append(f"Not shown, for having more than {MOST_LEVELS} levels: {names}.")
@@ -133,10 +133,10 @@ class Description:
         text = self.labels.text
 
         def on_errors(counts: bool) -> list[str]:
-            errors = description.for_table(text, counts)
+            for_table = description.for_table(text, counts)
             return [
-                text(f"Standard errors of the differences, in parentheses, are {errors}."),
-                text(f"Means. Standard errors of the differences are {errors}."),
+                text(f"Standard errors of the differences, in parentheses, are {for_table}."),
+                text(f"Means. Standard errors of the differences are {for_table}."),
             ]
 
         (printed, for_csv), rest = on_errors(True), list(map(text, sentences))
@@ -165,7 +165,7 @@ class Description:
         return Moments(float(mean), float(deviation), float(weights.sum()))
 
     def _label(self, measure: Described) -> Cell:
-        return Cell(self.labels.term(measure.entry.term))
+        return Cell(self.labels.term(measure.estimate_key.term))
 
     def _heading(self, *texts: str) -> Row:
         return [Cell(), *(Cell(self.labels.text(text)) for text in texts)]
@@ -195,10 +195,10 @@ class Description:
         cells = groups.cell_numbers(self._part)
         members = [cells == cell for cell in groups.cells]
         moments = [[self._moments(measure, rows) for rows in members] for measure in measures]
-        errors, df, description = self._errors(measures, groups, members, moments)
+        std_errors, df, description = self._std_errors(measures, groups, members, moments)
         body = []
-        for measure, own, error in zip(measures, moments, errors, strict=True):
-            body += self._lines(measure, own, error, df)
+        for measure, by_group, error in zip(measures, moments, std_errors, strict=True):
+            body += self._lines(measure, by_group, error, df)
         counts = [numbers.count(self._count(rows)) for rows in members]
         foot = [Cell(self.labels.text("Observations")), *counts, *[Cell()] * (len(members) - 1)]
         return Grid(self._header(groups), [body, [foot]], centred=True), description
@@ -216,7 +216,7 @@ class Description:
         differences = [joined([name, first], " − ") for name in later]
         return [[Cell(), *over], [Cell(), *map(Cell, [first, *later, *differences])]]
 
-    def _errors(
+    def _std_errors(
         self,
         measures: list[Described],
         groups: ByGroups,
@@ -229,11 +229,11 @@ class Description:
         adds (x − mean_g) / W_g to that group's mean, where W_g is the group's weight.
         """
         influences = []
-        for measure, own in zip(measures, moments, strict=True):
+        for measure, by_group in zip(measures, moments, strict=True):
             x = measure.values()
             first, *later = (
                 np.where(rows & ~np.isnan(x), (x - group.mean) / group.weight, 0)
-                for rows, group in zip(members, own, strict=True)
+                for rows, group in zip(members, by_group, strict=True)
             )
             influences += [group - first for group in later]
         like, columns = self.like, np.column_stack(influences)
@@ -264,24 +264,24 @@ class Description:
             if (unit := self.sample.spec.units.independent) is not None:
                 description, spare = StandardErrors("cluster", clusters={unit: None}), units - 1
         # One row or cluster has no variance to estimate, and two ways may give one below 0.
-        spreads = np.array([[group.deviation for group in own] for own in moments])
+        spreads = np.array([[group.deviation for group in by_group] for by_group in moments])
         spreads[:, alone] = np.nan
-        errors = np.sqrt(np.where(variances > 0, factor * variances, np.nan)).reshape(
+        std_errors = np.sqrt(np.where(variances > 0, factor * variances, np.nan)).reshape(
             len(measures), -1
         )
-        errors[np.isnan(spreads[:, 1:] + spreads[:, :1])] = np.nan
-        return errors, design.test_df(design.degrees_of_freedom or spare), description
+        std_errors[np.isnan(spreads[:, 1:] + spreads[:, :1])] = np.nan
+        return std_errors, design.test_df(design.degrees_of_freedom or spare), description
 
     def _lines(
-        self, measure: Described, own: list[Moments], errors: Array, df: int | None
+        self, measure: Described, by_group: list[Moments], std_errors: Array, df: int | None
     ) -> list[Row]:
         top, beneath = [self._label(measure)], [Cell()]
-        for mean, deviation, _ in own:
+        for mean, deviation, _ in by_group:
             decimals = numbers.pair_decimals(mean, deviation, self.digits)
             top.append(_cell(mean, decimals))
             beneath.append(_beneath(deviation, decimals, "[{}]", "std. dev."))
-        for group, error in zip(own[1:], errors, strict=True):
-            difference = group.mean - own[0].mean
+        for group, error in zip(by_group[1:], std_errors, strict=True):
+            difference = group.mean - by_group[0].mean
             # A balanced variable differs by next to nothing, which earns it no more digits.
             decimals = numbers.pair_decimals(max(abs(difference), error), error, self.digits)
             p_value = two_sided(np.array([difference / error]), df)[0]

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from econ_binary.common import Array
-from econ_binary.diagnostics.classification import Judged
+from econ_binary.diagnostics.classification import ScoredRows
 from econ_binary.errors import EconBinaryError, listing
 from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.single_index import SingleIndex
@@ -61,21 +61,25 @@ def likelihood_measures(llf: float, llnull: float, nobs: int, parameters: int) -
     }
 
 
-def prediction_measures(sample: Sample, judge: Callable[[Part], Judged]) -> dict[str, float]:
+def prediction_measures(
+    sample: Sample, score_rows: Callable[[Part], ScoredRows]
+) -> dict[str, float]:
     """Return Efron's 1 − SSR / SST and, where there are classes, Tjur's gap between their means."""
     outcome = sample.outcome
 
     def sums(part: Part) -> Array:
-        judged = judge(part)
-        y, p = judged.y, judged.probabilities[:, 1]
+        scored = score_rows(part)
+        y, p = scored.y, scored.probabilities[:, 1]
         squares = outcome.mean_square(y)
-        errors = (y - p) ** 2 + (squares - y * y)
+        squared_residuals = (y - p) ** 2 + (squares - y * y)
         return np.asarray(
-            np.array([np.ones(len(y)), y, squares, p, p * y, errors]) @ judged.weights
+            np.array([np.ones(len(y)), y, squares, p, p * y, squared_residuals]) @ scored.weights
         )
 
-    rows, events, squares, predicted, in_events, errors = sample.parts.reduce(sums).tolist()
-    measures = {"efron": 1 - errors / (squares - events**2 / rows)}
+    rows, events, squares, predicted, in_events, squared_residuals = sample.parts.reduce(
+        sums
+    ).tolist()
+    measures = {"efron": 1 - squared_residuals / (squares - events**2 / rows)}
     if outcome.has_classes:
         measures["tjur"] = in_events / events - (predicted - in_events) / (rows - events)
     return measures

@@ -30,7 +30,7 @@ from econ_binary.sample.weights import require_constant
 
 
 @dataclass(frozen=True)
-class Scene:
+class EvaluationGrid:
     """Rows to average over. With ``average`` they are first collapsed to the typical row."""
 
     columns: Columns
@@ -41,7 +41,7 @@ class Scene:
 
 def typical_rows(
     sample: Sample, known: dict[str, Variable], predictor: Predictor, groups: ByGroups
-) -> list[Scene]:
+) -> list[EvaluationGrid]:
     """Return, per group, the combinations of factor levels with every number at its mean."""
     require_typical_values(sample, "atmeans=True")
     spec = sample.spec
@@ -75,12 +75,13 @@ def typical_rows(
     table = sample.parts.reading(groups.names).reduce(
         tally, lambda a, b: pd.concat([a, b]).groupby(level=keys).sum()
     )
-    scenes = []
+    grids = []
     for _, cells in table.groupby(level=0):
         codes = np.array(cells.index.tolist()).reshape(len(cells), -1).T[1:]
         sums = cells.to_numpy().T
         columns = {
-            factor.name: factor.from_codes(own) for factor, own in zip(factors, codes, strict=True)
+            factor.name: factor.from_codes(factor_codes)
+            for factor, factor_codes in zip(factors, codes, strict=True)
         }
         rows = (
             codes[[f.name for f in factors].index(spec.units.alternative)]
@@ -107,15 +108,15 @@ def typical_rows(
         blanks = tuple(design.blank(len(member)) for design in sample.designs)
         if held := means[len(numbers) :]:
             blanks += (Matrix.of(np.column_stack(held)),)
-        scenes.append(
-            Scene(
+        grids.append(
+            EvaluationGrid(
                 columns,
                 Block(blanks, np.zeros(len(member)), None, offset),
                 member * sums[0] / weight[:, None],
                 structure,
             )
         )
-    return scenes
+    return grids
 
 
 # --------------------------------------------------------------------------------------------------
@@ -139,16 +140,16 @@ def sides_of_kinks(
     for sign in (1, -1):
         moved = columns | {variable.name: x + sign * variable.step(x)}
         try:
-            found = {code: factors[code].values(moved) for code in steps}
+            steps_moved = {code: factors[code].values(moved) for code in steps}
         except EconBinaryError:  # the step takes whole numbers only
             return [(values, np.ones(1))]
         known, switched = np.ones(len(x), dtype=bool), np.zeros(len(x), dtype=bool)
-        for code, own in found.items():
-            if (faulty := factors[code].faulty(own)) is not None:
+        for code, step in steps_moved.items():
+            if (faulty := factors[code].faulty(step)) is not None:
                 known &= ~faulty
-                own = found[code] = np.where(faulty, values[code].T, own.T).T
-            switched |= (own != values[code]).reshape(len(x), -1).any(axis=1)
-        side, rows = values | found, np.flatnonzero(switched)
+                step = steps_moved[code] = np.where(faulty, values[code].T, step.T).T
+            switched |= (step != values[code]).reshape(len(x), -1).any(axis=1)
+        side, rows = values | steps_moved, np.flatnonzero(switched)
         before, after = (
             design.matrix({code: at[code][rows] for code in design.factors}, len(rows)).toarray()
             for at in (values, side)
@@ -238,9 +239,9 @@ class Averager:
             return None
         return max(256, min(2 * BLOCK_ROWS, 2**22 // len(self.predictor.outcomes or [0]) ** 3))
 
-    def by_row(self, scene: Scene, coefficients: Array) -> tuple[Array, Array]:
+    def by_row(self, grid: EvaluationGrid, coefficients: Array) -> tuple[Array, Array]:
         """Return queries × K × n terms of the values and of the weights, at a weight of 1."""
-        unweighted = replace(scene, block=replace(scene.block, weights=None))
+        unweighted = replace(grid, block=replace(grid.block, weights=None))
         values, _, counts, _ = replace(self, summed=False)(unweighted, coefficients)
         return values, counts
 
@@ -250,12 +251,12 @@ class Averager:
         prediction = self.predictor.at(block, coefficients, columns)
         return prediction if self.summed else _Unsummed(prediction)
 
-    def __call__(self, scene: Scene, coefficients: Array) -> tuple[Array, ...]:
+    def __call__(self, grid: EvaluationGrid, coefficients: Array) -> tuple[Array, ...]:
         designs = self._designs
         observed = {
-            code: f.values(scene.columns) for d in designs.values() for code, f in d.factors.items()
+            code: f.values(grid.columns) for d in designs.values() for code, f in d.factors.items()
         }
-        weights = scene.block.row_weights  # one object, so that slopes can share their sums
+        weights = grid.block.row_weights  # one object, so that slopes can share their sums
         by_settings: dict[tuple[Setting, ...], list[int]] = {}
         for position, query in enumerate(self.queries):
             by_settings.setdefault(query.settings, []).append(position)
@@ -263,27 +264,27 @@ class Averager:
         for settings, positions in by_settings.items():
             changed = {s.name for s in settings}
             following = self.relations.moving_with(changed, held=changed)
-            columns = self.relations.recomputed(self._apply(settings, scene), following)
+            columns = self.relations.recomputed(self._apply(settings, grid), following)
             changed |= {column.name for column in following}
             values = dict(observed)
             for design in designs.values():
                 values |= {f.code: f.checked(columns) for f in design.reading(changed)}
-            block = self._refilled(scene, values, changed)
+            block = self._refilled(grid, values, changed)
             if (offset := self.coder.spec.offset) in changed:
-                block = replace(block, offset=_collapsed(1.0 * columns[offset], scene))
+                block = replace(block, offset=_collapsed(1.0 * columns[offset], grid))
             if block.dummies is not None and changed & set(self.coder.spec.absorbed_columns):
                 block = replace(block, dummies=dummies_of(self.coder.absorbed, columns))
-            prediction = self._predict(block, coefficients, scene.structure or columns)
-            lost = self._lost(prediction, block, scene.block)
-            here = replace(scene, columns=columns, block=block)
+            prediction = self._predict(block, coefficients, grid.structure or columns)
+            unidentified = self._unidentified_rows(prediction, block, grid.block)
+            here = replace(grid, columns=columns, block=block)
             for position in positions:
                 query = self.queries[position]
                 if query.slope is None:
-                    results[position] = *prediction.level(weights, query.log), lost
+                    results[position] = *prediction.level(weights, query.log), unidentified
                     continue
                 tangents = self._shared_tangents(query, here, values)
                 size = 1.0 if query.times_x else self.variables[query.slope].deviation or 1.0
-                unknown = lost + np.sum(~prediction.identified(tangents.designs, size))
+                unknown = unidentified + np.sum(~prediction.identified(tangents.designs, size))
                 if query.across is None:
                     sums = prediction.slope(tangents, weights, query.log)
                 else:
@@ -296,7 +297,9 @@ class Averager:
     def _designs(self) -> dict[int, Design]:
         return {i: d for i, d in enumerate(self.coder.designs) if self.coder.spec.predicts_from(i)}
 
-    def _lost(self, prediction: Prediction | _Unsummed, block: Block, observed: Block) -> int:
+    def _unidentified_rows(
+        self, prediction: Prediction | _Unsummed, block: Block, observed: Block
+    ) -> int:
         """Count the rows that the estimates do not determine."""
         designs = {i: block.designs[i] for i in self._designs}
         if self.relative:
@@ -306,27 +309,27 @@ class Averager:
             }
         return int(np.sum(~prediction.identified(designs)))
 
-    def _refilled(self, scene: Scene, values: Values, changed: set[str]) -> Block:
-        matrices = list(scene.block.designs)
+    def _refilled(self, grid: EvaluationGrid, values: Values, changed: set[str]) -> Block:
+        matrices = list(grid.block.designs)
         for i, design in self._designs.items():
-            if scene.average is not None:
+            if grid.average is not None:
                 _require_levels_at_the_means(design, values)
-                matrices[i] = design.matrix(values, _length(scene), scene.average)
+                matrices[i] = design.matrix(values, _length(grid), grid.average)
             elif design.reading(changed):
                 matrices[i] = design.refilled(matrices[i], values, changed)
-        return replace(scene.block, designs=tuple(matrices))
+        return replace(grid.block, designs=tuple(matrices))
 
     def _rows_of(self, alternative: Any, columns: Columns) -> Array:
         return np.asarray(columns[str(self.coder.spec.units.alternative)] == alternative)
 
-    def _apply(self, settings: tuple[Setting, ...], scene: Scene) -> Columns:
-        columns = dict(scene.columns)
+    def _apply(self, settings: tuple[Setting, ...], grid: EvaluationGrid) -> Columns:
+        columns = dict(grid.columns)
         for name, value, only, added in settings:
             variable = self.variables[name]
             if added:
                 moved = variable.type.stored(np.asarray(columns[name], dtype=float) + value)
             else:
-                moved = variable.constant(value, _length(scene))
+                moved = variable.constant(value, _length(grid))
             if only is not None:
                 others = ~self._rows_of(only, columns)
                 if isinstance(moved, np.ndarray):
@@ -346,20 +349,20 @@ class Averager:
                     slopes[code] = slopes.get(code, 0) + slope
         return slopes
 
-    def _shared_tangents(self, query: Query, scene: Scene, values: Values) -> Tangents:
+    def _shared_tangents(self, query: Query, grid: EvaluationGrid, values: Values) -> Tangents:
         """Return the tangents. Those that are the same in every row are computed only once."""
         if query in self._uniform:
             return self._uniform[query]
-        tangents = self._tangents(query, scene, values)
+        tangents = self._tangents(query, grid, values)
         one_row = all(len(tangent) == 1 for tangent in tangents.designs.values())
-        if one_row and len(scene.block) > 1 and tangents.offset is None:
+        if one_row and len(grid.block) > 1 and tangents.offset is None:
             self._uniform[query] = tangents
         return tangents
 
     def _tangents(
-        self, query: Query, scene: Scene, values: Values, slopes: Values | None = None
+        self, query: Query, grid: EvaluationGrid, values: Values, slopes: Values | None = None
     ) -> Tangents:
-        name, columns = str(query.slope), scene.columns
+        name, columns = str(query.slope), grid.columns
         slopes = self._slopes(name, columns, query.held) if slopes is None else slopes
         speed = np.ones(1)
         if query.times_x:
@@ -368,26 +371,26 @@ class Averager:
             speed = speed * self._rows_of(query.only, columns)
         tangents = {}
         for i, design in self._designs.items():
-            if own := [code for code in slopes if code in design.factors]:
+            if moving := [code for code in slopes if code in design.factors]:
                 sides = [
-                    (at, {code: slopes[code] * (speed * share)[:, None] for code in own})
+                    (at, {code: slopes[code] * (speed * share)[:, None] for code in moving})
                     for at, share in sides_of_kinks(
                         design, self.variables[name], columns, values, slopes
                     )
                 ]
-                tangents[i] = design.tangent(sides, _length(scene), scene.average)
+                tangents[i] = design.tangent(sides, _length(grid), grid.average)
         if name != self.coder.spec.offset:
             return Tangents(tangents)
-        return Tangents(tangents, _collapsed(speed * np.ones(_length(scene)), scene))
+        return Tangents(tangents, _collapsed(speed * np.ones(_length(grid)), grid))
 
     def _cross_slope(
-        self, query: Query, scene: Scene, values: Values, coefficients: Array
+        self, query: Query, grid: EvaluationGrid, values: Values, coefficients: Array
     ) -> tuple[Sums, int]:
         """Difference a slope in a second variable, and count the rows that are not identified.
 
         Each factor moves along its own tangent, so that no jump or edge falls inside the step.
         """
-        first, second, columns = str(query.slope), str(query.across), scene.columns
+        first, second, columns = str(query.slope), str(query.across), grid.columns
         variable = self.variables[second]
         x = np.asarray(columns[second], dtype=float)
         step = variable.step(np.nan_to_num(x))
@@ -405,20 +408,20 @@ class Averager:
             for code in slopes.keys() & along.keys()
         }
         changed = {second, *(column.name for column in following)}
-        weights = scene.block.row_weights / _collapsed(2 * step, scene)
-        value, jacobian, lost = 0.0, 0.0, 0
+        weights = grid.block.row_weights / _collapsed(2 * step, grid)
+        value, jacobian, unidentified = 0.0, 0.0, 0
         for sign in (1, -1):
             shift = sign * step[:, None]
             moved = values | {code: values[code] + shift * along[code] for code in along}
             tilted = slopes | {code: slopes[code] + shift * mixed[code] for code in mixed}
-            block = self._refilled(scene, moved, changed)
+            block = self._refilled(grid, moved, changed)
             if second == self.coder.spec.offset:
-                block = replace(block, offset=block.offset + _collapsed(sign * step, scene))
-            prediction = self._predict(block, coefficients, scene.structure or columns)
-            sums = prediction.slope(self._tangents(query, scene, moved, tilted), weights, False)
+                block = replace(block, offset=block.offset + _collapsed(sign * step, grid))
+            prediction = self._predict(block, coefficients, grid.structure or columns)
+            sums = prediction.slope(self._tangents(query, grid, moved, tilted), weights, False)
             value, jacobian = value + sign * sums[0], jacobian + sign * sums[1]
-            lost += self._lost(prediction, block, scene.block)
-        return (value, jacobian, prediction.level(scene.block.row_weights, False)[2]), lost  # type: ignore[return-value]
+            unidentified += self._unidentified_rows(prediction, block, grid.block)
+        return (value, jacobian, prediction.level(grid.block.row_weights, False)[2]), unidentified  # type: ignore[return-value]
 
 
 def _require_levels_at_the_means(design: Design, values: Values) -> None:
@@ -431,12 +434,12 @@ def _require_levels_at_the_means(design: Design, values: Values) -> None:
             )
 
 
-def _length(scene: Scene) -> int:
-    return len(scene.block) if scene.average is None else int(scene.average.shape[1])
+def _length(grid: EvaluationGrid) -> int:
+    return len(grid.block) if grid.average is None else int(grid.average.shape[1])
 
 
-def _collapsed(values: Array, scene: Scene) -> Array:
-    return values if scene.average is None else np.asarray(scene.average @ values)
+def _collapsed(values: Array, grid: EvaluationGrid) -> Array:
+    return values if grid.average is None else np.asarray(grid.average @ values)
 
 
 def averages(
@@ -454,13 +457,13 @@ def averages(
         relations = averager.relations
         numbers = [d for d in relations.children if relations.variables[d.name].levels is None]
         typical = [
-            replace(scene, columns=relations.recomputed(scene.columns, numbers))
-            for scene in typical_rows(sample, averager.variables, averager.predictor, groups)
+            replace(grid, columns=relations.recomputed(grid.columns, numbers))
+            for grid in typical_rows(sample, averager.variables, averager.predictor, groups)
         ]
 
     def evaluate(coefficients: Array) -> list[Averages]:
         if typical is not None:
-            return [Averages(*averager(scene, coefficients)) for scene in typical]
+            return [Averages(*averager(grid, coefficients)) for grid in typical]
         sums = sample.parts.reading(groups.names).reduce(
             _PartAverager(averager, groups, coefficients, sample.parts.in_memory)
         )
@@ -477,9 +480,9 @@ def runs_of(part: Part, groups: ByGroups, size: int | None) -> Iterator[tuple[in
         yield group, runs if members is None else [members[rows] for rows in runs]
 
 
-def scene_of(part: Part, rows: Any) -> Scene:
+def grid_of(part: Part, rows: Any) -> EvaluationGrid:
     columns = {name: values[rows] for name, values in part.rows.columns.items()}
-    return Scene(columns, part.block.take(rows))
+    return EvaluationGrid(columns, part.block.take(rows))
 
 
 @dataclass(frozen=True)
@@ -491,7 +494,7 @@ class _PartAverager:
 
     def __call__(self, part: Part) -> dict[int, tuple[Array, ...]]:
         def run(rows: Any) -> tuple[Array, ...]:
-            return self.averager(scene_of(part, rows), self.coefficients)
+            return self.averager(grid_of(part, rows), self.coefficients)
 
         sums = {}
         for group, runs in runs_of(part, self.groups, self.averager.run_length):

@@ -149,7 +149,7 @@ UNKNOWN_LEVELS = NoteKind(
 class Estimator:
     """A fit, and the rows to average over. Estimates run by outcome, then cell, then by= group."""
 
-    state: Fit
+    fit: Fit
     sample: Sample  # the rows to average over
     regressors: Regressors  # of the estimation sample
     subject: Subject
@@ -166,9 +166,9 @@ class Estimator:
 
     def with_relatives_updated(self) -> Self:
         """A scenario in data= may change a column, and leave its ready-made square as it was."""
-        if not self.foreign or not self.related or self.state.coder.withheld:
+        if not self.foreign or not self.related or self.fit.coder.withheld:
             return self
-        relations, coder = self.relations, self.state.coder
+        relations, coder = self.relations, self.fit.coder
         stale = self.sample.parts.reduce(lambda p: relations.stale(p.rows.columns), operator.or_)
         if not stale:
             return self
@@ -188,7 +188,7 @@ class Estimator:
         self, measure: Measure, effects: list[Effect], where: Where, only: Any, link: str | None
     ) -> Quantities:
         """``link`` is the scale on which the averages are combined: None, "log" or "logit"."""
-        state, sample = self.state, self.sample
+        fit, sample = self.fit, self.sample
         if where.at is not None:
             sample.require_rowwise("marginal effects")
         grid = settings_grid(where.at, self.regressors.variables, only)
@@ -204,39 +204,39 @@ class Estimator:
         queries, combination = _combination(cells, relations)
         self.notes.extend(relation_notes(relations, queries, where.atmeans))
         self.notes.extend(
-            scope_notes(state.coder, relations.variables, queries, groups.names, where.atmeans)
+            scope_notes(fit.coder, relations.variables, queries, groups.names, where.atmeans)
         )
-        averager = Averager(state.coder, state.predictor, relations, queries)
-        outcomes = len(state.predictor.outcomes or [None])
+        averager = Averager(fit.coder, fit.predictor, relations, queries)
+        outcomes = len(fit.predictor.outcomes or [None])
         doubted = np.tile(np.repeat(list(map(bool, doubts)), len(groups.cells)), outcomes)
-        transform = state.parameter_map.transform
+        transform = fit.parameter_map.transform
         absolute = averages(averager, sample, groups, where.atmeans)
         relative = averages(replace(averager, relative=True), sample, groups, False)
         free = [self._effects_cancel(effect, link) for effect, _ in cells]
         if not all(free):
-            state.coder.require_ids("This average")
+            fit.coder.require_ids("This average")
         cancelling = np.flatnonzero(np.repeat(free, len(groups.cells)))
 
         def evaluate(coefficients: Array) -> tuple[list[Averages], Array]:
-            found = absolute(coefficients)
-            numbers = _combined(found, combination, link)
+            evaluated = absolute(coefficients)
+            numbers = _combined(evaluated, combination, link)
             # Rows of data= may have levels without an effect, which some estimates do not need.
             if len(saved := cancelling[np.isnan(numbers[cancelling, 0])]):
                 numbers[saved] = _combined(relative(coefficients), combination, link)[saved]
             numbers[doubted] = np.nan
-            return found, numbers
+            return evaluated, numbers
 
-        found, computed = evaluate(state.coefficients)
-        keys = _keys(state.predictor.outcomes, cells, groups)
+        totals, computed = evaluate(fit.coefficients)
+        keys = _keys(fit.predictor.outcomes, cells, groups)
         self._note_unidentified(keys, np.where(doubted, 0, computed[:, 0]), cancelling)
         self._note_doubts(cells, doubts)
-        own, absorbed = np.hsplit(computed[:, 1:], [len(state.coefficients)])
+        of_slopes, absorbed = np.hsplit(computed[:, 1:], [len(fit.coefficients)])
         quantities = Quantities(
             measure=measure,
             keys=keys,
             values=computed[:, 0],
-            jacobian=np.hstack([own @ transform, absorbed]),
-            covariance=state.covariance,
+            jacobian=np.hstack([of_slopes @ transform, absorbed]),
+            covariance=fit.covariance,
             recompute=lambda point: evaluate(transform @ point)[1][:, 0],
             notes=list(dict.fromkeys(self.notes)),
             nonlinear=True,
@@ -247,31 +247,34 @@ class Estimator:
         on_level = of_levels or link is not None or any(query.log for query in queries)
         moved = {name for query in queries for name in query.held | query.sloped}
         moved |= {column.name for column in relations.moving_with(moved)}
-        own_rows = not (self.foreign or where.atmeans)
-        by_dummies = own_rows and dummies_fit_clusters(quantities.covariance, moved)
+        on_estimation_rows = not (self.foreign or where.atmeans)
+        by_dummies = on_estimation_rows and dummies_fit_clusters(quantities.covariance, moved)
         hidden = on_level and hides_levels(quantities, equations)
         hidden |= by_dummies and bool(quantities.without_spread.any())
-        left_to_us = self.unconditional is None and own_rows
-        by_design = left_to_us and state.covariance.survey is not None
+        left_to_us = self.unconditional is None and on_estimation_rows
+        by_design = left_to_us and fit.covariance.survey is not None
         # Under a link, an effect's size depends on the groups' levels, which clusters hide too.
         by_groups = (
             left_to_us
-            and state.covariance.is_default
-            and state.predictor.bounded
-            and (hides_noise(quantities, equations) or (by_dummies and _moves_lost(quantities)))
+            and fit.covariance.is_default
+            and fit.predictor.bounded
+            and (
+                hides_noise(quantities, equations)
+                or (by_dummies and _moves_unidentified(quantities))
+            )
         )
         if not (self.unconditional or by_design or by_groups or hidden):
             return with_groups_fixed(quantities, equations)
-        rates = np.array([_linked(_means(sums)[..., 0], link)[1] for sums in found])
-        residuals = Residuals(averager, groups, state.coefficients, found, rates, combination)
+        rates = np.array([_linked(_means(sums)[..., 0], link)[1] for sums in totals])
+        residuals = Residuals(averager, groups, fit.coefficients, totals, rates, combination)
         sampled = SampledRows(equations, sample, residuals, hidden, by_dummies)
         if self.unconditional or by_design:
-            return sampled.errors(quantities)
+            return sampled.applied_to(quantities)
         if self.foreign:
             remedy = "Leave out data=, and use at= or by= on the fit's own rows."
             found_levels = without_errors(quantities, remedy)
         else:
-            found_levels = sampled.errors_if_possible(quantities)
+            found_levels = sampled.applied_if_possible(quantities)
         if not of_levels or groups.names or by_groups:
             return found_levels
         # Between predictions for the same rows the level cancels, as it does in contrast().
@@ -280,7 +283,7 @@ class Estimator:
     def _effects_cancel(self, effect: Effect, link: str | None) -> bool:
         """Tell whether this is a linear model's slope or difference, free of absorbed effects."""
         absorbed = set(self.sample.spec.absorbed_columns)
-        if not absorbed or self.state.predictor.bounded or link is not None or effect.is_prediction:
+        if not absorbed or self.fit.predictor.bounded or link is not None or effect.is_prediction:
             return False
         return not any(
             query.log or absorbed & {setting.name for setting in query.settings}
@@ -289,18 +292,18 @@ class Estimator:
 
     def _has_unknown_levels(self) -> bool:
         """Tell whether the fit has no prediction for some rows of data=, as they are."""
-        state, sample = self.state, self.sample
+        fit, sample = self.fit, self.sample
         if not self.foreign or not sample.spec.absorbed:
             return False
         averager = Averager(
-            state.coder, state.predictor, Relations(self.regressors.variables), [Query()]
+            fit.coder, fit.predictor, Relations(self.regressors.variables), [Query()]
         )
-        [found] = averages(averager, sample, find_groups(sample, None), False)(state.coefficients)
-        return bool(found.unidentified.any())
+        [averaged] = averages(averager, sample, find_groups(sample, None), False)(fit.coefficients)
+        return bool(averaged.unidentified.any())
 
     def _check_count(self, per_outcome: int) -> None:
-        count = per_outcome * len(self.state.predictor.outcomes or [None])
-        width = len(self.state.coefficients) + sum(map(len, self.state.coder.absorbed))
+        count = per_outcome * len(self.fit.predictor.outcomes or [None])
+        width = len(self.fit.coefficients) + sum(map(len, self.fit.coder.absorbed))
         most = min(MOST_ESTIMATES, MOST_JACOBIAN_CELLS // width)
         if count > most:
             raise EconBinaryError(
@@ -311,17 +314,19 @@ class Estimator:
     def _note_doubts(self, cells: list[Cell], doubts: list[str | None]) -> None:
         for doubt in dict.fromkeys(filter(None, doubts)):
             labels = {
-                e.key.label: None for (e, _), own in zip(cells, doubts, strict=True) if own == doubt
+                e.key.label: None
+                for (e, _), cell_doubts in zip(cells, doubts, strict=True)
+                if cell_doubts == doubt
             }
             self.notes.append(noted(WITHHELD(labels=labels, cause=doubt)))
 
     def _note_unidentified(self, keys: list[EstimateKey], values: Array, free: Array) -> None:
         """``free`` numbers the estimates that are known not to need the absorbed effects."""
-        if not len(lost := np.flatnonzero(np.isnan(values))):
+        if not len(unidentified := np.flatnonzero(np.isnan(values))):
             return
-        labels = [keys[i].label for i in lost]
+        labels = [keys[i].label for i in unidentified]
         note = NOT_IDENTIFIED(labels=labels)
-        if not np.isin(lost, free).all() and self._has_unknown_levels():
+        if not np.isin(unidentified, free).all() and self._has_unknown_levels():
             note = UNKNOWN_LEVELS(labels=labels, columns=self.sample.spec.absorbed_columns)
         self.notes.append(noted(note))
 
@@ -387,10 +392,10 @@ def _linked(means: Array, link: str | None) -> tuple[Array, Array]:
     return np.log(means / (1 - means)), 1 / (means * (1 - means))
 
 
-def _combined(found: list[Averages], combination: sparse.csr_array, link: str | None) -> Array:
+def _combined(averages: list[Averages], combination: sparse.csr_array, link: str | None) -> Array:
     """Return a row for each estimate: its value, followed by its Jacobian in the coefficients."""
     by_group = []
-    for sums in found:
+    for sums in averages:
         means = _means(sums)
         if link is not None:
             means[..., 0], rates = _linked(means[..., 0], link)
@@ -409,6 +414,6 @@ def _keys(outcomes: list[Any] | None, cells: list[Cell], groups: ByGroups) -> li
     ]
 
 
-def _moves_lost(quantities: Quantities) -> bool:
-    lost = quantities.covariance.lost
-    return lost is not None and bool(lost.marks(quantities.jacobian).any())
+def _moves_unidentified(quantities: Quantities) -> bool:
+    unidentified = quantities.covariance.unidentified
+    return unidentified is not None and bool(unidentified.marks(quantities.jacobian).any())

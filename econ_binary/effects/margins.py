@@ -108,7 +108,7 @@ class Effects(Estimator):
         steppers = self._steppers(variables, discrete, step)
         for variable in variables:
             if variable.name in steppers:
-                targets = self.state.predictor.targets(variable.name)
+                targets = self.fit.predictor.targets(variable.name)
                 effects += [stepped(variable, step, only) for only in targets]
                 continue
             obstacle = self._obstacle(variable, discrete, kind)
@@ -117,7 +117,7 @@ class Effects(Estimator):
             if obstacle:
                 self.notes.append(noted(obstacle))
                 continue
-            for only in self.state.predictor.targets(variable.name):
+            for only in self.fit.predictor.targets(variable.name):
                 effects += self._changes(variable, only, discrete, kind)
         if not effects:
             raise DataError(
@@ -130,7 +130,7 @@ class Effects(Estimator):
     def _without_rows(self) -> list[str]:
         """Name the columns whose effect is part of another's, and the dummies of base levels."""
         omitted = {
-            name for p in self.state.parameter_map.parameters if p.omitted for name in p.variables
+            name for p in self.fit.parameter_map.parameters if p.omitted for name in p.variables
         }
         # Where fixed effects take up the parents, their product is all that has an effect.
         parts = [d.name for d in self.relations.children if not omitted & set(d.parents)]
@@ -160,7 +160,7 @@ class Effects(Estimator):
         measure = replace(
             where.measure("prediction", plural, "of", self.subject), averages="predictions"
         )
-        scale = "logit" if self.state.predictor.bounded else None
+        scale = "logit" if self.fit.predictor.bounded else None
         return self._estimate(measure, [PREDICTION], where, scale, only)
 
     def contrast(self, changes: Any, where: Where, kind: str = "difference") -> Quantities:
@@ -181,7 +181,7 @@ class Effects(Estimator):
             variable.check(end)
             effects += [
                 difference(variable, start, end, only, operator=operator)
-                for only in self.state.predictor.targets(variable.name)
+                for only in self.fit.predictor.targets(variable.name)
             ]
         if len(changes) > 1:
             self.notes.append(ONE_AT_A_TIME())
@@ -207,13 +207,13 @@ class Effects(Estimator):
         for variable in self._variables([first, second]):
             if obstacle := self._obstacle(variable, True, "dydx"):
                 raise DataError(str(obstacle))
-            if self.state.predictor.targets(variable.name) != [None]:
+            if self.fit.predictor.targets(variable.name) != [None]:
                 raise DataError(
                     f"`{variable.name}` differs between alternatives. Use "
                     f"margins('{variable.name}', at=...) instead."
                 )
             sides.append(self._changes(variable, None, True, "dydx"))
-        if not self.state.predictor.smooth and all(side[0].terms[0][1].slope for side in sides):
+        if not self.fit.predictor.smooth and all(side[0].terms[0][1].slope for side in sides):
             raise EconBinaryError(
                 "The ramp has kinks, so it has no cross derivative. "
                 f"Use margins('{first}', at={{'{second}': [a, b]}})."
@@ -283,5 +283,5 @@ class Effects(Estimator):
         link: str | None = None,
     ) -> Quantities:
         self._refuse_absorbed(where.at if isinstance(where.at, Mapping) else ())
-        found = self.estimate(measure, effects, where, only, link)
-        return replace(found, scales=[scale] * len(found.labels))
+        quantities = self.estimate(measure, effects, where, only, link)
+        return replace(quantities, scales=[scale] * len(quantities.labels))

@@ -141,7 +141,7 @@ def settings_grid(at: Any, variables: dict[str, Variable], only: Any) -> list[tu
             "for means use atmeans=True."
         )
     given = {name: values if is_list_like(values) else [values] for name, values in at.items()}
-    given = {name: list(itertools.islice(own, 10**6)) for name, own in given.items()}
+    given = {name: list(itertools.islice(settings, 10**6)) for name, settings in given.items()}
     sizes = [len(set(map(str, values))) for values in given.values()]
     if math.prod(sizes) > MOST_SETTINGS:
         raise EconBinaryError(
@@ -182,12 +182,12 @@ OVER_DATA = NoteKind(
 )
 
 
-def own_rows(sample: Sample) -> tuple[Sample, list[Note]]:
+def estimation_rows(sample: Sample) -> tuple[Sample, list[Note]]:
     """Return the rows of a fit that its averages run over, and a note if some are not."""
     rows = sample.for_averages()
     if lacking := max(sample.rows_used - rows.rows_used, 0):
         return rows, [WITHOUT_UNOBSERVED(rows=rows.rows_used, lacking=lacking)]
-    if sample.settled is None and (alone := sample.dropped.get(Dropped.SINGLETON)):
+    if sample.perfectly_predicted is None and (alone := sample.dropped.get(Dropped.SINGLETON)):
         return rows, [WITHOUT_SINGLETONS(rows=sample.rows_used, singletons=alone)]
     return rows, []
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from econ_binary.common import Array
-from econ_binary.effects.averaging import Averager, Averages, runs_of, scene_of
+from econ_binary.effects.averaging import Averager, Averages, grid_of, runs_of
 from econ_binary.errors import EconBinaryError
 from econ_binary.estimation.equations import Equations
 from econ_binary.inference.quantities import Quantities
@@ -224,9 +224,11 @@ class Residuals:
                 means = np.nan_to_num(sums.values / sums.weights)[..., None]
                 rates = np.nan_to_num(self.rates[group] / sums.weights, posinf=0)[..., None]
             for rows in runs:
-                values, counts = self.averager.by_row(scene_of(part, rows), self.coefficients)
-                for outcome, own in enumerate((rates * (values - means * counts)).swapaxes(0, 1)):
-                    residuals[outcome, :, group][:, rows] = self.combination @ own
+                values, counts = self.averager.by_row(grid_of(part, rows), self.coefficients)
+                for outcome, deviations in enumerate(
+                    (rates * (values - means * counts)).swapaxes(0, 1)
+                ):
+                    residuals[outcome, :, group][:, rows] = self.combination @ deviations
                 squares = ((rates * values) ** 2).sum(axis=2)
                 sizes[:, :, group] += (abs(self.combination) @ squares).T
         return residuals.reshape(sizes.size, -1).T, sizes.ravel()
@@ -237,8 +239,8 @@ def dummies_fit_clusters(covariance: Covariance, moved: set[str]) -> bool:
 
     The spread between the clusters' averages then shows its error.
     """
-    lost = covariance.lost
-    return bool(lost and covariance.clusters and not moved & lost.variables)
+    unidentified = covariance.unidentified
+    return bool(unidentified and covariance.clusters and not moved & unidentified.variables)
 
 
 @dataclass(frozen=True)
@@ -251,7 +253,7 @@ class SampledRows:
     hidden: bool  # fixed effects fit each cluster's mean, so no other errors are valid
     by_dummies: bool  # as `dummies_fit_clusters` says
 
-    def errors(self, effects: Quantities) -> Quantities:
+    def applied_to(self, effects: Quantities) -> Quantities:
         """Return the same estimates, as functions of the point and of the sample's own chance."""
         covariance, size = effects.covariance, effects.jacobian.shape[1]
         self._check(effects)
@@ -260,7 +262,7 @@ class SampledRows:
         rows, loadings = self._with_residuals(domains if _leaves_out_clusters(covariance) else None)
         effects = with_rows_sampled_alone(effects, self.equations)
         if self.by_dummies:
-            covariance = replace(covariance, lost=None)
+            covariance = replace(covariance, unidentified=None)
         if loadings.size:
             covariance = with_totals(covariance, self.equations, rows, loadings.shape[1])
         conditional = effects.recompute
@@ -272,13 +274,13 @@ class SampledRows:
         )
         return effects if domains is None else self._by_domain(effects, design, domains)
 
-    def errors_if_possible(self, effects: Quantities) -> Quantities:
+    def applied_if_possible(self, effects: Quantities) -> Quantities:
         """Use unconditional errors unasked, since conditional ones would be too small."""
         try:
-            found = self.errors(effects)
+            covariance = self.applied_to(effects)
         except UnavailableError as error:
             return without_errors(effects, f"They must be unconditional. {error}")
-        return found.with_note(UNCONDITIONAL())
+        return covariance.with_note(UNCONDITIONAL())
 
     def _check(self, effects: Quantities) -> None:
         if len(effects.values) > MOST_ESTIMATES:
@@ -314,13 +316,13 @@ class SampledRows:
 
         parts = self.sample.parts.reading(names).map(of_part)
         triangle, squares = parts.reduce(
-            lambda own: (np.linalg.qr(own[1], "r"), own[2]),
+            lambda item: (np.linalg.qr(item[1], "r"), item[2]),
             lambda a, b: (np.linalg.qr(np.vstack([a[0], b[0]]), "r"), a[1] + b[1]),
         )
         rotation, loadings = _independent_directions(np.asarray(triangle), np.sqrt(squares))
 
-        def widened(own: tuple[Part, Array, Array]) -> Part:
-            part, values, _ = own
+        def widened(item: tuple[Part, Array, Array]) -> Part:
+            part, values, _ = item
             designs = (*part.block.designs, Matrix.of(values @ rotation))
             return Part(part.rows, replace(part.block, designs=designs))
 
@@ -334,7 +336,7 @@ class SampledRows:
         group = np.arange(len(effects.values)) % count
         if isinstance(design, SurveyDesign):
             df = [design.strata.degrees_of_freedom(domains.occupied(j)) for j in range(count)]
-            effects = replace(effects, own_df=np.array(df)[group])
+            effects = replace(effects, df_by_estimate=np.array(df)[group])
         if not self.hidden or not (alone := domains.in_one_cluster[group]).any():
             return effects
         note = IN_ONE_CLUSTER(labels=np.array(effects.labels)[alone])

@@ -322,12 +322,12 @@ class Maximum(Equations, Generic[P_co]):
         if (batched := BatchedRefits.of(self.problem.objective)) is None:
             yield from map(self.refit, weights)
             return
-        batches = [weights[own] for own in spans(len(weights), self._batch_size)]
-        found = threads.each(
-            lambda own: batched.maximise(self.point, own, REFIT_TOLERANCE), batches
+        batches = [weights[batch] for batch in spans(len(weights), self._batch_size)]
+        points = threads.each(
+            lambda batch: batched.maximise(self.point, batch, REFIT_TOLERANCE), batches
         )
-        for point, own in zip(np.vstack(list(found)), weights, strict=True):
-            yield self.refit(own) if np.isnan(point[0]) else point
+        for point, row_weights in zip(np.vstack(list(points)), weights, strict=True):
+            yield self.refit(row_weights) if np.isnan(point[0]) else point
 
     @property
     def classical(self) -> Array:

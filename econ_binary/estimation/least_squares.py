@@ -109,8 +109,10 @@ class Ols(LeastSquares):
 
     def refit_without(self, rows: Array, removed: Array) -> Array | None:
         """b − (X'X − Xg'Xg)⁻¹ Xg'ûg, which reads only the rows g that are left out."""
-        own = replace(self.sample.blocks.whole("The jackknife").take(rows), weights=removed)
-        _, gradient, information = self.problem.kernel.sums(own, self.point, True)
+        removed_rows = replace(
+            self.sample.blocks.whole("The jackknife").take(rows), weights=removed
+        )
+        _, gradient, information = self.problem.kernel.sums(removed_rows, self.point, True)
         assert information is not None
         change = solve_definite(self._information - information, gradient)
         return None if change is None else self.point - change

@@ -207,7 +207,7 @@ def design_parameters(
     kept = set(basis.kept.tolist())
     omitted = set(basis.omitted)
     constant = constant_coefficients(sample, design, basis)
-    tangled = np.count_nonzero(basis.null, axis=1)
+    aliased = np.count_nonzero(basis.null, axis=1)
     return [
         Parameter(
             name,
@@ -218,7 +218,7 @@ def design_parameters(
             None,
             j in kept,
             j in omitted,
-            not tangled[j],
+            not aliased[j],
             source.terms[j],
         )
         for j, name in enumerate(source.names)
@@ -297,10 +297,10 @@ def _changed_bases(basis: Basis, design: Design) -> list[Note]:
     for position, vector in zip(basis.omitted, basis.null.T, strict=True):
         if len(terms[position]) != 1 or (dummy := terms[position][0]).base is None:
             continue
-        own = [j for j in np.flatnonzero(vector).tolist() if j not in constant]
-        one_factor = all([atom.code for atom in terms[j]] == [dummy.code] for j in own)
-        weights = np.append(vector[own], -vector[list(constant)])
-        if len(own) > 1 and one_factor and np.allclose(weights, vector[position]):
+        involved = [j for j in np.flatnonzero(vector).tolist() if j not in constant]
+        one_factor = all([atom.code for atom in terms[j]] == [dummy.code] for j in involved)
+        weights = np.append(vector[involved], -vector[list(constant)])
+        if len(involved) > 1 and one_factor and np.allclose(weights, vector[position]):
             base, level = level_text(dummy.base), level_text(dummy.level)
             notes.append(OTHER_BASE(factor=dummy.column or dummy.code, base=base, level=level))
     return notes

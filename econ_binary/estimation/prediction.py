@@ -37,7 +37,7 @@ class Prediction(Protocol):
     def classes(self) -> Array:
         """Return each class's probability in each row."""
 
-    def intervals(self, covariance: Array, transform: Array, reach: float) -> Array:
+    def intervals(self, covariance: Array, transform: Array, critical: float) -> Array:
         """Return 4K × n: the probabilities, their errors, and their lower and upper bounds.
 
         ``covariance`` is that of the point, and ``transform @ point`` are the coefficients.
@@ -219,17 +219,19 @@ class RowPrediction:
     def classes(self) -> Array:
         return self.response.classes(self.indexes)
 
-    def intervals(self, covariance: Array, transform: Array, reach: float) -> Array:
+    def intervals(self, covariance: Array, transform: Array, critical: float) -> Array:
         if len(self.indexes) > 1 or self.predictor.outcomes:
             variances = self.variances(covariance, transform, self.gradient)
-            return log_odds_intervals(self.probabilities, variances, reach)
+            return log_odds_intervals(self.probabilities, variances, critical)
         # With one index, the bounds of the index give those of the probability.
-        errors = square_root(self.variances(covariance, transform, np.ones_like(self.gradient))[0])
+        std_errors = square_root(
+            self.variances(covariance, transform, np.ones_like(self.gradient))[0]
+        )
         bounds = [
-            self.response.probabilities([self.indexes[0] + side * reach * errors])
+            self.response.probabilities([self.indexes[0] + side * critical * std_errors])
             for side in (-1, 1)
         ]
-        return np.vstack([self.probabilities, self.gradient[0] * errors, *bounds])
+        return np.vstack([self.probabilities, self.gradient[0] * std_errors, *bounds])
 
     def variances(self, covariance: Array, transform: Array, gradient: Array) -> Array:
         """Return the K × n variances of functions that have this gradient in the indexes."""
@@ -262,8 +264,10 @@ def square_root(variances: Array) -> Array:
     return np.asarray(np.sqrt(np.where(variances >= 0, variances, np.nan)))
 
 
-def log_odds_intervals(probabilities: Array, variances: Array, reach: float) -> Array:
+def log_odds_intervals(probabilities: Array, variances: Array, critical: float) -> Array:
     """Return what ``Prediction.intervals`` does, with bounds that are symmetric in the log odds."""
-    errors = square_root(variances)
-    bounds = (scaled_bounds(probabilities, side * reach * errors, "logit") for side in (-1, 1))
-    return np.vstack([probabilities, errors, *bounds])
+    std_errors = square_root(variances)
+    bounds = (
+        scaled_bounds(probabilities, side * critical * std_errors, "logit") for side in (-1, 1)
+    )
+    return np.vstack([probabilities, std_errors, *bounds])

@@ -66,25 +66,25 @@ def raise_if_separated(problem: Problem, point: Array) -> None:
         return separating_directions(blocks, system, np.array(allowed), hint, exhaustive)
 
     everything = list(dict.fromkeys(name for p in parameter_map.parameters for name in p.variables))
-    if not (first := search(everything)).found:
+    if not (first := search(everything)).directions:
         return
     involved = {
         name
-        for p, moved in zip(parameter_map.parameters, first.found[0], strict=True)
+        for p, moved in zip(parameter_map.parameters, first.directions[0], strict=True)
         if moved
         for name in p.variables
     }
     needed = [name for name in everything if name in involved]
-    if alone := next(([name] for name in needed if search([name]).found), None):
+    if alone := next(([name] for name in needed if search([name]).directions), None):
         needed = alone
     else:
         for name in reversed(needed):
-            if search(rest := [other for other in needed if other != name]).found:
+            if search(rest := [other for other in needed if other != name]).directions:
                 needed = rest
-    found = search(needed, exhaustive=True)
-    found = found if found.found else first
-    rows = int(blocks.reduce(lambda block: found.settled(block).sum()))
-    raise Separated(_finding(problem, needed, found, rows), needed, rows, found)
+    separation = search(needed, exhaustive=True)
+    separation = separation if separation.directions else first
+    rows = int(blocks.reduce(lambda block: separation.perfectly_predicted(block).sum()))
+    raise Separated(_finding(problem, needed, separation, rows), needed, rows, separation)
 
 
 def _finding(problem: Problem, variables: list[str], system: Inequalities, rows: int) -> str:
@@ -122,10 +122,12 @@ def _threshold(problem: Problem, variable: str) -> str:
         if x.dtype.kind not in "iuf":
             return np.full((2, 2), np.nan)
         classes = [x[part.block.y == code].astype(float) for code in (0, 1)]
-        return np.array([[(s * own).max(initial=-np.inf) for s in (1, -1)] for own in classes])
+        return np.array(
+            [[(s * members).max(initial=-np.inf) for s in (1, -1)] for members in classes]
+        )
 
-    found = problem.sample.parts.reduce(extremes, lambda a, b: np.maximum(a, b))
-    highest, lowest = found[:, 0], -found[:, 1]
+    bounds = problem.sample.parts.reduce(extremes, lambda a, b: np.maximum(a, b))
+    highest, lowest = bounds[:, 0], -bounds[:, 1]
     for upper in (0, 1):
         if lowest[upper] > (cut := float(highest[1 - upper])):
             having = problem.sample.outcome.having(upper)
@@ -139,11 +141,13 @@ def _cells(problem: Problem, variables: list[str], system: Inequalities) -> str:
     having = replace(problem.sample.outcome, labels=labels).having
 
     def tally(part: Part) -> dict[Any, Array] | None:
-        settled = system.settled(part.block)
+        perfectly_predicted = system.perfectly_predicted(part.block)
         frame = pd.DataFrame(
-            {name: np.asarray(part.rows.columns[name][settled]) for name in variables}
+            {name: np.asarray(part.rows.columns[name][perfectly_predicted]) for name in variables}
         )
-        y = part.block.y[settled].astype(int)  # a share that is predicted perfectly is 0 or 1
+        y = part.block.y[perfectly_predicted].astype(
+            int
+        )  # a share that is predicted perfectly is 0 or 1
         cells = list(frame.groupby(variables).indices.items())[:5]
         return {key: np.bincount(y[rows], minlength=len(labels)) for key, rows in cells}
 

@@ -131,12 +131,12 @@ def shaped_problem(
     sources = (0, *[CONSTANT] * len(shapes))
     kernel = Kernel(sample.outcome.likelihood(family), sources, plain.problem.bases)
     expected = replace(kernel, family=Expected(kernel.family, family))
-    own = [Parameter(name, role="aux", scale="log", shape=True) for name in shapes]
+    shape_parameters = [Parameter(name, role="aux", scale="log", shape=True) for name in shapes]
     return row_problem(
         sample,
         kernel,
         family,
-        plain.parameter_map.parameters + own,
+        plain.parameter_map.parameters + shape_parameters,
         np.append(plain.point, np.zeros(len(shapes))),
         form=type(family),
         omissions=plain.problem.omissions,

@@ -69,7 +69,7 @@ class Pruning:
     separated: int  # rows that the effects of several levels predict together
 
 
-def prune(dummies: Dummies, y: Array, found: Iterable[Array] = ()) -> Pruning:
+def prune(dummies: Dummies, y: Array, directions: Iterable[Array] = ()) -> Pruning:
     """Drop perfectly predicted rows until none is left that one or two factors predict.
 
     ``found`` holds directions that are known to predict some rows, scaled as ``Pruning.direction``.
@@ -78,7 +78,7 @@ def prune(dummies: Dummies, y: Array, found: Iterable[Array] = ()) -> Pruning:
     # A share between 0 and 1 counts as both.
     events, others = dummies.sums(y > 0), dummies.sums(y < 1)
     rounds: list[tuple[Array, Array]] = []  # the levels that move in each round, and how fast
-    constant, known = 0, iter(found)
+    constant, known = 0, iter(directions)
     while True:
         signs = (others == 0).astype(float) - (events == 0)
         if signs.any():
@@ -98,7 +98,7 @@ def prune(dummies: Dummies, y: Array, found: Iterable[Array] = ()) -> Pruning:
     direction = np.zeros(len(events))
     for levels, speeds in reversed(rounds):
         # An earlier round must outweigh whatever the later ones do to its rows.
-        reach = [np.abs(own).max() for own in dummies.split(direction)]
+        reach = [np.abs(of_factor).max() for of_factor in dummies.split(direction)]
         is_constant = np.all(np.abs(speeds) == 1) and not direction[levels].any()
         direction[levels] += speeds * (1 + sum(reach) - (min(reach) if is_constant else 0))
     return Pruning(kept, direction, constant, len(y) - int(kept.sum()) - constant)
@@ -126,8 +126,8 @@ def _ranking(dummies: Dummies, y: Array, kept: Array) -> Array | None:
         _, rank = connected_components(arrows, connection="strong")
         if (rank[first] != rank[second]).any():
             direction = np.zeros(sum(rows.sizes))
-            own = rows.split(direction)
-            own[i][:], own[j][:] = rank[: rows.sizes[i]], -rank[rows.sizes[i] :]
+            by_factor = rows.split(direction)
+            by_factor[i][:], by_factor[j][:] = rank[: rows.sizes[i]], -rank[rows.sizes[i] :]
             return direction
     return None
 
@@ -149,10 +149,10 @@ def _is_nested(sample: Sample, factor: int, clusters: Clusters) -> bool:
         return False
 
     def homes(part: Part) -> Array:
-        codes, own = part.block.absorbed.codes[factor], clusters.codes(part)
+        codes, cluster_codes = part.block.absorbed.codes[factor], clusters.codes(part)
         home = np.full(len(levels), NO_ROWS)
-        home[codes] = own
-        home[codes[home[codes] != own]] = SEVERAL
+        home[codes] = cluster_codes
+        home[codes[home[codes] != cluster_codes]] = SEVERAL
         return home
 
     def merge(a: Array, b: Array) -> Array:
@@ -251,7 +251,7 @@ class Absorbed:
     structure: Structure
     present: Array  # marks the levels that have rows
     direction: Array | None = None  # of a binary link, as in Pruning
-    found: tuple[Array, ...] = ()  # the directions in it that only a fit could find
+    directions: tuple[Array, ...] = ()  # the directions in it that only a fit could find
 
     @staticmethod
     def of(sample: Sample, **further: Any) -> Absorbed:
@@ -314,11 +314,11 @@ def without_singletons(sample: Sample) -> Absorbed:
     return Absorbed.of(sample)
 
 
-def without_settled(sample: Sample, found: Sequence[Array] = ()) -> Absorbed:
+def without_perfectly_predicted(sample: Sample, directions: Sequence[Array] = ()) -> Absorbed:
     """Prepare a binary link. The rows that the effects predict perfectly are dropped."""
     part = sample.parts.whole("A binary link with absorbed effects, unlike the LPM,")
     dummies = part.block.absorbed
-    pruning = prune(dummies, part.block.y, found)
+    pruning = prune(dummies, part.block.y, directions)
     earlier = {cause: rows for cause, rows in sample.dropped.items() if cause not in CAUSES}
     sample = replace(sample, dropped=earlier)
     if not pruning.kept.all():
@@ -331,12 +331,12 @@ def without_settled(sample: Sample, found: Sequence[Array] = ()) -> Absorbed:
         sample = replace(
             sample.without(lambda block: ~pruning.kept, Dropped.CONSTANT_OUTCOME),
             dropped=sample.dropped | causes,
-            settled=part.rows.positions[~pruning.kept],
+            perfectly_predicted=part.rows.positions[~pruning.kept],
         )
         _check_rows_left(sample, "is in a level whose outcome never varies")
-    for own in dummies.split(pruning.direction):
-        own[-1] = np.nan  # the level of the values that were never seen
-    return Absorbed.of(sample, direction=pruning.direction, found=tuple(found))
+    for of_factor in dummies.split(pruning.direction):
+        of_factor[-1] = np.nan  # the level of the values that were never seen
+    return Absorbed.of(sample, direction=pruning.direction, directions=tuple(directions))
 
 
 def _check_rows_left(sample: Sample, fault: str) -> None:

@@ -42,7 +42,7 @@ from econ_binary.fixed_effects.absorbed import (
     slope_parameters,
     slope_rounding,
     with_intercept,
-    without_settled,
+    without_perfectly_predicted,
 )
 from econ_binary.fixed_effects.maximising import (
     LEAST_WEIGHT,
@@ -96,14 +96,14 @@ class EffectBias:
     shift: Array
 
 
-def own_levels(dummies: Dummies) -> Array:
+def unshared_levels(dummies: Dummies) -> Array:
     """Mark the levels that have rows, and are not a union of levels of another factor.
 
     A household is the union of its members. Of two levels with the same rows, one is marked.
     """
     marked: Array = dummies.sums(None) > 0
     views, codes = dummies.split(marked), dummies.codes
-    coarsest_first = np.argsort([own.sum() for own in views], kind="stable")
+    coarsest_first = np.argsort([of_factor.sum() for of_factor in views], kind="stable")
     for outer, inner in itertools.permutations(coarsest_first, 2):
         home = np.zeros(dummies.sizes[inner], dtype=codes[outer].dtype)
         home[codes[inner]] = codes[outer]
@@ -127,7 +127,7 @@ def _weights(
         h *= panel.weights
     w = np.maximum(h * link.pdf(index), LEAST_WEIGHT)
     totals = panel.dummies.sums(w)
-    counted = own_levels(panel.dummies)
+    counted = unshared_levels(panel.dummies)
     spread = np.divide(0.5 * copies, totals, out=np.zeros(len(totals)), where=counted)
     return w, panel.dummies.times(spread) * h * link.pdf_slope(index), spread
 
@@ -140,8 +140,8 @@ def copies_of_levels(dummies: Dummies, times: Array) -> Array:
     rows = np.maximum(dummies.sums(None), 1)
     means = dummies.sums(times) / rows
     whole = [
-        np.allclose(own[codes], times)
-        for own, codes in zip(dummies.split(means), dummies.codes, strict=True)
+        np.allclose(factor_means[codes], times)
+        for factor_means, codes in zip(dummies.split(means), dummies.codes, strict=True)
     ]
     return np.where(np.repeat(whole, dummies.sizes), means, 1.0)
 
@@ -284,17 +284,17 @@ def _refit(profile: Profile, corrected: bool, weights: Array) -> Array | None:
         return None
     try:
         start = working_point(basis, profile.at.slopes), None
-        found = maximise_panel(panel, structure, within, start, tol=REFIT_TOLERANCE / 100)
-        if found.failure:
+        solution = maximise_panel(panel, structure, within, start, tol=REFIT_TOLERANCE / 100)
+        if solution.failure:
             return None
-        slopes = basis.transform @ found.slopes
+        slopes = basis.transform @ solution.slopes
         if not corrected:
             return np.asarray(slopes)
-        own = profile.panel
+        original = profile.panel
         copies = copies_of_levels(
-            own.dummies, weights if own.weights is None else weights / own.weights
+            original.dummies, weights if original.weights is None else weights / original.weights
         )
-        return corrected_slopes(panel, structure, slopes, found.effects, copies)
+        return corrected_slopes(panel, structure, slopes, solution.effects, copies)
     except (Separation, ConvergenceError):
         return None
 
@@ -413,23 +413,25 @@ def absorbed_maximum(
             return replace(_maximum(absorbed, panel, options), notes=notes)
         except Separation as separation:
             variables = absorbed.sample.designs[0].variables[1:]
-            names, found = fewest_variables(panel, separation, variables, panel.x.std(axis=0))
+            names, narrowed = fewest_variables(panel, separation, variables, panel.x.std(axis=0))
         if not names:
-            margins = np.abs(panel.dummies.times(found.effects)[found.rows])
-            direction = found.effects / margins.min()
-            absorbed = without_settled(absorbed.sample.with_settled(), (*absorbed.found, direction))
+            margins = np.abs(panel.dummies.times(narrowed.effects)[narrowed.rows])
+            direction = narrowed.effects / margins.min()
+            absorbed = without_perfectly_predicted(
+                absorbed.sample.with_perfectly_predicted(), (*absorbed.directions, direction)
+            )
             continue
-        finding = _finding(absorbed, names, int(found.rows.sum()))
-        if on_separation == "raise" or found.rows.all():
-            raise _separation_error(finding, names, found.rows)
+        finding = _finding(absorbed, names, int(narrowed.rows.sum()))
+        if on_separation == "raise" or narrowed.rows.all():
+            raise _separation_error(finding, names, narrowed.rows)
         notes.append(noted(DROPPED_FOR_SEPARATION(finding=finding)))
-        absorbed = without_settled(_without(absorbed.sample, found.rows))
+        absorbed = without_perfectly_predicted(_without(absorbed.sample, narrowed.rows))
         options = replace(options, start=None)
 
 
 def _without(sample: Sample, rows: Array) -> Sample:
     """Return all the complete rows, but for the marked ones of those that were fitted."""
-    return sample.without(lambda block: rows, Dropped.SEPARATED).with_settled()
+    return sample.without(lambda block: rows, Dropped.SEPARATED).with_perfectly_predicted()
 
 
 def _finding(absorbed: Absorbed, names: list[str], rows: int) -> str:
@@ -458,16 +460,21 @@ def _maximum(absorbed: Absorbed, panel: Panel, options: OptimizerOptions) -> Abs
     basis = with_intercept(within.basis)
     parameter_map, zeros = slope_parameters(absorbed, basis), np.zeros(basis.rank)
     start = starting_point(parameter_map, zeros, options.start), None
-    found = maximise_panel(
+    solution = maximise_panel(
         panel, structure, within, start, options.maxiter or 200, options.tol or TOLERANCE
     )
     at = RowScores(
-        panel.link, within.basis, found.fitted, found.slopes, found.effects, absorbed.direction
+        panel.link,
+        within.basis,
+        solution.fitted,
+        solution.slopes,
+        solution.effects,
+        absorbed.direction,
     )
     problem = AbsorbedProblem(
         sample=sample,
         parameter_map=parameter_map,
-        predictor=predictor_of(absorbed, Bernoulli(panel.link), within, found.effects),
+        predictor=predictor_of(absorbed, Bernoulli(panel.link), within, solution.effects),
         nobs=sample.nobs,
         bases=(basis,),
         omissions=omissions(absorbed, basis),
@@ -476,23 +483,23 @@ def _maximum(absorbed: Absorbed, panel: Panel, options: OptimizerOptions) -> Abs
         form=shape_of(panel.link),
         expected=Profile(absorbed, at, expected=True),
     )
-    bread = None if found.failure else invert_definite(found.information)
+    bread = None if solution.failure else invert_definite(solution.information)
     if bread is None:
         remedy = "Raise maxiter=, or leave it out."
         if not options.maxiter:
             remedy = "Look at error.history for a coefficient that drifts, or use the LPM."
         raise ConvergenceError(
             "The fit with absorbed effects did not converge: "
-            f"{found.failure or 'the likelihood is flat in some direction'}. {remedy}",
-            problem.history(found.path),
+            f"{solution.failure or 'the likelihood is flat in some direction'}. {remedy}",
+            problem.history(solution.path),
         )
     return AbsorbedMaximum(
         problem=problem,
-        point=found.slopes,
+        point=solution.slopes,
         bread=bread,
         method="newton",
-        value=found.value,
-        path=found.path,
+        value=solution.value,
+        path=solution.path,
     )
 
 

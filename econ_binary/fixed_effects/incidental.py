@@ -12,7 +12,7 @@ from econ_binary.common import Array
 from econ_binary.data.columns import combination_codes
 from econ_binary.errors import DataError, EconBinaryError, check_flag
 from econ_binary.estimation.equations import Equations
-from econ_binary.fixed_effects.binary import corrected, own_levels
+from econ_binary.fixed_effects.binary import corrected, unshared_levels
 from econ_binary.numerics.linalg import variances_of
 from econ_binary.sample.sample import Part, Sample
 from econ_binary.sampling.short_groups import (
@@ -86,7 +86,7 @@ def _lagged_outcome(
 
 def _alternates(values: Array, y: Array, groups: Array) -> bool:
     """Find a lag in any order of rows: a group enters the event as often as it leaves it, ± 1."""
-    changes, net, events = (np.bincount(groups, own) for own in (values != y, y - values, y))
+    changes, net, events = (np.bincount(groups, series) for series in (values != y, y - values, y))
     telling = changes >= 2
     # Matched sets with a fixed number of cases and of exposed rows balance too.
     if telling.sum() < LEAST_GROUPS or len(np.unique(events[telling])) < 3:
@@ -183,7 +183,7 @@ def _needs_correction(equations: Equations, correct_bias: bool | None) -> bool:
 
 def _refuse_overshoot(maximum: Equations, better: Equations) -> None:
     """The correction is of first order. Where it is large it goes too far, even past zero."""
-    before, after = (_slopes_in_errors(maximum, own.point) for own in (maximum, better))
+    before, after = (_slopes_in_errors(maximum, fit.point) for fit in (maximum, better))
     if np.max(np.abs(before - after) - SAFE_CORRECTION * np.abs(before)) <= MOST_OVERSHOOT:
         return
     groups = absorbed_groups(maximum.sample)
@@ -209,7 +209,11 @@ def _obstacle(sample: Sample) -> str | None:
         return f"{obstacle}, since it takes the likelihood as right. The LPM needs no correction"
     if len(sample.spec.absorbed) > 2:
         dummies = sample.blocks.whole("Absorbed effects").absorbed
-        if (factors := sum(bool(own.any()) for own in dummies.split(own_levels(dummies)))) > 2:
+        if (
+            factors := sum(
+                bool(of_factor.any()) for of_factor in dummies.split(unshared_levels(dummies))
+            )
+        ) > 2:
             return (
                 f"{factors} absorbed factors, only with one or two. A factor with long groups "
                 "causes little bias: write it before the bar, as C(name)"

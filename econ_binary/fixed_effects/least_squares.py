@@ -66,14 +66,14 @@ class Residualiser:
             return slope_columns(block, design), block.absorbed, block.weights
 
         # A column that two designs share must come out the same in both, to rounding error.
-        found = [
+        withins = [
             find_within(
                 blocks.map(partial(columns, i)), projection, designs > 1, slope_rounding(sample, i)
             )
             for i in range(designs)
         ]
         sums = blocks.reduce(lambda block: block.absorbed.sums(block.weigh(_net(block))))
-        return Residualiser(tuple(found), projection.solve(sums))
+        return Residualiser(tuple(withins), projection.solve(sums))
 
     def x(self, block: Block, design: int = 0) -> Array:
         return self.designs[design].working(slope_columns(block, design), block.absorbed)
@@ -122,11 +122,11 @@ class AbsorbedSquares(LeastSquares):
         tables = tables_of(blocks)
         projection = Projection(find_structure(tables, blocks.content.absorbed.tables), tables)
         again = Residualiser.of(self.sample, blocks, projection)
-        basis, own = again.designs[0].basis, self.residualiser.designs[0].basis
-        if not np.array_equal(basis.kept, own.kept):
+        basis, original = again.designs[0].basis, self.residualiser.designs[0].basis
+        if not np.array_equal(basis.kept, original.kept):
             return None
         point = self._solve(again, blocks.content)
-        return None if point is None else working_point(own, basis.transform @ point)
+        return None if point is None else working_point(original, basis.transform @ point)
 
     def _solve(self, residualiser: Residualiser, block: Block) -> Array | None:
         return _regress(residualiser, InMemory(block), block.row_weights.sum())[0]
@@ -222,8 +222,8 @@ class AbsorbedTwoStages(AbsorbedSquares):
     inner: TwoStageSquares  # on the residualised rows
 
     def scores(self) -> Scores:
-        own, residualiser = self.inner.scores(), self.residualiser
-        return lambda block: own(residualiser.block(block))
+        plain, residualiser = self.inner.scores(), self.residualiser
+        return lambda block: plain(residualiser.block(block))
 
     def contributions(self, left_out: LeftOut) -> Iterator[Contribution]:
         def rows_of(block: Block) -> Regression:

@@ -55,8 +55,8 @@ class Panel:
         """Return the rows' weighted log-likelihood, and each one's unweighted derivatives."""
         binary, y = Bernoulli(self.link), self.y[rows]
         shares = y.dtype.kind == "f"  # classes are coded as integers
-        if not shares and self.weights is None and (found := binary.totals(y, [index], True)):
-            return found
+        if not shares and self.weights is None and (totals := binary.totals(y, [index], True)):
+            return totals
         values, scores, bends = (Mixture(binary) if shares else binary).derivatives(
             y, [index], True
         )
@@ -163,8 +163,8 @@ def newton_step(panel: Panel, structure: Structure, terms: Terms, last: Step | N
     effects = projection.solve(scores)
     gain = float(scores @ effects + gradient @ slopes)
     # A level that sits in the wrong tail has almost no curvature, and would leap far too far.
-    own = scores[projection.first] * projection.inverse[projection.first]
-    effects[projection.first] -= own - np.clip(own, -LONGEST_MOVE, LONGEST_MOVE)
+    first_step = scores[projection.first] * projection.inverse[projection.first]
+    effects[projection.first] -= first_step - np.clip(first_step, -LONGEST_MOVE, LONGEST_MOVE)
     effects -= fitted @ slopes
     return Step(slopes, effects, gain, gradient, information, fitted, projection.hard)
 
@@ -175,11 +175,11 @@ def starting_effects(panel: Panel, structure: Structure, slopes: Array) -> Array
     weights, rows = dummies.sums(None, panel.weights), dummies.sums(None)
     weights[rows == 0] = 1
     share = (rows * dummies.sums(panel.y, panel.weights) / weights + 0.1) / (rows + 0.2)
-    own = rough_quantile(panel.link, share)
+    quantiles = rough_quantile(panel.link, share)
     effects = np.zeros(sum(panel.dummies.sizes))
     if panel.offset is not None or slopes.any():
-        own -= dummies.sums(panel.index(slopes, effects), panel.weights) / weights
-    panel.dummies.split(effects)[structure.largest][:] = np.where(rows > 0, own, 0)
+        quantiles -= dummies.sums(panel.index(slopes, effects), panel.weights) / weights
+    panel.dummies.split(effects)[structure.largest][:] = np.where(rows > 0, quantiles, 0)
     return effects
 
 
@@ -338,10 +338,12 @@ def maximise_panel(
                 moves = moves if shift is None else moves - shift @ along
                 raise Separation(basis.transform @ along, moves, rows)
 
-    found = panel_newton(working, structure, basis.gram, slopes, effects, maxiter, tol, watch)
-    if shift is None or found.failure:
-        return found
-    return replace(found, effects=found.effects - shift @ found.slopes, fitted=found.fitted + shift)
+    solution = panel_newton(working, structure, basis.gram, slopes, effects, maxiter, tol, watch)
+    if shift is None or solution.failure:
+        return solution
+    return replace(
+        solution, effects=solution.effects - shift @ solution.slopes, fitted=solution.fitted + shift
+    )
 
 
 def _rank(panel: Panel) -> int:
@@ -378,26 +380,28 @@ def separation_by(panel: Panel, columns: Array) -> Separation | None:
     reduced = replace(panel, x=panel.x[:, columns], offset=None)
     try:
         maximise_panel(reduced, *analyse(reduced))
-    except Separation as found:
-        return found
+    except Separation as separated:
+        return separated
     return None
 
 
 def fewest_variables(
-    panel: Panel, found: Separation, variables: list[tuple[str, ...]], lengths: Array
+    panel: Panel, separation: Separation, variables: list[tuple[str, ...]], lengths: Array
 ) -> tuple[list[str], Separation]:
     """Return a minimal set of data columns that separates: none, if the effects alone do.
 
     ``variables`` names the data columns behind each column of X, and ``lengths`` gives its size.
     """
     shares: dict[str, float] = {}
-    for names, share in zip(variables, np.abs(found.slopes) * lengths, strict=True):
+    for names, share in zip(variables, np.abs(separation.slopes) * lengths, strict=True):
         for name in names:
             shares[name] = max(shares.get(name, 0.0), share)
     needed = sorted(shares, key=lambda name: -shares[name])
 
     def attempt(names: list[str]) -> Separation | None:
-        return separation_by(panel, np.array([set(own) <= set(names) for own in variables], bool))
+        return separation_by(
+            panel, np.array([set(reads) <= set(names) for reads in variables], bool)
+        )
 
     # Pruning has dealt with what one or two factors predict.
     if len(panel.dummies.codes) > 2 and (alone := attempt([])):
@@ -407,5 +411,5 @@ def fewest_variables(
     for name in needed[::-1]:
         rest = [other for other in needed if other != name]
         if rest and (smaller := attempt(rest)):
-            needed, found = rest, smaller
-    return [name for name in shares if name in needed], found
+            needed, separation = rest, smaller
+    return [name for name in shares if name in needed], separation

@@ -112,8 +112,10 @@ class _OnRows(Response):
         return np.where(self.limits == 0, self.inner.curvature(self._finite(indexes), along), 0)
 
     def classes(self, indexes: list[Array]) -> Array:
-        settled = [self.limits < 0, self.limits > 0]
-        return np.where(self.limits == 0, self.inner.classes(self._finite(indexes)), settled)
+        perfectly_predicted = [self.limits < 0, self.limits > 0]
+        return np.where(
+            self.limits == 0, self.inner.classes(self._finite(indexes)), perfectly_predicted
+        )
 
 
 class AbsorbedPrediction(RowPrediction):
@@ -182,7 +184,7 @@ class AbsorbedPrediction(RowPrediction):
                 "the probability. Use kind='dydx' or 'dyex'."
             )
 
-    def intervals(self, covariance: Array, transform: Array, reach: float) -> Array:
+    def intervals(self, covariance: Array, transform: Array, critical: float) -> Array:
         raise EconBinaryError(
             "With absorbed effects a row's prediction has no interval here: it needs the error of "
             "the row's own effects, which rest on few rows. For the mean over some rows use "
@@ -251,10 +253,10 @@ class Stacked(Equations):
             )
 
     def scores(self) -> Scores:
-        own, loadings = self.slopes.scores(), self.loadings
+        slope_scores, loadings = self.slopes.scores(), self.loadings
 
         def stacked(block: Block) -> list[tuple[Matrix, Array]]:
-            [(x, score)] = own(block)
+            [(x, score)] = slope_scores(block)
             return [(x, score), (Matrix.of(block.absorbed.times(loadings)), score)]
 
         return stacked
@@ -275,8 +277,8 @@ class Stacked(Equations):
         if (point := self.slopes.refit_outweighed(rows)) is None:
             return None
         block, score = self._rows
-        lost = block.absorbed.take(rows).sums(block.weigh(score)[rows])
-        return np.append(point, -lost @ self.loadings)
+        removed = block.absorbed.take(rows).sums(block.weigh(score)[rows])
+        return np.append(point, -removed @ self.loadings)
 
     def _beside(self, matrix: Array) -> Array:
         return block_diagonal([matrix, self.dispersion * np.eye(self.loadings.shape[1])])
@@ -350,15 +352,15 @@ def fixed_effects(self: InferenceResult[Any]) -> dict[str, pd.Series]:
     >>> len(effects["age"]), float(effects["city"][0])
     (31, 0.0)
     """
-    state = self._fit
-    if not isinstance(state.predictor, AbsorbedPredictor):
+    fit = self._fit
+    if not isinstance(fit.predictor, AbsorbedPredictor):
         raise EconBinaryError(
             "This model absorbs no effects. Write them after a bar, as in 'y ~ x | id + year'."
         )
-    state.coder.require_ids("fixed_effects()")
-    factors, found = state.coder.absorbed, {}
+    fit.coder.require_ids("fixed_effects()")
+    factors, by_factor = fit.coder.absorbed, {}
     ends = np.cumsum([len(levels) + 1 for levels in factors])
-    for levels, own in zip(factors, np.split(state.predictor.effects, ends[:-1]), strict=True):
-        series = pd.Series(own[:-1], levels.labels, name=levels.name, copy=True).dropna()
-        found[levels.name] = series.sort_index()
-    return found
+    for levels, effects in zip(factors, np.split(fit.predictor.effects, ends[:-1]), strict=True):
+        series = pd.Series(effects[:-1], levels.labels, name=levels.name, copy=True).dropna()
+        by_factor[levels.name] = series.sort_index()
+    return by_factor

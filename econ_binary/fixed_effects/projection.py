@@ -59,7 +59,7 @@ class Structure:
 
     @property
     def rank(self) -> int:
-        return sum(int(own.sum()) for own in self.free)
+        return sum(int(is_free.sum()) for is_free in self.free)
 
 
 def find_structure(tables: Tables, counts: Callable[[], Tables] | None = None) -> Structure:
@@ -70,17 +70,17 @@ def find_structure(tables: Tables, counts: Callable[[], Tables] | None = None) -
     """
     free = [totals > 0 for totals in tables.totals]
     order = sorted(range(len(free)), key=lambda factor: -free[factor].sum())
-    probe = [np.zeros(len(own)) for own in free]
+    probe = [np.zeros(len(is_free)) for is_free in free]
     random = np.random.default_rng(0)
     for position, factor in enumerate(order[1:], 1):
         # Within a connected component, a constant can move between the two factors.
-        found = {other: _components(tables.pair(other, factor)) for other in order[:position]}
-        other = max(found, key=lambda other: found[other][1].max())
-        theirs, own = found[other]
+        components = {other: _components(tables.pair(other, factor)) for other in order[:position]}
+        other = max(components, key=lambda other: components[other][1].max())
+        theirs, ours = components[other]
         levels = np.flatnonzero(free[factor])
-        free[factor][levels[np.unique(own[levels], return_index=True)[1]]] = False
-        shifts = random.normal(size=len(own))
-        probe[factor] += shifts[own]
+        free[factor][levels[np.unique(ours[levels], return_index=True)[1]]] = False
+        shifts = random.normal(size=len(ours))
+        probe[factor] += shifts[ours]
         probe[other] -= shifts[theirs]
     structure = Structure(order[0], tuple(free), np.concatenate(probe))
     if len(order) < 3:
@@ -116,19 +116,21 @@ def _pinned_further(structure: Structure, tables: Tables, random: Any) -> Struct
     while True:
         projection = Projection(structure, tables)
         null = projection.null_space(width, random)
-        found = null.shape[1]
-        if not found:
+        nullity = null.shape[1]
+        if not nullity:
             return structure
         _, pivots = linalg.qr(null[projection.rest].T, mode="r", pivoting=True)
         free = np.concatenate(structure.free)
-        free[projection.rest[pivots[:found]]] = False
-        mix = null @ random.normal(size=found)
+        free[projection.rest[pivots[:nullity]]] = False
+        mix = null @ random.normal(size=nullity)
         structure = replace(
             structure,
-            free=tuple(np.split(free, np.cumsum([len(own) for own in structure.free])[:-1])),
+            free=tuple(
+                np.split(free, np.cumsum([len(is_free) for is_free in structure.free])[:-1])
+            ),
             probe=structure.probe + mix / np.abs(mix).max(),
         )
-        if found < width:
+        if nullity < width:
             return structure
         width = min(4 * width, 128)
 
@@ -147,7 +149,7 @@ class Projection:
         largest, free = structure.largest, np.concatenate(structure.free)
         if not (self.totals[free] > 0).all():
             raise _not_definite()
-        start = sum(len(own) for own in structure.free[:largest])
+        start = sum(len(is_free) for is_free in structure.free[:largest])
         self.first = slice(start, start + len(structure.free[largest]))  # the levels of A
         self.inverse = np.divide(1, self.totals, out=np.zeros(self.levels), where=free)
         free[self.first] = False
@@ -159,7 +161,7 @@ class Projection:
 
     def _tabulate(self, tables: Tables) -> None:
         largest, free = self.structure.largest, self.structure.free
-        others = [f for f, own in enumerate(free) if f != largest and own.any()]
+        others = [f for f, is_free in enumerate(free) if f != largest and is_free.any()]
         chosen = np.concatenate([free[f] for f in others])
         pieces = [tables.pair(largest, f) for f in others]
         blocks = [
@@ -206,15 +208,15 @@ class Projection:
         product *= self.inverse[self.first, None]
         return product
 
-    def _subtract_spread(self, own: Array, effects: Array) -> None:
+    def _subtract_spread(self, rows: Array, effects: Array) -> None:
         """Take `_spread` from the effects of A. A dense table needs no second array for it."""
         if sparse.issparse(self._table):
-            own -= self._spread(effects)
+            rows -= self._spread(effects)
             return
         full, inverse = np.zeros((self._table.shape[1], effects.shape[1])), self.inverse[self.first]
         full[self._columns] = effects
-        for run in spans(len(own), RUN_ROWS):
-            own[run] -= inverse[run, None] * (self._table[run] @ full)
+        for run in spans(len(rows), RUN_ROWS):
+            rows[run] -= inverse[run, None] * (self._table[run] @ full)
 
     def _times(self, effects: Array) -> Array:
         if self._schur is not None:
@@ -397,7 +399,7 @@ def find_within(
     )
     lengths = np.sqrt(gram.diagonal() / weight)
     kept, whitening, null = independent_columns(
-        upper / np.sqrt(weight), lengths=lengths, errors=rounding() if rounding else None
+        upper / np.sqrt(weight), lengths=lengths, rounding_errors=rounding() if rounding else None
     )
     transform = np.zeros((len(gram), len(kept)))
     transform[kept] = whitening

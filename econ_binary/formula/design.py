@@ -37,7 +37,7 @@ def _rebuilt(kind: type, state: dict[str, Any]) -> Any:
 
 # patsy refuses to pickle them, and a formula must travel to Dask's workers and other processes.
 for _kind in CONTRASTS.values():
-    copyreg.pickle(_kind, lambda own: (_rebuilt, (type(own), vars(own))))
+    copyreg.pickle(_kind, lambda contrast: (_rebuilt, (type(contrast), vars(contrast))))
 
 
 def check_base(factor: Factor, occurs: Callable[[Any], bool], labelled: bool) -> None:
@@ -210,7 +210,7 @@ class Design:
         """
         slopes = sides[0][1]
         moved = [
-            (piece, [at | {c: own[c]} for at, own in sides for c in piece.codes if c in slopes])
+            (piece, [at | {c: side[c]} for at, side in sides for c in piece.codes if c in slopes])
             for piece in self.pieces
             if not slopes.keys().isdisjoint(piece.codes)
         ]
@@ -346,17 +346,17 @@ def _slots(contrasts: tuple[Array | None, ...], start: int, width: int) -> Array
             or (contrast[level, column] != 1).any()
         ):
             return None
-        own = np.full(len(contrast), np.nan)
-        own[level] = column
-        slots = np.add.outer(stride * own, slots).ravel()
+        level_slots = np.full(len(contrast), np.nan)
+        level_slots[level] = column
+        slots = np.add.outer(stride * level_slots, slots).ravel()
         stride = stride * contrast.shape[1]
     return np.where(np.isnan(slots), width, start + slots).astype(int)
 
 
 def _refuse_too_wide(formula: Formula, factors: dict[str, Factor]) -> None:
-    def width(term: Product, lost: int) -> int:
-        own = [factors[expression.code] for expression in term]
-        return math.prod(f.width if f.levels is None else len(f.levels) - lost for f in own)
+    def width(term: Product, dropped: int) -> int:
+        of_term = [factors[expression.code] for expression in term]
+        return math.prod(f.width if f.levels is None else len(f.levels) - dropped for f in of_term)
 
     # With its lower-order terms, written or not, an interaction has a column for every cell.
     widest = max(formula.terms, key=lambda term: width(term, 0), default=())

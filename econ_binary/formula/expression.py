@@ -27,8 +27,8 @@ LARGEST_INTEGER = 2.0**62
 
 def _without_overflow(operation: Callable[..., Any], reflected: bool = False) -> Any:
     def method(self: Integers, *other: Any) -> Any:
-        def run(own: pd.Series) -> Any:
-            return operation(*other, own) if reflected else operation(own, *other)
+        def run(series: pd.Series) -> Any:
+            return operation(*other, series) if reflected else operation(series, *other)
 
         if self.dtype.kind != "i":
             return self._constructor(run(pd.Series(self)))
@@ -199,7 +199,7 @@ class Expression:
             return value._replace(args=tuple(self._on_rows(x, rows, index) for x in value.args))
         if isinstance(value, pd.Series | pd.DataFrame) and not value.index.equals(index):
             given = [x.index for x in self.scope.values() if isinstance(x, pd.Series)]
-            covered = all(index.isin(own).all() for own in [value.index, *given])
+            covered = all(index.isin(labels).all() for labels in [value.index, *given])
             if not (value.index.is_unique and covered):
                 raise FormulaError(
                     f"`{self.code}` gives a Series whose index does not match that of the data, "

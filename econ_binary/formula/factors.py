@@ -176,9 +176,9 @@ def learn_factor(
     def merge(a: Description | None, b: Description | None) -> Description | None:
         return (a[0].merged(b[0], expression.code), *a[1:]) if a and b else a or b
 
-    found = partitions.reduce(describe, merge)
-    assert found is not None
-    column, width, options, integers = found
+    survey = partitions.reduce(describe, merge)
+    assert survey is not None
+    column, width, options, integers = survey
     if column.kind == "number":
         return Factor(expression, learned, None, width)
     levels = column.levels

@@ -141,7 +141,7 @@ def operate(function: Callable[..., Any], *operands: Any) -> Any:
         _check_broadcast(operands)
     elif len(_shape(operands[1])) != 1:
         raise UnboundedError("@ takes a vector on its right")
-    return _settled(function(*operands))
+    return _without_repeated_labels(function(*operands))
 
 
 def call(function: Callable[..., Any], args: list[Any], options: dict[str, Any]) -> Any:
@@ -158,7 +158,7 @@ def call(function: Callable[..., Any], args: list[Any], options: dict[str, Any])
         _check_broadcast([*args[0], *args[1], *args[2:], *options.values()])
     elif function is np.where or function is np.clip:
         _check_broadcast([*args, *options.values()])
-    return _settled(function(*args, **options))
+    return _without_repeated_labels(function(*args, **options))
 
 
 def call_method(owner: Any, name: str, args: list[Any], options: dict[str, Any]) -> Any:
@@ -180,14 +180,14 @@ def call_method(owner: Any, name: str, args: list[Any], options: dict[str, Any])
     if name == "map" and args and any(args[0] is listed for listed, _ in FUNCTIONS):
         function = args[0]
         args = [lambda value: call(function, [value], {}), *args[1:]]
-    return _settled(getattr(owner, name)(*args, **options))
+    return _without_repeated_labels(getattr(owner, name)(*args, **options))
 
 
 def subscript(owner: Any, key: Any) -> Any:
     parts = key if isinstance(key, tuple) else (key,)
     if len(_shape(owner)) > 1 and any(map(_shape, parts)):
         raise UnboundedError("only a vector can be indexed by an array")
-    return _settled(owner[key])
+    return _without_repeated_labels(owner[key])
 
 
 def _check_arguments(
@@ -237,7 +237,7 @@ def _replace_within(owner: Any, args: list[Any], options: dict[str, Any]) -> Any
     replaced = owner.replace(*args, **options)
     if max(_lengths(replaced), default=0) > max([LONGEST_TEXT, *before]):
         raise UnboundedError("replace() would make too much text")
-    return _settled(replaced)
+    return _without_repeated_labels(replaced)
 
 
 def _texts(values: Any) -> Iterator[str]:
@@ -269,14 +269,14 @@ def _check_broadcast(operands: Sequence[Any]) -> None:
         raise UnboundedError("it would cross every row with every other")
 
 
-def _settled(value: Any) -> Any:
+def _without_repeated_labels(value: Any) -> Any:
     """pandas pairs every repeat of an index label with every other, so no label may repeat."""
     repeated = isinstance(value, pd.Series) and not value.index.is_unique
     return value.reset_index(drop=True) if repeated else value
 
 
 # --------------------------------------------------------------------------------------------------
-# Run a stored formula without ``eval``: each node of its tree is looked up in `operations`.
+# Run a stored formula without ``eval``: each node of its tree is looked up in the tables above.
 
 
 Rows = Mapping[str, Any]  # what a source's own names stand for: _column_, _learned_ and so on

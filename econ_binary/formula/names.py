@@ -150,15 +150,19 @@ def frozen(value: Any, home: dict[str, Any], done: dict[int, Any] | None = None)
             return value
     if not isinstance(value, types.FunctionType) or value.__globals__ is not home:
         return value
-    own: dict[str, Any] = {
+    namespace: dict[str, Any] = {
         name: home[name] for name in ("__builtins__", "__name__") if name in home
     }
     cells = tuple(types.CellType() for _ in value.__closure__ or ())
-    twin = done[id(value)] = types.FunctionType(value.__code__, own, value.__name__, None, cells)
+    twin = done[id(value)] = types.FunctionType(
+        value.__code__, namespace, value.__name__, None, cells
+    )
     twin.__defaults__ = tuple(frozen(x, home, done) for x in value.__defaults__ or ())
     twin.__kwdefaults__ = value.__kwdefaults__
     twin.__dict__.update(value.__dict__)
-    own |= {name: frozen(home[name], home, done) for name in _names(value.__code__) if name in home}
+    namespace |= {
+        name: frozen(home[name], home, done) for name in _names(value.__code__) if name in home
+    }
     for cell, original in zip(cells, value.__closure__ or (), strict=True):
         if original != types.CellType():  # a cell is empty until its variable is assigned
             cell.cell_contents = frozen(original.cell_contents, home, done)

@@ -295,7 +295,7 @@ def split_formula(
 
 def _masked(text: str, names: list[Any]) -> str:
     """Blank out strings, and column names that hold operators. Positions stay as they are."""
-    text = re.sub(STRING, lambda found: "_" * len(found[0]), text)
+    text = re.sub(STRING, lambda match: "_" * len(match[0]), text)
     odd = [n for n in names if isinstance(n, str) and re.search(r"\w", n) and n in text]
     for name in sorted((n for n in odd if not n.isidentifier()), key=len, reverse=True):
         text = re.sub(rf"(?<![\w.]){re.escape(name)}(?![\w.])", "_" * len(name), text)
@@ -330,7 +330,7 @@ def _find_bar(text: str, names: list[Any]) -> int | None:
 
 
 def _factors(given: list[str], names: list[Any], role: str) -> Factors:
-    found: dict[frozenset[str], tuple[str, ...]] = {}
+    factors: dict[frozenset[str], tuple[str, ...]] = {}
     for text in given:
         if re.search(r"[|~]", _masked(text, names)):
             raise FormulaError(
@@ -340,12 +340,12 @@ def _factors(given: list[str], names: list[Any], role: str) -> Factors:
             )
         for term in _split(text, r"\+", names):
             columns = [_column(piece, names, role) for piece in _split(term, "[:^]", names)]
-            found.setdefault(frozenset(columns), tuple(dict.fromkeys(columns)))
-    return tuple(found.values())
+            factors.setdefault(frozenset(columns), tuple(dict.fromkeys(columns)))
+    return tuple(factors.values())
 
 
 def _split(text: str, sign: str, names: list[Any]) -> list[str]:
-    cuts = [-1, *(found.start() for found in re.finditer(sign, _masked(text, names))), len(text)]
+    cuts = [-1, *(match.start() for match in re.finditer(sign, _masked(text, names))), len(text)]
     return [text[a + 1 : b].strip() for a, b in itertools.pairwise(cuts)]
 
 

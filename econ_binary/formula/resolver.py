@@ -160,7 +160,7 @@ def _constants(node: ast.expr, scope: dict[str, Any]) -> list[Any]:
 
 def _blanks_named(tree: ast.AST) -> tuple[str, ...]:
     """Return the columns whose blanks it orders, measures or gives another value."""
-    found: list[str] = []
+    columns: list[str] = []
     for node in ast.walk(tree):
         match node:
             case (
@@ -175,22 +175,22 @@ def _blanks_named(tree: ast.AST) -> tuple[str, ...]:
                     [ast.Constant("^$" | r"^\s*$"), *_],
                 )
             ):
-                found += _plain(column)
+                columns += _plain(column)
             case ast.Call(ast.Attribute(column, "map" | "replace"), [ast.Dict(keys, values)]):
                 for key, value in zip(keys, values, strict=True):
                     if key and _constants(key, {}) == [""] and _constants(value, {}):
-                        found += _plain(column)
-    return tuple(found)
+                        columns += _plain(column)
+    return tuple(columns)
 
 
 def columns_read(source: ast.AST) -> set[str]:
     """Return the data columns in a part of an expression's source."""
-    found = set()
+    columns = set()
     for node in ast.walk(source):
         match node:
             case ast.Call(ast.Name("_column_" | "_number_" | "_labels_"), [ast.Constant(name)]):
-                found.add(str(name))
-    return found
+                columns.add(str(name))
+    return columns
 
 
 def _is_flag(value: Any) -> bool:
@@ -315,13 +315,13 @@ class _Resolver(ast.NodeTransformer):
         return self.borrowed[name]
 
     def _function(self, name: str, call: ast.Call) -> Any:
-        own = self.caller.get(name)
-        is_function = isinstance(own, types.FunctionType | np.ufunc)
-        from_patsy = str(getattr(own, "__module__", "")).startswith("patsy")
+        borrowed = self.caller.get(name)
+        is_function = isinstance(borrowed, types.FunctionType | np.ufunc)
+        from_patsy = str(getattr(borrowed, "__module__", "")).startswith("patsy")
         if name in BUILT_IN and (name in ("C", "I") or not is_function or from_patsy):
             return BUILT_IN[name]
-        if callable(own) or hasattr(builtins, name):
-            return self._borrow(name, own) if callable(own) else getattr(builtins, name)
+        if callable(borrowed) or hasattr(builtins, name):
+            return self._borrow(name, borrowed) if callable(borrowed) else getattr(builtins, name)
         if name == "i" and call.args:
             raise FormulaError(f"`{self.code}` is fixest's spelling. Write {_fixest_factor(call)}")
         raise FormulaError(

@@ -72,47 +72,51 @@ def adjusted(pvalues: Array, method: str) -> Array:
         scaled = np.minimum.accumulate((count / ranks * rising)[::-1])[::-1]
     else:
         scaled = count * rising
-    found = np.full(len(pvalues), np.nan)
-    found[order] = np.minimum(scaled, 1)
-    return found
+    pvalues_adjusted = np.full(len(pvalues), np.nan)
+    pvalues_adjusted[order] = np.minimum(scaled, 1)
+    return pvalues_adjusted
 
 
-def pairwise(own: Quantities) -> Quantities:
+def pairwise(quantities: Quantities) -> Quantities:
     """Return every later estimate minus every earlier one of its family."""
-    own = own.compared or own
+    quantities = quantities.compared or quantities
     pairs, keys = [], []
-    rows = [key.columns for key in own.keys]
+    rows = [key.columns for key in quantities.keys]
     for family in _families(rows):
         shared, names = _told_apart([rows[row] for row in family])
-        if not own.tested:  # a difference of two predictions is tested and drawn as an effect
+        if (
+            not quantities.tested
+        ):  # a difference of two predictions is tested and drawn as an effect
             shared["term"] = "difference"
         for (earlier, first), (later, second) in itertools.combinations(
             zip(family, names, strict=True), 2
         ):
             pairs.append((earlier, later))
             columns = shared | {"comparison": f"({second}) - ({first})"}
-            keys.append(_difference(Comparison(own.keys[later], own.keys[earlier], columns)))
+            keys.append(
+                _difference(Comparison(quantities.keys[later], quantities.keys[earlier], columns))
+            )
     earliers, laters = np.transpose(pairs)
-    values = own.values[laters] - own.values[earliers]
-    jacobian = own.jacobian[laters] - own.jacobian[earliers]
-    own.covariance.require_known(jacobian)
+    values = quantities.values[laters] - quantities.values[earliers]
+    jacobian = quantities.jacobian[laters] - quantities.jacobian[earliers]
+    quantities.covariance.require_known(jacobian)
 
     # Estimates that are equal by construction differ by rounding error, which is not to be tested.
-    sizes = np.abs(own.jacobian * own.spreads).max(axis=1)[laters]
-    fixed = np.abs(jacobian * own.spreads).max(axis=1) <= NONLINEAR_CUT * sizes
-    same = fixed & (np.abs(values) <= NONLINEAR_CUT * (sizes + np.abs(own.values[laters])))
+    sizes = np.abs(quantities.jacobian * quantities.spreads).max(axis=1)[laters]
+    fixed = np.abs(jacobian * quantities.spreads).max(axis=1) <= NONLINEAR_CUT * sizes
+    same = fixed & (np.abs(values) <= NONLINEAR_CUT * (sizes + np.abs(quantities.values[laters])))
     jacobian[same], values[same] = 0, 0
-    notes = list((own.logarithms or own).notes)
+    notes = list((quantities.logarithms or quantities).notes)
     if same.any():
         notes.append(ZERO_BY_CONSTRUCTION())
     if len(pairs) > 1:
         notes.append(NOT_ADJUSTED())
 
     def recompute(point: Array) -> Array:
-        found = own.recompute(point)
-        return np.where(same, 0, found[laters] - found[earliers])
+        recomputed = quantities.recompute(point)
+        return np.where(same, 0, recomputed[laters] - recomputed[earliers])
 
-    of = own.measure
+    of = quantities.measure
     return Quantities(
         measure=replace(
             of,
@@ -122,11 +126,13 @@ def pairwise(own: Quantities) -> Quantities:
         keys=keys,
         values=values,
         jacobian=jacobian,
-        covariance=own.covariance,
+        covariance=quantities.covariance,
         recompute=recompute,
         notes=notes,
-        nonlinear=own.nonlinear,
-        own_df=None if own.own_df is None else np.minimum(own.own_df[laters], own.own_df[earliers]),
+        nonlinear=quantities.nonlinear,
+        df_by_estimate=None
+        if quantities.df_by_estimate is None
+        else np.minimum(quantities.df_by_estimate[laters], quantities.df_by_estimate[earliers]),
     )
 
 
@@ -245,15 +251,17 @@ def given_quantities(params: Any, bse: Any, cov: Any, df: int | None) -> Quantit
 
 
 def _covariance(names: list[str], bse: Any, cov: Any, df: int | None) -> Covariance:
-    errors = None if bse is None else _vector("bse", bse, names)
-    if errors is not None and (errors < 0).any():
+    std_errors = None if bse is None else _vector("bse", bse, names)
+    if std_errors is not None and (std_errors < 0).any():
         raise EconBinaryError("bse= holds standard errors, which cannot be negative.")
     if cov is None:
-        if errors is None:
+        if std_errors is None:
             return Variances("none", np.full((len(names), len(names)), np.nan), df=df)
-        return Variances("given", np.diag(errors**2), df=df)
+        return Variances("given", np.diag(std_errors**2), df=df)
     matrix = _matrix(cov, names)
-    if errors is not None and not np.allclose(errors**2, matrix.diagonal(), rtol=1e-6, atol=0):
+    if std_errors is not None and not np.allclose(
+        std_errors**2, matrix.diagonal(), rtol=1e-6, atol=0
+    ):
         raise EconBinaryError(
             "bse= is not the root of the diagonal of cov=. Give only one of them."
         )
@@ -274,10 +282,10 @@ def _numbers(option: str, given: Any, shape: tuple[int, ...]) -> Array:
     return values
 
 
-def _order(option: str, own: Any, names: list[str]) -> list[int]:
+def _order(option: str, value: Any, names: list[str]) -> list[int]:
     """Return where each name stands. pandas' default index names nothing, and goes by position."""
-    known = list(map(str, own))
-    if isinstance(own, pd.RangeIndex) and set(known) != set(names):
+    known = list(map(str, value))
+    if isinstance(value, pd.RangeIndex) and set(known) != set(names):
         return list(range(len(known)))
     if missing := [name for name in names if name not in known]:
         raise EconBinaryError(f"{option} has nothing for {listing(missing)}.")
@@ -380,7 +388,7 @@ class Estimates(Displayed):
 
     def _columns_read(self) -> set[Any]:
         of_fit = self._source._columns_read() if self._source else set()
-        return of_fit | {name for entry in self._numbers.keys for name, _ in entry.settings}
+        return of_fit | {name for key in self._numbers.keys for name, _ in key.settings}
 
     def _series(self, values: Array) -> pd.Series:
         return pd.Series(values, index=self._numbers.labels, copy=True)
@@ -393,7 +401,7 @@ class Estimates(Displayed):
     @property
     def bse(self) -> pd.Series:
         """Their standard errors."""
-        return self._series(self._numbers.errors)
+        return self._series(self._numbers.std_errors)
 
     @property
     def tvalues(self) -> pd.Series:
@@ -407,12 +415,12 @@ class Estimates(Displayed):
 
     def cov_params(self) -> pd.DataFrame:
         """Return the joint covariance, with NaN for what ``from_values`` was not given."""
-        own = self._numbers
-        matrix = own.jacobian @ own.covariance.matrix @ own.jacobian.T
-        matrix[own.without_spread] = matrix[:, own.without_spread] = np.nan
-        if not own.covariance.knows(own.jacobian):
+        quantities = self._numbers
+        matrix = quantities.jacobian @ quantities.covariance.matrix @ quantities.jacobian.T
+        matrix[quantities.without_spread] = matrix[:, quantities.without_spread] = np.nan
+        if not quantities.covariance.knows(quantities.jacobian):
             matrix = np.where(np.eye(len(matrix), dtype=bool), matrix, np.nan)
-        return pd.DataFrame((matrix + matrix.T) / 2, own.labels, own.labels)
+        return pd.DataFrame((matrix + matrix.T) / 2, quantities.labels, quantities.labels)
 
     def conf_int(self, alpha: float = 0.05, *, method: str = "wald") -> pd.DataFrame:
         """Return intervals, in the columns 0 and 1.
@@ -494,29 +502,31 @@ class Estimates(Displayed):
         self, *, alpha: float = 0.05, labels: LabelDict | None = None, ax: Axes | None = None
     ) -> Axes:
         """Draw each estimate with its interval, or a curve where they run along an ``at`` value."""
-        own, among = self._numbers, self._origin.classes_of
+        quantities, among = self._numbers, self._origin.classes_of
         words = Labels(labels, self._origin.columns)
-        null = float(own.ratios) if own.tested else None
-        names = [full_label(key, words, among) for key in own.keys]
-        title = words.heading(own.measure.opening, own.measure.subject, own.measure.ending)
+        null = float(quantities.ratios) if quantities.tested else None
+        names = [full_label(key, words, among) for key in quantities.keys]
+        title = words.heading(
+            quantities.measure.opening, quantities.measure.subject, quantities.measure.ending
+        )
         ax = plot_estimates(self.tidy(alpha), names, title, null, alpha, ax, words, among)
         style.relabel(words, ax)
         return ax
 
     def _document(self) -> list[Element]:
-        own = self._numbers
-        tidy = with_marks(self.tidy(), own.without_spread)
-        statistic = "t" if own.covariance.df else "z"
-        grid = estimate_grid(tidy, "Estimate", statistic if own.tested else None, 0.05)
+        quantities = self._numbers
+        tidy = with_marks(self.tidy(), quantities.without_spread)
+        statistic = "t" if quantities.covariance.df else "z"
+        grid = estimate_grid(tidy, "Estimate", statistic if quantities.tested else None, 0.05)
         method = "delta method, " if self._numbers.derived else ""
-        errors = self._numbers.covariance.description
+        description = self._numbers.covariance.description
         title = self.title
         if model := self._origin.statistics.get("model"):
             title = f"{model} for {self._origin.statistics['outcome']}"
         return [
             Heading(title),
             grid,
-            f"Standard errors: {method}{errors}.",
+            f"Standard errors: {method}{description}.",
             *mark_legend(tidy),
             *self.notes,
         ]

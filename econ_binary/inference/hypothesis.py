@@ -161,7 +161,7 @@ def wald(
 ) -> HypothesisTest:
     """Test that a vector is zero, given its derivative in the optimiser's point."""
     covariance.require_known(jacobian)
-    if covariance.lost and not nonlinear and covariance.lost.marks(jacobian).any():
+    if covariance.unidentified and not nonlinear and covariance.unidentified.marks(jacobian).any():
         raise DataError(
             "Some of these coefficients rest on a single cluster or row, and have no standard "
             "error. Name others to test."

@@ -44,7 +44,7 @@ class Quantities:
     logarithms: Quantities | None = None  # of ratios, which are tested against 1 on that scale
     compared: Quantities | None = None  # the same values, with errors for their differences only
     nonlinear: bool = False  # in the point, beyond one parameter at a time
-    own_df: Array | None = None  # m, where some rest on fewer PSUs than the fit does
+    df_by_estimate: Array | None = None  # m, where some rest on fewer PSUs than the fit does
     derived: bool = True  # false where a printout need not speak of the delta method
 
     @cached_property
@@ -76,7 +76,7 @@ class Quantities:
             jacobian=self.jacobian[rows],
             recompute=lambda point: recompute(point)[rows],
             scales=chosen(self.scales),
-            own_df=None if self.own_df is None else self.own_df[rows],
+            df_by_estimate=None if self.df_by_estimate is None else self.df_by_estimate[rows],
             logarithms=self.logarithms and self.logarithms.where(keep),
             compared=self.compared and self.compared.where(keep),
         )
@@ -97,9 +97,9 @@ class Quantities:
         )
 
     @cached_property
-    def errors(self) -> Array:
-        errors = square_root(variances_of(self.jacobian, self.covariance.matrix))
-        return np.where(self.unmeasured, np.nan, errors)
+    def std_errors(self) -> Array:
+        std_errors = square_root(variances_of(self.jacobian, self.covariance.matrix))
+        return np.where(self.unmeasured, np.nan, std_errors)
 
     @property
     def withheld(self) -> Array:
@@ -120,27 +120,28 @@ class Quantities:
         covariance, marks = self.covariance, np.zeros(len(self.values), dtype=bool)
         if covariance.is_default and not covariance.classical:
             marks = self.degenerate & self.jacobian.any(axis=1)
-        if (lost := covariance.lost) is None:
+        if (unidentified := covariance.unidentified) is None:
             return marks
         if not self.nonlinear:
-            return np.asarray(marks | lost.marks(self.jacobian))
-        if lost.directions is not None and covariance.bread is not None:
-            return np.asarray(marks | lost.hides(self.jacobian, covariance.bread))
-        own = [set(entry.variables) for entry in self.keys]
+            return np.asarray(marks | unidentified.marks(self.jacobian))
+        if unidentified.directions is not None and covariance.bread is not None:
+            return np.asarray(marks | unidentified.hides(self.jacobian, covariance.bread))
+        variables = [set(key.variables) for key in self.keys]
         return np.asarray(
-            lost.marks(self.jacobian) & [not names or bool(names & lost.variables) for names in own]
+            unidentified.marks(self.jacobian)
+            & [not names or bool(names & unidentified.variables) for names in variables]
         )
 
     @property
     def df(self) -> Any:
         """The degrees of freedom of t: one number, or one for each. None is the normal."""
-        return self.covariance.df if self.own_df is None else self.own_df
+        return self.covariance.df if self.df_by_estimate is None else self.df_by_estimate
 
     def covariance_of(self, used: Array) -> Covariance:
         """Return the covariance, with the degrees of freedom for a test of the marked estimates."""
-        if self.own_df is None or not used.any():
+        if self.df_by_estimate is None or not used.any():
             return self.covariance
-        return replace(self.covariance, df=int(self.own_df[used].min()))
+        return replace(self.covariance, df=int(self.df_by_estimate[used].min()))
 
     @cached_property
     def statistics(self) -> Array:
@@ -149,12 +150,12 @@ class Quantities:
         if not self.tested:
             return np.full(len(self.values), np.nan)
         with np.errstate(divide="ignore", invalid="ignore"):
-            statistics: Array = self.values / self.errors
+            statistics: Array = self.values / self.std_errors
             # A correlation is tested on the scale of its interval, and σ = 0 is no hypothesis.
             for i, scale in enumerate(self.scales):
                 if scale == "atanh":
                     rho = self.values[i]
-                    statistics[i] = np.arctanh(rho) * (1 - rho**2) / self.errors[i]
+                    statistics[i] = np.arctanh(rho) * (1 - rho**2) / self.std_errors[i]
                 elif scale in ("log", "size"):
                     statistics[i] = np.nan
         return statistics
@@ -162,17 +163,17 @@ class Quantities:
     @property
     def degenerate(self) -> Array:
         """Mark the estimates whose variance is zero by construction."""
-        own = self if self.logarithms is None else self.logarithms
-        return self.covariance.degenerate(own.jacobian)
+        tested = self if self.logarithms is None else self.logarithms
+        return self.covariance.degenerate(tested.jacobian)
 
     def wald_bounds(self, alpha: float) -> Array:
         if self.logarithms is not None:
             with np.errstate(over="ignore"):
                 return np.asarray(np.exp(self.logarithms.wald_bounds(alpha)))
-        margin = np.outer([-1, 1], critical_values(alpha, self.df) * self.errors)
+        margin = np.outer([-1, 1], critical_values(alpha, self.df) * self.std_errors)
         bounds: Array = self.values + margin
         for scale in set(filter(None, self.scales)):
-            chosen = np.array([own == scale for own in self.scales])
+            chosen = np.array([name == scale for name in self.scales])
             bounds[:, chosen] = scaled_bounds(self.values[chosen], margin[:, chosen], scale)
         return bounds
 
@@ -206,7 +207,7 @@ class Quantities:
         }
         numbers = {
             "estimate": self.values,
-            "std_error": self.errors,
+            "std_error": self.std_errors,
             "statistic": self.statistics,
             "p_value": self.pvalues,
             "conf_low": bounds[:, 0],
@@ -222,13 +223,16 @@ class Quantities:
 
         def evaluate(values: Array) -> pd.Series:
             try:
-                found = function(pd.Series(values, index=labels))
+                transformed = function(pd.Series(values, index=labels))
             except KeyError as error:
                 raise EconBinaryError(
                     f"There is no estimate {error}. {suggestion(error.args[0], labels)}"
                 ) from error
             return pd.Series(
-                found if isinstance(found, Mapping | pd.Series) else np.ravel(found), dtype=float
+                transformed
+                if isinstance(transformed, Mapping | pd.Series)
+                else np.ravel(transformed),
+                dtype=float,
             )
 
         centre = evaluate(self.values)

@@ -47,10 +47,10 @@ Hypothesis = str | Callable[[pd.Series], Any]
 
 
 def wald_test(
-    own: Quantities, *hypotheses: Hypothesis, equal: bool = False, free: Array | None = None
+    quantities: Quantities, *hypotheses: Hypothesis, equal: bool = False, free: Array | None = None
 ) -> HypothesisTest:
     """``free`` is as in `Quantities.delta_method`."""
-    if not (hypotheses or equal or own.tested):
+    if not (hypotheses or equal or quantities.tested):
         raise EconBinaryError(
             "A probability of zero is no hypothesis. Compare predictions with equal=True or "
             "pairwise(), or write an equation such as 'prediction = 0.5'."
@@ -58,7 +58,7 @@ def wald_test(
     if any(map(callable, hypotheses)):
         if len(hypotheses) > 1 or equal or not callable(function := hypotheses[0]):
             raise EconBinaryError("Give a single function; it may return several restrictions.")
-        derived = own.delta_method(function, free)
+        derived = quantities.delta_method(function, free)
         _require_errors(derived, np.ones(len(derived.values), dtype=bool))
         null = (
             "the function of the estimates is zero (its value is "
@@ -66,18 +66,18 @@ def wald_test(
         )
         return wald(null, derived.values, derived.jacobian, derived.covariance, nonlinear=True)
     matrix, constants, null = (
-        _equalities(own, hypotheses) if equal else restriction(own, hypotheses)
+        _equalities(quantities, hypotheses) if equal else restriction(quantities, hypotheses)
     )
     used = np.asarray(matrix.any(axis=0))
-    _require_errors(own, used)
-    for j in (j for j, scale in enumerate(own.scales) if scale == "size"):
+    _require_errors(quantities, used)
+    for j in (j for j, scale in enumerate(quantities.scales) if scale == "size"):
         if ((matrix[:, j] != 0) & (np.count_nonzero(matrix, axis=1) == 1) & (constants == 0)).any():
-            raise on_the_boundary(own.labels[j])
+            raise on_the_boundary(quantities.labels[j])
     matrix = matrix[:, used]
-    values = own.values[used]
-    jacobian = own.jacobian[used]
+    values = quantities.values[used]
+    jacobian = quantities.jacobian[used]
     if (
-        own.ratios
+        quantities.ratios
         and (np.count_nonzero(matrix, axis=1) == 1).all()
         and (constants / matrix.sum(axis=1) > 0).all()
     ):
@@ -86,13 +86,15 @@ def wald_test(
         values, jacobian = np.log(values), jacobian / values[:, None]
     combined, distance = matrix @ jacobian, matrix @ values - constants
     # Estimates that are equal by construction differ by rounding error: no restriction.
-    noise = NONLINEAR_CUT * own.nonlinear
-    sizes = np.abs(matrix) @ np.abs(jacobian * own.spreads).max(axis=1)
-    fixed = np.abs(combined * own.spreads).max(axis=1) <= noise * sizes
+    noise = NONLINEAR_CUT * quantities.nonlinear
+    sizes = np.abs(matrix) @ np.abs(jacobian * quantities.spreads).max(axis=1)
+    fixed = np.abs(combined * quantities.spreads).max(axis=1) <= noise * sizes
     combined[fixed] = 0
     distance[fixed & (np.abs(distance) <= noise * (sizes + np.abs(matrix) @ np.abs(values)))] = 0
-    test = wald(null, distance, combined, own.covariance_of(used), nonlinear=own.nonlinear)
-    return changed(test, notes=[*test.notes, *in_words(own.notes)])
+    test = wald(
+        null, distance, combined, quantities.covariance_of(used), nonlinear=quantities.nonlinear
+    )
+    return changed(test, notes=[*test.notes, *in_words(quantities.notes)])
 
 
 def _require_errors(quantities: Quantities, used: Array) -> None:
@@ -117,47 +119,49 @@ def on_the_boundary(label: str) -> EconBinaryError:
     )
 
 
-def _named(own: Quantities, name: str) -> list[int]:
+def _named(quantities: Quantities, name: str) -> list[int]:
     """Return the estimates that a variable's name, a term or a label selects."""
     key = squeezed(name)
-    chosen = [i for i, estimate in enumerate(own.keys) if key in map(squeezed, estimate.aliases)]
-    return chosen or [i for i, label in enumerate(own.labels) if squeezed(label) == key]
+    chosen = [
+        i for i, estimate in enumerate(quantities.keys) if key in map(squeezed, estimate.aliases)
+    ]
+    return chosen or [i for i, label in enumerate(quantities.labels) if squeezed(label) == key]
 
 
-def restriction(own: Quantities, hypotheses: Sequence[Any]) -> tuple[Array, Array, str]:
+def restriction(quantities: Quantities, hypotheses: Sequence[Any]) -> tuple[Array, Array, str]:
     """Return R, r and the null hypothesis in words."""
     texts = [text for item in hypotheses for text in as_list(item)]
     if not all(isinstance(text, str) and text.strip() for text in texts):
         raise EconBinaryError(
             "A hypothesis is a variable's name, or equations such as 'a = b, c = 0'."
         )
-    zero = [] if texts else list(range(len(own.labels)))
+    zero = [] if texts else list(range(len(quantities.labels)))
     equations = []
     for text in texts:
-        pieces = [text] if _named(own, text) else text.split("," if "," in text else None)
-        if all(map(partial(_named, own), pieces)):
-            zero += [i for piece in pieces for i in _named(own, piece)]
+        pieces = [text] if _named(quantities, text) else text.split("," if "," in text else None)
+        if all(map(partial(_named, quantities), pieces)):
+            zero += [i for piece in pieces for i in _named(quantities, piece)]
         else:
             equations.append(text)
     zero = list(dict.fromkeys(zero))
-    parsed = [linear_hypothesis(text, own.labels) for text in equations]
-    matrix = np.vstack([_unit_rows(zero, len(own.labels)), *(rows for rows, _ in parsed)])
+    parsed = [linear_hypothesis(text, quantities.labels) for text in equations]
+    matrix = np.vstack([_unit_rows(zero, len(quantities.labels)), *(rows for rows, _ in parsed)])
     constants = np.concatenate(
-        [np.full(len(zero), float(own.ratios)), *(right for _, right in parsed)]
+        [np.full(len(zero), float(quantities.ratios)), *(right for _, right in parsed)]
     )
     words = []
     if zero:
         verb = {1: "is", 2: "are both"}.get(len(zero), "are all")
-        names = listing((own.labels[i] for i in zero), "")
-        words.append(f"{names} {verb} {'one' if own.ratios else 'zero'}")
+        names = listing((quantities.labels[i] for i in zero), "")
+        words.append(f"{names} {verb} {'one' if quantities.ratios else 'zero'}")
     return matrix, constants, ", and ".join(words + equations)
 
 
-def _equalities(own: Quantities, hypotheses: Sequence[Any]) -> tuple[Array, Array, str]:
-    identity, rows = np.eye(len(own.labels)), []
+def _equalities(quantities: Quantities, hypotheses: Sequence[Any]) -> tuple[Array, Array, str]:
+    identity, rows = np.eye(len(quantities.labels)), []
     first: dict[str, int] = {}
-    for i in np.flatnonzero(restriction(own, hypotheses)[0].any(axis=0)).tolist():
-        rows.append(identity[i] - identity[first.setdefault(own.keys[i].stem, i)])
+    for i in np.flatnonzero(restriction(quantities, hypotheses)[0].any(axis=0)).tolist():
+        rows.append(identity[i] - identity[first.setdefault(quantities.keys[i].stem, i)])
     if not (rows := [row for row in rows if row.any()]):
         raise EconBinaryError(
             "equal=True compares estimates across at= values or by= groups, and there are none."
@@ -177,8 +181,8 @@ def _unit_rows(positions: list[int], width: int) -> Array:
     return rows
 
 
-def tangled_with(
-    own: Quantities, parameter_map: ParameterMap, hypotheses: Sequence[Any]
+def aliased_columns(
+    quantities: Quantities, parameter_map: ParameterMap, hypotheses: Sequence[Any]
 ) -> list[str]:
     """Return the omitted columns whose omission decides what the hypotheses mean.
 
@@ -189,7 +193,7 @@ def tangled_with(
         return []
     texts = [text for item in hypotheses for text in np.atleast_1d(item).tolist()]
     words = {*texts, *(word for text in texts for word in text.replace(",", " ").split())}
-    matrix, omitted = restriction(own, hypotheses)[0], []
+    matrix, omitted = restriction(quantities, hypotheses)[0], []
     each_tested = matrix[np.count_nonzero(matrix, axis=1) == 1].any(axis=0)
     for vector in parameter_map.null.T:
         involved = (parameter_map.parameters[j] for j in np.flatnonzero(vector))
@@ -300,10 +304,10 @@ def profile_intervals(maximum: Maximum[Problem], alpha: float) -> Array:
     parameter_map, critical = maximum.parameter_map, -special.ndtri(alpha / 2)
     rows = parameter_map.estimated_rows
     centres = rows @ maximum.point
-    errors = np.sqrt(variances_of(rows, maximum.bread))
+    std_errors = np.sqrt(variances_of(rows, maximum.bread))
 
     def excess(distance: float, j: int) -> float:
-        held = np.eye(1, len(rows), j), np.array([centres[j] + distance * errors[j]])
+        held = np.eye(1, len(rows), j), np.array([centres[j] + distance * std_errors[j]])
         return float(
             np.sqrt(max(2 * (maximum.value - maximise_under(maximum, *held)[1]), 0)) - critical
         )
@@ -311,14 +315,14 @@ def profile_intervals(maximum: Maximum[Problem], alpha: float) -> Array:
     def bound(j: int, side: int) -> float:
         near, far = 0.0, side * 1.1 * critical
         if side < 0 and parameter_map.estimated[j].scale == "size":
-            far = -centres[j] / errors[j]  # the profile is even, so the search ends at zero
+            far = -centres[j] / std_errors[j]  # the profile is even, so the search ends at zero
             if excess(far, j) < 0:
                 return 0.0
         while excess(far, j) < 0:
             near, far = far, 1.6 * far
             if abs(far) > 1e4:
                 return side * np.inf
-        return float(centres[j] + errors[j] * brentq(excess, near, far, args=(j,), xtol=1e-9))
+        return float(centres[j] + std_errors[j] * brentq(excess, near, far, args=(j,), xtol=1e-9))
 
     bounds = np.array([[bound(j, -1), bound(j, 1)] for j in progress(range(len(rows)), "Profile")])
     for j, parameter in enumerate(parameter_map.estimated):

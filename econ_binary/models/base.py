@@ -160,8 +160,8 @@ class Model(Displayed):
                 check_column(name, names, f"{option}=")
         spec = Specification((main,), (self._coding(event),), weights, offset, absorbed=absorbed)
         if subset is not None:
-            chooser = read_subset(subset, frames, names)
-            spec = replace(spec, subset=chooser.code, chooser=chooser)
+            subset_expression = read_subset(subset, frames, names)
+            spec = replace(spec, subset=subset_expression.code, subset_expression=subset_expression)
         spec = replace(spec, proportion=self._proportion(main, event, trials))
         self._set(formula=main.text)
         spec = self._specify(spec, main, names)
@@ -218,7 +218,9 @@ class Model(Displayed):
     def _with_data(self, frame: pd.DataFrame) -> Self:
         """Return the model on other rows. It learns everything anew, but for the classes."""
         twin, sample = self._replace(), self._sample
-        spec = replace(sample.spec, subset=None, chooser=None)  # these rows were chosen already
+        spec = replace(
+            sample.spec, subset=None, subset_expression=None
+        )  # these rows were chosen already
         twin._attach(
             build_sample(spec, InMemory(frame), sample.names, sample.coder.outcomes, probe=False)
         )
@@ -337,17 +339,19 @@ class LikelihoodModel(Model, Generic[R]):
             False gives the plain maximum.
         """
         check_choice("on_separation", on_separation, self._separation_rules)
-        errors = CovarianceOptions(cov_type, cluster, reps, seed, strata, fpc, lonely)
+        covariance_options = CovarianceOptions(cov_type, cluster, reps, seed, strata, fpc, lonely)
         options = OptimizerOptions(method, start, maxiter, tol, learning_rate, standardize)
         check_correction(correct_bias, self._sample)
-        design = errors.design_of(self._sample)
+        design = covariance_options.design_of(self._sample)
         with self._naming_separation():
             maximum = self._estimate(options, on_separation)
         warn_of_omissions(maximum.problem.omissions)
         equations = (
             with_correction(maximum, correct_bias) if self._biased_by_short_groups else maximum
         )
-        return self._result(self, equations, estimate_covariance(equations, errors, design))
+        return self._result(
+            self, equations, estimate_covariance(equations, covariance_options, design)
+        )
 
     def _estimate(self, options: OptimizerOptions, on_separation: str) -> Maximum[Problem]:
         return maximise(self._problem(), options)
@@ -356,8 +360,8 @@ class LikelihoodModel(Model, Generic[R]):
     def _naming_separation(self, remedy: str | None = None) -> Iterator[None]:
         try:
             yield
-        except Separated as found:
-            raise found.error(remedy or self._remedy) from None
+        except Separated as separated:
+            raise separated.error(remedy or self._remedy) from None
 
     def _uncorrected(self, options: dict[str, Any]) -> R:
         """Scores out of sample are honest for any estimator, and a split shortens the groups."""

@@ -16,7 +16,7 @@ from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.separation import DROPPED_FOR_SEPARATION, Separated, removal_advice
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.fixed_effects import prediction
-from econ_binary.fixed_effects.absorbed import Absorbed, without_settled
+from econ_binary.fixed_effects.absorbed import Absorbed, without_perfectly_predicted
 from econ_binary.fixed_effects.binary import absorbed_maximum
 from econ_binary.fixed_effects.incidental import remedies
 from econ_binary.formula.parse import read_formula
@@ -162,7 +162,7 @@ class LinkModel(LikelihoodModel[R]):
     _last_resort = ""  # besides removing the variable, where dropping rows would leave nothing
 
     def _attach(self, sample: Sample) -> None:
-        absorbed = without_settled(sample) if sample.spec.absorbed else None
+        absorbed = without_perfectly_predicted(sample) if sample.spec.absorbed else None
         self._set(_sample=absorbed.sample if absorbed else sample, _absorbed=absorbed)
 
     def _trained(self, **options: Any) -> Trained:
@@ -176,24 +176,26 @@ class LinkModel(LikelihoodModel[R]):
             return absorbed_maximum(self._absorbed, self._link, options, on_separation)
         try:
             return super()._estimate(options, on_separation)
-        except Separated as found:
+        except Separated as separated:
             groups = short_groups(self._sample)
-            by_groups = groups and set(groups.name.split(":")) >= set(found.variables)
+            by_groups = groups and set(groups.name.split(":")) >= set(separated.variables)
             if groups and by_groups and on_separation == "raise":
-                raise found.error(
+                raise separated.error(
                     "Dropping those groups would not be enough: with so few rows in each, dummies "
                     f"bias the slopes (incidental parameters). {remedies(self._sample, groups)}"
                 ) from None
-            removal = removal_advice(found.variables, self._last_resort)
+            removal = removal_advice(separated.variables, self._last_resort)
             if on_separation == "raise":
-                complete = found.rows == self._sample.rows_used  # so dropping would leave nothing
-                raise found.error(removal if complete else self._remedy) from None
-            rest = self._sample.without(found.system.settled, Dropped.SEPARATED)
+                complete = (
+                    separated.rows == self._sample.rows_used
+                )  # so dropping would leave nothing
+                raise separated.error(removal if complete else self._remedy) from None
+            rest = self._sample.without(separated.system.perfectly_predicted, Dropped.SEPARATED)
             if not rest.rows_used or not rest.class_weights.all():
-                raise found.error(
+                raise separated.error(
                     f"Without those rows nothing is left to explain. {removal}"
                 ) from None
-            note = noted(DROPPED_FOR_SEPARATION(finding=found.finding))
+            note = noted(DROPPED_FOR_SEPARATION(finding=separated.finding))
         equations = self._replace(_sample=rest)._estimate(
             replace(options, start=None), on_separation
         )

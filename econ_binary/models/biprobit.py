@@ -74,22 +74,22 @@ def effect_on_the_treated(
     effects: Effects, response: GivenTreatment, name: str, values: tuple[Any, ...], by: Any
 ) -> Quantities:
     """Average the change in the response over the rows whose column ``name`` is ``values[1]``."""
-    state = effects.state
-    assert isinstance(state.predictor, RowPredictor)
-    outcome = state.coder.outcomes[1 - response.equation].name
-    predictor = replace(state.predictor, response=response, outcomes=[outcome])
+    fit = effects.fit
+    assert isinstance(fit.predictor, RowPredictor)
+    outcome = fit.coder.outcomes[1 - response.equation].name
+    predictor = replace(fit.predictor, response=response, outcomes=[outcome])
     groups = [name]
     if by is not None:
         groups += as_list(by)
     # The treated are one by= group, so that unconditional errors count the chance of being in it.
-    found = replace(effects, state=replace(state, predictor=predictor)).contrast(
+    effect = replace(effects, fit=replace(fit, predictor=predictor)).contrast(
         {name: values}, Where(by=groups)
     )
-    found = found.where([key.by[0] == (name, values[1]) for key in found.keys])
-    if not found.labels:
+    effect = effect.where([key.by[0] == (name, values[1]) for key in effect.keys])
+    if not effect.labels:
         raise DataError(f"No row has {name} = {values[1]!r}, so none is treated. Use on='all'.")
 
-    return replace(found, keys=[replace(key, by=key.by[1:]) for key in found.keys])
+    return replace(effect, keys=[replace(key, by=key.by[1:]) for key in effect.keys])
 
 
 # --------------------------------------------------------------------------------------------------
@@ -144,7 +144,7 @@ class Bivariate(Response):
 class JointScorer(Scorer):
     """The probabilities of the four pairs of outcomes: 00, 01, 10 and 11."""
 
-    state: Fit
+    fit: Fit
     # In the recursive form: the treatment's equation, its column, and its two values.
     treatment: tuple[int, Variable, tuple[Any, ...]] | None = None
 
@@ -160,14 +160,12 @@ class JointScorer(Scorer):
         for value in values:
             columns = part.rows.columns | {variable.name: variable.constant(value, len(part.block))}
             rows = replace(part.rows, columns=columns)
-            cells.append(self._as_observed(self.state.coder.code(rows, outcome=False)))
+            cells.append(self._as_observed(self.fit.coder.code(rows, outcome=False)))
         treated = np.arange(4) // (2 - equation) % 2 == 1
         return np.where(treated, cells[1], cells[0])
 
     def _as_observed(self, part: Part) -> Array:
-        return self.state.per_row(
-            lambda prediction: Bivariate().log_joint(prediction.indexes), part
-        )
+        return self.fit.per_row(lambda prediction: Bivariate().log_joint(prediction.indexes), part)
 
 
 NO_INSTRUMENT = NoteKind(
@@ -200,8 +198,10 @@ class BiProbitResult(LikelihoodResult["BiProbit"]):
     def _treatment(self) -> tuple[int, str, tuple[Any, ...]] | None:
         """In the recursive form: its equation, its column and its two values."""
         outcomes = self._sample.coder.outcomes
-        found = ((i, outcomes[i].name, tuple(outcomes[i].labels)) for i in _feeding(self._sample))
-        return next(found, None)
+        treatments = (
+            (i, outcomes[i].name, tuple(outcomes[i].labels)) for i in _feeding(self._sample)
+        )
+        return next(treatments, None)
 
     @property
     def _extension(self) -> list[int]:
@@ -297,7 +297,7 @@ class BiProbitResult(LikelihoodResult["BiProbit"]):
         else:
             response, title = GivenTreatment(Bivariate(), equation), f"{title} on the treated"
             effect = effect_on_the_treated(effects, response, name, values, by)
-        return self._own(replace(effect, measure=Measure(title, averages="effects")))
+        return self._estimates_of(replace(effect, measure=Measure(title, averages="effects")))
 
     def rho_test(self) -> HypothesisTest:
         """Test ρ = 0: by likelihood ratio, or under robust errors by Wald on atanh ρ."""

@@ -91,9 +91,9 @@ class FirthResult(LikelihoodResult["FirthLogit"]):
     def llf_penalized(self) -> float:
         """The maximum of ℓ(β) + ½ log det I(β)."""
         assert self._maximum is not None
-        own = self._equations.parameter_map
+        parameter_map = self._equations.parameter_map
         # The objective has the information of the working columns, and not of the user's.
-        return float(self._maximum.value - np.linalg.slogdet(own.estimated_rows)[1])
+        return float(self._maximum.value - np.linalg.slogdet(parameter_map.estimated_rows)[1])
 
     def _model_notes(self) -> list[Note]:
         return []  # the penalty removes the bias of short groups

@@ -74,8 +74,8 @@ class Multinomial(Response):
     def curvature(self, indexes: list[Array], along: int) -> Array:
         p, identity = self.probabilities(indexes), np.eye(self.count)
         moved = p * (identity[:, self.others[along], None] - p[self.others[along]])
-        own = identity[:, self.others, None] - p[self.others]
-        return np.asarray(moved[:, None] * own - p[:, None] * moved[self.others])
+        gaps = identity[:, self.others, None] - p[self.others]
+        return np.asarray(moved[:, None] * gaps - p[:, None] * moved[self.others])
 
     def inequalities(self, y: Array) -> list[Array]:
         chosen = 1.0 * (np.array(self.others)[:, None] == y)
@@ -155,9 +155,11 @@ class MNLogit(LikelihoodModel[MultinomialResult]):
         self, formula: str, data: Any, *, base: Any = None, **shared: Unpack[Shared]
     ) -> None:
         super().__init__(formula, data, **shared)
-        found = self._sample.outcome
+        learned = self._sample.outcome
         self._set(
-            _base=0 if base is None else outcome.position_of(base, found.labels, found.name, "base")
+            _base=0
+            if base is None
+            else outcome.position_of(base, learned.labels, learned.name, "base")
         )
 
     def _coding(self, event: Any) -> outcome.Coding:

@@ -66,13 +66,13 @@ def brant_test(equations: Equations, covariance: Covariance) -> TestSet:
                     )
                 )
             )
-        except Separated as found:
+        except Separated as separated:
             raise SeparationError(
                 f"Brant's test needs a logit for {sample.outcome.name} above {label}, but "
-                f"{listing(found.variables)} predicts that perfectly in {found.rows:,} rows. "
-                "Merge sparse classes or levels.",
-                found.variables,
-                found.rows,
+                f"{listing(separated.variables)} predicts that perfectly in {separated.rows:,} "
+                "rows. Merge sparse classes or levels.",
+                separated.variables,
+                separated.rows,
             ) from None
     kernel = fits[0].problem.kernel
     points = [f.point for f in fits]
@@ -100,7 +100,7 @@ def brant_test(equations: Equations, covariance: Covariance) -> TestSet:
         matrix = logits.bread @ sample.blocks.reduce(model_variance) @ logits.bread
     else:
         matrix = logits.variance(design, covariance.kind)
-    joint = replace(covariance, matrix=matrix, lost=None)
+    joint = replace(covariance, matrix=matrix, unidentified=None)
     against_first = np.column_stack([-np.ones(len(fits) - 1), np.eye(len(fits) - 1)])
 
     def equal_slopes(rows: list[int], subject: str) -> HypothesisTest:
@@ -289,10 +289,15 @@ class OrderedModel(LikelihoodModel[OrderedResult]):
             separation=(sample.blocks, Inequalities(family.inequalities, kernel.sources)),
         )
         # Centring the working columns shifts the index by a constant, which the cutpoints take.
-        own = problem.parameter_map
-        assert own.null is not None
-        transform, null = (_constant_in_cutpoints(x, len(cuts)) for x in (own.transform, own.null))
-        return replace(problem, parameter_map=ParameterMap(own.parameters, transform, null=null))
+        parameter_map = problem.parameter_map
+        assert parameter_map.null is not None
+        transform, null = (
+            _constant_in_cutpoints(x, len(cuts))
+            for x in (parameter_map.transform, parameter_map.null)
+        )
+        return replace(
+            problem, parameter_map=ParameterMap(parameter_map.parameters, transform, null=null)
+        )
 
 
 def _constant_in_cutpoints(rows: Array, cuts: int) -> Array:

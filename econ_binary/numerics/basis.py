@@ -98,12 +98,14 @@ def find_basis(blocks: Partitions[Block], design: int = 0, rounding: Rounding = 
     if well_conditioned(basis.gram):
         return basis
     lengths = np.sqrt(basis.gram.diagonal())
-    errors = rounding() if rounding else np.zeros((0, 0))
-    errors = np.pad(errors, [(0, 0), (0, len(lengths) - errors.shape[1])])
-    basis = _orthogonalised(blocks, design, errors, keep_codes=True)
+    rounding_errors = rounding() if rounding else np.zeros((0, 0))
+    rounding_errors = np.pad(
+        rounding_errors, [(0, 0), (0, len(lengths) - rounding_errors.shape[1])]
+    )
+    basis = _orthogonalised(blocks, design, rounding_errors, keep_codes=True)
     if not well_conditioned(basis.gram):
-        settled = _without_dependent_codes(blocks, design, basis)
-        basis = settled or _orthogonalised(blocks, design, errors, keep_codes=False)
+        coded = _without_dependent_codes(blocks, design, basis)
+        basis = coded or _orthogonalised(blocks, design, rounding_errors, keep_codes=False)
     return replace(basis, probe=probe_of(basis.null, lengths))
 
 
@@ -141,10 +143,10 @@ def well_conditioned(gram: Array, squares: Array | None = None) -> bool:
 
 
 def _orthogonalised(
-    blocks: Partitions[Block], design: int, errors: Array, keep_codes: bool
+    blocks: Partitions[Block], design: int, rounding_errors: Array, keep_codes: bool
 ) -> Basis:
     """Orthogonalise the dense columns by QR, a run of rows at a time."""
-    width = errors.shape[1]
+    width = rounding_errors.shape[1]
 
     def factor(block: Block) -> tuple[Array, Array, float]:
         matrix, root = block.designs[design], np.sqrt(block.row_weights)
@@ -160,7 +162,7 @@ def _orthogonalised(
         factor, lambda a, b: (triangle(np.vstack([a[0], b[0]])), a[1], a[2] + b[2])
     )
     independent, whitening, dense_null = independent_columns(
-        upper / np.sqrt(weight), errors=errors[:, columns]
+        upper / np.sqrt(weight), rounding_errors=rounding_errors[:, columns]
     )
     transform = np.eye(width)
     null = np.zeros((width, dense_null.shape[1]))

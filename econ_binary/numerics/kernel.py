@@ -203,7 +203,7 @@ class Kernel:
         """
         columns, matrices = zip(*(x.occupied() for x in self.matrices(block)), strict=True)
         entries = np.concatenate(
-            [span.start + own for span, own in zip(self.spans, columns, strict=True)]
+            [span.start + column for span, column in zip(self.spans, columns, strict=True)]
         )
         _, gradient, information = self._sums(block, list(matrices), point[entries], True)
         assert information is not None
@@ -296,10 +296,10 @@ class RowSum(Objective):
             lambda run: [x.cross(x, run.weights) for x in kernel.matrices(run)]
         )
         try:
-            own, theirs = map(np.linalg.cholesky, (self.metric * weight, block_diagonal(grams)))
+            ours, theirs = map(np.linalg.cholesky, (self.metric * weight, block_diagonal(grams)))
         except np.linalg.LinAlgError:
             return None
-        stretch = np.linalg.solve(theirs.T, own.T)
+        stretch = np.linalg.solve(theirs.T, ours.T)
         return np.asarray(stretch.T @ information @ stretch)
 
 

@@ -53,7 +53,10 @@ BEYOND_ROUNDING = 4  # a column that was computed in single precision was rounde
 
 
 def independent_columns(
-    rows: Array, cut: float = RANK_CUT, lengths: Array | None = None, errors: Array | None = None
+    rows: Array,
+    cut: float = RANK_CUT,
+    lengths: Array | None = None,
+    rounding_errors: Array | None = None,
 ) -> tuple[list[int], Array, Array]:
     """Go through the columns in order and keep those that earlier ones do not determine.
 
@@ -66,11 +69,14 @@ def independent_columns(
     lengths = np.linalg.norm(rows, axis=0) if lengths is None else lengths
     lengths = np.where(lengths == 0, 1, lengths)
     unit = triangle(rows / lengths)
-    errors = np.zeros((0, width)) if errors is None else errors / lengths
+    rounding_errors = np.zeros((0, width)) if rounding_errors is None else rounding_errors / lengths
     if 0 < width == len(unit):  # most often every column is kept, and one inversion shows it
         inverse, failed = lapack.dtrtri(unit * np.sign(unit.diagonal())[:, None])
         clear = not failed and np.abs(inverse).max() < 1e6
-        if clear and (BEYOND_ROUNDING * np.linalg.norm(errors @ inverse, axis=0) < 1).all():
+        if (
+            clear
+            and (BEYOND_ROUNDING * np.linalg.norm(rounding_errors @ inverse, axis=0) < 1).all()
+        ):
             return list(range(width)), inverse / lengths[:, None], np.zeros((width, 0))
     basis = np.zeros((len(unit), width), order="F")
     inverse = np.zeros((width, width), order="F")
@@ -87,7 +93,9 @@ def independent_columns(
         length = np.linalg.norm(residual)
         # A small difference of large columns inherits their rounding error.
         exact = max(cut, 1e-14 * np.abs(weights).sum())
-        blur = BEYOND_ROUNDING * np.linalg.norm(errors[:, j] - errors[:, kept] @ weights)
+        blur = BEYOND_ROUNDING * np.linalg.norm(
+            rounding_errors[:, j] - rounding_errors[:, kept] @ weights
+        )
         if length > max(exact, float(blur)):
             basis[:, rank] = residual / length
             inverse[:rank, rank], inverse[rank, rank] = -weights / length, 1 / length

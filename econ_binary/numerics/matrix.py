@@ -31,14 +31,17 @@ class Tables:
 
     def __add__(self, other: Tables) -> Tables:
         return Tables(
-            tuple(own + more for own, more in zip(self.totals, other.totals, strict=True)),
+            tuple(total + more for total, more in zip(self.totals, other.totals, strict=True)),
             {key: table.tocsr() + other.pairs[key].tocsr() for key, table in self.pairs.items()},
         )
 
     def less(self, part: Tables, share: float) -> Tables:
         """Return the tables after some of their rows have lost a share of their weight."""
         return Tables(
-            tuple(own - share * lost for own, lost in zip(self.totals, part.totals, strict=True)),
+            tuple(
+                total - share * removed
+                for total, removed in zip(self.totals, part.totals, strict=True)
+            ),
             {key: table - share * part.pairs[key].tocsr() for key, table in self.pairs.items()},
         )
 
@@ -91,8 +94,8 @@ class Dummies:
         first, *others = zip(self.split(np.ascontiguousarray(effects)), self.codes, strict=True)
         for rows in spans(len(self), RUN_ROWS):
             total = first[0].take(first[1][rows], axis=0)
-            for own, codes in others:
-                total += own.take(codes[rows], axis=0)
+            for table, codes in others:
+                total += table.take(codes[rows], axis=0)
             operation(values[rows].T, total.T, out=out[rows].T)
 
     def sums(self, values: Array | None, weights: Array | None = None) -> Array:
@@ -100,12 +103,12 @@ class Dummies:
         if values is None:
             values, weights = weights, None
         out = np.zeros((sum(self.sizes), *(() if values is None else values.shape[1:])), order="F")
-        for own, codes in zip(self.split(out), self.codes, strict=True):
+        for of_factor, codes in zip(self.split(out), self.codes, strict=True):
             for rows, levels in _runs(codes):
                 within = codes[rows] - levels.start if levels.start else codes[rows]
                 run_weights = None if weights is None else weights[rows]
                 _add_sums(
-                    own[levels], within, None if values is None else values[rows], run_weights
+                    of_factor[levels], within, None if values is None else values[rows], run_weights
                 )
         return out
 
@@ -127,11 +130,11 @@ class Dummies:
 
     def touches(self, marked: Array) -> Array:
         """Mark the rows that are in any of the marked levels."""
-        found = np.zeros(len(self), dtype=bool)
-        for own, codes in zip(self.split(marked), self.codes, strict=True):
-            if own.any():
-                found |= own[codes]
-        return found
+        touched = np.zeros(len(self), dtype=bool)
+        for is_marked, codes in zip(self.split(marked), self.codes, strict=True):
+            if is_marked.any():
+                touched |= is_marked[codes]
+        return touched
 
 
 def _runs(codes: Array) -> Iterator[tuple[slice, slice]]:
@@ -287,14 +290,16 @@ class Matrix:
             if other is not self:
                 mixed = _coded_by_dense(term, self.dense, weights)
                 out[np.ix_(self.dense_columns, term.slots)] = mixed.T
-            for own in self.coded:
-                both = own.scaled(term.scaled(weights))
-                if own is term:
+            for coded_factor in self.coded:
+                both = coded_factor.scaled(term.scaled(weights))
+                if coded_factor is term:
                     out[term.slots, term.slots] = term.sums(both)
                 else:
-                    shape = len(own.slots), len(term.slots)
-                    cells = np.bincount(own.codes * shape[1] + term.codes, both, np.prod(shape))
-                    out[np.ix_(own.slots, term.slots)] = cells.reshape(shape)
+                    shape = len(coded_factor.slots), len(term.slots)
+                    cells = np.bincount(
+                        coded_factor.codes * shape[1] + term.codes, both, np.prod(shape)
+                    )
+                    out[np.ix_(coded_factor.slots, term.slots)] = cells.reshape(shape)
         return out[:-1, :-1]
 
     def toarray(self) -> Array:

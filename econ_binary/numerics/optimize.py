@@ -58,12 +58,12 @@ def _size(objective: Surface, step: Array) -> float:
     return math.sqrt(abs(step @ objective.metric @ step))
 
 
-def _usable(state: Evaluation) -> bool:
-    return math.isfinite(state.value) and math.isfinite(state.gradient.sum())
+def _usable(evaluation: Evaluation) -> bool:
+    return math.isfinite(evaluation.value) and math.isfinite(evaluation.gradient.sum())
 
 
-def _value_if_usable(state: Evaluation) -> float:
-    return state.value if _usable(state) else math.nan
+def _value_if_usable(evaluation: Evaluation) -> float:
+    return evaluation.value if _usable(evaluation) else math.nan
 
 
 def _not_worse(new: float, old: float) -> bool:
@@ -146,9 +146,9 @@ class _DenseClimber:
         self.last_size, self.rate = math.inf, 1e-3  # at which the steps shrink
         self._stand_at(objective.evaluate(start, second=curvature is None), np.nan)
 
-    def _stand_at(self, state: Evaluation, length: float) -> None:
-        self.state, self.value = state, _value_if_usable(state)
-        self.path.append(Iteration(state.value, state.gradient, length, self.point))
+    def _stand_at(self, evaluation: Evaluation, length: float) -> None:
+        self.state, self.value = evaluation, _value_if_usable(evaluation)
+        self.path.append(Iteration(evaluation.value, evaluation.gradient, length, self.point))
 
     def propose(self, iteration: int) -> float | None:
         objective, (_, gradient, exact) = self.objective, self.state
@@ -267,11 +267,11 @@ def gradient_descent(
     Without a learning rate, each step tries Barzilai and Borwein's length, then halves it until
     the loss falls.
     """
-    point, state = start, objective.evaluate(start, second=False)
-    path = [Iteration(state.value, state.gradient, np.nan, point)]
+    point, evaluation = start, objective.evaluate(start, second=False)
+    path = [Iteration(evaluation.value, evaluation.gradient, np.nan, point)]
     rate, threshold = learning_rate or 1.0, tol
     for _ in range(maxiter):
-        slope = state.gradient @ scaling / rows
+        slope = evaluation.gradient @ scaling / rows
         if np.linalg.norm(slope) <= threshold:
             if optimum := _finished(objective, point, path, tol):
                 return optimum
@@ -279,7 +279,7 @@ def gradient_descent(
         for _ in range(60):
             step = rate * (scaling @ slope)
             trial = objective.evaluate(point + step, second=False)
-            if learning_rate or _not_worse(_value_if_usable(trial), state.value):
+            if learning_rate or _not_worse(_value_if_usable(trial), evaluation.value):
                 break
             rate /= 2
         point = point + step
@@ -289,7 +289,7 @@ def gradient_descent(
         bend = slope @ (slope - trial.gradient @ scaling / rows)
         if not learning_rate:
             rate = min(rate * (slope @ slope) / bend if bend > 0 else 2 * rate, 1e6)
-        state = trial
+        evaluation = trial
     failure = out_of_iterations(maxiter)
     if learning_rate:
         values = np.array([iteration.value for iteration in path[-20:]])
@@ -301,7 +301,7 @@ def gradient_descent(
             else f"with learning_rate={learning_rate:g} it overshoots and diverges, so "
             "lower learning_rate"
         )
-    return Optimum(point, state.value, None, path, failure)
+    return Optimum(point, evaluation.value, None, path, failure)
 
 
 def bfgs(
@@ -310,30 +310,34 @@ def bfgs(
     """Maximise with SciPy's BFGS, in the coordinates that ``scaling`` standardises."""
     from scipy.optimize import minimize
 
-    state = objective.evaluate(start, second=False)
-    path = [Iteration(state.value, state.gradient, np.nan, start)]
+    evaluation = objective.evaluate(start, second=False)
+    path = [Iteration(evaluation.value, evaluation.gradient, np.nan, start)]
 
     def loss(shift: Array) -> tuple[float, Array]:
-        nonlocal state
-        state = objective.evaluate(start + scaling @ shift, second=False)
-        if not _usable(state):
+        nonlocal evaluation
+        evaluation = objective.evaluate(start + scaling @ shift, second=False)
+        if not _usable(evaluation):
             return math.inf, np.zeros(len(shift))
-        return -state.value / rows, -state.gradient @ scaling / rows
+        return -evaluation.value / rows, -evaluation.gradient @ scaling / rows
 
     def record(shift: Array) -> None:
-        path.append(Iteration(state.value, state.gradient, np.nan, start + scaling @ shift))
+        path.append(
+            Iteration(evaluation.value, evaluation.gradient, np.nan, start + scaling @ shift)
+        )
 
     with np.errstate(all="ignore"):
         options = {"maxiter": maxiter, "gtol": 1e-12}
-        found = minimize(
+        solution = minimize(
             loss, np.zeros(len(start)), jac=True, method="BFGS", callback=record, options=options
         )
-    point = start + scaling @ found.x
+    point = start + scaling @ solution.x
     failure = (
-        out_of_iterations(maxiter) if found.nit >= maxiter else "BFGS stopped short of the maximum"
+        out_of_iterations(maxiter)
+        if solution.nit >= maxiter
+        else "BFGS stopped short of the maximum"
     )
     return _finished(objective, point, path, tol) or Optimum(
-        point, -found.fun * rows, None, path, failure
+        point, -solution.fun * rows, None, path, failure
     )
 
 
@@ -405,7 +409,7 @@ class BatchedRefits:
         """Return each replicate's maximum, or NaN where plain steps do not reach a clear one."""
         metric = self.objective.metric
         whitening = np.linalg.inv(np.linalg.cholesky(metric))
-        found = np.full((len(weights), len(start)), np.nan)
+        maxima = np.full((len(weights), len(start)), np.nan)
         points, pending = start[None], np.arange(len(weights))
         with np.errstate(all="ignore"):
             for _ in range(MOST_STEPS):
@@ -419,9 +423,9 @@ class BatchedRefits:
                 arrived = np.flatnonzero(sizes < tol)
                 least = np.linalg.eigvalsh(whitening @ information[arrived] @ whitening.T)[:, 0]
                 peaked = arrived[least > 1e-7 * weights[pending[arrived]].sum(axis=1)]
-                found[pending[peaked]] = points[peaked]
+                maxima[pending[peaked]] = points[peaked]
                 moving = (sizes >= tol) & (sizes < 10)
                 if not moving.any():
                     break
                 points, pending = points[moving], pending[moving]
-        return found
+        return maxima

@@ -33,11 +33,15 @@ class Penalised(Objective):
         return self.likelihood
 
     def evaluate(self, point: Array, second: bool = True) -> Evaluation:
-        own = self.likelihood.evaluate(point)
-        assert own.information is not None
-        added = self.penalty(point, own.information, second)
-        information = None if added.information is None else own.information + added.information
-        return Evaluation(own.value + added.value, own.gradient + added.gradient, information)
+        unpenalised = self.likelihood.evaluate(point)
+        assert unpenalised.information is not None
+        added = self.penalty(point, unpenalised.information, second)
+        information = (
+            None if added.information is None else unpenalised.information + added.information
+        )
+        return Evaluation(
+            unpenalised.value + added.value, unpenalised.gradient + added.gradient, information
+        )
 
     def scores(self, point: Array) -> Scores:
         return self.likelihood.scores(point)

@@ -29,7 +29,7 @@ class Inequalities:
 
     of_outcome: Callable[[Array], list[Array]]
     sources: tuple[int, ...]
-    found: tuple[Array, ...] = ()  # verified directions; what they settle no longer constrains
+    directions: tuple[Array, ...] = ()  # verified directions; what they settle no longer constrains
 
     def _matrices(self, block: Block, absolute: bool = False) -> list[Matrix]:
         designs = tuple(map(Matrix.absolute, block.designs)) if absolute else block.designs
@@ -44,11 +44,11 @@ class Inequalities:
 
     def _open(self, block: Block) -> Array:
         signs = np.array(self.of_outcome(block.y))
-        for direction in self.found:
+        for direction in self.directions:
             signs = signs * (self._margins(block, signs, direction) <= ROUNDING)[:, None]
         return signs
 
-    def settled(self, block: Block) -> Array:
+    def perfectly_predicted(self, block: Block) -> Array:
         """Mark the rows that the directions found so far predict perfectly."""
         return np.asarray(
             (self._open(block) != np.array(self.of_outcome(block.y))).any(axis=(0, 1))
@@ -95,7 +95,7 @@ def separating_directions(
     ``hint`` is a direction to try first. ``exhaustive`` goes on until no further row separates.
     """
     while (direction := _direction(blocks, system, allowed, hint)) is not None:
-        system = replace(system, found=(*system.found, direction))
+        system = replace(system, directions=(*system.directions, direction))
         if not exhaustive:
             break
     return system

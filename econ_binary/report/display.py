@@ -49,7 +49,7 @@ def _one_line(text: str) -> str:
 
 def _wrapped(text: str, width: int) -> str:
     """Break lines at spaces, but not inside a relation such as * p < 0.05 or E[u | x]."""
-    bound = re.sub(r"(?<=\*) (?=p )| [<=|] ", lambda found: found[0].replace(" ", "\0"), text)
+    bound = re.sub(r"(?<=\*) (?=p )| [<=|] ", lambda match: match[0].replace(" ", "\0"), text)
     filled = textwrap.fill(bound, width, break_long_words=False, break_on_hyphens=False)
     return filled.replace("\0", " ")
 

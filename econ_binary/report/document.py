@@ -123,10 +123,10 @@ class Grid:
                     largest |= half
         return [
             [
-                ("".join((most[0] - own[0]).elements()), "".join((most[1] - own[1]).elements()))
-                if own
+                ("".join((most[0] - width[0]).elements()), "".join((most[1] - width[1]).elements()))
+                if width
                 else ("", "")
-                for own, most in zip(row, widest, strict=True)
+                for width, most in zip(row, widest, strict=True)
             ]
             for row in shapes
         ]

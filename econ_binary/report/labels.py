@@ -65,10 +65,10 @@ def _pieces(text: str) -> list[str]:
 
 
 def _parse_atom(piece: str, columns: Collection[str]) -> Atom:
-    found = re.fullmatch(r"(Q\(.*?['\"]\)|[\w.]+\(.*?\)|[^[]+)\[(.*)\]", piece, re.DOTALL)
-    if piece in columns or not found:
+    match = re.fullmatch(r"(Q\(.*?['\"]\)|[\w.]+\(.*?\)|[^[]+)\[(.*)\]", piece, re.DOTALL)
+    if piece in columns or not match:
         return parse_factor(piece, columns)
-    whole, inside = parse_factor(found[1], columns), found[2]
+    whole, inside = parse_factor(match[1], columns), match[2]
     if inside.startswith("T."):
         base = "False" if inside == "T.True" else UNKNOWN_BASE
         return replace(whole, level=inside.removeprefix("T."), base=base)
@@ -134,8 +134,8 @@ class Labels:
         self._unlabelled: set[str] = set()
         for key, label in (given or {}).items():
             name = key if isinstance(key, str) else level_key(key)
-            own = label if isinstance(label, Mapping) else {None: label}
-            for value, text in _checked(name, own).items():
+            by_level = label if isinstance(label, Mapping) else {None: label}
+            for value, text in _checked(name, by_level).items():
                 if value is None:
                     self._texts[name] = text
                 else:

@@ -113,11 +113,11 @@ def column_lengths(grid: Grid, wrapped: bool) -> list[int]:
         lengths[0] = min(lengths[0], LONGEST_LABEL)
     headings = [item for row in grid.header for item in positioned(row)]
     for start, cell in sorted(headings, key=lambda item: item[1].span):
-        own = range(start, start + cell.span)
+        spanned = range(start, start + cell.span)
         room = room_for_heading(lengths, start, cell.span)
         lines = broken(cell.text, room) if wrapped else [cell.text]
-        lacking = max(map(len, lines)) - sum(lengths[j] for j in own) - 2 * (cell.span - 1)
-        for j in own:
+        lacking = max(map(len, lines)) - sum(lengths[j] for j in spanned) - 2 * (cell.span - 1)
+        for j in spanned:
             lengths[j] += max(-(-lacking // cell.span), 0)
     return lengths
 

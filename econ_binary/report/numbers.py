@@ -81,8 +81,8 @@ def in_column(value: float, decimals: int, scale: float | None = None) -> Cell:
     size = abs(value)
     if scale is not None and math.isfinite(scale):
         size = max(size, scale)
-    lost = 0 < size < LARGEST and _decimals_for(size, 2) > decimals
-    text = fixed(value, None if lost or abs(value) >= LARGEST else decimals)
+    loses_digits = 0 < size < LARGEST and _decimals_for(size, 2) > decimals
+    text = fixed(value, None if loses_digits or abs(value) >= LARGEST else decimals)
     return Cell(text, number=True, value=float(value))
 
 

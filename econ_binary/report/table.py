@@ -211,9 +211,11 @@ def stack(
         caption=caption or next((grid.caption for grid in grids if grid.caption), None),
         label=label or next((grid.label for grid in grids if grid.label), None),
     )
-    own = [panel._notes for panel in panels.values()]
-    unbracketed = _merged(titles, [note.for_csv() for note in own], []).sentences
-    return Table(stacked, replace(_merged(titles, own, listed(notes)), unbracketed=unbracketed))
+    panel_notes = [panel._notes for panel in panels.values()]
+    unbracketed = _merged(titles, [note.for_csv() for note in panel_notes], []).sentences
+    return Table(
+        stacked, replace(_merged(titles, panel_notes, listed(notes)), unbracketed=unbracketed)
+    )
 
 
 def _panel(title: str, grid: Grid, shared_header: list[Row]) -> list[Row]:
@@ -245,7 +247,7 @@ def _merged(titles: list[str], notes: list[Notes], added: list[str]) -> Notes:
             shared.append(sentence)
         else:
             partial.setdefault(listing(wordings, "", 99), []).append(sentence)
-    shared += [joined([f"In {own}:", *sentences], " ") for own, sentences in partial.items()]
+    shared += [joined([f"In {names}:", *sentences], " ") for names, sentences in partial.items()]
     theirs = [text for note in notes for text in note.added]
     return Notes(shared, legend, list(dict.fromkeys([*theirs, *added])))
 

@@ -17,8 +17,8 @@ from econ_binary.data.frames import without_index_levels
 from econ_binary.diagnostics.calibration import Calibration
 from econ_binary.diagnostics.classification import (
     Classification,
-    Judged,
     Roc,
+    ScoredRows,
     check_threshold,
     confusion,
     predicted_codes,
@@ -68,26 +68,26 @@ class Scorer(ABC):
         """Return n × K numbers that order the rows from the least to the most likely."""
         return probabilities
 
-    def judge(self, part: Part) -> Judged:
+    def score_rows(self, part: Part) -> ScoredRows:
         probabilities = self.probabilities(part)
         ranking = self.ranking(part, probabilities)
         rows = np.arange(len(probabilities))
-        return Judged(part.block.y, probabilities, part.block.row_weights, ranking, rows)
+        return ScoredRows(part.block.y, probabilities, part.block.row_weights, ranking, rows)
 
-    def known(self, part: Part) -> Judged:
-        judged = self.judge(part)
-        lost = np.isnan(judged.probabilities[:, 0])
-        return judged.where(~lost) if lost.any() else judged
+    def known(self, part: Part) -> ScoredRows:
+        scored = self.score_rows(part)
+        unidentified = np.isnan(scored.probabilities[:, 0])
+        return scored.where(~unidentified) if unidentified.any() else scored
 
 
 @dataclass(frozen=True)
-class StateScorer(Scorer):
+class FitScorer(Scorer):
     """The scorer of any model with a `Predictor`."""
 
-    state: Fit
+    fit: Fit
 
     def probabilities(self, part: Part) -> Array:
-        return self.state.per_row(lambda prediction: prediction.classes(), part)
+        return self.fit.per_row(lambda prediction: prediction.classes(), part)
 
 
 # --------------------------------------------------------------------------------------------------
@@ -103,21 +103,21 @@ class View:
     labels: Labels = field(default_factory=Labels)
     classes_of: str = ""  # the data column whose values the equations or columns are
 
-    def kept(self, entries: Sequence[EstimateKey]) -> list[bool]:
+    def kept(self, keys: Sequence[EstimateKey]) -> list[bool]:
         if self.keep is None and self.drop is None:
-            return [True] * len(entries)
-        return Picker(entries, self.labels).kept(self.keep, self.drop)
+            return [True] * len(keys)
+        return Picker(keys, self.labels).kept(self.keep, self.drop)
 
-    def rows(self, tidy: pd.DataFrame, entries: Sequence[EstimateKey]) -> pd.DataFrame:
+    def rows(self, tidy: pd.DataFrame, keys: Sequence[EstimateKey]) -> pd.DataFrame:
         """Label and select the rows of a tidy frame, which has one for each entry."""
         if self.labels:
-            tidy = tidy.assign(term=[row_label(entry, self.labels) for entry in entries])
+            tidy = tidy.assign(term=[row_label(key, self.labels) for key in keys])
             if "equation" in tidy:
-                tidy["equation"] = [self._part(entry) for entry in entries]
-        return tidy[self.kept(entries)]
+                tidy["equation"] = [self._part(key) for key in keys]
+        return tidy[self.kept(keys)]
 
-    def _part(self, entry: EstimateKey) -> str:
-        return "" if entry.part is None else self.labels.outcome(self.classes_of, entry.part)
+    def _part(self, key: EstimateKey) -> str:
+        return "" if key.part is None else self.labels.outcome(self.classes_of, key.part)
 
     def worded(self, elements: Sequence[Element]) -> list[Element]:
         """Label the headings, the facts and the paragraphs."""
@@ -128,7 +128,7 @@ class View:
         if isinstance(element, Heading):
             return Heading(text(element.text))
         if isinstance(element, Facts):
-            return Facts([[(text(k), text(v)) for k, v in own] for own in element.columns])
+            return Facts([[(text(k), text(v)) for k, v in heading] for heading in element.columns])
         if isinstance(element, Grid):
             return replace(element, header=list(map(self._heading, element.header)))
         return text(element) if isinstance(element, str) else element
@@ -149,10 +149,10 @@ def left_out(count: int) -> list[str]:
 FactList = list[tuple[str, str]]
 
 
-def _unscored(part: Part, judged: Judged, is_new: bool) -> int:
+def _unscored(part: Part, scored: ScoredRows, is_new: bool) -> int:
     """Count the rows without a score. Those that the fit dropped are in its summary already."""
-    lost = len(part.block) - len(judged.y)
-    return lost + len(part.rows.frame) - len(part.block) if is_new else lost
+    unscored = len(part.block) - len(scored.y)
+    return unscored + len(part.rows.frame) - len(part.block) if is_new else unscored
 
 
 def _absorbed_facts(sample: Sample) -> FactList:
@@ -272,11 +272,16 @@ class Result(Displayed, Generic[M_co]):
         """
         check_count("digits", digits, 0, most=MOST_DIGITS)
         with Labels(labels, self._sample.names) as words:
-            grid, own = Description(self._sample, self._errors, words, digits).build(by, keep, drop)
-        return Table(replace(grid, caption=caption, label=label), replace(own, added=listed(notes)))
+            grid, description_notes = Description(
+                self._sample, self._covariance_if_any, words, digits
+            ).build(by, keep, drop)
+        return Table(
+            replace(grid, caption=caption, label=label),
+            replace(description_notes, added=listed(notes)),
+        )
 
     @property
-    def _errors(self) -> Covariance | None:
+    def _covariance_if_any(self) -> Covariance | None:
         """What other numbers on the same rows should follow, if the fit has standard errors."""
         return None
 
@@ -341,11 +346,11 @@ class Result(Displayed, Generic[M_co]):
         def table(part: Part) -> Any:
             values, index = function(part), part.rows.frame.index
             is_missing = np.isnan(values if values.ndim == 1 else values[:, 0])
-            if not outcome and (lost := (is_missing & part.rows.known).sum()):
+            if not outcome and (unidentified := (is_missing & part.rows.known).sum()):
                 warn(
-                    f"The prediction is not identified in {counted(lost, 'row')}, and is NaN "
-                    f"there: it would need {absorbed}a column that the fit omitted, such as that "
-                    "of an empty cell."
+                    f"The prediction is not identified in {counted(unidentified, 'row')}, and is "
+                    f"NaN there: it would need {absorbed}a column that the fit omitted, such as "
+                    "that of an empty cell."
                 )
             values = part.rows.spread(values)
             return (
@@ -395,36 +400,36 @@ class Result(Displayed, Generic[M_co]):
         is_new = data is not None
 
         def tally(part: Part) -> tuple[Array, int]:
-            judged = scorer.known(part)
-            return confusion(judged.by_class(outcome), threshold), _unscored(part, judged, is_new)
+            scored = scorer.known(part)
+            return confusion(scored.by_class(outcome), threshold), _unscored(part, scored, is_new)
 
         counts, unscored = self._sample.new_parts(data, outcome=True).reduce(tally)
         warn_of_rows_outside(self._sample.spec, data)
         return Classification(counts, self.classes, threshold, unscored, self._classes_of)
 
-    def _judged(self, data: Any, purpose: str) -> Judged:
-        return self._judged_and_unscored(data, purpose)[0]
+    def _scored_rows(self, data: Any, purpose: str) -> ScoredRows:
+        return self._scored_and_unscored(data, purpose)[0]
 
-    def _judged_and_unscored(self, data: Any, purpose: str) -> tuple[Judged, int]:
+    def _scored_and_unscored(self, data: Any, purpose: str) -> tuple[ScoredRows, int]:
         self._sample.outcome.require_classes(purpose)
         part = self._sample.new_parts(data, outcome=True).whole(purpose)
         warn_of_rows_outside(self._sample.spec, data)
-        judged = self._scorer.known(part)
-        return judged.by_class(self._sample.outcome), _unscored(part, judged, data is not None)
+        scored = self._scorer.known(part)
+        return scored.by_class(self._sample.outcome), _unscored(part, scored, data is not None)
 
     def roc(self, data: Any = None) -> Roc:
         """Return the ROC curve and the area under it, on the sample or on new data."""
-        judged, unscored = self._judged_and_unscored(data, "roc()")
-        return Roc(judged, self.classes, unscored, self._classes_of)
+        scored, unscored = self._scored_and_unscored(data, "roc()")
+        return Roc(scored, self.classes, unscored, self._classes_of)
 
     def _precision(self, data: Any) -> Precision:
         return Precision(self._sample.spec.weights)
 
     def calibration(self, groups: int = 10, data: Any = None) -> Calibration:
         """Return observed shares against predicted probabilities, by quantile of the prediction."""
-        judged, unscored = self._judged_and_unscored(data, "calibration()")
+        scored, unscored = self._scored_and_unscored(data, "calibration()")
         precision = self._precision(data)
-        return Calibration(judged, self.classes, groups, precision, unscored, self._classes_of)
+        return Calibration(scored, self.classes, groups, precision, unscored, self._classes_of)
 
     def plot(
         self,

@@ -97,7 +97,9 @@ def margins(
     '+4'
     """
     effects = effects_of(self, data, unconditional, atmeans, related)
-    return self._own(effects.margins(variables, Where(at, by, atmeans), discrete, kind, step))
+    return self._estimates_of(
+        effects.margins(variables, Where(at, by, atmeans), discrete, kind, step)
+    )
 
 
 @naming_options
@@ -121,7 +123,7 @@ def average_prediction(
     [0.634, 0.364]
     """
     effects = effects_of(self, data, unconditional, atmeans, related)
-    return self._own(effects.predictions(Where(at, by, atmeans)))
+    return self._estimates_of(effects.predictions(Where(at, by, atmeans)))
 
 
 @naming_options
@@ -155,7 +157,7 @@ def contrast(
     0.57
     """
     effects = effects_of(self, data, unconditional, atmeans, related)
-    return self._own(effects.contrast(changes, Where(at, by, atmeans), kind))
+    return self._estimates_of(effects.contrast(changes, Where(at, by, atmeans), kind))
 
 
 @naming_options
@@ -173,4 +175,4 @@ def interaction(
 ) -> Estimates:
     """Return Ai and Norton's interaction effect: P's mean cross derivative or difference."""
     effects = effects_of(self, data, unconditional, atmeans, related)
-    return self._own(effects.interaction(first, second, Where(at, by, atmeans)))
+    return self._estimates_of(effects.interaction(first, second, Where(at, by, atmeans)))

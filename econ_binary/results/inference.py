@@ -17,7 +17,7 @@ from econ_binary.data.frames import read_frames
 from econ_binary.diagnostics.calibration import hosmer_lemeshow
 from econ_binary.diagnostics.goodness import RESIDUALS, residuals_of
 from econ_binary.effects.margins import Effects
-from econ_binary.effects.requests import other_rows, own_rows
+from econ_binary.effects.requests import estimation_rows, other_rows
 from econ_binary.errors import (
     ConvergenceError,
     DataError,
@@ -37,7 +37,7 @@ from econ_binary.inference.estimates import Estimates, Origin
 from econ_binary.inference.fit import Fit
 from econ_binary.inference.hypothesis import HypothesisTest, phrase, wald
 from econ_binary.inference.quantities import Quantities
-from econ_binary.inference.restrictions import Hypothesis, restriction, tangled_with, wald_test
+from econ_binary.inference.restrictions import Hypothesis, aliased_columns, restriction, wald_test
 from econ_binary.notes import Note, in_words, noted
 from econ_binary.numerics.distributions import critical_value
 from econ_binary.report import numbers
@@ -45,7 +45,7 @@ from econ_binary.report.display import Summary
 from econ_binary.report.document import Element, Facts, Heading
 from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.results import effects
-from econ_binary.results.base import FactList, M_co, Result, Scorer, StateScorer, View, left_out
+from econ_binary.results.base import FactList, FitScorer, M_co, Result, Scorer, View, left_out
 from econ_binary.sample.relatives import Regressors
 from econ_binary.sample.sample import NoRows, NoRowsError, Part
 from econ_binary.sampling.clusters import cluster_columns
@@ -119,18 +119,18 @@ class InferenceResult(Result[M_co]):
 
     def _effects(self, data: Any = None) -> Effects:
         """Return the effects over the estimation sample, or else over the rows of ``data``."""
-        state, equations = self._fit, self._equations if self._sample.has_rows else None
+        fit, equations = self._fit, self._equations if self._sample.has_rows else None
         if data is None:
-            rows, notes = own_rows(self._sample)
+            rows, notes = estimation_rows(self._sample)
         else:
             self._sample.coder.require_ids("An average", but=self._sample.spec.absorbed_columns)
             self._sample.require_rowwise("an average over data=")
-            rows, notes = other_rows(state.coder, data)
+            rows, notes = other_rows(fit.coder, data)
         regressors = self._regressors
         foreign = data is not None or rows.rows_used < self._sample.rows_used
-        return Effects(state, rows, regressors, self._subject, notes, equations, foreign=foreign)
+        return Effects(fit, rows, regressors, self._subject, notes, equations, foreign=foreign)
 
-    def _own(self, quantities: Quantities) -> Estimates:
+    def _estimates_of(self, quantities: Quantities) -> Estimates:
         if len(self._sample.coder.outcomes) > 1:
             # A variable that an equation does not hold has no effect on it to estimate.
             estimated = np.asarray(quantities.jacobian.any(axis=1))
@@ -145,11 +145,11 @@ class InferenceResult(Result[M_co]):
         if data is not None:
             names = read_frames(data, like=sample.spec.predictors)[1]
             sample = replace(sample, parts=sample.new_parts(data, outcome=True), names=names)
-        return self._covariance.precision(sample, own_rows=data is None)
+        return self._covariance.precision(sample, estimation_rows=data is None)
 
     @cached_property
     def _scorer(self) -> Scorer:
-        return StateScorer(self._fit)
+        return FitScorer(self._fit)
 
     def _model_notes(self) -> list[Note]:
         """Return what this kind of model must say of the fit. They are found once, and saved."""
@@ -185,7 +185,7 @@ class InferenceResult(Result[M_co]):
 
     @property
     def _estimates(self) -> Estimates:
-        return self._own(self._fit.parameters)
+        return self._estimates_of(self._fit.parameters)
 
     @property
     def nobs(self) -> int:
@@ -272,7 +272,7 @@ class InferenceResult(Result[M_co]):
         count = self._fit.parameter_count
         if not self._sample.spec.weights.obstacle:
             return -2 * self.llf + 2 * count
-        if self._sample.spec.absorbed or self._covariance.lost:
+        if self._sample.spec.absorbed or self._covariance.unidentified:
             warn(
                 "aic is NaN: its design-based penalty needs the variance of every parameter, and "
                 "absorbed effects or a cluster's own dummy have none. Use wald_test()."
@@ -337,21 +337,23 @@ class InferenceResult(Result[M_co]):
         names: Any = ["estimate", "std_error", "conf_low", "conf_high"]
         if self._fit.predictor.outcomes and not self._sample.spec.units.together:
             names = pd.MultiIndex.from_product([names, self._fit.predictor.outcomes])
-        state, reach = self._fit, critical_value(alpha, self._covariance.df)
+        fit, critical = self._fit, critical_value(alpha, self._covariance.df)
 
         def intervals(prediction: Prediction) -> Array:
-            covariance, transform = state.covariance, state.parameter_map.transform
-            found = prediction.intervals(covariance.matrix, transform, reach)
-            if covariance.lost and (flat := covariance.lost.directions) is not None:
+            covariance, transform = fit.covariance, fit.parameter_map.transform
+            intervals = prediction.intervals(covariance.matrix, transform, critical)
+            if covariance.unidentified and (flat := covariance.unidentified.directions) is not None:
                 assert covariance.bread is not None
                 hidden, usual = (
-                    np.split(prediction.intervals(matrix, transform, reach), 4)[1]
+                    np.split(prediction.intervals(matrix, transform, critical), 4)[1]
                     for matrix in (flat @ flat.T, covariance.bread)
                 )
-                found[len(usual) :][np.tile(hidden**2 > MOST_HIDDEN * usual**2, (3, 1))] = np.nan
-            return found
+                intervals[len(usual) :][np.tile(hidden**2 > MOST_HIDDEN * usual**2, (3, 1))] = (
+                    np.nan
+                )
+            return intervals
 
-        return self._per_row(data, partial(state.per_row, intervals), names)
+        return self._per_row(data, partial(fit.per_row, intervals), names)
 
     def residuals(self, kind: str = "response") -> Any:
         """Return residuals, with a column per class where there are more than two.
@@ -393,7 +395,7 @@ class InferenceResult(Result[M_co]):
                 "With survey weights, clusters, strata or overdispersed counts the Hosmer–Lemeshow "
                 "statistic is not χ². Use calibration() or link_test()."
             )
-        return hosmer_lemeshow(self._judged(None, "hosmer_lemeshow()"), groups)
+        return hosmer_lemeshow(self._scored_rows(None, "hosmer_lemeshow()"), groups)
 
     def _refuse_absorbed(self, check: str) -> None:
         """Refuse a check that takes the fitted values as precise."""
@@ -414,7 +416,7 @@ class InferenceResult(Result[M_co]):
         slopes = self._fit.parameters.where(
             [parameter.role == "slope" for parameter in self._fit.parameter_map.estimated]
         )
-        return self._own(slopes.exponentiated(Measure(self._ratio_title)))
+        return self._estimates_of(slopes.exponentiated(Measure(self._ratio_title)))
 
     @property
     def _free(self) -> Array | None:
@@ -424,7 +426,7 @@ class InferenceResult(Result[M_co]):
 
     def delta_method(self, function: Callable[[pd.Series], Any]) -> Estimates:
         """Estimate a function of ``params``, with delta-method errors."""
-        return self._own(self._fit.parameters.delta_method(function, self._free))
+        return self._estimates_of(self._fit.parameters.delta_method(function, self._free))
 
     def wald_test(self, *hypotheses: Hypothesis) -> HypothesisTest:
         """Test data columns by name, linear equations, or a function of ``params`` that is zero.
@@ -444,14 +446,16 @@ class InferenceResult(Result[M_co]):
 
     def _wald(self, matrix: Array, null: str) -> HypothesisTest:
         """Test that ``matrix @ params`` is zero."""
-        own = self._fit.parameters
-        return wald(null, matrix @ own.values, matrix @ own.jacobian, self._covariance)
+        quantities = self._fit.parameters
+        return wald(
+            null, matrix @ quantities.values, matrix @ quantities.jacobian, self._covariance
+        )
 
-    def _tangled_with(self, hypotheses: Sequence[Any]) -> list[str]:
-        return tangled_with(self._fit.parameters, self._fit.parameter_map, hypotheses)
+    def _aliased_columns(self, hypotheses: Sequence[Any]) -> list[str]:
+        return aliased_columns(self._fit.parameters, self._fit.parameter_map, hypotheses)
 
     def _require_identified(self, hypotheses: Sequence[Any]) -> None:
-        if omitted := self._tangled_with(hypotheses):
+        if omitted := self._aliased_columns(hypotheses):
             raise DataError(
                 f"This hypothesis is not identified: its test would depend on the choice to omit "
                 f"{listing(omitted)} as collinear. Remove one of those columns from the formula, "
@@ -470,23 +474,23 @@ class InferenceResult(Result[M_co]):
             p.role == "slope" and p.term != "Intercept" for p in self._fit.parameter_map.estimated
         ]
         parameters = self._fit.parameters
-        drawn = self._own(parameters.where(slopes) if any(slopes) else parameters)
+        drawn = self._estimates_of(parameters.where(slopes) if any(slopes) else parameters)
         return drawn.plot(labels=labels, ax=ax)
 
     def _statistics(self) -> dict[str, Any]:
         clusters = min(self._covariance.clusters.values(), default=np.nan)
-        own: dict[str, Any] = {"df_model": self.df_model, "df_resid": self.df_resid}
+        statistics: dict[str, Any] = {"df_model": self.df_model, "df_resid": self.df_resid}
         if survey := self._covariance.survey:
-            own |= survey.statistics()
+            statistics |= survey.statistics()
         if absorbed := self._sample.coder.absorbed:
-            own["absorbed"] = tuple(levels.name for levels in absorbed)
-            own["groups"] = max(self._sample.fixed_effects.levels)
-        errors = {
+            statistics["absorbed"] = tuple(levels.name for levels in absorbed)
+            statistics["groups"] = max(self._sample.fixed_effects.levels)
+        of_covariance = {
             "cov_type": self.cov_type,
             "std_errors": str(self._covariance.description),
             "clusters": clusters,
         }
-        return super()._statistics() | own | self._likelihood_statistics() | errors
+        return super()._statistics() | statistics | self._likelihood_statistics() | of_covariance
 
     def _likelihood_statistics(self) -> dict[str, Any]:
         if self._sample.outcome.obstacle:
@@ -516,7 +520,7 @@ class InferenceResult(Result[M_co]):
             return Summary(self._document(View(keep, drop, words, self._classes_of), alpha))
 
     @property
-    def _errors(self) -> Covariance:
+    def _covariance_if_any(self) -> Covariance:
         return self._covariance
 
     def _notes(self) -> list[str]:
@@ -561,10 +565,10 @@ class InferenceResult(Result[M_co]):
 
     def _document(self, view: View | None = None, alpha: float = 0.05) -> list[Element]:
         facts, notes = self._report
-        view, entries = view or View(), self._fit.parameters.keys
+        view, keys = view or View(), self._fit.parameters.keys
         tidy = with_marks(self.tidy(alpha), self._fit.parameters.without_spread)
-        shown = view.rows(tidy, entries)
-        notes = [*left_out(len(entries) - len(shown)), *mark_legend(shown), *notes]
+        shown = view.rows(tidy, keys)
+        notes = [*left_out(len(keys) - len(shown)), *mark_legend(shown), *notes]
         grid = estimate_grid(shown, "Coef.", "t" if self._covariance.df else "z", alpha)
         left = [*self._sample_facts(), ("Standard errors", str(self._covariance.description))]
         if survey := self._covariance.survey:

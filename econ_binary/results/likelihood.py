@@ -30,7 +30,7 @@ from econ_binary.numerics.distributions import upper_tail
 from econ_binary.numerics.linalg import independent_columns
 from econ_binary.report.labels import LabelDict
 from econ_binary.results import plots
-from econ_binary.results.base import FactList, M_co, StateScorer
+from econ_binary.results.base import FactList, FitScorer, M_co
 from econ_binary.results.inference import InferenceResult
 from econ_binary.sampling.short_groups import incidental_notes
 from econ_binary.saving import stored
@@ -154,7 +154,7 @@ class LikelihoodResult(InferenceResult[M_co]):
         if self._is_binary:
             scorer = self._scorer
             if self._fit.method == "corrected" and self._maximum:
-                scorer = StateScorer(Fit.of(self._maximum, self._covariance))
+                scorer = FitScorer(Fit.of(self._maximum, self._covariance))
             measures |= goodness.prediction_measures(self._sample, scorer.known)
         if variance := self._latent_variance:
             measures["mckelvey_zavoina"] = goodness.mckelvey_zavoina(self._equations, variance)
@@ -268,13 +268,13 @@ class LikelihoodResult(InferenceResult[M_co]):
 
     def _lies_in(self, larger: LikelihoodResult[Any]) -> bool:
         """Tell whether the larger model's designs span ours, offsets included."""
-        own, theirs = (
+        ours, theirs = (
             result._sample.parts.whole("lr_test() against another result")
             for result in (self, larger)
         )
         orders = self._sample.matched_rows(larger._sample)
         small, large = (
-            part.block.take(order) for part, order in zip((own, theirs), orders, strict=True)
+            part.block.take(order) for part, order in zip((ours, theirs), orders, strict=True)
         )
         gap = np.zeros(len(small)) + small.row_offsets - large.row_offsets
         for i, (inner, outer) in enumerate(zip(small.designs, large.designs, strict=False)):

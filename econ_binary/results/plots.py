@@ -155,12 +155,12 @@ def _rugs(ax: Axes, result: Result[Any], name: str, labels: Labels) -> None:
     """Mark the events along the top edge and the other rows along the bottom, off the scale."""
     x, y = _data_along(result, name)
     for code, height in enumerate((0.02, 0.98)):
-        own = x[y == code]
-        own = own[style.some_rows(len(own))]
-        if not len(own):
+        of_class = x[y == code]
+        of_class = of_class[style.some_rows(len(of_class))]
+        if not len(of_class):
             continue
         marks: dict[str, Any] = {"color": style.GREY, "transform": ax.get_xaxis_transform()}
-        ax.plot(own, np.full(len(own), height), "|", alpha=0.4, markersize=6, **marks)
+        ax.plot(of_class, np.full(len(of_class), height), "|", alpha=0.4, markersize=6, **marks)
         text = style.literal(labels.setting(result._classes_of, result.classes[code]))
         place = (0.05, 0.925)[code]
         ax.text(
@@ -185,8 +185,8 @@ def plain_curve(
             sample.coder.code(rows, outcome=False, predicting=True)
         )
         for group, chosen in members:
-            own = slice(None) if chosen is None else chosen
-            means = np.average(probabilities[own], axis=0, weights=part.block.row_weights[own])
+            shown = slice(None) if chosen is None else chosen
+            means = np.average(probabilities[shown], axis=0, weights=part.block.row_weights[shown])
             for label, mean in list(zip(result.classes, means, strict=True))[result._is_binary :]:
                 records.append(
                     {
@@ -324,9 +324,9 @@ def boundary(
     columns = relations.recomputed(columns, relations.moving_with(variables, held={x1, x2}))
     rows = Rows(pd.DataFrame(index=range(size**2)), None, columns)
     grid = sample.coder.code(rows, outcome=False, predicting=True)
-    judged, count = result._scorer.judge(grid), len(result.classes)
+    scored, count = result._scorer.score_rows(grid), len(result.classes)
     ax = style.axes(ax, x1, x2, title, (5.4, 4.8))
-    codes = predicted_codes(judged.probabilities).reshape(size, size)
+    codes = predicted_codes(scored.probabilities).reshape(size, size)
     colours = ListedColormap([style.colour(j) for j in range(count)])
     extent = (pair[0].low, pair[0].high, pair[1].low, pair[1].high)
     ax.imshow(
@@ -341,7 +341,7 @@ def boundary(
     )
     shown = style.some_rows(len(part.block))
     for j in range(count):
-        lead = judged.ranking[:, j] - np.delete(judged.ranking, j, axis=1).max(axis=1)
+        lead = scored.ranking[:, j] - np.delete(scored.ranking, j, axis=1).max(axis=1)
         if j and (lead > 0).any() and (lead < 0).any():
             ax.contour(across, up, lead.reshape(size, size), [0], colors="#444444", linewidths=1.1)
     points = [np.asarray(part.rows.columns[name])[shown] for name in (x1, x2)]
@@ -371,6 +371,6 @@ def plot_boundaries(
             "plot_boundaries() takes fitted results: call fit() on each model first."
         )
     grid = style.panels(ax, len(pairs), 2 if len(pairs) == 4 else 3, (4.2, 4.0))
-    for (name, result), own in zip(pairs, grid, strict=True):
-        boundary(result, x1, x2, name, labels, own)
+    for (name, result), panel in zip(pairs, grid, strict=True):
+        boundary(result, x1, x2, name, labels, panel)
     return whole_figure(grid, ours=ax is None)

@@ -43,16 +43,16 @@ def with_whole_frames(spec: Specification, frames: Partitions[pd.DataFrame]) -> 
         columns = read_rows(frame, spec, spec.needs()).columns
         return [depends_on_other_rows(expression, columns, in_memory) for expression in suspects]
 
-    found = [e for e, count in zip(suspects, frames.reduce(probe), strict=True) if count]
-    if not in_memory and (refused := found + [e for e in suspects if e.learns_options]):
+    dependent = [e for e, count in zip(suspects, frames.reduce(probe), strict=True) if count]
+    if not in_memory and (refused := dependent + [e for e in suspects if e.learns_options]):
         raise depends_error(refused[0].code, "a fit over partitions")
-    if not found:
+    if not dependent:
         return spec
     frame = frames.whole("An expression over all rows")
     new = {}
-    for expression in found:
-        own = gapped_columns(frame, expression.columns, expression.blanks)
-        new[expression.code] = replace(expression, whole=WholeFrame(own, frame.index))
+    for expression in dependent:
+        read = gapped_columns(frame, expression.columns, expression.blanks)
+        new[expression.code] = replace(expression, whole=WholeFrame(read, frame.index))
     return replace(spec, formulas=tuple(formula.with_expressions(new) for formula in spec.formulas))
 
 
@@ -62,17 +62,17 @@ def depends_on_other_rows(expression: Expression, columns: Columns, if_it_fails:
     An expression may fail here only because an outside Series has the dropped rows too. If it is
     at fault itself, it fails again where it is used, with its own message.
     """
-    own = {name: columns[name] for name in expression.columns}
-    if not row_count(own):
+    read = {name: columns[name] for name in expression.columns}
+    if not row_count(read):
         return False
     try:
-        learned = learn_transforms(expression, InMemory((own, None)))
-        whole = _values(expression, own, learned)
+        learned = learn_transforms(expression, InMemory((read, None)))
+        whole = _values(expression, read, learned)
     except EconBinaryError:
         return if_it_fails
-    for rows in _subsets([whole[:, 0], *own.values()]):
+    for rows in _subsets([whole[:, 0], *read.values()]):
         try:
-            apart = _values(expression, {name: x[rows] for name, x in own.items()}, learned)
+            apart = _values(expression, {name: x[rows] for name, x in read.items()}, learned)
         except EconBinaryError:
             return True
         if not _same(apart, whole[rows]):

@@ -90,7 +90,7 @@ class _Census:
     def merged(self, other: _Census) -> _Census:
         types = self.types or other.types
         if self.types and other.types:
-            types = {name: own.merged(other.types[name], name) for name, own in types.items()}
+            types = {name: kind.merged(other.types[name], name) for name, kind in types.items()}
         return _Census(
             self.given + other.given,
             self.used + other.used,
@@ -145,13 +145,13 @@ def build_sample(
         Dropped.MISSING: census.given - census.used - census.weightless - census.outside,
         Dropped.ZERO_WEIGHT: census.weightless,
     }
-    if spec.chooser:
+    if spec.subset_expression:
         dropped[Dropped.OUTSIDE_SUBSET] = census.outside
     sample = Sample(coder, parts, names, census.used, nobs, dropped)
     if nobs != census.used:
         sample.require_rowwise(f"a fit with {spec.weights.noun}", reads_outcome=True)
     if any(map(reads_outside_state, spec.expressions)):
-        sample = replace(sample, witness=(parts, parts.reduce(coder.fingerprints)))
+        sample = replace(sample, expression_checksums=(parts, parts.reduce(coder.fingerprints)))
     return sample
 
 
@@ -261,7 +261,7 @@ def _before_dropping(expression: Expression, frame: pd.DataFrame) -> Counted:
 
 
 def _occurs(factor: Factor, frames: Partitions[pd.DataFrame], level: Any) -> bool:
-    def found(frame: pd.DataFrame) -> bool:
+    def has_level(frame: pd.DataFrame) -> bool:
         columns, _ = _before_dropping(factor.expression, frame)
         if not len(columns[ROW]):
             return False
@@ -269,7 +269,7 @@ def _occurs(factor: Factor, frames: Partitions[pd.DataFrame], level: Any) -> boo
         listed = () if options is None or options.levels is None else options.levels
         return level in [*listed, *getattr(values, "categories", pd.unique(values)).tolist()]
 
-    return bool(frames.reduce(found))
+    return bool(frames.reduce(has_level))
 
 
 def _no_rows(census: _Census, spec: Specification) -> str:

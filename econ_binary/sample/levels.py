@@ -50,11 +50,13 @@ class Levels:
     def labels(self) -> pd.Index:
         if not self.pairs:
             return self.values[0].rename(self.name)
-        codes, own = np.arange(len(self)), []
+        codes, by_column = np.arange(len(self)), []
         for values, pairs in zip(self.values[:0:-1], self.pairs[::-1], strict=True):
             codes, positions = np.divmod(pairs.to_numpy()[codes], len(values) + 1)
-            own.append(values[positions])
-        return pd.MultiIndex.from_arrays([self.values[0][codes], *own[::-1]], names=self.columns)
+            by_column.append(values[positions])
+        return pd.MultiIndex.from_arrays(
+            [self.values[0][codes], *by_column[::-1]], names=self.columns
+        )
 
     def codes(self, columns: Columns) -> Array:
         """Return each row's level. One that was not seen gets the code after the last."""
@@ -132,8 +134,8 @@ def _positions(values: pd.Index, column: Column) -> Array:
         return np.asarray(_positions(values, column.categories)[column.codes])
     ends = _compact_range(column, len(column)) if isinstance(column, np.ndarray) else None
     if ends is None:
-        found = places_among(values, column)
-        return np.where(found < 0, len(values), found).astype(np.int32)
+        places = places_among(values, column)
+        return np.where(places < 0, len(values), places).astype(np.int32)
     table = _positions(values, pd.RangeIndex(ends[0], ends[1] + 1))
     return np.asarray(table.take(_from(ends[0], column)))
 

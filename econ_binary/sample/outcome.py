@@ -97,14 +97,14 @@ class Outcome:
         codes, values = _distinct(computed(self.expression, columns)[0])
         position = {folded(label): i for i, label in enumerate(self.labels)}
         lookup = np.array([position.get(folded(value), -1) for value in values] + [-1], np.int8)
-        found: Array = lookup.take(codes)
-        if found.min() < 0:
-            stranger = [*values, np.nan][codes[found.argmin()]]
+        positions: Array = lookup.take(codes)
+        if positions.min() < 0:
+            stranger = [*values, np.nan][codes[positions.argmin()]]
             raise DataError(
                 f"`{self.name}` has the value {stranger!r}, which the model has not seen. "
                 f"Its values are {listing(self.labels)}."
             )
-        return found
+        return positions
 
     def split(self, y: Array, weights: Array) -> tuple[Array | slice, Array, Array]:
         """Return rows of one class each: the row that each comes from, its class and its weight."""
@@ -462,8 +462,8 @@ class Successes(Proportion):
 
     def extremes(self, columns: Columns) -> dict[Any, int]:
         y = self.codes(columns)
-        found = {"no success": np.any(y < 1), "as many successes as trials": np.any(y > 0)}
-        return {value: 1 for value, occurs in found.items() if occurs}
+        seen = {"no success": np.any(y < 1), "as many successes as trials": np.any(y > 0)}
+        return {value: 1 for value, occurs in seen.items() if occurs}
 
     def split(self, y: Array, weights: Array) -> tuple[Array, Array, Array]:
         rows, classes, counts = super().split(y, weights)

@@ -45,7 +45,7 @@ class Specification:
     predictive: tuple[int, ...] | None = None  # the designs that a prediction reads; None: all
     learns_before_dropping: bool = False  # transforms see the rows that other columns lack
     subset: str | None = None  # as the user wrote it
-    chooser: Expression | None = None  # the subset as code. It never filters new data
+    subset_expression: Expression | None = None  # the subset as code. It never filters new data
     means_by: str | None = None  # the column whose groups have Mundlak's means
     proportion: Proportion | None = None  # the outcome, if it has no classes to be learned
     # In a selected sample the first formula is observed only where the second has its event.
@@ -67,8 +67,8 @@ class Specification:
     @cached_property
     def bare(self) -> set[str]:
         """The columns that are used as they are, outside any expression."""
-        own = {e.columns[0] for e in self.expressions if e.source is None}
-        return own | set(filter(None, [self.weights.column, self.offset]))
+        plain = {e.columns[0] for e in self.expressions if e.source is None}
+        return plain | set(filter(None, [self.weights.column, self.offset]))
 
     @cached_property
     def computed_from(self) -> set[str]:
@@ -131,7 +131,7 @@ class Specification:
     def needs(
         self, predicting: bool = False, outcome: bool = True, weights: bool = True
     ) -> list[str]:
-        names = [name for own in self.outcomes for name in own.columns] if outcome else []
+        names = [name for outcome in self.outcomes for name in outcome.columns] if outcome else []
         names += self.regressors(predicting)
         units = self.units.predictive if predicting else self.units.columns
         extra = [self.weights.column if weights else None, self.offset, *units, self.means_by]
@@ -140,7 +140,7 @@ class Specification:
     @property
     def read(self) -> list[str]:
         """Every column that a fit reads, its subset's too."""
-        chosen_by = self.chooser.columns if self.chooser else ()
+        chosen_by = self.subset_expression.columns if self.subset_expression else ()
         return [*self.needs(), *chosen_by]
 
 

@@ -137,11 +137,11 @@ def _some_rows(sample: Sample, keys: list[tuple[str, Any]], size: int) -> Array:
         count = len(part.block)
         rows = np.random.default_rng(0).choice(count, math.ceil(share * count), replace=False)
         columns = {name: part.rows.columns[name][rows] for name, _ in keys}
-        found = np.array([_numbers(columns, *key) for key in keys])
+        values = np.array([_numbers(columns, *key) for key in keys])
         # A product with a rare dummy shows only in that dummy's rows.
-        rare = [key for key, x in zip(keys, found, strict=True) if np.count_nonzero(x) < RARE_ROWS]
+        rare = [key for key, x in zip(keys, values, strict=True) if np.count_nonzero(x) < RARE_ROWS]
         if not rare or share == 1:
-            return found
+            return values
         most = math.ceil(RARE_ROWS * count / sample.rows_used)
         more = [np.flatnonzero(_numbers(part.rows.columns, *key))[:most] for key in rare]
         rows = np.union1d(rows, np.concatenate(more))
@@ -236,30 +236,30 @@ def _true_of_all_rows(sample: Sample, fits: list[_Fitted]) -> list[_Fitted]:
 
 def _chosen(fits: list[_Fitted]) -> list[Derived]:
     """Give each column its simplest reading, unless that would make it its own ancestor."""
-    found: dict[str, _Fitted] = {}
+    chosen: dict[str, _Fitted] = {}
 
     def ancestors(name: str) -> set[str]:
-        parents = found[name].derived.parents if name in found else ()
+        parents = chosen[name].derived.parents if name in chosen else ()
         return {name}.union(*map(ancestors, parents))
 
     for fit in sorted(fits, key=lambda fit: fit.rank):
         name, parents = fit.derived.name, fit.derived.parents
         if not (reversed_ := [parent for parent in parents if name in ancestors(parent)]):
-            found.setdefault(name, fit)
+            chosen.setdefault(name, fit)
             continue
-        rival = found[reversed_[0]]
+        rival = chosen[reversed_[0]]
         same_columns = {name, *parents} == {rival.derived.name, *rival.derived.parents}
         if same_columns and rival.rank == fit.rank:
-            found[reversed_[0]] = rival._replace(derived=replace(rival.derived, reversible=True))
+            chosen[reversed_[0]] = rival._replace(derived=replace(rival.derived, reversible=True))
 
-    def settled(column: Derived) -> Derived:
+    def resolved(column: Derived) -> Derived:
         """A product of x and a column that is made from x is a further curve in x."""
         first, last = column.parents[0], column.parents[-1]
         one_root = first != last and (first in ancestors(last) or last in ancestors(first))
         return replace(column, reversible=False) if one_root else column
 
-    order = sorted(found, key=lambda name: len(ancestors(name)))
-    return [settled(found[name].derived) for name in order]
+    order = sorted(chosen, key=lambda name: len(ancestors(name)))
+    return [resolved(chosen[name].derived) for name in order]
 
 
 def _squares(x: Array) -> Array:
@@ -291,7 +291,7 @@ def _candidates(x: Array, targets: int) -> Iterator[tuple[int, tuple[int, ...], 
         line = np.array([constant, centred[a]])
         rest = _beyond(centred, line)
         spreads = _squares(rest)
-        own, left = rest[:targets], spreads[:targets]
+        residuals, left = rest[:targets], spreads[:targets]
         if not dummies[a]:
             # A square about the mean has the same curve, and keeps its digits.
             curves = [
@@ -299,14 +299,14 @@ def _candidates(x: Array, targets: int) -> Iterator[tuple[int, tuple[int, ...], 
                 for form, curve in _CURVES.items()
             ]
             shapes = _beyond(np.array(curves), line)
-            misses = 1 - (shapes @ own.T) ** 2 * _inverse(_squares(shapes))[:, None] / left
+            misses = 1 - (shapes @ residuals.T) ** 2 * _inverse(_squares(shapes))[:, None] / left
             for form, j in np.argwhere((misses < allowed) & (left > 1e-13) & ~dummies[:targets]):
                 yield j, (a,), list(_CURVES)[form]
         partners, scales = rest[a + 1 :], _inverse(spreads[a + 1 :])
         crossed = _beyond(centred[a] * centred[a + 1 :], line)
         crossed -= partners * (np.einsum("ij,ij->i", partners, crossed) * scales)[:, None]
-        beyond_lines = left - (partners @ own.T) ** 2 * scales[:, None]
-        explained = (crossed @ own.T) ** 2 * _inverse(_squares(crossed))[:, None]
+        beyond_lines = left - (partners @ residuals.T) ** 2 * scales[:, None]
+        explained = (crossed @ residuals.T) ** 2 * _inverse(_squares(crossed))[:, None]
         exact = explained > (1 - LEFT_OVER) * beyond_lines
         for b, j in np.argwhere(exact & (beyond_lines > 1e-13)):
             yield j, (a, a + 1 + b), PRODUCT
@@ -352,8 +352,8 @@ def sibling_dummies(sample: Sample, names: list[str]) -> list[tuple[str, ...]]:
     for j in [*np.argsort(-counts, kind="stable").tolist()] * 2:
         for members in sets:
             members.discard(j)
-        if found := homes(j):
-            found[0].add(j)
+        if candidates := homes(j):
+            candidates[0].add(j)
         else:
             sets.append({j})
 
@@ -362,9 +362,9 @@ def sibling_dummies(sample: Sample, names: list[str]) -> list[tuple[str, ...]]:
 
     rivals = []
     for j in range(len(names)):
-        found = [members for members in homes(j) if is_no_chance(j, members)]
-        if len(found) > 1 and len(found[0] - {j}) == len(found[1] - {j}):
-            rivals += [(members, j) for members in found[:2]]
+        candidates = [members for members in homes(j) if is_no_chance(j, members)]
+        if len(candidates) > 1 and len(candidates[0] - {j}) == len(candidates[1] - {j}):
+            rivals += [(members, j) for members in candidates[:2]]
     for members, j in rivals:
         members.add(j)
     return [tuple(names[j] for j in sorted(members)) for members in sets if len(members) > 1]
@@ -400,12 +400,12 @@ class Relations:
 
     def moving_with(self, names: Iterable[str], held: Collection[str] = ()) -> list[Derived]:
         """Return the columns that are made from these, but for those that are held."""
-        moved, found = set(names), []
+        moved, moving = set(names), []
         for column in self.children:
             if column.name not in held and moved & set(column.parents):
                 moved.add(column.name)
-                found.append(column)
-        return found
+                moving.append(column)
+        return moving
 
     def recomputed(self, columns: Columns, derived: Iterable[Derived]) -> Columns:
         """Return the columns with the derived ones made anew."""
@@ -521,11 +521,11 @@ class Regressors:
             return Relations(self.variables)
         derived = self.derived
         if rows is not None and not all(column.form for column in derived):
-            found = {
+            by_columns = {
                 frozenset([d.name, *d.parents]): d for d in derived_columns(rows, self.variables)
             }
             derived = [
-                found.get(frozenset([d.name, *d.parents]), replace(d, reversible=True))
+                by_columns.get(frozenset([d.name, *d.parents]), replace(d, reversible=True))
                 for d in derived
             ]
         return Relations(self.variables, derived, self.siblings)

@@ -308,12 +308,12 @@ class Sample:
     nobs: int  # rows, or the sum of frequency weights; the weights always sum to this
     dropped: dict[Dropped, int]
     # The first partitions, with the fingerprints there of expressions that read outside state.
-    witness: tuple[Partitions[Part], dict[str, Array]] | None = None
+    expression_checksums: tuple[Partitions[Part], dict[str, Array]] | None = None
     rescaled: float = 1.0  # what the coder's weights were multiplied by when rows were dropped
     fixed_effects: FixedEffects = field(default_factory=FixedEffects)
     # The positions in the frame of rows that the absorbed effects predict perfectly. They are
     # among the dropped ones, but averages run over them too.
-    settled: Array | None = None
+    perfectly_predicted: Array | None = None
 
     @property
     def spec(self) -> Specification:
@@ -397,9 +397,9 @@ class Sample:
                 is_regressor = any(expression.code in design.factors for design in self.designs)
                 if is_regressor or reads_outcome:
                     raise depends_error(expression.code, purpose)
-        if self.witness is None:
+        if self.expression_checksums is None:
             return
-        parts, before = self.witness
+        parts, before = self.expression_checksums
         for code, now in parts.reduce(self.coder.fingerprints).items():
             if np.abs(now - before[code]).max() > 1e-10 * before[code][1]:
                 raise FormulaError(
@@ -463,21 +463,21 @@ class Sample:
 
     def for_averages(self) -> Sample:
         """Return the rows that have a prediction, whether or not the fit used them."""
-        return self.with_settled().where(lambda part: part.rows.known)
+        return self.with_perfectly_predicted().where(lambda part: part.rows.known)
 
-    def with_settled(self) -> Sample:
+    def with_perfectly_predicted(self) -> Sample:
         """Return the sample with its settled rows back in it."""
-        return self if self.settled is None else self._with_settled
+        return self if self.perfectly_predicted is None else self._with_perfectly_predicted
 
     @cached_property
-    def _with_settled(self) -> Sample:
+    def _with_perfectly_predicted(self) -> Sample:
         # Coding the rows again spares a fit the memory of a second design.
-        coder, spec, own = self.coder, self.spec, self.parts.whole("Absorbed effects").rows
-        wanted = np.zeros(len(own.frame), dtype=bool)
-        wanted[own.positions] = wanted[self.settled] = True
-        rows = read_chosen_rows(spec, own.frame)
+        coder, spec, used = self.coder, self.spec, self.parts.whole("Absorbed effects").rows
+        wanted = np.zeros(len(used.frame), dtype=bool)
+        wanted[used.positions] = wanted[self.perfectly_predicted] = True
+        rows = read_chosen_rows(spec, used.frame)
         part = coder.code(conformed(rows.where(wanted[rows.positions]), spec, coder.schema))
-        return replace(self._on(InMemory(part), 1.0), settled=None)
+        return replace(self._on(InMemory(part), 1.0), perfectly_predicted=None)
 
     def matched_rows(self, other: Sample) -> tuple[Array, Array]:
         """Return an order of each sample's rows in which they stand side by side."""
@@ -503,9 +503,9 @@ class Sample:
             )
             return [int(pd.util.hash_pandas_object(rows).to_numpy().sum()), len(rows)]
 
-        own, rows = self.parts.reduce(digest)
+        digested, rows = self.parts.reduce(digest)
         theirs, their_rows = other.parts.reduce(digest)
-        return rows == their_rows and (own - theirs) % 2**64 == 0
+        return rows == their_rows and (digested - theirs) % 2**64 == 0
 
 
 # --------------------------------------------------------------------------------------------------

@@ -100,21 +100,21 @@ def _chosen(subset: Expression, frame: pd.DataFrame) -> Array:
         flags = _flags(subset, on_all.run(columns), len(frame))
         return np.asarray(flags.to_numpy(bool, na_value=False))
 
-    def judged(node: ast.expr) -> Any:
+    def scored(node: ast.expr) -> Any:
         """Follow three-valued logic, in which "unknown or true" is true."""
         match node:
             case ast.BinOp(left, ast.BitAnd(), right):
-                return judged(left) & judged(right)
+                return scored(left) & scored(right)
             case ast.BinOp(left, ast.BitOr(), right):
-                return judged(left) | judged(right)
+                return scored(left) | scored(right)
             case ast.UnaryOp(ast.Invert(), operand):
-                return ~judged(operand)
+                return ~scored(operand)
         flags = _flags(subset, on_all.run(columns, source=ast.unparse(node)), len(frame))
         for name in columns_read(node) - set(subset.gaps):
             flags[np.asarray(pd.isna(columns[name]))] = pd.NA
         return flags
 
-    verdicts = judged(ast.parse(subset.source, mode="eval").body)
+    verdicts = scored(ast.parse(subset.source, mode="eval").body)
     return np.asarray(verdicts.to_numpy(bool, na_value=False))
 
 
@@ -140,14 +140,18 @@ def chosen_frames(
     spec: Specification, frames: Partitions[pd.DataFrame]
 ) -> Partitions[pd.DataFrame]:
     """Return the frames without the rows outside the subset."""
-    return frames if spec.chooser is None else frames.map(partial(_filtered, spec.chooser))
+    return (
+        frames
+        if spec.subset_expression is None
+        else frames.map(partial(_filtered, spec.subset_expression))
+    )
 
 
 def read_chosen_rows(spec: Specification, frame: pd.DataFrame) -> Rows:
     """Read the rows in the subset. They keep their places in the whole frame, for a design."""
-    if spec.chooser is None:
+    if spec.subset_expression is None:
         return read_rows(frame, spec, spec.needs())
-    places = np.flatnonzero(_chosen(spec.chooser, frame))
+    places = np.flatnonzero(_chosen(spec.subset_expression, frame))
     rows = read_rows(frame[spec.needs()].iloc[places], spec, spec.needs())
     return replace(rows, frame=frame, kept=places[rows.positions], outside=len(frame) - len(places))
 
@@ -156,9 +160,9 @@ def warn_of_rows_outside(spec: Specification, data: Any) -> list[Note]:
     """Warn if ``data`` has rows that the fit's subset leaves out, and return notes that say so."""
     if (subset := spec.subset) is None or data is None:
         return []
-    if spec.chooser is None:  # a file does not hold every subset as code
+    if spec.subset_expression is None:  # a file does not hold every subset as code
         return [noted(UNCHECKED(subset=subset))]
-    if (outside := _count_outside(spec.chooser, data, spec.predictors)) is None:
+    if (outside := _count_outside(spec.subset_expression, data, spec.predictors)) is None:
         return [UNFILTERED(subset=subset)]
     note = ROWS_OUTSIDE(subset=subset, rows=outside, remedy=how_to_filter(subset))
     return [noted(note)] if outside else []

@@ -97,8 +97,10 @@ def describe_variables(sample: Sample) -> dict[str, Variable]:
         columns, weights = part.rows.columns, part.block.weights
 
         def of_run(rows: slice) -> Array:  # a run stays in the cache for all its passes
-            own = None if weights is None else weights[rows]
-            return np.reshape([_summary(columns[name][rows], own) for name in numeric], (-1, 7))
+            run_weights = None if weights is None else weights[rows]
+            return np.reshape(
+                [_summary(columns[name][rows], run_weights) for name in numeric], (-1, 7)
+            )
 
         return reduce(combine, threads.each(of_run, spans(len(part.block), 2 * BLOCK_ROWS)))
 
@@ -251,12 +253,12 @@ def find_groups(sample: Sample, by: Any) -> ByGroups:
     parts = sample.parts_with([("by=", name) for name in names])
     types = []
     for name in names:
-        found = parts.reduce(
+        seen = parts.reduce(
             lambda part, name=name: levels(part, name),  # type: ignore[misc]
             lambda a, b, name=name: a.merged(b, name) if a and b else a or b,  # type: ignore[misc]
         )
-        assert found is not None
-        types.append(found)
+        assert seen is not None
+        types.append(seen)
     grouping = ByGroups(names, tuple(types), np.zeros(0, dtype=int))
     sizes = [len(column.levels) for column in types]
     if max(sizes) <= MOST_GROUPS and math.prod(sizes) < 2**62:

@@ -63,10 +63,10 @@ def _within_strata(design: SurveyDesign) -> list[Deletion]:
     for psu, stratum in enumerate(strata.of_psu):
         if (size := sizes[stratum]) > 1:
             rows = members[stratum]
-            lost = weights[rows] * np.where(psus[rows] == psu, 1, -1 / (size - 1))
+            removed = weights[rows] * np.where(psus[rows] == psu, 1, -1 / (size - 1))
             name = f"a PSU of {name_strata(strata.labels[[stratum]], strata.psus.columns)}"
             deletions.append(
-                Deletion(name, rows, lost, (1 - strata.rates[stratum]) * (1 - 1 / size))
+                Deletion(name, rows, removed, (1 - strata.rates[stratum]) * (1 - 1 / size))
             )
     return deletions
 

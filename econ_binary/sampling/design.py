@@ -280,9 +280,9 @@ def _totals_by_runs(
     # A run costs as much as the range of its groups, so scattered groups need long runs.
     for rows in spans(len(block), BLOCK_ROWS if in_order else max(BLOCK_ROWS, count)):
         run, low, high = block.take(rows), groups[rows].min(), groups[rows].max() + 1
-        weights, own = weigh(run.row_weights), groups[rows] - low
+        weights, run_groups = weigh(run.row_weights), groups[rows] - low
         sums = np.hstack(
-            [x.group_sums(slope * weights, own, high - low) for x, slope in scores(run)]
+            [x.group_sums(slope * weights, run_groups, high - low) for x, slope in scores(run)]
         )
         if not totals.size:
             totals = np.zeros((count, sums.shape[1]), order="F")
@@ -312,7 +312,7 @@ class Precision:
     weighting: Weights
 
     @property
-    def reach(self) -> float:
+    def critical_value(self) -> float:
         """The standard errors on each side of a 95% interval."""
         return critical_value(0.05)
 
@@ -339,7 +339,7 @@ class DesignPrecision(Precision):
     dependence: str  # as a message would say it
 
     @property
-    def reach(self) -> float:
+    def critical_value(self) -> float:
         return critical_value(0.05, self.design.degrees_of_freedom)
 
     @property

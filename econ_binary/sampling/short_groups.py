@@ -56,16 +56,16 @@ def short_dummies(
 
     ``omitted`` names the design columns that the fit left out.
     """
-    design, found = sample.designs[0], []
+    design, short_terms = sample.designs[0], []
     for piece in design.pieces:
         if piece.width + 1 >= LEAST_DUMMIES and all(c is not None for c in piece.contrasts):
             columns = set(design.names[piece.start : piece.start + piece.width])
             rows = sample.nobs / (len(columns.difference(omitted)) + 1)
-            found.append(GroupLength(tuple(design.variables[piece.start]), rows, False))
+            short_terms.append(GroupLength(tuple(design.variables[piece.start]), rows, False))
     bare = [name for name in sample.spec.formulas[0].columns if name in sample.spec.bare]
     if len(bare) + 1 >= max(LEAST_DUMMIES, sample.nobs / short):
-        found += _ready_made(sample, bare, omitted)
-    return [groups for groups in found if groups.rows < short]
+        short_terms += _ready_made(sample, bare, omitted)
+    return [groups for groups in short_terms if groups.rows < short]
 
 
 def _ready_made(sample: Sample, names: list[str], omitted: Collection[str]) -> list[GroupLength]:
@@ -80,10 +80,10 @@ def _ready_made(sample: Sample, names: list[str], omitted: Collection[str]) -> l
 
 def short_groups(sample: Sample, omitted: Collection[str] = ()) -> GroupLength | None:
     """Return the factor, absorbed or as dummies, with the shortest groups, if they are short."""
-    found = short_dummies(sample, omitted)
+    short = short_dummies(sample, omitted)
     if sample.coder.absorbed and (absorbed := absorbed_groups(sample)).rows < SHORT:
-        found.insert(0, absorbed)
-    return min(found, key=lambda groups: groups.rows, default=None)
+        short.insert(0, absorbed)
+    return min(short, key=lambda groups: groups.rows, default=None)
 
 
 def incidental_notes(sample: Sample, omitted: Collection[str], corrected: bool) -> list[Note]:

@@ -135,24 +135,24 @@ def find_strata(sample: Sample, columns: SurveyColumns) -> Strata:
         check_cluster_count(len(both.psu), f"`{columns.psu}`")
         return both
 
-    found = parts.reduce(partial(_cells, columns), merge)
-    counts_psus = bool((found.fpc > 1).any())
+    cells = parts.reduce(partial(_cells, columns), merge)
+    counts_psus = bool((cells.fpc > 1).any())
     # A stratum without a row of the model adds no variance, and so no degree of freedom.
-    labels = pd.Index(pd.unique(found.stratum[found.used]))
-    found = found.where(labels.get_indexer(found.stratum) >= 0)
-    of_cell = labels.get_indexer(found.stratum)
-    names, psu_names = pd.factorize(found.psu)
+    labels = pd.Index(pd.unique(cells.stratum[cells.used]))
+    cells = cells.where(labels.get_indexer(cells.stratum) >= 0)
+    of_cell = labels.get_indexer(cells.stratum)
+    names, psu_names = pd.factorize(cells.psu)
     cell_psus, keys = pd.factorize(of_cell * len(psu_names) + names)
     sources = tuple(name for name in (columns.strata, columns.psu) if name is not None)
     psus = Psus(
         columns.psu or "rows", pd.Index(keys), sources, columns, labels, pd.Index(psu_names)
     )
     of_psu = keys // len(psu_names)
-    rates = _rates(found.fpc, of_cell, labels, np.bincount(of_psu), counts_psus, columns)
+    rates = _rates(cells.fpc, of_cell, labels, np.bincount(of_psu), counts_psus, columns)
     if unit := sample.spec.units.independent:
         part = sample.parts.whole("A model of grouped rows")
         require_constant(part.rows.columns, unit, psus.codes(part), "The stratum or the PSU")
-    return Strata(labels, psus, of_psu, np.bincount(cell_psus, found.used) > 0, rates)
+    return Strata(labels, psus, of_psu, np.bincount(cell_psus, cells.used) > 0, rates)
 
 
 def name_strata(labels: pd.Index, columns: SurveyColumns) -> str:
@@ -186,11 +186,11 @@ def _cells(columns: SurveyColumns, part: Part) -> _Cells:
                 f"The design column `{name}` is missing in rows that the model uses. Fill it in, "
                 f"or drop those rows first: data.dropna(subset=['{name}'])."
             )
-    found = _Cells(stratum.codes, psu.codes, fpc, used)
+    cells = _Cells(stratum.codes, psu.codes, fpc, used)
     if columns.psu is not None:
-        found = found.distinct()
-    found = found.where((found.stratum >= 0) & (found.psu >= 0))
-    return found._replace(stratum=stratum.labels[found.stratum], psu=psu.labels[found.psu])
+        cells = cells.distinct()
+    cells = cells.where((cells.stratum >= 0) & (cells.psu >= 0))
+    return cells._replace(stratum=stratum.labels[cells.stratum], psu=psu.labels[cells.psu])
 
 
 def _rates(
@@ -314,7 +314,11 @@ class SurveyDesign(SamplingDesign):
     @cached_property
     def survey(self) -> SurveySizes:
         sample, strata = self.sample, self.strata
-        averaged = None if sample.settled is None else self._population(sample.with_settled())
+        averaged = (
+            None
+            if sample.perfectly_predicted is None
+            else self._population(sample.with_perfectly_predicted())
+        )
         return SurveySizes(
             len(strata.labels),
             strata.psus.count,
@@ -356,8 +360,8 @@ class SurveyDesign(SamplingDesign):
     def variances_by_bin(self, bins: Array, values: Array, rows: Array) -> Array:
         """Return the variance of the total of the values in each bin, from their sample rows."""
         psus = self.strata.psus
-        own = psus.codes(self.sample.parts.whole("An interval for a bin"))[rows]
-        totals = sparse.csr_array((values, (own, bins)), shape=(psus.count, bins.max() + 1))
+        psu_codes = psus.codes(self.sample.parts.whole("An interval for a bin"))[rows]
+        totals = sparse.csr_array((values, (psu_codes, bins)), shape=(psus.count, bins.max() + 1))
         return self._between_psus(np.arange(psus.count), totals, _weighted_squares)
 
     def _between_psus(
@@ -367,15 +371,15 @@ class SurveyDesign(SamplingDesign):
         strata = self.strata
         sizes, lonely = strata.sizes, strata.lonely
         factors = (1 - strata.rates) * sizes / np.maximum(sizes - 1, 1)
-        own = strata.of_psu[present]
-        sums = Groups(own, len(sizes)).adder.tocsr() @ totals
+        stratum = strata.of_psu[present]
+        sums = Groups(stratum, len(sizes)).adder.tocsr() @ totals
         # Σ (t − t̄)(t − t̄)' = Σ t t' − (Σ t)(Σ t)'/n, which keeps the totals of wide factors sparse.
         within = np.where(sizes > 1, factors, 0.0)
-        variance = products(totals, within[own]) - products(sums, within / sizes)
+        variance = products(totals, within[stratum]) - products(sums, within / sizes)
         if self.lonely == "scaled":
             variance *= len(sizes) / np.sum(~lonely)
         if self.lonely == "centered" and lonely.any():
-            mean = np.ones(len(own)) @ totals / strata.psus.count
+            mean = np.ones(len(stratum)) @ totals / strata.psus.count
             deviations = sparse.csr_array(sums)[np.flatnonzero(lonely)].toarray() - mean
             variance += products(deviations, factors[lonely])
         return np.asarray(variance)
@@ -407,7 +411,7 @@ class SurveyDesign(SamplingDesign):
 
         def draw(random: np.random.Generator, reps: int) -> Array:
             picks = by_stratum[starts + random.integers(sizes[drawn_in], size=(reps, len(starts)))]
-            times = np.array([np.bincount(own, minlength=strata.psus.count) for own in picks])
+            times = np.array([np.bincount(pick, minlength=strata.psus.count) for pick in picks])
             return np.asarray((1 + reach * (times * per_draw - 1)).take(psus, axis=1) * weights)
 
         return draw

@@ -42,7 +42,7 @@ MOST_MENTIONED = 2_000_000  # items of constants, since each mention copies them
 def listed_name(value: Any) -> str | None:
     """Return the name of a module or a function that every installation has, or None."""
     known = {"np": np, "pd": pd} | {f"np.{name}": getattr(np, name) for name in sorted(NUMPY)}
-    return next((name for name, own in known.items() if own is value), None)
+    return next((name for name, listed in known.items() if listed is value), None)
 
 
 def listed_value(name: str) -> Any:
@@ -56,19 +56,19 @@ def interpreted(expression: Expression) -> Expression:
     """Return it as a loaded result runs it, or raise `UnlistedError`."""
     if expression.source is None:
         return expression
-    own = [v for v in expression.borrowed.values() if not (listed_name(v) or is_data(v))]
+    users = [v for v in expression.borrowed.values() if not (listed_name(v) or is_data(v))]
     helpers = [BUILT_IN["C"], BUILT_IN["I"]]
-    vouched = [*own, *_members(own, expression.scope.values())]
+    vouched = [*users, *_members(users, expression.scope.values())]
     interpreter = Interpreter(expression.scope, helpers, CHECKED_OPERATORS, vouched)
     interpreter.plan(expression.source)
     return replace(expression, interpreter=interpreter)
 
 
-def _members(own: list[Any], used: Iterable[Any]) -> list[Any]:
+def _members(values: list[Any], used: Iterable[Any]) -> list[Any]:
     """Return what an expression takes from the user's modules, as `floor` in math.floor(x)."""
     public = [
         member
-        for module in own
+        for module in values
         if isinstance(module, types.ModuleType)
         for name, member in vars(module).items()
         if not name.startswith("_") and belongs_to(module, member)

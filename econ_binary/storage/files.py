@@ -91,11 +91,11 @@ def check_terms(original: Sample, loaded: Sample) -> None:
 def _check_term(factor: Factor, twin: Factor, columns: dict[str, Any]) -> None:
     expected = factor.values(columns)
     try:
-        found = twin.values(columns)
+        values = twin.values(columns)
     except EconBinaryError as error:
         cause = f"would be refused once it is loaded ({error.__cause__ or error})"
         raise unsaveable(factor.expression, cause) from error
-    if not np.allclose(found, expected, rtol=1e-12, atol=0, equal_nan=True):
+    if not np.allclose(values, expected, rtol=1e-12, atol=0, equal_nan=True):
         raise unsaveable(factor.expression, "would give other values once it is loaded")
 
 

@@ -66,7 +66,7 @@ from econ_binary.storage.values import (
 )
 from econ_binary.variance.covariance import Covariance
 from econ_binary.variance.options import CovarianceOptions
-from econ_binary.variance.sandwich import Lost
+from econ_binary.variance.sandwich import JackknifeUnidentified
 
 VERSION = 2
 
@@ -109,7 +109,7 @@ saved_as(
     chosen_by_fit="is_default",
     replicates="draws",
     failed_replicates="failed",
-    rests_on_one_unit="lost",
+    rests_on_one_unit="unidentified",
 )(Covariance)
 saved_as(None, "cluster", "reps", "seed", "strata", "fpc", "lonely", cov_type="kind")(
     CovarianceOptions
@@ -120,7 +120,7 @@ saved_as(
     *("psu_column", "strata_column", "fpc_column", "lonely"),
     population_averaged="averaged",
 )(SurveySizes)
-saved_as(None, "probe", "sizes", "variables", "directions")(Lost)
+saved_as(None, "probe", "sizes", "variables", "directions")(JackknifeUnidentified)
 
 _SPLINE_STATE = {"knots": "_all_knots", "degree": "_degree", "constraints": "_constraints"}
 _DROPPED = {
@@ -290,7 +290,11 @@ class Document:
         write, spec = self._write, coder.spec
         names = {reason: name for name, reason in _DROPPED.items()}
         # With its subset as code, a loaded result notices rows outside it.
-        chooser = spec.chooser if spec.chooser and stands_alone(spec.chooser) else None
+        subset_expression = (
+            spec.subset_expression
+            if spec.subset_expression and stands_alone(spec.subset_expression)
+            else None
+        )
         return {
             "rows": int(sample.rows_used),
             "observations": int(sample.nobs),
@@ -300,7 +304,8 @@ class Document:
             "weight_scale": float(coder.weight_scale),
             "offset": spec.offset,
             "subset": spec.subset,
-            "subset_expression": chooser and write_expression(chooser, needs_rows=False),
+            "subset_expression": subset_expression
+            and write_expression(subset_expression, needs_rows=False),
             "selected": spec.is_selected,
             "units": write(spec.units),
             "absorbed": write(coder.absorbed, tuple[Levels, ...]),
@@ -325,7 +330,7 @@ class Document:
             field("absorbed", tuple[Levels, ...]),
             field("group_means", GroupMeans | None),
         )
-        chooser = sections["sample"]["subset_expression"]
+        subset_expression = sections["sample"]["subset_expression"]
         spec = Specification(
             formulas=tuple(design.formula for design in designs),
             codings=(),
@@ -337,7 +342,8 @@ class Document:
                 i for i, x in enumerate(sections["designs"]) if expect(x["predicts"], bool)
             ),
             subset=subset,
-            chooser=chooser and read_saved_expression(subset, chooser, {}),
+            subset_expression=subset_expression
+            and read_saved_expression(subset, subset_expression, {}),
             is_selected=(is_selected := field("selected", bool)),
             selection=outcomes[1] if is_selected else None,
             means_by=means and means.group,

@@ -168,7 +168,7 @@ def _items(written: Json) -> list[Json]:
     return written if isinstance(written, list) else list(written["tuple"])
 
 
-def _entries(written: Json) -> dict[str, Json]:
+def _keys(written: Json) -> dict[str, Json]:
     return {str(key): value for key, value in written["dict"]}
 
 
@@ -204,7 +204,7 @@ class _Objects:
             return written
         [(tag, content)] = written.items()
         if tag == "dict":
-            return {key: self._plain(value) for key, value in _entries(written).items()}
+            return {key: self._plain(value) for key, value in _keys(written).items()}
         if tag in ("tuple", "frozenset"):
             return self._plain(content)
         if tag == "object":
@@ -221,7 +221,7 @@ class _Objects:
         if written["class"] == "Link":
             return written["name"] if written["built_in"] else {"function": written["name"]}
         if written["class"] == "Spline":
-            state = _entries(written["state"])
+            state = _keys(written["state"])
             return {"kind": written["kind"].lower()} | {
                 name: state.get(key) for name, key in _SPLINE_STATE.items()
             }
@@ -243,7 +243,7 @@ class _Objects:
         coder = self._fields(sample["coder"])
         predictive = self._plain(self._fields(coder["spec"])["predictive"])
         designs = [self._fields(design) for design in _items(coder["designs"])]
-        factors = {code: x for d in designs for code, x in _entries(d["factors"]).items()}
+        factors = {code: x for d in designs for code, x in _keys(d["factors"]).items()}
         model = self._record(result["model"]) | {
             "formula": self._fields(result["model"])["formula"]
         }
@@ -277,7 +277,7 @@ class _Objects:
             kind, state = (self._object(contrast)[name] for name in ("kind", "state"))
             contrast = {
                 "kind": _CONTRASTS.get(kind, kind.lower()),
-                "options": state and _entries(state),
+                "options": state and _keys(state),
             }
         elif contrast is not None:
             contrast = {"kind": "given", "options": contrast}
@@ -303,12 +303,12 @@ class _Objects:
 
     def _sample(self, sample: dict[str, Json], coder: dict[str, Json]) -> Json:
         spec, plain = self._fields(coder["spec"]), self._plain
-        chooser = None if spec.get("chooser") == _ABSENT else spec.get("chooser")
+        subset_expression = None if spec.get("chooser") == _ABSENT else spec.get("chooser")
         return {
             "rows": sample["rows_used"],
             "observations": sample["nobs"],
-            "dropped": {_DROPPED.get(k, k): n for k, n in _entries(sample["dropped"]).items()},
-            "subset_expression": chooser and _expression(self._object(chooser)),
+            "dropped": {_DROPPED.get(k, k): n for k, n in _keys(sample["dropped"]).items()},
+            "subset_expression": subset_expression and _expression(self._object(subset_expression)),
             "selected": False,
             "group_means": plain(coder["means"]),
             **{name: plain(spec[name]) for name in ("weights", "offset", "subset", "units")},
@@ -323,7 +323,7 @@ class _Objects:
         if "_report" in result:
             lines = statistics["summary_lines"] = self._plain(_items(result["_report"])[0])
             if names := dict(lines).get("Instrumented"):  # of several, only the weakest F is known
-                weakest = _entries(result["_glance"])["first_stage_f"]
+                weakest = _keys(result["_glance"])["first_stage_f"]
                 count = len(dict(lines)["Robust first-stage F"].split(", "))
                 statistics["first_stage_f"] = dict.fromkeys(names.split(", ", count - 1), weakest)
         return statistics

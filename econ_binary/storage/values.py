@@ -127,25 +127,31 @@ KINDS: dict[str, tuple[type, Callable[[Any, Convert], Json], Callable[[Json, Con
     "frozenset": (frozenset, _write_items, _collection(frozenset)),
     "dict": (
         dict,
-        lambda own, encode: [_write_items(p, encode) for p in own.items()],
+        lambda mapping, encode: [_write_items(p, encode) for p in mapping.items()],
         _collection(dict),
     ),
-    "range": _by_parts(range, lambda own: (own.start, own.stop, own.step), _read_range),
-    "scalar": (np.generic, lambda own, encode: encode(np.asarray(own)), lambda x, d: d(x)[()]),
-    "number in text": _by_parts(Respelled, lambda own: [own.value], Respelled.of),
-    "bytes": (bytes, lambda own, encode: own.hex(), lambda written, decode: bytes.fromhex(written)),
+    "range": _by_parts(range, lambda span: (span.start, span.stop, span.step), _read_range),
+    "scalar": (np.generic, lambda array, encode: encode(np.asarray(array)), lambda x, d: d(x)[()]),
+    "number in text": _by_parts(Respelled, lambda member: [member.value], Respelled.of),
+    "bytes": (bytes, lambda raw, encode: raw.hex(), lambda written, decode: bytes.fromhex(written)),
     "decimal": _as_text(decimal.Decimal, decimal.Decimal),
-    "timestamp": (datetime.datetime, lambda own, e: _write_time(pd.Timestamp(own), e), _read_time),
+    "timestamp": (
+        datetime.datetime,
+        lambda moment, e: _write_time(pd.Timestamp(moment), e),
+        _read_time,
+    ),
     "date": _as_text(datetime.date, datetime.date.fromisoformat),
     "time": _as_text(datetime.time, datetime.time.fromisoformat),
     "timedelta": _as_text(datetime.timedelta, pd.Timedelta),
-    "period": _by_parts(pd.Period, lambda own: (str(own), own.freqstr)),
-    "interval": _by_parts(pd.Interval, lambda own: (own.left, own.right, own.closed)),
-    "index": _by_parts(
-        pd.Index, lambda own: [own.tolist()], partial(pd.Index, tupleize_cols=False)
+    "period": _by_parts(pd.Period, lambda period: (str(period), period.freqstr)),
+    "interval": _by_parts(
+        pd.Interval, lambda interval: (interval.left, interval.right, interval.closed)
     ),
-    "frame": _by_parts(pd.DataFrame, lambda own: (own.to_numpy(), own.index)),
-    "series": _by_parts(pd.Series, lambda own: (own.tolist(), own.index)),
+    "index": _by_parts(
+        pd.Index, lambda index: [index.tolist()], partial(pd.Index, tupleize_cols=False)
+    ),
+    "frame": _by_parts(pd.DataFrame, lambda series: (series.to_numpy(), series.index)),
+    "series": _by_parts(pd.Series, lambda series: (series.tolist(), series.index)),
 }
 
 

@@ -19,12 +19,12 @@ from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.tables.notes import outcome_headings
 from econ_binary.tables.reading import read_columns, refuse_loose_columns, with_cross_differences
 from econ_binary.tables.rows import Rows, Selection, has_named_base
-from econ_binary.tables.source import BASE, OMITTED, UNIDENTIFIED, Figure, Source
+from econ_binary.tables.source import BASE, OMITTED, UNIDENTIFIED, ShownEstimate, Source
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Series = tuple[str, Source, list[Figure]]  # one entry of the legend
+Series = tuple[str, Source, list[ShownEstimate]]  # one entry of the legend
 
 
 LONGEST_UPRIGHT_LABEL = 42  # characters that fit beside the axis
@@ -83,9 +83,9 @@ def coefplot(
             ax = _side_by_side(series, rows, measure, ax)
         else:
             ax = _along(series, along, dictionary, measure, ax)
-    figures = [figure for _, _, own in series for figure in own]
+    estimates = [shown for _, _, estimates in series for shown in estimates]
     axis = "x" if along is None else "y"
-    if any(figure.entry.role != "prediction" for figure in figures):
+    if any(shown.estimate_key.role != "prediction" for shown in estimates):
         style.reference(ax, **{axis: float(sources[0].ratios)})
     if sources[0].ratios:
         style.log_axis(ax, axis)
@@ -95,9 +95,9 @@ def coefplot(
 
 def _drawable(source: Source, slopes_only: bool) -> Source:
     """Leave out what has no number, and on request what is no slope."""
-    figures = [figure for figure in source.figures if figure.word != OMITTED]
-    slopes = [f for f in figures if f.term and f.entry.role not in ("cut", "aux")]
-    return replace(source, figures=slopes if slopes_only and slopes else figures)
+    estimates = [shown for shown in source.estimates if shown.word != OMITTED]
+    slopes = [f for f in estimates if f.term and f.estimate_key.role not in ("cut", "aux")]
+    return replace(source, estimates=slopes if slopes_only and slopes else estimates)
 
 
 def _series(
@@ -105,12 +105,12 @@ def _series(
 ) -> list[Series]:
     names = titles or _default_names(sources, labels)
     series = []
-    for name, source, figures in zip(names, sources, rows.figures, strict=True):
-        for part in dict.fromkeys(figure.part for figure in figures):
+    for name, source, estimates in zip(names, sources, rows.estimates, strict=True):
+        for part in dict.fromkeys(shown.part for shown in estimates):
             words = [name] if len(sources) > 1 else []
             words.append(labels.outcome(source.classes_of, part))
-            own = [figure for figure in figures if figure.part == part]
-            series.append((", ".join(filter(None, words)), source, own))
+            of_part = [shown for shown in estimates if shown.part == part]
+            series.append((", ".join(filter(None, words)), source, of_part))
     return series
 
 
@@ -129,7 +129,7 @@ def _measure(sources: list[Source], alpha: float) -> str:
     contents = {source.content for source in sources}
     content = contents.pop() if len(contents) == 1 else "estimates"
     measure = content[0].upper() + content[1:]
-    if all(np.isnan(figure.conf_low) for source in sources for figure in source.figures):
+    if all(np.isnan(shown.conf_low) for source in sources for shown in source.estimates):
         return measure
     return f"{measure} with {100 * (1 - alpha):g}% intervals"
 
@@ -141,13 +141,18 @@ def _offsets(count: int, spread: float) -> list[float]:
 
 
 def _draw(
-    ax: Axes, index: int, name: str, places: list[float], figures: list[Figure], upright: bool
+    ax: Axes,
+    index: int,
+    name: str,
+    places: list[float],
+    shown_rows: list[ShownEstimate],
+    upright: bool,
 ) -> None:
     # What is not identified is an arbitrary number, and a figure has no room for the warning.
-    estimates = [np.nan if f.mark == UNIDENTIFIED else f.estimate for f in figures]
+    estimates = [np.nan if f.mark == UNIDENTIFIED else f.estimate for f in shown_rows]
     colour = style.colour(index)
     intervals = ax.vlines if upright else ax.hlines
-    lows, highs = [f.conf_low for f in figures], [f.conf_high for f in figures]
+    lows, highs = [f.conf_low for f in shown_rows], [f.conf_high for f in shown_rows]
     intervals(places, lows, highs, color=colour, linewidth=1.6)
     ax.plot(
         *((places, estimates) if upright else (estimates, places)),
@@ -160,59 +165,69 @@ def _draw(
 
 
 def _side_by_side(series: list[Series], rows: Rows, measure: str, ax: Axes | None) -> Axes:
-    lost = {f.key for _, _, own in series for f in own if f.mark == UNIDENTIFIED}
-    lost -= {f.key for _, _, own in series for f in own if f.mark != UNIDENTIFIED}
-    names = [rows.label(key) + (" (not identified)" if key in lost else "") for key in rows.keys]
+    unidentified = {
+        f.key for _, _, estimates in series for f in estimates if f.mark == UNIDENTIFIED
+    }
+    unidentified -= {
+        f.key for _, _, estimates in series for f in estimates if f.mark != UNIDENTIFIED
+    }
+    names = [
+        rows.label(key) + (" (not identified)" if key in unidentified else "") for key in rows.keys
+    ]
     height = 1.3 + len(names) * (0.2 + 0.12 * len(series))
     size = 4.8 + 0.07 * min(max(map(len, names)), 60), min(height, 30)
     ax = style.axes(ax, measure, size=size)
     heights = {key: -float(i) for i, key in enumerate(rows.keys)}
     shifts = _offsets(len(series), 0.7)
-    for index, (name, _, figures) in enumerate(series):
-        _draw(ax, index, name, [heights[f.key] - shifts[index] for f in figures], figures, False)
+    for index, (name, _, estimates) in enumerate(series):
+        _draw(
+            ax, index, name, [heights[f.key] - shifts[index] for f in estimates], estimates, False
+        )
     ax.set_yticks(list(heights.values()), list(map(style.literal, names)))
     ax.set_ylim(0.4 - len(names), 0.6)
     ax.locator_params(axis="x", nbins=6)
     return ax
 
 
-def _atom_along(figure: Figure, along: str) -> Atom | None:
-    dummies = (atom for atom in figure.entry.term if atom.level is not None)
+def _atom_along(shown: ShownEstimate, along: str) -> Atom | None:
+    dummies = (atom for atom in shown.estimate_key.term if atom.level is not None)
     return next((atom for atom in dummies if variable_of(atom) == along), None)
 
 
 def _paths(
-    figures: list[Figure], along: str, labels: Labels, null: float
-) -> dict[str, dict[str, Figure]]:
+    estimates: list[ShownEstimate], along: str, labels: Labels, null: float
+) -> dict[str, dict[str, ShownEstimate]]:
     """Group the figures by what else they are of. Each path maps a level's key to its figure."""
-    running = [f for f in figures if _atom_along(f, along) or along in dict(f.entry.settings)]
-    deepest = max((len(figure.entry.term) for figure in running), default=0)
-    paths: dict[str, dict[str, Figure]] = {}
-    for figure in running:
-        entry, atom = figure.entry, _atom_along(figure, along)
-        if len(entry.term) < deepest:  # the years' own effects, beside year × treated
+    running = [
+        f for f in estimates if _atom_along(f, along) or along in dict(f.estimate_key.settings)
+    ]
+    deepest = max((len(shown.estimate_key.term) for shown in running), default=0)
+    paths: dict[str, dict[str, ShownEstimate]] = {}
+    for shown in running:
+        key, atom = shown.estimate_key, _atom_along(shown, along)
+        if len(key.term) < deepest:  # the years' own effects, beside year × treated
             continue
-        if figure.mark == UNIDENTIFIED and entry.role == "coefficient":
+        if shown.mark == UNIDENTIFIED and key.role == "coefficient":
             raise EconBinaryError(
-                f"`{entry.name}` is not identified: it depends on which collinear column was "
+                f"`{key.name}` is not identified: it depends on which collinear column was "
                 f"omitted. {_event_study_advice(along, atom)}"
             )
-        level = atom.level if atom else dict(entry.settings)[along]
+        level = atom.level if atom else dict(key.settings)[along]
         rest = replace(
-            entry,
+            key,
             name="",
-            term=tuple(other for other in entry.term if other is not atom),
-            change=None if atom else entry.change,
-            at=tuple(setting for setting in entry.at if setting[0] != along),
-            by=tuple(setting for setting in entry.by if setting[0] != along),
+            term=tuple(other for other in key.term if other is not atom),
+            change=None if atom else key.change,
+            at=tuple(setting for setting in key.at if setting[0] != along),
+            by=tuple(setting for setting in key.by if setting[0] != along),
         )
         name = row_label(rest, labels) if rest.term else qualifiers(rest, labels)
-        if figure.folded:
-            name = f"{name} ({entry.part})"
+        if shown.folded:
+            name = f"{name} ({key.part})"
         path = paths.setdefault(name, {})
         if atom and has_named_base(atom):
-            path[level_key(atom.base)] = Figure(entry, null, word=BASE)
-        path[level_key(level)] = figure
+            path[level_key(atom.base)] = ShownEstimate(key, null, word=BASE)
+        path[level_key(level)] = shown
     return paths
 
 
@@ -227,10 +242,10 @@ def _event_study_advice(along: str, period: Atom | None) -> str:
 
 def _along(series: list[Series], along: str, labels: Labels, measure: str, ax: Axes | None) -> Axes:
     drawn = []
-    for name, source, figures in series:
-        paths = _paths(figures, along, labels, float(source.ratios))
+    for name, source, estimates in series:
+        paths = _paths(estimates, along, labels, float(source.ratios))
         if not paths:
-            dummies = (atom for f in figures for atom in f.term if atom.level is not None)
+            dummies = (atom for f in estimates for atom in f.term if atom.level is not None)
             factors = dict.fromkeys(map(variable_of, dummies))
             raise EconBinaryError(
                 f"along=`{along}` is not a factor among the estimates of {name or 'the model'}. A "
@@ -246,8 +261,8 @@ def _along(series: list[Series], along: str, labels: Labels, measure: str, ax: A
     shifts = _offsets(len(drawn), 0.45 * gap)
     for index, (name, path) in enumerate(drawn):
         levels = sorted(path, key=places.__getitem__)
-        own = [places[level] + shifts[index] for level in levels]
-        _draw(ax, index, name, own, [path[level] for level in levels], True)
+        positions = [places[level] + shifts[index] for level in levels]
+        _draw(ax, index, name, positions, [path[level] for level in levels], True)
     ax.set_xlim(min(places.values()) - gap / 2, max(places.values()) + gap / 2)
     ticks = sorted(places, key=places.__getitem__)[:: 1 + len(places) // 22]
     style.category_ticks(ax, [labels.value(along, t) for t in ticks], [places[t] for t in ticks])

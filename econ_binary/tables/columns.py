@@ -18,7 +18,7 @@ from econ_binary.notes import Note, NoteKind
 from econ_binary.report.display import name_of
 from econ_binary.results.base import Result
 from econ_binary.results.inference import InferenceResult
-from econ_binary.tables.source import Figure, Source, figures_of
+from econ_binary.tables.source import ShownEstimate, Source, shown_estimates
 from econ_binary.variance.covariance import FAILED_REPLICATES
 
 ROWS_DROPPED = NoteKind(
@@ -49,45 +49,49 @@ def with_named_children(source: Source, named: Sequence[str], alpha: float) -> S
     result = source.result
     if source.cross_differences is None or not isinstance(result, InferenceResult):
         return source
-    shown = {name for figure in source.figures for name in figure.entry.variables}
+    shown = {name for shown in source.estimates for name in shown.estimate_key.variables}
     children = [column.name for column in result._regressors.relations().children]
     if not (wanted := [name for name in children if name in named and name not in shown]):
         return source
     alone = f"The effect of {listing(wanted, '')} holds the variables that it is made from fixed."
-    figures = source.figures + of_estimates(result.margins(*wanted), alpha).figures
-    return replace(source, figures=figures, notes=[*source.notes, alone])
+    estimates = source.estimates + of_estimates(result.margins(*wanted), alpha).estimates
+    return replace(source, estimates=estimates, notes=[*source.notes, alone])
 
 
 def of_estimates(estimates: Estimates, alpha: float) -> Source:
     result = estimates._source
-    own = estimates._numbers
+    quantities = estimates._numbers
     statistics = dict(result._glance if result else estimates._origin.statistics)
-    figures = figures_of(own.keys, estimates.tidy(alpha), own.degenerate | own.without_spread)
+    shown_rows = shown_estimates(
+        quantities.keys, estimates.tidy(alpha), quantities.degenerate | quantities.without_spread
+    )
     known = result._readings() if result else {}
     readings = [
-        known.get(label) if figure.entry.role in ("coefficient", "aux") else None
-        for label, figure in zip(own.labels, figures, strict=True)
+        known.get(label) if shown.estimate_key.role in ("coefficient", "aux") else None
+        for label, shown in zip(quantities.labels, shown_rows, strict=True)
     ]
     return Source(
         name_of(result) if result else statistics.get("model", ""),
-        own.measure.in_table,
-        list(map(_as_read, figures, readings)),
+        quantities.measure.in_table,
+        list(map(_as_read, shown_rows, readings)),
         statistics,
         result or estimates,
-        list(result._fit.parameter_map.keys if result else own.keys),
+        list(result._fit.parameter_map.keys if result else quantities.keys),
         caveats=_caveats(estimates),
-        errors=None if own.covariance.kind == "none" else own.covariance.description,
-        ratios=own.ratios,
+        std_errors=None
+        if quantities.covariance.kind == "none"
+        else quantities.covariance.description,
+        ratios=quantities.ratios,
     )
 
 
-def _as_read(figure: Figure, reading: Reading | None) -> Figure:
+def _as_read(shown: ShownEstimate, reading: Reading | None) -> ShownEstimate:
     if reading is None:
-        return figure
+        return shown
     if not reading.tested:
-        figure = replace(figure, statistic=np.nan, p_value=np.nan)
-    entry = replace(figure.entry, qualifier=reading.qualifier)
-    return replace(figure, entry=entry, note=reading.note)
+        shown = replace(shown, statistic=np.nan, p_value=np.nan)
+    key = replace(shown.estimate_key, qualifier=reading.qualifier)
+    return replace(shown, estimate_key=key, note=reading.note)
 
 
 def _caveats(estimates: Estimates) -> list[Note]:
@@ -95,7 +99,7 @@ def _caveats(estimates: Estimates) -> list[Note]:
     quantities, result, caveats = estimates._numbers, estimates._source, []
     if result:
         caveats += [*_dropped(result), *_averaged(quantities, result)]
-        if count := len(result.omitted) - len(omitted_entries(result)[1]):
+        if count := len(result.omitted) - len(omitted_keys(result)[1]):
             caveats.append(TERMS_OMITTED(count=count))
         caveats += result._fit.notes
     covariance = quantities.covariance
@@ -103,7 +107,7 @@ def _caveats(estimates: Estimates) -> list[Note]:
         reps = covariance.failed + len(covariance.draws)
         caveats.append(FAILED_REPLICATES(failed=covariance.failed, reps=reps))
     explained = quantities.withheld | quantities.without_spread | np.isnan(quantities.values)
-    if covariance.kind != "none" and np.isnan(quantities.errors[~explained]).any():
+    if covariance.kind != "none" and np.isnan(quantities.std_errors[~explained]).any():
         on_boundary = (quantities.unmeasured & ~quantities.without_spread).any()
         cause = "on the boundary of its range" if on_boundary else "whose variance is negative"
         caveats.append(NO_ERROR(cause=cause))
@@ -128,15 +132,15 @@ def _averaged(quantities: Quantities, result: Result[Any]) -> list[Note]:
     """Say so if averages cover more rows than the fit, whose count the table shows."""
     sample, averages = result._sample, quantities.measure.averages
     elsewhere = any(note.kind is OVER_DATA for note in quantities.notes)
-    if not averages or elsewhere or sample.settled is None:
+    if not averages or elsewhere or sample.perfectly_predicted is None:
         return []
     value = "an effect of zero" if averages == "effects" else "their observed outcome"
-    perfect = len(sample.settled)
+    perfect = len(sample.perfectly_predicted)
     rows = sample.rows_used + perfect
     return [WITH_PERFECT_ROWS(rows=rows, unit=_unit(result), perfect=perfect, value=value)]
 
 
-def omitted_entries(result: InferenceResult[Any]) -> tuple[list[EstimateKey], list[EstimateKey]]:
+def omitted_keys(result: InferenceResult[Any]) -> tuple[list[EstimateKey], list[EstimateKey]]:
     """Return the omitted terms: those collinear with others, and those that fixed effects span."""
     parameter_map = result._fit.parameter_map
     null, collinear, spanned = parameter_map.null, list[EstimateKey](), list[EstimateKey]()
@@ -145,8 +149,8 @@ def omitted_entries(result: InferenceResult[Any]) -> tuple[list[EstimateKey], li
         alone = {int(np.argmax(vector != 0)) for vector in null.T if np.count_nonzero(vector) == 1}
     for position, p in enumerate(parameter_map.parameters):
         if p.omitted:
-            entry = replace(p.key, identified=True)
-            (spanned if position in alone else collinear).append(entry)
+            key = replace(p.key, identified=True)
+            (spanned if position in alone else collinear).append(key)
     return collinear, spanned
 
 
@@ -157,4 +161,6 @@ def _of_classifier(result: ClassifierResult[Any], show: str) -> Source:
         )
     keys = result._tidy_keys
     content = "estimates by class" if any(key.qualifier for key in keys) else "coefficients"
-    return Source(name_of(result), content, figures_of(keys, result.tidy()), dict(result._glance))
+    return Source(
+        name_of(result), content, shown_estimates(keys, result.tidy()), dict(result._glance)
+    )

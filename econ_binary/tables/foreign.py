@@ -28,7 +28,7 @@ from econ_binary.inference.estimates import named_key
 from econ_binary.notes import Note, NoteKind
 from econ_binary.report.labels import UNKNOWN_BASE, parse_factor, parse_term
 from econ_binary.tables.columns import of_estimates
-from econ_binary.tables.source import Figure, Source, figures_of, odds_of
+from econ_binary.tables.source import ShownEstimate, Source, odds_of, shown_estimates
 from econ_binary.variance.covariance import ZERO_VARIANCE
 from econ_binary.variance.options import StandardErrors
 
@@ -47,23 +47,23 @@ ROWS_OF_TRIALS = NoteKind(
 
 
 def of_statsmodels(fit: Any, show: str, alpha: float) -> Source:
-    family, entries, notes = family_of(fit), _entries(fit), []
+    family, keys, notes = family_of(fit), _keys(fit), []
     with quietly():
         statistics = _statistics(fit)
         if show == "ame":
-            return _refitted_effects(fit, alpha, statistics, entries)
+            return _refitted_effects(fit, alpha, statistics, keys)
         tidy, degenerate = _numbers(fit, alpha), _degenerate(fit)
     if family == "OrderedModel":
         notes.append("After the first, the thresholds from statsmodels are log increments.")
     source = Source(
         family,
         "coefficients",
-        figures_of(entries, tidy, degenerate),
+        shown_estimates(keys, tidy, degenerate),
         statistics,
-        terms=entries,
+        terms=keys,
         notes=notes,
         caveats=_caveats(fit),
-        errors=_errors(fit),
+        std_errors=_std_errors(fit),
         result=fit,
         columns=getattr(getattr(fit.model.data, "frame", None), "columns", ()),
     )
@@ -111,7 +111,7 @@ def _is_quasi_likelihood(fit: Any) -> bool:
     return is_share(fit) and link_of(fit) not in ("identity", None)
 
 
-def _errors(fit: Any) -> StandardErrors | None:
+def _std_errors(fit: Any) -> StandardErrors | None:
     if not has_errors(fit):
         return None
     kind = covariance_kind(fit)
@@ -153,22 +153,22 @@ def _degenerate(fit: Any) -> Array | None:
     return np.asarray(variances <= ZERO_VARIANCE * usual)
 
 
-def _entries(fit: Any) -> list[EstimateKey]:
+def _keys(fit: Any) -> list[EstimateKey]:
     names = list(map(str, getattr(fit.params, "index", fit.model.exog_names)))
-    coded, tangled = _coded_terms(fit), _collinear(fit)
+    coded, aliased = _coded_terms(fit), _collinear(fit)
     width = len(names)
     if family_of(fit) == "OrderedModel":
         width -= fit.model.k_levels - 1
-    entries = []
+    keys = []
     for j, name in enumerate(names):
         spelled = "Intercept" if name == "const" else name
         term = coded[name] if name in coded else parse_term(spelled)
         role: Role = "coefficient" if j < width else "cut"
-        entries.append(EstimateKey(spelled, term, role=role, identified=j not in tangled))
+        keys.append(EstimateKey(spelled, term, role=role, identified=j not in aliased))
     if np.ndim(fit.params) == 1:
-        return entries
+        return keys
     outcomes = list(fit.model._ynames_map.values())[1:]
-    return [replace(entry, part=outcome) for outcome in outcomes for entry in entries]
+    return [replace(key, part=outcome) for outcome in outcomes for key in keys]
 
 
 def _coded_terms(fit: Any) -> dict[str, Term]:
@@ -183,7 +183,7 @@ def _coded_terms(fit: Any) -> dict[str, Term]:
     if info is None or info.term_codings is None:
         return {}
     terms = []
-    for subterm in (own for subterms in info.term_codings.values() for own in subterms):
+    for subterm in (subterm for subterms in info.term_codings.values() for subterm in subterms):
         factors = []
         for factor in subterm.factors:
             whole, seen = parse_factor(factor.name()), info.factor_infos[factor]
@@ -210,7 +210,7 @@ def _collinear(fit: Any) -> set[int]:
 
 
 def _refitted_effects(
-    fit: Any, alpha: float, statistics: dict[str, Any], entries: list[EstimateKey]
+    fit: Any, alpha: float, statistics: dict[str, Any], keys: list[EstimateKey]
 ) -> Source:
     """get_margeff is wrong through squares, interactions and factors, so the effects are ours."""
     rebuilt, res = faithful_refit(fit)
@@ -219,27 +219,29 @@ def _refitted_effects(
         for name, v in res._equations.regressors.variables.items()
         if v.levels or v.low < v.high
     ]
-    theirs = {entry.name: entry.term for entry in entries if entry.role != "cut" and entry.term}
+    theirs = {key.name: key.term for key in keys if key.role != "cut" and key.term}
     if rebuilt.fallback and not _one_column_each(list(theirs.values()), len(varying)):
         raise DataError(
             f"The formula of this statsmodels {family_of(fit)} cannot be rebuilt here: "
             f"{rebuilt.fallback} Its design columns alone would give other effects. Compute such "
             "terms in the data first, or fit the model with econ_binary."
         )
-    own = of_estimates(res.margins(varying), alpha)
+    source = of_estimates(res.margins(varying), alpha)
 
-    def as_theirs(figure: Figure) -> Figure:
+    def as_theirs(shown: ShownEstimate) -> ShownEstimate:
         """Refitted from arrays, a dummy is a data column under its design column's name."""
-        term = theirs.get(figure.entry.name, ())
+        term = theirs.get(shown.estimate_key.name, ())
         if len(term) != 1 or term[0].level is None:
-            return figure
-        return replace(figure, entry=replace(figure.entry, term=term))
+            return shown
+        return replace(shown, estimate_key=replace(shown.estimate_key, term=term))
 
     if "cov_type" not in (rebuilt.options or {}):
-        own = replace(own, errors=_errors(fit))
-    own = replace(own, name=family_of(fit), figures=list(map(as_theirs, own.figures)), result=fit)
-    caveats = [*own.caveats, *_count_caveats(fit)]
-    return replace(own, statistics=statistics, terms=entries, caveats=caveats)
+        source = replace(source, std_errors=_std_errors(fit))
+    source = replace(
+        source, name=family_of(fit), estimates=list(map(as_theirs, source.estimates)), result=fit
+    )
+    caveats = [*source.caveats, *_count_caveats(fit)]
+    return replace(source, statistics=statistics, terms=keys, caveats=caveats)
 
 
 def _one_column_each(terms: list[Term], variables: int) -> bool:
@@ -295,11 +297,11 @@ def of_linearmodels(fit: Any, show: str, alpha: float) -> Source:
         "outcome": str(outcome.columns[0]),
         "mean": np.average(outcome.iloc[:, 0], weights=weights.iloc[:, 0]),
     }
-    errors = _ERRORS.get(kind.lower(), StandardErrors(kind.lower()))
-    entries = [named_key(term) for term in fit.params.index]
-    figures = figures_of(entries, tidy)
+    std_errors = _ERRORS.get(kind.lower(), StandardErrors(kind.lower()))
+    keys = [named_key(term) for term in fit.params.index]
+    estimates = shown_estimates(keys, tidy)
     return Source(
-        name, "coefficients", figures, statistics, terms=entries, errors=errors, result=fit
+        name, "coefficients", estimates, statistics, terms=keys, std_errors=std_errors, result=fit
     )
 
 
@@ -314,7 +316,7 @@ def of_pyfixest(fit: Any, show: str, alpha: float) -> Source:
     if not as_odds:
         _require_coefficients(show, "pyfixest")
     tidy = fit.tidy(alpha=alpha).set_axis(NUMBERS, axis=1)
-    errors = _ERRORS.get(fit._vcov_type_detail.lower(), StandardErrors(fit._vcov_type_detail))
+    std_errors = _ERRORS.get(fit._vcov_type_detail.lower(), StandardErrors(fit._vcov_type_detail))
     statistics = {
         "outcome": fit._depvar,
         "nobs": fit._N,
@@ -324,7 +326,7 @@ def of_pyfixest(fit: Any, show: str, alpha: float) -> Source:
         "first_stage_f": getattr(fit, "_f_stat_1st_stage", np.nan),
     }
     if fit._is_clustered:
-        errors = StandardErrors("cluster", clusters=dict.fromkeys(fit._clustervar))
+        std_errors = StandardErrors("cluster", clusters=dict.fromkeys(fit._clustervar))
         statistics["clusters"] = min(fit._G)
     if fit._has_fixef:
         statistics["absorbed"] = fit._fixef.replace(" ", "").replace("^", ":").split("+")
@@ -334,16 +336,16 @@ def of_pyfixest(fit: Any, show: str, alpha: float) -> Source:
         statistics["mean"] = np.average(data[fit._depvar], weights=weights)
     names = [*tidy.index, *fit._collin_vars]
     # i(year, treated) names its columns year::2010:treated.
-    entries = [named_key(re.sub(r"::([^:]+)", r"[T.\1]", name)) for name in names]
-    entries = [replace(entry, term=_with_bases(entry.term, entries, data)) for entry in entries]
-    estimated, omitted = entries[: len(tidy)], entries[len(tidy) :]
+    keys = [named_key(re.sub(r"::([^:]+)", r"[T.\1]", name)) for name in names]
+    keys = [replace(key, term=_with_bases(key.term, keys, data)) for key in keys]
+    estimated, omitted = keys[: len(tidy)], keys[len(tidy) :]
     source = Source(
         fit._method.removeprefix("feglm-"),
         "coefficients",
-        figures_of(estimated, tidy),
+        shown_estimates(estimated, tidy),
         statistics,
         terms=estimated,
-        errors=errors,
+        std_errors=std_errors,
         result=fit,
         omitted=omitted,
         columns=list(data.columns),
@@ -359,11 +361,11 @@ def _require_coefficients(show: str, package: str) -> None:
         )
 
 
-def _with_bases(term: Term, entries: list[EstimateKey], data: pd.DataFrame) -> Term:
+def _with_bases(term: Term, keys: list[EstimateKey], data: pd.DataFrame) -> Term:
     """A factor's base is the one value in the data that has no coefficient."""
     atoms = []
     shape = [atom.code for atom in term]
-    siblings = [entry.term for entry in entries if [atom.code for atom in entry.term] == shape]
+    siblings = [key.term for key in keys if [atom.code for atom in key.term] == shape]
     for i, atom in enumerate(term):
         if atom.base == UNKNOWN_BASE and atom.column in data:
             values = set(map(level_key, data[atom.column].dropna().unique()))

@@ -20,7 +20,7 @@ from econ_binary.report.document import Cell, Grid, Row
 from econ_binary.report.latex import joined
 from econ_binary.results.inference import InferenceResult
 from econ_binary.tables.rows import Rows, Selection
-from econ_binary.tables.source import Figure, Options, Source
+from econ_binary.tables.source import Options, ShownEstimate, Source
 
 # --------------------------------------------------------------------------------------------------
 # The rows under the estimates: Yes or No, the user's own, joint tests and fit statistics.
@@ -80,7 +80,7 @@ def specification(sources: list[Source], selection: Selection, options: Options)
         *_indicators(sources, selection, options),
         *_absorbed(sources, options),
         *_random(sources, options),
-        *_own_rows(sources, options),
+        *_users_rows(sources, options),
         *_tests(sources, options),
     ]
 
@@ -116,13 +116,13 @@ def _random(sources: list[Source], options: Options) -> list[Line]:
     return [
         (
             labels.text(joined([labels.text(group), " random effects"])),
-            [_verdict([own == group], options) for own in groups],
+            [_verdict([grouping == group], options) for grouping in groups],
         )
         for group in dict.fromkeys(filter(None, groups))
     ]
 
 
-def _own_rows(sources: list[Source], options: Options) -> list[Line]:
+def _users_rows(sources: list[Source], options: Options) -> list[Line]:
     lines = []
     for label, given in options.rows.items():
         values = [given(source.result) for source in sources] if callable(given) else given
@@ -131,11 +131,11 @@ def _own_rows(sources: list[Source], options: Options) -> list[Line]:
                 f"The row `{label}` needs a function of the result, or a list with a value for "
                 f"each of the {len(sources)} columns."
             )
-        lines.append((label, list(map(partial(_own_cell, label, options.digits), values))))
+        lines.append((label, list(map(partial(_users_cell, label, options.digits), values))))
     return lines
 
 
-def _own_cell(label: str, digits: int, value: Any) -> Cell:
+def _users_cell(label: str, digits: int, value: Any) -> Cell:
     if isinstance(value, HypothesisTest):
         return numbers.p_value(value.pvalue)
     if isinstance(value, Estimates):
@@ -155,7 +155,7 @@ def _own_cell(label: str, digits: int, value: Any) -> Cell:
 
 
 def _test_cell(tested: Any, hypothesis: Any) -> Cell:
-    if isinstance(tested, InferenceResult) and tested._tangled_with([hypothesis]):
+    if isinstance(tested, InferenceResult) and tested._aliased_columns([hypothesis]):
         return Cell("not identified")
     return numbers.p_value(tested.wald_test(hypothesis).pvalue)
 
@@ -204,9 +204,9 @@ def statistics(sources: list[Source], options: Options) -> list[Line]:
     for name in usual if options.stats is None else options.stats:
         by_label: dict[str, list[Cell]] = {}
         for column, source in enumerate(sources):
-            if (own := cell(source, name)).text:
+            if (content := cell(source, name)).text:
                 label = STATISTICS[name].label_for(source)
-                by_label.setdefault(label, [Cell()] * len(sources))[column] = own
+                by_label.setdefault(label, [Cell()] * len(sources))[column] = content
         lines += [(options.labels.text(label), cells) for label, cells in by_label.items()]
         if not by_label and options.stats is not None:
             raise EconBinaryError(f"stats= has `{name}`, which no column has.")
@@ -228,12 +228,15 @@ class TableLayout:
     def _parts(self) -> list[list[str]]:
         """The headings of the columns that each source spreads over."""
         return [
-            list(dict.fromkeys(figure.part for figure in source.figures)) for source in self.sources
+            list(dict.fromkeys(shown.part for shown in source.estimates)) for source in self.sources
         ]
 
     def grid(self, foot: list[list[Line]], outcomes: list[str] | None = None) -> Grid:
         """``outcomes`` has a heading for each source, if they are to stand over the columns."""
-        sections = [self._estimates(), *([self._spread(*line) for line in own] for own in foot)]
+        sections = [
+            self._estimates(),
+            *([self._spread(*line) for line in rows_below] for rows_below in foot),
+        ]
         return Grid(self._header(outcomes), list(filter(None, sections)), centred=True)
 
     def _header(self, outcomes: list[str] | None) -> list[Row]:
@@ -277,8 +280,8 @@ class TableLayout:
 
     def _estimates(self) -> list[Row]:
         columns = [
-            {figure.key: figure for figure in figures if figure.part == part}
-            for figures, parts in zip(self.rows.figures, self._parts, strict=True)
+            {shown.key: shown for shown in estimates if shown.part == part}
+            for estimates, parts in zip(self.rows.estimates, self._parts, strict=True)
             for part in parts
         ]
         rows = []
@@ -289,38 +292,36 @@ class TableLayout:
             rows += [[Cell(), *line] for line in beneath if any(c.text for c in line)]
         return rows
 
-    def _cells(self, figure: Figure) -> list[Cell]:
+    def _cells(self, shown: ShownEstimate) -> list[Cell]:
         """Return the estimate, and a cell for each line below it."""
         options = self.options
-        if figure.word:
-            return [Cell(options.labels.text(figure.word))]
+        if shown.word:
+            return [Cell(options.labels.text(shown.word))]
         shows_error = "se" in options.below or "ci" in options.below
-        error = figure.std_error if shows_error else np.nan
-        decimals = numbers.pair_decimals(figure.estimate, error, options.digits)
-        stars = "*" * sum(figure.p_value < level for level in options.stars)
-        estimate = numbers.fixed(figure.estimate, decimals)
-        p_value = figure.p_value if options.stars and "p" not in options.below else None
+        error = shown.std_error if shows_error else np.nan
+        decimals = numbers.pair_decimals(shown.estimate, error, options.digits)
+        stars = "*" * sum(shown.p_value < level for level in options.stars)
+        estimate = numbers.fixed(shown.estimate, decimals)
+        p_value = shown.p_value if options.stars and "p" not in options.below else None
         return [
-            Cell(estimate, True, figure.mark or stars, figure.estimate, p_value=p_value),
-            *(self._beneath(figure, line, decimals) for line in options.below),
+            Cell(estimate, True, shown.mark or stars, shown.estimate, p_value=p_value),
+            *(self._beneath(shown, line, decimals) for line in options.below),
         ]
 
-    def _beneath(self, figure: Figure, line: str, decimals: int | None) -> Cell:
-        if np.isnan(figure.std_error) or (figure.mark and line != "se"):
+    def _beneath(self, shown: ShownEstimate, line: str, decimals: int | None) -> Cell:
+        if np.isnan(shown.std_error) or (shown.mark and line != "se"):
             return Cell()
         if line == "ci":
-            low, high = (
-                numbers.fixed(end, decimals) for end in (figure.conf_low, figure.conf_high)
-            )
+            low, high = (numbers.fixed(end, decimals) for end in (shown.conf_low, shown.conf_high))
             level = f"{100 * (1 - self.options.alpha):g}%"
-            ends = (f"{level} lower", figure.conf_low), (f"{level} upper", figure.conf_high)
+            ends = (f"{level} lower", shown.conf_low), (f"{level} upper", shown.conf_high)
             return Cell(f"[{low}, {high}]".replace("-", "−"), parts=ends)
         value, text = {
-            "se": (figure.std_error, numbers.fixed(figure.std_error, decimals)),
-            "t": (figure.statistic, numbers.statistic(figure.statistic).text),
+            "se": (shown.std_error, numbers.fixed(shown.std_error, decimals)),
+            "t": (shown.statistic, numbers.statistic(shown.statistic).text),
             "p": (
-                figure.p_value,
-                numbers.p_value(figure.p_value, max(self.options.digits, 2)).text,
+                shown.p_value,
+                numbers.p_value(shown.p_value, max(self.options.digits, 2)).text,
             ),
         }[line]
         if np.isnan(value):

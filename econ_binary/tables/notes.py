@@ -13,7 +13,15 @@ from econ_binary.report.latex import joined
 from econ_binary.report.table import Notes, star_legend
 from econ_binary.sample.outcome import is_obvious_event
 from econ_binary.tables.rows import Rows, has_named_base
-from econ_binary.tables.source import BASE, BENEATH, ENCLOSURES, MARKS, Figure, Options, Source
+from econ_binary.tables.source import (
+    BASE,
+    BENEATH,
+    ENCLOSURES,
+    MARKS,
+    Options,
+    ShownEstimate,
+    Source,
+)
 from econ_binary.variance.options import StandardErrors
 
 ABSORBED_TERMS = NoteKind("terms absorbed", "The fixed effects absorb {terms}.")
@@ -50,7 +58,7 @@ def table_notes(
         "Observations count the trials: ",
         [labels.text(source.statistics.get("trials") or "") for source in sources],
     )
-    has_errors, general = any(source.errors for source in sources), {}
+    has_errors, general = any(source.std_errors for source in sources), {}
     unbracketed = sentences.copy()
     if has_errors:
         where = {line: ENCLOSURES[pair] for line, pair in options.enclosures.items()}
@@ -58,7 +66,7 @@ def table_notes(
         enclosed = f"Standard errors, in {where['se']}, are " if "se" in where else plain
         for opening, note in ((enclosed, sentences), (plain, unbracketed)):
             counted, uncounted = (
-                joined([opening, _by_column(names, _errors(sources, labels, counts)), "."])
+                joined([opening, _by_column(names, _std_errors(sources, labels, counts)), "."])
                 for counts in (True, False)
             )
             note.append(counted)
@@ -69,11 +77,11 @@ def table_notes(
                 sentences.append(f"{level}{BENEATH[line]} in {place}.")
     rest = ["Ratios are tested against 1."] if any(source.ratios for source in sources) else []
     rest += list(dict.fromkeys(note for source in sources for note in source.notes))
-    rest += dict.fromkeys(f.note for figures in rows.figures for f in figures if f.note)
+    rest += dict.fromkeys(f.note for estimates in rows.estimates for f in estimates if f.note)
     if options.tests:
         rest.append("Joint tests show the p-value of a Wald test.")
     rest += _caveats(names, sources, rows, labels)
-    marks = {figure.mark for figures in rows.figures for figure in figures}
+    marks = {shown.mark for estimates in rows.estimates for shown in estimates}
     rest += [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in marks]
     legend = star_legend(options.stars) if options.stars and has_errors else ""
     printed, for_csv = (list(map(labels.text, start + rest)) for start in (sentences, unbracketed))
@@ -98,7 +106,7 @@ def _column_names(sources: list[Source], titles: list[str] | None) -> list[Colum
     """Name each source as a note refers to it. A title often repeats what the note says of it."""
     if titles is None:
         return [ColumnName(f"({i + 1})") for i in range(len(sources))]
-    if all(len({figure.part for figure in s.for_readers().figures}) == 1 for s in sources):
+    if all(len({shown.part for shown in s.for_readers().estimates}) == 1 for s in sources):
         return [ColumnName(str(i + 1), "column") for i in range(len(sources))]
     return [ColumnName(f"“{title}”") for title in titles]
 
@@ -116,12 +124,14 @@ def _by_column(names: list[ColumnName], values: list[str]) -> str:
             where.setdefault(value, []).append(name)
     if len(where) == 1 and all(values):
         return values[0]
-    return joined((joined([value, " in ", _together(own)]) for value, own in where.items()), "; ")
+    return joined(
+        (joined([value, " in ", _together(columns)]) for value, columns in where.items()), "; "
+    )
 
 
-def _errors(sources: list[Source], labels: Labels, counts: bool) -> list[str]:
+def _std_errors(sources: list[Source], labels: Labels, counts: bool) -> list[str]:
     """Describe each column's errors, without the details in which like columns differ."""
-    kinds = [source.errors for source in sources]
+    kinds = [source.std_errors for source in sources]
     if (robust := StandardErrors("robust")) in kinds:  # which is HC1 in least squares
         least_squares = [StandardErrors(kind, "HC1") for kind in ("robust", "HC1")]
         kinds = [robust if kind in least_squares else kind for kind in kinds]
@@ -132,8 +142,8 @@ def _errors(sources: list[Source], labels: Labels, counts: bool) -> list[str]:
     return general if len(set(general)) < len(set(exact)) else exact
 
 
-def _spanned(figures: list[Figure], labels: Labels) -> list[Note]:
-    terms = (joined(map(labels.factor, f.term), " × ") for f in figures if f.spanned)
+def _spanned(estimates: list[ShownEstimate], labels: Labels) -> list[Note]:
+    terms = (joined(map(labels.factor, f.term), " × ") for f in estimates if f.spanned)
     names = listing(dict.fromkeys(terms), "", 99)
     return [ABSORBED_TERMS(terms=names)] if names else []
 
@@ -144,8 +154,8 @@ def _caveats(
     """Say once what reads alike, and name its columns unless it holds for all."""
     notes: dict[str, Note] = {}
     where: dict[str, dict[ColumnName, None]] = {}
-    for name, source, figures in zip(names, sources, rows.figures, strict=True):
-        for note in [*source.caveats, *_spanned(figures, labels)]:
+    for name, source, estimates in zip(names, sources, rows.estimates, strict=True):
+        for note in [*source.caveats, *_spanned(estimates, labels)]:
             if sentence := note.for_table():
                 notes[sentence] = note
                 where.setdefault(sentence, {})[name] = None
@@ -157,19 +167,19 @@ def _caveats(
 
 def _base_class(source: Source, labels: Labels) -> str:
     base: Any = source.statistics.get("base")
-    if base is None or all(figure.entry.role != "coefficient" for figure in source.figures):
+    if base is None or all(shown.estimate_key.role != "coefficient" for shown in source.estimates):
         return ""
     return labels.outcome(source.classes_of, base)
 
 
 def _base_levels(rows: Rows, labels: Labels) -> list[str]:
     """Name the bases of the shown dummies, but for those that a row names, or that are obvious."""
-    figures = [figure for own in rows.figures for figure in own]
-    with_rows = {variable_of(figure.term[0]) for figure in figures if figure.word == BASE}
+    estimates = [shown for by_row in rows.estimates for shown in by_row]
+    with_rows = {variable_of(shown.term[0]) for shown in estimates if shown.word == BASE}
     bases: dict[str, None] = {}
-    for figure in (figure for figure in figures if figure.is_measured):
-        named = with_rows | set(rows.compared(figure))
-        for atom in filter(has_named_base, figure.term):
+    for shown in (shown for shown in estimates if shown.is_measured):
+        named = with_rows | set(rows.compared(shown))
+        for atom in filter(has_named_base, shown.term):
             is_plain = (folded(atom.level), folded(atom.base)) == ("yes", "no")
             if (variable := variable_of(atom)) not in named and not is_plain:
                 base = labels.value(variable, atom.base)

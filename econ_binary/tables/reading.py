@@ -25,9 +25,9 @@ from econ_binary.inference.estimates import Estimates
 from econ_binary.report.labels import UNKNOWN_BASE, parse_term
 from econ_binary.results.base import Result
 from econ_binary.results.inference import InferenceResult
-from econ_binary.tables.columns import of_estimates, of_result, omitted_entries
+from econ_binary.tables.columns import of_estimates, of_result, omitted_keys
 from econ_binary.tables.foreign import of_linearmodels, of_pyfixest, of_statsmodels, package_of
-from econ_binary.tables.source import Figure, Source
+from econ_binary.tables.source import ShownEstimate, Source
 
 # --------------------------------------------------------------------------------------------------
 # What a table needs of our own results beyond their estimates: the data and the omitted terms.
@@ -38,12 +38,12 @@ def read_result(result: Result[Any], show: str, alpha: float) -> Source:
     if not isinstance(result, InferenceResult):
         return source
 
-    def cross_differences(first: str, second: str) -> list[Figure]:
-        return of_estimates(result.interaction(first, second), alpha).figures
+    def cross_differences(first: str, second: str) -> list[ShownEstimate]:
+        return of_estimates(result.interaction(first, second), alpha).estimates
 
     if show == "ame":
         return replace(source, cross_differences=cross_differences)
-    omitted, spanned = omitted_entries(result)
+    omitted, spanned = omitted_keys(result)
     return replace(source, omitted=omitted, spanned=spanned)
 
 
@@ -112,8 +112,8 @@ def read_columns(columns: Any, show: Any, alpha: float) -> tuple[list[Source], l
             "Give at least one column, and to show= one value or one for each column."
         )
     sources = []
-    for item, own in zip(items, shows, strict=True):
-        check_choice("show", own, SHOWS)
+    for item, shown in zip(items, shows, strict=True):
+        check_choice("show", shown, SHOWS)
         reader = _reader(item)
         if reader is None:
             remedy = "Wrap other numbers in eb.Estimates.from_values()."
@@ -123,41 +123,46 @@ def read_columns(columns: Any, show: Any, alpha: float) -> tuple[list[Source], l
                 "A column is a result, Estimates, or a result of statsmodels, linearmodels or "
                 f"pyfixest, not a {type(item).__name__}. {remedy}"
             )
-        sources.append(reader(item, own, alpha))
+        sources.append(reader(item, shown, alpha))
     return _with_known_bases(sources), titles
 
 
 def _dummies(source: Source) -> dict[tuple[str, str], frozenset[str]]:
     """Return, for each factor and base, the levels that are measured against it."""
     levels = defaultdict(set)
-    for figure in source.figures:
-        for atom in figure.entry.term:
+    for shown in source.estimates:
+        for atom in shown.estimate_key.term:
             if atom.level is not None and atom.base is not None:
                 levels[variable_of(atom), level_key(atom.base)].add(level_key(atom.level))
-    return {key: frozenset(own) for key, own in levels.items()}
+    return {key: frozenset(seen) for key, seen in levels.items()}
 
 
 def _with_known_bases(sources: list[Source]) -> list[Source]:
     """A name such as region[T.west] hides its base. A column with the same dummies tells it."""
     dummies = list(map(_dummies, sources))
     known = defaultdict(set)
-    for own in dummies:
-        for (variable, base), levels in own.items():
+    for of_source in dummies:
+        for (variable, base), levels in of_source.items():
             if base != UNKNOWN_BASE:
                 known[variable, levels].add(base)
 
-    def rebased(source: Source, own: dict[tuple[str, str], frozenset[str]]) -> Source:
-        def settled(atom: Atom) -> Atom:
+    def rebased(source: Source, dummies: dict[tuple[str, str], frozenset[str]]) -> Source:
+        def with_base(atom: Atom) -> Atom:
             if not isinstance(atom.base, str) or atom.base != UNKNOWN_BASE:
                 return atom
-            bases = known[variable_of(atom), own[variable_of(atom), UNKNOWN_BASE]]
+            bases = known[variable_of(atom), dummies[variable_of(atom), UNKNOWN_BASE]]
             return replace(atom, base=min(bases)) if len(bases) == 1 else atom
 
-        if all(base != UNKNOWN_BASE for _, base in own):
+        if all(base != UNKNOWN_BASE for _, base in dummies):
             return source
-        entries = [replace(f.entry, term=tuple(map(settled, f.entry.term))) for f in source.figures]
-        figures = [replace(f, entry=e) for f, e in zip(source.figures, entries, strict=True)]
-        return replace(source, figures=figures)
+        keys = [
+            replace(f.estimate_key, term=tuple(map(with_base, f.estimate_key.term)))
+            for f in source.estimates
+        ]
+        estimates = [
+            replace(f, estimate_key=e) for f, e in zip(source.estimates, keys, strict=True)
+        ]
+        return replace(source, estimates=estimates)
 
     return list(map(rebased, sources, dummies))
 
@@ -174,7 +179,7 @@ def with_cross_differences(
     They are those that another column has a row for, that ``named`` spells, or that involve the
     data column ``along``.
     """
-    rows = {figure.key for source in sources for figure in source.figures}
+    rows = {shown.key for source in sources for shown in source.estimates}
     asked = {_factors(parse_term(n.replace(" × ", ":"))) for n in named if isinstance(n, str)}
     shown = {without_levels(key[0]) for key in rows}
 
@@ -182,17 +187,17 @@ def with_cross_differences(
         if source.cross_differences is None:
             return source
         pairs = {_factors(e.term): e.term for e in source.terms if _is_pair_of_columns(e.term)}
-        added: list[Figure] = []
+        added: list[ShownEstimate] = []
         for factors, (first, second) in pairs.items():
             wanted = factors in asked or along in (first.column, second.column)
             if wanted or factors in shown:
                 with contextlib.suppress(DataError):  # no effect, so the cell stays empty
-                    found = source.cross_differences(str(first.column), str(second.column))
-                    added += [figure for figure in found if wanted or figure.key in rows]
+                    differences = source.cross_differences(str(first.column), str(second.column))
+                    added += [shown for shown in differences if wanted or shown.key in rows]
         if not added:
             return source
         notes = [*source.notes, _CROSS_DIFFERENCES]
-        return replace(source, figures=source.figures + added, notes=notes)
+        return replace(source, estimates=source.estimates + added, notes=notes)
 
     return list(map(completed, sources))
 

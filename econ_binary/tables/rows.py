@@ -11,7 +11,7 @@ from econ_binary.formula.terms import Atom, Key, comparison, is_switch, variable
 from econ_binary.inference.display import Picker, row_label
 from econ_binary.report.labels import UNKNOWN_BASE, Labels
 from econ_binary.report.latex import joined
-from econ_binary.tables.source import BASE, OMITTED, Figure, RowKey, Source
+from econ_binary.tables.source import BASE, OMITTED, RowKey, ShownEstimate, Source
 
 # --------------------------------------------------------------------------------------------------
 # Which estimates the user keeps, and which come first.
@@ -29,33 +29,35 @@ class Selection:
         order: Sequence[str],
         indicate: Mapping[str, Sequence[str]],
     ) -> None:
-        self._entries = [
-            entry
+        self._keys = [
+            key
             for source in sources
-            for entry in [
-                *(f.entry for f in source.figures),
+            for key in [
+                *(f.estimate_key for f in source.estimates),
                 *source.terms,
                 *source.omitted,
                 *source.spanned,
             ]
         ]
-        self._picker = Picker(self._entries, labels)
+        self._picker = Picker(self._keys, labels)
         self._gone = set(self._picks("drop=", drop))
         self._indicated: dict[str, set[int]] = {}
         absorbed = {factor for source in sources for factor in source.absorbed}
         for name in (name for names in indicate.values() for name in names):
             if name in absorbed:  # other columns may have it as dummies
-                own = [
+                matches = [
                     i
-                    for i, entry in enumerate(self._entries)
-                    if set(map(variable_of, entry.term)) == set(name.split(":"))
+                    for i, key in enumerate(self._keys)
+                    if set(map(variable_of, key.term)) == set(name.split(":"))
                 ]
-                self._indicated[name] = {id(self._entries[i]) for i in self._picker.with_means(own)}
+                self._indicated[name] = {
+                    id(self._keys[i]) for i in self._picker.with_means(matches)
+                }
             else:
                 self._indicated[name] = set(self._picks("indicate=", [name]))
             self._gone |= self._indicated[name]
         if keep is not None:
-            self._gone |= set(map(id, self._entries)) - set(self._picks("keep=", keep))
+            self._gone |= set(map(id, self._keys)) - set(self._picks("keep=", keep))
         self._ranks: dict[int, int] = {}
         for rank, name in enumerate(order):
             self._ranks = dict.fromkeys(self._picks("order=", [name]), rank) | self._ranks
@@ -64,19 +66,19 @@ class Selection:
     def _picks(self, option: str, names: Iterable[str]) -> list[int]:
         """Entries are told apart by identity, since their levels need not be hashable."""
         positions = (i for name in names for i in self._picker.positions(option, name))
-        return [id(self._entries[i]) for i in positions]
+        return [id(self._keys[i]) for i in positions]
 
-    def keeps(self, figure: Figure) -> bool:
-        return id(figure.entry) not in self._gone
+    def keeps(self, shown: ShownEstimate) -> bool:
+        return id(shown.estimate_key) not in self._gone
 
-    def rank(self, figure: Figure) -> int:
+    def rank(self, shown: ShownEstimate) -> int:
         """Its place in order=; those not named there come last."""
-        return self._ranks.get(id(figure.entry), self._last_rank)
+        return self._ranks.get(id(shown.estimate_key), self._last_rank)
 
     def holds(self, source: Source, name: str) -> bool:
         """Tell whether a source's model has such a term, shown or not."""
-        own = [*source.terms, *(figure.entry for figure in source.figures)]
-        return name in source.absorbed or not self._indicated[name].isdisjoint(map(id, own))
+        keys = [*source.terms, *(shown.estimate_key for shown in source.estimates)]
+        return name in source.absorbed or not self._indicated[name].isdisjoint(map(id, keys))
 
 
 # --------------------------------------------------------------------------------------------------
@@ -102,42 +104,44 @@ class Rows:
         self, sources: list[Source], selection: Selection, labels: Labels, base: bool = False
     ) -> None:
         self._labels = labels
-        self.figures: list[list[Figure]] = []
-        self._first: dict[RowKey, tuple[Source, Figure]] = {}  # the figure that names each row
+        self.estimates: list[list[ShownEstimate]] = []
+        self._first: dict[
+            RowKey, tuple[Source, ShownEstimate]
+        ] = {}  # the figure that names each row
         self._ranks: dict[RowKey, int] = {}
         self._bases: dict[tuple[Key, str], set[str]] = defaultdict(set)  # by term and variable
         for source in sources:
-            own: dict[tuple[str, RowKey], Figure] = {}
-            for figure in source.figures:
-                for atom in filter(comparison, figure.term):
-                    self._bases[_factors(figure), variable_of(atom)].add(comparison(atom))
-                if not selection.keeps(figure):
+            by_row: dict[tuple[str, RowKey], ShownEstimate] = {}
+            for estimate in source.estimates:
+                for atom in filter(comparison, estimate.term):
+                    self._bases[_factors(estimate), variable_of(atom)].add(comparison(atom))
+                if not selection.keeps(estimate):
                     continue
-                shown = [figure]
-                has_base = len(figure.term) == 1 and has_named_base(figure.term[0])
-                if base and has_base and figure.is_measured:
-                    shown.insert(0, _base_of(figure))
+                shown = [estimate]
+                has_base = len(estimate.term) == 1 and has_named_base(estimate.term[0])
+                if base and has_base and estimate.is_measured:
+                    shown.insert(0, _base_of(estimate))
                 for item in shown:
-                    own.setdefault((item.part, item.key), item)
+                    by_row.setdefault((item.part, item.key), item)
                     if item.spanned:
                         continue
                     self._first.setdefault(item.key, (source, item))
-                    rank = selection.rank(figure)
+                    rank = selection.rank(estimate)
                     self._ranks[item.key] = min(rank, self._ranks.get(item.key, rank))
-            self.figures.append(list(own.values()))
+            self.estimates.append(list(by_row.values()))
 
-    def compared(self, figure: Figure) -> list[str]:
+    def compared(self, shown: ShownEstimate) -> list[str]:
         """Return its variables that stand in the table with more than one base."""
-        variables = (variable_of(atom) for atom in figure.term if comparison(atom))
-        return [name for name in variables if len(self._bases[_factors(figure), name]) > 1]
+        variables = (variable_of(atom) for atom in shown.term if comparison(atom))
+        return [name for name in variables if len(self._bases[_factors(shown), name]) > 1]
 
     def label(self, key: RowKey) -> str:
-        source, figure = self._first[key]
-        compared = [] if figure.word == BASE else self.compared(figure)
-        label = row_label(figure.entry, self._labels, source.classes_of, compared)
-        if not figure.folded:
+        source, shown = self._first[key]
+        compared = [] if shown.word == BASE else self.compared(shown)
+        label = row_label(shown.estimate_key, self._labels, source.classes_of, compared)
+        if not shown.folded:
             return label
-        alternative = self._labels.outcome(source.classes_of, figure.entry.part)
+        alternative = self._labels.outcome(source.classes_of, shown.estimate_key.part)
         return self._labels.text(joined([label, " (", alternative, ")"]))
 
     @cached_property
@@ -145,25 +149,25 @@ class Rows:
         """The rows, in their order."""
         latest: dict[Key, int] = {}  # where each term has got to
         places = {}
-        for position, (key, (_, figure)) in enumerate(self._first.items()):
+        for position, (key, (_, shown)) in enumerate(self._first.items()):
             # Some rows follow the others of their term, and not the whole model.
-            follows = figure.folded or figure.word == OMITTED or self.compared(figure)
-            if not follows or _factors(figure) not in latest:
-                latest[_factors(figure)] = position
+            follows = shown.folded or shown.word == OMITTED or self.compared(shown)
+            if not follows or _factors(shown) not in latest:
+                latest[_factors(shown)] = position
             places[key] = (
                 self._ranks[key],
-                figure.entry.role == "aux",
-                figure.entry.role == "cut" or not figure.term,
-                latest[_factors(figure)],
+                shown.estimate_key.role == "aux",
+                shown.estimate_key.role == "cut" or not shown.term,
+                latest[_factors(shown)],
             )
         return sorted(places, key=places.__getitem__)
 
 
-def _factors(figure: Figure) -> Key:
-    return without_levels(figure.key[0])
+def _factors(shown: ShownEstimate) -> Key:
+    return without_levels(shown.key[0])
 
 
-def _base_of(figure: Figure) -> Figure:
-    (atom,) = figure.entry.term
-    entry = replace(figure.entry, name="", term=(replace(atom, level=atom.base),))
-    return Figure(entry, word=BASE, folded=figure.folded)
+def _base_of(shown: ShownEstimate) -> ShownEstimate:
+    (atom,) = shown.estimate_key.term
+    key = replace(shown.estimate_key, name="", term=(replace(atom, level=atom.base),))
+    return ShownEstimate(key, word=BASE, folded=shown.folded)

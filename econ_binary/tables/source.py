@@ -67,10 +67,10 @@ RowKey: TypeAlias = tuple[Key, tuple[tuple[str, str], ...], str]  # term, bases,
 
 
 @dataclass(frozen=True)
-class Figure:
+class ShownEstimate:
     """One estimate with its numbers. Those that would mislead are NaN."""
 
-    entry: EstimateKey
+    estimate_key: EstimateKey
     estimate: float = np.nan
     std_error: float = np.nan
     statistic: float = np.nan
@@ -91,21 +91,21 @@ class Figure:
     @property
     def part(self) -> str:
         """The heading of its column within the source."""
-        if self.entry.part is None or self.folded:
+        if self.estimate_key.part is None or self.folded:
             return ""
-        return level_key(self.entry.part)
+        return level_key(self.estimate_key.part)
 
     @cached_property
     def term(self) -> Term:
-        return row_term(self.entry)
+        return row_term(self.estimate_key)
 
     @cached_property
     def key(self) -> RowKey:
         """Estimates with one key share a row of the table."""
         bases = sorted((variable_of(atom), comparison(atom)) for atom in self.term)
-        details = qualifiers(self.entry, Labels())
+        details = qualifiers(self.estimate_key, Labels())
         if self.folded:
-            details += f" [{level_text(self.entry.part)}]"
+            details += f" [{level_text(self.estimate_key.part)}]"
         return key_of(self.term), tuple(bases), details
 
 
@@ -115,7 +115,7 @@ class Source:
 
     name: str
     content: str  # what the numbers are, for the note
-    figures: list[Figure]
+    estimates: list[ShownEstimate]
     # As in glance(). Beside the keys of STATISTICS, a table reads "outcome", "event", "base",
     # "survey_weights", "trials", "subset", "random_effects" (the column of their
     # groups) and "absorbed" (the names of the factors that have fixed effects).
@@ -124,7 +124,7 @@ class Source:
     terms: list[EstimateKey] = field(default_factory=list)  # every term in the model, shown or not
     notes: list[str] = field(default_factory=list)  # on how to read the numbers
     caveats: list[Note] = field(default_factory=list)  # on how far to trust them
-    errors: StandardErrors | None = None
+    std_errors: StandardErrors | None = None
     ratios: bool = False  # they are tested against 1
     result: Any = None  # what a function in rows= is given
     omitted: list[EstimateKey] = field(
@@ -134,7 +134,9 @@ class Source:
     alternatives: str = ""  # in a choice model, the data column that names them
     columns: Sequence[Any] = ()  # the names in the user's data
     levels: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # of each factor, in order
-    cross_differences: Callable[[str, str], list[Figure]] | None = None  # of two data columns
+    cross_differences: Callable[[str, str], list[ShownEstimate]] | None = (
+        None  # of two data columns
+    )
 
     @property
     def classes_of(self) -> str:
@@ -149,66 +151,66 @@ class Source:
         """Tell whether the model has a factor's fixed effects, absorbed or as dummies."""
         names = set(factor.split(":"))
         dummies = (e.term for e in self.terms if all(atom.level is not None for atom in e.term))
-        return any(set(own.split(":")) == names for own in self.absorbed) or any(
+        return any(set(factor.split(":")) == names for factor in self.absorbed) or any(
             set(map(variable_of, term)) == names for term in dummies
         )
 
     def for_readers(self) -> Source:
         """Return it as it prints: with its omitted terms, and a choice model folded."""
-        figures = [*self.figures, *(Figure(entry, word=OMITTED) for entry in self.omitted)]
-        figures += [Figure(entry, word=OMITTED, spanned=True) for entry in self.spanned]
+        estimates = [*self.estimates, *(ShownEstimate(key, word=OMITTED) for key in self.omitted)]
+        estimates += [ShownEstimate(key, word=OMITTED, spanned=True) for key in self.spanned]
 
-        def folds(entry: EstimateKey) -> bool:
-            return (
-                bool(self.alternatives) and entry.role == "coefficient" and entry.part is not None
-            )
+        def folds(key: EstimateKey) -> bool:
+            return bool(self.alternatives) and key.role == "coefficient" and key.part is not None
 
-        return replace(self, figures=[replace(f, folded=folds(f.entry)) for f in figures])
+        return replace(
+            self, estimates=[replace(f, folded=folds(f.estimate_key)) for f in estimates]
+        )
 
 
-def figures_of(
-    entries: Sequence[EstimateKey], tidy: pd.DataFrame, degenerate: Iterable[Any] | None = None
-) -> list[Figure]:
+def shown_estimates(
+    keys: Sequence[EstimateKey], tidy: pd.DataFrame, degenerate: Iterable[Any] | None = None
+) -> list[ShownEstimate]:
     """Join each entry to its row of ``tidy``. ``degenerate`` marks those that can have no error."""
-    figures = []
-    flags = np.zeros(len(entries), dtype=bool) if degenerate is None else degenerate
-    for entry, row, fixed in zip(entries, tidy[NUMBERS].to_numpy(float), flags, strict=True):
+    estimates = []
+    flags = np.zeros(len(keys), dtype=bool) if degenerate is None else degenerate
+    for key, row, fixed in zip(keys, tidy[NUMBERS].to_numpy(float), flags, strict=True):
         estimate, error, *inference = row.tolist()
         mark = ""
-        if not entry.identified or np.isnan(estimate):
+        if not key.identified or np.isnan(estimate):
             mark = UNIDENTIFIED
         elif fixed:
             mark = NO_SPREAD
         statistic, p_value, low, high = np.full(4, np.nan) if mark else inference
         error = np.nan if fixed else error
-        figures.append(Figure(entry, estimate, error, statistic, p_value, low, high, mark))
-    _refuse_shared_rows(figures)
-    return figures
+        estimates.append(ShownEstimate(key, estimate, error, statistic, p_value, low, high, mark))
+    _refuse_shared_rows(estimates)
+    return estimates
 
 
 def odds_of(source: Source) -> Source:
     """Turn another package's logit coefficients into odds ratios, with the same tests."""
     with np.errstate(over="ignore"):
-        figures = [
+        estimates = [
             replace(
-                figure,
-                estimate=np.exp(figure.estimate),
-                std_error=np.exp(figure.estimate) * figure.std_error,
-                conf_low=np.exp(figure.conf_low),
-                conf_high=np.exp(figure.conf_high),
+                shown,
+                estimate=np.exp(shown.estimate),
+                std_error=np.exp(shown.estimate) * shown.std_error,
+                conf_low=np.exp(shown.conf_low),
+                conf_high=np.exp(shown.conf_high),
             )
-            for figure in source.figures
-            if figure.entry.role != "cut"
+            for shown in source.estimates
+            if shown.estimate_key.role != "cut"
         ]
-    return replace(source, content="odds ratios", figures=figures, notes=[], ratios=True)
+    return replace(source, content="odds ratios", estimates=estimates, notes=[], ratios=True)
 
 
-def _refuse_shared_rows(figures: list[Figure]) -> None:
-    seen: dict[tuple[str, RowKey], Figure] = {}
-    for figure in figures:
-        first = seen.setdefault((figure.part, figure.key), figure)
-        if first is not figure:
+def _refuse_shared_rows(estimates: list[ShownEstimate]) -> None:
+    seen: dict[tuple[str, RowKey], ShownEstimate] = {}
+    for shown in estimates:
+        first = seen.setdefault((shown.part, shown.key), shown)
+        if first is not shown:
             raise DataError(
-                f"`{first.entry.name}` and `{figure.entry.name}` would share one row of the "
-                "table, since they read the same. Rename one of them in the data."
+                f"`{first.estimate_key.name}` and `{shown.estimate_key.name}` would share one row "
+                "of the table, since they read the same. Rename one of them in the data."
             )

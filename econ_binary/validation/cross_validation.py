@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array, progress
-from econ_binary.diagnostics.classification import Judged
+from econ_binary.diagnostics.classification import ScoredRows
 from econ_binary.errors import (
     DataError,
     EconBinaryError,
@@ -76,13 +76,13 @@ def nearest_class(y: Array) -> Array:
     return np.asarray(np.rint(y).astype(int))
 
 
-def guessed(common: Common, train: Array) -> Judged:
+def guessed(common: Common, train: Array) -> ScoredRows:
     """Give every observation the class shares of the training set."""
     _, y, weights = common.outcome.split(common.y[train], common.weights[train])
     shares = np.bincount(y, weights, len(common.classes)) / weights.sum()
     probabilities = np.tile(shares, (len(common.y), 1))
     rows = np.arange(len(common.y))
-    return Judged(common.y, probabilities, common.weights, probabilities.copy(), rows)
+    return ScoredRows(common.y, probabilities, common.weights, probabilities.copy(), rows)
 
 
 def score_splits(
@@ -91,7 +91,7 @@ def score_splits(
     common: Common,
     trains: list[Array],
     options: Mapping[str, Any],
-) -> list[tuple[dict[str, Any], Judged]]:
+) -> list[tuple[dict[str, Any], ScoredRows]]:
     """Return, for each mask of training observations, its scores and its test predictions."""
     with silenced():
         frames = (frame[train[common.observation]] for train in trains)
@@ -101,8 +101,8 @@ def score_splits(
 
 def _score(
     fit: Trained | EconBinaryError, frame: pd.DataFrame, common: Common, train: Array
-) -> tuple[dict[str, Any], Judged]:
-    judged = guessed(common, train)
+) -> tuple[dict[str, Any], ScoredRows]:
+    scored = guessed(common, train)
     known = np.zeros(len(train), dtype=bool)
     hard = False
     separated, failure = False, ""
@@ -114,22 +114,25 @@ def _score(
         separated = not reached
         hard = result._scorer.hard
         part = sample.coder.read_new(frame, sample.spec.needs(True), outcome=True, lenient=True)
-        own = result._scorer.judge(part)
+        predicted = result._scorer.score_rows(part)
         seen = pd.unique(common.observation[part.rows.positions])
-        valid = np.asarray(~np.isnan(own.probabilities).any(axis=1))
-        seen, own = seen[valid], own.where(valid)
+        valid = np.asarray(~np.isnan(predicted.probabilities).any(axis=1))
+        seen, predicted = seen[valid], predicted.where(valid)
         # Models may order the classes differently, and a training set may lack an alternative.
         place = _places(
-            result.classes, common.classes, nearest_class(own.y), nearest_class(common.y[seen])
+            result.classes,
+            common.classes,
+            nearest_class(predicted.y),
+            nearest_class(common.y[seen]),
         )
         known[seen] = True
-        judged.probabilities[seen] = 0
-        judged.ranking[seen] = 0
-        judged.probabilities[np.ix_(seen, place)] = own.probabilities
-        judged.ranking[np.ix_(seen, place)] = own.ranking
+        scored.probabilities[seen] = 0
+        scored.ranking[seen] = 0
+        scored.probabilities[np.ix_(seen, place)] = predicted.probabilities
+        scored.ranking[np.ix_(seen, place)] = predicted.ranking
         if hard:
-            judged.ranking[~known] = 0
-    test = judged.where(~train)
+            scored.ranking[~known] = 0
+    test = scored.where(~train)
     trouble = {
         "separated": separated,
         "unpredicted": 0 if failure else int(np.sum(~known & ~train)),
@@ -137,16 +140,16 @@ def _score(
     }
     training = {
         f"train_{name}": value
-        for name, value in measures(judged.where(train), hard, common.outcome).items()
+        for name, value in measures(scored.where(train), hard, common.outcome).items()
     }
     return measures(test, hard, common.outcome) | training | trouble, test
 
 
-def _places(own: list[Any], common: list[Any], own_y: Array, common_y: Array) -> list[int]:
+def _places(values: list[Any], common: list[Any], own_y: Array, common_y: Array) -> list[int]:
     matched = dict(zip(own_y.tolist(), common_y.tolist(), strict=True))
     spare = [j for j in range(len(common)) if j not in matched.values()]
     places = []
-    for j, label in enumerate(own):
+    for j, label in enumerate(values):
         if j in matched:
             places.append(matched[j])
         else:
@@ -226,19 +229,21 @@ def cross_validate(
     if len(tests) < 2 and folds:
         raise DataError("There must be at least two rows or groups to leave out.")
 
-    def run(batch: list[Array]) -> list[list[tuple[dict[str, Any], Judged | None]]]:
+    def run(batch: list[Array]) -> list[list[tuple[dict[str, Any], ScoredRows | None]]]:
         """Return, for each split, every model's scores and then the baseline's."""
         trains = [~np.isin(units, test) for test in batch]
-        scored = [
-            score_splits(model, frame, common, trains, own)
-            for model, frame, own in zip(chosen.values(), common.frames, options, strict=True)
+        by_model = [
+            score_splits(model, frame, common, trains, fit_options)
+            for model, frame, fit_options in zip(
+                chosen.values(), common.frames, options, strict=True
+            )
         ]
         return [
             [
-                *((row, judged if folds == "loo" else None) for row, judged in split),
+                *((row, scored if folds == "loo" else None) for row, scored in split),
                 (_baseline_scores(common, train), None),
             ]
-            for train, *split in zip(trains, *scored, strict=True)
+            for train, *split in zip(trains, *by_model, strict=True)
         ]
 
     size = min(
@@ -252,8 +257,8 @@ def cross_validate(
     *by_model, guesses = zip(*splits, strict=True)
     rows = [
         {"model": name, "split": split} | row
-        for name, own in zip(chosen, by_model, strict=True)
-        for split, (row, _) in enumerate(own)
+        for name, model_scores in zip(chosen, by_model, strict=True)
+        for split, (row, _) in enumerate(model_scores)
     ]
     trouble = ["separated", "unpredicted", "failure"]
     training = ["train_log_loss", "train_brier", "train_auc"]
@@ -270,11 +275,11 @@ def cross_validate(
     elif folds == "loo" and groups is None:
         pooled = {
             name: measures(
-                Judged(*map(np.concatenate, zip(*(j for _, j in own), strict=True))),
+                ScoredRows(*map(np.concatenate, zip(*(j for _, j in model_scores), strict=True))),
                 True,
                 common.outcome,
             )["auc"]
-            for name, own in zip(chosen, by_model, strict=True)
+            for name, model_scores in zip(chosen, by_model, strict=True)
         }
         notes.append("One row has no AUC, so it is taken over all left-out predictions together.")
     baseline = pd.DataFrame([row for row, _ in guesses])
@@ -302,18 +307,18 @@ def _baseline_scores(common: Common, train: Array) -> dict[str, Any]:
 
 
 def _troubles(scores: pd.DataFrame) -> list[str]:
-    found: dict[str, list[str]] = {}
-    for name, own in scores.groupby("model", sort=False):
-        failures = own["failure"][own["failure"] != ""]
-        if len(failures) == len(own):
+    troubles: dict[str, list[str]] = {}
+    for name, of_model in scores.groupby("model", sort=False):
+        failures = of_model["failure"][of_model["failure"] != ""]
+        if len(failures) == len(of_model):
             raise DataError(f"{name} could not be fitted on any training set. {failures.iloc[0]}")
         for count, rule in (
             (
-                own["separated"].sum(),
+                of_model["separated"].sum(),
                 "Splits whose training rows are separated, scored after 25 Newton steps",
             ),
             (
-                own["unpredicted"].sum(),
+                of_model["unpredicted"].sum(),
                 "Test rows with an unseen level or out of a spline's range, given the training "
                 "shares",
             ),
@@ -323,5 +328,5 @@ def _troubles(scores: pd.DataFrame) -> list[str]:
             ),
         ):
             if count:
-                found.setdefault(rule, []).append(f"{count:,} for {name}")
-    return [f"{rule}: {', '.join(counts)}." for rule, counts in found.items()]
+                troubles.setdefault(rule, []).append(f"{count:,} for {name}")
+    return [f"{rule}: {', '.join(counts)}." for rule, counts in troubles.items()]

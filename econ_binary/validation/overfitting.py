@@ -270,7 +270,7 @@ def overfitting_curve(
         for value in sorted(degrees)
     }
     check_metric(metric, METRICS, models[min(models)]._sample.outcome)
-    by_name = {f"degree {value}": own for value, own in models.items()}
+    by_name = {f"degree {value}": model for value, model in models.items()}
     validation = cross_validate(
         by_name, test_size, repeats, folds, groups, seed, n_jobs=n_jobs, fit_options=fit_options
     )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from econ_binary.diagnostics.classification import Judged, area, predicted_codes, roc_curve
+from econ_binary.diagnostics.classification import ScoredRows, area, predicted_codes, roc_curve
 from econ_binary.errors import (
     EconBinaryError,
     check_choice,
@@ -34,28 +34,28 @@ CLASS_METRICS = ("accuracy", "train_accuracy", "auc")
 LEAST_PROBABILITY = 1e-15
 
 
-def measures(judged: Judged, hard: bool, outcome: Outcome) -> dict[str, float]:
+def measures(scored: ScoredRows, hard: bool, outcome: Outcome) -> dict[str, float]:
     """Return the scores. A share has no accuracy or AUC, and its Brier score is mean (y − p)²."""
-    scores = _class_measures(judged.by_class(outcome), hard)
+    scores = _class_measures(scored.by_class(outcome), hard)
     if outcome.has_classes:
         return scores
-    errors = judged.y - np.clip(judged.probabilities[:, 1], 0, 1)
-    brier = float(np.average(errors**2, weights=judged.weights))
+    residuals = scored.y - np.clip(scored.probabilities[:, 1], 0, 1)
+    brier = float(np.average(residuals**2, weights=scored.weights))
     return scores | {"brier": brier} | {"accuracy": np.nan, "auc": np.nan}
 
 
-def _class_measures(judged: Judged, hard: bool) -> dict[str, float]:
-    y, weights = judged.y, judged.weights
-    p = np.clip(judged.probabilities, 0, 1)  # the LPM's predictions may lie outside
+def _class_measures(scored: ScoredRows, hard: bool) -> dict[str, float]:
+    y, weights = scored.y, scored.weights
+    p = np.clip(scored.probabilities, 0, 1)  # the LPM's predictions may lie outside
     squares = np.sum((p - np.eye(p.shape[1])[y]) ** 2, axis=1) / (2 if p.shape[1] == 2 else 1)
     loss = -np.log(np.maximum(p[np.arange(len(y)), y], LEAST_PROBABILITY))
     areas = [
-        area(*roc_curve(y == j, judged.ranking[:, j], weights)[1:])
-        for j in judged.events
+        area(*roc_curve(y == j, scored.ranking[:, j], weights)[1:])
+        for j in scored.events
         if 0 < np.sum(y == j) < len(y)
     ]
     return {
-        "accuracy": accuracy(judged),
+        "accuracy": accuracy(scored),
         "log_loss": np.nan if hard else float(np.average(loss, weights=weights)),
         "brier": float(np.average(squares, weights=weights)),
         "auc": float(np.mean(areas)) if areas else np.nan,
@@ -71,9 +71,9 @@ def check_metric(metric: str, known: Iterable[str], outcome: Outcome) -> None:
         )
 
 
-def accuracy(judged: Judged) -> float:
+def accuracy(scored: ScoredRows) -> float:
     return float(
-        np.average(predicted_codes(judged.probabilities) == judged.y, weights=judged.weights)
+        np.average(predicted_codes(scored.probabilities) == scored.y, weights=scored.weights)
     )
 
 
@@ -161,13 +161,13 @@ class CrossValidation(Displayed):
             (
                 name,
                 metric,
-                self._pooled_auc.get(name, own[metric].mean())
+                self._pooled_auc.get(name, of_model[metric].mean())
                 if metric == "auc"
-                else own[metric].mean(),
-                own[metric].std(),
-                self._error(own[metric]),
+                else of_model[metric].mean(),
+                of_model[metric].std(),
+                self._error(of_model[metric]),
             )
-            for name, own in self.scores.groupby("model", sort=False)
+            for name, of_model in self.scores.groupby("model", sort=False)
             for metric in self._metrics
         ]
         return pd.DataFrame(rows, columns=["model", "metric", "estimate", "std", "std_error"])
@@ -216,12 +216,12 @@ class CrossValidation(Displayed):
         )
         random = np.random.default_rng(0)
         positions = -np.arange(len(table))
-        for position, (_, own) in zip(
+        for position, (_, of_model) in zip(
             positions, self.scores.groupby("model", sort=False), strict=True
         ):
             ax.scatter(
-                own[metric],
-                position + random.uniform(-0.2, 0.2, len(own)),
+                of_model[metric],
+                position + random.uniform(-0.2, 0.2, len(of_model)),
                 **style.point_style(0, 10, 0.3),
             )
         ax.errorbar(
@@ -250,10 +250,10 @@ class CrossValidation(Displayed):
             ]
 
         rows = []
-        for name, own in self.tidy().groupby("model", sort=False):
+        for name, of_model in self.tidy().groupby("model", sort=False):
             rows += [
-                [Cell(name), *cells(own["estimate"])],
-                [Cell(), *cells(own["std"], "({:.3f})")],
+                [Cell(name), *cells(of_model["estimate"])],
+                [Cell(), *cells(of_model["std"], "({:.3f})")],
             ]
         baseline = [[Cell(self._baseline_name), *cells(self._guesses[list(self._metrics)].mean())]]
         grid = Grid(

@@ -130,8 +130,8 @@ def train_test_split(
     if not isinstance(data, pd.DataFrame):
         import narwhals as nw
 
-        if isinstance(own := nw.from_native(data, pass_through=True), nw.DataFrame):
-            return own[train].to_native(), own[test].to_native()
+        if isinstance(native := nw.from_native(data, pass_through=True), nw.DataFrame):
+            return native[train].to_native(), native[test].to_native()
     return frame.iloc[train].copy(), frame.iloc[test].copy()
 
 
@@ -167,19 +167,19 @@ def _same_outcome(samples: tuple[Sample, Sample], first: Array, second: Array) -
 def _group_columns(models: dict[str, Model]) -> list[str]:
     """Name the columns whose groups some model takes as its independent units."""
     units = [model._sample.spec.units for model in models.values()]
-    named = (own.independent for own in units if own.independent != own.together)
+    named = (unit.independent for unit in units if unit.independent != unit.together)
     return list(dict.fromkeys(filter(None, named)))
 
 
 def whole_groups(models: dict[str, Model], groups: str | None) -> str | None:
     """Return the column whose groups no split may cut: the user's, or else the models' own."""
-    own = _group_columns(models)
-    if groups is None and len(own) > 1:
+    columns = _group_columns(models)
+    if groups is None and len(columns) > 1:
         raise DataError(
-            f"The models have different groups, {listing(own)}. Give groups= a column that keeps "
-            "all of them whole."
+            f"The models have different groups, {listing(columns)}. Give groups= a column that "
+            "keeps all of them whole."
         )
-    return own[0] if groups is None and own else groups
+    return columns[0] if groups is None and columns else groups
 
 
 def _check_levels_are_shared(
@@ -210,7 +210,7 @@ def absorbed_notes(models: dict[str, Model]) -> list[str]:
 
 def common_rows(models: dict[str, Model], groups: str | None) -> Common:
     # Leaving out the groups whose outcome never varies would choose the rows by their outcome.
-    samples = [model._sample.with_settled() for model in models.values()]
+    samples = [model._sample.with_perfectly_predicted() for model in models.values()]
     parts = [sample.parts.whole("Cross-validation") for sample in samples]
     first = samples[0]
     for sample in samples:

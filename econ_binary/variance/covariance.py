@@ -32,7 +32,7 @@ from econ_binary.variance.options import (
 from econ_binary.variance.replicates import Replicates, fitted_only
 from econ_binary.variance.sandwich import (
     Influence,
-    Lost,
+    JackknifeUnidentified,
     flat_directions,
     jackknifed_ways,
     not_below,
@@ -92,7 +92,7 @@ class Covariance:
     bread: Array | None = None  # the size that a variance would ordinarily have
     options: CovarianceOptions = field(default_factory=CovarianceOptions)  # as the user gave them
     survey: SurveySizes | None = None  # with a survey design, joint tests are adjusted
-    lost: Lost | None = None  # what rests on one cluster
+    unidentified: JackknifeUnidentified | None = None  # what rests on one cluster
     is_default: bool = False  # the fit chose it, so it withholds whatever it cannot measure
     reasons: tuple[Note, ...] = ()  # for that choice
     by_trial: bool = False  # the unit is a trial, and not a row of counts
@@ -163,7 +163,7 @@ class Covariance:
             return self.options.design_of(sample)
         return SamplingDesign.of(sample, self.clusters)
 
-    def precision(self, sample: Sample, own_rows: bool = True) -> Precision:
+    def precision(self, sample: Sample, estimation_rows: bool = True) -> Precision:
         """Return what sets the intervals of binned means, in the fit's rows or in others."""
         weights, units = sample.spec.weights, sample.spec.units
         dependence = self.dependence
@@ -172,7 +172,7 @@ class Covariance:
         if dependence is None:
             return Precision(weights)
         try:
-            design = self.design_of(sample) if own_rows else self._clusters_of(sample)
+            design = self.design_of(sample) if estimation_rows else self._clusters_of(sample)
             design.count_units(sample.nobs)  # reads the groups, which other rows may lack
         except DataError as error:
             return UnknownPrecision(weights, cause=str(error))
@@ -255,7 +255,7 @@ def _by_replicates(
     covariance = replace(
         covariance,
         matrix=replicates.variance(points, equations.point),
-        lost=Lost.of(equations, flats),
+        unidentified=JackknifeUnidentified.of(equations, flats),
         replicates=points,
     )
     if covariance.kind == "jackknife":
@@ -287,7 +287,9 @@ def _without_refits(covariance: Covariance, equations: Equations, choice: Choice
         matrix = not_below(matrix, choice.floor)
     elif covariance.is_default and not (design.clusters and any(flat.size for flat in flats)):
         covariance, matrix = _with_uniform_cells(covariance, equations, matrix)
-    return replace(covariance, matrix=matrix, lost=Lost.of(equations, flats))
+    return replace(
+        covariance, matrix=matrix, unidentified=JackknifeUnidentified.of(equations, flats)
+    )
 
 
 def _with_uniform_cells(
@@ -345,7 +347,7 @@ def with_totals(
         matrix=(matrix + matrix.T) / 2,
         bread=block_diagonal([equations.bread, np.eye(count)]),
         draws=draws,
-        lost=covariance.lost and covariance.lost.widened(count),
+        unidentified=covariance.unidentified and covariance.unidentified.widened(count),
         replicates=None,
     )
 
@@ -360,7 +362,7 @@ def _defects(equations: Equations, covariance: Covariance) -> list[Note]:
         if parameter.scale == "size" and values[i] == 0:
             ratio[i] = 1  # on its boundary it has no error at all, and the summary says so
     notes = []
-    if covariance.lost and (marks := covariance.lost.marks(jacobian)).any():
+    if covariance.unidentified and (marks := covariance.unidentified.marks(jacobian)).any():
         ratio[marks] = 1
         unit = "cluster" if covariance.clusters else "row"
         notes.append(RESTS_ON_ONE(labels=labels[marks], unit=unit))

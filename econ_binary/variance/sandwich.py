@@ -68,10 +68,10 @@ class Influence:
 
         return Influence(scores, np.eye(count), lambda way: (design.totals(scores, way), []))
 
-    def reading(self, own_block: Callable[[Block], Block]) -> Influence:
-        """Return it for other blocks, which ``own_block`` turns into those of its estimator."""
+    def reading(self, to_estimator_block: Callable[[Block], Block]) -> Influence:
+        """Return it for other blocks, which the function turns into those of its estimator."""
         scores = self.scores
-        return replace(self, scores=lambda block: scores(own_block(block)))
+        return replace(self, scores=lambda block: scores(to_estimator_block(block)))
 
     def sandwich(
         self, design: SamplingDesign, inflation: Callable[[Block], Array] | None = None
@@ -194,7 +194,7 @@ LEAST_LEVERAGE_IF_CROSSED = 0.2
 
 
 @dataclass(frozen=True)
-class Lost:
+class JackknifeUnidentified:
     """The directions of the point that the data without some one cluster do not determine."""
 
     probe: Array  # k: a generic mix of them
@@ -203,15 +203,15 @@ class Lost:
     directions: Array | None = None  # k × m, each with unit information. An early file has none
 
     @staticmethod
-    def of(equations: Equations, flats: list[Array]) -> Lost | None:
+    def of(equations: Equations, flats: list[Array]) -> JackknifeUnidentified | None:
         if not any(flat.size for flat in flats):
             return None
         directions = np.hstack(flats)
         probe = directions @ np.random.default_rng(0).uniform(1, 2, directions.shape[1])
         sizes = 1 / np.sqrt(np.abs(np.linalg.inv(equations.bread).diagonal()))
-        lost = Lost(probe, sizes, directions=directions)
-        names = frozenset(name for p in lost.parameters(equations) for name in p.variables)
-        return replace(lost, variables=names)
+        unidentified = JackknifeUnidentified(probe, sizes, directions=directions)
+        names = frozenset(name for p in unidentified.parameters(equations) for name in p.variables)
+        return replace(unidentified, variables=names)
 
     def parameters(self, equations: Equations) -> list[Parameter]:
         parameter_map = equations.parameter_map
@@ -228,11 +228,13 @@ class Lost:
         hidden = np.sum((jacobian @ self.directions) ** 2, axis=1)
         return np.asarray(hidden > MOST_HIDDEN * variances_of(jacobian, bread))
 
-    def widened(self, count: int) -> Lost:
+    def widened(self, count: int) -> JackknifeUnidentified:
         """Return the same for a point with further entries."""
         assert self.directions is not None
         probe, sizes = (np.pad(values, (0, count)) for values in (self.probe, self.sizes))
-        return Lost(probe, sizes, self.variables, np.pad(self.directions, [(0, count), (0, 0)]))
+        return JackknifeUnidentified(
+            probe, sizes, self.variables, np.pad(self.directions, [(0, count), (0, 0)])
+        )
 
 
 def flat_directions(

@@ -140,7 +140,7 @@ def _against_chosen(y: Array) -> list[Array]:
 def logit_problem(sample: Sample, predictor: ChoicePredictor) -> LogitProblem:
     """Set up the conditional logit, leaving out the columns that no choice can tell apart."""
     part = sample.parts.whole("A choice model")
-    attributes, own = sample.designs
+    attributes, of_cases = sample.designs
     block = part.block
     sets = predictor.sets(block, part.rows.columns)
     x, cases = sets.x, sets.cases
@@ -162,10 +162,16 @@ def logit_problem(sample: Sample, predictor: ChoicePredictor) -> LogitProblem:
         for i in range(1, attributes.width)
     ]
     parameters += [
-        Parameter(own.names[i], label, own.variables[i], constant=float(i == 0), atoms=own.terms[i])
+        Parameter(
+            of_cases.names[i],
+            label,
+            of_cases.variables[i],
+            constant=float(i == 0),
+            atoms=of_cases.terms[i],
+        )
         for j, label in enumerate(predictor.outcomes)
         if j != predictor.base
-        for i in range(not predictor.constants, own.width)
+        for i in range(not predictor.constants, of_cases.width)
     ]
     parameters = [
         replace(
@@ -232,7 +238,7 @@ class ChoiceModel(LikelihoodModel[ChoiceResult]):
         case, alternative, case_vars, _ = self._given
         check_column(case, names, "case=")
         check_column(alternative, names, "alternative=")
-        own = (
+        case_formula = (
             Formula(formula.text, None, ())
             if case_vars is None
             else read_formula(case_vars, names, "case_vars=")
@@ -240,7 +246,7 @@ class ChoiceModel(LikelihoodModel[ChoiceResult]):
         self._set(_constants=() in formula.terms)
         return replace(
             spec,
-            formulas=(formula.with_intercept(), own.with_intercept()),
+            formulas=(formula.with_intercept(), case_formula.with_intercept()),
             units=Units.cases(case, alternative),
         )
 
@@ -284,11 +290,11 @@ class ChoiceModel(LikelihoodModel[ChoiceResult]):
                 "has no finite estimate. Drop its rows, or leave out the constants with `- 1` in "
                 "the formula."
             )
-        attributes, own = self._sample.designs
+        attributes, of_cases = self._sample.designs
         check_parameter_count(
             len(predictor.outcomes) - 1,
             "alternatives",
-            own.width - (not predictor.constants),
+            of_cases.width - (not predictor.constants),
             attributes.width - 1,
         )
         return logit_problem(self._sample, predictor)
@@ -402,7 +408,7 @@ def wide_to_long(
         }
         for label in labels
     }
-    used = [column for own in sources.values() for column in own.values()]
+    used = [column for columns in sources.values() for column in columns.values()]
     for column in used:
         check_column(column, list(frame.columns), "attributes")
     rest = frame.drop(columns=used)
@@ -414,8 +420,8 @@ def wide_to_long(
     if ids.duplicated().any():
         raise DataError(f"`{case}` repeats, so it does not identify the choosers.")
     pieces = []
-    for label, own in sources.items():
-        values = frame[list(own.values())].set_axis(list(own), axis=1)
+    for label, columns in sources.items():
+        values = frame[list(columns.values())].set_axis(list(columns), axis=1)
         picked = (frame[choice] == label).fillna(False)
         marks = rest.assign(**{choice: picked.astype(int).where(frame[choice].notna())})
         piece = pd.concat([pd.DataFrame({case: ids, alternative: label}), marks, values], axis=1)

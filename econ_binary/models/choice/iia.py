@@ -31,15 +31,15 @@ def hausman_mcfadden(full: Equations, restricted: Equations, dropped: list[Any])
     # Without the alternative some columns may be collinear, and the rest then mean something else.
     rows = {parameter.label: i for i, parameter in enumerate(full.parameter_map.parameters)}
     shared = [rows[parameter.label] for parameter in restricted.parameter_map.parameters]
-    own = restricted.parameter_map.estimated_rows
+    ours = restricted.parameter_map.estimated_rows
     theirs = restricted.parameter_map.as_estimated(full.parameter_map.transform[shared])
-    _, whitening, _ = independent_columns((own @ np.linalg.cholesky(restricted.bread)).T, cut=0)
-    own, theirs = whitening.T @ own, whitening.T @ theirs
+    _, whitening, _ = independent_columns((ours @ np.linalg.cholesky(restricted.bread)).T, cut=0)
+    ours, theirs = whitening.T @ ours, whitening.T @ theirs
     values, vectors = np.linalg.eigh(
-        own @ restricted.bread @ own.T - theirs @ full.bread @ theirs.T
+        ours @ restricted.bread @ ours.T - theirs @ full.bread @ theirs.T
     )
     usable = np.abs(values) > 1e-8
-    distance = (own @ restricted.point - theirs @ full.point) @ vectors[:, usable]
+    distance = (ours @ restricted.point - theirs @ full.point) @ vectors[:, usable]
     statistic, notes = float(np.sum(distance**2 / values[usable])), []
     if not usable.any():
         notes.append(

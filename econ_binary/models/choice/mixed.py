@@ -190,23 +190,23 @@ class MixedLogit(ChoiceModel):
 
     def _problem(self) -> Problem:
         logit, (persons, ids) = self._logit(), self._persons()
-        block, gaps, own = logit.objective.block, logit.differences, logit.parameter_map
-        random = _find_random(self._random, own.parameters)
+        block, gaps, logit_map = logit.objective.block, logit.differences, logit.parameter_map
+        random = _find_random(self._random, logit_map.parameters)
         columns, count = np.array(list(random)), len(random)
         lognormal = np.array([kind == "lognormal" for kind in random.values()])
         # The point holds the fixed coefficients in a basis of their own, then each b, then each s.
-        fixed = [j for j in own.shown if j not in random]
+        fixed = [j for j in logit_map.shown if j not in random]
         basis = Basis.unchanged(np.empty((0, 0)))
         if fixed:
             basis = find_basis(InMemory(replace(block, designs=(Matrix.of(gaps.x[:, fixed]),))))
-        slopes = np.zeros((len(own.parameters), basis.rank + count))
+        slopes = np.zeros((len(logit_map.parameters), basis.rank + count))
         slopes[fixed, : basis.rank] = basis.transform
         slopes[columns, basis.rank + np.arange(count)] = 1
         working = replace(gaps, x=gaps.x @ slopes)
         gram = (working.x.T * block.row_weights) @ working.x / block.row_weights.sum()
-        start = np.linalg.solve(slopes[own.shown], own.values(maximise(logit).point))
+        start = np.linalg.solve(slopes[logit_map.shown], logit_map.values(maximise(logit).point))
         mixing = Normals(basis.rank + np.arange(count), lognormal)
-        labels = [own.parameters[j].label for j in columns]
+        labels = [logit_map.parameters[j].label for j in columns]
         start, metric = _start_and_metric(start, gram, mixing, labels)
         draws, seed = self._simulation[0] or DRAWS, self._simulation[1]
         blocks = in_blocks(working, block.y == 1, persons, draws)
@@ -221,13 +221,14 @@ class MixedLogit(ChoiceModel):
         )
         # The overall test covers slopes, and a lognormal one cannot be zero.
         parameters = [
-            replace(p, role="other") if p.label in rule.never_zero else p for p in own.parameters
+            replace(p, role="other") if p.label in rule.never_zero else p
+            for p in logit_map.parameters
         ]
         spreads = [
             p.wrapped("sd", variables=p.variables, role="aux")
-            for p in (own.parameters[j] for j in columns)
+            for p in (logit_map.parameters[j] for j in columns)
         ]
-        parameter_map = ParameterMap(parameters, slopes, null=own.null).widened(spreads)
+        parameter_map = ParameterMap(parameters, slopes, null=logit_map.null).widened(spreads)
         objective = MixedChoices(blocks, mixing, z, block.row_weights, metric)
         return logit.widened(rule, objective, parameter_map, start)
 
@@ -235,9 +236,9 @@ class MixedLogit(ChoiceModel):
         fixed, seed = self._simulation
         draws = fixed or DRAWS
         while True:
-            found, noise = changed(self, _simulation=(draws, seed))._simulated_maximum(options)
+            maximum, noise = changed(self, _simulation=(draws, seed))._simulated_maximum(options)
             if fixed or noise < QUIET:
-                return found
+                return maximum
             if draws >= MOST_DEFAULT_DRAWS:
                 raise ConvergenceError(
                     f"With {draws:,} draws, other draws still move an estimate by {noise:.2f} "
@@ -245,7 +246,7 @@ class MixedLogit(ChoiceModel):
                 )
             # The noise falls at most in proportion to the draws.
             draws = min(draws * (2 if noise < 2 * QUIET else 4), MOST_DEFAULT_DRAWS)
-            options = replace(options, start=found.parameter_map.values(found.point))
+            options = replace(options, start=maximum.parameter_map.values(maximum.point))
 
     def _simulated_maximum(self, options: OptimizerOptions) -> tuple[MixedMaximum, float]:
         """Return the maximum under this model's draws, and their noise in standard errors."""
@@ -254,23 +255,23 @@ class MixedLogit(ChoiceModel):
         rule = cast(MixedRule, predictor.rule)
         with passes("Mixed logit") as watch:
             objective = replace(cast(MixedChoices, problem.objective), watch=watch)
-            found, objective = _positive_maximum(problem, objective, options)
-            errors = np.sqrt(variances_of(found.parameter_map.jacobian(found.point), found.bread))
-            noise = np.max(_shifts(found, objective, self._simulation[1]) / errors)
+            best, objective = _positive_maximum(problem, objective, options)
+            std_errors = np.sqrt(variances_of(best.parameter_map.jacobian(best.point), best.bread))
+            noise = np.max(_shifts(best, objective, self._simulation[1]) / std_errors)
         rule = replace(rule, noise=float(noise))
-        count, labels = len(rule.random), np.array(found.parameter_map.labels)
-        at_zero = labels[-count:][found.point[-count:] < NEAR_ZERO * errors[-count:]]
+        count, labels = len(rule.random), np.array(best.parameter_map.labels)
+        at_zero = labels[-count:][best.point[-count:] < NEAR_ZERO * std_errors[-count:]]
         maximum = MixedMaximum(
             problem=replace(
                 problem,
                 objective=replace(objective, watch=unwatched),
                 predictor=replace(predictor, rule=rule),
             ),
-            point=found.point,
-            bread=found.bread,
-            method=found.method,
-            value=found.value,
-            path=found.path,
+            point=best.point,
+            bread=best.bread,
+            method=best.method,
+            value=best.value,
+            path=best.path,
             notes=[NO_SPREAD_IN_TASTES(label=label) for label in at_zero],
             random=count,
         )
@@ -284,31 +285,31 @@ class MixedLogit(ChoiceModel):
 
 def _find_random(random: dict[str, str], parameters: list[Parameter]) -> dict[int, str]:
     """Return the distribution of each random coefficient, by its position, in the model's order."""
-    found: dict[int, str] = {}
+    distributions: dict[int, str] = {}
     for name, kind in random.items():
         key = squeezed(name)
-        own = [j for j, p in enumerate(parameters) if squeezed(p.label) == key]
-        if not own:  # a factor's levels, or the one term that a data column is in
-            own = [j for j, p in enumerate(parameters) if squeezed(p.whole_term) == key]
-        if not own:
-            own = [j for j, p in enumerate(parameters) if name in p.variables]
-        if not own:
+        matches = [j for j, p in enumerate(parameters) if squeezed(p.label) == key]
+        if not matches:  # a factor's levels, or the one term that a data column is in
+            matches = [j for j, p in enumerate(parameters) if squeezed(p.whole_term) == key]
+        if not matches:
+            matches = [j for j, p in enumerate(parameters) if name in p.variables]
+        if not matches:
             raise DataError(
                 f"random= has `{name}`, which is not a term of the model. "
                 f"{suggestion(name, (p.label for p in parameters))}"
             )
-        labels = listing(parameters[j].label for j in own)
-        if len({parameters[j].whole_term for j in own}) > 1:
+        labels = listing(parameters[j].label for j in matches)
+        if len({parameters[j].whole_term for j in matches}) > 1:
             raise DataError(f"`{name}` enters as {labels}. Name the random ones in random=.")
-        if found.keys() & own:
+        if distributions.keys() & matches:
             raise EconBinaryError(f"random= names {labels} more than once. Keep one entry.")
-        if omitted := [parameters[j].label for j in own if parameters[j].omitted]:
+        if omitted := [parameters[j].label for j in matches if parameters[j].omitted]:
             raise DataError(
                 f"{listing(omitted)} is omitted as collinear, so its coefficient cannot be random. "
                 "Remove it from random=, or remove the terms that determine it."
             )
-        found |= dict.fromkeys(own, kind)
-    return dict(sorted(found.items()))
+        distributions |= dict.fromkeys(matches, kind)
+    return dict(sorted(distributions.items()))
 
 
 def _start_and_metric(
@@ -339,24 +340,24 @@ def _positive_maximum(
     So a negative s climbs again from −s. If it comes back, as it may near zero, the draws are
     mirrored with it, which leaves the likelihood as it is.
     """
-    found = maximise(replace(problem, objective=objective), options)
+    maximum = maximise(replace(problem, objective=objective), options)
     count = objective.z.shape[1]
     for mirror in (False, True):
-        if (signs := _signs(found.point, count)).min() > 0:
+        if (signs := _signs(maximum.point, count)).min() > 0:
             break
         if mirror:
             objective = replace(objective, z=objective.z * signs[-count:, None])
-        start = found.parameter_map.values(found.point * signs)
+        start = maximum.parameter_map.values(maximum.point * signs)
         again = maximise(replace(problem, objective=objective), replace(options, start=start))
-        found = replace(again, path=[*found.path[:-1], *again.path])
-    return found, objective
+        maximum = replace(again, path=[*maximum.path[:-1], *again.path])
+    return maximum, objective
 
 
-def _shifts(found: Maximum[Problem], objective: MixedChoices, seed: int) -> Array:
+def _shifts(maximum: Maximum[Problem], objective: MixedChoices, seed: int) -> Array:
     """Return how far a Newton step moves each estimate under other draws: the rms over three."""
     (sets, dimensions, draws), steps = objective.z.shape, []
     for i in (1, 2, 3):
         other = replace(objective, z=normal_draws(sets, dimensions, draws, [seed, i]))
-        steps.append(found.bread @ other.evaluate(found.point, second=False).gradient)
-    moves = np.array(steps) @ found.parameter_map.jacobian(found.point).T
+        steps.append(maximum.bread @ other.evaluate(maximum.point, second=False).gradient)
+    moves = np.array(steps) @ maximum.parameter_map.jacobian(maximum.point).T
     return np.asarray(np.sqrt(np.mean(moves**2, axis=0)))

@@ -86,16 +86,16 @@ class MixedShares:
 
     def _by_block(self, function: Callable[[Array], Array], width: int) -> Array:
         """Return n × width, from a function of cases × alternatives of row numbers, or −1."""
-        table, found = self.sets.cases.table(), np.empty((len(self.utilities), width))
+        table, out = self.sets.cases.table(), np.empty((len(self.utilities), width))
         size = max(1, BLOCK_CELLS // max(1, table.shape[1] * self.tastes.beta.shape[1]))
-        blocks = [table[own] for own in spans(len(table), size)] if len(table) else []
+        blocks = [table[rows] for rows in spans(len(table), size)] if len(table) else []
         for rows, values in zip(blocks, threads.each(function, blocks), strict=True):
-            found[rows[rows >= 0]] = values[rows >= 0]
-        return found
+            out[rows[rows >= 0]] = values[rows >= 0]
+        return out
 
     def _linear(self, x: Array, offset: Array) -> Array:
-        found = x.reshape(-1, x.shape[2]) @ self.tastes.beta + offset.reshape(-1, 1)
-        return np.asarray(found.reshape(*offset.shape, -1))
+        utilities = x.reshape(-1, x.shape[2]) @ self.tastes.beta + offset.reshape(-1, 1)
+        return np.asarray(utilities.reshape(*offset.shape, -1))
 
     def _simulate(self, rows: Array) -> tuple[Array, Array, Array]:
         """Return log P, each draw's p, and that draw's part in P, which sums to 1."""
@@ -146,8 +146,8 @@ class MixedShares:
             both = np.concatenate([p, p * speeds], axis=1), np.concatenate([moved, x], axis=1)
             return np.dstack([pulled.sum(axis=2), second - self._cross(part, *both)])
 
-        found = self._by_block(block, 1 + len(self.tastes.kinds))
-        return found[:, 0], found[:, 1:] - found[:, :1] * self.jacobian
+        slopes = self._by_block(block, 1 + len(self.tastes.kinds))
+        return slopes[:, 0], slopes[:, 1:] - slopes[:, :1] * self.jacobian
 
 
 @dataclass(frozen=True)
@@ -195,12 +195,12 @@ def in_blocks(gaps: ChoiceSets, chosen: Array, persons: Array, draws: int) -> li
         )
     numbers = ((np.cumsum(sizes) - sizes) // max(BLOCK_ROWS, LEAST_CELLS // draws))[owners]
     blocks = []
-    for own in np.split(table, np.flatnonzero(np.diff(numbers)) + 1):
-        _, first, codes = np.unique(persons[own[:, 0]], return_index=True, return_inverse=True)
-        rivals = -np.sort(-np.where(chosen[own], -1, own), axis=1)
+    for cases in np.split(table, np.flatnonzero(np.diff(numbers)) + 1):
+        _, first, codes = np.unique(persons[cases[:, 0]], return_index=True, return_inverse=True)
+        rivals = -np.sort(-np.where(chosen[cases], -1, cases), axis=1)
         rivals = rivals[:, (rivals >= 0).any(axis=0)]
         offset = np.where(rivals < 0, -np.inf, gaps.offset[rivals])
-        blocks.append(Choosers(gaps.x[rivals], offset, Groups(codes, len(first)), own[first, 0]))
+        blocks.append(Choosers(gaps.x[rivals], offset, Groups(codes, len(first)), cases[first, 0]))
     return blocks
 
 
@@ -266,9 +266,9 @@ class MixedChoices(Objective):
             _, parts, p = block.simulate(tastes.beta)
             return _scores(block, tastes, p * parts[block.persons.codes, None])
 
-        found = np.zeros((len(self.weights), len(point)))
-        found[np.concatenate([b.rows for b in self.blocks])] = np.vstack([*self._each(point, own)])
-        terms = [(Matrix.of(found), np.ones(len(found)))]
+        out = np.zeros((len(self.weights), len(point)))
+        out[np.concatenate([b.rows for b in self.blocks])] = np.vstack([*self._each(point, own)])
+        terms = [(Matrix.of(out), np.ones(len(out)))]
         return lambda block: terms
 
     def individual(self, point: Array) -> Array:

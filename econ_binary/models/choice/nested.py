@@ -275,7 +275,7 @@ class NestedLogit(ChoiceModel):
             for name, members in self._nests.items()
         }
         for j, label in enumerate(labels):
-            homes = [name for name, members in nests.items() for own in members if own == j]
+            homes = [name for name, members in nests.items() for nest in members if nest == j]
             if not homes:
                 raise DataError(
                     f"`{label}` of `{column}` is in no nest. Add it to one in nests=, or give it a "
@@ -331,11 +331,11 @@ class NestedLogit(ChoiceModel):
 
 def _climb(problem: Problem, options: OptimizerOptions) -> Maximum[Problem]:
     """Maximise. Where β and a λ shrink to zero together the steps do too, but that is no peak."""
-    found = maximise(problem, options)
+    maximum = maximise(problem, options)
     is_lambda = [parameter.role == "aux" for parameter in problem.parameter_map.estimated]
-    if (np.abs(found.point[is_lambda]) < 1e-5).any():
-        raise ConvergenceError("A lambda runs to 0.", problem.history(found.path))
-    return found
+    if (np.abs(maximum.point[is_lambda]) < 1e-5).any():
+        raise ConvergenceError("A lambda runs to 0.", problem.history(maximum.path))
+    return maximum
 
 
 def _below_zero(
@@ -353,9 +353,9 @@ def _below_zero(
         if not problem.objective.evaluate(point, second=False).value > at_logit:
             continue
         with suppress(ConvergenceError):
-            found = _climb(problem, replace(options, start=problem.parameter_map.values(point)))
-            if found.value > to_beat + 1e-6:
-                best, to_beat = found, found.value
+            maximum = _climb(problem, replace(options, start=problem.parameter_map.values(point)))
+            if maximum.value > to_beat + 1e-6:
+                best, to_beat = maximum, maximum.value
     return best
 
 

@@ -135,21 +135,21 @@ class ChoicePredictor:
                 f"seen. {cause}"
             )
 
-    def expand(self, attributes: Array, own: Array, alternatives: Groups) -> Array:
-        own = own[:, (not self.constants) :]
+    def expand(self, attributes: Array, of_cases: Array, alternatives: Groups) -> Array:
+        of_cases = of_cases[:, (not self.constants) :]
         others = [j for j in range(alternatives.count) if j != self.base]
         attributes = np.broadcast_to(attributes, (len(alternatives.codes), attributes.shape[1]))
         return np.hstack(
-            [attributes[:, 1:], *(own * (alternatives.codes == j)[:, None] for j in others)]
+            [attributes[:, 1:], *(of_cases * (alternatives.codes == j)[:, None] for j in others)]
         )
 
     def sets(self, block: Block, columns: dict[str, Any]) -> ChoiceSets:
         alternatives = self.alternatives(columns)
-        attributes, own = (design.toarray() for design in block.designs)
-        if self.constants or own.shape[1] > 1 or self.rule.names_alternatives:
+        attributes, of_cases = (design.toarray() for design in block.designs)
+        if self.constants or of_cases.shape[1] > 1 or self.rule.names_alternatives:
             self.refuse_new(columns, "It would need a constant, coefficients or a nest of its own.")
         offset = np.zeros(len(block)) if block.offset is None else block.offset
-        x = self.expand(attributes, own, alternatives)
+        x = self.expand(attributes, of_cases, alternatives)
         return ChoiceSets(x, offset, Groups.of(columns[self.case]), alternatives)
 
     def at(self, block: Block, coefficients: Array, columns: dict[str, Any]) -> ChoicePrediction:
@@ -174,19 +174,19 @@ class ChoicePrediction:
         self.probabilities = np.exp(self.shares.logs)
 
     def _expanded(self, designs: dict[int, Matrix]) -> Array:
-        attributes, own = (
+        attributes, of_cases = (
             designs[i].toarray() if i in designs else np.zeros((1, w))
             for i, w in enumerate(self.widths)
         )
-        return self.predictor.expand(attributes, own, self.alternatives)
+        return self.predictor.expand(attributes, of_cases, self.alternatives)
 
     def classes(self) -> Array:
         return np.array([1 - self.probabilities, self.probabilities])
 
-    def intervals(self, covariance: Array, transform: Array, reach: float) -> Array:
+    def intervals(self, covariance: Array, transform: Array, critical: float) -> Array:
         jacobian = self.shares.jacobian @ transform * self.probabilities[:, None]
         return log_odds_intervals(
-            self.probabilities[None], variances_of(jacobian, covariance)[None], reach
+            self.probabilities[None], variances_of(jacobian, covariance)[None], critical
         )
 
     def identified(self, designs: dict[int, Matrix], size: float = 1.0) -> Array:
@@ -195,8 +195,8 @@ class ChoicePrediction:
             return np.ones(len(self.probabilities), dtype=bool)
         x = self._expanded(designs)
         first = np.unique(self.cases.codes, return_index=True)[1]
-        lost = ~basis.determines(Matrix.of(x - x[first[self.cases.codes]]), size)
-        return np.asarray(self.cases.sums(lost)[self.cases.codes] == 0)
+        unidentified = ~basis.determines(Matrix.of(x - x[first[self.cases.codes]]), size)
+        return np.asarray(self.cases.sums(unidentified)[self.cases.codes] == 0)
 
     def _sums(self, values: Array, jacobian: Array, weights: Array, log: bool) -> Sums:
         self.predictor.refuse_new(self.columns, "Use predict(), and average its rows yourself.")
@@ -225,12 +225,12 @@ class ChoicePrediction:
         return self.shares.slope(self._expanded(tangents.designs), doffset)
 
     def terms(self, tangents: Tangents | None, log: bool) -> tuple[Array, Array]:
-        own = np.arange(self.alternatives.count)[:, None] == self.alternatives.codes
+        is_own = np.arange(self.alternatives.count)[:, None] == self.alternatives.codes
         speed = None if tangents is None else self._log_slopes(tangents)[0]
         if log:
-            return own * (self.shares.logs if speed is None else speed), 1.0 * own
+            return is_own * (self.shares.logs if speed is None else speed), 1.0 * is_own
         values = self.probabilities if speed is None else self.probabilities * speed
-        return own * values, np.broadcast_to(self.probabilities, own.shape)
+        return is_own * values, np.broadcast_to(self.probabilities, is_own.shape)
 
     def slope(self, tangents: Tangents, weights: Array, log: bool) -> Sums:
         speed, jacobian = self._log_slopes(tangents)

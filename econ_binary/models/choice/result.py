@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array, changed
-from econ_binary.diagnostics.classification import Judged, check_threshold
+from econ_binary.diagnostics.classification import ScoredRows, check_threshold
 from econ_binary.effects.requests import Where
 from econ_binary.errors import DataError, EconBinaryError, listing, suggestion, warn
 from econ_binary.estimation.equations import Maximum
@@ -28,7 +28,7 @@ from econ_binary.notes import Note
 from econ_binary.numerics.groups import Groups
 from econ_binary.report import numbers
 from econ_binary.report.document import Cell, Element, Grid, Heading, Row
-from econ_binary.results.base import FactList, Scorer, StateScorer
+from econ_binary.results.base import FactList, FitScorer, Scorer
 from econ_binary.results.effects import effects_of
 from econ_binary.results.inference import InferenceResult
 from econ_binary.results.likelihood import LikelihoodResult
@@ -48,12 +48,14 @@ class Elasticities(Estimates):
     """A row for each alternative whose attribute changes, and a column for each that responds."""
 
     def _document(self) -> list[Element]:
-        own = self._numbers
-        decimals = numbers.column_decimals(own.errors)
-        outcomes = list(dict.fromkeys(key.part for key in own.keys))
+        quantities = self._numbers
+        decimals = numbers.column_decimals(quantities.std_errors)
+        outcomes = list(dict.fromkeys(key.part for key in quantities.keys))
         # By term and then by alternative, the line of the estimates and that of their errors.
         lines: dict[str, dict[str, tuple[Row, Row]]] = {}
-        for key, value, error in zip(own.keys, own.values, own.errors, strict=True):
+        for key, value, error in zip(
+            quantities.keys, quantities.values, quantities.std_errors, strict=True
+        ):
             changed = "" if key.alternative is None else level_key(key.alternative)
             top, beneath = lines.setdefault(key.name, {}).setdefault(changed, ([], []))
             if np.isnan(value):
@@ -78,7 +80,7 @@ class Elasticities(Estimates):
             Grid(header, sections, stubs=2, centred=True),
             "Each entry is the percentage change in the column's probability when the row's "
             "attribute rises by 1%.",
-            f"Standard errors, in parentheses: delta method, {own.covariance.description}.",
+            f"Standard errors, in parentheses: delta method, {quantities.covariance.description}.",
             *self.notes,
         ]
 
@@ -88,12 +90,12 @@ class Elasticities(Estimates):
 
 
 @dataclass(frozen=True)
-class CaseScorer(StateScorer):
+class CaseScorer(FitScorer):
     """Judges long data by case, with the alternatives as the classes."""
 
     predictor: ChoicePredictor
 
-    def judge(self, part: Part) -> Judged:
+    def score_rows(self, part: Part) -> ScoredRows:
         cases = Groups.of(part.rows.columns[self.predictor.case])
         alternatives = self.predictor.alternatives(part.rows.columns)
         if (cases.sums(part.block.y) != 1).any():
@@ -102,7 +104,7 @@ class CaseScorer(StateScorer):
         probabilities[cases.codes, alternatives.codes] = self.probabilities(part)[:, 1]
         rows = cases.leaders
         probabilities[np.isnan(probabilities).any(axis=1)] = np.nan
-        return Judged(
+        return ScoredRows(
             cases.sums(part.block.y * alternatives.codes).astype(int),
             probabilities,
             part.block.row_weights[rows],
@@ -197,9 +199,9 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
         return super()._overall_test()
 
     def _null_without(self, labels: list[str]) -> str:
-        own = self._rule_labels
-        claims = [f"{label} = {self._rule.logit_at}" for label in labels if label in own]
-        if slopes := [label for label in labels if label not in own]:
+        rule_labels = self._rule_labels
+        claims = [f"{label} = {self._rule.logit_at}" for label in labels if label in rule_labels]
+        if slopes := [label for label in labels if label not in rule_labels]:
             claims.append(super()._null_without(slopes))
         return listing(claims, "")
 
@@ -219,7 +221,12 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
         """A bare name asks whether a coefficient is zero, which one that is exp(b) cannot be."""
         if not self._rule.never_zero:
             return
-        texts = [text for own in hypotheses for text in np.ravel(own) if isinstance(text, str)]
+        texts = [
+            text
+            for hypothesis in hypotheses
+            for text in np.ravel(hypothesis)
+            if isinstance(text, str)
+        ]
         if not (names := [text for text in texts if "=" not in text]):
             return
         chosen = self.params.index[super()._restriction(names)[0].any(axis=0)]
@@ -349,8 +356,8 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
             for name, v in regressors.variables.items()
             if name in self._predictor.varying - made and v.levels is None and not v.dummy
         ]
-        found = self.margins(*(variables or numeric), atmeans=atmeans, kind="eyex")
-        return Elasticities(found._numbers, self, found._origin)
+        effects = self.margins(*(variables or numeric), atmeans=atmeans, kind="eyex")
+        return Elasticities(effects._numbers, self, effects._origin)
 
     def willingness_to_pay(self, cost: str) -> Estimates:
         """Return −b / b_cost for each other attribute: what a unit is worth, in units of cost.
@@ -359,31 +366,31 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
         """
         parameters = [p for p in self._fit.parameter_map.estimated if p.role != "aux"]
         generic = [p for p in parameters if p.equation is None]
-        if not (own := [p for p in parameters if cost in p.variables]):
+        if not (of_cost := [p for p in parameters if cost in p.variables]):
             raise DataError(
                 f"`{cost}` is not an attribute in the model. "
                 f"{suggestion(cost, self._predictor.varying)}"
             )
         moving = self._regressors.relations().moving_with([cost])
-        own += [p for p in parameters for column in moving if column.name in p.variables]
+        of_cost += [p for p in parameters for column in moving if column.name in p.variables]
         plain = (cost, f"Q({cost!r})")
-        negated = squeezed(own[0].term) in (squeezed(f"I(-{term})") for term in plain)
-        if len(own) > 1 or not (negated or own[0].term in plain):
+        negated = squeezed(of_cost[0].term) in (squeezed(f"I(-{term})") for term in plain)
+        if len(of_cost) > 1 or not (negated or of_cost[0].term in plain):
             raise DataError(
-                f"`{cost}` enters as {listing(p.label for p in own)}, so a unit of it has no "
+                f"`{cost}` enters as {listing(p.label for p in of_cost)}, so a unit of it has no "
                 "single utility. Use delta_method()."
             )
-        others = [p.label for p in generic if p is not own[0]] or [
-            p.label for p in parameters if p is not own[0]
+        others = [p.label for p in generic if p is not of_cost[0]] or [
+            p.label for p in parameters if p is not of_cost[0]
         ]
         if not others:
             raise DataError(f"The model has nothing but `{cost}` to value.")
-        rule, divisor, sign = self._rule, own[0].label, 1 if negated else -1
+        rule, divisor, sign = self._rule, of_cost[0].label, 1 if negated else -1
         ratios = self._fit.parameters.delta_method(
             lambda b: sign * rule.mean_ratios(b, others, divisor), self._free
         )
         measure = Measure(f"Willingness to pay, in units of {cost}")
-        return self._own(
+        return self._estimates_of(
             replace(ratios, measure=measure, notes=[*ratios.notes, *rule.ratio_notes(divisor)])
         )
 

@@ -227,21 +227,21 @@ class Generative(Classifier):
         self._set(_priors=None if priors is None else self._read_priors(priors))
 
     def _read_priors(self, priors: Any) -> Array:
-        found = self._sample.outcome
+        learned = self._sample.outcome
         if isinstance(priors, Mapping | pd.Series):
             given = {
-                outcome.position_of(label, found.labels, found.name, "priors"): value
+                outcome.position_of(label, learned.labels, learned.name, "priors"): value
                 for label, value in priors.items()
             }
-            priors = [given.get(j, np.nan) for j in range(len(found.labels))]
+            priors = [given.get(j, np.nan) for j in range(len(learned.labels))]
         values: Array = pd.to_numeric(pd.Series(np.ravel(priors)), errors="coerce").to_numpy(float)
         if (
-            len(values) != len(found.labels)
+            len(values) != len(learned.labels)
             or not (values > 0).all()
             or abs(values.sum() - 1) > 1e-5
         ):
             raise EconBinaryError(
-                f"priors= needs a positive probability for each of {listing(found.labels)}, "
+                f"priors= needs a positive probability for each of {listing(learned.labels)}, "
                 "summing to 1."
             )
         return np.asarray(values / values.sum())

@@ -97,9 +97,9 @@ def _moments(sample: Sample, name: str, x: Array, y: Array, weights: Array) -> A
             )
     means = np.bincount(y, weights * x) / totals
     # The 1 of the divisor n − 1, in a form that holds for survey weights too.
-    lost = np.bincount(y, weights * sample.spec.weights.per_copy(weights)) / totals
+    lost_df = np.bincount(y, weights * sample.spec.weights.per_copy(weights)) / totals
     return np.array(
-        [means, np.sqrt(np.bincount(y, weights * (x - means[y]) ** 2) / (totals - lost))]
+        [means, np.sqrt(np.bincount(y, weights * (x - means[y]) ** 2) / (totals - lost_df))]
     )
 
 

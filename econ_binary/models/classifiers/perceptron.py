@@ -84,8 +84,8 @@ def _many_class_epoch(x: Array, y: Array, weights: Array) -> list[Array]:
     visited = []
     for row, label in zip(x, y.tolist(), strict=True):
         scores = row.dot(weights)
-        own, scores[label] = scores[label], -np.inf
-        if scores[rival := scores.argmax()] >= own:
+        true_score, scores[label] = scores[label], -np.inf
+        if scores[rival := scores.argmax()] >= true_score:
             weights = weights.copy()
             weights[:, label] += row
             weights[:, rival] -= row
@@ -103,7 +103,7 @@ class _Pocket:
         self.history: list[tuple[int, int]] = []
         self.finished = False
 
-    def errors(self, candidates: Array) -> Array:
+    def mistakes(self, candidates: Array) -> Array:
         return np.array(
             [np.count_nonzero((self.x @ w).argmax(axis=1) != self.y) for w in candidates]
         )
@@ -112,14 +112,14 @@ class _Pocket:
         """Tell, for each epoch, whether its candidates are worth an exact count."""
         return [True] * len(candidates)
 
-    def keep(self, weights: Array, errors: int) -> None:
-        self.best, self.fewest = weights, errors
+    def keep(self, weights: Array, mistakes: int) -> None:
+        self.best, self.fewest = weights, mistakes
 
     def record(self, epochs: list[Array]) -> None:
         """Take the weights that each epoch visited, one set for each of its mistakes."""
         most = max(1, min(MOST_CANDIDATES, 2**24 // len(self.x)))
         candidates = [visited[-most:] for visited in epochs]
-        for visited, own, hope in zip(
+        for visited, candidate, hope in zip(
             epochs, candidates, self.may_improve(candidates), strict=True
         ):
             if not len(visited):
@@ -127,8 +127,8 @@ class _Pocket:
                 self.history.append((0, 0))
                 return
             self.weights = visited[-1]
-            if hope and (errors := self.errors(own)).min() < self.fewest:
-                self.keep(own[errors.argmin()].copy(), int(errors.min()))
+            if hope and (mistakes := self.mistakes(candidate)).min() < self.fewest:
+                self.keep(candidate[mistakes.argmin()].copy(), int(mistakes.min()))
             self.history.append((len(visited), self.fewest))
 
 
@@ -163,11 +163,11 @@ class _TwoClassPocket(_Pocket):
             mistakes = wrong.reshape(len(orders), -1).sum(axis=1)
             self.record(np.split(path[1:], mistakes.cumsum()[:-1]))
 
-    def errors(self, candidates: Array) -> Array:
+    def mistakes(self, candidates: Array) -> Array:
         return np.asarray(np.count_nonzero(candidates @ self.signed.T <= 0, axis=1))
 
-    def keep(self, weights: Array, errors: int) -> None:
-        super().keep(weights, errors)
+    def keep(self, weights: Array, mistakes: int) -> None:
+        super().keep(weights, mistakes)
         # With the hardest rows first, `may_improve` rules a candidate out sooner.
         self.rough = self.signed[np.argsort(self.signed @ weights)].astype(np.float32)
 
@@ -176,7 +176,7 @@ class _TwoClassPocket(_Pocket):
         if not any(map(len, candidates)):
             return [False] * len(candidates)
         left = np.concatenate(candidates, dtype=np.float32).T.copy()
-        epoch = np.repeat(np.arange(len(candidates)), [len(own) for own in candidates])
+        epoch = np.repeat(np.arange(len(candidates)), [len(candidate) for candidate in candidates])
         limit = np.float32(-self.rounding(left, np.float32))
         counts = np.zeros(len(epoch), dtype=int)
         for start in range(0, len(self.rough), BLOCK):
@@ -241,8 +241,8 @@ def train(samples: list[Rows], classes: int, max_epochs: int, seed: int) -> list
     # Samples of one shape are shuffled alike, so they can advance together.
     for shape in {x.shape for x, _ in samples}:
         alike = {j: sample for j, sample in enumerate(samples) if sample[0].shape == shape}
-        found = _train_two_classes(list(alike.values()), max_epochs, seed)
-        trained.update(zip(alike, found, strict=True))
+        trainings = _train_two_classes(list(alike.values()), max_epochs, seed)
+        trained.update(zip(alike, trainings, strict=True))
     return [trained[j] for j in range(len(samples))]
 
 
@@ -347,12 +347,12 @@ class PerceptronResult(ClassifierResult["Perceptron"]):
     @property
     def _verdict(self) -> str:
         epochs = counted(len(self._scorer.history), "epoch")
-        errors = counted(self._scorer.history[-1][1], "error")
+        mistakes = counted(self._scorer.history[-1][1], "error")
         if self.converged:
             return f"The perceptron separated the classes in {epochs}."
         return (
             f"The perceptron did not separate the classes in {epochs}. These are the best weights "
-            f"seen (the pocket), with {errors}."
+            f"seen (the pocket), with {mistakes}."
         )
 
     def _details(self) -> tuple[FactList, list[str | KeyedRows]]:

@@ -158,10 +158,12 @@ class TwoSteps:
         several = len(names) > 1
         parameters = design_parameters(sample, 0, main, sample.outcome.name)
         for name in names:
-            own = design_parameters(
+            stage_parameters = design_parameters(
                 sample, 1, first, f"first_stage:{name}" if several else "first_stage", "other"
             )
-            parameters += [replace(parameter, variables=(), constant=0.0) for parameter in own]
+            parameters += [
+                replace(parameter, variables=(), constant=0.0) for parameter in stage_parameters
+            ]
         parameters += [
             Parameter(f"rho:{name}" if several else "rho", "aux", role="aux", scale="atanh")
             for name in names
@@ -270,9 +272,9 @@ class StackedSteps(Equations):
     def refit(self, weights: Array) -> Array | None:
         first, block, spread = self.steps.first_stage(weights)
         objective = RowSum(self.second.problem.kernel, InMemory(block)).reweighted(weights)
-        if (found := climb_again(objective, self.second.point, self.nobs)) is None:
+        if (climbed := climb_again(objective, self.second.point, self.nobs)) is None:
             return None
-        return self.steps.stacked(self.second.parameter_map.transform @ found, first, spread)
+        return self.steps.stacked(self.second.parameter_map.transform @ climbed, first, spread)
 
     def contributions(self, left_out: LeftOut) -> Iterator[Contribution]:
         def of_block(block: Block) -> Contribution:

@@ -208,12 +208,12 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
         spelled = [squeezed(name) for name in ([given] if isinstance(given, str) else given)]
         x = sample.blocks.whole("IVProbit").designs[0].toarray()
         for name in self._endogenous:
-            own = [j for j, variables in enumerate(design.variables) if variables == (name,)]
-            if not own:
+            matches = [j for j, variables in enumerate(design.variables) if variables == (name,)]
+            if not matches:
                 raise FormulaError(
                     f"The formula needs a term in `{name}` alone, for the first stage to explain."
                 )
-            positions.append(max(own, key=lambda j: squeezed(design.names[j]) in spelled))
+            positions.append(max(matches, key=lambda j: squeezed(design.names[j]) in spelled))
             if len(np.unique(x[:, positions[-1]])) <= 2:
                 raise DataError(
                     f"`{name}` is binary or a factor, and IVProbit needs a continuous endogenous "
@@ -295,14 +295,16 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
             )
         if any(option is not None for option in (start, maxiter, tol)):
             raise EconBinaryError("start=, maxiter= and tol= belong to method='ml'.")
-        errors = CovarianceOptions(cov_type, cluster, reps, seed, strata, fpc, lonely)
+        covariance_options = CovarianceOptions(cov_type, cluster, reps, seed, strata, fpc, lonely)
         check_correction(correct_bias, self._sample)
-        design = errors.design_of(self._sample)
+        design = covariance_options.design_of(self._sample)
         with self._naming_separation():
             equations = control_function(self._steps())
         with_correction(equations, correct_bias)  # it has none, so this can only refuse
         warn_of_omissions(equations.problem.omissions)
-        return IVProbitResult(self, equations, estimate_covariance(equations, errors, design))
+        return IVProbitResult(
+            self, equations, estimate_covariance(equations, covariance_options, design)
+        )
 
     def _trained(self, **options: Any) -> tuple[Result[Any], bool]:
         options.setdefault("method", "ml" if len(self._endogenous) == 1 else "control")

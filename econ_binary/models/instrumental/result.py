@@ -43,10 +43,10 @@ def first_stage_of(instruments: Instruments, name: str | None, like: Covariance)
             f"first_stage() takes the name of an instrumented column: {listing(instruments.names)}."
         )
     assert name is not None
-    y, own = instruments.endogenous[:, instruments.names.index(name)], instruments.sample
-    sample = replace(own, coder=replace(own.coder, designs=own.designs[1:2])).with_blocks(
-        lambda block: Block((block.designs[1],), y, block.weights)
-    )
+    y, first_sample = instruments.endogenous[:, instruments.names.index(name)], instruments.sample
+    sample = replace(
+        first_sample, coder=replace(first_sample.coder, designs=first_sample.designs[1:2])
+    ).with_blocks(lambda block: Block((block.designs[1],), y, block.weights))
     equations = ols(index_problem(sample, Linear()))
     if sample.coder.absorbed:
         equations = ResidualisedOls(

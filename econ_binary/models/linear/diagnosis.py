@@ -308,10 +308,10 @@ def _draw_errors(report: Diagnosis, labels: Labels, ax: Axes) -> None:
     style.axes(ax, FITTED, "Residual", "1. Errors take two values")
     rows = style.some_rows(len(evidence.fitted))
     for value, formula in ((1, "1 − p"), (0, "−p")):
-        own = rows[evidence.block.y[rows] == value]
+        of_class = rows[evidence.block.y[rows] == value]
         ax.scatter(
-            evidence.fitted[own],
-            evidence.residuals[own],
+            evidence.fitted[of_class],
+            evidence.residuals[of_class],
             label=f"y = {value}: u = {formula}",
             **style.point_style(value),
         )
@@ -327,7 +327,11 @@ def _binned(report: Diagnosis, values: Array) -> tuple[Array, Array, Array]:
     centres, means = binned_means(bins, weights, evidence.fitted, values)
     (variances,) = binned_means(bins, weights, (values - means[bins]) ** 2)
     rows = evidence.precision.effective_rows(bins, weights, values, np.arange(len(values)))
-    return centres, means, evidence.precision.reach * np.sqrt(variances / np.maximum(rows - 1, 1))
+    return (
+        centres,
+        means,
+        evidence.precision.critical_value * np.sqrt(variances / np.maximum(rows - 1, 1)),
+    )
 
 
 def _draw_variance(report: Diagnosis, labels: Labels, ax: Axes) -> None:
@@ -342,7 +346,7 @@ def _draw_variance(report: Diagnosis, labels: Labels, ax: Axes) -> None:
         color=style.colour(0),
         markersize=4,
         linewidth=1,
-        label=f"Data, ±{evidence.precision.reach:.2f} SE",
+        label=f"Data, ±{evidence.precision.critical_value:.2f} SE",
     )
     style.legend(ax, ncols=3)
 
@@ -398,10 +402,10 @@ def _draw_covariance(report: Diagnosis, labels: Labels, ax: Axes) -> None:
 
     shown, residuals = style.some_rows(len(x)), evidence.residuals
     for value in (1, 0):
-        own = evidence.block.y == value
-        points = shown[own[shown]]
+        of_class = evidence.block.y == value
+        points = shown[of_class[shown]]
         ax.scatter(x[points], residuals[points], **style.point_style(value, 9, 0.25))
-        trend(residuals, own, f"Sense 1: given y = {value}", style.colour(value), "-")
+        trend(residuals, of_class, f"Sense 1: given y = {value}", style.colour(value), "-")
     every_row = np.ones(len(x), dtype=bool)
     trend(residuals, every_row, "Sense 2: all rows", "#555555", "--")
     if (error := evidence.structural_errors) is not None:
@@ -419,7 +423,7 @@ def _draw_mean(report: Diagnosis, labels: Labels, ax: Axes) -> None:
         color=style.colour(0),
         alpha=0.18,
         linewidth=0,
-        label=f"±{report._evidence.precision.reach:.2f} SE",
+        label=f"±{report._evidence.precision.critical_value:.2f} SE",
     )
     ax.plot(
         centres,
@@ -448,7 +452,7 @@ def _draw_effects(report: Diagnosis, labels: Labels, ax: Axes) -> None:
             label=model,
             **style.point_style(index, 26, 1),
         )
-    margin = report._evidence.precision.reach * table["std_error"]
+    margin = report._evidence.precision.critical_value * table["std_error"]
     ax.hlines(
         positions + 0.2,
         table["LPM"] - margin,
@@ -458,7 +462,7 @@ def _draw_effects(report: Diagnosis, labels: Labels, ax: Axes) -> None:
     )
     ax.set_yticks(
         positions,
-        [style.literal(row_label(report._effect_entries[name], labels)) for name in table.index],
+        [style.literal(row_label(report._effect_keys[name], labels)) for name in table.index],
     )
     ax.set_ylim(-len(table) + 0.4, 0.6)
     style.reference(ax, x=0)
@@ -520,7 +524,7 @@ class Diagnosis(Displayed):
     _leading: str  # the regressor with the largest |t|, which serves as the example
     _typical_changes: pd.Series
     _effect_notes: list[str]
-    _effect_entries: dict[str, EstimateKey]  # by the rows of ``effects``
+    _effect_keys: dict[str, EstimateKey]  # by the rows of ``effects``
 
     def __init__(self, fit: Ols, like: Covariance) -> None:
         fit.sample.parts.whole("diagnose()")
@@ -530,7 +534,7 @@ class Diagnosis(Displayed):
         fitted = evidence.fitted
         outside = outside_unit(fitted)
         slopes = _slopes(evidence)
-        effects, changes, notes, entries = _average_effects(evidence)
+        effects, changes, notes, keys = _average_effects(evidence)
         self._set(
             _evidence=evidence,
             slopes=slopes,
@@ -544,7 +548,7 @@ class Diagnosis(Displayed):
             highest=float(fitted.max()),
             covariance=evidence.covariances(),
             bias_test=evidence.bias_test(),
-            _effect_entries=entries,
+            _effect_keys=keys,
             effects=effects,
             _typical_changes=changes,
             _effect_notes=notes,
@@ -568,13 +572,13 @@ class Diagnosis(Displayed):
         check_choice("panel", panel, [None, *PANELS])
         words = Labels(labels, self._evidence.ols.sample.names)
         if panel is not None:
-            own: Axes = style.axes(ax)
-            PANELS[panel](self, words, own)
-            style.relabel(words, own)
-            return own
+            axes: Axes = style.axes(ax)
+            PANELS[panel](self, words, axes)
+            style.relabel(words, axes)
+            return axes
         grid = style.panels(ax, len(PANELS), size=(4.2, 3.9))
-        for draw, own in zip(PANELS.values(), grid, strict=True):
-            draw(self, words, own)
+        for draw, axes in zip(PANELS.values(), grid, strict=True):
+            draw(self, words, axes)
         style.relabel(words, *grid)
         return whole_figure(grid, ours=ax is None)
 
@@ -607,13 +611,13 @@ def _slopes(evidence: Evidence) -> pd.DataFrame:
     if evidence.robust.dependence:
         covariances["robust_se"] = sandwich(fit, SamplingDesign(fit.sample), "robust")
         covariances["clustered_se"] = evidence.robust.matrix
-    errors = {name: square_root(variances_of(rows, v)) for name, v in covariances.items()}
-    if lost := evidence.robust.lost:
-        errors[list(errors)[-1]][lost.marks(rows)] = np.nan
+    std_errors = {name: square_root(variances_of(rows, v)) for name, v in covariances.items()}
+    if unidentified := evidence.robust.unidentified:
+        std_errors[list(std_errors)[-1]][unidentified.marks(rows)] = np.nan
     ramp = np.nan if isinstance(evidence.ramp, str) else rows @ evidence.ramp.point
     columns = {
         "ols": rows @ fit.point,
-        **errors,
+        **std_errors,
         "ramp": ramp,
         "bias": rows @ fit.point - ramp,
     }
@@ -635,7 +639,7 @@ def _average_effects(
             return Estimates(effects.margins([], Where(), True, "dydx"))
 
     try:
-        own = margins(evidence.ols, evidence.robust)
+        of_line = margins(evidence.ols, evidence.robust)
     except EconBinaryError as error:
         return (
             pd.DataFrame(columns=["LPM", "std_error"], dtype=float),
@@ -643,23 +647,23 @@ def _average_effects(
             [str(error)],
             {},
         )
-    table = pd.DataFrame({"LPM": own.params, "std_error": own.bse})
-    notes = list(own.notes)
+    table = pd.DataFrame({"LPM": of_line.params, "std_error": of_line.bse})
+    notes = list(of_line.notes)
     for link in (LOGIT, PROBIT):
         try:
             fit = maximise(index_problem(evidence.ols.sample, Bernoulli(link)))
             table[link.name.title()] = margins(
                 fit, estimate_covariance(fit, CovarianceOptions())
             ).params
-        except Separated as found:
-            notes.append(f"There is no {link.name} to compare with: {found.finding}.")
+        except Separated as separated:
+            notes.append(f"There is no {link.name} to compare with: {separated.finding}.")
         except EconBinaryError as error:
             notes.append(f"There is no {link.name} to compare with. {error}")
     changes = [
         evidence.ols.regressors.variables[key.name].deviation
         if key.change and key.change.ends is None
         else 1.0
-        for key in own._numbers.keys
+        for key in of_line._numbers.keys
     ]
-    entries = dict(zip(table.index, own._numbers.keys, strict=True))
-    return table, pd.Series(changes, index=table.index), notes, entries
+    keys = dict(zip(table.index, of_line._numbers.keys, strict=True))
+    return table, pd.Series(changes, index=table.index), notes, keys

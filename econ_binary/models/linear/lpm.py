@@ -276,11 +276,13 @@ class LPM(Model):
                 "fitted probability, which rests on its own group's few outcomes. Use OLS with "
                 "cluster=, or write a factor with long groups as C(name)."
             )
-        errors = CovarianceOptions(cov_type, cluster, reps, seed, strata, fpc, lonely)
-        design = errors.design_of(self._sample)
+        covariance_options = CovarianceOptions(cov_type, cluster, reps, seed, strata, fpc, lonely)
+        design = covariance_options.design_of(self._sample)
         equations = self._solve(method, outside or "clip")
         warn_of_omissions(equations.problem.omissions)
-        return LPMResult(self, equations, estimate_covariance(equations, errors, design))
+        return LPMResult(
+            self, equations, estimate_covariance(equations, covariance_options, design)
+        )
 
     def _solve(self, method: str, outside: str) -> LeastSquares:
         if self._absorbed and self._instruments and self._residualiser:

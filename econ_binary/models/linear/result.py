@@ -221,11 +221,11 @@ class LPMResult(InferenceResult["LPM"]):
         return "F test" if self._covariance.classical else "Wald test", self.wald_test()
 
     def _statistics(self) -> dict[str, Any]:
-        own = {"rsquared": self.rsquared, "rsquared_adj": self.rsquared_adj}
+        statistics = {"rsquared": self.rsquared, "rsquared_adj": self.rsquared_adj}
         if self._sample.spec.absorbed:
-            own["rsquared_within"] = self.rsquared_within
-        own |= instrumented.statistics(self)
-        return super()._statistics() | own
+            statistics["rsquared_within"] = self.rsquared_within
+        statistics |= instrumented.statistics(self)
+        return super()._statistics() | statistics
 
     def _fit_facts(self) -> FactList:
         facts = [

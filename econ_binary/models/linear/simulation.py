@@ -143,7 +143,7 @@ def simulate_lpm(
     target = coefficients[1:] if isinstance(response, Ramp) else effect
     # Cov(y − x'b, x) = Var(x)(OLS − b) in every sample, since OLS residuals are orthogonal to x.
     covariances = np.einsum("jrk,rj->rk", spreads, slopes - target)
-    reach = critical_value(0.05, n - len(coefficients))
+    critical = critical_value(0.05, n - len(coefficients))
     columns = [
         target,
         effect,
@@ -153,7 +153,8 @@ def simulate_lpm(
     ]
     columns += [covariances.mean(axis=0), covariances.std(axis=0, ddof=1) / np.sqrt(reps)]
     columns += [
-        (np.abs(slopes - target) <= reach * errors).mean(axis=0) for errors in (classical, robust)
+        (np.abs(slopes - target) <= critical * std_errors).mean(axis=0)
+        for std_errors in (classical, robust)
     ]
     terms = [f"x{j}" for j in range(1, len(coefficients))]
     note = (
@@ -177,7 +178,7 @@ def _one_sample(x: Array, y: Array) -> Array:
     bread = np.linalg.inv(x.T @ x)
     estimate = bread @ (y @ x)
     squares = (y - x @ estimate) ** 2 * rows / (rows - width)
-    errors = np.sqrt(
+    std_errors = np.sqrt(
         [bread.diagonal() * squares.mean(), (bread @ (x.T * squares) @ x @ bread).diagonal()]
     )
-    return np.vstack([estimate, errors, np.cov(x.T, ddof=0)[1:]])[:, 1:]
+    return np.vstack([estimate, std_errors, np.cov(x.T, ddof=0)[1:]])[:, 1:]

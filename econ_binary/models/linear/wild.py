@@ -55,8 +55,8 @@ class CrossingEffects:
         """Return G × c: the weighted sum of the values in each cluster and level."""
         weighted, dummies = self.block.weigh(values), self.crossing
         tables = [
-            np.bincount(self.codes * size + own, weighted, self.clusters * size).reshape(-1, size)
-            for own, size in zip(dummies.codes, dummies.sizes, strict=True)
+            np.bincount(self.codes * size + codes, weighted, self.clusters * size).reshape(-1, size)
+            for codes, size in zip(dummies.codes, dummies.sizes, strict=True)
         ]
         return np.hstack(tables)
 
@@ -124,7 +124,8 @@ class WildReplicates:
         self.scale = float(np.linalg.norm(residuals.scores))  # the error, without its factor
         if loadings.shape[1] > clusters:  # G × G matrices are then the smaller ones
             residuals, direction = (
-                own._replace(projected=own.projected @ loadings.T) for own in (residuals, direction)
+                column._replace(projected=column.projected @ loadings.T)
+                for column in (residuals, direction)
             )
             loadings = np.eye(clusters)
         pieces = []
@@ -248,8 +249,8 @@ class WildTest(HypothesisTest):
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return one row, with the estimate, the test and the interval."""
         low, high = self.conf_int(alpha).iloc[0]
-        own = {"term": self._label, "estimate": self.estimate, "conf_low": low, "conf_high": high}
-        return super().tidy().assign(**own)
+        row = {"term": self._label, "estimate": self.estimate, "conf_low": low, "conf_high": high}
+        return super().tidy().assign(**row)
 
     def _document(self) -> list[Element]:
         low, high = self.conf_int().iloc[0]
@@ -284,7 +285,7 @@ def wild_test(self: LPMResult, hypothesis: str, *, reps: int = 9999, seed: int =
     """
     check_count("reps", reps, 2, most=MOST_REPS)
     check_count("seed", seed, 0)
-    equations, covariance, own = self._equations, self._covariance, self._fit.parameters
+    equations, covariance, quantities = self._equations, self._covariance, self._fit.parameters
     if equations.method != "ols":
         raise EconBinaryError(
             f"wild_test() is for least squares without instruments, not {self._name}. Use "
@@ -306,11 +307,16 @@ def wild_test(self: LPMResult, hypothesis: str, *, reps: int = 9999, seed: int =
             "Test several at once with wald_test()."
         )
     design = covariance.design_of(self._sample)
-    residuals, direction, loadings = _cluster_sums(equations, design, matrix[0] @ own.jacobian)
-    usual = equations.ssr / equations.nobs * (matrix @ own.jacobian @ equations.bread)
-    resting = covariance.lost and covariance.lost.marks(matrix @ own.jacobian).any()
+    residuals, direction, loadings = _cluster_sums(
+        equations, design, matrix[0] @ quantities.jacobian
+    )
+    usual = equations.ssr / equations.nobs * (matrix @ quantities.jacobian @ equations.bread)
+    resting = (
+        covariance.unidentified
+        and covariance.unidentified.marks(matrix @ quantities.jacobian).any()
+    )
     if resting or residuals.scores @ residuals.scores <= 1e-12 * np.vdot(
-        usual, matrix @ own.jacobian
+        usual, matrix @ quantities.jacobian
     ):
         raise DataError(
             "This estimate has no clustered error, and so no t statistic: it rests on a single "
@@ -322,10 +328,10 @@ def wild_test(self: LPMResult, hypothesis: str, *, reps: int = 9999, seed: int =
             f"With {clusters} clusters the p-value cannot fall below {2 / 2**clusters:g}, so the "
             "test never rejects at 5%. Use wald_test()."
         )
-    estimate = float(matrix[0] @ own.values)
+    estimate = float(matrix[0] @ quantities.values)
     return WildTest(
         null,
-        _combination(matrix[0], own.labels),
+        _combination(matrix[0], quantities.labels),
         estimate,
         estimate - constants[0],
         equations.cluster_factor(design) * clusters / (clusters - 1),
@@ -349,14 +355,18 @@ def _cluster_sums(
         return ClusterSums(scores, projected if x.at is None else projected.toarray())
 
     length = tested @ equations.bread @ tested
-    of_residuals, own = sums(residuals), sums(z)
-    loadings = own.projected @ equations.bread
+    of_residuals, of_direction = sums(residuals), sums(z)
+    loadings = of_direction.projected @ equations.bread
     if crossing := design.sample.fixed_effects.crossing(design.sample, [clusters]):
         effects = CrossingEffects(part.block, crossing, codes, clusters.count)
         loadings = np.hstack([loadings, effects.loadings(z)])
         of_residuals = of_residuals.widened(effects.sums(residuals))
-        own = own.widened(effects.sums(z))
-    return of_residuals, ClusterSums(own.scores / length, own.projected / length), loadings
+        of_direction = of_direction.widened(effects.sums(z))
+    return (
+        of_residuals,
+        ClusterSums(of_direction.scores / length, of_direction.projected / length),
+        loadings,
+    )
 
 
 def _combination(row: Array, labels: list[str]) -> str:

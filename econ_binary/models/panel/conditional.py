@@ -190,11 +190,11 @@ class Orderings(Inequalities):
     def _tied(self, block: Block) -> Array:
         """Return the rows that every direction found so far ties with the other outcome."""
         rows = np.arange(len(block))
-        for direction in self.found:
+        for direction in self.directions:
             rows = rows[self._gaps(block, rows, direction)[0] <= ROUNDING]
         return rows
 
-    def settled(self, block: Block) -> Array:
+    def perfectly_predicted(self, block: Block) -> Array:
         return ~np.isin(np.arange(len(block)), self._tied(block))
 
     def totals(self, block: Block) -> tuple[Array, Array, float]:
@@ -213,9 +213,9 @@ class Orderings(Inequalities):
         broken = broken[np.argsort(margins[broken], kind="stable")]
         if len(broken) > most:
             broken = broken[np.linspace(0, len(broken) - 1, most).astype(int)]
-        own, other = (block.designs[0].take(at[broken]).toarray() for at in (rows, rivals))
+        chosen, other = (block.designs[0].take(at[broken]).toarray() for at in (rows, rivals))
         signs = 2.0 * block.y[rows[broken], None] - 1
-        return int((margins > ROUNDING).sum()), signs * (own - other)
+        return int((margins > ROUNDING).sum()), signs * (chosen - other)
 
 
 # --------------------------------------------------------------------------------------------------
@@ -286,8 +286,8 @@ class ChamberlainResult(LikelihoodResult["ChamberlainLogit"]):
         return self._likelihood_measures()
 
     def _statistics(self) -> dict[str, Any]:
-        own = {"groups": self._groups.count, "absorbed": (self._groups.column,)}
-        return super()._statistics() | own
+        statistics = {"groups": self._groups.count, "absorbed": (self._groups.column,)}
+        return super()._statistics() | statistics
 
     def _sample_facts(self) -> FactList:
         return super()._sample_facts() + self._groups.facts()
@@ -358,11 +358,11 @@ class ChamberlainLogit(GroupedModel[ChamberlainResult]):
     def _estimate(self, options: OptimizerOptions, on_separation: str) -> Maximum[Problem]:
         try:
             return super()._estimate(options, on_separation)
-        except Separated as found:
-            verb = "together order" if len(found.variables) > 1 else "orders"
-            found.finding = (
-                f"{listing(found.variables)} {verb} `{self._sample.outcome.name}` perfectly within "
-                f"`{self._group}`, which settles {counted(found.rows, 'row')}"
+        except Separated as separated:
+            verb = "together order" if len(separated.variables) > 1 else "orders"
+            separated.finding = (
+                f"{listing(separated.variables)} {verb} `{self._sample.outcome.name}` perfectly "
+                f"within `{self._group}`, which settles {counted(separated.rows, 'row')}"
             )
             raise
 

@@ -125,7 +125,7 @@ class GroupSum(Objective, Generic[T]):
             further[batch.groups] = self.further_scores(terms)
         ones = Matrix.of(np.ones((len(slopes), 1)))
         pairs = [(self.design, slopes)]
-        pairs += [(ones, (own / panel.sizes)[panel.codes]) for own in further.T]
+        pairs += [(ones, (column / panel.sizes)[panel.codes]) for column in further.T]
         return lambda block: pairs
 
     def reweighted(self, weights: Array) -> Self:

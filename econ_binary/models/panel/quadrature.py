@@ -264,11 +264,11 @@ class Quadrature:
         """Return minus the Hessian in (β, σ), for G × T × p regressors and G weights."""
         gradients = self.peak.gradients(x)
         # F's second derivatives in β and in the group's own three arguments, (σ, m, λ).
-        in_beta, mixed, own = self._second_derivatives(x, weights)
+        in_beta, mixed, in_sigma = self._second_derivatives(x, weights)
         chain = np.concatenate([np.zeros_like(gradients[:, :1]), gradients], axis=1)
         chain[:, 0, -1] = 1
         each = np.repeat(weights[:, None], 3, axis=1)
-        hessian = weighted_cross(chain, each, own @ chain)
+        hessian = weighted_cross(chain, each, in_sigma @ chain)
         across = weighted_cross(mixed, each, chain)
         hessian[:-1, :-1] += in_beta
         hessian[:-1] += across
@@ -300,15 +300,17 @@ class Quadrature:
         mixed = (scores * shares) @ beta_scores
         mixed -= pulls @ self.row_curvatures.transpose(0, 2, 1) @ x
 
-        own = (scores * shares) @ scores.transpose(0, 2, 1)
-        own -= (pulls * row_sums(self.row_curvatures)[:, None]) @ intercept_moves.transpose(0, 2, 1)
-        own -= (node_moves * shares) @ node_moves.transpose(0, 2, 1)
+        outer = (scores * shares) @ scores.transpose(0, 2, 1)
+        outer -= (pulls * row_sums(self.row_curvatures)[:, None]) @ intercept_moves.transpose(
+            0, 2, 1
+        )
+        outer -= (node_moves * shares) @ node_moves.transpose(0, 2, 1)
         # σu is itself curved: in σ with m or λ, and like u in λ.
         with_sigma = (node_moves @ (posterior * self.node_slopes)[:, :, None])[:, :, 0]
-        own[:, 0] += with_sigma
-        own[:, :, 0] += with_sigma
-        own[:, 2, 2] += self.in_scale - 1
-        return in_beta, mixed, own
+        outer[:, 0] += with_sigma
+        outer[:, :, 0] += with_sigma
+        outer[:, 2, 2] += self.in_scale - 1
+        return in_beta, mixed, outer
 
 
 # --------------------------------------------------------------------------------------------------
@@ -370,23 +372,23 @@ def _folded(point: Array) -> Array:
 
 def side_by_side(block: Block) -> Block:
     """Append Mundlak's means, if there are any, to the formula's columns."""
-    own, *means = block.designs
-    return replace(block, designs=(own.extended(means[0].dense) if means else own,))
+    regressors, *means = block.designs
+    return replace(block, designs=(regressors.extended(means[0].dense) if means else regressors,))
 
 
 def _with_means(plain: RowProblem, family: Bernoulli) -> RowProblem:
     """Widen the pooled problem by Mundlak's means, which are independent of its columns."""
     means = plain.sample.coder.means
     assert means is not None
-    sample, own = plain.sample.with_blocks(side_by_side), plain.parameter_map.parameters
+    sample, slopes = plain.sample.with_blocks(side_by_side), plain.parameter_map.parameters
     basis = find_basis(sample.blocks, rounding=partial(rounding_errors, plain.sample))
     kernel = replace(plain.kernel, bases=(basis,))
-    added = [own[j].wrapped("mean", variables=own[j].variables) for j in means.columns]
+    added = [slopes[j].wrapped("mean", variables=slopes[j].variables) for j in means.columns]
     return row_problem(
         sample,
         kernel,
         family,
-        own + added,
+        slopes + added,
         np.zeros(kernel.bases[0].rank),
         separation=(sample.blocks, Inequalities(family.inequalities, (0,))),
     )
@@ -398,11 +400,11 @@ def _pooled(plain: RowProblem, family: Bernoulli) -> Maximum[RowProblem]:
         return maximise(plain)
     try:
         return maximise(_with_means(plain, family))
-    except Separated as found:
+    except Separated as separated:
         maximise(plain)  # if the formula's own columns separate, this says it more plainly
-        found.finding = (
-            f"With the group means, {listing(found.variables)} predicts "
-            f"`{plain.sample.outcome.name}` perfectly in {counted(found.rows, 'row')}"
+        separated.finding = (
+            f"With the group means, {listing(separated.variables)} predicts "
+            f"`{plain.sample.outcome.name}` perfectly in {counted(separated.rows, 'row')}"
         )
         raise
 
@@ -411,13 +413,16 @@ def random_problem(sample: Sample, link: Link, group: str, points: int) -> Rando
     family = Bernoulli(link)
     plain = index_problem(sample, family)
     pooled = _pooled(plain, family)
-    (basis,), own = pooled.problem.bases, plain.parameter_map.parameters
+    (basis,), plain_parameters = pooled.problem.bases, plain.parameter_map.parameters
     block = pooled.sample.blocks.whole("A random-effects model")
     block = replace(block, designs=(basis.apply(block.designs[0]),))
     panel = Groups.of(sample.parts.whole("A random-effects model").rows.columns[group])
     # A test of the data column x is about its own coefficient, and leaves its mean free.
-    means = [Parameter(p.term, atoms=p.atoms) for p in pooled.parameter_map.parameters[len(own) :]]
-    slopes = ParameterMap([*own, *means], basis.transform, null=basis.null)
+    means = [
+        Parameter(p.term, atoms=p.atoms)
+        for p in pooled.parameter_map.parameters[len(plain_parameters) :]
+    ]
+    slopes = ParameterMap([*plain_parameters, *means], basis.transform, null=basis.null)
     bases = (*plain.bases, Basis.unchanged(np.eye(len(means)))) if means else plain.bases
     gram = block_diagonal([basis.gram, np.eye(1)])
     return RandomProblem(
@@ -450,17 +455,17 @@ def _start(pooled: Array, block: Block, panel: Groups, link: Link) -> Array:
 
 
 def _climbed(problem: RandomProblem, options: OptimizerOptions) -> RandomMaximum:
-    found = maximise(problem, options)
-    if found.value < problem.pooled_llf - 1e-6:  # a lesser peak, since σ = 0 does better
-        found = maximise(replace(problem, start=problem.pooled_point))
-    signs = np.append(np.ones(len(found.point) - 1), -1 if found.point[-1] < 0 else 1)
+    maximum = maximise(problem, options)
+    if maximum.value < problem.pooled_llf - 1e-6:  # a lesser peak, since σ = 0 does better
+        maximum = maximise(replace(problem, start=problem.pooled_point))
+    signs = np.append(np.ones(len(maximum.point) - 1), -1 if maximum.point[-1] < 0 else 1)
     return RandomMaximum(
         problem=problem,
-        point=_folded(found.point),
-        bread=found.bread * np.outer(signs, signs),
+        point=_folded(maximum.point),
+        bread=maximum.bread * np.outer(signs, signs),
         method=options.method,
-        value=found.value,
-        path=found.path,
+        value=maximum.value,
+        path=maximum.path,
     )
 
 
@@ -472,9 +477,9 @@ def _highest(problem: RandomProblem, options: OptimizerOptions) -> RandomMaximum
     for sigma in FURTHER_STARTS:
         start = np.append(problem.pooled_point[:-1] * np.hypot(1, sigma / 2), sigma)
         with suppress(ConvergenceError):
-            found = _climbed(replace(problem, start=start), replace(options, start=None))
-            if found.value > best.value + 1e-6:
-                best = found
+            maximum = _climbed(replace(problem, start=start), replace(options, start=None))
+            if maximum.value > best.value + 1e-6:
+                best = maximum
     return best
 
 

@@ -150,8 +150,8 @@ class RandomEffectsResult(LikelihoodResult["RandomEffectsModel"]):
         return notes
 
     def _statistics(self) -> dict[str, Any]:
-        own = {"groups": self._groups.count, "rho": self.rho, "points": self.points}
-        return super()._statistics() | own | {"random_effects": self._groups.column}
+        statistics = {"groups": self._groups.count, "rho": self.rho, "points": self.points}
+        return super()._statistics() | statistics | {"random_effects": self._groups.column}
 
     def _sample_facts(self) -> FactList:
         return super()._sample_facts() + self._groups.facts()
