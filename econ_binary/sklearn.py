@@ -120,7 +120,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def __sklearn_clone__(self) -> Self:
-        """A search fits its clones on workers, with any formula. So they take the user's names."""
+        """Clone with the user's names, since a search fits its clones on workers."""
         twin: Self = super().__sklearn_clone__()
         carried = vars(self).get("_names")
         twin._names = _packed_names(str(self.formula)) if carried is None else carried
@@ -283,7 +283,10 @@ def _packed_names(formula: str) -> dict[str, bytes]:
 
 
 def _require_order(model: Any, options: dict[str, Any], y: Any) -> None:
-    """Some of scikit-learn's tools renumber the labels, so numbers do not show their order."""
+    """Refuse an ordered model without ``order=``.
+
+    Some of scikit-learn's tools renumber the labels, so the numbers do not show the order.
+    """
     given = "order" in options or getattr(getattr(y, "dtype", None), "ordered", False)
     if isinstance(model, OrderedModel) and not given:
         raise EconBinaryError(

@@ -336,7 +336,10 @@ def statistic_rows(pair: Pair) -> Iterator[Row]:
 
 
 def _their_f_is_ours(pair: Pair) -> bool:
-    """A joint test compares only under one covariance, and needs that to have full rank."""
+    """Tell whether statsmodels' F test should equal ours.
+
+    That needs the same covariance on both sides, and one of full rank.
+    """
     res, covariance = pair.res, pair.res._fit.covariance
     same = np.allclose(pair.their_covariance[1], covariance.matrix, rtol=1e-9, atol=0)
     same &= (covariance_kind(pair.fit) == "nonrobust") == covariance.classical
@@ -392,7 +395,7 @@ def check_result(res: Result[Any]) -> Crosscheck:
 
 
 def _of_corrected(res: InferenceResult[Any], title: str) -> Crosscheck:
-    """statsmodels has no correction, so the maximum that ours starts from is checked."""
+    """Compare the uncorrected maximum, since statsmodels has no bias correction."""
     maximum = res._equations.maximum
     assert maximum is not None
     with quietly():

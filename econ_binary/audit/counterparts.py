@@ -38,7 +38,7 @@ RESCALE = "scale = X.abs().max()  # its numerical Hessian needs columns of like 
 
 
 class NoCounterpart(Exception):
-    """Its message says what statsmodels lacks."""
+    """statsmodels has no such model or option. The message says what it lacks."""
 
 
 def statsmodels_code(res: Result[Any]) -> str:

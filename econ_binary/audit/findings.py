@@ -196,7 +196,7 @@ def _shortfall(res: Any, fit: Any) -> float:
 
 
 def _hidden(res: Any, fit: Any, rows: list[Row]) -> Iterator[str]:
-    """Say what is right by the conventions of statsmodels, and yet misleads."""
+    """Return the findings on output that follows statsmodels' conventions and still misleads."""
     kind = str(getattr(fit, "cov_type", "")).upper()
     if kind in ("HC1", "HC2", "HC3") and not is_linear(res):
         yield (

@@ -57,7 +57,11 @@ def judge(
     slack: float,
     conventions: Sequence[tuple[str, float]] = (),
 ) -> Row:
-    """A convention is a reason with our number recomputed under it, and counts if that agrees."""
+    """Compare our number with theirs, and return the row with its verdict.
+
+    Each convention is a reason, with our number recomputed under it. It explains a difference only
+    if the recomputed number agrees with theirs.
+    """
     candidates = [("", ours), *conventions]
     gaps = np.array(
         [
@@ -191,7 +195,7 @@ def family_of(fit: Any) -> str:
 
 
 def covariance_kind(fit: Any) -> str:
-    """statsmodels takes its cov_type in either case, and keeps it as it was typed."""
+    """Return the fit's cov_type in one case. statsmodels keeps it as it was typed."""
     kind = str(getattr(fit, "cov_type", "nonrobust"))
     return kind.upper() if kind.upper().startswith("HC") else kind.lower()
 
@@ -332,7 +336,7 @@ class Pair:
         return estimate_covariance(self.res._equations, covariance.options).matrix
 
     def converted(self, std_errors: Array, jacobian: Array, their_jacobian: Array) -> Array:
-        """Carry our printed errors over to their convention, so that a fault in ours shows."""
+        """Rescale our standard errors to their convention, so that a fault in ours shows."""
         theirs = variances_of(their_jacobian, self.their_covariance[1])
         ours = variances_of(jacobian, self._recomputed)
         printed = (ours > 0) & ~np.isnan(std_errors)

@@ -41,7 +41,7 @@ class Alteration(NamedTuple):
 
 
 def has_errors(fit: Any) -> bool:
-    """An elastic net's result holds coefficients alone."""
+    """Tell whether the result has standard errors. That of an elastic net has none."""
     return hasattr(fit, "cov_params")
 
 
@@ -155,7 +155,7 @@ class Rebuilt:
     fallback: str = ""  # why a formula fit had to be rebuilt from its arrays
 
     def fit(self) -> Any:
-        """Fit their estimator, and not the one that we would choose."""
+        """Fit our model with the estimator that statsmodels used, and not with our default."""
         plain = {} if isinstance(self.model, LPM) else {"correct_bias": False}
         return self.model.fit(**plain, **self.options or {})
 
@@ -192,7 +192,10 @@ def rebuild(fit: Any, flip: bool = False) -> Rebuilt:
         columns[outcome] = y if share else _labelled(fit, 1 - y if flip else y)
 
     def build(terms: str, frame: pd.DataFrame, used: Array) -> Model:
-        """``used`` are the frame's rows that their fit holds. The others get no outcome."""
+        """Build our model on the frame.
+
+        ``used`` marks the rows that their fit holds. The other rows get a missing outcome.
+        """
         formula = f"{as_term(outcome)} ~ {terms}"
         data = frame.reset_index(drop=True).assign(
             **{name: pd.Series(values, used) for name, values in columns.items()}
@@ -253,7 +256,7 @@ def _same_design(model: Model, x: Array, used: Array, lacks_constant: bool) -> b
 
 
 def outcome_name(fit: Any) -> str:
-    """Of successes and failures, it is the name of the successes."""
+    """Return the outcome's name. For successes and failures, that is the successes' column."""
     values, name = outcome_values(fit), fit.model.endog_names
     if values:
         return values[0]
@@ -321,7 +324,11 @@ def _extras(fit: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any] | 
 
 
 def _case_rows(model: Any) -> list[Array]:
-    """It keeps no ids, only each informative case's rows in order of first appearance."""
+    """Rebuild the rows of a ConditionalLogit.
+
+    statsmodels keeps no case ids. It keeps only the rows of each informative case, in order of
+    first appearance.
+    """
     ids = pd.factorize(np.asarray(model.groups).ravel())[0]
     y = np.asarray(model.endog)
     return [rows for rows in pd.Series(ids).groupby(ids).indices.values() if np.ptp(y[rows])]

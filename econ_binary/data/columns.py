@@ -27,7 +27,7 @@ def trimmed(label: Any) -> Any:
 
 
 def is_blank(label: Any) -> bool:
-    """Stata and spreadsheets store a missing text as an empty one."""
+    """Tell whether a text is blank, which is how Stata and spreadsheets store a missing one."""
     return isinstance(label, str) and not label.strip()
 
 
@@ -304,7 +304,7 @@ def _exact_numbers(series: pd.Series, labels: bool) -> tuple[Column, Array | Non
 
 
 def _floats(series: pd.Series) -> tuple[Array, Array | None]:
-    """Single precision is kept, since 0.2 is another number in it than in double precision."""
+    """Return a column of floats. Single precision stays, since its 0.2 is not double's 0.2."""
     dtype = getattr(series.dtype, "numpy_dtype", series.dtype)
     dtype = np.float32 if dtype == np.float32 else np.float64
     plain = isinstance(series.dtype, np.dtype) and series.dtype.kind == "f"

@@ -79,7 +79,7 @@ class Distributed:
         )
 
     def rows(self, function: Function) -> Any:
-        """The result stays aligned with the user's frame, so that assign() shuffles nothing."""
+        """Apply a function lazily, keeping the frame's index so that assign() shuffles nothing."""
         step = functools.partial(_Step.__call__, _Step((*self.functions, function)))
         needed = self.frame[list(self.columns)]
         return needed.map_partitions(step, meta=step(needed._meta), enforce_metadata=False)

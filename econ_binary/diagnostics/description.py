@@ -56,7 +56,7 @@ def _named(name: str, values: Array, within: Array | float = 0.0) -> Described:
 
 
 def _shares(name: str, codes: Array, levels: Any) -> Iterator[Described]:
-    """Yield the share of each level. Of two, the first says nothing more."""
+    """Yield the share of each level. Of two levels only the second is given."""
 
     def share(code: int, base: Any) -> Described:
         atom = Atom(name, name, level=levels[code], base=base)
@@ -96,7 +96,10 @@ def _measures(sample: Sample, part: Part) -> Iterator[Described]:
 
 @dataclass(frozen=True)
 class Description:
-    """Lays out the table. Its errors follow those of the fit, ``like``, if that has any."""
+    """Builds the table of descriptive statistics.
+
+    Its standard errors are of the same kind as ``like``, the fit's covariance, if there is one.
+    """
 
     sample: Sample
     like: Covariance | None
@@ -186,7 +189,7 @@ class Description:
         return Grid([header], [rows, [[*count, Cell(), Cell(), Cell()]]], centred=True)
 
     def _by_group(self, measures: list[Described], groups: ByGroups) -> tuple[Grid, StandardErrors]:
-        """Return the grid, and the description of its errors."""
+        """Return the grid by groups, and the description of its standard errors."""
         if not 2 <= len(groups.cells) <= MOST_GROUPS:
             raise DataError(
                 f"describe() compares 2 to {MOST_GROUPS} groups, and by={listing(groups.names)} "

@@ -184,7 +184,7 @@ class Query(NamedTuple):
 
     @property
     def held(self) -> set[str]:
-        """The columns that are set, and so do not follow those that they were made from."""
+        """The columns that the user set, which no longer move with their parents."""
         return {setting.name for setting in self.settings}
 
     @property
@@ -201,7 +201,10 @@ class Averages(NamedTuple):
 
 @dataclass(frozen=True)
 class _Unsummed:
-    """Answers as a `Prediction` does, but with each row's term for every sum, and no Jacobian."""
+    """A stand-in for `Prediction` that returns each row's term in place of every sum.
+
+    It computes no Jacobian.
+    """
 
     prediction: Prediction
 
@@ -218,7 +221,7 @@ class _Unsummed:
 
 @dataclass(frozen=True)
 class Averager:
-    """Holds no data, so it can travel to workers."""
+    """Computes the averages that some queries ask for. It holds no data, so Dask can send it."""
 
     coder: Coder
     predictor: Predictor

@@ -90,7 +90,7 @@ def scope_notes(
     by: Sequence[str],
     atmeans: bool,
 ) -> list[Note]:
-    """Say what the means do to a step, and what groups outside the model can show."""
+    """Return the notes on a step taken at the means, and on by= groups that the model lacks."""
     notes = []
     fixed = set.intersection(
         *({s.name for s in query.settings if not s.added} for query in queries)
@@ -147,7 +147,10 @@ UNKNOWN_LEVELS = NoteKind(
 
 @dataclass(frozen=True)
 class Estimator:
-    """A fit, and the rows to average over. Estimates run by outcome, then cell, then by= group."""
+    """Estimates effects from a fit and the rows to average over.
+
+    The estimates are ordered by outcome, then by cell, then by the group of ``by=``.
+    """
 
     fit: Fit
     sample: Sample  # the rows to average over
@@ -165,7 +168,10 @@ class Estimator:
         return self.regressors.relations(self.related, self.sample)
 
     def with_relatives_updated(self) -> Self:
-        """A scenario in data= may change a column, and leave its ready-made square as it was."""
+        """Recompute the ready-made columns in ``data=``.
+
+        A user who builds a scenario may change age, and leave its ready-made square as it was.
+        """
         if not self.foreign or not self.related or self.fit.coder.withheld:
             return self
         relations, coder = self.relations, self.fit.coder

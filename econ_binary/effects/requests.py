@@ -31,7 +31,7 @@ MOST_SETTINGS = 10_000  # combinations of at= values: each takes a pass over the
 
 
 class Effect(NamedTuple):
-    """A signed sum of queries. Its key lacks only the outcome and the settings."""
+    """One effect, as a sum of queries with signs. Its key is completed by outcome and settings."""
 
     key: EstimateKey
     terms: list[tuple[float, Query]]
@@ -113,7 +113,7 @@ def check_step(step: Any, kind: str) -> None:
 
 
 def crossed(first: Effect, second: Effect) -> Effect:
-    """Apply one change to the other."""
+    """Return the cross difference: the change that one effect makes to the other."""
     terms = []
     for (a, one), (b, other) in itertools.product(first.terms, second.terms):
         across = other.slope if one.slope else None

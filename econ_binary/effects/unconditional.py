@@ -106,12 +106,18 @@ def _rests_on_effects(equations: Equations) -> bool:
 
 
 def hides_noise(quantities: Quantities, equations: Equations) -> bool:
-    """Tell whether each effect's scores sum to zero within a cluster, which then shows none."""
+    """Tell whether clustered standard errors miss the noise in the absorbed effects.
+
+    They do if each effect lies within a cluster, since its scores then sum to zero there.
+    """
     return _rests_on_effects(equations) and _clusters_hold_groups(quantities, equations)
 
 
 def hides_levels(quantities: Quantities, equations: Equations) -> bool:
-    """Tell whether the effects fit each cluster's mean, so that its scores say nothing of that."""
+    """Tell whether the absorbed effects fit each cluster's mean outcome exactly.
+
+    The cluster's scores then show no variance in the level of a prediction.
+    """
     if not _rests_on_effects(equations):
         return False
     sample = equations.sample
@@ -120,7 +126,7 @@ def hides_levels(quantities: Quantities, equations: Equations) -> bool:
 
 
 def without_errors(quantities: Quantities, remedy: str) -> Quantities:
-    """Withhold the errors of quantities that rest on a level which the clusters hide."""
+    """Withhold the standard errors of the quantities that `hides_levels` affects."""
     unknown = np.full(len(quantities.values), np.nan)
     withheld = replace(
         quantities, jacobian=quantities.jacobian * np.nan, recompute=lambda point: unknown
@@ -129,7 +135,7 @@ def without_errors(quantities: Quantities, remedy: str) -> Quantities:
 
 
 def with_groups_fixed(quantities: Quantities, equations: Equations) -> Quantities:
-    """Say what errors that are conditional and clustered leave out."""
+    """Add a note on what conditional, clustered standard errors leave out."""
     if not hides_noise(quantities, equations):
         return quantities
     moving = np.nan_to_num(quantities.jacobian).any(axis=1)
@@ -245,7 +251,7 @@ def dummies_fit_clusters(covariance: Covariance, moved: set[str]) -> bool:
 
 @dataclass(frozen=True)
 class SampledRows:
-    """The rows of a fit as a sample from a population, over which some estimates average."""
+    """The rows of a fit, taken as a random sample of the population that an average describes."""
 
     equations: Equations
     sample: Sample
@@ -254,7 +260,10 @@ class SampledRows:
     by_dummies: bool  # as `dummies_fit_clusters` says
 
     def applied_to(self, effects: Quantities) -> Quantities:
-        """Return the same estimates, as functions of the point and of the sample's own chance."""
+        """Return the same estimates with unconditional standard errors.
+
+        Their variance counts both the estimation of the coefficients and the sampling of the rows.
+        """
         covariance, size = effects.covariance, effects.jacobian.shape[1]
         self._check(effects)
         design = covariance.design_of(self.sample)
@@ -275,7 +284,7 @@ class SampledRows:
         return effects if domains is None else self._by_domain(effects, design, domains)
 
     def applied_if_possible(self, effects: Quantities) -> Quantities:
-        """Use unconditional errors unasked, since conditional ones would be too small."""
+        """Default to unconditional standard errors, where conditional ones would be too small."""
         try:
             covariance = self.applied_to(effects)
         except UnavailableError as error:
@@ -331,7 +340,7 @@ class SampledRows:
     def _by_domain(
         self, effects: Quantities, design: SamplingDesign, domains: Domains
     ) -> Quantities:
-        """A group of by= knows only as much as the clusters that hold it."""
+        """Give each group of ``by=`` the degrees of freedom of the clusters that hold its rows."""
         count = len(domains.groups.cells)
         group = np.arange(len(effects.values)) % count
         if isinstance(design, SurveyDesign):

@@ -203,7 +203,7 @@ class Equations(ABC):
 
     @property
     def obstacle(self) -> str | None:
-        """What rules out a classical covariance, as a message would say it."""
+        """Why there is no classical covariance, in words for a message."""
         return f"method={self.method!r}" if self.classical is None else None
 
     def model_based(self, kind: str) -> tuple[Array, str]:

@@ -96,7 +96,10 @@ def check_size(problem: Problem) -> None:
 
 
 def flatness(problem: Problem, inverse: Array | None) -> float:
-    """Return about 1 over the least information per row, in any direction of the index."""
+    """Measure how flat the likelihood is.
+
+    The result is about 1 over the least information per row, in any direction of the index.
+    """
     return (
         np.inf
         if inverse is None
@@ -144,7 +147,10 @@ def maximise(problem: P, options: OptimizerOptions | None = None) -> Maximum[P]:
 
 
 def _has_redundant_parameter(problem: Problem, optimum: Optimum) -> bool:
-    """Tell whether some direction moves no row's likelihood, which the Hessian only hints at."""
+    """Tell whether some direction of the parameters changes no row's likelihood.
+
+    A nearly singular Hessian suggests that, but does not prove it.
+    """
     with np.errstate(all="ignore"):
         products = SamplingDesign(problem.sample).variance(problem.objective.scores(optimum.point))
     return bool(np.isfinite(products).all()) and dependent_in_gram(products, 1e-12)[1].size > 0
@@ -236,7 +242,10 @@ def _textbook_descent(
 
 
 def _whitening(problem: Problem, otherwise: Array) -> Array:
-    """With several indexes no one constant centres the columns, so use the starting curvature."""
+    """Return a rescaling of the parameters, from the curvature at the starting point.
+
+    Centring the columns would not do: with several indexes there is no single constant.
+    """
     information = problem.objective.evaluate(problem.start).information
     inverse = None if information is None else invert_definite(information / problem.nobs)
     return otherwise if inverse is None else np.linalg.cholesky(inverse)

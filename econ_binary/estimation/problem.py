@@ -85,7 +85,7 @@ class RowProblem(Problem):
         return self.objective.kernel
 
     def penalised(self, objective: Penalised) -> Problem:
-        """Return the problem with a penalty, under which no row is predicted perfectly."""
+        """Return the problem with a penalty added. A penalised fit has no separation."""
         # No form, and so no LR test across fits: a penalty depends on the design.
         changes: dict[str, Any] = {"objective": objective, "separation": None, "form": None}
         return Problem(**vars(self) | changes)

@@ -18,7 +18,7 @@ from econ_binary.sample.sample import Part
 
 
 class Separated(Exception):
-    """Carries the evidence from the optimiser to the model, which adds the remedy."""
+    """Separation was found. The model catches this, and raises the user's error with a remedy."""
 
     def __init__(self, finding: str, variables: list[str], rows: int, system: Inequalities) -> None:
         self.finding = finding

@@ -50,7 +50,7 @@ def singleton_levels(rows: Partitions[Counted]) -> Array:
 
 
 def _leaving(earlier: Array, new: Array, counted: Counted) -> Array:
-    """Count in each level the rows that the new singletons take away. Each occurs once."""
+    """Count, for each level, the rows that it loses when these singletons are dropped."""
     touched = counted[0].take(counted[0].touches(new))
     return touched.take(~touched.touches(earlier)).sums(None)
 
@@ -163,7 +163,7 @@ def _is_nested(sample: Sample, factor: int, clusters: Clusters) -> bool:
 
 
 class AbsorbedFactors(FixedEffects):
-    """The answers that clustered errors and the jackknife need."""
+    """What clustered standard errors and the jackknife need to know of the absorbed factors."""
 
     def crossing(self, sample: Sample, ways: Sequence[Clusters]) -> list[int]:
         factors = range(len(self.levels))
@@ -184,7 +184,11 @@ class AbsorbedFactors(FixedEffects):
         return find_structure(tables).rank
 
     def implied_cluster(self, sample: Sample, resampled: bool) -> str | None:
-        """Take the first with enough levels. The largest is often time, which errors span."""
+        """Name the first absorbed factor that has enough levels to cluster by.
+
+        The largest factor would be a poor choice: it is often time, and residuals are correlated
+        across periods.
+        """
         coder = sample.coder
         for factor, used in zip(coder.absorbed, self.levels, strict=True):
             if used >= LEAST_LEVELS_TO_CLUSTER:
@@ -245,7 +249,7 @@ MOST_CELLS = 400_000_000  # of dummies before the bar, which are written out
 
 @dataclass(frozen=True)
 class Absorbed:
-    """The rows that say something about the slopes, and the effects that they determine."""
+    """The rows that inform the slopes, and the absorbed effects that those rows identify."""
 
     sample: Sample
     structure: Structure

@@ -246,7 +246,7 @@ class Profile(Objective):
         return Evaluation(best.value, step.gradient, step.information)
 
     def moved(self, point: Array) -> tuple[Profile, Evaluation]:
-        """Return the profile with its fit at other slopes, and what it comes to there."""
+        """Return the profile likelihood at other slopes, and its terms there."""
         best = self.best_effects(point)
         if best.failure:
             raise ConvergenceError(f"The absorbed effects did not converge: {best.failure}.")
@@ -430,7 +430,7 @@ def absorbed_maximum(
 
 
 def _without(sample: Sample, rows: Array) -> Sample:
-    """Return all the complete rows, but for the marked ones of those that were fitted."""
+    """Return the complete rows without those that are marked among the fitted ones."""
     return sample.without(lambda block: rows, Dropped.SEPARATED).with_perfectly_predicted()
 
 
@@ -504,7 +504,11 @@ def _maximum(absorbed: Absorbed, panel: Panel, options: OptimizerOptions) -> Abs
 
 
 def corrected(maximum: Equations) -> Corrected:
-    """Correct the slopes, fit the effects again beside them, and let averages correct too."""
+    """Return the bias-corrected fit.
+
+    The slopes are corrected, and the effects are fitted again at those slopes. Average effects get
+    their own correction.
+    """
     assert isinstance(maximum, AbsorbedMaximum)
     problem, plain = maximum.problem, maximum.problem.objective
     absorbed = plain.absorbed

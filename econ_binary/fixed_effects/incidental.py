@@ -85,7 +85,10 @@ def _lagged_outcome(
 
 
 def _alternates(values: Array, y: Array, groups: Array) -> bool:
-    """Find a lag in any order of rows: a group enters the event as often as it leaves it, ± 1."""
+    """Recognise a lagged outcome whatever the order of the rows.
+
+    Within a group, the outcome goes from 0 to 1 as often as from 1 to 0, to within one.
+    """
     changes, net, events = (np.bincount(groups, series) for series in (values != y, y - values, y))
     telling = changes >= 2
     # Matched sets with a fixed number of cases and of exposed rows balance too.
@@ -106,7 +109,10 @@ def _neighbours(part: Part, codes: Array, count: int) -> tuple[Array, Array]:
 
 
 def _repeats(values: Array, source: Array, outcome: Array) -> bool:
-    """A column that merely predicts a persistent outcome fails where the outcome changes."""
+    """Tell whether a column repeats the previous row's outcome.
+
+    A column that only predicts a persistent outcome differs from it where the outcome changes.
+    """
     transitions = 2 * source + outcome
     counts = np.bincount(transitions, minlength=4)
     agreeing = np.bincount(transitions, values == source, minlength=4)
@@ -131,7 +137,7 @@ _TO_FIT_ANYWAY = " For the biased maximum itself, use fit(correct_bias=False)."
 
 
 def check_correction(correct_bias: Any, sample: Sample) -> None:
-    """Refuse, before the fit, what is known by then not to hold."""
+    """Refuse before the fit, if the bias correction is needed and is clearly impossible."""
     if correct_bias is not None:
         check_flag("correct_bias", correct_bias)
     if correct_bias and not sample.spec.absorbed:
@@ -182,7 +188,10 @@ def _needs_correction(equations: Equations, correct_bias: bool | None) -> bool:
 
 
 def _refuse_overshoot(maximum: Equations, better: Equations) -> None:
-    """The correction is of first order. Where it is large it goes too far, even past zero."""
+    """Refuse a bias correction that is too large to trust.
+
+    It is of first order only, so a large one overshoots and can change a slope's sign.
+    """
     before, after = (_slopes_in_errors(maximum, fit.point) for fit in (maximum, better))
     if np.max(np.abs(before - after) - SAFE_CORRECTION * np.abs(before)) <= MOST_OVERSHOOT:
         return

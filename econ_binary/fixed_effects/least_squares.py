@@ -268,7 +268,7 @@ def absorbed_two_stages(
 
 @dataclass(frozen=True, kw_only=True)
 class ResidualisedOls(Ols):
-    """OLS on rows that have had the effects taken out. Under other weights they must go anew."""
+    """OLS on rows with the absorbed effects taken out. A refit must take them out again."""
 
     def refit(self, weights: Array) -> Array | None:
         block = replace(self.sample.blocks.whole("Resampling"), weights=weights)

@@ -67,7 +67,7 @@ class AbsorbedPredictor:
         return self.response.smooth
 
     def without_levels(self, factors: int) -> AbsorbedPredictor:
-        """Return the predictor that knows no level. Each factor keeps its place for the unseen."""
+        """Return the predictor without the levels' effects. Every level then counts as unseen."""
         omitted = None if self.omitted is None else np.zeros(factors)
         return AbsorbedPredictor(
             self.response, self.basis, np.full(factors, np.nan), np.zeros(factors), omitted
@@ -82,7 +82,7 @@ class AbsorbedPredictor:
 
 @dataclass(frozen=True)
 class _OnRows(Response):
-    """A response on n particular rows, of which some are settled at a probability of 0 or 1."""
+    """A response on n given rows, some of which are predicted perfectly at 0 or 1."""
 
     inner: Response
     limits: Array  # 1 or −1 in a settled row, and 0 in the others
@@ -203,7 +203,7 @@ class AbsorbedPrediction(RowPrediction):
 
 @dataclass
 class Refits:
-    """Remembers the slopes under each set of weights, since every effect asks for them again."""
+    """A cache of the refitted slopes under each set of weights, which every effect reuses."""
 
     points: dict[bytes, Array | None] = field(default_factory=dict)
 

@@ -111,7 +111,10 @@ def _components(table: Any) -> tuple[Array, Array]:
 
 
 def _pinned_further(structure: Structure, tables: Tables, random: Any) -> Structure:
-    """Three factors can be dependent although no two are, as age, period and cohort are."""
+    """Find further levels to fix at zero, where three or more factors are dependent.
+
+    They can be so although no two are, as age, period and cohort are.
+    """
     width = 2
     while True:
         projection = Projection(structure, tables)

@@ -59,7 +59,11 @@ def linear_hypothesis(text: str, labels: list[str]) -> tuple[Array, Array]:
 
 
 def _refuse_bare_sums(text: str, plain: str) -> None:
-    """R's users list terms with +, and patsy adds them. ``plain`` is the text without labels."""
+    """Refuse ``"a + b"`` without an equals sign.
+
+    A user of R means two hypotheses by it, and patsy would test the sum. ``plain`` is the text
+    without labels.
+    """
     for piece in plain.split(","):
         if "=" not in piece and re.search(r"\S\s*(?<!\d[eE])\+", piece):
             raise FormulaError(

@@ -40,7 +40,10 @@ _COMPARISONS = {np.greater, np.greater_equal, np.less, np.less_equal, np.equal, 
 
 
 class Dual(NDArrayOperatorsMixin):
-    """Whatever it cannot differentiate raises, and the caller then takes differences."""
+    """A value with its derivative.
+
+    An operation without a known derivative raises, and the caller then uses finite differences.
+    """
 
     __pandas_priority__ = 5000
 

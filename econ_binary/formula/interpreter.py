@@ -270,7 +270,10 @@ def _check_broadcast(operands: Sequence[Any]) -> None:
 
 
 def _without_repeated_labels(value: Any) -> Any:
-    """pandas pairs every repeat of an index label with every other, so no label may repeat."""
+    """Give a Series a plain index if its labels repeat.
+
+    Otherwise pandas would align each repeat with every other, and the result could be huge.
+    """
     repeated = isinstance(value, pd.Series) and not value.index.is_unique
     return value.reset_index(drop=True) if repeated else value
 
@@ -306,7 +309,7 @@ def is_data(value: Any) -> bool:
 
 @dataclass(frozen=True)
 class Interpreter:
-    """It turns a source into steps, and refuses what it has no step for before anything runs."""
+    """Turns a formula's source into steps. Anything unknown is refused before a step runs."""
 
     scope: Mapping[str, Any]  # the functions and constants that the resolver found
     helpers: Sequence[Any]  # the formula's own functions that cost no more than their input
@@ -410,7 +413,7 @@ class Interpreter:
 
 
 def belongs_to(owner: Any, attribute: Any) -> bool:
-    """A module that the user passed must not lead on to those that it imports, such as os."""
+    """Tell whether an attribute is its module's own, and not an import of it such as os."""
     if not isinstance(attribute, types.ModuleType):
         return True
     return attribute.__name__.startswith(f"{getattr(owner, '__name__', '')}.")

@@ -127,7 +127,7 @@ def callers_names() -> Caller:
 
 @contextmanager
 def carrying(names: dict[str, Any]) -> Iterator[None]:
-    """Lend the user's names to a model that is built on a worker, where they are out of sight."""
+    """Make the user's names visible to a model that is built on a worker."""
     token = _CARRIED.set(names)
     try:
         yield

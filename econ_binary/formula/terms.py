@@ -22,7 +22,7 @@ from econ_binary.formula.factors import Factor
 
 @dataclass(frozen=True)
 class Atom:
-    """One factor's share in a design column."""
+    """One factor's part in a design column: its variable, with a power or a level."""
 
     code: str  # the factor, as the formula spells it
     column: str | None = None  # if the factor is that data column, C() of it, or a power of it
@@ -152,7 +152,7 @@ def without_levels(key: Key) -> Key:
 
 
 def names_of(term: Term, variables: Collection[str] = ()) -> frozenset[Key]:
-    """Return the keys by which an option may pick a row: itself, its term, and its columns."""
+    """Return the names by which an option may pick a row: its own, its term's and its columns'."""
     key = key_of(term)
     factors = without_levels(key)
     columns = [*(name.variable for name in key), *map(str, variables)]
@@ -162,7 +162,7 @@ def names_of(term: Term, variables: Collection[str] = ()) -> frozenset[Key]:
 
 
 def comparison(atom: Atom) -> str:
-    """Say what a categorical atom is measured against. Rows that differ in this stay apart."""
+    """Return what a level is compared with. Estimates that differ in this get separate rows."""
     if atom.among:
         return "among " + ", ".join(map(level_key, atom.among))
     if atom.level is None:
@@ -171,7 +171,7 @@ def comparison(atom: Atom) -> str:
 
 
 def is_switch(atom: Atom) -> bool:
-    """Tell whether it is a True/False column or condition, whose name says all."""
+    """Tell whether it is a True/False column or condition, which is shown without a level."""
     return (str(atom.level), str(atom.base)) == ("True", "False") and not atom.code.startswith("C(")
 
 

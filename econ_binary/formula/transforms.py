@@ -50,7 +50,7 @@ class Standardize:
         self.mean, self.count = self.mean + shift * share, self.count + count
 
     def finish(self) -> None:
-        """The running moments are all that is needed."""
+        """Do nothing, since `learn` has already found the moments."""
 
     def __call__(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> Any:
         x = _numbers(x) - self.mean * center

@@ -139,7 +139,7 @@ class Picker:
         )
 
     def positions(self, option: str, name: str) -> list[int]:
-        """Return the positions of the entries that the name picks. It must pick some."""
+        """Return the positions of the estimates that the name picks. It must pick some."""
         if not isinstance(name, str):
             raise EconBinaryError(f"{option} takes names, not {name!r}.")
         key = self.vocabulary.key(name)
@@ -160,7 +160,7 @@ class Picker:
         return self.with_means(matches) if option in ("drop=", "indicate=") else matches
 
     def with_means(self, positions: list[int]) -> list[int]:
-        """Add the Mundlak means of these entries, which leave a table together with them."""
+        """Add the Mundlak means of these estimates, which leave a table together with them."""
         means = {("mean", self._keys[i].name) for i in positions}
         return positions + [
             i
@@ -169,7 +169,7 @@ class Picker:
         ]
 
     def kept(self, keep: Names, drop: Names) -> list[bool]:
-        """Mark the entries that keep= and drop= leave. They must leave some."""
+        """Mark the estimates that keep= and drop= leave. They must leave some."""
         left = set(range(len(self._keys)))
         if keep is not None:
             left = {i for name in listed(keep) for i in self.positions("keep=", name)}

@@ -53,7 +53,7 @@ class Quantities:
 
     @property
     def tested(self) -> bool:
-        """Whether zero is a hypothesis. For a probability it is not."""
+        """Whether a test against zero makes sense. For a probability it does not."""
         return all(key.role != "prediction" for key in self.keys)
 
     def with_note(self, note: Note) -> Quantities:
@@ -116,7 +116,11 @@ class Quantities:
 
     @cached_property
     def without_spread(self) -> Array:
-        """Mark those that rest on one cluster or, by default, on rows that all have one outcome."""
+        """Mark the estimates whose variance the sandwich cannot see.
+
+        They rest on one cluster or, under default standard errors, on rows that all have one
+        outcome.
+        """
         covariance, marks = self.covariance, np.zeros(len(self.values), dtype=bool)
         if covariance.is_default and not covariance.classical:
             marks = self.degenerate & self.jacobian.any(axis=1)
@@ -218,7 +222,10 @@ class Quantities:
     def delta_method(
         self, function: Callable[[pd.Series], Any], free: Array | None = None
     ) -> Quantities:
-        """The columns of ``free`` are directions in which the data do not fix the values."""
+        """Return a function of the estimates, with delta-method standard errors.
+
+        The columns of ``free`` are directions in which the data do not identify the values.
+        """
         labels, recompute = self.labels, self.recompute
 
         def evaluate(values: Array) -> pd.Series:

@@ -49,7 +49,7 @@ Hypothesis = str | Callable[[pd.Series], Any]
 def wald_test(
     quantities: Quantities, *hypotheses: Hypothesis, equal: bool = False, free: Array | None = None
 ) -> HypothesisTest:
-    """``free`` is as in `Quantities.delta_method`."""
+    """Test linear hypotheses by Wald. ``free`` is as in `Quantities.delta_method`."""
     if not (hypotheses or equal or quantities.tested):
         raise EconBinaryError(
             "A probability of zero is no hypothesis. Compare predictions with equal=True or "

@@ -364,7 +364,11 @@ class LikelihoodModel(Model, Generic[R]):
             raise separated.error(remedy or self._remedy) from None
 
     def _uncorrected(self, options: dict[str, Any]) -> R:
-        """Scores out of sample are honest for any estimator, and a split shortens the groups."""
+        """Fit without a bias correction, for cross-validation.
+
+        A split shortens the groups, which could make the correction refuse. Scores out of sample
+        are valid without it.
+        """
         defaults: dict[str, Any] = {"correct_bias": False}
         return self.fit(**defaults | options)
 

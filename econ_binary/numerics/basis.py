@@ -60,7 +60,7 @@ class Basis:
         return Matrix(dense, self.rank, at, coded)
 
     def determines(self, matrix: Matrix, size: float = 1.0) -> Array:
-        """Mark the rows whose index does not hang on which collinear column was omitted."""
+        """Mark the rows whose index is the same whichever collinear column was omitted."""
         if self.probe is None:
             return np.ones(len(matrix), dtype=bool)
         slack = 1e-7 / size + 1e-6 * matrix.absolute().times(np.abs(self.probe))
@@ -174,7 +174,7 @@ def _orthogonalised(
 
 
 def _without_dependent_codes(blocks: Partitions[Block], design: int, basis: Basis) -> Basis | None:
-    """Settle dependence on coded columns from cross products, if the rows confirm it is exact."""
+    """Find dependence on coded columns from cross products, and confirm it on the rows."""
     independent, null = dependent_in_gram(basis.gram)
     dropped = np.delete(np.arange(basis.rank), independent)
 

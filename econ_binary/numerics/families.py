@@ -169,7 +169,7 @@ class Mixture:
 
 
 def share_inequalities(y: Array) -> list[Array]:
-    """A share between 0 and 1 holds its index from both sides, so it is never separated."""
+    """Return the inequalities of separation for a share. One inside (0, 1) is never separated."""
     return [1.0 * (y > 0)[None], -1.0 * (y < 1)[None]]
 
 

@@ -119,7 +119,7 @@ class _Exact(Link):
         return self.name.upper()
 
     def _check(self) -> None:
-        """The tests hold the built-in links to their definitions."""
+        """Skip the check that a user's link gets. The tests cover the built-in ones."""
 
 
 def log_logistic(z: Array) -> Terms:

@@ -93,7 +93,7 @@ class Stalled(Exception):
 
 
 class Climber(Protocol):
-    """A point on its way up a surface. It knows how to take a step, and `climb` when."""
+    """The state of a Newton iteration. It computes steps, and `climb` decides which to take."""
 
     value: float
 
@@ -108,7 +108,10 @@ class Climber(Protocol):
 
 
 def climb(climber: Climber, maxiter: int, halving: bool = True) -> str | None:
-    """Take steps, each halved until it does no harm. Return None at the top, or else why not."""
+    """Take Newton steps, halving each until the value does not fall.
+
+    Return None at the maximum, or else the reason for stopping.
+    """
     if not math.isfinite(climber.value):
         return "the starting values have no likelihood"
     for iteration in range(maxiter + 1):

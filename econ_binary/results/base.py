@@ -56,7 +56,7 @@ if TYPE_CHECKING:
 
 
 class Scorer(ABC):
-    """Gives n × K class probabilities for coded rows. It holds no data, so it can travel."""
+    """Gives n × K class probabilities for coded rows. It holds no data, so Dask can send it."""
 
     hard: ClassVar[bool] = False  # its probabilities are 0 or 1, and ``ranking`` has its scores
 
@@ -109,7 +109,7 @@ class View:
         return Picker(keys, self.labels).kept(self.keep, self.drop)
 
     def rows(self, tidy: pd.DataFrame, keys: Sequence[EstimateKey]) -> pd.DataFrame:
-        """Label and select the rows of a tidy frame, which has one for each entry."""
+        """Label and select the rows of a tidy frame, which has one for each key."""
         if self.labels:
             tidy = tidy.assign(term=[row_label(key, self.labels) for key in keys])
             if "equation" in tidy:
@@ -282,7 +282,7 @@ class Result(Displayed, Generic[M_co]):
 
     @property
     def _covariance_if_any(self) -> Covariance | None:
-        """What other numbers on the same rows should follow, if the fit has standard errors."""
+        """The fit's covariance, if any. Other standard errors on its rows are of this kind."""
         return None
 
     def rows_used(self) -> pd.DataFrame:

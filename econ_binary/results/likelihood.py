@@ -263,7 +263,7 @@ class LikelihoodResult(InferenceResult[M_co]):
         )
 
     def _null_without(self, labels: list[str]) -> str:
-        """Say what a smaller model, which lacks these parameters, holds of them."""
+        """Say what a smaller model assumes about the parameters that it lacks."""
         return f"{listing(labels, '')} can be left out"
 
     def _lies_in(self, larger: LikelihoodResult[Any]) -> bool:

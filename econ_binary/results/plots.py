@@ -213,7 +213,10 @@ def whole_figure(grid: Sequence[Axes], ours: bool) -> Figure:
 
 
 def _close_if_inline(figure: Figure, **formats: Any) -> None:
-    """Run as IPython shows the figure. With no bundle from here, it draws the usual picture."""
+    """Close the figure when IPython shows it.
+
+    This returns no output of its own, so IPython draws the usual picture.
+    """
     from matplotlib import pyplot
 
     if "inline" in pyplot.get_backend():

@@ -213,7 +213,10 @@ def _checked_schema(spec: Specification, types: dict[str, ColumnType]) -> dict[s
 
 
 def _report_twins(spec: Specification, name: str, twins: str) -> None:
-    """Refuse them as levels. An expression reads them as pandas does, and may fold them itself."""
+    """Refuse levels that differ only in case or inner spaces.
+
+    A column that only an expression reads is not refused: the expression may merge them itself.
+    """
     if name in spec.bare:
         raise DataError(f"{twins} To keep them apart, write C({name}).")
     codes = [expression.code for expression in spec.expressions if name in expression.columns]

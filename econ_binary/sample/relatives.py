@@ -338,7 +338,7 @@ def sibling_dummies(sample: Sample, names: list[str]) -> list[tuple[str, ...]]:
     counts, sets = both.diagonal(), list[set[int]]()
 
     def homes(j: int) -> list[set[int]]:
-        """Return the sets that a dummy never meets, the likeliest factor first."""
+        """Return the sets of dummies that are never 1 with this one, the likeliest first."""
         apart = [members for members in sets if members and not both[j, list(members - {j})].any()]
         apart = [members for members in apart if members != {j}]
         return sorted(
@@ -456,7 +456,7 @@ class Relations:
         return implied
 
     def doubt(self, given: Mapping[str, Any], sloped: Collection[str] = ()) -> str | None:
-        """Say why these columns cannot be set, and those have no slope, if that is so."""
+        """Say why some columns cannot be set, or why others have no slope, if that is so."""
         moved = {*given, *sloped}
         moved |= {column.name for column in self.moving_with(moved)}
         for column in self.derived:
@@ -496,7 +496,10 @@ class Relations:
 
 @dataclass(frozen=True)
 class Regressors:
-    """What effects need to know of the data columns. Each takes a pass, so it waits until used."""
+    """What effects need to know of the data columns.
+
+    Each fact takes a pass over the data, so it is computed when it is first used.
+    """
 
     sample: Sample
 

@@ -466,7 +466,7 @@ class Sample:
         return self.with_perfectly_predicted().where(lambda part: part.rows.known)
 
     def with_perfectly_predicted(self) -> Sample:
-        """Return the sample with its settled rows back in it."""
+        """Return the sample together with the rows that the absorbed effects predict perfectly."""
         return self if self.perfectly_predicted is None else self._with_perfectly_predicted
 
     @cached_property
@@ -541,7 +541,7 @@ def rounding_errors(sample: Sample, design: int = 0, columns: Array | slice = sl
 
 
 def _is_rounded(values: Column) -> bool:
-    """Tell whether it fills single precision and no more, even if it was widened later."""
+    """Tell whether a column was stored in single precision, even if it was widened later."""
     if values.dtype.kind != "f":
         return False
     with np.errstate(over="ignore"):

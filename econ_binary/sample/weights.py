@@ -38,7 +38,7 @@ class Units:
 
     @property
     def predictive(self) -> list[str]:
-        """The columns that a prediction reads. It need not know whose a case is."""
+        """The columns that a prediction reads. The id of the person is not among them."""
         return list(filter(None, [self.together, self.alternative]))
 
     def intact(self, keep: Array, read: Callable[[str], pd.Series]) -> Array:

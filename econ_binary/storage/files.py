@@ -50,7 +50,7 @@ def try_out(result: Result[Any]) -> None:
 
 
 def _means(result: Result[Any]) -> dict[str, float]:
-    """A mean lies where the model's logarithms and splines are defined."""
+    """Return each column's mean, a value at which its logarithms and splines are defined."""
     if not isinstance(result, InferenceResult):
         return {}
     with suppress(EconBinaryError):

@@ -197,7 +197,7 @@ def _atom_along(shown: ShownEstimate, along: str) -> Atom | None:
 def _paths(
     estimates: list[ShownEstimate], along: str, labels: Labels, null: float
 ) -> dict[str, dict[str, ShownEstimate]]:
-    """Group the figures by what else they are of. Each path maps a level's key to its figure."""
+    """Group the estimates into lines. Each line maps a level's key to its estimate."""
     running = [
         f for f in estimates if _atom_along(f, along) or along in dict(f.estimate_key.settings)
     ]
@@ -284,7 +284,10 @@ def _places(levels: list[str], known: list[str]) -> dict[str, float]:
 
 
 def _by_number(level: str, signed: bool) -> list[Any]:
-    """A hyphen is a minus sign at the start, or where the levels show signs, as t+1 or t=-2."""
+    """Order levels by the numbers in their names.
+
+    A hyphen is a minus sign at the start, or where the levels show signs, as t+1 or t=-2.
+    """
     parts = re.split(r"([-+]?\d+)" if signed else r"(^-\d+|\d+)", level)
     if signed and len(parts) == 1:
         return [level, 0]

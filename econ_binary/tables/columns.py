@@ -123,7 +123,7 @@ def _dropped(result: Result[Any]) -> list[Note]:
 
 
 def _unit(result: Result[Any]) -> str:
-    """Under frequency weights, or in long data, a row is not one observation."""
+    """Name what is counted. Under frequency weights or in long data, that is not rows."""
     sample = result._sample
     return "observation" if sample.rows_used == result.nobs else "row"
 

@@ -212,7 +212,10 @@ def _collinear(fit: Any) -> set[int]:
 def _refitted_effects(
     fit: Any, alpha: float, statistics: dict[str, Any], keys: list[EstimateKey]
 ) -> Source:
-    """get_margeff is wrong through squares, interactions and factors, so the effects are ours."""
+    """Return our own effects for a statsmodels fit.
+
+    Its get_margeff is wrong for squares, interactions and factors.
+    """
     rebuilt, res = faithful_refit(fit)
     varying = [
         name
@@ -229,7 +232,7 @@ def _refitted_effects(
     source = of_estimates(res.margins(varying), alpha)
 
     def as_theirs(shown: ShownEstimate) -> ShownEstimate:
-        """Refitted from arrays, a dummy is a data column under its design column's name."""
+        """Name an estimate as they do. Refitted from arrays, each dummy is its own column."""
         term = theirs.get(shown.estimate_key.name, ())
         if len(term) != 1 or term[0].level is None:
             return shown

@@ -151,7 +151,7 @@ def _spanned(estimates: list[ShownEstimate], labels: Labels) -> list[Note]:
 def _caveats(
     names: list[ColumnName], sources: list[Source], rows: Rows, labels: Labels
 ) -> list[str]:
-    """Say once what reads alike, and name its columns unless it holds for all."""
+    """Give each note once, and name its columns unless it holds for all."""
     notes: dict[str, Note] = {}
     where: dict[str, dict[ColumnName, None]] = {}
     for name, source, estimates in zip(names, sources, rows.estimates, strict=True):

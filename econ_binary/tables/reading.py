@@ -48,7 +48,7 @@ def read_result(result: Result[Any], show: str, alpha: float) -> Source:
 
 
 def read_estimates(estimates: Estimates, show: str, alpha: float) -> Source:
-    """They show what they hold, whatever ``show`` asks of the results beside them."""
+    """Read `Estimates` as they are. ``show`` applies only to the results beside them."""
     source = of_estimates(estimates, alpha)
     if isinstance(source.tested, Result):
         return _with_data(source, source.tested)
@@ -138,7 +138,10 @@ def _dummies(source: Source) -> dict[tuple[str, str], frozenset[str]]:
 
 
 def _with_known_bases(sources: list[Source]) -> list[Source]:
-    """A name such as region[T.west] hides its base. A column with the same dummies tells it."""
+    """Fill in unknown base levels.
+
+    A name such as region[T.west] does not show its base. Another column with the same dummies may.
+    """
     dummies = list(map(_dummies, sources))
     known = defaultdict(set)
     for of_source in dummies:

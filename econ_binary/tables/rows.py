@@ -64,7 +64,7 @@ class Selection:
         self._last_rank = len(order)
 
     def _picks(self, option: str, names: Iterable[str]) -> list[int]:
-        """Entries are told apart by identity, since their levels need not be hashable."""
+        """Return the estimates that a name picks, by identity: levels may be unhashable."""
         positions = (i for name in names for i in self._picker.positions(option, name))
         return [id(self._keys[i]) for i in positions]
 

@@ -171,7 +171,7 @@ class Source:
 def shown_estimates(
     keys: Sequence[EstimateKey], tidy: pd.DataFrame, degenerate: Iterable[Any] | None = None
 ) -> list[ShownEstimate]:
-    """Join each entry to its row of ``tidy``. ``degenerate`` marks those that can have no error."""
+    """Join each key to its row of ``tidy``. ``degenerate`` marks those without a standard error."""
     estimates = []
     flags = np.zeros(len(keys), dtype=bool) if degenerate is None else degenerate
     for key, row, fixed in zip(keys, tidy[NUMBERS].to_numpy(float), flags, strict=True):

@@ -179,7 +179,7 @@ class Covariance:
         return DesignPrecision(weights, design=design, dependence=dependence)
 
     def _clusters_of(self, sample: Sample) -> SamplingDesign:
-        """Other rows may hold any part of a survey, so only its PSUs carry over to them."""
+        """Return the clusters of other rows. Of a survey's design, only the PSUs carry over."""
         if not self.survey:
             return self.design_of(sample)
         psus = self.options.clusters and [
@@ -238,7 +238,7 @@ def _test_df(equations: Equations, choice: Choice) -> int | None:
 
 
 def _require_spare_rows(equations: Equations, design: SamplingDesign) -> None:
-    """A few rows of many trials can be fitted exactly, and then have no scores to vary."""
+    """Refuse robust standard errors for an exact fit, as a few rows of trials can have."""
     rows = design.weights.independent(equations.sample.rows_used, equations.nobs)
     if rows < equations.nobs and rows <= (parameters := equations.parameter_count(design)):
         raise DataError(
@@ -302,7 +302,10 @@ def _with_uniform_cells(
 
 
 def _for_design(equations: Equations, design: SamplingDesign) -> Equations:
-    """A bias correction leaves a small mean in each group's scores, which a cluster adds up."""
+    """Centre the scores if the design needs it.
+
+    A bias correction leaves a small mean in each group's scores, which a cluster would add up.
+    """
     groups = max(equations.sample.fixed_effects.levels, default=0)
     coarse = any(clusters.count < groups for clusters in design.clusters)
     return equations.centred() if coarse else equations

@@ -126,7 +126,7 @@ KINDS = (*CLASSICAL, "robust", "HC0", "HC1", "HC2", "HC3", *BY_CLUSTER)
 
 @dataclass(frozen=True)
 class CovarianceOptions:
-    """They are checked before any fitting is done. ``kind=None`` leaves the choice to the fit."""
+    """The options that choose a covariance. ``kind=None`` leaves the choice to the fit."""
 
     kind: str | None = None
     cluster: Any = None
@@ -344,7 +344,7 @@ def _robust(equations: Equations, design: SamplingDesign, obstacle: str) -> Choi
 
 
 def _of_counts(equations: Equations, design: SamplingDesign) -> Choice:
-    """Take the trials as independent, unless the counts vary more than such trials would."""
+    """Choose for counts: classical, unless they vary more than independent trials would."""
     independent = Choice("nonrobust", design)
     if equations.constant_variance:
         by_trial = SamplingDesign(equations.sample.by_class())
@@ -375,7 +375,7 @@ def _has_room(equations: Equations) -> bool:
 
 
 def near_separation(equations: Equations, choice: Choice) -> Choice:
-    """Give a floor to a sandwich that collapses, as Firth's does where residuals vanish."""
+    """Keep a sandwich from collapsing near separation, where Firth's residuals vanish."""
     maximum = equations.maximum
     if choice.floor is not None or not maximum or not maximum.problem.objective.survives_separation:
         return choice

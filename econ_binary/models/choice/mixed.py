@@ -65,7 +65,7 @@ NO_SPREAD_IN_TASTES = NoteKind(
 
 @dataclass(frozen=True, kw_only=True)
 class MixedMaximum(Maximum[Problem]):
-    """The sign of s has no meaning, so replicates report it positive, like the fit."""
+    """The mixed logit's maximum. Its replicates report each s as positive, as the fit does."""
 
     random: int  # how many of the last parameters are an s
 
@@ -315,7 +315,7 @@ def _find_random(random: dict[str, str], parameters: list[Parameter]) -> dict[in
 def _start_and_metric(
     slopes: Array, gram: Array, mixing: Normals, labels: list[str]
 ) -> tuple[Array, Array]:
-    """Widen the conditional logit's, so that nothing depends on the units of a column."""
+    """Return a start and a metric from the conditional logit's, so that units do not matter."""
     logged = mixing.columns[mixing.lognormal]
     for label, b in zip(np.array(labels)[mixing.lognormal], slopes[logged], strict=True):
         if b <= 0:

@@ -183,7 +183,7 @@ class Choosers:
 
 
 def in_blocks(gaps: ChoiceSets, chosen: Array, persons: Array, draws: int) -> list[Choosers]:
-    """Cut the persons into blocks by their numbers, so that the order of the rows is no matter."""
+    """Cut the persons into blocks by their numbers, so that the order of rows does not matter."""
     table = gaps.cases.table()
     table = table[np.argsort(persons[table[:, 0]], kind="stable")]
     owners, sizes = persons[table[:, 0]], np.bincount(persons)

@@ -53,7 +53,7 @@ LAMBDA_BELOW_ZERO = NoteKind(
 
 @dataclass(frozen=True)
 class Tree:
-    """Where n rows hang. A branch is the rows of one case that lie in one nest."""
+    """The nests of n rows. A branch is the rows of one case that lie in one nest."""
 
     branches: Groups  # of the rows
     cases: Groups  # of the branches
@@ -152,7 +152,10 @@ class NestedChoices(Objective):
             return Evaluation(float(counted @ shares.logs), counted @ shares.jacobian, information)
 
     def _information(self, shares: NestedShares) -> Array:
-        """It follows from the second derivative of W, which is λ·Σ q·c c' for c = ∂ log q."""
+        """Return the information matrix.
+
+        It follows from the second derivative of W, which is λ·Σ q·c c' for c = ∂ log q.
+        """
         (lower, upper), lambdas = shares.derivatives, shares.lambdas
         taken = self.tree.branches.sums(self.chosen)[shares.codes]
         bend = taken * (1 - lambdas) + shares.between[shares.codes] * lambdas
@@ -330,7 +333,10 @@ class NestedLogit(ChoiceModel):
 
 
 def _climb(problem: Problem, options: OptimizerOptions) -> Maximum[Problem]:
-    """Maximise. Where β and a λ shrink to zero together the steps do too, but that is no peak."""
+    """Maximise, and do not stop where β and a λ shrink to zero together.
+
+    The steps become small there too, but that point is no maximum.
+    """
     maximum = maximise(problem, options)
     is_lambda = [parameter.role == "aux" for parameter in problem.parameter_map.estimated]
     if (np.abs(maximum.point[is_lambda]) < 1e-5).any():

@@ -67,7 +67,7 @@ class Rule(ABC):
 
     @property
     def extensions(self) -> frozenset[Hashable]:
-        """What it adds to the conditional logit. It contains any rule that adds a part of this."""
+        """What the rule adds to the conditional logit. A rule is nested in any that adds more."""
         return frozenset()
 
     @property

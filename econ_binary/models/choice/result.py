@@ -91,7 +91,7 @@ class Elasticities(Estimates):
 
 @dataclass(frozen=True)
 class CaseScorer(FitScorer):
-    """Judges long data by case, with the alternatives as the classes."""
+    """Scores long data by case, with the alternatives as the classes."""
 
     predictor: ChoicePredictor
 
@@ -174,7 +174,7 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
 
     @cached_property
     def _null(self) -> tuple[float, float]:
-        """Without slopes a rule's own parameters are not identified, so the null is a logit."""
+        """The null model, a conditional logit: without slopes, a rule is not identified."""
         logit = self._maximum
         if self._rule.extensions or logit is None:
             logit = maximise(self.model._logit())
@@ -218,7 +218,7 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
         return changed(test, notes=wider.test_notes)
 
     def _refuse_zero_logarithms(self, hypotheses: Sequence[Any]) -> None:
-        """A bare name asks whether a coefficient is zero, which one that is exp(b) cannot be."""
+        """Refuse to test a coefficient against zero if it is exp(b), which is never zero."""
         if not self._rule.never_zero:
             return
         texts = [

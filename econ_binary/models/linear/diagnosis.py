@@ -101,7 +101,7 @@ def _outcome(name: str, test: HypothesisTest) -> str:
 
 
 def _errors_kind(report: Diagnosis) -> str:
-    """Name the standard errors that the reader should report."""
+    """Name the kind of standard errors that the reader should report."""
     covariance = report._evidence.robust
     return "survey" if covariance.survey else "clustered" if covariance.clusters else "robust"
 
@@ -629,7 +629,7 @@ def _slopes(evidence: Evidence) -> pd.DataFrame:
 def _average_effects(
     evidence: Evidence,
 ) -> tuple[pd.DataFrame, pd.Series, list[str], dict[str, EstimateKey]]:
-    """Return the effects by model, each variable's typical change, notes, and each row's entry."""
+    """Return the effects by model, each variable's typical change, notes, and each row's key."""
 
     def margins(fit: Equations, covariance: Covariance) -> Estimates:
         with silenced():  # the report prints the notes itself

@@ -358,7 +358,7 @@ class RandomProblem(Problem):
 
 @dataclass(frozen=True, kw_only=True)
 class RandomMaximum(Maximum[RandomProblem]):
-    """The likelihood is even in σ, so of each pair of maxima it takes the one with σ ≥ 0."""
+    """The maximum with σ ≥ 0. The likelihood is the same at σ and at −σ."""
 
     def refit(self, weights: Array) -> Array | None:
         point = super().refit(weights)
@@ -470,7 +470,10 @@ def _climbed(problem: RandomProblem, options: OptimizerOptions) -> RandomMaximum
 
 
 def _highest(problem: RandomProblem, options: OptimizerOptions) -> RandomMaximum:
-    """With very unequal groups, a peak at or near σ = 0 can stand beside a higher one."""
+    """Return the highest maximum from several starts.
+
+    With very unequal groups there can be one at or near σ = 0, and a higher one elsewhere.
+    """
     best = _climbed(problem, options)
     if best.point[-1] > NEAR_ZERO:
         return best
