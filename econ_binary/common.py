@@ -114,3 +114,6 @@ F = TypeVar("F", bound=Frozen)
 def changed(original: F, **attributes: Any) -> F:
     """Return a copy of an immutable object with other values of some public attributes."""
     return original._replace(**attributes)
+
+
+Names: TypeAlias = str | Iterable[str] | None  # an option that takes one name, or several

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -40,6 +40,7 @@ from econ_binary.numerics.matrix import Matrix
 from econ_binary.report.display import name_of
 from econ_binary.results.base import Result
 from econ_binary.results.inference import InferenceResult
+from econ_binary.results.likelihood import LikelihoodResult
 from econ_binary.variance.covariance import estimate_covariance
 
 # --------------------------------------------------------------------------------------------------
@@ -249,13 +250,13 @@ def _of_counts(pair: Pair, nulls: list[tuple[str, float]]) -> dict[str, list[tup
         "aic": [(BINOMIAL_COEFFICIENTS, 2 * size - 2 * llf)],
         "bic": [(f"{BINOMIAL_COEFFICIENTS} Its BIC counts rows.", np.log(rows) * size - 2 * llf)],
         "llnull": [
-            (BINOMIAL_COEFFICIENTS, res.llnull + constant),
+            (BINOMIAL_COEFFICIENTS, cast(LikelihoodResult[Any], res).llnull + constant),
             *((f"{BINOMIAL_COEFFICIENTS} {reason}", null + constant) for reason, null in nulls),
         ],
     }
 
 
-def _log_weights(res: Any) -> float:
+def _log_weights(res: InferenceResult[Any]) -> float:
     if not weighted_by(res, "survey_weights"):
         return 0.0
     return float(np.log(res._sample.blocks.whole("crosscheck()").row_weights).sum())

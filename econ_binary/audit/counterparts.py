@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 from econ_binary.audit.pair import is_linear, weighs_shares, weighted_by
 from econ_binary.data.columns import label_codes
@@ -244,8 +244,8 @@ def _linear(res: InferenceResult[Any]) -> list[str]:
     return [first, f"fit = sm.WLS(y, X, 1 / (p * (1 - p))).fit({_covariance(res, True)})"]
 
 
-def _multinomial(res: Any) -> list[str]:
-    base = res.classes.index(res.base)
+def _multinomial(res: InferenceResult[Any]) -> list[str]:
+    base = res.classes.index(cast(MultinomialResult, res).base)
     recode = [f"y = y.where(y != {base}, -1)  # its base is the lowest code"] if base else []
     return [*recode, f"fit = sm.MNLogit(y, X).fit({NEWTON}{_covariance(res)})"]
 

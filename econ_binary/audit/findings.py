@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -30,9 +30,11 @@ from econ_binary.audit.refit import (
     rebuild,
 )
 from econ_binary.errors import ConvergenceError, SeparationError, listing
+from econ_binary.models.ordered import OrderedResult
 from econ_binary.notes import in_words
 from econ_binary.report.numbers import decimal
 from econ_binary.results.base import Result
+from econ_binary.results.inference import InferenceResult
 from econ_binary.sample.sample import Dropped
 
 # Of a standard error. Default optimisers stop near this, and a table would not show less.
@@ -158,7 +160,7 @@ def _no_maximum(fit: Any, error: Exception) -> str:
 
 
 def _causes(
-    res: Any, fit: Any, rebuilt: Rebuilt, rows: list[Row], weighted: bool
+    res: InferenceResult[Any], fit: Any, rebuilt: Rebuilt, rows: list[Row], weighted: bool
 ) -> dict[str, str]:
     """Explain the rows that differ: a short reason for each row, and the finding in full."""
     causes = {}
@@ -186,7 +188,7 @@ def _causes(
     return causes
 
 
-def _shortfall(res: Any, fit: Any) -> float:
+def _shortfall(res: InferenceResult[Any], fit: Any) -> float:
     """Return how far its log-likelihood is below our maximum."""
     if not res._sample.outcome.fractional:
         return float(res.llf - fit.llf)
@@ -195,7 +197,7 @@ def _shortfall(res: Any, fit: Any) -> float:
     return float(maximum.log_likelihood - quasi_likelihood(fit))
 
 
-def _hidden(res: Any, fit: Any, rows: list[Row]) -> Iterator[str]:
+def _hidden(res: InferenceResult[Any], fit: Any, rows: list[Row]) -> Iterator[str]:
     """Return the findings on output that follows statsmodels' conventions and still misleads."""
     kind = str(getattr(fit, "cov_type", "")).upper()
     if kind in ("HC1", "HC2", "HC3") and not is_linear(res):
@@ -234,7 +236,7 @@ def _hidden(res: Any, fit: Any, rows: list[Row]) -> Iterator[str]:
     if family_of(fit) == "OrderedModel" and len(res.classes) > 2:
         yield (
             f"{INCREMENTS} The thresholds are really "
-            f"{listing(map(decimal, res.cutpoints), '', 20)}."
+            f"{listing(map(decimal, cast(OrderedResult, res).cutpoints), '', 20)}."
         )
     if family_of(fit) in ("Logit", "Probit", "MNLogit") and any(
         getattr(fit.model, name, None) is not None

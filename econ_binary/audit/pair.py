@@ -7,20 +7,23 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import counted, silenced
+from econ_binary.models.fractional import FractionalResult
 from econ_binary.models.linear.result import LPMResult
+from econ_binary.models.multinomial import MultinomialResult
 from econ_binary.numerics.distributions import two_sided
 from econ_binary.numerics.linalg import variances_of
 from econ_binary.report import numbers
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Cell, Code, Element, Grid, Heading
 from econ_binary.results.base import Result
+from econ_binary.results.inference import InferenceResult
 from econ_binary.sample.sample import Dropped
 from econ_binary.sampling.design import SamplingDesign
 from econ_binary.variance.covariance import estimate_covariance
@@ -210,11 +213,11 @@ def weighted_by(res: Result[Any], option: str) -> bool:
     return res._sample.spec.weights.option == option
 
 
-def is_linear(res: Any) -> bool:
+def is_linear(res: InferenceResult[Any]) -> bool:
     return isinstance(res, LPMResult)
 
 
-def weighs_shares(res: Any) -> bool:
+def weighs_shares(res: InferenceResult[Any]) -> bool:
     """With trials=, an LPM's robust errors are those of weighted least squares on the shares."""
     if not (is_linear(res) and weighted_by(res, "trials")):
         return False
@@ -230,7 +233,7 @@ def quietly() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Pair:
-    res: Any
+    res: InferenceResult[Any]
     fit: Any  # of statsmodels
     tolerance: float  # relative, or in standard errors
     places: Array  # where each of our parameters stands among theirs
@@ -312,7 +315,9 @@ class Pair:
         reason = "Our errors are robust; statsmodels takes a share's variance to be p(1 − p)"
         if self.fit.scale == 1:
             return f"{reason}.", matrix
-        return f"{reason} times the dispersion.", self.res.dispersion * matrix
+        return f"{reason} times the dispersion.", cast(
+            FractionalResult, self.res
+        ).dispersion * matrix
 
     def _counting_weightless(self, kind: str) -> float:
         """Return their small-sample factor over the one that they have on our rows."""
@@ -426,5 +431,5 @@ class Pair:
 
     @property
     def class_order(self) -> list[int]:
-        base = self.res.classes.index(self.res.base)
+        base = self.res.classes.index(cast(MultinomialResult, self.res).base)
         return [base, *(j for j in range(len(self.res.classes)) if j != base)]

@@ -11,6 +11,7 @@ from scipy import special
 from econ_binary.audit.pair import covariance_kind, family_of
 from econ_binary.common import Array
 from econ_binary.report.numbers import decimal
+from econ_binary.results.inference import InferenceResult
 from econ_binary.sample.outcome import ROUNDING
 from econ_binary.variance.options import Pearson
 
@@ -73,7 +74,7 @@ def takes_share_for_binary(fit: Any) -> bool:
     return classical and is_share(fit) and family_of(fit) not in ("OLS", "WLS")
 
 
-def share_findings(res: Any, fit: Any) -> Iterator[str]:
+def share_findings(res: InferenceResult[Any], fit: Any) -> Iterator[str]:
     if takes_share_for_binary(fit):
         finding = (
             "Its classical standard errors give each share the variance of a 0/1 outcome, "
@@ -94,7 +95,7 @@ def share_findings(res: Any, fit: Any) -> Iterator[str]:
         )
 
 
-def count_findings(res: Any, fit: Any) -> Iterator[str]:
+def count_findings(res: InferenceResult[Any], fit: Any) -> Iterator[str]:
     if trials_of(fit) is None or covariance_kind(fit) != "nonrobust" or fit.df_resid <= 0:
         return
     dispersion = fit.pearson_chi2 / fit.df_resid

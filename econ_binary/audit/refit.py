@@ -24,6 +24,7 @@ from econ_binary.models.linear.lpm import LPM
 from econ_binary.models.multinomial import MNLogit
 from econ_binary.models.ordered import OrderedLogit, OrderedProbit
 from econ_binary.report.numbers import decimal
+from econ_binary.results.inference import InferenceResult
 from econ_binary.sample.sample import Dropped
 
 # --------------------------------------------------------------------------------------------------
@@ -381,7 +382,7 @@ SAME_MODEL = 0.02  # of a standard error: above where optimisers stop, below wha
 SAME_PREDICTION = 1e-3
 
 
-def paired(res: Any, fit: Any, rebuilt: Rebuilt, tolerance: float) -> Pair:
+def paired(res: InferenceResult[Any], fit: Any, rebuilt: Rebuilt, tolerance: float) -> Pair:
     parameter_map = res._equations.parameter_map
     places = np.array(parameter_map.shown) - (family_of(fit) == "OrderedModel")
     theirs = dict(zip(res._sample.designs[0].names, rebuilt.names, strict=True))

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from econ_binary.common import Array
+from econ_binary.common import Array, Names
 from econ_binary.data.columns import level_codes
 from econ_binary.errors import DataError, listing
 from econ_binary.estimation.keys import EstimateKey
-from econ_binary.formula.terms import Atom, Names
+from econ_binary.formula.terms import Atom
 from econ_binary.inference.display import Picker
 from econ_binary.numerics.distributions import two_sided
 from econ_binary.numerics.matrix import Matrix
@@ -110,7 +110,7 @@ class Description:
     def _part(self) -> Part:
         return self.sample.parts.whole("describe()")
 
-    def build(self, by: Any, keep: Names, drop: Names) -> tuple[Grid, Notes]:
+    def build(self, by: Names, keep: Names, drop: Names) -> tuple[Grid, Notes]:
         groups = find_groups(self.sample, by)
         measures = [
             m

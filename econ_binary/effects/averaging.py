@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -168,7 +168,7 @@ def sides_of_kinks(
 class Setting(NamedTuple):
     name: str
     value: Any
-    only: Any = None  # in long data, the one alternative whose rows are set
+    only: Hashable = None  # in long data, the one alternative whose rows are set
     added: bool = False  # whether the value is added to each row's own
 
 
@@ -177,7 +177,7 @@ class Query(NamedTuple):
 
     settings: tuple[Setting, ...] = ()
     slope: str | None = None
-    only: Any = None
+    only: Hashable = None
     times_x: bool = False
     log: bool = False
     across: str | None = None  # the slope's own derivative in this second variable

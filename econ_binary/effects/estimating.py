@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -191,7 +191,12 @@ class Estimator:
         return replace(self, sample=sample, notes=[*self.notes, note])
 
     def estimate(
-        self, measure: Measure, effects: list[Effect], where: Where, only: Any, link: str | None
+        self,
+        measure: Measure,
+        effects: list[Effect],
+        where: Where,
+        only: Hashable,
+        link: str | None,
     ) -> Quantities:
         """``link`` is the scale on which the averages are combined: None, "log" or "logit"."""
         fit, sample = self.fit, self.sample

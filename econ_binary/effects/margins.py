@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -155,7 +155,7 @@ class Effects(Estimator):
             self.notes.append(STEP_SIZES(sizes=sizes))
         return [variable.name for variable in numbers]
 
-    def predictions(self, where: Where, only: Any = None) -> Quantities:
+    def predictions(self, where: Where, only: Hashable = None) -> Quantities:
         plural = "predictions" if self.subject.operator == "E" else "predicted probabilities"
         measure = replace(
             where.measure("prediction", plural, "of", self.subject), averages="predictions"
@@ -262,7 +262,9 @@ class Effects(Estimator):
             self.notes.append(LEAVES_OUT_JUMP(column=name, steps=steps))
         return None
 
-    def _changes(self, variable: Variable, only: Any, discrete: bool, kind: str) -> list[Effect]:
+    def _changes(
+        self, variable: Variable, only: Hashable, discrete: bool, kind: str
+    ) -> list[Effect]:
         log = kind in ("eyex", "eydx")
         if variable.levels is not None:
             base, *others = variable.levels
@@ -279,7 +281,7 @@ class Effects(Estimator):
         effects: list[Effect],
         where: Where,
         scale: str | None = None,
-        only: Any = None,
+        only: Hashable = None,
         link: str | None = None,
     ) -> Quantities:
         self._refuse_absorbed(where.at if isinstance(where.at, Mapping) else ())

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
 from pandas.api.types import is_list_like
 
+from econ_binary.common import Names
 from econ_binary.data.columns import native
 from econ_binary.data.frames import read_frames
 from econ_binary.effects.averaging import Query, Setting
@@ -51,7 +52,7 @@ class Where:
     """Over which rows, and at which values, effects are averaged."""
 
     at: Mapping[str, Any] | None = None
-    by: Any = None
+    by: Names = None
     atmeans: bool = False
 
     def measure(self, noun: str, plural: str, link: str, subject: Subject) -> Measure:
@@ -62,7 +63,9 @@ class Where:
         return Measure(opening, subject, plural=form.format(plural), averages="effects")
 
 
-def effect_of(atom: Atom, change: Change, only: Any, terms: list[tuple[float, Query]]) -> Effect:
+def effect_of(
+    atom: Atom, change: Change, only: Hashable, terms: list[tuple[float, Query]]
+) -> Effect:
     name = (atom.code,)
     key = EstimateKey(atom.code, (atom,), None, name, "effect", change, only, aliases=name)
     return Effect(key, terms)
@@ -72,7 +75,7 @@ def difference(
     variable: Variable,
     start: Any,
     end: Any,
-    only: Any,
+    only: Hashable,
     log: bool = False,
     of_level: bool = False,
     operator: str = "-",
@@ -88,7 +91,7 @@ def difference(
     return effect_of(atom, Change(operator, (start, end), usual), only, terms)
 
 
-def stepped(variable: Variable, step: float | str, only: Any) -> Effect:
+def stepped(variable: Variable, step: float | str, only: Hashable) -> Effect:
     """Return the change in P as each row's own value rises by ``step``: a number, or "sd"."""
     size = variable.standard_deviation if isinstance(step, str) else float(step)
     contrast = "+1 sd" if isinstance(step, str) else f"{size:+.12g}"
@@ -131,7 +134,9 @@ def crossed(first: Effect, second: Effect) -> Effect:
     return Effect(key, terms)
 
 
-def settings_grid(at: Any, variables: dict[str, Variable], only: Any) -> list[tuple[Setting, ...]]:
+def settings_grid(
+    at: Any, variables: dict[str, Variable], only: Hashable
+) -> list[tuple[Setting, ...]]:
     """Return every combination of the values in ``at``."""
     if at is None:
         return [()]

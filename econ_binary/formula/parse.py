@@ -40,7 +40,7 @@ class Expansion(NamedTuple):
     quotients: Quotients  # each a / b outside I(), which patsy reads as a + a:b
 
 
-def expand(tree: Any) -> Expansion:
+def expand(tree: ParseNode) -> Expansion:
     expander = _Expander()
     description = expander.eval(tree, require_evalexpr=False)
     left, right = (
@@ -59,7 +59,7 @@ def _check_count(terms: int, allowance: int = 1) -> None:
         )
 
 
-def _codes_in(tree: Any) -> tuple[str, ...]:
+def _codes_in(tree: ParseNode) -> tuple[str, ...]:
     if tree.type == "PYTHON_EXPR":
         return (str(tree.token.extra),)
     return tuple(code for part in tree.args for code in _codes_in(part))
@@ -71,7 +71,7 @@ class _Expander(Evaluator):  # type: ignore[misc]
         self.absent: list[str] = []
         self.quotients: list[tuple[tuple[str, ...], tuple[str, ...]]] = []
 
-    def eval(self, tree: Any, require_evalexpr: bool = True) -> Any:
+    def eval(self, tree: ParseNode, require_evalexpr: bool = True) -> IntermediateExpr:
         if hasattr(tree, "terms"):
             return tree.terms
         if tree.type == "~" or len(tree.args) != 2:
@@ -92,11 +92,13 @@ class _Expander(Evaluator):  # type: ignore[misc]
             return self._apply("**", tree, left, tree.args[1])
         return self._product(tree.type, tree, left, self.eval(tree.args[1]))
 
-    def _product(self, operator: str, tree: Any, left: Any, right: Any) -> Any:
+    def _product(
+        self, operator: str, tree: ParseNode, left: IntermediateExpr, right: IntermediateExpr
+    ) -> IntermediateExpr:
         _check_count(len(left.terms) * len(right.terms), allowance=20)
         return self._apply(operator, tree, left, self._known(right, tree))
 
-    def _sum(self, tree: Any) -> Any:
+    def _sum(self, tree: ParseNode) -> IntermediateExpr:
         """Walk a chain of + and - in a loop. patsy recurses for each, and runs out of stack."""
         chain = []
         while tree.type in ("+", "-") and len(tree.args) == 2:
@@ -125,18 +127,20 @@ class _Expander(Evaluator):  # type: ignore[misc]
         _check_count(len(longer.terms))
         return longer
 
-    def _known(self, terms: Any, tree: Any) -> Any:
+    def _known(self, terms: IntermediateExpr, tree: ParseNode) -> IntermediateExpr:
         node = ParseNode("known", None, [], tree.origin)
         node.terms = terms
         return node
 
-    def _apply(self, operator: str, tree: Any, left: Any, right: Any) -> Any:
+    def _apply(
+        self, operator: str, tree: ParseNode, left: IntermediateExpr, right: IntermediateExpr
+    ) -> IntermediateExpr:
         node = ParseNode(operator, tree.token, [self._known(left, tree), right], tree.origin)
         result = super().eval(node)
         _check_count(len(result.terms))
         return result
 
-    def _check_operands(self, tree: Any) -> None:
+    def _check_operands(self, tree: ParseNode) -> None:
         if tree.type == "/":
             self.quotients.append((_codes_in(tree.args[0]), _codes_in(tree.args[1])))
         if tree.type == "/" or tree.args[0].type != "PYTHON_EXPR":
@@ -194,7 +198,7 @@ class Formula:
         return replace(self.with_intercept(), text=f"{self.text} | {after_bar}")
 
 
-def read_formula(text: Any, names: list[Any], option: str | None = None) -> Formula:
+def read_formula(text: object, names: list[Any], option: str | None = None) -> Formula:
     """Read ``y ~ x``, or the one-sided formula given to ``option``.
 
     Functions and constants of the calling code are captured here, once.

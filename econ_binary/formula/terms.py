@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from patsy.contrasts import Treatment, code_contrast_matrix
 
-from econ_binary.common import Array
+from econ_binary.common import Array, Names
 from econ_binary.errors import level_text
 from econ_binary.formula.factors import Factor
 
@@ -107,9 +107,6 @@ def factor_atoms(factor: Factor, contrast: Array | None) -> list[Atom]:
 
 # --------------------------------------------------------------------------------------------------
 # A term's identity, by which rows of different models match and options pick them.
-
-
-Names: TypeAlias = str | Iterable[str] | None  # what keep= and drop= take
 
 
 class Name(NamedTuple):

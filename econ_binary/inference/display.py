@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array
+from econ_binary.common import Array, Names
 from econ_binary.errors import EconBinaryError, level_text, suggestion
 from econ_binary.estimation.keys import KEYS, NUMBERS, Change, EstimateKey
 from econ_binary.formula.terms import (
     Atom,
     Key,
-    Names,
     Term,
     comparison,
     level_key,

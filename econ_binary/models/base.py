@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypedDict, TypeV
 
 import pandas as pd
 
+from econ_binary.common import Names
 from econ_binary.data.frames import check_column, read_frames
 from econ_binary.errors import EconBinaryError, FormulaError, SeparationError, check_choice
 from econ_binary.estimation.equations import Maximum
@@ -283,7 +284,7 @@ class LikelihoodModel(Model, Generic[R]):
         *,
         method: str = "newton",
         cov_type: str | None = None,
-        cluster: Any = None,
+        cluster: Names = None,
         strata: str | None = None,
         fpc: str | None = None,
         lonely: str = "raise",

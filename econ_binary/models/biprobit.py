@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Unpack
 import numpy as np
 from scipy import special
 
-from econ_binary.common import Array, as_list
+from econ_binary.common import Array, Names, as_list
 from econ_binary.effects.margins import Effects
 from econ_binary.effects.requests import Where
 from econ_binary.errors import DataError, EconBinaryError, FormulaError, check_choice
@@ -71,7 +71,7 @@ class GivenTreatment(Response):
 
 
 def effect_on_the_treated(
-    effects: Effects, response: GivenTreatment, name: str, values: tuple[Any, ...], by: Any
+    effects: Effects, response: GivenTreatment, name: str, values: tuple[Any, ...], by: Names
 ) -> Quantities:
     """Average the change in the response over the rows whose column ``name`` is ``values[1]``."""
     fit = effects.fit
@@ -255,7 +255,7 @@ class BiProbitResult(LikelihoodResult["BiProbit"]):
         self,
         *,
         on: str = "all",
-        by: Any = None,
+        by: Names = None,
         data: Any = None,
         unconditional: bool | None = None,
     ) -> Estimates:
@@ -282,7 +282,7 @@ class BiProbitResult(LikelihoodResult["BiProbit"]):
                 "There is no treatment: neither outcome is a regressor in the other's formula."
             )
         equation, name, values = self._treatment
-        if name in np.ravel(by):
+        if name in as_list(by):
             raise EconBinaryError(
                 f"by={name!r} would not give the effect on the treated, who differ in their "
                 "errors as well as in their regressors. Use on='treated', or group by other "

@@ -44,7 +44,7 @@ def point_style(index: int, size: float = 12, alpha: float = 0.55) -> dict[str, 
     }
 
 
-def literal(text: Any) -> str:
+def literal(text: object) -> str:
     """Keep matplotlib from reading a name as mathematics, or hiding it from a legend."""
     escaped = str(text).replace("$", r"\$")
     return " " + escaped if escaped.startswith("_") else escaped

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array
+from econ_binary.common import Array, Names
 from econ_binary.data.frames import without_index_levels
 from econ_binary.diagnostics.calibration import Calibration
 from econ_binary.diagnostics.classification import (
@@ -26,7 +26,7 @@ from econ_binary.diagnostics.classification import (
 from econ_binary.diagnostics.description import Description
 from econ_binary.errors import EconBinaryError, check_count, check_flag, counted, listing, warn
 from econ_binary.estimation.keys import EstimateKey, Reading
-from econ_binary.formula.terms import Names, listed
+from econ_binary.formula.terms import listed
 from econ_binary.hints import ATTRIBUTES
 from econ_binary.inference.display import Picker, row_label
 from econ_binary.inference.fit import Fit
@@ -241,7 +241,7 @@ class Result(Displayed, Generic[M_co]):
 
     def describe(
         self,
-        by: Any = None,
+        by: Names = None,
         *,
         keep: Names = None,
         drop: Names = None,
@@ -435,7 +435,7 @@ class Result(Displayed, Generic[M_co]):
         self,
         variable: str | None = None,
         *,
-        by: Any = None,
+        by: Names = None,
         compare: Any = (),
         related: bool = True,
         labels: LabelDict | None = None,
@@ -463,7 +463,9 @@ class Result(Displayed, Generic[M_co]):
             f"Name a data column to draw along, as in plot({self._sample.spec.regressors()[0]!r})."
         )
 
-    def _curve(self, variable: str, values: Sequence[Any], by: Any, related: bool) -> pd.DataFrame:
+    def _curve(
+        self, variable: str, values: Sequence[Any], by: Names, related: bool
+    ) -> pd.DataFrame:
         """Return average predictions along a variable, as a tidy frame."""
         return plots.plain_curve(self, variable, values, by, related)
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from econ_binary.common import Names
 from econ_binary.effects.margins import Effects
 from econ_binary.effects.requests import Where
 from econ_binary.effects.unconditional import check_unconditional
@@ -45,7 +46,7 @@ def margins(
     self: InferenceResult[Any],
     *variables: str,
     at: Mapping[str, Any] | None = None,
-    by: Any = None,
+    by: Names = None,
     atmeans: bool = False,
     data: Any = None,
     unconditional: bool | None = None,
@@ -107,7 +108,7 @@ def average_prediction(
     self: InferenceResult[Any],
     *,
     at: Mapping[str, Any] | None = None,
-    by: Any = None,
+    by: Names = None,
     atmeans: bool = False,
     data: Any = None,
     unconditional: bool | None = None,
@@ -133,7 +134,7 @@ def contrast(
     *,
     kind: str = "difference",
     at: Mapping[str, Any] | None = None,
-    by: Any = None,
+    by: Names = None,
     atmeans: bool = False,
     data: Any = None,
     unconditional: bool | None = None,
@@ -167,7 +168,7 @@ def interaction(
     second: str,
     *,
     at: Mapping[str, Any] | None = None,
-    by: Any = None,
+    by: Names = None,
     atmeans: bool = False,
     data: Any = None,
     unconditional: bool | None = None,

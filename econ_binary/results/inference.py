@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array
+from econ_binary.common import Array, Names
 from econ_binary.data.frames import read_frames
 from econ_binary.diagnostics.calibration import hosmer_lemeshow
 from econ_binary.diagnostics.goodness import RESIDUALS, residuals_of
@@ -30,7 +30,6 @@ from econ_binary.errors import (
 from econ_binary.estimation.equations import Equations
 from econ_binary.estimation.keys import Measure
 from econ_binary.estimation.prediction import Prediction, RowPredictor
-from econ_binary.formula.terms import Names
 from econ_binary.hints import naming_options
 from econ_binary.inference.display import estimate_grid, mark_legend, with_marks
 from econ_binary.inference.estimates import Estimates, Origin
@@ -137,7 +136,9 @@ class InferenceResult(Result[M_co]):
             quantities = quantities.where(estimated) if estimated.any() else quantities
         return Estimates(quantities, self, Origin(self._classes_of, self._sample.names))
 
-    def _curve(self, variable: str, values: Sequence[Any], by: Any, related: bool) -> pd.DataFrame:
+    def _curve(
+        self, variable: str, values: Sequence[Any], by: Names, related: bool
+    ) -> pd.DataFrame:
         return self.average_prediction(at={variable: values}, by=by, related=related).tidy()
 
     def _precision(self, data: Any) -> Precision:
@@ -160,7 +161,7 @@ class InferenceResult(Result[M_co]):
         self,
         cov_type: str | None = None,
         *,
-        cluster: Any = None,
+        cluster: Names = None,
         strata: str | None = None,
         fpc: str | None = None,
         lonely: str = "raise",

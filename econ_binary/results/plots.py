@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array, as_list
+from econ_binary.common import Array, Names, as_list
 from econ_binary.data.columns import level_codes
 from econ_binary.diagnostics.classification import predicted_codes
 from econ_binary.errors import DataError, EconBinaryError
@@ -57,7 +57,7 @@ def named(items: Any) -> list[tuple[str, Any]]:
 def probability_curves(
     results: list[tuple[str, Result[Any]]],
     name: str,
-    by: Any,
+    by: Names,
     labels: LabelDict | None,
     ax: Axes | None,
     bands: bool = True,
@@ -169,7 +169,7 @@ def _rugs(ax: Axes, result: Result[Any], name: str, labels: Labels) -> None:
 
 
 def plain_curve(
-    result: Result[Any], name: str, values: Sequence[Any], by: Any, related: bool
+    result: Result[Any], name: str, values: Sequence[Any], by: Names, related: bool
 ) -> pd.DataFrame:
     """Average predictions for a model with no covariance, and so with no band."""
     sample = result._sample

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array, as_list
+from econ_binary.common import Array, Names, as_list
 from econ_binary.data.columns import label_codes
 from econ_binary.data.frames import check_column, read_frames
 from econ_binary.errors import DataError, EconBinaryError, FormulaError
@@ -19,7 +19,7 @@ from econ_binary.sample.reading import Specification
 
 
 @naming_options
-def lag(data: Any, column: str, *, by: Any, time: str, periods: int = 1) -> pd.Series:
+def lag(data: Any, column: str, *, by: Names, time: str, periods: int = 1) -> pd.Series:
     """Return a column's value in an earlier period of the same group, on the frame's index.
 
     The rows may stand in any order. Where the group has no row in that period, the value is

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -79,16 +79,18 @@ class Specification:
     @cached_property
     def with_gaps(self) -> set[str]:
         """The columns whose missing values drop no row, since every use of them handles those."""
-        handled = {name for e in self.expressions for name in e.gaps}
-        unhandled = {name for e in self.expressions for name in e.columns if name not in e.gaps}
-        return handled - unhandled - self.bare - self.wrapped - set(self.absorbed_columns)
+        return self._always_among(lambda expression: expression.gaps)
 
     @cached_property
     def with_blanks(self) -> set[str]:
         """The columns in which blank text is a value, since every use of them looks for it."""
-        seen = {name for e in self.expressions for name in e.blanks}
-        unseen = {name for e in self.expressions for name in e.columns if name not in e.blanks}
-        return seen - unseen - self.bare - self.wrapped - set(self.absorbed_columns)
+        return self._always_among(lambda expression: expression.blanks)
+
+    def _always_among(self, handled: Callable[[Expression], Iterable[str]]) -> set[str]:
+        """Return the columns that only expressions read, each of which lists them as handled."""
+        listed = {name for e in self.expressions for name in handled(e)}
+        unlisted = {name for e in self.expressions for name in set(e.columns) - set(handled(e))}
+        return listed - unlisted - self.bare - self.wrapped - set(self.absorbed_columns)
 
     @cached_property
     def unobserved(self) -> set[str]:

@@ -45,7 +45,7 @@ ROWS_OUTSIDE = NoteKind(
 )
 
 
-def read_subset(text: Any, frames: Partitions[pd.DataFrame], names: list[Any]) -> Expression:
+def read_subset(text: object, frames: Partitions[pd.DataFrame], names: list[Any]) -> Expression:
     """Read the expression, and refuse it unless it chooses some rows."""
     if not isinstance(text, str) or not text.strip():
         raise FormulaError(

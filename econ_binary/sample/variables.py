@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array, as_list
+from econ_binary.common import Array, Names, as_list
 from econ_binary.data.columns import Column, ColumnType, as_labels, level_codes, read_ids
 from econ_binary.errors import DataError, listing, suggestion
 from econ_binary.numerics import threads
@@ -240,7 +240,7 @@ def _labels(part: Part, name: str) -> Column:
     return values
 
 
-def find_groups(sample: Sample, by: Any) -> ByGroups:
+def find_groups(sample: Sample, by: Names) -> ByGroups:
     names = () if by is None else tuple(as_list(by))
     if not names:
         return ByGroups((), (), np.zeros(1, dtype=int))

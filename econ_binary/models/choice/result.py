@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from econ_binary.common import Array, changed
+from econ_binary.common import Array, Names, changed
 from econ_binary.diagnostics.classification import ScoredRows, check_threshold
 from econ_binary.effects.requests import Where
 from econ_binary.errors import DataError, EconBinaryError, listing, suggestion, warn
@@ -394,7 +394,9 @@ class ChoiceResult(LikelihoodResult["ChoiceModel"]):
             replace(ratios, measure=measure, notes=[*ratios.notes, *rule.ratio_notes(divisor)])
         )
 
-    def _curve(self, variable: str, values: Sequence[Any], by: Any, related: bool) -> pd.DataFrame:
+    def _curve(
+        self, variable: str, values: Sequence[Any], by: Names, related: bool
+    ) -> pd.DataFrame:
         """Draw each alternative's probability along its own attribute."""
         curves, effects = [], effects_of(self, None, None, related=related)
         for only in self._predictor.targets(variable):

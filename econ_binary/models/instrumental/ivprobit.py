@@ -10,7 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 from scipy import special
 
-from econ_binary.common import Array
+from econ_binary.common import Array, Names
 from econ_binary.errors import DataError, EconBinaryError, FormulaError, check_choice, listing
 from econ_binary.estimation.maximising import maximise
 from econ_binary.estimation.prediction import RowPredictor
@@ -256,7 +256,7 @@ class IVProbit(LikelihoodModel[IVProbitResult]):
         *,
         method: str = "ml",
         cov_type: str | None = None,
-        cluster: Any = None,
+        cluster: Names = None,
         strata: str | None = None,
         fpc: str | None = None,
         lonely: str = "raise",

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from econ_binary.common import Array
+from econ_binary.common import Array, Names
 from econ_binary.errors import DataError, EconBinaryError, check_choice, check_flag
 from econ_binary.estimation.equations import Contribution, of_rows
 from econ_binary.estimation.least_squares import (
@@ -241,7 +241,7 @@ class LPM(Model):
         method: str = "ols",
         outside: str | None = None,
         cov_type: str | None = None,
-        cluster: Any = None,
+        cluster: Names = None,
         strata: str | None = None,
         fpc: str | None = None,
         lonely: str = "raise",
