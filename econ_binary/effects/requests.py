@@ -178,7 +178,8 @@ WITHOUT_UNOBSERVED = NoteKind(
     "averaged without unselected rows",
     "Averaged over {rows:#row}, without the {lacking:,} that are not selected and lack a "
     "regressor.",
-    "So the averages describe those rows, and not the whole population.",
+    "So the averages describe those rows, and not the whole population. Their standard errors take "
+    "those rows as fixed.",
 )
 OVER_DATA = NoteKind(
     "averaged over other rows",

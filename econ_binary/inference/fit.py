@@ -72,11 +72,21 @@ class Fit:
             scales=[p.scale for p in estimated],
         )
 
-    def per_row(self, quantity: Callable[[Prediction], Array], part: Part) -> Array:
-        """Return a quantity with a row for each coded row, and NaN where it is not identified."""
+    def per_row(
+        self, quantity: Callable[[Prediction], Array], part: Part, design: int | None = None
+    ) -> Array:
+        """Return a quantity with a row for each coded row, and NaN where it is not identified.
+
+        ``design`` numbers the one design that the quantity depends on, if it needs no other.
+        """
+        spec = self.coder.spec
         prediction = self.predictor.at(part.block, self.coefficients, part.rows.columns)
-        used = {i: x for i, x in enumerate(part.block.designs) if self.coder.spec.predicts_from(i)}
+        used = {
+            i: x
+            for i, x in enumerate(part.block.designs)
+            if spec.predicts_from(i) and design in (None, i)
+        }
         identified, values = prediction.identified(used), quantity(prediction)
-        if self.coder.spec.is_selected:
+        if spec.is_selected and 0 in used:
             identified = identified & part.rows.known
         return (values if identified.all() else np.where(identified, values, np.nan)).T

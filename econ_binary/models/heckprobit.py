@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from econ_binary.common import Array
-from econ_binary.errors import FormulaError, check_choice
+from econ_binary.errors import DataError, FormulaError, check_choice, spelled
+from econ_binary.estimation.prediction import Prediction
 from econ_binary.estimation.problem import Problem
 from econ_binary.formula.parse import Formula
 from econ_binary.inference.hypothesis import HypothesisTest, summary_line
@@ -22,8 +24,10 @@ from econ_binary.results.base import FactList
 from econ_binary.results.likelihood import LikelihoodResult
 from econ_binary.sample.outcome import Subject
 from econ_binary.sample.reading import Specification
-from econ_binary.sample.sample import Part
+from econ_binary.sample.sample import Part, Sample
 from econ_binary.saving import saved_as
+
+NO_CHANCE = 1e-6
 
 NO_EXCLUSION = NoteKind(
     "selection without an instrument",
@@ -64,6 +68,30 @@ class Selection(Bivariate):
 
     def log_joint(self, indexes: list[Array]) -> Array:
         return np.array([special.log_ndtr(-indexes[1]), *super().log_joint(indexes)[[1, 3]]])
+
+
+def _refuse_placeholder(name: str, values: pd.Series, selected: Array) -> None:
+    """Refuse a value such as −9 or "n/a" that marks the unselected rows in a regressor of y alone.
+
+    The likelihood never reads it, so the coefficients look sound, but every average would use it.
+    """
+    unselected = values[~selected].value_counts()
+    if not unselected.any():
+        return
+    value, count = unselected.index[0], int(unselected.iloc[0])
+    share = (values[selected] == value).mean()
+    # The chance of such a pattern, if the column has nothing to do with the selection.
+    if share == 0:
+        chance = values.nunique() * (~selected).mean() ** count
+    else:
+        chance = share**count if count == unselected.sum() else 1
+    if chance < NO_CHANCE:
+        raise DataError(
+            f"`{name}` is {spelled(value)} in {count:,} of the {unselected.sum():,} rows that are "
+            f"not selected, and in {share:.0%} of the others. If that stands for a missing value, "
+            "replace it with NaN. If it is a real value, the column affects the selection: add it "
+            "to the second formula."
+        )
 
 
 class HeckProbitResult(LikelihoodResult["HeckProbit"]):
@@ -110,7 +138,13 @@ class HeckProbitResult(LikelihoodResult["HeckProbit"]):
         outcomes = self._sample.coder.outcomes
 
         def marginal(part: Part) -> Array:
-            return self._fit.per_row(lambda row: Bivariate().probabilities(row.indexes), part)
+            def both(prediction: Prediction) -> Array:
+                return Bivariate().probabilities(prediction.indexes)
+
+            # Φ(z'γ) needs none of the outcome's regressors.
+            return np.column_stack(
+                [self._fit.per_row(both, part)[:, 0], self._fit.per_row(both, part, design=1)[:, 1]]
+            )
 
         def conditional(part: Part) -> Array:
             logs = self._fit.per_row(lambda row: Selection().log_joint(row.indexes), part)
@@ -171,6 +205,13 @@ class HeckProbit(TwoProbits[HeckProbitResult]):
                 "row, use BiProbit."
             )
         return spec
+
+    def _attach(self, sample: Sample) -> None:
+        part = sample.for_averages().parts.whole(self._name)
+        for name in sample.spec.formulas[0].columns:
+            if name in sample.spec.unobserved:
+                _refuse_placeholder(name, pd.Series(part.rows.columns[name]), part.block.y > 0)
+        super()._attach(sample)
 
     def _problem(self) -> Problem:
         return self._correlated(Selection(), [self._sample.outcome.name])

@@ -75,6 +75,8 @@ class Scorer(ABC):
         return ScoredRows(part.block.y, probabilities, part.block.row_weights, ranking, rows)
 
     def known(self, part: Part) -> ScoredRows:
+        """Score the rows whose prediction is identified."""
+        part.rows.require_known("A measure of fit")
         scored = self.score_rows(part)
         unidentified = np.isnan(scored.probabilities[:, 0])
         return scored.where(~unidentified) if unidentified.any() else scored

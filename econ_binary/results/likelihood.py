@@ -279,6 +279,8 @@ class LikelihoodResult(InferenceResult[M_co]):
         gap = np.zeros(len(small)) + small.row_offsets - large.row_offsets
         for i, (inner, outer) in enumerate(zip(small.designs, large.designs, strict=False)):
             columns = np.column_stack([outer.toarray(), inner.toarray(), gap * (i == 0)])
+            if i == 0 and self._sample.spec.is_selected:  # no likelihood reads the other rows
+                columns = columns[small.y > 0]
             lengths = np.linalg.norm(columns, axis=0)
             if large.dummies is not None:
                 columns = without_effects(columns, large.dummies)

@@ -18,7 +18,7 @@ from econ_binary.data.columns import (
     check_text,
     clean,
 )
-from econ_binary.errors import DataError, FormulaError, counted, listing, warn
+from econ_binary.errors import DataError, FormulaError, counted, listing, spelled, warn
 from econ_binary.formula.design import build_design, check_base
 from econ_binary.formula.expression import ROW, Expression
 from econ_binary.formula.factors import (
@@ -161,11 +161,21 @@ def _learn_outcomes(spec: Specification, census: _Census) -> tuple[Outcome, ...]
         spec.outcomes, census.outcome_counts, spec.codings, strict=True
     ):
         gaps = {name: n for name, n in census.missing.items() if name not in expression.columns}
+        if spec.selection and not counts:
+            selected = f"{spec.selection.name} = {spelled(spec.selection.labels[1])}"
+            raise DataError(
+                f"No complete row has {selected}, so `{expression.code}` is never seen. If the "
+                "other value marks the selected rows, name it with event=(None, value)."
+            )
         if len(counts) == 1 and gaps:
             worst = max(gaps, key=gaps.__getitem__)
             remedy = "it cannot explain that outcome: remove it from the formula."
             if any(worst in other.columns for other in spec.outcomes):
                 remedy = "the sample is selected: use HeckProbit."
+                if spec.is_selected:
+                    remedy = "give that formula first, and the selection's second."
+            if worst in (spec.weights.column, spec.offset):
+                remedy = "fill it in, since every row needs it."
             raise DataError(
                 f"The outcome `{expression.code}` is constant: every row used has "
                 f"{next(iter(counts))!r}. `{worst}` is missing in {counted(gaps[worst], 'row')}, "

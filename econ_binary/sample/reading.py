@@ -22,7 +22,7 @@ from econ_binary.data.columns import (
     refuse_infinite,
     with_gaps,
 )
-from econ_binary.errors import DataError
+from econ_binary.errors import DataError, counted
 from econ_binary.formula.expression import ROW, Categories, Expression
 from econ_binary.formula.factors import row_count
 from econ_binary.formula.parse import Formula
@@ -185,6 +185,15 @@ class Rows:
     def known(self) -> Array:
         """Mark the rows that have every regressor. Only a selected sample has others."""
         return np.asarray(self.columns.get(KNOWN, np.ones(len(self), dtype=bool)))
+
+    def require_known(self, purpose: str) -> None:
+        """Refuse to score the rows if some lack a prediction: those are all of one class."""
+        if lacking := int((~self.known).sum()):
+            raise DataError(
+                f"{purpose} needs a prediction for every row, but a regressor of the outcome is "
+                f"missing in {counted(lacking, 'unselected row')}. Scoring the others alone would "
+                "mislead. Compare models by `aic` or `lr_test()`."
+            )
 
     def series(self, name: str) -> pd.Series:
         """Return any column of the frame on these rows."""

@@ -26,7 +26,7 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.data.columns import MOST_COLUMNS, Respelled
-from econ_binary.errors import EconBinaryError
+from econ_binary.errors import DataError, EconBinaryError
 from econ_binary.formula.interpreter import MOST_ITEMS
 from econ_binary.saving import LAYOUTS
 
@@ -304,7 +304,13 @@ class Codec:
                 k for k, layout in LAYOUTS.items() if layout.kind == expect(written["kind"], str)
             )
             kind = next(named, None)
-            if kind is None or (isinstance(hint, type) and not _may_stand_for(kind, hint)):
+            if kind is None:
+                raise DataError(
+                    f"The file holds a `{written['kind'][:40]}`, which is not known here. If it "
+                    "is a model of your own, import the module that defines it before load(). "
+                    "Otherwise the file is damaged, or needs a newer econ_binary."
+                )
+            if isinstance(hint, type) and not _may_stand_for(kind, hint):
                 raise ValueError(f"it has a `{written['kind'][:40]}` where none can be")
         record = object.__new__(kind)
         for name, attribute in LAYOUTS[kind].fields.items():

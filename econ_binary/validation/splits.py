@@ -213,7 +213,8 @@ def common_rows(models: dict[str, Model], groups: str | None) -> Common:
     samples = [model._sample.with_perfectly_predicted() for model in models.values()]
     parts = [sample.parts.whole("Cross-validation") for sample in samples]
     first = samples[0]
-    for sample in samples:
+    for sample, part in zip(samples, parts, strict=True):
+        part.rows.require_known("Cross-validation")
         sample.require_rowwise(
             "cross-validation, by leaking between training and test rows", reads_outcome=True
         )

@@ -121,6 +121,59 @@ def test_a_regressor_may_be_missing_where_a_row_is_not_selected(data, res):
     )
 
 
+@pytest.fixture(scope="module")
+def gaps(data):
+    return data.assign(w=data.w.where(data.s == 1))
+
+
+def test_the_selection_is_predicted_without_the_outcomes_regressors(gaps, res):
+    predicted = eb.HeckProbit(*FORMULAS, gaps).fit().predict(kind="marginal")
+    assert_allclose(predicted.s, stats.norm.cdf(indexes(res.params.to_numpy(), gaps)[1]), atol=1e-8)
+
+
+@pytest.mark.parametrize("call", ["roc", "classification", "calibration"])
+def test_the_selected_rows_alone_are_not_scored(gaps, res, call):
+    with pytest.raises(eb.DataError, match="a regressor of the outcome is missing"):
+        getattr(eb.HeckProbit(*FORMULAS, gaps).fit(), call)()
+    with pytest.raises(eb.DataError, match="a regressor of the outcome is missing"):
+        getattr(res, call)(data=gaps)
+
+
+def test_nor_are_they_cross_validated(gaps):
+    with pytest.raises(eb.DataError, match="a regressor of the outcome is missing"):
+        eb.cross_validate(eb.HeckProbit(*FORMULAS, gaps), folds=3)
+
+
+def test_nested_models_are_compared_whatever_the_unselected_rows_lack(gaps):
+    large, small = (eb.HeckProbit(f, FORMULAS[1], gaps).fit() for f in (FORMULAS[0], "y ~ x"))
+    assert_allclose(large.lr_test(small).statistic, 2 * (large.llf - small.llf))
+
+
+@pytest.mark.parametrize(
+    "coded",
+    [
+        lambda data: data.w.where(data.s == 1, -9),
+        lambda data: data.w.where((data.s == 1) | (data.index % 3 == 0), 99),
+        lambda data: (data.w > 0) * data.s,
+        lambda data: pd.Series(np.where(data.w > 0, "high", "low")).where(data.s == 1, "n/a"),
+    ],
+)
+def test_a_code_for_missing_in_the_unselected_rows_is_refused(data, coded):
+    with pytest.raises(eb.DataError, match=r"`w` is .* replace it with NaN"):
+        eb.HeckProbit(*FORMULAS, data.assign(w=coded(data)))
+
+
+def test_common_slips_are_named(data):
+    with pytest.raises(eb.DataError, match="give that formula first"):
+        eb.HeckProbit(*FORMULAS[::-1], data)
+    with pytest.raises(eb.DataError, match="fill it in"):
+        eb.HeckProbit(*FORMULAS, data.assign(v=data.y + 1), survey_weights="v")
+    with pytest.raises(eb.DataError, match=r"event=\(None, value\)"):
+        eb.HeckProbit(*FORMULAS, data.assign(s=1 - data.s))
+    mended = eb.HeckProbit(*FORMULAS, data.assign(s=1 - data.s), event=(None, 0)).fit()
+    assert_allclose(mended.llf, eb.HeckProbit(*FORMULAS, data).fit().llf)
+
+
 def test_a_selected_row_without_its_outcome_is_dropped(data):
     lost = data.index[data.s == 1][:5]
     gaps = data.assign(y=data.y.drop(lost))
