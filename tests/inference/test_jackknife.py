@@ -139,3 +139,15 @@ def test_refusals():
         eb.LPM("y ~ x", FEW.sample(20_001, replace=True, random_state=0)).fit(cov_type="jackknife")
     with pytest.raises(eb.EconBinaryError, match="The jackknife"):
         eb.LPM("y ~ x", dd.from_pandas(FEW, 2)).fit(cov_type="jackknife", cluster="state")
+
+
+def test_the_unconditional_error_of_a_mean_prediction_is_the_jackknife_of_the_mean(frame):
+    """Least squares predicts the mean outcome on average, with or without any one cluster.
+
+    The delta method is linear in each cluster's change, so the two agree to about 1 / clusters.
+    """
+    data = frame.assign(block=np.arange(400) // 20)
+    res = eb.LPM("y ~ x + z", data).fit(cov_type="jackknife", cluster="block")
+    without = np.array([data.y[data.block != block].mean() for block in range(20)])
+    expected = np.sqrt(19 / 20 * np.sum((without - data.y.mean()) ** 2))
+    assert_allclose(res.average_prediction(unconditional=True).bse, expected, rtol=0.02)

@@ -78,6 +78,7 @@ def test_each_kind_of_prediction(data, res):
     b = res.params.to_numpy()
     joint = classes(b, data)
     assert_allclose(res.predict(), joint, atol=1e-12)
+    assert res.predict(kind="conditional").name == "y=1 | s=1"
     assert_allclose(res.predict(kind="marginal").T, stats.norm.cdf(indexes(b, data)))
     assert_allclose(res.predict(kind="conditional"), joint[:, 2] / (1 - joint[:, 0]), atol=1e-8)
 
@@ -174,9 +175,25 @@ def test_common_slips_are_named(data):
     assert_allclose(mended.llf, eb.HeckProbit(*FORMULAS, data).fit().llf)
 
 
-def test_a_selected_row_without_its_outcome_is_dropped(data):
+def test_a_term_over_all_rows_drops_no_unselected_row_in_silence(gaps, res):
+    with pytest.raises(eb.DataError, match="Make it a column"):
+        eb.HeckProbit("y ~ x + I(w - w.mean())", FORMULAS[1], gaps)
+    centred = eb.HeckProbit(*FORMULAS, gaps.assign(w=gaps.w - gaps.w.mean())).fit()
+    assert_allclose(centred.llf, res.llf)
+
+
+def test_effects_run_over_the_unselected_rows_that_have_their_regressors(data):
+    some = data.assign(w=data.w.where((data.s == 1) | (data.index % 2 == 0)), v=1 + data.index % 3)
+    fit = eb.HeckProbit(*FORMULAS, some, survey_weights="v").fit()
+    b, known = fit.params.to_numpy(), some.dropna(subset="w")
+    slopes = b[1] * stats.norm.pdf(indexes(b, known)[0])
+    assert_allclose(fit.margins("x").params, np.average(slopes, weights=known.v))
+
+
+@pytest.mark.parametrize("column", ["y", "w"])
+def test_a_selected_row_with_a_missing_value_is_dropped(data, column):
     lost = data.index[data.s == 1][:5]
-    gaps = data.assign(y=data.y.drop(lost))
+    gaps = data.assign(**{column: data[column].drop(lost)})
     fit = eb.HeckProbit(*FORMULAS, gaps).fit()
     assert_allclose(fit.params, eb.HeckProbit(*FORMULAS, data.drop(lost)).fit().params)
 
@@ -187,9 +204,10 @@ def test_both_outcomes_may_come_from_one_column(data, res):
     assert_allclose(fit.params, res.params)
 
 
-def test_without_an_instrument_it_warns():
+@pytest.mark.parametrize("terms", ["x + z", "x + w + z"])
+def test_without_an_instrument_it_warns(terms):
     with pytest.warns(eb.EconBinaryWarning, match="Every regressor of `s`"):
-        eb.HeckProbit("y ~ x + w + z", "s ~ x + z", draw(5000)).fit()
+        eb.HeckProbit(f"y ~ {terms}", "s ~ x + z", draw(5000)).fit()
 
 
 @pytest.mark.parametrize(

@@ -181,6 +181,37 @@ def add_missing_files():
         path.write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
 
 
+@pytest.fixture
+def early():
+    return json.loads((FIRST / "lpm.json").read_text("utf-8"))
+
+
+def loaded_from(document, folder):
+    (folder / "early.json").write_text(json.dumps(document))
+    return eb.load(folder / "early.json")
+
+
+def test_format_1_keeps_the_reason_that_its_errors_were_raised(early, tmp_path):
+    fields = next(x["fields"] for x in early["objects"] if x["class"] == "Covariance")
+    fields |= {"floored": True, "description": "robust (HC1), raised for a uniform level"}
+    assert "uniform level" in loaded_from(early, tmp_path).glance()["std_errors"].item()
+
+
+def test_a_table_gives_the_finding_of_a_format_1_warning_and_not_its_advice(early, tmp_path):
+    fields = early["objects"][early["result"]["object"]]["fields"]
+    fields["_cautions"] = fields["_report"]["tuple"][1] = ["`x` has few events. Merge its levels."]
+    note = " ".join(eb.table(loaded_from(early, tmp_path)).to_text().split())
+    assert "x has few events." in note
+    assert "Merge" not in note
+
+
+def test_a_model_that_is_not_imported_is_not_taken_for_damage(tmp_path):
+    text = (NEWEST / "heckprobit.json").read_text("utf-8")
+    document = json.loads(text.replace("probit with selection", "logit with a floor"))
+    with pytest.raises(eb.DataError, match=r"`logit with a floor`.*import the module"):
+        loaded_from(document, tmp_path)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", eb.EconBinaryWarning)
     add_missing_files()
