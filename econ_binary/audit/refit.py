@@ -96,7 +96,7 @@ def product_columns(columns: list[Array], rtol: float) -> dict[int, tuple[int, i
 
 
 # --------------------------------------------------------------------------------------------------
-# Rebuild somebody's statsmodels fit as one of our models.
+# The refit itself: its model, formula, rows and options.
 
 
 SUPPORTED = (

@@ -25,7 +25,7 @@ from econ_binary.sample.subset import warn_of_rows_outside
 from econ_binary.sample.variables import Variable, find_variable
 
 # --------------------------------------------------------------------------------------------------
-# What is asked: which changes in which columns, and over which rows.
+# The changes, and the values at which they are taken.
 
 
 MOST_SETTINGS = 10_000  # combinations of at= values: each takes a pass over the rows

@@ -119,7 +119,7 @@ def of_regression(
 
 
 # --------------------------------------------------------------------------------------------------
-# Estimating equations: all that a covariance needs to know of an estimator.
+# The equations, and those of a maximum.
 
 
 # The step that follows a change of this size leaves an error near 1e-10.

@@ -89,7 +89,7 @@ def variance_score_test(equations: Equations, scale: str | None) -> HypothesisTe
 
 
 # --------------------------------------------------------------------------------------------------
-# Binary models with one index: P(y = 1 | x) = F(x'β).
+# The models and their result.
 
 
 class BinaryResult(LikelihoodResult["OneIndexModel"]):

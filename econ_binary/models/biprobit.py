@@ -93,7 +93,7 @@ def effect_on_the_treated(
 
 
 # --------------------------------------------------------------------------------------------------
-# The bivariate probit, seemingly unrelated or recursive.
+# The likelihood, the model and its result.
 
 
 @saved_as("bivariate")

@@ -100,7 +100,7 @@ def _check_term(factor: Factor, twin: Factor, columns: dict[str, Any]) -> None:
 
 
 # --------------------------------------------------------------------------------------------------
-# ``save()`` and ``load()``: the file, its version, and what can be wrong with it.
+# Write the file, and read it back.
 
 
 _NAME = "econ_binary result"

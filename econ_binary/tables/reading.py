@@ -73,7 +73,7 @@ def _with_data(source: Source, result: Result[Any]) -> Source:
 
 
 # --------------------------------------------------------------------------------------------------
-# From whatever the user gives as columns to sources whose rows match.
+# Reading the columns, and matching their rows.
 
 
 SHOWS = ["coef", "ame", "odds"]

@@ -82,7 +82,7 @@ class Selection:
 
 
 # --------------------------------------------------------------------------------------------------
-# Which rows of estimates a table has, in what order, and under which labels.
+# The order of the rows, and their labels.
 
 
 def has_named_base(atom: Atom) -> bool:

@@ -158,7 +158,7 @@ def _places(values: list[Any], common: list[Any], own_y: Array, common_y: Array)
 
 
 # --------------------------------------------------------------------------------------------------
-# Cross-validation of several models on the same splits.
+# Run every model on every split.
 
 
 def cross_validate(

@@ -99,7 +99,7 @@ class Gaussians(Scorer):
 
 
 # --------------------------------------------------------------------------------------------------
-# What LDA, GDA, QDA, naive Bayes and the perceptron share.
+# The classifiers' base model and result.
 
 
 C_co = TypeVar("C_co", bound=Model, covariant=True)

@@ -78,7 +78,7 @@ def first_stage_of(instruments: Instruments, name: str | None, like: Covariance)
 
 
 # --------------------------------------------------------------------------------------------------
-# What every model with instruments reports.
+# The tests and the lines of the summary.
 
 
 _STRUCTURAL = (
