@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from econ_binary.common import Array, Names, as_list
+from econ_binary.common import Array, as_list
 from econ_binary.errors import (
     DataError,
     EconBinaryError,
@@ -129,7 +129,7 @@ class CovarianceOptions:
     """The options that choose a covariance. ``kind=None`` leaves the choice to the fit."""
 
     kind: str | None = None
-    cluster: Names = None
+    cluster: Any = None  # a name or a list of names. A file is read by this annotation
     reps: int | None = None
     seed: int | None = None
     strata: str | None = None

@@ -205,6 +205,13 @@ def test_a_table_gives_the_finding_of_a_format_1_warning_and_not_its_advice(earl
     assert "Merge" not in note
 
 
+@pytest.mark.parametrize("cluster", ["firm", ["firm", "year"], ("firm", "year")])
+def test_every_spelling_of_clusters_is_saved(frame, cluster, tmp_path):
+    res = eb.Logit("y ~ x", frame).fit(cluster=cluster)
+    res.save(tmp_path / "fit.json")
+    assert repr(eb.load(tmp_path / "fit.json")) == repr(res)
+
+
 def test_a_model_that_is_not_imported_is_not_taken_for_damage(tmp_path):
     text = (NEWEST / "heckprobit.json").read_text("utf-8")
     document = json.loads(text.replace("probit with selection", "logit with a floor"))
