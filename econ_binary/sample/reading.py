@@ -283,8 +283,9 @@ def _excuse_unselected(
 
     unselected = ~lacking(selection.expression.columns)
     unselected[unselected] = selection.codes(rows_where(columns, unselected)) == 0
-    for code in masks.keys() - columns.keys():
-        if (masks[code] & unselected).any() and code not in _codes(spec.formulas[1]):
+    of_selection = {expression.code for expression in spec.formulas[1].expressions}
+    for code in masks.keys() - columns.keys() - of_selection:
+        if (masks[code] & unselected).any():
             raise DataError(
                 f"`{code}` is computed from all rows, and is missing in some that are not "
                 "selected. Dropping those would bias the selection's equation. Make it a column "
@@ -303,10 +304,6 @@ def _excuse_unselected(
             columns[name] = columns[name][source]
     excused = {name: masks[name] & ~unselected for name in spec.unobserved & masks.keys()}
     return {name: mask for name, mask in (masks | excused).items() if mask.any()}
-
-
-def _codes(formula: Formula) -> set[str]:
-    return {expression.code for term in formula.terms for expression in term}
 
 
 def rows_where(columns: Columns, keep: Array) -> Columns:
