@@ -9,7 +9,6 @@ fits and a fifth of a second, or if ten times the rows cost it over twenty times
 
 import argparse
 import tempfile
-import time
 import warnings
 from contextlib import suppress
 from functools import partial
@@ -19,7 +18,8 @@ import numpy as np
 import pandas as pd
 import registry
 from conftest import simulate
-from speed import make, timed
+from speed import make
+from timing import once, timed
 
 import econ_binary as eb
 
@@ -44,22 +44,14 @@ CALLS = {
 }
 
 
-def seconds(work):
-    start = time.perf_counter()
-    answer = work()
-    return time.perf_counter() - start, answer
-
-
 def times_of(name, rows):
     registry.simulate = partial(simulate, rows)
     data = registry.data_for(name)
-    fit, res = min(
-        (seconds(partial(registry.fit, name, data)) for _ in range(2)), key=lambda x: x[0]
-    )
+    fit, res = min((once(partial(registry.fit, name, data)) for _ in range(2)), key=lambda x: x[0])
     times = {"fit": fit}
     for title, call in CALLS.items():
         with suppress(eb.EconBinaryError, AttributeError):  # not every model has every call
-            times[title] = seconds(partial(call, res))[0]
+            times[title] = once(partial(call, res))[0]
     return pd.Series(times)
 
 
@@ -90,9 +82,9 @@ def corners():
     from panel import make as workers
 
     def report(title, fit, call):
-        whole, res = seconds(fit)
-        whole = min(whole, seconds(fit)[0])
-        after = seconds(partial(call, res))[0]
+        whole, res = once(fit)
+        whole = min(whole, once(fit)[0])
+        after = once(partial(call, res))[0]
         print(f"{title:<46}{after:7.2f} s {after / whole:6.2f} fits", flush=True)
 
     for levels in (500, 2000):
@@ -113,7 +105,7 @@ def corners():
     panel = workers("periods")
     report("summary, absorbed logit, a million rows", lambda: eb.Logit(FORMULA, panel).fit(), repr)
     res = many_alternatives().fit()
-    print(f"{'margins(), nested logit, 60 × 3,000':<46}{seconds(res.margins)[0]:7.2f} s")
+    print(f"{'margins(), nested logit, 60 × 3,000':<46}{once(res.margins)[0]:7.2f} s")
 
 
 if __name__ == "__main__":

@@ -12,13 +12,13 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
+from timing import in_processor_time
 
 import econ_binary as eb
 
@@ -44,15 +44,12 @@ def make(groups, size):
     return pd.DataFrame(x, columns=COLUMNS).assign(id=group, y=1 * (latent > 0))
 
 
-def timed(work, budget=4.0):
-    """Return the best time and the answer, of as many runs as the budget allows."""
-    times = []
-    while sum(times) < budget:
-        start = time.process_time()
-        res = work()
-        answer = res.params["x0"], res.bse["x0"]
-        times.append(time.process_time() - start)
-    return min(times), answer
+def timed_fit(fit):
+    def slope_and_error():
+        res = fit()
+        return res.params["x0"], res.bse["x0"]
+
+    return in_processor_time(slope_and_error)
 
 
 def in_r(call, data, rscript):
@@ -85,9 +82,9 @@ def conditional_logit(groups, size, rscript):
     from statsmodels.discrete.conditional_models import ConditionalLogit
 
     data, peers = make(groups, size), {}
-    ours = timed(lambda: eb.ConditionalLogit(FORMULA, data, group="id").fit())
+    ours = timed_fit(lambda: eb.ConditionalLogit(FORMULA, data, group="id").fit())
     if size < 100:  # its recursion overflows in long groups
-        peers["statsmodels"] = timed(
+        peers["statsmodels"] = timed_fit(
             lambda: ConditionalLogit(data.y, data[COLUMNS], groups=data.id).fit()
         )
     if rscript:
@@ -102,7 +99,7 @@ def conditional(rscript):
 
 def random_effects(rscript):
     data, peers = make(10_000, 8), {}
-    ours = timed(lambda: eb.RandomEffectsLogit(FORMULA, data, group="id").fit(points=POINTS))
+    ours = timed_fit(lambda: eb.RandomEffectsLogit(FORMULA, data, group="id").fit(points=POINTS))
     if rscript:
         call = f"glmer({FORMULA} + (1 | id), d, binomial, nAGQ = {POINTS})"
         peers["glmer"] = in_r(call, data, rscript)

@@ -7,7 +7,6 @@ The answer is checked against the truth, and against a plain NumPy pass over the
 
 import argparse
 import tempfile
-import time
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -15,6 +14,7 @@ import numpy as np
 import pandas as pd
 from distributed import Client, LocalCluster
 from scipy.special import expit
+from timing import once
 
 import econ_binary as eb
 
@@ -48,10 +48,9 @@ def check(folder, res):
     assert (np.abs(res.params - TRUTH) < 4 * res.bse).all()
 
 
-def timed(title, work):
-    start = time.perf_counter()
-    answer = work()
-    print(f"  {title:<36}{time.perf_counter() - start:7.1f} s", flush=True)
+def shown(title, work):
+    seconds, answer = once(work)
+    print(f"  {title:<36}{seconds:7.1f} s", flush=True)
     return answer
 
 
@@ -75,11 +74,11 @@ def main(folder, rows):
     )
     with cluster, Client(cluster) as client:
         data = dd.read_parquet(folder)
-        timed("The floor: one pass that only reads", lambda: data.map_partitions(len).compute())
+        shown("The floor: one pass that only reads", lambda: data.map_partitions(len).compute())
         formula = "y ~ " + " + ".join(NAMES)
-        res = timed("Formula to standard errors", lambda: eb.Logit(formula, data).fit())
-        timed("Clustered errors", lambda: res.with_covariance(cluster="firm"))
-        timed("Average effects", res.margins)
+        res = shown("Formula to standard errors", lambda: eb.Logit(formula, data).fit())
+        shown("Clustered errors", lambda: res.with_covariance(cluster="firm"))
+        shown("Average effects", res.margins)
         peak = max(client.run(peak_memory).values())
     print(
         f"  Peak memory: a worker {peak / 2**20:,.0f} MiB, the client "

@@ -12,7 +12,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import tracemalloc
 import warnings
 from functools import partial
@@ -21,6 +20,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
+from timing import timed
 
 import econ_binary as eb
 
@@ -69,16 +69,6 @@ def make(design, workers=100_000):
         data[f"x{j}"] = random.normal(size=len(firm)) + 0.3 * effects
         index += slope * data[f"x{j}"]
     return pd.DataFrame(data | {"y": (index > 0).astype(float)}, copy=False)
-
-
-def timed(work, budget=4.0):
-    """Return the best time and the answer, of as many runs as the budget allows."""
-    times = []
-    while sum(times) < budget:
-        start = time.perf_counter()
-        answer = work()
-        times.append(time.perf_counter() - start)
-    return min(times), answer
 
 
 def ours(model, data):

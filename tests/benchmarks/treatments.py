@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from speed import make, timed
+from speed import make
+from timing import timed
 
 import econ_binary as eb
 
