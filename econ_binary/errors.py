@@ -32,10 +32,10 @@ class Explained(Exception):
         before = itertools.takewhile(lambda place: _package_of(place[0]) != "econ_binary", frames)
         places = [p for p in before if _package_of(p[0]) not in ("IPython", *_PASSED_THROUGH)]
         # The last of them is the call. Any before it led there, through the user's functions.
-        lines = [
+        lines = dict.fromkeys(  # a comprehension is a second frame on the same line
             f"Line {line}: {linecache.getline(frame.f_code.co_filename, line).strip()}"
             for frame, line in places[-3:]
-        ]
+        )
         message = f"{type(self).__name__}: {plain_words(str(self))}"
         return [*lines, message, *getattr(self, "__notes__", ())]
 

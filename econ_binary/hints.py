@@ -18,6 +18,10 @@ WAY_BACK = "to_statsmodels() gives a real statsmodels result, which has it."
 
 OPTIONS = {
     "cluster": "It belongs to fit().",
+    "conditional": (
+        "It belongs to predict() of a model with random effects. random_effects() has the "
+        "intervals of the groups' effects."
+    ),
     "correct_bias": "It belongs to fit() of a binary link. Least squares has no such bias.",
     "cov_type": "It belongs to fit().",
     "cov_kwds": f"Write fit(cluster='name'). {BRIDGE}",

@@ -73,6 +73,7 @@ def test_judges_its_predictions(name):
 
 
 @having()
+@pytest.mark.slow
 def test_plots(name):
     res = fitted(name)
     axes = [
@@ -220,6 +221,7 @@ def test_delta_method_errors_match_a_numerical_jacobian(name):
 
 
 @having("errors")
+@pytest.mark.slow
 def test_covariances_roughly_agree_under_a_true_model(name):
     res = fitted(name)
     for options in (

@@ -4,7 +4,9 @@ import io
 import itertools
 import sys
 
+import numpy as np
 import pytest
+import statsmodels.formula.api as smf
 
 import econ_binary as eb
 from econ_binary import common
@@ -108,3 +110,61 @@ def test_a_variable_that_gives_the_outcome_away_is_described(mroz):
         eb.Logit("inlf ~ educ + hours", mroz).fit()
     assert "inlf = 1 exactly where `hours` is above 0," in str(caught.value)
     assert str(caught.value).endswith("Remove it from the formula, or use FirthLogit.")
+
+
+def test_every_missing_column_is_named(mroz):
+    with pytest.raises(eb.DataError, match="no columns `age` and `exper`"):
+        eb.Logit("inlf ~ educ + age + exper", mroz).fit().predict(mroz[["educ"]])
+
+
+@pytest.mark.parametrize("model", [eb.TreatmentEffect, eb.BiProbit])
+def test_a_missing_second_formula_is_answered_with_the_call(mroz, model):
+    with pytest.raises(eb.EconBinaryError, match=r"\(formula1, formula2, data\)"):
+        model("inlf ~ educ", mroz)
+
+
+def test_estimates_have_a_summary_and_a_size_and_say_what_they_lack(mroz):
+    effects = eb.Logit("inlf ~ educ", mroz).fit().margins()
+    assert (effects.summary().as_text(), effects.nobs) == (repr(effects), 753)
+    with pytest.raises(AttributeError, match=r"call it on each fit and pool\(\)"):
+        effects.att()
+    assert not hasattr(eb.Estimates.from_values({"educ": 1.0}), "nobs")
+
+
+def test_a_notebook_shows_the_line_of_a_comprehension_once(mroz):
+    with pytest.raises(eb.EconBinaryError) as caught:
+        [eb.Logit(formula, mroz) for formula in ["inlf ~ nothing"]]
+    assert sum(line.startswith("Line") for line in caught.value._render_traceback_()) == 1
+
+
+def test_show_is_honoured_or_refused(mroz, tmp_path):
+    effect = eb.TreatmentEffect("inlf ~ educ", "city ~ educ", mroz).fit()
+    untreated, treated = effect.params[["mean(0)", "mean(1)"]]
+    cells = eb.table([effect], "risk", stars=False, stats="mean").to_frame().iloc[:, 0]
+    assert cells["risk ratio"] == f"{treated / untreated:.3f}"
+    assert cells["Outcome mean"] == f"{428 / 753:.3f}"
+
+    frames = [mroz.assign(educ=mroz.educ.mask(mroz.index < 50, guess)) for guess in (8, 16)]
+    pooled = eb.pool([eb.Logit("inlf ~ educ + age", rows).fit().crude() for rows in frames])
+    alone = [smf.logit("inlf ~ educ", rows).fit(disp=0).get_margeff().margeff for rows in frames]
+    shown = eb.table([pooled], "ame", stars=False).to_frame().loc["educ"].item()
+    assert shown == f"{np.mean(alone):.3f}"
+
+    pooled.save(tmp_path / "pooled.json")
+    with pytest.raises(eb.EconBinaryError, match="give no effects"):
+        eb.table([eb.load(tmp_path / "pooled.json")], "ame")
+    rows = mroz.assign(wave=mroz.index % 2, first=mroz.city.where(mroz.city == 1))
+    did = eb.DiD("inlf ~ 1", rows, cohort="first", time="wave").fit(cov_type="robust")
+    with pytest.raises(eb.EconBinaryError, match="no odds ratio"):
+        eb.table([did], "odds")
+
+
+@pytest.mark.parametrize(("value", "found"), [(666, [666]), (120, [120]), (4, [])])
+def test_a_far_value_beside_a_dummy_is_named(mroz, value, found):
+    rows = mroz.assign(city=mroz.city.mask(mroz.index % 400 == 50, value))
+    assert eb.Logit("inlf ~ educ + city", rows).fit().diagnose().far_values.value.tolist() == found
+
+
+def test_crude_estimates_stand_in_the_order_of_the_fits(mroz):
+    res = eb.Logit("inlf ~ educ + C(city) + age", mroz).fit()
+    assert list(res.crude().params.index) == list(res.params.index[1:])

@@ -154,6 +154,7 @@ def test_weights_multiply_and_are_no_regressors_nor_are_clusters(frame, option, 
     assert_allclose(adapter.result_.params, [*theirs.intercept_, *theirs.coef_[0]])
 
 
+@pytest.mark.slow
 def test_workers_know_the_users_functions(frame):
     def bent(x):
         return x**2

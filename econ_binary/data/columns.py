@@ -16,6 +16,7 @@ import pandas as pd
 
 from econ_binary.common import Array
 from econ_binary.errors import DataError, counted, listing
+from econ_binary.numerics.matrix import is_ascending
 
 # --------------------------------------------------------------------------------------------------
 # Labels and ids. Text that differs only in outer spaces or Unicode form is one label.
@@ -66,15 +67,16 @@ def places_among(known: pd.Index, labels: Any) -> Array:
     places: Array = known.get_indexer(labels)
     has_text = "O" in (known.dtype.kind, pd.Index(labels[:1]).dtype.kind)
     if has_text and len(unknown := np.flatnonzero(places < 0)):
-        by_text = {_as_text(label): place for place, label in enumerate(known.tolist())}
+        by_text = {id_text(label): place for place, label in enumerate(known.tolist())}
         missed = np.asarray(labels, dtype=object)[unknown]
-        places[unknown] = [by_text.get(_as_text(label), -1) for label in missed]
+        places[unknown] = [by_text.get(id_text(label), -1) for label in missed]
     return places
 
 
-def _as_text(label: Any) -> Any:
+def id_text(label: Any) -> Any:
+    """Spell an id so that it is the same whether a file holds it as a number or as text."""
     if isinstance(label, tuple):
-        return tuple(map(_as_text, label))
+        return tuple(map(id_text, label))
     is_number = isinstance(label, Real | Decimal) and not isinstance(label, bool)
     return str(int(label)) if is_number and label % 1 == 0 else trimmed(label)
 
@@ -263,7 +265,12 @@ def read_ids(series: pd.Series, name: str) -> tuple[Column, Array | None]:
 def label_codes(column: pd.Series) -> tuple[Array, Array]:
     """Number ids in order of appearance. Return the codes, −1 where missing, and the ids."""
     values, missing = read_ids(column, str(column.name))
-    if missing is None or not missing.any():
+    if values.dtype.kind == "i" and missing is None and is_ascending(values):
+        # The ids of a sorted panel need no hashing, which takes four times as long.
+        is_new = np.ones(len(values), dtype=bool)
+        is_new[1:] = values[1:] != values[:-1]
+        codes, labels = np.cumsum(is_new) - 1, values[is_new]
+    elif missing is None or not missing.any():
         codes, labels = pd.factorize(values)
     else:
         codes = np.full(len(values), -1)

@@ -11,10 +11,11 @@ from econ_binary.common import Array
 from econ_binary.errors import spelled
 
 # 9, 99, 997, 99.9, 88, 777, their negatives, and −1 to −9.
-_CODE = re.compile(r"-?(9+(\.9+)?|9+[5-8]|88+|77+)|-\d")
+_CODE = re.compile(r"-?(9+(\.9+)?|9+[5-8]|88+|77+|666+)|-\d")
 MOST_CODES = 4  # at one end, such as 96 to 99
 LEAST_REPEATS = 3
 # The gap to the other values, as a share of their range, from which a value is suspect:
+GAP_BESIDE_DUMMY = 50.0  # a smaller value may be a rare count
 GAP_OF_ANY = 3.0
 GAP_OF_CODE = 0.5
 GAP_OF_REPEATED_CODE = 0.1  # zero counts here too, as in a blood pressure of 0
@@ -61,7 +62,7 @@ def _are_suspect(far: Array, rows: int, others: Array) -> bool:
         names = [name for name in names if name not in ("7", "8")]
     are_codes = all(map(_CODE.fullmatch, names))
     if len(others) == 2:  # a dummy, or 1 and 2
-        return bool(are_codes and gap >= GAP_OF_ANY)
+        return bool(gap >= (GAP_OF_ANY if are_codes else GAP_BESIDE_DUMMY))
     is_spike = is_repeated and is_apart and gap >= GAP_OF_REPEATED_CODE
     if are_codes:
         are_only_negatives = (far < 0).all() and (others >= 0).all() and len(others) >= 5

@@ -10,7 +10,7 @@ import pandas as pd
 from econ_binary.common import Array, progress
 from econ_binary.diagnostics.calibration import recalibration
 from econ_binary.diagnostics.classification import area, roc_curve
-from econ_binary.errors import ConvergenceError, DataError, EconBinaryError, check_count
+from econ_binary.errors import ConvergenceError, DataError, EconBinaryError, check_count, listing
 from econ_binary.estimation.equations import Equations
 from econ_binary.notes import noted
 from econ_binary.report import numbers
@@ -75,6 +75,11 @@ def bootstrap_optimism(
         raise EconBinaryError(
             "optimism() draws single observations, and a row of trials= holds several. Give each "
             "outcome a row of its own, with its count as freq_weights=."
+        )
+    if crossed := sample.spec.units.crossed:
+        raise EconBinaryError(
+            f"optimism() resamples independent groups, and those of {listing(crossed)} are "
+            "crossed. Use eb.cross_validate() instead."
         )
     if len(design.clusters) > 1:
         raise EconBinaryError("The bootstrap resamples one cluster column, not two.")

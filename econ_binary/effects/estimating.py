@@ -52,7 +52,7 @@ MOVES_ALONE = NoteKind(
 )
 _SIBLINGS = "{dummies:names} are never 1 together, so each is compared with "
 AGAINST_ONE = NoteKind("dummies with a base", _SIBLINGS + "`{base}`.")
-AGAINST_NONE = NoteKind("dummies without a base", _SIBLINGS + "none of them.")
+AGAINST_NONE = NoteKind("dummies without a base", _SIBLINGS + "the rows where all are 0.")
 STEP_AT_MEANS = NoteKind(
     "step at the means",
     "{steps:each} is computed from the means, so it is fully on or off.",

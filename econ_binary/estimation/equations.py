@@ -299,12 +299,9 @@ class Maximum(Equations, Generic[P_co]):
     def contributions(self, left_out: LeftOut) -> Iterator[Contribution]:
         objective = self.problem.objective.unpenalised
         if rows := objective.row_sum:
-            yield from left_out.sums(of_rows(rows, self.point))
-            return
-        for weights in left_out.weights():
-            _, score, information = objective.reweighted(weights).evaluate(self.point)
-            assert information is not None
-            yield Contribution.dense(score, information)
+            return left_out.sums(of_rows(rows, self.point))
+        shares = objective.shares(self.point, left_out.weights())
+        return (Contribution.dense(score, information) for score, information in shares)
 
     @property
     def _batch_size(self) -> int:

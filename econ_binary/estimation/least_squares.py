@@ -32,9 +32,14 @@ def fitted_index(kernel: Kernel, block: Block, point: Array) -> Array:
     return linear_indexes(kernel.matrices(block), point, block.offset)[0]
 
 
-def _solve(objective: RowSum) -> tuple[Array, float, Array] | None:
-    """Return the least-squares point, value and (X'WX)⁻¹, or None if X'WX is singular."""
-    _, gradient, information = objective.evaluate(np.zeros(len(objective.metric)))
+def _solve(objective: RowSum, squares: Array | None = None) -> tuple[Array, float, Array] | None:
+    """Return the least-squares point, value and (X'WX)⁻¹, or None if X'WX is singular.
+
+    ``squares`` is X'WX, if that is known.
+    """
+    origin = np.zeros(len(objective.metric))
+    _, gradient, information = objective.evaluate(origin, second=squares is None)
+    information = information if squares is None else squares
     assert information is not None
     bread = invert_definite(information)
     if bread is None or np.max(bread.diagonal() * information.diagonal()) > 1e13:
@@ -125,9 +130,11 @@ class Ols(LeastSquares):
         return self
 
 
-def solve_least_squares(objective: RowSum) -> tuple[Array, float, Array]:
+def solve_least_squares(
+    objective: RowSum, squares: Array | None = None
+) -> tuple[Array, float, Array]:
     """Return the point, the sum of squared residuals and (X'WX)⁻¹."""
-    if (solution := _solve(objective)) is None:
+    if (solution := _solve(objective, squares)) is None:
         raise DataError("The weights vary so much that the design is singular under them.")
     point, value, bread = solution
     return point, -2 * value, bread
@@ -135,5 +142,8 @@ def solve_least_squares(objective: RowSum) -> tuple[Array, float, Array]:
 
 def ols(problem: RowProblem) -> Ols:
     check_size(problem)
-    point, ssr, bread = solve_least_squares(problem.objective)
+    objective, squares = problem.objective, None
+    if problem.kernel.bases[0].identity:  # the check of rank has formed these cross products
+        squares = objective.metric * objective.blocks.reduce(lambda block: block.total_weight)
+    point, ssr, bread = solve_least_squares(objective, squares)
     return Ols(problem=problem, point=point, bread=bread, method="ols", ssr=ssr)

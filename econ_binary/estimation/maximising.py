@@ -69,6 +69,11 @@ class OptimizerOptions:
         if not self.standardize and self.method != "gd":
             raise EconBinaryError("standardize=False belongs to gradient descent. Add method='gd'.")
 
+    @property
+    def is_default(self) -> bool:
+        # A start may be an array, which == cannot compare.
+        return self.start is None and self == OptimizerOptions()
+
 
 def check_parameter_count(equations: int, noun: str, each: int, shared: int = 0) -> None:
     """Refuse a model with an equation per class, before its Hessian is allocated."""
@@ -143,7 +148,7 @@ def maximise(problem: P, options: OptimizerOptions | None = None) -> Maximum[P]:
     if optimum.failure or bread is None or flatness(problem, bread) > 1e30:
         message = _at_boundary(problem, optimum) or _failure(options, optimum)
         raise ConvergenceError(message, problem.history(optimum.path))
-    return _reached(problem, optimum, bread, options.method)
+    return reached(problem, optimum, bread, options.method)
 
 
 def _has_redundant_parameter(problem: Problem, optimum: Optimum) -> bool:
@@ -156,7 +161,7 @@ def _has_redundant_parameter(problem: Problem, optimum: Optimum) -> bool:
     return bool(np.isfinite(products).all()) and dependent_in_gram(products, 1e-12)[1].size > 0
 
 
-def _reached(problem: P, optimum: Optimum, bread: Array, method: str = "newton") -> Maximum[P]:
+def reached(problem: P, optimum: Optimum, bread: Array, method: str = "newton") -> Maximum[P]:
     return Maximum(
         problem=problem,
         point=optimum.point,
@@ -173,11 +178,11 @@ def last_iterate(problem: P) -> tuple[Maximum[P], bool]:
     optimum = optimize.newton(problem.objective, problem.start, maxiter=25)
     bread = None if optimum.information is None else invert_definite(optimum.information)
     if bread is not None and not optimum.failure and flatness(problem, bread) < SUSPICIOUS_FLATNESS:
-        return _reached(problem, optimum, bread), True
+        return reached(problem, optimum, bread), True
     try:
         return maximise(problem), True
     except (Separated, ConvergenceError):
-        return _reached(problem, optimum, np.eye(len(optimum.point))), False
+        return reached(problem, optimum, np.eye(len(optimum.point))), False
 
 
 def _run(problem: Problem, options: OptimizerOptions, watch: Any) -> Optimum:

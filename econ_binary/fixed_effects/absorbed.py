@@ -190,7 +190,7 @@ class AbsorbedFactors(FixedEffects):
         return find_structure(tables).rank
 
     def residuals(self, columns: Array, rows: Block) -> Array:
-        return without_effects(columns, rows.absorbed)
+        return without_effects(columns, rows.absorbed.occupied())
 
     def implied_cluster(self, sample: Sample, resampled: bool) -> str | None:
         """Name the first absorbed factor that has enough levels to cluster by.

@@ -229,27 +229,20 @@ class Profile(Objective):
         return np.asarray(self.at.effects + self.at.fitted @ self.at.slopes)
 
     def best_effects(self, point: Array) -> Solution:
-        fixed, none = self.panel.with_slopes_fixed(point), np.zeros(0)
-        return panel_newton(
-            fixed, self.absorbed.structure, np.zeros((0, 0)), none, self.effects, 200
-        )
+        return self._effects_alone(self.panel.with_slopes_fixed(point), self.effects)
+
+    def _effects_alone(self, rows: Panel, start: Array | None, tol: float = TOLERANCE) -> Solution:
+        no_metric, no_slopes = np.zeros((0, 0)), np.zeros(0)
+        return panel_newton(rows, self.absorbed.structure, no_metric, no_slopes, start, 200, tol)
 
     def value(self, point: Array) -> float:
         if point.any():
             best = self.best_effects(point)
         else:  # the model without slopes, for the pseudo R², needs no X̃
-            block, none = self.absorbed.sample.blocks.whole("A likelihood"), np.zeros(0)
-            rows = Panel(
-                self.at.link,
-                np.zeros((len(block), 0)),
-                block.y,
-                block.absorbed,
-                block.weights,
-                block.offset,
-            )
-            best = panel_newton(
-                rows, self.absorbed.structure, np.zeros((0, 0)), none, None, 200, 1e-7
-            )
+            block = self.absorbed.sample.blocks.whole("A likelihood")
+            x = np.zeros((len(block), 0))
+            rows = Panel(self.at.link, x, block.y, block.absorbed, block.weights, block.offset)
+            best = self._effects_alone(rows, None, 1e-7)
         return -np.inf if best.failure else best.value
 
     def step(self, point: Array, effects: Array) -> Step:

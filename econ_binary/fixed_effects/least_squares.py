@@ -160,7 +160,7 @@ def _regress(
             x, left = residualiser.x(run), residualiser.y(run)
         if point.any():
             left -= x @ point
-        return run.weigh(left) @ x, float(run.weigh(left) @ left)
+        return Matrix.of(x).sums(run.weigh(left)), float(run.weigh(left) @ left)
 
     def summed(point: Array) -> tuple[Array, float]:
         on_run = partial(moments, point, residualiser.effects(point))

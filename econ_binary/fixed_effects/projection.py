@@ -74,7 +74,10 @@ def find_structure(tables: Tables, counts: Callable[[], Tables] | None = None) -
     random = np.random.default_rng(0)
     for position, factor in enumerate(order[1:], 1):
         # Within a connected component, a constant can move between the two factors.
-        components = {other: _components(tables.pair(other, factor)) for other in order[:position]}
+        components = {
+            other: _components(tables.pair(other, factor), free[factor])
+            for other in order[:position]
+        }
         other = max(components, key=lambda other: components[other][1].max())
         theirs, ours = components[other]
         levels = np.flatnonzero(free[factor])
@@ -88,11 +91,20 @@ def find_structure(tables: Tables, counts: Callable[[], Tables] | None = None) -
     return _pinned_further(structure, counts() if counts else tables, random)
 
 
-def _components(table: Any) -> tuple[Array, Array]:
-    """Number the connected components of a table. Return those of its rows and of its columns."""
+def _components(table: Any, filled: Array) -> tuple[Array, Array]:
+    """Number the connected components of a table. Return those of its rows and of its columns.
+
+    ``filled`` marks the columns that have cells.
+    """
     from scipy.sparse.csgraph import connected_components
 
     cells, width = table.tocoo(), table.shape[1]
+    # In most panels some one person is seen in every period, which settles it ten times sooner.
+    if cells.nnz:
+        met = np.zeros(width, dtype=bool)
+        met[cells.col[cells.row == cells.row[0]]] = True
+        if met[filled].all():
+            return np.zeros(table.shape[0], dtype=int), np.zeros(width, dtype=int)
     # A row joins each of its columns to one of them, which gives a graph of the columns alone.
     anchor = np.zeros(table.shape[0], dtype=cells.col.dtype)
     runs = spans(cells.nnz, RUN_ROWS)

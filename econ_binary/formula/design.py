@@ -237,8 +237,7 @@ class Design:
             ):
                 out[:, j] = sum(rest, first)
 
-        run: Callable[..., Iterator[None]] = threads.each if out.size > 2**21 else map
-        list(run(fill, list(zip(dense, starts, strict=False))))
+        list(threads.each_if_large(fill, list(zip(dense, starts, strict=False)), len(out)))
         coded = tuple(
             piece.coded(values)
             for piece, terms in sums

@@ -15,11 +15,13 @@ import pandas as pd
 from econ_binary.common import Array
 from econ_binary.errors import (
     EconBinaryError,
+    UnknownAttributeError,
     check_choice,
     check_count,
     check_share,
     listing,
     spelled,
+    suggestion,
 )
 from econ_binary.estimation.keys import COEFFICIENTS, KEYS, Comparison, EstimateKey, Measure
 from econ_binary.formula.terms import Atom, variable_of
@@ -35,7 +37,7 @@ from econ_binary.inference.quantities import Quantities
 from econ_binary.inference.restrictions import Hypothesis, wald_test
 from econ_binary.notes import Note, NoteKind, in_words
 from econ_binary.report import style
-from econ_binary.report.display import Displayed, name_of
+from econ_binary.report.display import Displayed, Summary, name_of
 from econ_binary.report.document import Element, Heading
 from econ_binary.report.labels import LabelDict, Labels, parse_term
 from econ_binary.variance.covariance import Covariance
@@ -356,6 +358,11 @@ class Origin:
     caveats: Sequence[Note] = ()  # of the fits behind them, if no result has those
 
 
+ON_THE_FIT = (
+    "These are finished estimates, so call a method of the model's result on that result. With "
+    "imputations, call it on each fit and pool() the answers."
+)
+
 # Each kind of ratio, with the models in which exp(b) is one.
 RATIOS = {
     "odds": ("an odds ratio", "logit models"),
@@ -441,6 +448,26 @@ class Estimates(Displayed):
         if solved := self._numbers.solved:
             of_fit |= self._numbers.covariance.options.columns(solved.equations.sample)
         return of_fit | {name for key in self._numbers.keys for name, _ in key.settings}
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_") or hasattr(type(self), name):
+                return object.__getattribute__(self, name)
+            public = [known for known in dir(type(self)) if not known.startswith("_")]
+            hint = f"{ON_THE_FIT} {suggestion(name, public)}"
+            raise UnknownAttributeError(f"There is no `{name}` here. {hint}")
+
+    @property
+    def nobs(self) -> int:
+        """The observations of the fit behind them, counting frequency weights."""
+        if (count := self._origin_of_rows.statistics.get("nobs")) is None:
+            raise UnknownAttributeError("These estimates do not come from one sample of rows.")
+        return int(count)
+
+    def summary(self) -> Summary:
+        """Return the summary, which prints as text and shows as HTML."""
+        return Summary(self._document())
 
     def __float__(self) -> float:
         """Return the estimate, if there is just one."""
@@ -546,6 +573,12 @@ class Estimates(Displayed):
     def _shown_as(self, show: str) -> Estimates:
         """Return what a table's ``show=`` makes of them. Only coefficients are changed."""
         numbers, origin = self._numbers, self._origin
+        is_of_a_link = origin.exponentials is not None and not origin.is_linear
+        if show == "ame" and is_of_a_link and numbers.measure == COEFFICIENTS:
+            raise EconBinaryError(
+                "These are a link's coefficients without their rows, so they give no effects. "
+                "Put the fit's margins() in the table, or give show= a list with 'coef' for them."
+            )
         if show not in RATIOS or not numbers.measure.on_index:
             return self
         model = name_of(self._source) if self._source else origin.statistics.get("model", "model")
@@ -623,7 +656,7 @@ class Estimates(Displayed):
 
     def _document(self) -> list[Element]:
         quantities = self._numbers
-        tidy = with_marks(self.tidy(), quantities.without_spread)
+        tidy = with_marks(self.tidy(), quantities.marked)
         statistic = "z" if quantities.df is None else "t"
         grid = estimate_grid(tidy, "Estimate", statistic if quantities.tested else None, 0.05)
         method = "delta method, " if self._numbers.derived else ""
@@ -633,5 +666,5 @@ class Estimates(Displayed):
             grid,
             f"Standard errors: {method}{description}.",
             *mark_legend(tidy),
-            *self.notes,
+            *in_words(quantities.notes_beside_marks),
         ]

@@ -185,6 +185,22 @@ class Quantities:
         )
 
     @property
+    def marked(self) -> Array:
+        """Mark those without spread, now or before they were joined with others or stored."""
+        notes = (note for note in self.notes if note.kind is NO_SPREAD)
+        named = [label for note in notes for label in dict(note.facts)["labels"]]
+        return np.asarray(self.without_spread | np.isin(self.labels, named))
+
+    @property
+    def notes_beside_marks(self) -> list[Note]:
+        """The notes, less those that say no more than a mark on each such estimate does."""
+        return [
+            note
+            for note in self.notes
+            if note.kind is not NO_SPREAD or not {*dict(note.facts)["labels"]} <= {*self.labels}
+        ]
+
+    @property
     def df(self) -> Any:
         """The degrees of freedom of t: one number, or one for each. None is the normal."""
         return self.covariance.df if self.df_by_estimate is None else self.df_by_estimate
@@ -281,12 +297,15 @@ class Quantities:
         loadings = np.zeros((len(self.keys), len(kept)))
         loadings[kept] = np.eye(len(kept))
         loadings[np.setdiff1d(np.arange(len(self.keys)), kept)] = -null[kept].T
+        jacobian, values = self.jacobian[kept], self.values
+        draws = None if covariance.draws is None else self.draws[:, kept] - values[kept]
+        if not len(kept):  # a missing error needs a column to stand in
+            loadings, jacobian = np.zeros((len(values), 1)), np.zeros((1, jacobian.shape[1]))
+            draws = None if draws is None else np.zeros((len(draws), 1))
         loadings[lacking] = np.nan
         notes = list(self.notes)
         if alone.any():
             notes.append(NO_SPREAD(labels=itertools.compress(self.labels, alone)))
-        jacobian, values = self.jacobian[kept], self.values
-        draws = None if covariance.draws is None else self.draws[:, kept] - values[kept]
         reduced = replace(
             self,
             jacobian=loadings,

@@ -195,6 +195,8 @@ class Model(Displayed):
         build = cls.__init__
 
         parameters, keywords = inspect.signature(build).parameters, keywords_of(build)
+        positional = [p for p in parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD]
+        required = [p.name for p in positional[1:] if p.default is p.empty]
 
         @functools.wraps(build)
         def checked(self: Model, *args: Any, **options: Any) -> None:
@@ -202,11 +204,15 @@ class Model(Displayed):
                 if args and hasattr(args[0], "__len__") and not isinstance(args[0], str):
                     raise FormulaError(f"The formula is a {type(args[0]).__name__}. {NO_ARRAYS}")
                 cls._check_keywords(options.keys() - parameters.keys())
+                if len(args) < len(required) and not {*required[len(args) :]} <= options.keys():
+                    raise UnknownOptionError(
+                        f"The call is eb.{cls.__name__}({', '.join(required)}), and some of that "
+                        f"is missing. See help(eb.{cls.__name__})."
+                    )
                 require_options(cls.__name__, keywords, options)
             build(self, *args, **options)
 
         cls.__init__ = checked  # type: ignore[method-assign]
-        positional = [p for p in parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD]
         shown = [*positional, *cls._options().values()]
         if len(cls._options()) < len(cls._keywords()):
             shown.append(inspect.Parameter("refused", inspect.Parameter.VAR_KEYWORD))

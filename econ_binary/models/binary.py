@@ -14,6 +14,7 @@ from econ_binary.diagnostics.link_diagnosis import LinkDiagnosis
 from econ_binary.diagnostics.link_evidence import LinkEvidence
 from econ_binary.errors import DataError, EconBinaryError, listing
 from econ_binary.estimation.equations import Equations, Maximum
+from econ_binary.estimation.large import binary_maximum
 from econ_binary.estimation.maximising import OptimizerOptions
 from econ_binary.estimation.problem import Problem
 from econ_binary.estimation.separation import DROPPED_FOR_SEPARATION, Separated, removal_advice
@@ -195,7 +196,7 @@ class LinkModel(LikelihoodModel[R]):
         if self._absorbed:
             return absorbed_maximum(self._absorbed, self._link, options, on_separation)
         try:
-            return super()._estimate(options, on_separation)
+            return binary_maximum(self._sample, Bernoulli(self._link), options)
         except Separated as separated:
             groups = short_groups(self._sample)
             by_groups = groups and set(groups.name.split(":")) >= set(separated.variables)

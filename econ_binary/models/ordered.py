@@ -27,7 +27,7 @@ from econ_binary.estimation.separation import Separated
 from econ_binary.estimation.single_index import index_problem, mean_offset
 from econ_binary.formula.parse import Formula
 from econ_binary.inference.hypothesis import HypothesisTest, TestSet, wald
-from econ_binary.models.base import MERGE_CLASSES, LikelihoodModel, Shared
+from econ_binary.models.base import MERGE_CLASSES, LikelihoodModel, R, Shared
 from econ_binary.numerics.families import Bernoulli, Expected, Response
 from econ_binary.numerics.kernel import CONSTANT, Curvatures, Derivatives, Kernel, RowSum
 from econ_binary.numerics.links import LOGIT, PROBIT, Link, Terms, rough_quantile, row_terms
@@ -246,7 +246,7 @@ class OrderedResult(LikelihoodResult["OrderedModel"]):
         ]
 
 
-class OrderedModel(LikelihoodModel[OrderedResult]):
+class OrderedOutcome(LikelihoodModel[R]):
     """An ordered model.
 
     Parameters
@@ -255,10 +255,8 @@ class OrderedModel(LikelihoodModel[OrderedResult]):
         The classes from low to high. Numbers and ordered Categoricals need none.
     """
 
-    _result = OrderedResult
     _remedy = MERGE_CLASSES
     _refused: ClassVar = {"event": "give the classes from low to high with order="}
-    _link: Link
     _order: Sequence[Any] | None
 
     def __init__(
@@ -277,7 +275,13 @@ class OrderedModel(LikelihoodModel[OrderedResult]):
 
     def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:
         # The cutpoints hold a constant, so factors are coded, and collinearity judged, beside one.
-        return replace(spec, formulas=(formula.with_intercept(),))
+        formula = formula.with_intercept()
+        return super()._specify(replace(spec, formulas=(formula,)), formula, names)
+
+
+class OrderedModel(OrderedOutcome[OrderedResult]):
+    _result = OrderedResult
+    _link: Link
 
     def _problem(self) -> Problem:
         return ordered_problem(self._sample, self._link)

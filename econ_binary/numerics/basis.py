@@ -93,7 +93,7 @@ Rounding = Callable[[], Array] | None
 
 def find_basis(blocks: Partitions[Block], design: int = 0, rounding: Rounding = None) -> Basis:
     """Omit each column that earlier ones determine, and make the rest safe to cross-multiply."""
-    basis = Basis.unchanged(_gram(blocks, design, None))
+    basis = Basis.unchanged(mean_products(blocks, design))
     require_finite_squares(basis.gram)
     if well_conditioned(basis.gram):
         return basis
@@ -123,12 +123,12 @@ def probe_of(null: Array, lengths: Array) -> Array | None:
     return np.asarray(null @ mix)
 
 
-def _gram(blocks: Partitions[Block], design: int, basis: Basis | None) -> Array:
+def mean_products(blocks: Partitions[Block], design: int = 0, basis: Basis | None = None) -> Array:
     def products(block: Block) -> tuple[Array, float]:
         x = block.designs[design] if basis is None else basis.apply(block.designs[design])
         with np.errstate(over="ignore", invalid="ignore"):
             gram = x.cross(x, block.weights)
-        return gram, len(block) if block.weights is None else block.weights.sum()
+        return gram, block.total_weight
 
     gram, weight = blocks.reduce(lambda block: block.sum(products))
     return gram / weight
@@ -170,7 +170,11 @@ def _orthogonalised(
     null[columns] = dense_null
     kept = np.setdiff1d(np.arange(width), np.delete(columns, independent))
     basis = Basis(transform[:, kept], np.eye(len(kept)), null, kept, keeps_codes=keep_codes)
-    return basis if len(columns) == width else replace(basis, gram=_gram(blocks, design, basis))
+    return (
+        basis
+        if len(columns) == width
+        else replace(basis, gram=mean_products(blocks, design, basis))
+    )
 
 
 def _without_dependent_codes(blocks: Partitions[Block], design: int, basis: Basis) -> Basis | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import ClassVar, NamedTuple, Protocol
@@ -93,6 +93,13 @@ class Objective(ABC):
     @abstractmethod
     def reweighted(self, weights: Array) -> Objective:
         """Return the objective under other weights, one for each of the sample's rows."""
+
+    def shares(self, point: Array, weights: Iterable[Array]) -> Iterator[tuple[Array, Array]]:
+        """Yield the gradient and the information under each set of weights."""
+        for row_weights in weights:
+            _, gradient, information = self.reweighted(row_weights).evaluate(point)
+            assert information is not None
+            yield gradient, information
 
     def value(self, point: Array) -> float:
         return self.evaluate(point, second=False).value
@@ -235,6 +242,21 @@ class Kernel:
         return out
 
 
+def subsample(blocks: Partitions[Block], parameters: int) -> Block | None:
+    """Return a fixed part of the rows, if they are so many that a start from it pays."""
+    if not blocks.in_memory:
+        return None
+    block = blocks.whole("A subsample")
+    rows = max(16_000, 200 * parameters, len(block) // 24)
+    if len(block) < 4 * rows:
+        return None
+    # Short runs are cheap to gather; jitter keeps them from falling in step with a panel.
+    run, stride = 8, len(block) // (rows // 8)
+    starts = np.arange(rows // run) * stride
+    starts += np.random.default_rng(0).integers(0, stride - run + 1, len(starts))
+    return block.take((starts[:, None] + np.arange(run)).ravel())
+
+
 @dataclass(frozen=True)
 class RowSum(Objective):
     """A kernel with its data: the objective of every model whose rows are independent."""
@@ -273,19 +295,8 @@ class RowSum(Objective):
 
     def thinned(self) -> RowSum | None:
         """Return the objective on a fixed subsample, if starting from that pays."""
-        if not self.blocks.in_memory:
-            return None
-        block = self.blocks.whole("A subsample")
-        rows = max(16_000, 200 * len(self.metric), len(block) // 24)
-        if len(block) < 4 * rows:
-            return None
-        # Short runs are cheap to gather; jitter keeps them from falling in step with a panel.
-        run, stride = 8, len(block) // (rows // 8)
-        starts = np.arange(rows // run) * stride
-        starts += np.random.default_rng(0).integers(0, stride - run + 1, len(starts))
-        return replace(
-            self, blocks=InMemory(block.take((starts[:, None] + np.arange(run)).ravel()))
-        )
+        rows = subsample(self.blocks, len(self.metric))
+        return None if rows is None else replace(self, blocks=InMemory(rows))
 
     def enlarged(self, thin: RowSum, information: Array) -> Array | None:
         """Approximate the full sample's information from a subsample's.
@@ -294,12 +305,13 @@ class RowSum(Objective):
         L·l⁻¹·information·l⁻ᵀ·L'.
         """
         whole, kernel = self.blocks.whole("A subsample"), self.kernel
-        weight = len(whole) if whole.weights is None else whole.weights.sum()
         grams = thin.blocks.whole("A subsample").sum(
             lambda run: [x.cross(x, run.weights) for x in kernel.matrices(run)]
         )
         try:
-            ours, theirs = map(np.linalg.cholesky, (self.metric * weight, block_diagonal(grams)))
+            ours, theirs = map(
+                np.linalg.cholesky, (self.metric * whole.total_weight, block_diagonal(grams))
+            )
         except np.linalg.LinAlgError:
             return None
         stretch = np.linalg.solve(theirs.T, ours.T)
@@ -331,3 +343,14 @@ class Subspace:
 def stacked_scores(*each: Scores) -> Scores:
     """Return the scores of several sets of equations on the same rows, end to end."""
     return lambda block: [pair for scores in each for pair in scores(block)]
+
+
+def mixed_scores(pairs: Sequence[tuple[Matrix, Array]], loadings: Array) -> Array:
+    """Return m × n: each row's factored score, times m × k loadings."""
+    pieces = list(zip(pairs, consecutive([x.width for x, _ in pairs]), strict=True))
+    mixed = np.zeros((len(loadings), len(pairs[0][1])))
+    for total, row in zip(mixed, loadings, strict=True):
+        for (x, slope), span in pieces:
+            if row[span].any():
+                total += x.times(row[span]) * slope
+    return mixed

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from econ_binary.common import Array
 from econ_binary.numerics.partitions import spans
-from econ_binary.numerics.threads import each, total
+from econ_binary.numerics.threads import each, each_if_large, total
 
 # --------------------------------------------------------------------------------------------------
 # The dummies of absorbed factors, kept as codes.
@@ -73,6 +73,11 @@ class Dummies:
     def only(self, factors: list[int]) -> Dummies:
         return Dummies(tuple(self.codes[f] for f in factors), tuple(self.sizes[f] for f in factors))
 
+    def occupied(self) -> Dummies:
+        """Return the dummies of only the levels that have rows."""
+        found = [np.unique(codes, return_inverse=True) for codes in self.codes]
+        return Dummies(tuple(codes for _, codes in found), tuple(len(own) for own, _ in found))
+
     def split(self, stacked: Array) -> list[Array]:
         """Return a view of each factor's rows."""
         ends = itertools.accumulate(self.sizes, initial=0)
@@ -113,7 +118,7 @@ class Dummies:
                     of_factor[levels], within, None if values is None else values[rows], run_weights
                 )
 
-        list((each if len(self) > SUMMED_ROWS else map)(fill, range(len(self.codes))))
+        list(each_if_large(fill, range(len(self.codes)), len(self)))
         return out
 
     def tables(self, weights: Array | None = None) -> Tables:
@@ -141,6 +146,10 @@ class Dummies:
         return touched
 
 
+def is_ascending(values: Array) -> bool:
+    return bool((values[1:] >= values[:-1]).all())
+
+
 def _runs(codes: Array) -> Iterator[tuple[slice, slice]]:
     """Yield runs of rows, each with the range of its levels.
 
@@ -155,12 +164,22 @@ def _runs(codes: Array) -> Iterator[tuple[slice, slice]]:
 
 
 def _add_sums(out: Array, codes: Array, values: Array | None, weights: Array | None) -> None:
-    if values is None or (values.ndim == 1 and weights is None):
+    # In a sorted panel, summing level by level is twice as fast as adding row by row.
+    starts = None
+    if len(codes) > 4 * len(out) and is_ascending(codes):
+        starts = codes.searchsorted(np.arange(len(out) + 1, dtype=codes.dtype)).astype(np.int32)
+    if values is None:
+        out += np.bincount(codes, minlength=len(out)) if starts is None else np.diff(starts)
+        return
+    if values.ndim == 1 and weights is None and starts is None:
         out += np.bincount(codes, values, len(out))
         return
     weights = np.ones(len(codes)) if weights is None else weights
-    starts = np.arange(len(codes) + 1, dtype=np.promote_types(codes.dtype, np.int32))
-    weighted = sparse.csc_array((weights, codes, starts), shape=(len(out), len(codes)))
+    rows, shape = np.arange(len(codes) + 1, dtype=np.int32), (len(out), len(codes))
+    if starts is not None:
+        weighted = sparse.csr_array((weights, rows[:-1], starts), shape=shape)
+    else:
+        weighted = sparse.csc_array((weights, codes, rows), shape=shape)
     for target, column in zip(np.atleast_2d(out.T), np.atleast_2d(values.T), strict=True):
         target += weighted @ column
 
@@ -170,7 +189,7 @@ def _add_sums(out: Array, codes: Array, values: Array | None, weights: Array | N
 
 
 U = TypeVar("U")
-BLOCK_ROWS = 32_768  # long enough to hide Python's overhead, short enough to stay in cache
+BLOCK_ROWS = 24_000  # long enough to hide Python's overhead, short enough to stay in cache
 MOST_WEIGHTED_CELLS = 2**20  # of a temporary weighted copy
 MOST_TEMPORARY_CELLS = 2**25
 
@@ -221,7 +240,7 @@ class Matrix:
             Coded(term.codes[rows], term.slots, None if term.values is None else term.values[rows])
             for term in self.coded
         )
-        dense = self.dense[rows] if isinstance(rows, slice) else self.dense.T.take(rows, axis=1).T
+        dense = self.dense[rows] if isinstance(rows, slice) else _gathered(self.dense, rows)
         return Matrix(dense, self.width, self.at, coded)
 
     def extended(self, columns: Array) -> Matrix:
@@ -339,6 +358,19 @@ class Matrix:
         return np.concatenate(pieces)
 
 
+def _gathered(dense: Array, rows: Array) -> Array:
+    """Return some rows. Many are copied a column at a time, on threads."""
+    if len(rows) <= BLOCK_ROWS:
+        return np.asarray(dense.T.take(rows, axis=1).T)
+    out = np.empty((len(rows), dense.shape[1]), dense.dtype, order="F")
+
+    def fill(j: int) -> None:
+        dense[:, j].take(rows, out=out[:, j], mode="wrap")  # "raise" would copy twice
+
+    list(each(fill, range(dense.shape[1])))
+    return out
+
+
 def _product(left: Array, right: Array) -> Array:
     """Return ``left @ right``, a sum over many rows, in a way that lets other threads run.
 
@@ -356,14 +388,27 @@ def _product(left: Array, right: Array) -> Array:
     return np.asarray(whole.reshape(*left.shape[:-1], width) + left[..., cut:] @ right[cut:])
 
 
+def _square(x: Array) -> Array:
+    """Return X'X. BLAS works on four columns at a time, and is a fifth faster without the rest."""
+    rows, width = x.shape
+    tiled = width - width % 4
+    if rows < 4096 or tiled == width:
+        return _product(x.T, x)
+    out = np.empty((width, width))
+    out[:tiled, :tiled] = _product(x[:, :tiled].T, x[:, :tiled])
+    for j in range(tiled, width):
+        out[j, : j + 1] = out[: j + 1, j] = _product(x[:, j], x[:, : j + 1])
+    return out
+
+
 def _dense_cross(left: Array, right: Array, weights: Array | None) -> Array:
     if weights is None:
-        return _product(left.T, right)
+        return _square(left) if left is right else _product(left.T, right)
     runs = spans(len(left), max(4096, MOST_WEIGHTED_CELLS // max(left.shape[1], 1)))
     if left is right and len(left) >= 4096 and weights.min() >= 0:
         # BLAS computes only half of a product of the form A'A, which saves a third of the time.
         scaled = (left[rows].T * np.sqrt(weights[rows]) for rows in runs)
-        return np.asarray(sum(_product(x, x.T) for x in scaled))
+        return np.asarray(sum(_square(x.T) for x in scaled))
     return np.asarray(sum(_product(left[rows].T * weights[rows], right[rows]) for rows in runs))
 
 
@@ -397,6 +442,10 @@ class Block:
     @property
     def row_weights(self) -> Array:
         return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def total_weight(self) -> float:
+        return len(self) if self.weights is None else float(self.weights.sum())
 
     @property
     def row_offsets(self) -> Array | float:

@@ -262,13 +262,20 @@ def quasi_newton(
     return Optimum(climber.point, climber.value, climber.information, climber.path, failure)
 
 
+def roughly(thin: RowSum, start: Array) -> tuple[Array, Array] | None:
+    """Return a subsample's maximum and its information, if a few steps reach one."""
+    found = newton(thin, start, maxiter=9, tol=0.05)  # about the subsample's own error
+    return None if found.failure or found.information is None else (found.point, found.information)
+
+
 def head_start(objective: Objective, start: Array) -> tuple[Array, Array | None]:
     """On large data, return a subsample's maximum and its information scaled to the whole."""
-    if (whole := objective.row_sum) is not None and (thin := whole.thinned()) is not None:
-        rough = newton(thin, start, maxiter=9, tol=1e-2)
-        if rough.failure is None and rough.information is not None:
-            return rough.point, whole.enlarged(thin, rough.information)
-    return start, None
+    whole = objective.row_sum
+    if whole is None or (thin := whole.thinned()) is None:
+        return start, None
+    if (rough := roughly(thin, start)) is None:
+        return start, None
+    return rough[0], whole.enlarged(thin, rough[1])
 
 
 def out_of_iterations(maxiter: int) -> str:

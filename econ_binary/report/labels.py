@@ -52,12 +52,12 @@ def parse_term(text: str, columns: Collection[str] = ()) -> Term:
     return tuple(_parse_atom(piece, columns) for piece in _pieces(text))
 
 
-def _pieces(text: str) -> list[str]:
-    """Split an interaction at the colons that stand outside brackets."""
+def _pieces(text: str, sign: str = ":") -> list[str]:
+    """Split at each sign that stands outside brackets."""
     depth, parts = 0, [""]
     for character in text:
         depth += (character in "([") - (character in ")]")
-        if character == ":" and not depth:
+        if character == sign and not depth:
             parts.append("")
         else:
             parts[-1] += character
@@ -112,6 +112,7 @@ LabelDict: TypeAlias = Mapping[Any, Any]  # as the user writes it
 
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _TIMES = " × "
+_COMPONENT = re.compile(r"(sd|cor)\((.*) \| (.*)\)")  # of a multilevel model's variance
 
 
 class Labels:
@@ -244,7 +245,19 @@ class Labels:
             return label
         if inner := atom.wraps:
             return joined([inner.function, "(", self.term(inner.term, inner.name), ")"])
+        if atom.column is None and (component := _COMPONENT.fullmatch(atom.code)):
+            return self._component(*component.groups())
         return variable_of(atom)
+
+    def _component(self, function: str, effects: str, group: str) -> str:
+        """Label the effects and the groups in "cor(Intercept, x | school)"."""
+        names = [name.strip() for name in _pieces(effects, ",")]
+        words = joined((self.term(parse_term(name), name) for name in names), ", ")
+        return joined([function, "(", words, " | ", self.grouping(group), ")"])
+
+    def grouping(self, name: str) -> str:
+        """Label the groups of a random term, such as "school:room"."""
+        return self._find(name) or joined(map(self.text, name.split(":")), ":")
 
     def _find(self, *texts: str) -> str | None:
         for text in texts:

@@ -184,7 +184,9 @@ class Tabular:
     def _pages(self) -> list[range]:
         """Return the body's rows on each page. An estimate keeps the rows below it."""
         body = self.grid.body
-        room = PAGE_LINES - len(self.grid.header) * (3 if self._wrapped else 1)
+        room = PAGE_LINES - len(self.grid.header)
+        if self._wrapped:  # its type is small, with lines of 11 points for 12
+            room = PAGE_LINES * 12 // 11 - 3 * len(self.grid.header)
         per_line = max(_points(self._lengths) / CHARACTER, 20)
         notes = sum(len(" ".join(line)) // per_line + 1 for line in self.grid.note_lines)
         heights = [self._height(row) for row in body]

@@ -130,6 +130,7 @@ def add_table(document: Any, grid: Grid, caption: str | None) -> None:
     # Without a paragraph between them, Word would join this table to the next.
     notes = add_paragraph(document, "\n".join(map(" ".join, grid.note_lines)), 3, indent)
     notes.runs[0].font.size = Pt(8.5)
+    notes.paragraph_format.keep_together = True
 
 
 def _keep_whole(row: Any, repeated: bool) -> None:

@@ -36,7 +36,7 @@ from econ_binary.errors import (
 )
 from econ_binary.estimation.keys import EstimateKey, Reading
 from econ_binary.formula.terms import listed
-from econ_binary.hints import ATTRIBUTES
+from econ_binary.hints import ATTRIBUTES, naming_options
 from econ_binary.inference.display import Picker, row_label
 from econ_binary.inference.estimates import Estimates
 from econ_binary.inference.fit import Fit
@@ -393,6 +393,7 @@ class Result(Displayed, Generic[M_co]):
 
         return self._sample.new_parts(data, outcome).rows(table)
 
+    @naming_options
     def predict(self, data: Any = None) -> PerRow:
         """Return probabilities on the input's index: a Series for the event, or a column per class.
 

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from econ_binary.common import StepSizes, as_list
+from econ_binary.common import as_list
 from econ_binary.effects.steps import steps_by_variable
 from econ_binary.errors import EconBinaryError, silenced
 from econ_binary.formula.parse import Product
 from econ_binary.inference.estimates import OF_THE_ROWS, Estimates
 from econ_binary.inference.joining import side_by_side
 from econ_binary.notes import Note, NoteKind
+from econ_binary.results.several import OfSeveralFits
 from econ_binary.sample.variables import find_variable
 
 if TYPE_CHECKING:
@@ -26,13 +27,12 @@ NO_CRUDE = NoteKind(
 )
 
 
-class Crude(Estimates):
+class Crude(OfSeveralFits):
     """The coefficients of one fit for each variable, as ``crude()`` returns them.
 
     A table takes it like a fit. The covariance between two variables is not known.
     """
 
-    _fits: list[InferenceResult[Any]]
     _shared_notes: list[Note]
 
     @staticmethod
@@ -69,13 +69,13 @@ class Crude(Estimates):
             replace(joined, notes=[*self._shared_notes, *joined.notes]), None, self._origin
         )
 
-    def _of_each(
-        self, method: str, variables: Sequence[Any], step: StepSizes = None, **options: Any
-    ) -> Estimates:
+    def _of_each(self, method: str, variables: Sequence[Any], **options: Any) -> Estimates:
         """Call a method on the fits that have these variables, each with its own steps."""
         known = {name: v for fit in self._fits for name, v in fit._regressors.variables.items()}
         named = [find_variable(n, known).name for item in variables for n in as_list(item)]
-        steps = steps_by_variable(step, [known[name] for name in named or known])
+        steps = steps_by_variable(
+            options.pop("step", None), [known[name] for name in named or known]
+        )
         each = []
         for fit in self._fits:
             own = [name for name in fit._regressors.variables if name in (named or known)]
@@ -85,30 +85,6 @@ class Crude(Estimates):
                     getattr(fit, method)(*own * bool(named), step=own_steps or None, **options)
                 )
         return self._joined(each)
-
-    def odds_ratios(self, *variables: str, **options: Any) -> Estimates:
-        """Return crude odds ratios, with the options of a fit's own method."""
-        return self._of_each("odds_ratios", variables, **options)
-
-    def hazard_ratios(self, *variables: str, **options: Any) -> Estimates:
-        """Return crude hazard ratios."""
-        return self._of_each("hazard_ratios", variables, **options)
-
-    def risk_ratios(self, *variables: str, **options: Any) -> Estimates:
-        """Return crude risk ratios."""
-        return self._of_each("risk_ratios", variables, **options)
-
-    def margins(self, *variables: str, **options: Any) -> Estimates:
-        """Return crude average marginal effects."""
-        return self._of_each("margins", variables, **options)
-
-    def _shown_as(self, show: str) -> Estimates:
-        if show == "coef":
-            return self
-        return self._of_each("margins" if show == "ame" else f"{show}_ratios", ())
-
-    def _columns_read(self) -> set[Any]:
-        return set().union(*(fit._columns_read() for fit in self._fits))
 
 
 def _require_one_equation(result: InferenceResult[Any]) -> None:
@@ -159,4 +135,10 @@ def _terms_by_variable(result: InferenceResult[Any]) -> tuple[list[list[Product]
             interactions.append(":".join(factor.code for factor in term))
         elif root(columns) & estimated:
             groups.setdefault(root(columns), []).append(term)
-    return list(groups.values()), interactions
+    # The fit puts factors first, and a table should have one order whichever column leads.
+    order = [name for own in result._sample.designs[0].variables for name in own]
+
+    def place(variables: frozenset[str]) -> int:
+        return min(order.index(name) for name in variables if name in order)
+
+    return [groups[variables] for variables in sorted(groups, key=place)], interactions

@@ -357,6 +357,7 @@ class InferenceResult(Result[M_co]):
         outcomes = self._sample.coder.outcomes
         return [outcome.name for outcome in outcomes] if len(outcomes) > 1 else []
 
+    @naming_options
     def predict_interval(self, data: Any = None, alpha: float = 0.05) -> PerRow:
         """Return ``estimate``, ``std_error``, ``conf_low`` and ``conf_high`` for each probability.
 

@@ -13,13 +13,14 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError, EconBinaryError, spelled
+from econ_binary.data.columns import id_text
+from econ_binary.errors import DataError, EconBinaryError, level_text
 from econ_binary.estimation.keys import EstimateKey, Measure
 from econ_binary.inference.estimates import Estimates, Origin
 from econ_binary.inference.joining import stacked
 from econ_binary.inference.quantities import Quantities, Solved
 from econ_binary.numerics import threads
-from econ_binary.numerics.kernel import consecutive
+from econ_binary.numerics.kernel import consecutive, mixed_scores
 from econ_binary.numerics.matrix import BLOCK_ROWS, Block, Matrix
 from econ_binary.numerics.partitions import InMemory, spans
 from econ_binary.results.inference import InferenceResult
@@ -163,8 +164,8 @@ class _Member:
 
     def by_row(self) -> Array:
         """Return n × m: each row's influence, with its weight and the estimator's own factor."""
-        block, loadings = self.part.block, (self.jacobian @ self.influence.bread).T
-        if len(block) * loadings.shape[1] > MOST_CELLS:
+        block, loadings = self.part.block, self.jacobian @ self.influence.bread
+        if len(block) * len(loadings) > MOST_CELLS:
             raise DataError(
                 f"jointly() holds a number for each row and estimate, and the limit is "
                 f"{MOST_CELLS:,}. Join fewer estimates, as with margins('x')."
@@ -173,12 +174,8 @@ class _Member:
         scores = self.influence.scores
 
         def of_rows(run: Block) -> Array:
-            pairs = scores(run)
-            pieces = list(zip(pairs, consecutive([x.width for x, _ in pairs]), strict=True))
-            terms = [
-                sum(x.times(own[at]) * slope for (x, slope), at in pieces) for own in loadings.T
-            ]
-            return np.asarray(np.array(terms) * (run.row_weights * np.sqrt(factor)))
+            weights = run.row_weights * np.sqrt(factor)
+            return np.asarray(mixed_scores(scores(run), loadings) * weights)
 
         if self.design.sample.spec.units.independent:  # a unit's score needs all its rows
             return of_rows(block).T
@@ -189,7 +186,8 @@ class _Member:
         """Return how leaving out each cluster changes the estimates."""
         clusters = self.design.clusters[0]
         changes = self.influence.leaving_out(clusters)[0] @ self.jacobian.T
-        return pd.DataFrame(changes, _as_text(pd.Index(clusters.labels).to_flat_index()))
+        ids = list(map(_spelled_id, clusters.labels))
+        return pd.DataFrame(changes, pd.Index(ids, tupleize_cols=False))
 
 
 def _of_model(key: EstimateKey, name: str) -> EstimateKey:
@@ -211,6 +209,26 @@ def _design_options(member: _Member) -> CovarianceOptions:
     return replace(options, cluster=named or (unit and [unit]))
 
 
+def _spelled_id(label: Any) -> Any:
+    """One frame may hold as text the ids that another holds as numbers or dates."""
+    if isinstance(label, tuple):
+        return tuple(map(_spelled_id, label))
+    return level_text(id_text(label))
+
+
+def _require_matching_ids(first: _Member, other: _Member) -> None:
+    """Clusters that differ only in their spelling would count as independent."""
+    for ours, theirs in zip(first.design.clusters, other.design.clusters, strict=False):
+        if len({(str(way.labels.dtype), way.labels.inferred_type) for way in (ours, theirs)}) == 1:
+            continue
+        a, b = (set(map(_spelled_id, way.labels)) for way in (ours, theirs))
+        if not (a <= b or b <= a or all(str(label).isdigit() for label in a | b)):
+            raise DataError(
+                f"The frames of `{first.name}` and `{other.name}` hold `{ours.name}` in different "
+                "types, so their clusters cannot be matched. Give it the same type in both."
+            )
+
+
 def _covariance(members: Sequence[_Member]) -> Covariance:
     options, remedy = _design_options(members[0]), "Give all fits the same clusters or design."
     for member in members[1:]:
@@ -222,6 +240,7 @@ def _covariance(members: Sequence[_Member]) -> Covariance:
                 f"{members[0].covariance.description}, and those of `{member.name}` are "
                 f"{member.covariance.description}. {remedy}"
             )
+        _require_matching_ids(members[0], member)
     covariances = [member.covariance for member in members]
     unconditional = all(covariance.unconditional for covariance in covariances)
     df = min(filter(None, (covariance.df for covariance in covariances)), default=None)
@@ -260,11 +279,6 @@ def _replicates_by_name(member: _Member, first: _Member) -> Array:
     return cast(Array, np.asarray(member.covariance.root)[own.get_indexer(wanted)])
 
 
-def _as_text(ids: Any) -> Any:
-    """One frame may hold as text the ids that another holds as numbers."""
-    return ids.map(spelled)
-
-
 def _lined_up(members: Sequence[_Member], options: CovarianceOptions) -> Sample:
     """Return the rows of all the fits as one sample, whose design holds their influences."""
     first = members[0].design.sample
@@ -273,8 +287,9 @@ def _lined_up(members: Sequence[_Member], options: CovarianceOptions) -> Sample:
     starts = np.cumsum([0, *map(len, frames)])
     frame = pd.concat([each[columns] for each in frames], ignore_index=True)
     for name in columns if options.clusters else ():
-        if len({is_numeric_dtype(each[name]) for each in frames}) > 1:
-            frame[name] = _as_text(frame[name].astype(object))
+        types = {each[name].dtype for each in frames}
+        if len(types) > 1 and not all(map(is_numeric_dtype, types)):
+            frame[name] = frame[name].astype(object).map(_spelled_id, na_action="ignore")
     if options.clusters or options.time is not None:  # totals by cluster need no matching of rows
         places = [np.arange(start, end) for start, end in itertools.pairwise(starts)]
     else:
@@ -310,15 +325,8 @@ def _lined_up(members: Sequence[_Member], options: CovarianceOptions) -> Sample:
 
 def _with_copies(members: Sequence[_Member], rows: list[Array]) -> tuple[list[Array], Array]:
     """Return each unit's place and its copies. A row of trials holds a unit for each outcome."""
-    if (
-        len(
-            {
-                (member.design.weights.column, member.design.weights.repeats_units)
-                for member in members
-            }
-        )
-        > 1
-    ):
+    weights = [member.design.weights for member in members]
+    if len({(each.column, each.repeats_units) for each in weights}) > 1:
         raise DataError("jointly() needs the same freq_weights= or trials= in every fit.")
     by_trial = [m for m in members if m.solved.equations.sample.spec.weights.holds_trials]
     if len({member.design.sample.outcome.name for member in by_trial}) > 1:

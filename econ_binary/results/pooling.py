@@ -17,6 +17,7 @@ from econ_binary.notes import NoteKind, noted
 from econ_binary.report.display import name_of
 from econ_binary.results.inference import InferenceResult
 from econ_binary.results.jointly import estimates_in, shared_origin
+from econ_binary.results.several import OfSeveralFits
 
 MOST_DF = 1e6  # t is then the normal to six digits
 POOLED = NoteKind("pooled imputations", "The estimates are pooled over {count} imputations.")
@@ -39,8 +40,8 @@ def pool(parts: Sequence[Any]) -> Estimates:
     Parameters
     ----------
     parts : list
-        A result for each imputed frame, or the same effects or ratios of each. From results you
-        get the coefficients, with ``margins()`` and the ratios as methods.
+        A result for each imputed frame, or the same effects or ratios of each. From results or
+        their ``crude()`` you get the coefficients, with ``margins()`` and the ratios as methods.
 
     Examples
     --------
@@ -59,48 +60,22 @@ def pool(parts: Sequence[Any]) -> Estimates:
         raise EconBinaryError("pool() needs the same model and method in every imputation.")
     if len(sizes := {own.get("nobs", 0) for own in statistics}) > 1:
         pooled = pooled.with_note(noted(UNEQUAL_ROWS(least=min(sizes), most=max(sizes))))
-    if not all(isinstance(part, InferenceResult) for part in parts):
+    if not all(isinstance(part, InferenceResult | OfSeveralFits) for part in parts):
         return Estimates(pooled, None, shared_origin(each))
     coefficients = Pooled(pooled, None, shared_origin(each))
     coefficients._set(_fits=parts)
     return coefficients
 
 
-class Pooled(Estimates):
+class Pooled(OfSeveralFits):
     """Coefficients pooled over imputations. Each method pools the fits' own, with its options."""
 
-    _fits: list[InferenceResult[Any]]
-
-    def _of_each(self, method: str, *args: Any, **options: Any) -> Estimates:
-        return pool([getattr(fit, method)(*args, **options) for fit in self._fits])
-
-    def margins(self, *variables: str, **options: Any) -> Estimates:
-        """Return pooled average marginal effects."""
-        return self._of_each("margins", *variables, **options)
+    def _of_each(self, method: str, variables: Sequence[Any], **options: Any) -> Estimates:
+        return pool([getattr(fit, method)(*variables, **options) for fit in self._fits])
 
     def average_prediction(self, **options: Any) -> Estimates:
         """Return pooled average predictions."""
-        return self._of_each("average_prediction", **options)
-
-    def odds_ratios(self, *variables: str, **options: Any) -> Estimates:
-        """Return pooled odds ratios."""
-        return self._of_each("odds_ratios", *variables, **options)
-
-    def hazard_ratios(self, *variables: str, **options: Any) -> Estimates:
-        """Return pooled hazard ratios."""
-        return self._of_each("hazard_ratios", *variables, **options)
-
-    def risk_ratios(self, *variables: str, **options: Any) -> Estimates:
-        """Return pooled risk ratios."""
-        return self._of_each("risk_ratios", *variables, **options)
-
-    def _shown_as(self, show: str) -> Estimates:
-        if show == "coef":
-            return self
-        return self._of_each("margins" if show == "ame" else f"{show}_ratios")
-
-    def _columns_read(self) -> set[Any]:
-        return set().union(*(fit._columns_read() for fit in self._fits))
+        return self._of_each("average_prediction", (), **options)
 
 
 def _rubin(parts: Sequence[Quantities]) -> Quantities:
@@ -172,7 +147,7 @@ def _root(matrix: Array) -> tuple[Array, Array]:
     sizes = np.sqrt(np.abs(matrix.diagonal()))
     units = np.where(sizes > 0, sizes, 1)
     values, vectors = np.linalg.eigh(matrix / units / units[:, None])
-    kept = np.abs(values) > 1e-13 * np.abs(values).max()
+    kept = np.abs(values) >= 1e-13 * np.abs(values).max()  # if all are zero, all stay
     return sizes[:, None] * vectors[:, kept] * np.sqrt(np.abs(values[kept])), np.sign(values[kept])
 
 

@@ -97,7 +97,8 @@ class Outcome:
         codes, values = _distinct(computed(self.expression, columns)[0])
         position = {folded(label): i for i, label in enumerate(self.labels)}
         lookup = np.array([position.get(folded(value), -1) for value in values] + [-1], np.int8)
-        positions: Array = lookup.take(codes)
+        in_order = codes.dtype == np.int8 and np.array_equal(lookup[:-1], range(len(values)))
+        positions: Array = codes.copy() if in_order else lookup.take(codes)
         if positions.min() < 0:
             stranger = [*values, np.nan][codes[positions.argmin()]]
             raise DataError(
@@ -148,7 +149,8 @@ def _distinct(values: Column) -> tuple[Array, list[Any]]:
     if isinstance(values, pd.Categorical):
         return values.codes, values.categories.tolist()
     ones = values == 1
-    if (ones == values).all():  # the usual case, and far quicker than hashing
+    # Zeros and ones are the usual case, and counting them is far quicker than hashing.
+    if values.dtype.kind in "biuf" and np.count_nonzero(ones) == np.count_nonzero(values):
         return ones.view(np.int8), [False, True] if values.dtype == bool else [0, 1]
     codes, uniques = pd.factorize(values)
     return codes, uniques.tolist()

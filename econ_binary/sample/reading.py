@@ -26,6 +26,7 @@ from econ_binary.errors import DataError, counted
 from econ_binary.formula.expression import ROW, Categories, Expression
 from econ_binary.formula.factors import row_count
 from econ_binary.formula.parse import Formula
+from econ_binary.numerics import threads
 from econ_binary.sample.outcome import Coding, Outcome, Proportion
 from econ_binary.sample.weights import Units, Weights
 
@@ -179,7 +180,9 @@ class Rows:
     def where(self, keep: Array) -> Rows:
         if keep.all():
             return self
-        return replace(self, kept=self.positions[keep], columns=rows_where(self.columns, keep))
+        return replace(
+            self, kept=self.positions.compress(keep), columns=rows_where(self.columns, keep)
+        )
 
     @property
     def known(self) -> Array:
@@ -218,13 +221,14 @@ def read_rows(frame: pd.DataFrame, spec: Specification, names: list[str]) -> Row
     ids = {*spec.absorbed_columns, *spec.units.columns}
     computed = {name for e in spec.expressions for name in e.arithmetic}
 
-    def read(name: str) -> tuple[Column, Array | None]:
+    def read(column: tuple[str, pd.Series]) -> tuple[Column, Array | None]:
+        name, series = column
         if name in ids - typed - spec.bare:
-            return read_ids(frame[name], name)
+            return read_ids(series, name)
         if name in ids:  # it is a regressor too, and must pass as both
-            read_ids(frame[name], name)
+            read_ids(series, name)
         return clean(
-            frame[name],
+            series,
             name,
             dates=name in labels or name not in spec.bare,
             merge=name not in typed,
@@ -232,7 +236,8 @@ def read_rows(frame: pd.DataFrame, spec: Specification, names: list[str]) -> Row
             blanks=name in spec.with_blanks,
         )
 
-    cleaned = {name: read(name) for name in names}
+    read_each = threads.each_if_large(read, [(name, frame[name]) for name in names], len(frame))
+    cleaned = dict(zip(names, read_each, strict=True))
     columns = {name: values for name, (values, _) in cleaned.items()}
     masks = {name: mask for name, (_, mask) in cleaned.items() if mask is not None and mask.any()}
     for name in spec.with_gaps & set(masks):
@@ -307,7 +312,8 @@ def _excuse_unselected(
 
 
 def rows_where(columns: Columns, keep: Array) -> Columns:
-    return {name: values[keep] for name, values in columns.items()}
+    rows = np.flatnonzero(keep)  # a scattered mask is several times as slow
+    return {name: values[rows] for name, values in columns.items()}
 
 
 def _undefined(expression: Expression, columns: Columns) -> dict[str, Array]:

@@ -225,6 +225,11 @@ class Coder:
         if self.spec.means_by:
             frames.whole("A prediction or an effect with mundlak=True")
         needed = self.spec.needs(predicting=True, outcome=outcome, weights=weights)
+        if len(absent := [name for name in needed if name not in names]) > 1:
+            raise DataError(
+                f"The data have no columns {listing(absent, most=20)}, which the model needs. They "
+                f"have {listing(names)}."
+            )
         for name in needed:
             check_column(name, names, "the model needs it")
         return frames.reading(needed).map(lambda frame: self.read_new(frame, needed, outcome))
@@ -371,6 +376,8 @@ class Sample:
         count, outcome = len(self.labels), self.outcome
 
         def totals(block: Block) -> Array:
+            if block.weights is None and not outcome.fractional:
+                return np.array([np.count_nonzero(block.y == c) for c in range(count)], float)
             _, classes, weights = outcome.split(block.y, block.row_weights)
             return np.bincount(classes, weights, count).astype(float)
 

@@ -19,7 +19,7 @@ from econ_binary.numerics import threads
 from econ_binary.numerics.distributions import critical_value
 from econ_binary.numerics.groups import Groups
 from econ_binary.numerics.kernel import Scores
-from econ_binary.numerics.matrix import BLOCK_ROWS, Block
+from econ_binary.numerics.matrix import BLOCK_ROWS, Block, is_ascending
 from econ_binary.numerics.partitions import spans
 from econ_binary.sample.sample import Part, Sample
 from econ_binary.sample.weights import Weights
@@ -311,10 +311,10 @@ def _totals_by_runs(
 
     Under absorbed effects the scores come with a second design, which is then never held whole.
     """
-    in_order = bool((groups[1:] >= groups[:-1]).all())
+    in_order = is_ascending(groups)
     totals = np.zeros((count, 0))
     # A run costs as much as the range of its groups, so scattered groups need long runs.
-    runs = spans(len(block), BLOCK_ROWS if in_order else max(BLOCK_ROWS, count))
+    runs = spans(len(block), max(4 * BLOCK_ROWS, 0 if in_order else count))
 
     def of_run(rows: slice) -> tuple[int, Array]:
         run, low, high = block.take(rows), groups[rows].min(), groups[rows].max() + 1

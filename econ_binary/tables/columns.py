@@ -45,7 +45,9 @@ def of_result(result: Result[Any], show: str, alpha: float) -> Source:
     )
     if (components := result._variance_components) is None:
         return source
-    return replace(source, estimates=source.estimates + of_estimates(components, alpha).estimates)
+    spreads = of_estimates(components, alpha)
+    caveats = [*source.caveats, *(note for note in spreads.caveats if note.kind is NO_ERROR)]
+    return replace(source, estimates=source.estimates + spreads.estimates, caveats=caveats)
 
 
 def with_named_children(source: Source, named: Sequence[str], alpha: float) -> Source:
@@ -66,9 +68,9 @@ def of_estimates(estimates: Estimates, alpha: float) -> Source:
     result = estimates._source
     quantities = estimates._numbers
     statistics = dict(result._glance if result else estimates._origin.statistics)
-    shown_rows = shown_estimates(
-        quantities.keys, estimates.tidy(alpha), quantities.degenerate | quantities.without_spread
-    )
+    on_boundary = quantities.unmeasured & ~quantities.without_spread
+    marked = (quantities.degenerate & ~on_boundary) | quantities.marked
+    shown_rows = shown_estimates(quantities.keys, estimates.tidy(alpha), marked)
     known = result._readings() if result else {}
     readings = [
         known.get(label) if shown.estimate_key.role in ("coefficient", "aux") else None
@@ -131,7 +133,7 @@ def _caveats(estimates: Estimates) -> list[Note]:
         on_boundary = (quantities.unmeasured & ~quantities.without_spread).any()
         cause = "on the boundary of its range" if on_boundary else "whose variance is negative"
         caveats.append(NO_ERROR(cause=cause))
-    return [*caveats, *quantities.notes]
+    return [*caveats, *quantities.notes_beside_marks]
 
 
 def _dropped(result: Result[Any]) -> list[Note]:

@@ -50,7 +50,7 @@ def _large(value: float) -> Cell:
     return replace(numbers.number(float(value), 2, 1), centred=True)
 
 
-# Each key is a column of glance().
+# Each key is a column of glance(), but for "icc", which has a value for each grouping.
 STATISTICS = {
     "nobs": Statistic("Observations", numbers.count, usual=True),
     "clusters": Statistic("Clusters", numbers.count, usual=True),
@@ -68,6 +68,7 @@ STATISTICS = {
     "llnull": Statistic("Null log-likelihood", _large, surveyed="Null log pseudo-likelihood"),
     "aic": Statistic("AIC", _large),
     "bic": Statistic("BIC", _large),
+    "icc": Statistic("ICC", _share),
     "first_stage_f": Statistic("First-stage F", _large),
     "accuracy": Statistic(
         "Correctly predicted", lambda v: Cell(numbers.percent(v), True, value=v, centred=True)
@@ -125,7 +126,7 @@ def _random(sources: list[Source], options: Options) -> list[Line]:
         for own, source in zip(groups, sources, strict=True)
     ]
     for group in dict.fromkeys(itertools.chain(*groups)):
-        name = labels.text(group)
+        name = labels.grouping(group)
         verdicts = [_verdict([group in own], options) for own in groups]
         if not all(group in own for own in counts):
             lines.append((labels.text(joined([name, " random effects"])), verdicts))
@@ -201,27 +202,31 @@ def _tests(sources: list[Source], options: Options) -> list[Line]:
     return lines
 
 
+def _values(source: Source, name: str, options: Options) -> dict[str, float]:
+    """Return a source's values of a statistic, by the label of their row."""
+    label = STATISTICS[name].label_for(source)
+    if name == "icc" and hasattr(source.tested, "icc"):
+        shares = source.tested.icc().params.items()
+        return {joined([label, ": ", options.labels.grouping(group)]): x for group, x in shares}
+    value = source.statistics.get(name)
+    # An LPM's normal likelihood is not on the scale of a logit's.
+    misleads = options.stats is None and name == "llf" and "rsquared" in source.statistics
+    return {} if value is None or np.isnan(value) or misleads else {label: value}
+
+
 def statistics(sources: list[Source], options: Options) -> list[Line]:
     """Return the rows of fit statistics."""
-
-    def cell(source: Source, name: str) -> Cell:
-        value = source.statistics.get(name)
-        # An LPM's normal likelihood is not on the scale of a logit's.
-        misleads = options.stats is None and name == "llf" and "rsquared" in source.statistics
-        return (
-            Cell() if value is None or np.isnan(value) or misleads else STATISTICS[name].cell(value)
-        )
-
     usual = [name for name, statistic in STATISTICS.items() if statistic.usual]
     lines = []
     for name in usual if options.stats is None else options.stats:
         by_label: dict[str, list[Cell]] = {}
         for column, source in enumerate(sources):
-            if (content := cell(source, name)).text:
-                label = STATISTICS[name].label_for(source)
+            for label, value in _values(source, name, options).items():
+                content = STATISTICS[name].cell(value)
                 by_label.setdefault(label, [Cell()] * len(sources))[column] = content
         lines += [(options.labels.text(label), cells) for label, cells in by_label.items()]
-        if not by_label and options.stats is not None:
+        is_above = name == "groups" and any("group_counts" in s.statistics for s in sources)
+        if not by_label and options.stats is not None and not is_above:
             raise EconBinaryError(f"stats= has `{name}`, which no column has.")
     return lines
 

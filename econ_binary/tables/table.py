@@ -75,8 +75,8 @@ def table(
     stats : list of str, optional
         From ``nobs``, ``clusters``, ``groups``, ``mean`` (of the outcome), ``rsquared``,
         ``rsquared_adj``, ``rsquared_within``, ``prsquared``, ``llf``, ``llnull``, ``aic``, ``bic``,
-        ``first_stage_f`` and ``accuracy``; of a survey also ``strata``, ``psus``, ``df_design``
-        and ``population``. By default, those that suit each model.
+        ``first_stage_f``, ``icc`` and ``accuracy``; of a survey also ``strata``, ``psus``,
+        ``df_design`` and ``population``. By default, those that suit each model.
     tests : dict, optional
         ``{"Experience (p)": "exper"}`` adds the p-value of each column's ``wald_test``.
     rows : dict, optional

@@ -274,8 +274,9 @@ def _is_determined_twice(equations: Equations, clusters: Clusters) -> bool:
     if not sample.parts.in_memory or not 0 < 8 * count < clusters.count:
         return False
     part = sample.parts.whole("The covariance")
-    sets = clusters.codes(part) // count
-    for rows in (part.block.take(np.flatnonzero(sets == number)) for number in (0, 1)):
+    codes = clusters.codes(part)
+    both = np.flatnonzero(codes < 2 * count)
+    for rows in (part.block.take(both[codes[both] // count == number]) for number in (0, 1)):
         x = _directions_of(equations.scores(), rows).toarray()
         usual = np.linalg.norm(x, axis=0)
         if not usual.all() or not rows.row_weights.all() or x.shape[1] < len(equations.point):
@@ -358,12 +359,12 @@ def uniform_cells_variance(equations: Equations) -> Array | None:
     if not plain or sample.spec.absorbed or sample.outcome.fractional:
         return None
 
-    def by_outcome(block: Block) -> Array:
-        x = block.designs[0]
-        return np.array([x.sums(block.weigh(1.0 * (block.y == value))) for value in (0, 1)])
-
     cells = _levels(equations)
-    totals = sample.blocks.reduce(by_outcome) @ cells
+    if sample.blocks.in_memory:
+        cells = _possibly_uniform(sample.blocks.whole("The covariance"), cells)
+    if not cells.size:
+        return None
+    totals = sample.blocks.reduce(lambda block: block.sum(_sums_by_outcome)) @ cells
     sizes = totals.sum(axis=0)
     uniform = (np.abs(totals).min(axis=0) < 1e-9 * sizes) & (sizes > 1e-9)
     if not 0 < uniform.sum() <= MOST_CELLS:
@@ -387,6 +388,17 @@ def uniform_cells_variance(equations: Equations) -> Array | None:
     share = 2 / (rows + 4)
     shifts = equations.bread @ equations.parameter_map.transform.T @ crossed[:, dummies]
     return np.asarray(shifts * (share * (1 - share) / rows) @ shifts.T)
+
+
+def _sums_by_outcome(block: Block) -> Array:
+    """Return 2 × k: the columns' weighted sums over the non-events, and over the events."""
+    return block.designs[0].sums(block.weigh(np.array([block.y == 0, block.y == 1], float)))
+
+
+def _possibly_uniform(block: Block, cells: Array) -> Array:
+    """Leave out the columns in which the first rows show both outcomes. That often saves a pass."""
+    first = block.take(slice(ROWS_OF_A_TRIAL))
+    return cells[:, np.abs(_sums_by_outcome(first) @ cells).min(axis=0) < 1e-9 * first.total_weight]
 
 
 def _levels(equations: Equations) -> Array:

@@ -107,7 +107,7 @@ def test_crude_estimates_use_the_adjusted_fits_rows_and_clusters(frame):
         smf.logit(f"y ~ {terms}", rows).fit(
             disp=0, cov_type="cluster", cov_kwds={"groups": rows.firm, "use_correction": False}
         )
-        for terms in ("x + square", "z", "region")
+        for terms in ("region", "x + square", "z")
     ]
     crude = res.crude()
     b, se = (pd.concat(getattr(f, name)[1:] for f in fits) for name in ("params", "bse"))

@@ -4,6 +4,7 @@ import mpmath as mp
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import econ_binary as eb
@@ -140,3 +141,9 @@ def test_an_id_as_a_factor_is_refused_before_the_design_is_filled(term, monkeypa
                 {"y": number % 2, "number": number, "name": np.char.add("id", number.astype(str))}
             ),
         )
+
+
+def test_an_lpms_errors_keep_their_digits_far_from_the_origin(mroz):
+    far = eb.LPM("inlf ~ educ + b", mroz.assign(b=1e10 + mroz.kidsge6)).fit()
+    near = smf.ols("inlf ~ educ + kidsge6", mroz).fit(cov_type="HC1")
+    assert far.bse["b"] == pytest.approx(near.bse["kidsge6"], rel=2e-7)

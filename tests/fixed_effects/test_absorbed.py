@@ -308,7 +308,7 @@ def test_corrected_slopes_are_centred_and_their_intervals_cover():
 @pytest.mark.parametrize("cluster", ["id", "shop"])
 def test_clustered_errors_do_not_depend_on_the_length_of_a_run(cluster, monkeypatch):
     res = eb.Logit(ABSORBED, DATA).fit(cluster=cluster)
-    monkeypatch.setattr("econ_binary.sampling.design.BLOCK_ROWS", 17)
+    monkeypatch.setattr("econ_binary.sampling.design.BLOCK_ROWS", 5)
     assert_allclose(res.with_covariance(cluster=cluster).bse, res.bse)
 
 

@@ -188,6 +188,7 @@ def test_bad_weights_and_clusters_are_refused(frame, model, fit, words):
         )
 
 
+@pytest.mark.slow
 def test_a_result_predicts_in_a_fresh_process(frame, tmp_path):
     def cube(x):
         return x**3

@@ -66,6 +66,7 @@ def test_an_arrow_dictionary_is_a_categorical(frame, mapper):
     )
 
 
+@pytest.mark.slow
 def test_polars_needs_no_pyarrow():
     code = """
 import sys

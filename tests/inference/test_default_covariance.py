@@ -120,6 +120,15 @@ def test_a_level_with_one_outcome_is_not_taken_as_exactly_known(mroz, term, clus
     assert "all have one outcome" in words(res)
 
 
+@pytest.mark.parametrize(("rows", "uniform"), [([7000, 7001], True), ([0, 7001], False)])
+def test_such_a_level_is_judged_by_all_its_rows_however_late_they_come(rows, uniform):
+    data = simulate(8000).assign(rare=0)
+    data.loc[rows, ["rare", "y"]] = [[1, 0], [1, 0 if uniform else 1]]
+    res = eb.LPM("y ~ rare", data).fit()
+    plain = smf.ols("y ~ rare", data).fit(cov_type="HC1").bse["rare"] ** 2
+    assert_allclose(res.bse["rare"] ** 2 - plain, uniform * (2 / 6 * 4 / 6 / 2), atol=1e-12)
+
+
 @pytest.mark.parametrize(("kind", "rows"), [("freq_weights", 8), ("survey_weights", 8**2 / 30)])
 def test_such_a_level_is_as_large_as_its_weights_make_it(mroz, kind, rows):
     # Weights of 1, 2 and 5 are 8 copies, or Kish's (sum of w)² / (sum of w²) persons.
@@ -264,3 +273,9 @@ def test_one_separated_dummy_gives_firths_sandwich_a_floor():
     classical = np.sqrt(np.linalg.inv(x.T * (p * (1 - p)) @ x)[2, 2])
     assert res.with_covariance("cluster", cluster="id").bse["rare"] < 0.7 * classical
     assert res.bse["rare"] == pytest.approx(classical, rel=0.02)
+
+
+def test_two_sorted_waves_on_top_of_each_other_share_their_clusters():
+    data = simulate(12_000).assign(id=np.arange(12_000) % 6000 // 20)
+    theirs = smf.ols("y ~ x", data).fit(cov_type="cluster", cov_kwds={"groups": data.id})
+    assert_allclose(eb.LPM("y ~ x", data).fit(cluster="id").bse, theirs.bse)

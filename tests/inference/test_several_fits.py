@@ -178,3 +178,26 @@ def test_the_interval_of_a_difference_between_models_covers():
     print(f"misses {missed / samples:.1%}")
     low, high = stats.binom.interval(0.999, samples, 0.05)
     assert low <= missed <= high
+
+
+@pytest.mark.parametrize("cov_type", ["CR3", "cluster"])
+def test_clusters_are_matched_in_any_type_or_refused(mroz, cov_type):
+    def joint(first, second):
+        fits = {
+            name: eb.Logit(formula, mroz.assign(c=ids)).fit(cluster="c", cov_type=cov_type)
+            for name, formula, ids in [("a", "inlf ~ educ", first), ("b", "inlf ~ exper", second)]
+        }
+        return eb.jointly(fits).cov_params()
+
+    codes = mroz.age % 12
+    dates, tenths = pd.Timestamp("2020-01-01") + pd.to_timedelta(codes, "D"), codes / 10
+    alike = [
+        (dates, dates.astype(str)),
+        (dates, dates.dt.date),
+        (codes + 0.5, codes.map("{}.5".format)),
+    ]
+    for pair in alike:
+        assert_allclose(joint(*pair), joint(codes, codes))
+    for pair in [(codes, codes.map("{}.0".format)), (tenths, tenths.astype("float32"))]:
+        with pytest.raises(eb.DataError, match="different types"):
+            joint(*pair)

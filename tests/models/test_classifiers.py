@@ -168,6 +168,7 @@ def test_groups_stay_whole(frame):
     assert found.scores["accuracy"].mean() == pytest.approx(found.baseline)
 
 
+@pytest.mark.slow
 def test_processes_do_not_change_the_scores(frame):
     model = eb.MNLogit("party ~ x", frame)
     pd.testing.assert_frame_equal(

@@ -1,6 +1,10 @@
 """Analytic derivatives against numerical ones, and the far tails against mpmath."""
 
 import itertools
+import multiprocessing
+import sys
+import threading
+import time
 from dataclasses import replace
 
 import mpmath as mp
@@ -13,12 +17,12 @@ from scipy import special
 
 import econ_binary as eb
 from econ_binary.models.multilevel.likelihood import Multilevel
-from econ_binary.numerics import links
+from econ_binary.numerics import links, threads
 from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.distributions import log_bivariate_cdf
 from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.kernel import Kernel
-from econ_binary.numerics.matrix import Block, Coded, Matrix
+from econ_binary.numerics.matrix import Block, Coded, Dummies, Matrix
 
 DEFINITIONS = {  # log F and log(1 − F)
     "logit": (lambda z: -mp.log1p(mp.exp(-z)), lambda z: -mp.log1p(mp.exp(z))),
@@ -130,3 +134,69 @@ def test_long_runs_of_a_logit_sum_to_the_definition(scale, separated):
     assert_allclose(value, special.log_expit(sign * index).sum(), rtol=1e-14)
     assert_allclose(gradient, sign * special.expit(-sign * index) @ x, rtol=1e-11)
     assert_allclose(information, x.T * weights @ x, rtol=1e-11)
+
+
+@pytest.mark.parametrize("width", [1, 3, 4, 7, 21])
+def test_cross_products_of_many_rows_are_those_of_numpy(width):
+    rng = np.random.default_rng(width)
+    x, weights = np.asfortranarray(rng.normal(size=(5003, width))), rng.uniform(size=5003)
+    matrix = Matrix.of(x)
+    assert_allclose(matrix.cross(matrix, None), x.T @ x, atol=1e-9)
+    assert_allclose(matrix.cross(matrix, weights), (x.T * weights) @ x, atol=1e-9)
+
+
+@pytest.mark.parametrize("is_sorted", [True, False])
+def test_sums_by_level_are_those_of_bincount(is_sorted):
+    rng = np.random.default_rng(0)
+    codes = 2 * rng.integers(3, 900, 300_000, dtype=np.int32)  # most levels have no rows
+    codes = np.sort(codes) if is_sorted else codes
+    x, weights = rng.normal(size=(len(codes), 2)), rng.uniform(size=len(codes))
+    dummies = Dummies((codes,), (2000,))
+    assert_allclose(dummies.sums(None), np.bincount(codes, minlength=2000))
+    assert_allclose(dummies.sums(x[:, 0] > 0), np.bincount(codes, x[:, 0] > 0, 2000))
+    expected = np.bincount(codes, x[:, 1] * weights, 2000)
+    assert_allclose(dummies.sums(x, weights)[:, 1], expected, atol=1e-10)
+
+
+def _sum_of_squares():
+    return threads.total(lambda number: number**2, range(50))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks by default")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_process_does_not_wait_for_its_parents_threads(monkeypatch):
+    monkeypatch.setattr(threads, "_thread_count", lambda: 2)
+    assert _sum_of_squares() == 49 * 50 * 99 // 6
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(_sum_of_squares).get(timeout=60) == 49 * 50 * 99 // 6
+
+
+@pytest.mark.parametrize("stray", [0, 50, 99])
+def test_one_row_out_of_order_is_summed_in_its_own_level(stray):
+    codes, x = np.arange(100) // 10, np.arange(1.0, 101)
+    codes[stray] = 9 - codes[stray]
+    assert_allclose(Dummies((codes,), (10,)).sums(x), np.bincount(codes, x))
+
+
+def test_a_total_is_added_in_order_whichever_thread_is_late(monkeypatch):
+    monkeypatch.setattr(threads, "_thread_count", lambda: 2)
+    assert threads.total(lambda x: time.sleep(0.05 * (x == "a")) or x, "abcdef") == "abcdef"
+
+
+@pytest.mark.parametrize("spread", [threads.each, threads.total])
+def test_no_work_goes_on_after_an_error_in_a_thread(spread, monkeypatch):
+    monkeypatch.setattr(threads, "_thread_count", lambda: 2)
+    begun, running = threading.Event(), set()
+
+    def work(item):
+        if item == 0:
+            begun.wait(1)
+            raise ValueError("the first item")
+        running.add(item)
+        begun.set()
+        time.sleep(0.1)
+        running.remove(item)
+
+    with pytest.raises(ValueError, match="the first item"):
+        list(spread(work, range(9)))
+    assert not running

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 # Rosenblatt's rule, with Gallant's pocket for classes that it does not separate.
 
 
-LOOK_AHEAD = 32  # rows scored at once, in search of the next mistake
+LOOK_AHEAD = 8  # rows scored at once, in search of the next mistake
 MOST_CANDIDATES = 256  # of an epoch's weights, judged for the pocket
 # Close to separation an epoch has few mistakes, and the rule may need many epochs to get there.
 FEWEST_IDLE_MISTAKES = 4000
@@ -49,18 +49,17 @@ class _TwoClasses:
 
     def epoch(self, order: Array, weights: Array) -> list[Array]:
         """Return the weights after each mistake."""
-        signed, visited, start = self.signed[order], [], 0
-        while start < len(signed):
-            wrong = signed[start : start + LOOK_AHEAD].dot(weights) <= 0
-            if wrong[first := int(wrong.argmax())]:
-                visited.append(weights := weights + signed[start + first])
-                start += first + 1
-            else:
-                start += LOOK_AHEAD
+        signed, visited, seen = self.signed[order], [], 0
+        while seen < len(signed):
+            for margin in signed[seen : seen + LOOK_AHEAD].dot(weights).tolist():
+                seen += 1
+                if margin <= 0:
+                    visited.append(weights := weights + signed[seen - 1])
+                    break
         return visited
 
     def errors(self, candidates: Array) -> Array:
-        return np.asarray((candidates @ self.signed.T <= 0).sum(axis=1))
+        return np.asarray((candidates @ self.signed.T <= 0).sum(axis=1, dtype=np.int32))
 
     def by_class(self, weights: Array) -> Array:
         return np.outer(weights, [-1.0, 1.0])

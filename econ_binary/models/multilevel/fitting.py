@@ -48,8 +48,8 @@ FEWEST_ROWS = 4  # of a typical group, for Laplace's approximation
 
 COARSE = NoteKind(
     "coarse quadrature",
-    "The quadrature is too coarse with points={points}: {finer} points change the estimates or the "
-    "log-likelihood noticeably.",
+    "The integration is too coarse with points={points}: {finer} points change the estimates or "
+    "the log-likelihood noticeably.",
     "Leave out points=, and the fit finds enough.",
 )
 LAPLACE_BIAS = NoteKind(
@@ -315,11 +315,10 @@ def multilevel_maximum(
 ) -> MultilevelMaximum:
     check_size(problem)
     objective = replace(problem.objective, points=_first_points(problem, points))
-    is_default = options.start is None and options == OptimizerOptions()
-    settled = _from_a_sample(problem, objective) if is_default and points is None else None
+    settled = _from_a_sample(problem, objective) if options.is_default and points is None else None
     if settled:
         objective, found = settled
-    elif is_default:
+    elif options.is_default:
         found = _climbed(objective, problem.start)
     else:
         asked = maximise(replace(problem, objective=objective), options)

@@ -15,7 +15,7 @@ from econ_binary.models.multilevel.fitting import MultilevelProblem, has_room
 from econ_binary.models.multilevel.terms import RandomTerm
 from econ_binary.numerics.distributions import critical_value
 from econ_binary.report import style
-from econ_binary.report.labels import Labels
+from econ_binary.report.labels import Labels, parse_term
 from econ_binary.sample.reading import Rows
 from econ_binary.saving import saved_as
 
@@ -89,13 +89,18 @@ def safe_order(levels: pd.Index) -> Array:
         return np.arange(len(levels))
 
 
+def caterpillar_height(effects: pd.DataFrame) -> float:
+    """Return inches that leave a line of small type for each group that is named."""
+    return max(4.8, 1.2 + 0.115 * len(effects)) if len(effects) <= MOST_NAMED else 4.8
+
+
 def caterpillar(effects: pd.DataFrame, alpha: float, labels: Labels, ax: Axes) -> None:
     """Draw one column's effects, from the lowest to the highest."""
     group, term = effects["group"].iloc[0], effects["term"].iloc[0]
     measure = f"Effect, with {100 * (1 - alpha):g}% interval"
-    title = f"{labels.text(term)} by {labels.text(group)}"
+    title = f"{labels.term(parse_term(term), term)} by {labels.grouping(group)}"
     is_named = len(effects) <= MOST_NAMED
-    style.axes(ax, measure, labels.text(group) + ("" if is_named else ", by rank"), title)
+    style.axes(ax, measure, labels.grouping(group) + ("" if is_named else ", by rank"), title)
     effects, ranks = effects.sort_values("estimate"), np.arange(len(effects)) + 1
     width = min(1.4, 200 / len(effects))
     ax.hlines(
@@ -111,5 +116,7 @@ def caterpillar(effects: pd.DataFrame, alpha: float, labels: Labels, ax: Axes) -
     )
     if is_named:
         names = (style.literal(labels.value(group, level)) for level in effects["level"])
-        ax.set_yticks(ranks, list(names), fontsize=min(8, 330 / len(effects)))
+        room = 72 * ax.bbox.height / ax.figure.dpi / len(effects)  # points for each name
+        ax.set_yticks(ranks, list(names), fontsize=min(8, 0.95 * room))
+        ax.set_ylim(0, len(effects) + 1)
     style.reference(ax, x=0)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Unpack
+from typing import Any, ClassVar
 
 from econ_binary.errors import DataError, FormulaError, check_count, listing
 from econ_binary.estimation.equations import Maximum
@@ -13,7 +12,7 @@ from econ_binary.estimation.problem import Estimand, Problem, RowProblem
 from econ_binary.estimation.single_index import index_problem
 from econ_binary.formula.parse import Formula, WrittenTerm, read_formula, split_random_terms
 from econ_binary.hints import with_options_of
-from econ_binary.models.base import MERGE_CLASSES, LikelihoodModel, Model, R, Shared, Trained
+from econ_binary.models.base import LikelihoodModel, Model, R, Trained
 from econ_binary.models.binary import CLogLog, Logit, Probit
 from econ_binary.models.multilevel.fitting import (
     MOST_POINTS,
@@ -23,12 +22,16 @@ from econ_binary.models.multilevel.fitting import (
 )
 from econ_binary.models.multilevel.result import MultilevelResult, OrderedMultilevelResult
 from econ_binary.models.multilevel.terms import RandomTerm, Structure
-from econ_binary.models.ordered import OrderedLogit, OrderedModel, OrderedProbit, ordered_problem
+from econ_binary.models.ordered import (
+    OrderedLogit,
+    OrderedOutcome,
+    OrderedProbit,
+    ordered_problem,
+)
 from econ_binary.models.panel.grouped import nothing_to_compare, require_one_weight
 from econ_binary.numerics.families import Bernoulli
 from econ_binary.numerics.links import CLOGLOG, LOGIT, PROBIT, Link
 from econ_binary.numerics.partitions import InMemory
-from econ_binary.sample import outcome
 from econ_binary.sample.reading import Specification
 from econ_binary.sample.sample import Part, Sample
 from econ_binary.sample.weights import RepeatedRows, Units
@@ -185,28 +188,10 @@ class MultilevelCLogLog(MultilevelBinary, plain=CLogLog):
     _link = CLOGLOG
 
 
-class MultilevelOrdered(FormulaWithBars[OrderedMultilevelResult]):
+class MultilevelOrdered(
+    OrderedOutcome[OrderedMultilevelResult], FormulaWithBars[OrderedMultilevelResult]
+):
     _result = OrderedMultilevelResult
-    _remedy = MERGE_CLASSES
-    _refused: ClassVar = OrderedModel._refused
-    _order: Sequence[Any] | None
-
-    def __init__(
-        self,
-        formula: str,
-        data: Any,
-        *,
-        order: Sequence[Any] | None = None,
-        **shared: Unpack[Shared],
-    ) -> None:
-        self._set(_order=order)
-        super().__init__(formula, data, **shared)
-
-    def _coding(self, event: Any) -> outcome.Coding:
-        return outcome.ordered(self._order)
-
-    def _specify(self, spec: Specification, formula: Formula, names: list[Any]) -> Specification:
-        return super()._specify(spec, formula.with_intercept(), names)
 
     def _fixed_part(self) -> tuple[Maximum[RowProblem], Estimand]:
         problem = ordered_problem(self._sample, self._link)

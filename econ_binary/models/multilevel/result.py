@@ -31,6 +31,7 @@ from econ_binary.models.multilevel.fitting import MultilevelProblem
 from econ_binary.models.multilevel.groups import (
     GroupEffects,
     caterpillar,
+    caterpillar_height,
     group_effects,
     tidy_effects,
 )
@@ -157,6 +158,10 @@ class IntegratedResult(_BesideLikelihoodResult):
         return [positions[span] for span in consecutive(counts)]
 
     @property
+    def _effect_count(self) -> int:
+        return sum(len(term.names(self._sample)) for term in self._terms)
+
+    @property
     def _containing(self) -> dict[str, list[int]]:
         """For each grouping, the terms that two rows of one of its groups share."""
         return {self._terms[0].group: [0]}
@@ -272,7 +277,8 @@ class IntegratedResult(_BesideLikelihoodResult):
         each = [rows for _, rows in effects.groupby(["group", "term"], sort=False)]
         if ax is not None and len(each) > 1:
             raise EconBinaryError("ax= takes one panel. Choose it with group= and term=.")
-        axes = [ax] if ax is not None else style.panels(None, len(each), size=(4.4, 4.8))
+        size = 4.4, max(map(caterpillar_height, each))
+        axes = [ax] if ax is not None else style.panels(None, len(each), size=size)
         words = Labels(labels, self._sample.names)
         for rows, own in zip(each, axes, strict=False):
             caterpillar(rows, alpha, words, own)
@@ -290,23 +296,23 @@ class IntegratedResult(_BesideLikelihoodResult):
         statistic = max(2 * (self.llf - self._pooled_llf), 0.0) * self._fit.point[entries].any()
         subject = "every variance is 0" if len(entries) > 1 else f"{self.params.index[-1]} = 0"
         null = f"{subject}, so the rows of a group are independent and the pooled model is right"
-        added = sum(len(term.names(self._sample)) for term in self._terms)
         return BoundaryTest(
-            "Likelihood-ratio test of pooling", null, statistic, len(entries), added
+            "Likelihood-ratio test of pooling", null, statistic, len(entries), self._effect_count
         )
 
     def _random_covariances(self) -> set[tuple[Hashable, frozenset[str]]]:
-        structure, y = self._problem.structure, self._sample.blocks.whole("lr_test()").y
+        structure, part = self._problem.structure, self._sample.parts.whole("lr_test()")
+        block = part.block
+        rows = pd.util.hash_pandas_object(pd.Series(block.y, part.rows.labels)).to_numpy() % 2**24
         covariances: set[tuple[Hashable, frozenset[str]]] = set()
         for term, names, groups in zip(self._terms, structure.names, structure.groups, strict=True):
-            # A column's name would not show that its ids were recoded between two fits.
-            totals = np.bincount(groups.codes, y).round(9)
-            grouping = (
-                tuple(sorted(zip(groups.sizes, totals, strict=True))),
-                frozenset(term.columns),
-            )
+            # Groups are known by their rows: ids may be recoded, and a/b may be the same as b.
+            grouping = tuple(np.sort(np.bincount(groups.codes, rows.astype(float))).tolist())
             pairs = itertools.combinations(names, 2) if term.correlated else ()
             covariances |= {(grouping, frozenset(x)) for x in [*zip(names), *pairs]}
+            # In (0 + f | g) all levels can move as one, which is a random intercept.
+            if term.correlated and (term.z(block).cumsum(axis=1) == 1).all(axis=0).any():
+                covariances.add((grouping, frozenset(["Intercept"])))
         return covariances
 
     def _likelihood_ratio(
@@ -320,9 +326,9 @@ class IntegratedResult(_BesideLikelihoodResult):
             ).llf
             notes = [f"The smaller model is fitted again, like the larger: {self._method}."]
         statistic = max(2 * (self.llf - llf), 0.0)
-        further = self._random_covariances() - smaller._random_covariances()
+        shared = smaller._effect_count if isinstance(smaller, IntegratedResult) else 0
         test = HypothesisTest("Likelihood-ratio test", null, statistic, df)
-        if added := sum(len(names) == 1 for _, names in further):
+        if added := self._effect_count - shared:
             test = BoundaryTest(test.name, null, statistic, df, added)
         return changed(test, notes=[*test.notes, *notes])
 
@@ -350,17 +356,18 @@ class IntegratedResult(_BesideLikelihoodResult):
             for label, scale, value in found
             if scale == "atanh" and abs(value) == 1
         ]
-        if not notes and (singular := [label for label in self._without_errors if "cor(" in label]):
+        singular = [
+            label
+            for (label, scale, _), error in zip(found, parameters.std_errors, strict=True)
+            if scale == "atanh" and np.isnan(error)
+        ]
+        if singular and not notes:
             notes.append(
                 f"The effects behind {listing(singular, '', 2)} vary in fewer directions than they "
                 "are many, so a simpler term may do. On that boundary their correlations have no "
                 "standard errors."
             )
         return notes
-
-    @property
-    def _without_errors(self) -> list[str]:
-        return list(self.bse.index[self.bse.isna()])
 
     def _notes(self) -> list[str]:
         return [*super()._notes(), *self._boundary_notes()]

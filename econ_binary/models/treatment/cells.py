@@ -131,10 +131,16 @@ class Timing:
         gap = round(float(np.diff(in_calendar_steps(self.periods.to_numpy())[[start, now]])[0]), 9)
         return int(gap) if gap % 1 == 0 else gap
 
-    def in_words(self, cell: int) -> str:
-        start, now = divmod(int(cell), self.count)
-        who = "the never treated" if start == self.count else f"cohort {spelled(self.label(start))}"
-        return f"{who} in {self.time} = {spelled(self.label(now))}"
+    def in_words(self, cells: Array) -> str:
+        """Name some cells, with each cohort once."""
+        starts, nows = np.divmod(np.unique(cells), self.count)
+        words = []
+        for start in np.unique(starts):
+            is_never = start == self.count
+            who = "the never treated" if is_never else f"cohort {spelled(self.label(start))}"
+            when = listing((spelled(self.label(now)) for now in nows[starts == start]), "", 4)
+            words.append(f"{who} in {self.time} = {when}")
+        return "; ".join(words[:3]) + "; and other cohorts" * (len(words) > 3)
 
     def require_comparisons(self) -> None:
         if not len(self.treated):
@@ -244,15 +250,20 @@ class CellModel:
         dummies = np.arange(span.start, span.stop)
         return CellModel(equations, family, timing, cells, dummies, without, block.row_weights)
 
+    @cached_property
+    def curvatures(self) -> Array:
+        """The W of the information X′WX."""
+        block = self.equations.sample.blocks.whole("DiD")
+        if isinstance(self.family, Linear):
+            return block.row_weights
+        index = block.designs[0].times(self.equations.coefficients)
+        return block.weigh(row_terms(self.family.link, block.y, index)[2])
+
     def information_of(self, start: int) -> Array:
         """Return X′WX on the rows of one cohort."""
-        block = self.equations.sample.blocks.whole("DiD")
-        rows = block.take(np.flatnonzero(self.timing.start == start))
-        [x], weights = rows.designs, rows.row_weights
-        if isinstance(self.family, Bernoulli):
-            index = x.times(self.equations.coefficients)
-            weights = weights * row_terms(self.family.link, rows.y, index)[2]
-        return x.cross(x, weights)
+        rows = np.flatnonzero(self.timing.start == start)
+        x = self.equations.sample.blocks.whole("DiD").designs[0].take(rows)
+        return x.cross(x, self.curvatures[rows])
 
     @cached_property
     def is_uniform(self) -> Array:
@@ -324,16 +335,12 @@ def _standardised(x: Array) -> Array:
     return np.asfortranarray((x - x.mean(axis=0))[:, spreads > 0] / spreads[spreads > 0])
 
 
-def _cells_in_words(timing: Timing, rows: Array) -> str:
-    return listing(map(timing.in_words, np.unique(timing.cells[rows])), "", 4)
-
-
 def _require_comparable(timing: Timing, known: Array) -> None:
     if not known.all():
         raise DataError(
-            f"There is no untreated comparison for {_cells_in_words(timing, ~known)}. A covariate "
-            "may be the treatment itself, or take values there that no untreated row of that "
-            "cohort or period has. Remove it, or merge its levels."
+            f"There is no untreated comparison for {timing.in_words(timing.cells[~known])}. A "
+            "covariate may be the treatment itself, or take values there that no untreated row of "
+            "that cohort or period has. Remove it, or merge its levels."
         )
 
 
@@ -358,11 +365,11 @@ def _solved(
         return maximise(replace(problem_with(block.row_weights * ~exact), separation=None))
     for y, rows in enumerate(uniform):
         if (rows & untreated).any():
-            where = _cells_in_words(timing, rows & untreated)
-            finding = f"Every row of {where} has {outcome.having(y)}"
+            where = timing.in_words(timing.cells[rows & untreated])
+            finding = f"Every row has {outcome.having(y)} for {where}"
             break
     else:
-        where = _cells_in_words(timing, untreated | whole)
+        where = timing.in_words(timing.cells[untreated | whole])
         finding = f"The covariates predict `{outcome.name}` perfectly for rows of {where}"
     raise SeparationError(
         f"{finding}, so the {family.link.name} index has no finite value there. Use "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -13,31 +14,37 @@ from econ_binary.models.treatment.cells import CellModel
 from econ_binary.sampling.design import SamplingDesign
 
 
-def clusters_by_cohort(design: SamplingDesign, fit: CellModel) -> dict[int, float]:
-    """Return Kish's effective number of clusters in each cohort, by its start."""
-    if not design.clusters:
-        return {}
-    weights = fit.weights
-    places = fit.timing.start, design.fewest_clusters.codes(design.sample.parts.whole("DiD"))
-    sizes = sparse.csr_array((weights, places))
-    totals, squares = sizes.sum(axis=1), (sizes * sizes).sum(axis=1)
-    return {int(start): totals[start] ** 2 / squares[start] for start in np.flatnonzero(totals)}
-
-
 @dataclass(frozen=True)
 class CohortDegrees:
     """A variance is a sum over the cohorts. Their shares of it are those of independent rows."""
 
     fit: CellModel
-    clusters: dict[int, float]
+    clusters: dict[int, float]  # Kish's effective number in each cohort, by its start
     most: int
 
-    def _parts(self, jacobian: Array) -> Iterator[tuple[Array, Array, float]]:
+    @staticmethod
+    def of(fit: CellModel, design: SamplingDesign) -> CohortDegrees | None:
+        """Return None without clusters, or where a survey's design sets the degrees of freedom."""
+        if not design.clusters or design.survey:
+            return None
+        way = design.fewest_clusters
+        places = fit.timing.start, way.codes(design.sample.parts.whole("DiD"))
+        sizes = sparse.csr_array((fit.weights, places))
+        totals, squares = sizes.sum(axis=1), (sizes * sizes).sum(axis=1)
+        counts = {int(s): totals[s] ** 2 / squares[s] for s in np.flatnonzero(totals)}
+        return CohortDegrees(fit, counts, way.count - 1)
+
+    @cached_property
+    def _informations(self) -> list[sparse.csr_array]:
+        """Each is sparse, since a cohort's rows touch no other cohort's dummies."""
+        return [sparse.csr_array(self.fit.information_of(start)) for start in self.clusters]
+
+    def _parts(self, jacobian: Array) -> Iterator[tuple[Array, sparse.csr_array, float]]:
         """Yield for each cohort L and H, whose LHL′ is its part, and its degrees of freedom."""
         equations = self.fit.equations
         loadings = np.nan_to_num(jacobian) @ equations.bread @ equations.parameter_map.transform.T
-        for start, count in self.clusters.items():
-            yield loadings, self.fit.information_of(start), max(count - 1, 0.5)
+        for information, count in zip(self._informations, self.clusters.values(), strict=True):
+            yield loadings, information, max(count - 1, 0.5)
 
     def of_each(self, jacobian: Array) -> Array:
         """Return Satterthwaite's degrees of freedom for each estimate."""

@@ -26,13 +26,14 @@ from econ_binary.errors import (
 from econ_binary.estimation.keys import Measure
 from econ_binary.formula.parse import Formula
 from econ_binary.hints import with_options_of
-from econ_binary.inference.estimates import Estimates
+from econ_binary.inference.estimates import RATIOS, Estimates
 from econ_binary.inference.hypothesis import HypothesisTest, wald
 from econ_binary.inference.joining import side_by_side
 from econ_binary.inference.quantities import Quantities
 from econ_binary.models.base import Model, Shared
 from econ_binary.models.treatment.cells import ALWAYS, CellModel, Timing, effect_key
-from econ_binary.models.treatment.degrees import CohortDegrees, clusters_by_cohort
+from econ_binary.models.treatment.composition import require_stable_cohorts
+from econ_binary.models.treatment.degrees import CohortDegrees
 from econ_binary.models.treatment.result import TreatmentResult, require_several_clusters
 from econ_binary.notes import NoteKind
 from econ_binary.numerics.families import Bernoulli, Linear
@@ -69,6 +70,7 @@ UNIFORM_CELLS = NoteKind(
     warns=True,
 )
 FEW_IN_A_COHORT = 20  # clusters
+ROUNDING = 1e-12  # of a probability: what is left where two equal shares are subtracted
 LEADS = NoteKind(
     "leads",
     "Before treatment, each estimate is against the cohort's last untreated period.",
@@ -98,29 +100,23 @@ class CellEffects:
         shares = sparse.csr_array((weights, (codes, np.arange(len(codes)))))
         jacobian, recompute = shares @ cells.jacobian, cells.recompute
         jacobian[shares @ self.is_uniform > 0.5] = np.nan
+        effects = shares @ cells.values
         return replace(
             cells,
             keys=keys,
-            values=shares @ cells.values,
+            values=np.where(np.abs(effects) < ROUNDING, 0.0, effects),
             jacobian=jacobian,
             recompute=lambda point: np.asarray(shares @ recompute(point)),
             df_by_estimate=None if self.degrees is None else self.degrees.of_each(jacobian),
         )
 
     @staticmethod
-    def of(fit: CellModel, covariance: Covariance, measure: Measure) -> CellEffects:
-        degrees = _degrees(fit, covariance)
+    def of(
+        fit: CellModel, covariance: Covariance, degrees: CohortDegrees | None, measure: Measure
+    ) -> CellEffects:
         if degrees and min(degrees.clusters.values()) >= FEW_IN_A_COHORT:
             degrees = None
         return CellEffects(*fit.effects(covariance, measure), fit.is_uniform, degrees)
-
-
-def _degrees(fit: CellModel, covariance: Covariance) -> CohortDegrees | None:
-    if not covariance.clusters or covariance.survey:
-        return None
-    design = covariance.design_of(fit.equations.sample)
-    most = min(covariance.clusters.values()) - 1
-    return CohortDegrees(fit, clusters_by_cohort(design, fit), most)
 
 
 @saved_as("event study")
@@ -165,9 +161,10 @@ class DiDResult(TreatmentResult):
     _cells: CellEffects
 
     def __init__(
-        self, model: DiD, fit: CellModel, asked: CovarianceOptions, covariance: Covariance
+        self, model: DiD, fit: CellModel, asked: CovarianceOptions, design: SamplingDesign
     ) -> None:
         sample, timing = model._sample, fit.timing
+        covariance, degrees = _covariance(fit, asked, design)
         measure = Measure(
             "Average effect on ",
             sample.outcome.subject,
@@ -175,7 +172,10 @@ class DiDResult(TreatmentResult):
             "average effects on the treated",
             "effects",
         )
-        cells = CellEffects.of(fit, covariance, measure)
+        cells = CellEffects.of(fit, covariance, degrees, measure)
+        overall = cells.averaged(None)
+        if design.clusters and asked.kind is None:
+            require_stable_cohorts(fit, design, overall)
         copies = sample.spec.weights.copies(sample.blocks.whole("DiD").weights)
         is_treated = timing.now >= timing.start
         cohorts = np.unique(timing.treated // timing.count)
@@ -189,13 +189,20 @@ class DiDResult(TreatmentResult):
         if always := sample.dropped.get(Dropped.ALWAYS_TREATED):
             notes.append(TREATED_THROUGHOUT(count=always))
         if fit.is_uniform.any():
-            uniform = map(timing.in_words, fit.cells[fit.is_uniform])
-            notes.append(UNIFORM_CELLS(cells=listing(uniform, "", 4)))
-        if covariance.is_default and (lone := _lone_cohorts(covariance.design_of(sample), timing)):
+            notes.append(UNIFORM_CELLS(cells=timing.in_words(fit.cells[fit.is_uniform])))
+        if covariance.is_default and (lone := _lone_cohorts(design, timing)):
             notes.append(LONE_COHORTS(cohorts=lone))
-        self._start("DiD", sample, cells.averaged(None), facts, notes)
+        self._start("DiD", sample, overall, facts, notes)
         cells = replace(cells, cells=replace(cells.cells, notes=self._numbers.notes))
         self._set(_model=model, _asked=asked, _cells=cells)
+
+    def _shown_as(self, show: str) -> Estimates:
+        if show in RATIOS:
+            raise EconBinaryError(
+                f"DiD gives differences in probability, and no {show} ratio. Give show= a list "
+                "with 'ame' for its column."
+            )
+        return self
 
     def _columns_read(self) -> set[Any]:
         return super()._columns_read() | (
@@ -223,10 +230,10 @@ class DiDResult(TreatmentResult):
                 "No cohort has two periods before its treatment, so trends cannot be compared."
             )
         fit = CellModel.fit(model._sample, model._timing, model._family, leads=True)
-        covariance = _covariance(fit, self._asked, self._asked.design_of(model._sample))
-        leads = CellEffects.of(fit, covariance, self._numbers.measure)
+        covariance, degrees = _covariance(fit, self._asked, self._asked.design_of(model._sample))
+        leads = CellEffects.of(fit, covariance, degrees, self._numbers.measure)
         rows = fit.equations.parameter_map.transform[fit.dummies]
-        degrees = _degrees(fit, covariance)
+
         coefficients = replace(
             leads.cells,
             values=rows @ fit.equations.point,
@@ -292,15 +299,17 @@ def _joint_df(degrees: CohortDegrees, leads: Array) -> float:
     return 0.0 if (clusters <= counts).any() else degrees.of_all(leads)
 
 
-def _covariance(fit: CellModel, asked: CovarianceOptions, design: SamplingDesign) -> Covariance:
+def _covariance(
+    fit: CellModel, asked: CovarianceOptions, design: SamplingDesign
+) -> tuple[Covariance, CohortDegrees | None]:
     """With few clusters in a cohort the usual clustered variance is too small, so take CR3."""
-    fewest = min(clusters_by_cohort(design, fit).values(), default=np.inf)
-    is_few = asked.kind is None and not design.survey and fewest < FEW_IN_A_COHORT
+    degrees = CohortDegrees.of(fit, design)
+    is_few = asked.kind is None and degrees and min(degrees.clusters.values()) < FEW_IN_A_COHORT
     chosen = replace(asked, kind="CR3") if is_few else asked
     covariance = estimate_covariance(
         fit.equations, chosen, replace(design, sample=fit.equations.sample)
     )
-    return replace(covariance, is_default=asked.kind is None, options=asked)
+    return replace(covariance, is_default=asked.kind is None, options=asked), degrees
 
 
 def _lone_cohorts(design: SamplingDesign, timing: Timing) -> list[Any]:
@@ -319,7 +328,7 @@ class DiD(Model):
     serve as the comparison (Wooldridge 2023). So it is right under staggered adoption, where
     two-way fixed effects are not. It assumes that, without the treatment, all cohorts' indexes
     would have moved in parallel, and that nobody reacts before the treatment starts or leaves it
-    later.
+    later. If units enter or leave a panel in a way that moves the estimate, the fit is refused.
 
     Parameters
     ----------
@@ -415,4 +424,4 @@ class DiD(Model):
         design = asked.design_of(self._sample)
         require_several_clusters(design, lambda _: 1 * (timing.start < timing.count))
         fit = CellModel.fit(self._sample, timing, self._family, leads=False)
-        return DiDResult(self, fit, asked, _covariance(fit, asked, design))
+        return DiDResult(self, fit, asked, design)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 import numpy as np
 
 from econ_binary.common import Array
-from econ_binary.errors import DataError, FormulaError, check_choice, listing
+from econ_binary.errors import DataError, EconBinaryError, FormulaError, check_choice, listing
 from econ_binary.estimation.keys import EstimateKey, Measure, Role
 from econ_binary.estimation.parameters import SCALES
 from econ_binary.formula.parse import Formula, read_formula
@@ -128,6 +128,11 @@ class TreatmentEffectResult(TreatmentResult):
             measure, opening=f"{name.capitalize()} of ", plural=f"{name}s{measure.ending}"
         )
         return self._derived(logarithm.exponentiated(measure))
+
+    def _shown_as(self, show: str) -> Estimates:
+        if show == "hazard":
+            raise EconBinaryError("A treatment effect has no hazard ratio. Use show='risk'.")
+        return self.ratio(show) if show in ("risk", "odds") else self
 
     @cached_property
     def _weighted(self) -> Moments:

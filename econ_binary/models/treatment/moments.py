@@ -21,16 +21,15 @@ import numpy as np
 from econ_binary.common import Array
 from econ_binary.errors import ConvergenceError, DataError, SeparationError, counted, listing
 from econ_binary.estimation.equations import Contribution, Equations, Maximum, OneStep
-from econ_binary.estimation.maximising import maximise
+from econ_binary.estimation.large import binary_maximum
 from econ_binary.estimation.parameters import Parameter, ParameterMap
 from econ_binary.estimation.prediction import RowPredictor
 from econ_binary.estimation.problem import Estimand, RowProblem
 from econ_binary.estimation.separation import Separated
-from econ_binary.estimation.single_index import index_problem
 from econ_binary.notes import Note
 from econ_binary.numerics.basis import Basis
 from econ_binary.numerics.families import Bernoulli
-from econ_binary.numerics.kernel import Scores, consecutive
+from econ_binary.numerics.kernel import Scores, consecutive, mixed_scores
 from econ_binary.numerics.links import Link
 from econ_binary.numerics.matrix import Block, Matrix
 from econ_binary.numerics.partitions import InMemory
@@ -151,12 +150,8 @@ class Moments:
     def influence(self, block: Block, loadings: Array) -> list[tuple[Matrix, Array]]:
         """Return each row's equations, mixed by 2 × k ``loadings`` into two scores."""
         matrices, slopes, _ = self.terms(block)
-        pieces = list(zip(matrices, slopes, consecutive([x.width for x in matrices]), strict=True))
-        mixed = [
-            sum(x.times(row[span]) * slope for x, slope, span in pieces if row[span].any())
-            for row in loadings
-        ]
-        return [(Matrix.of(np.array(mixed).T), np.ones(len(block)))]
+        mixed = mixed_scores(list(zip(matrices, slopes, strict=True)), loadings)
+        return [(Matrix.of(mixed.T), np.ones(len(block)))]
 
 
 def solve(
@@ -200,7 +195,7 @@ def with_means(moments: Moments, sample: Sample) -> tuple[Moments, Array]:
 
 def with_propensity(moments: Moments, sample: Sample) -> tuple[Moments, list[Note]]:
     try:
-        fit = maximise(index_problem(sample.equation(1), Bernoulli(moments.link)))
+        fit = binary_maximum(sample.equation(1), Bernoulli(moments.link))
     except Separated as separated:
         harmless = " If they are untreated, that changes no effect on the treated."
         raise SeparationError(
@@ -229,7 +224,7 @@ def _outcome_model(sample: Sample, moments: Moments, arm: int) -> Maximum[RowPro
     rows = replace(sample, coder=coder)._on(sample.parts.map(in_arm), 1.0)
     among = f"Among the {ARMS[arm]}"
     try:
-        fit = maximise(index_problem(rows, Bernoulli(moments.link)))
+        fit = binary_maximum(rows, Bernoulli(moments.link))
     except Separated as separated:
         separated.finding = f"{among}, {separated.finding}"
         raise separated.error(

@@ -15,7 +15,6 @@ from econ_binary.inference.estimates import Estimates, Origin
 from econ_binary.inference.quantities import Quantities
 from econ_binary.models.base import is_declared
 from econ_binary.notes import Note, noted
-from econ_binary.report.display import Summary
 from econ_binary.report.document import Element, Facts
 from econ_binary.results.base import FactList
 from econ_binary.sample.sample import NoRowsError, Part, Sample
@@ -38,6 +37,7 @@ class TreatmentResult(Estimates):
             "outcome": sample.outcome.name,
             "event": sample.outcome.labels[1],
             "nobs": sample.nobs,
+            "mean": float(sample.class_weights.reshape(2, -1)[1].sum() / sample.nobs),
             **spec.weights.statistics(),
             **({"subset": spec.subset} if spec.subset else {}),
             **(covariance.survey.statistics() if covariance.survey else {}),
@@ -76,11 +76,6 @@ class TreatmentResult(Estimates):
         raise NoRowsError("The file lacks the facts of the fit.")
 
     @property
-    def nobs(self) -> int:
-        """The rows used, counting frequency weights."""
-        return int(self._origin.statistics["nobs"])
-
-    @property
     def cov_type(self) -> str:
         """The kind of covariance."""
         return self._numbers.covariance.kind
@@ -88,10 +83,6 @@ class TreatmentResult(Estimates):
     def glance(self) -> pd.DataFrame:
         """Return one row of facts of the fit."""
         return pd.DataFrame([self._origin.statistics])
-
-    def summary(self) -> Summary:
-        """Return the summary, which prints as text and shows as HTML."""
-        return Summary(self._document())
 
     def _derived(self, numbers: Quantities) -> Estimates:
         return Estimates(numbers, None, self._origin)
