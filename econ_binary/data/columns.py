@@ -269,7 +269,9 @@ def label_codes(column: pd.Series) -> tuple[Array, Array]:
         # The ids of a sorted panel need no hashing, which takes four times as long.
         is_new = np.ones(len(values), dtype=bool)
         is_new[1:] = values[1:] != values[:-1]
-        codes, labels = np.cumsum(is_new) - 1, values[is_new]
+        starts = np.flatnonzero(is_new)
+        codes = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(values)))
+        labels = values[starts]
     elif missing is None or not missing.any():
         codes, labels = pd.factorize(values)
     else:

@@ -142,6 +142,7 @@ class Equations(ABC):
     bread: Array
     method: str  # as the user chose it
     notes: list[Note] = field(default_factory=list)
+    meat: Array | None = None  # M for independent rows, if the fit summed it on its way
     robust_form: ClassVar[str] = "robust"  # what cov_type="robust" stands for
     constant_variance: ClassVar[bool] = False  # whether the classical covariance assumes one
 

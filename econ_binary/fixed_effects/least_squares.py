@@ -43,7 +43,7 @@ from econ_binary.inference.instruments import (
     two_stage_least_squares,
 )
 from econ_binary.numerics.families import Linear
-from econ_binary.numerics.kernel import Scores
+from econ_binary.numerics.kernel import GroupedScores, Scores
 from econ_binary.numerics.linalg import independent_columns
 from econ_binary.numerics.matrix import Block, Dummies, Matrix
 from econ_binary.numerics.partitions import InMemory, Partitions
@@ -111,7 +111,7 @@ class AbsorbedSquares(LeastSquares):
     memory: Refits = field(default_factory=Refits)
 
     def scores(self) -> Scores:
-        return partial(_scores, self.residualiser, self.point)
+        return _WithinScores(self.residualiser, self.point, self.residualiser.effects(self.point))
 
     def refit(self, weights: Array) -> Array | None:
         return self.memory.recall(weights, self._refit)
@@ -140,10 +140,26 @@ class AbsorbedSquares(LeastSquares):
         )
 
 
-def _scores(residualiser: Residualiser, point: Array, block: Block) -> list[tuple[Matrix, Array]]:
-    x, residuals = residualiser.x(block), residualiser.y(block)
-    residuals -= x @ point
-    return [(Matrix.of(x), residuals)]
+@dataclass(frozen=True)
+class _WithinScores(GroupedScores):
+    residualiser: Residualiser
+    point: Array
+    effects: Array  # that go with the point
+
+    def __call__(self, block: Block) -> list[tuple[Matrix, Array]]:
+        x, residuals = self.residualiser.x(block), self.residualiser.y(block)
+        residuals -= x @ self.point
+        return [(Matrix.of(x), residuals)]
+
+    def group_sums(self, block: Block, weights: Array, groups: Array, count: int) -> Array:
+        within = self.residualiser.designs[0]
+        if not within.basis.identity:
+            [(x, residuals)] = self(block)
+            return np.asarray(x.group_sums(residuals * weights, groups, count))
+        columns = slope_columns(block)
+        weighted = block.absorbed.removed(_net(block) - columns @ self.point, self.effects)
+        weighted *= weights
+        return block.absorbed.removed_sums(columns, within.fitted, weighted, groups, count)
 
 
 def _regress(

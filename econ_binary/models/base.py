@@ -6,7 +6,7 @@ import functools
 import inspect
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypedDict, TypeVar
 
@@ -46,6 +46,7 @@ from econ_binary.hints import (
     with_options_of,
 )
 from econ_binary.notes import warn_of_omissions
+from econ_binary.numerics import threads
 from econ_binary.numerics.partitions import InMemory
 from econ_binary.report.display import Displayed
 from econ_binary.report.document import Element, Heading
@@ -416,6 +417,10 @@ class Model(Displayed):
         except EconBinaryError as error:
             return error
 
+    def _threads(self) -> AbstractContextManager[None]:
+        """Absorbed effects put a small product between every two passes. This saves a quarter."""
+        return threads.instead_of_blas(self._sample.rows_used if self._sample.spec.absorbed else 0)
+
     def _document(self) -> list[Element]:
         return [
             Heading(f"{self._name}, not yet fitted"),
@@ -456,13 +461,14 @@ class LikelihoodModel(Model, Generic[R]):
         options = OptimizerOptions(method, start, maxiter, tol, learning_rate, standardize)
         check_correction(correct_bias, self._sample)
         design = asked.design_of(self._sample)
-        with self._naming_separation():
-            maximum = self._estimate(options, on_separation)
-        warn_of_omissions(maximum.problem.omissions)
-        equations = (
-            with_correction(maximum, correct_bias) if self._biased_by_short_groups else maximum
-        )
-        return self._result(self, equations, estimate_covariance(equations, asked, design))
+        with self._threads():
+            with self._naming_separation():
+                maximum = self._estimate(options, on_separation)
+            warn_of_omissions(maximum.problem.omissions)
+            equations = (
+                with_correction(maximum, correct_bias) if self._biased_by_short_groups else maximum
+            )
+            return self._result(self, equations, estimate_covariance(equations, asked, design))
 
     def _estimate(self, options: OptimizerOptions, on_separation: str) -> Maximum[Problem]:
         return maximise(self._problem(), options)

@@ -124,7 +124,7 @@ class Linear(Response):
 
     def derivatives(self, y: Array, indexes: list[Array], second: bool) -> Derivatives:
         residual = y - indexes[0]
-        return -0.5 * residual**2, [residual], {(0, 0): np.ones(len(y))}
+        return -0.5 * residual**2, [residual], {(0, 0): np.ones(len(y))} if second else {}
 
     def probabilities(self, indexes: list[Array]) -> Array:
         return indexes[0][None]

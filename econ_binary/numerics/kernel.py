@@ -51,6 +51,17 @@ class Totalling(ABC):
         """Return what ``derivatives`` does, with the values summed; or None to decline."""
 
 
+class GroupedScores(ABC):
+    """`Scores` that can be summed within groups faster than they can be listed."""
+
+    @abstractmethod
+    def __call__(self, block: Block) -> list[tuple[Matrix, Array]]: ...
+
+    @abstractmethod
+    def group_sums(self, block: Block, weights: Array, groups: Array, count: int) -> Array:
+        """Return count × k: the weighted sum of the scores in each group."""
+
+
 class Evaluation(NamedTuple):
     """An objective at one point: its value, its k gradient and its k × k information."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -103,10 +104,31 @@ class Dummies:
                 total += table.take(codes[rows], axis=0)
             operation(values[rows].T, total.T, out=out[rows].T)
 
+    def removed_sums(
+        self, values: Array, effects: Array, weights: Array, groups: Array, count: int
+    ) -> Array:
+        """Return the weighted sums of V − D a within groups. Forming it takes 1.5 times as long."""
+        sums = Dummies((groups,), (count,)).sums(values, weights)
+        starts = _starts(groups, count)
+        for of_factor, codes in zip(self.split(effects), self.codes, strict=True):
+            shape = count, len(of_factor)
+            if starts is None:
+                sums -= sparse.coo_array((weights, (groups, codes)), shape=shape) @ of_factor
+            else:
+                sums -= sparse.csr_array((weights, codes, starts), shape=shape) @ of_factor
+        return sums
+
     def sums(self, values: Array | None, weights: Array | None = None) -> Array:
         """Return D′WV, for n values or n × k. Without values, return each level's weight."""
-        if values is None:
-            values, weights = weights, None
+        if values is not None:
+            return self._sums(values, weights)
+        return self._rows.copy() if weights is None else self._sums(weights, None)
+
+    @cached_property
+    def _rows(self) -> Array:
+        return self._sums(None, None)
+
+    def _sums(self, values: Array | None, weights: Array | None) -> Array:
         out = np.zeros((sum(self.sizes), *(() if values is None else values.shape[1:])), order="F")
 
         def fill(factor: int) -> None:
@@ -163,11 +185,18 @@ def _runs(codes: Array) -> Iterator[tuple[slice, slice]]:
         start, length = start + length, max(SUMMED_ROWS, 2 * (high - low))
 
 
+def _starts(codes: Array, levels: int) -> Array | None:
+    """Return where each level starts, and the last ends, if the rows are sorted by level.
+
+    Summing level by level is then twice as fast as adding row by row.
+    """
+    if len(codes) <= 4 * levels or not is_ascending(codes):
+        return None
+    return codes.searchsorted(np.arange(levels + 1, dtype=codes.dtype)).astype(np.int32)
+
+
 def _add_sums(out: Array, codes: Array, values: Array | None, weights: Array | None) -> None:
-    # In a sorted panel, summing level by level is twice as fast as adding row by row.
-    starts = None
-    if len(codes) > 4 * len(out) and is_ascending(codes):
-        starts = codes.searchsorted(np.arange(len(out) + 1, dtype=codes.dtype)).astype(np.int32)
+    starts = _starts(codes, len(out))
     if values is None:
         out += np.bincount(codes, minlength=len(out)) if starts is None else np.diff(starts)
         return

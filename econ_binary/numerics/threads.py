@@ -8,6 +8,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -18,6 +19,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 MOST_THREADS = 8  # the passes are bound by memory traffic well before this
 LEAST_ROWS = 2**16
+_taken_from_blas = 0  # its threads, while `instead_of_blas` holds it to one
 
 
 @functools.cache
@@ -38,7 +40,29 @@ def _thread_count() -> int:
     if threading.current_thread() is not threading.main_thread():
         return 1
     allowed = [library.num_threads for library in _blas().lib_controllers]
-    return min([MOST_THREADS, os.cpu_count() or 1, *allowed])
+    return _taken_from_blas or min([MOST_THREADS, os.cpu_count() or 1, *allowed])
+
+
+def _one_blas_thread() -> AbstractContextManager[Any]:
+    return nullcontext() if _taken_from_blas else _blas().limit(limits=1)
+
+
+@contextmanager
+def instead_of_blas(rows: int) -> Iterator[None]:
+    """Hold BLAS to one thread between our passes too, if they are over so many rows.
+
+    After each product its threads spin for a while, on the cores that our next pass needs.
+    """
+    global _taken_from_blas
+    if rows <= LEAST_ROWS or _taken_from_blas or (threads := _thread_count()) == 1:
+        yield
+        return
+    with _one_blas_thread():
+        _taken_from_blas = threads
+        try:
+            yield
+        finally:
+            _taken_from_blas = 0
 
 
 def each(function: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
@@ -55,7 +79,7 @@ def each(function: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
 
     pool = _pool(threads, os.getpid())
     waiting: deque[Future[U]] = deque()
-    with _blas().limit(limits=1):
+    with _one_blas_thread():
         try:
             for item in items:
                 waiting.append(pool.submit(run, item))
@@ -113,7 +137,7 @@ def total(function: Callable[[T], U], items: Sequence[T]) -> U:
             with running.lock:
                 waiting.clear()  # after an error, the others stop too
 
-    with _blas().limit(limits=1):
+    with _one_blas_thread():
         helpers = [_pool(threads, os.getpid()).submit(work) for _ in range(threads - 1)]
         try:
             work()

@@ -18,7 +18,7 @@ from econ_binary.notes import Note
 from econ_binary.numerics import threads
 from econ_binary.numerics.distributions import critical_value
 from econ_binary.numerics.groups import Groups
-from econ_binary.numerics.kernel import Scores
+from econ_binary.numerics.kernel import GroupedScores, Scores
 from econ_binary.numerics.matrix import BLOCK_ROWS, Block, is_ascending
 from econ_binary.numerics.partitions import spans
 from econ_binary.sample.sample import Part, Sample
@@ -146,6 +146,11 @@ class SamplingDesign:
     def serial(self) -> SerialSizes | None:
         """None unless the rows are related over time."""
         return None
+
+    @property
+    def has_independent_rows(self) -> bool:
+        grouped = self.clusters or self.sample.spec.units.independent
+        return not (grouped or self.survey or self.serial)
 
     def population(self, sample: Sample) -> float | None:
         """Sum the sampling weights as the user gave them, once for each unit."""
@@ -319,6 +324,8 @@ def _totals_by_runs(
     def of_run(rows: slice) -> tuple[int, Array]:
         run, low, high = block.take(rows), groups[rows].min(), groups[rows].max() + 1
         weights, run_groups = weigh(run.row_weights), groups[rows] - low
+        if isinstance(scores, GroupedScores):
+            return low, scores.group_sums(run, weights, run_groups, high - low)
         return low, np.hstack(
             [x.group_sums(slope * weights, run_groups, high - low) for x, slope in scores(run)]
         )

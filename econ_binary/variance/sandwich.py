@@ -109,6 +109,8 @@ def sandwich(
 
     ``influence`` is that of the equations, or of a stack that starts with them.
     """
+    of_same_rows = design.has_independent_rows and design.sample is equations.sample
+    meat = equations.meat if influence is None and of_same_rows else None
     influence = influence or Influence.of(equations, design)
     if kind in ("cluster", "survey", "hac"):
         return design.factor(equations.cluster_factor(design)) * influence.sandwich(design)
@@ -118,6 +120,8 @@ def sandwich(
     if form == "HC1":
         factor *= (rows - 1) / (rows - equations.parameter_count(design))
     inflation = _by_leverage(equations, design, form) if form in ("HC2", "HC3") else None
+    if meat is not None and inflation is None:
+        return np.asarray(factor * equations.bread @ meat @ equations.bread.T)
     return factor * influence.sandwich(design, inflation)
 
 

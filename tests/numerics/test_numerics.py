@@ -14,6 +14,7 @@ from conftest import simulate
 from numpy.testing import assert_allclose
 from registry import MODELS, claims, fitted
 from scipy import special
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import econ_binary as eb
 from econ_binary.models.multilevel.likelihood import Multilevel
@@ -200,3 +201,33 @@ def test_no_work_goes_on_after_an_error_in_a_thread(spread, monkeypatch):
     with pytest.raises(ValueError, match="the first item"):
         list(spread(work, range(9)))
     assert not running
+
+
+def _blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+def test_blas_gets_its_threads_back_after_a_failed_fit():
+    with threadpool_limits(2):
+        before, ours = _blas_threads(), threads._thread_count()
+        with pytest.raises(ValueError, match="failed"), threads.instead_of_blas(10**6):
+            assert _blas_threads() == {1} or ours == 1
+            assert threads._thread_count() == ours
+            unfinished = threads.each(abs, range(9))
+            next(unfinished)
+            raise ValueError("failed")
+        unfinished.close()
+        assert _blas_threads() == before
+    with threadpool_limits(1):
+        assert threads._thread_count() == 1
+
+
+@pytest.mark.parametrize("in_order", [True, False])
+def test_sums_of_what_effects_leave_are_those_of_the_written_matrix(in_order):
+    random = np.random.default_rng(0)
+    groups, first, second = (random.integers(size, size=200) for size in (9, 30, 4))
+    groups = np.sort(groups) if in_order else groups
+    x, effects, weights = (random.normal(size=shape) for shape in [(200, 3), (34, 3), 200])
+    left = x - np.hstack([np.eye(30)[first], np.eye(4)[second]]) @ effects
+    found = Dummies((first, second), (30, 4)).removed_sums(x, effects, weights, groups, 10)
+    assert_allclose(found, np.eye(10)[groups].T * weights @ left, atol=1e-12)

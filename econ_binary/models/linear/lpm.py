@@ -150,7 +150,7 @@ def gls(first: Ols, outside: str) -> Gls:
         problem = index_problem(kept, Linear())
         note = DROPPED(rows=sample.nobs - kept.nobs)
     check_size(problem)
-    point, ssr, bread = solve_least_squares(precision.applied(problem.objective))
+    point, ssr, bread, _ = solve_least_squares(precision.applied(problem.objective))
     return Gls(
         problem=problem,
         point=point,
@@ -276,18 +276,20 @@ class LPM(Model):
             )
         asked = covariance_options(**errors)
         design = asked.design_of(self._sample)
-        equations = self._solve(method, outside or "clip")
-        warn_of_omissions(equations.problem.omissions)
-        return LPMResult(self, equations, estimate_covariance(equations, asked, design))
+        robust = asked.kind in (None, "robust", "HC0", "HC1") and design.has_independent_rows
+        with self._threads():
+            equations = self._solve(method, outside or "clip", robust)
+            warn_of_omissions(equations.problem.omissions)
+            return LPMResult(self, equations, estimate_covariance(equations, asked, design))
 
-    def _solve(self, method: str, outside: str) -> LeastSquares:
+    def _solve(self, method: str, outside: str, robust: bool) -> LeastSquares:
         if self._absorbed and self._instruments and self._residualiser:
             return absorbed_two_stages(self._absorbed, self._instruments, self._residualiser)
         if self._absorbed:
             return absorbed_ols(self._absorbed)
         if self._instruments:
             return two_stage_least_squares(self._instruments)
-        first = ols(index_problem(self._sample, Linear()))
+        first = ols(index_problem(self._sample, Linear()), with_meat=robust and method == "ols")
         if method == "gls":
             return gls(first, outside)
         return ramp(first) if method == "ramp" else first
