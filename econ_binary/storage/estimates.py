@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 
 from econ_binary.common import Array
-from econ_binary.errors import EconBinaryError, silenced
 from econ_binary.estimation.keys import Change, Comparison, EstimateKey, Measure
 from econ_binary.formula.terms import Atom, Wrapped
 from econ_binary.inference.estimates import Estimates, Origin, Variances
@@ -14,8 +12,8 @@ from econ_binary.inference.quantities import Quantities
 from econ_binary.notes import Note
 from econ_binary.sample.outcome import Subject
 from econ_binary.saving import LAYOUTS, saved_as
-from econ_binary.storage.format import read_note, statistics_of, write_note
-from econ_binary.storage.values import Codec, Json, expect
+from econ_binary.storage.format import read_note, read_statistics, write_note, write_statistics
+from econ_binary.storage.values import Codec, Json
 from econ_binary.variance.covariance import Covariance
 
 saved_as(None, "opening", "subject", "ending", "plural", "averages", "proportional", "on_index")(
@@ -48,7 +46,7 @@ _FIELDS = {
 
 class EstimatesDocument:
     def __init__(self) -> None:
-        codec = Codec(
+        self._codec = codec = Codec(
             {
                 Note: (write_note, read_note),
                 Quantities: (self._write_quantities, self._read_quantities),
@@ -58,24 +56,18 @@ class EstimatesDocument:
 
     def write(self, estimates: Estimates) -> dict[str, Json]:
         kind = next(base for base in type(estimates).__mro__ if base in LAYOUTS)
-        statistics = {}
-        for name, (attribute, hint) in statistics_of(kind).items():
-            with silenced(), suppress(EconBinaryError):  # the loaded result refuses it too
-                statistics[name] = self._write(getattr(estimates, attribute), hint)
         return {
             "kind": LAYOUTS[kind].kind,
             "estimates": self._write(estimates._numbers, Quantities),
             "origin": self._write(estimates._own_origin),
-            "statistics": statistics,
+            "statistics": write_statistics(self._codec, estimates, kind),
         }
 
     def read(self, sections: Mapping[str, Json]) -> Estimates:
         estimates: Estimates = self._read({"kind": sections["kind"]}, Estimates)
         numbers = self._read(sections["estimates"], Quantities)
         Estimates.__init__(estimates, numbers, None, self._read(sections["origin"], Origin))
-        for name, (attribute, hint) in statistics_of(type(estimates)).items():
-            if name in expect(sections["statistics"], dict):
-                estimates._set(**{attribute: self._read(sections["statistics"][name], hint)})
+        read_statistics(self._codec, estimates, sections["statistics"])
         return estimates
 
     def _write_quantities(self, quantities: Quantities) -> Json:

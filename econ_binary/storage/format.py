@@ -157,6 +157,21 @@ def statistics_of(kind: type) -> dict[str, tuple[str, Any]]:
     }
 
 
+def write_statistics(codec: Codec, owner: Any, kind: type, ids: bool = False) -> dict[str, Json]:
+    written = {}
+    for name, (attribute, hint) in statistics_of(kind).items():
+        if ids or not getattr(kind, attribute).reveals_ids:
+            with silenced(), suppress(EconBinaryError):  # the loaded result refuses it too
+                written[name] = codec.write(getattr(owner, attribute), hint)
+    return written
+
+
+def read_statistics(codec: Codec, owner: Any, written: Json) -> None:
+    for name, (attribute, hint) in statistics_of(type(owner)).items():
+        if name in expect(written, dict):
+            owner._set(**{attribute: codec.read(written[name], hint)})
+
+
 class Document:
     """One file's sections. Expressions and factors are written once, and referred to by code."""
 
@@ -164,7 +179,7 @@ class Document:
         self.functions = dict(functions)  # the user's own, which a file cannot hold
         self._expressions: dict[str, Expression] = {}
         self._factors: dict[str, Factor] = {}
-        codec = Codec(
+        self._codec = codec = Codec(
             {
                 Expression: (lambda x: x.code, lambda code: self._expressions[code]),
                 Factor: (lambda x: x.code, lambda code: self._factors[code]),
@@ -198,13 +213,7 @@ class Document:
         elif isinstance(result, ClassifierResult):
             sections["classifier"] = write(result._scorer)
             sections["notes"] = write(result._omissions, tuple[Note, ...])
-        statistics = sections["statistics"] = {}
-        for name, (attribute, hint) in statistics_of(type(result)).items():
-            if getattr(type(result), attribute).reveals_ids and not ids:
-                continue
-            with silenced(), suppress(EconBinaryError):  # the loaded result refuses it too
-                statistics[name] = write(getattr(result, attribute), hint)
-        return sections
+        return sections | {"statistics": write_statistics(self._codec, result, type(result), ids)}
 
     def read(self, sections: Mapping[str, Json]) -> Result[Any]:
         read, sample = self._read, self._read_sample(sections)
@@ -218,9 +227,7 @@ class Document:
             result._set(_fit=fit, _regressors=self._read_regressors(sections["regressors"], sample))
         else:
             result._set(_scorer=read(sections["classifier"], Scorer), _omissions=notes)
-        for name, (attribute, hint) in statistics_of(type(result)).items():
-            if name in expect(sections["statistics"], dict):
-                result._set(**{attribute: read(sections["statistics"][name], hint)})
+        read_statistics(self._codec, result, sections["statistics"])
         return result
 
     def _write_link(self, link: Link) -> Json:
