@@ -18,7 +18,13 @@ from econ_binary.numerics.matrix import Matrix
 from econ_binary.peers.counterparts import NoCounterpart, statsmodels_code
 from econ_binary.peers.margins import Margin, affords_margins, has_margins, margins_of
 from econ_binary.peers.pair import Pair, quietly, weighs_shares, weighted_by
-from econ_binary.peers.reading import NUMERICAL, binomial_coefficients, covariance_kind, family_of
+from econ_binary.peers.reading import (
+    NUMERICAL,
+    binomial_coefficients,
+    covariance_kind,
+    family_of,
+    is_ill_conditioned,
+)
 from econ_binary.peers.report import Compared, Crosscheck, Row, judge
 from econ_binary.report.display import name_of
 from econ_binary.results.base import Result
@@ -326,7 +332,7 @@ def _run(res: Result[Any], title: str) -> Crosscheck:
         notes.append("Statistics of fit are left out: ours are of the trials, not of the shares.")
     if has_margins(pair) and not affords_margins(pair):
         notes.append("Margins are left out: get_margeff would need too much memory here.")
-    if any(row.verdict == "differs" for row in rows) and np.linalg.cond(fit.model.exog) > 1e6:
+    if any(row.verdict == "differs" for row in rows) and is_ill_conditioned(fit):
         notes.append(
             "The design is badly conditioned, which costs statsmodels its accuracy. Centre or "
             "rescale the columns, and check again."

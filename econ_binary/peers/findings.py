@@ -54,6 +54,7 @@ from econ_binary.peers.reading import (
     honoured,
     ignored_options,
     ignored_weights,
+    is_ill_conditioned,
     is_quasi_binomial,
     is_quasi_likelihood,
     is_share,
@@ -342,10 +343,6 @@ def shortfall(res: InferenceResult[Any], fit: Any) -> float:
     return float(maximum.log_likelihood - res.nobs * mean)
 
 
-def _is_ill_conditioned(fit: Any) -> bool:
-    return bool(np.linalg.cond(fit.model.exog) > 1e6)
-
-
 def _stopped_early(case: Case) -> Iterator[Finding]:
     fit = case.fit
     # Collinear coefficients differ anyway. Being d standard errors off costs d²/2 of likelihood.
@@ -363,7 +360,7 @@ def _stopped_early(case: Case) -> Iterator[Finding]:
         f"maximum{claim}.",
         None if case.res.omitted else harm_beside(case.pair, case.res, "at the maximum"),
         "model" + _fit_call(fit, "maxiter=200" if glm_family(fit) else f"method={method}"),
-        "Centre and rescale the columns first." if _is_ill_conditioned(fit) else "",
+        "Centre and rescale the columns first." if is_ill_conditioned(fit) else "",
         explains="The optimiser stopped early.",
         of_the_model=False,
     )
@@ -549,9 +546,7 @@ def _inaccurate_errors(case: Case) -> Iterator[Finding]:
         )
     elif not case.differs_in("standard error") or res.omitted or alteration(fit):
         return
-    elif not any(_stopped_early(case)) and (
-        family_of(fit) in NUMERICAL or _is_ill_conditioned(fit)
-    ):
+    elif not any(_stopped_early(case)) and (family_of(fit) in NUMERICAL or is_ill_conditioned(fit)):
         yield Finding(
             "Its columns are of very unlike sizes or nearly collinear, which costs statsmodels "
             "its accuracy.",

@@ -10,7 +10,7 @@ import numpy as np
 
 from econ_binary.numerics.distributions import critical_value
 from econ_binary.peers.pair import Pair
-from econ_binary.peers.reading import has_errors
+from econ_binary.peers.reading import has_errors, their_df
 from econ_binary.report.numbers import decimal
 from econ_binary.results.inference import InferenceResult
 
@@ -87,7 +87,7 @@ def harms_beside(
     ``labels`` turns the better fit's labels into those of our refit, where they differ.
     """
     fit, keys = pair.fit, pair.res._fit.parameters.keys
-    df = getattr(fit, "df_resid_inference", fit.df_resid) if getattr(fit, "use_t", False) else None
+    df = their_df(fit)
     std_errors = pair.theirs(fit.bse) if has_errors(fit) else np.full(len(keys), np.nan)
     theirs = zip(keys, pair.labels, pair.theirs(fit.params), std_errors, strict=True)
     params, bse = (values.rename(labels or {}) for values in (right.params, right.bse))

@@ -85,7 +85,7 @@ def margins_of(pair: Pair) -> Iterator[Margin]:
     effects, std_errors = (
         np.reshape(x, (len(varying), -1)) for x in (margins.margeff, margins.margeff_se)
     )
-    relatives, roles = _relatives(res), _roles(res)
+    relatives, roles = set().union(*_relatives(res)), _roles(res)
     for i, j in enumerate(res._equations.problem.bases[0].kept):
         if pair.places[i] not in varying:
             continue
@@ -142,18 +142,17 @@ def _our_margins(res: InferenceResult[Any]) -> dict[str, _Effect]:
     return dict(zip(margins.params.index, effects, strict=True))
 
 
-def _relatives(res: InferenceResult[Any]) -> set[str]:
-    """Name the data columns that are ready-made from others, their parents, and sibling dummies."""
+def _relatives(res: InferenceResult[Any]) -> tuple[set[str], set[str]]:
+    """Name the ready-made data columns with their parents, and the dummies that have siblings."""
     regressors = res._equations.regressors
     made = {name for column in regressors.derived for name in (column.name, *column.parents)}
-    return made.union(*regressors.siblings)
+    return made, {name for names in regressors.siblings for name in names}
 
 
 def _roles(res: InferenceResult[Any]) -> list[Role]:
     """Say for each design column how it stands to the data columns."""
     design, regressors = res._sample.designs[0], res._equations.regressors
-    made = {name for column in regressors.derived for name in (column.name, *column.parents)}
-    siblings = {name for names in regressors.siblings for name in names}
+    made, siblings = _relatives(res)
     columns_of = Counter(name for names in design.variables for name in names)
     pieces_of = Counter(name for piece in design.pieces for name in design.variables[piece.start])
 

@@ -22,6 +22,7 @@ from econ_binary.peers.reading import (
     exported_errors,
     family_of,
     named_kind,
+    their_df,
     their_names,
     uses_expected_information,
 )
@@ -162,9 +163,7 @@ class Pair:
             reason, factor = WEIGHTLESS, factor * self._counting_weightless(kind)
         if covariance.kind == "CR3":
             reason = CR3
-        elif covariance.floor:
-            reason = f"Our errors are {covariance.reasons}; statsmodels gives {kind} ones here."
-        elif not reason or covariance.kind in ("bootstrap", "jackknife", "opg"):
+        elif covariance.floor or not reason or covariance.kind in ("bootstrap", "jackknife", "opg"):
             reason = f"Our errors are {covariance.description}; statsmodels gives {kind} ones here."
         theirs = res.with_covariance(kind, cluster=clusters if kind == "cluster" else None)
         return reason, factor * theirs._fit.covariance.matrix
@@ -251,7 +250,7 @@ class Pair:
                 allowed[j],
                 [(reasons[j], converted[j])],
             )
-        df = getattr(fit, "df_resid_inference", fit.df_resid) if fit.use_t else None
+        df = their_df(fit)
         ours = res.pvalues.to_numpy()
         recomputed = two_sided(restated / converted, df)
         slack = 4 * tolerance * (1 + np.abs(restated / converted)) ** 2 * recomputed + 1e-300

@@ -93,6 +93,10 @@ def require_data(fit: Any) -> None:
         )
 
 
+def is_ill_conditioned(fit: Any) -> bool:
+    return bool(np.linalg.cond(fit.model.exog) > 1e6)
+
+
 def converged(fit: Any) -> bool:
     """Return what statsmodels itself says."""
     outcome = getattr(fit, "mle_retvals", None) or {}
@@ -312,6 +316,12 @@ MADE_HERE = "econ_binary"  # in cov_kwds: the `StandardErrors` of a result of to
 def has_errors(fit: Any) -> bool:
     """Tell whether the result has standard errors. That of an elastic net has none."""
     return hasattr(fit, "cov_params")
+
+
+def their_df(fit: Any) -> Any:
+    """Return the degrees of freedom of its t tests, or None if it has z tests."""
+    uses_t = getattr(fit, "use_t", False)
+    return getattr(fit, "df_resid_inference", fit.df_resid) if uses_t else None
 
 
 def covariance_keywords(fit: Any) -> dict[str, Any]:

@@ -170,3 +170,11 @@ def test_a_sound_fit_has_no_findings(frame):
 def test_what_statsmodels_warns_of_stands_in_the_report_alone(frame, errors):
     with warnings.catch_warnings(action="error"):
         assert eb.Logit("y ~ x", frame, survey_weights="weight").fit(**errors).crosscheck().ok
+
+
+def test_errors_that_are_raised_for_a_uniform_level_are_named_in_words(frame):
+    data = frame.assign(y=frame.y.mask(frame.index < 3, 0), rare=frame.index < 3)
+    rows = eb.LPM("y ~ x + rare", data).fit().crosscheck().tidy().set_index("quantity")
+    assert rows.loc["standard error: rare[T.True]", "reason"] == (
+        "Our errors are robust (HC1), raised for a uniform level; statsmodels gives HC1 ones here."
+    )
