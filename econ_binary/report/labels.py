@@ -112,6 +112,7 @@ LabelDict: TypeAlias = Mapping[Any, Any]  # as the user writes it
 
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _TIMES = " × "
+_CALL = re.compile(r"(?:np\.)?(log\w*|sqrt|exp|center|standardize)\((\w+)\)")  # of one column
 _COMPONENT = re.compile(r"(sd|cor)\((.*) \| (.*)\)")  # of a multilevel model's variance
 
 
@@ -247,6 +248,8 @@ class Labels:
             return joined([inner.function, "(", self.term(inner.term, inner.name), ")"])
         if atom.column is None and (component := _COMPONENT.fullmatch(atom.code)):
             return self._component(*component.groups())
+        if (call := _CALL.fullmatch(variable_of(atom))) and (label := self._find(call[2])):
+            return joined([call[1], "(", label, ")"])
         return variable_of(atom)
 
     def _component(self, function: str, effects: str, group: str) -> str:

@@ -133,3 +133,13 @@ def test_a_long_word_table_breaks_only_between_estimates(frame, tmp_path):
     assert "tblHeader" in header._tr.xml and "tblHeader" not in body[0]._tr.xml
     held = [row.cells[0].paragraphs[0].paragraph_format.keep_with_next for row in body]
     assert held[:60] == [True, False] * 30
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [({"size": "Size"}, "log(Size)"), ({"size": "Size", "np.log(size)": "Log size"}, "Log size")],
+)
+def test_a_columns_label_stands_inside_its_logarithm(frame, labels, expected):
+    res = eb.Logit("y ~ np.log(size) * z", frame.assign(size=np.exp(frame.x))).fit()
+    rows = eb.table([res], labels=labels).to_frame().index
+    assert {expected, f"{expected} × z"} <= set(rows)
