@@ -54,6 +54,7 @@ OPTIONS = {
     "fractional": "It belongs to LPM. For a share use FractionalLogit or FractionalProbit.",
     "survey_weights": "It belongs to the model, as in Logit(formula, data, survey_weights='w').",
     "over": "Write by=.",
+    "newdata": "Write data=.",
     **dict.fromkeys(["replicate_weights", "replicate_scale", "lags"], "It belongs to fit()."),
     **dict.fromkeys(["points", "nAGQ"], "A model with random effects takes fit(points=)."),
     "maxlags": "Write fit(cov_type='hac', time='name', lags=4).",
@@ -175,6 +176,8 @@ def check_options(given: Collection[str], known: Collection[str]) -> None:
     for name in given:
         if name not in known:
             hint = OPTIONS.get(name) or suggestion(name, known, likeness=0.75)
+            if name in ("group", "groups") and "by" in known:
+                hint = "Write by=."
             raise UnknownOptionError(f"There is no option {name}= here. {hint}")
 
 
@@ -190,10 +193,11 @@ def require_options(
 def naming_options(function: Callable[P, T]) -> Callable[P, T]:
     """Check a function's keywords by `check_options`."""
     parameters, known = inspect.signature(function).parameters, keywords_of(function)
+    optional = [name for name, p in parameters.items() if p.default is not p.empty or name in known]
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> T:
-        check_options([name for name in kwargs if name not in parameters], known)
+        check_options([name for name in kwargs if name not in parameters], optional)
         require_options(function.__name__, known, kwargs)
         return function(*args, **kwargs)
 

@@ -22,7 +22,7 @@ TITLES = {
     "Chamberlain": "`ConditionalLogit(group=)`",
     "random logit": "`RandomEffectsLogit`",
     "Mundlak probit": "`RandomEffectsProbit`",
-    "multilevel Logit": "A binary model with random terms",
+    "multilevel Logit": "`Logit`, `Probit` or `CLogLog` with random terms",
     "multilevel ordered": "An ordered model with random terms",
 }
 COLUMNS = {

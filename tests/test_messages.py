@@ -168,3 +168,24 @@ def test_a_far_value_beside_a_dummy_is_named(mroz, value, found):
 def test_crude_estimates_stand_in_the_order_of_the_fits(mroz):
     res = eb.Logit("inlf ~ educ + C(city) + age", mroz).fit()
     assert list(res.crude().params.index) == list(res.params.index[1:])
+
+
+@pytest.mark.parametrize(
+    ("call", "hint"),
+    [
+        (lambda res: eb.table([res], star=False), "Did you mean `stars`"),
+        (lambda res: res.classification(cutoff=0.4), "There are `threshold` and `data`"),
+        (lambda res: res.calibration(bins=5), "There are `groups` and `data`"),
+        (lambda res: res.describe(group="d"), "Write by="),
+        (lambda res: res.predict(newdata={"x": 1}), "Write data="),
+    ],
+)
+def test_an_unknown_option_after_the_fit_is_answered_with_ours(frame, call, hint):
+    with pytest.raises(eb.EconBinaryError, match=hint):
+        call(eb.Logit("y ~ x", frame).fit())
+
+
+def test_a_column_of_time_is_not_called_a_cluster(frame):
+    data = frame.assign(wave=np.where(frame.index == 0, np.nan, frame.index % 9))
+    with pytest.raises(eb.DataError, match="The time column `wave` is missing in 1 row"):
+        eb.Logit("y ~ x", data).fit(time="wave", lags=1)

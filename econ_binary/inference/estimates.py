@@ -226,7 +226,10 @@ class Variances(Covariance):
             return
         remedy = "Give cov= to from_values(): standard errors alone are not enough."
         if self.blocks is not None:
-            remedy = "They come from separate fits: join those with eb.jointly()."
+            remedy = (
+                "They come from separate fits: join those with eb.jointly(). In an event study, "
+                "test the leads with pretrend_test(), and the effects with att(by='event')."
+            )
         raise EconBinaryError(
             f"This combines several estimates, so it needs their covariances. {remedy}"
         )

@@ -150,7 +150,7 @@ class Model(Displayed):
         The outcome and the regressors, as in ``"y ~ x + I(x**2) + C(region)"``. It is Python code,
         so never take one from a stranger.
     data : DataFrame
-        pandas, polars, Arrow, Dask, or a dict of columns. It is never changed.
+        pandas, polars, Arrow, or a dict of columns; for many models, Dask. It is never changed.
     event : optional
         The outcome's value that counts as 1. 0/1, True/False and yes/no need none.
     freq_weights : str, optional

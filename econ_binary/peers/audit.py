@@ -116,8 +116,10 @@ def faithful_refit(fit: Any) -> Case:
         )
     rebuilt = rebuild(fit)
     if not rebuilt.errors.has_equal:
+        kind = named_kind(fit)
+        remedy = "Fit the model here, with fit(time=, lags=). " if kind.startswith("hac") else ""
         raise DataError(
-            f"{subject} has standard errors ({named_kind(fit)}) that have no equal here. {numbers}"
+            f"{subject} has standard errors ({kind}) that cannot be rebuilt here. {remedy}{numbers}"
         )
     if rebuilt.tangled:
         raise DataError(

@@ -251,6 +251,7 @@ class Result(Displayed, Generic[M_co]):
         with Labels(labels, self._sample.names) as words:
             return Summary(self._document(View(keep, drop, words, self._classes_of)))
 
+    @naming_options
     def describe(
         self,
         by: Names = None,
@@ -409,6 +410,7 @@ class Result(Displayed, Generic[M_co]):
             return self._per_row(data, lambda part: probabilities(part)[:, 1], name="probability")
         return self._per_row(data, probabilities, self.classes)
 
+    @naming_options
     def classify(self, data: Any = None, threshold: float = 0.5) -> pd.Series:
         """Return the event where its probability reaches the threshold, or the likeliest class."""
         self._sample.outcome.require_classes("classify()")
@@ -424,6 +426,7 @@ class Result(Displayed, Generic[M_co]):
 
         return self._sample.new_parts(data).rows(labelled)
 
+    @naming_options
     def classification(self, threshold: float = 0.5, data: Any = None) -> Classification:
         """Return the table of actual against predicted classes, on the sample or on new data."""
         scorer, outcome = self._scorer, self._sample.outcome
@@ -463,6 +466,7 @@ class Result(Displayed, Generic[M_co]):
     def _precision(self, data: Any) -> Precision:
         return Precision(self._sample.spec.weights)
 
+    @naming_options
     def calibration(self, groups: int = 10, data: Any = None) -> Calibration:
         """Return observed shares against predicted probabilities, by quantile of the prediction."""
         scored, unscored, _ = self._scored_and_unscored(data, "calibration()")
@@ -471,6 +475,7 @@ class Result(Displayed, Generic[M_co]):
             scored, self.classes, groups, precision, unscored, self._classes_of, data is None
         )
 
+    @naming_options
     def plot(
         self,
         variable: str | None = None,

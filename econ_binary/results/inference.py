@@ -595,6 +595,7 @@ class InferenceResult(Result[M_co]):
     @abstractmethod
     def _fit_facts(self) -> FactList: ...
 
+    @naming_options
     def summary(
         self,
         alpha: float = 0.05,

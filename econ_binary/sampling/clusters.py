@@ -62,7 +62,7 @@ def check_cluster_count(count: int, name: str) -> None:
         )
 
 
-def find_clusters(sample: Sample, name: str) -> Clusters:
+def find_clusters(sample: Sample, name: str, role: str = "cluster") -> Clusters:
     sources = cluster_columns(sample, name)
     parts = sample.parts_with([("cluster=", source) for source in sources])
 
@@ -84,7 +84,7 @@ def find_clusters(sample: Sample, name: str) -> Clusters:
     labels, missing = parts.reduce(survey, merge)
     if missing:
         raise DataError(
-            f"The cluster column `{name}` is missing in {counted(missing, 'row')} that the model "
+            f"The {role} column `{name}` is missing in {counted(missing, 'row')} that the model "
             f"uses. Fill it in, or drop those rows first: data.dropna(subset={list(sources)!r})."
         )
     if len(labels) < 2:
@@ -95,7 +95,7 @@ def find_clusters(sample: Sample, name: str) -> Clusters:
     clusters = Clusters(name, labels, sources, known=known)
     if (unit := sample.spec.units.independent) and unit != name:
         part = sample.parts.whole("A model of grouped rows")
-        subject = f"The cluster column `{name}`"
+        subject = f"The {role} column `{name}`"
         require_constant(part.rows.columns, unit, clusters.codes(part), subject)
     return clusters
 

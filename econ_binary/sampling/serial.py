@@ -43,7 +43,7 @@ class SerialDesign(SamplingDesign):
     @staticmethod
     def read(sample: Sample, time: str, lags: int | None) -> SerialDesign:
         sample.parts_with([("time=", time)])
-        periods = find_clusters(sample, time)
+        periods = find_clusters(sample, time, "time")
         times, count = period_numbers(pd.Series(periods.labels, name=time)), periods.count
         if lags is None:
             lags = min(int(4 * (count / 100) ** (2 / 9)), count - 2)  # Newey and West (1994)

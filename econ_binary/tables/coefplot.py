@@ -13,6 +13,7 @@ import pandas as pd
 
 from econ_binary.errors import EconBinaryError, suggestion
 from econ_binary.formula.terms import Atom, level_key, listed, variable_of
+from econ_binary.hints import naming_options
 from econ_binary.inference.display import qualifiers, row_label
 from econ_binary.report import style
 from econ_binary.report.labels import LabelDict, Labels
@@ -30,6 +31,7 @@ Series = tuple[str, Source, list[ShownEstimate]]  # one entry of the legend
 LONGEST_UPRIGHT_LABEL = 42  # characters that fit beside the axis
 
 
+@naming_options
 def coefplot(
     columns: Any,
     show: str | Sequence[str] = "coef",

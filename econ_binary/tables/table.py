@@ -15,6 +15,7 @@ from econ_binary.errors import (
     check_share,
 )
 from econ_binary.formula.terms import listed
+from econ_binary.hints import naming_options
 from econ_binary.report.labels import LabelDict, Labels
 from econ_binary.report.numbers import MOST_DIGITS
 from econ_binary.report.table import STARS, Table
@@ -31,6 +32,7 @@ from econ_binary.tables.rows import Rows, Selection
 from econ_binary.tables.source import BENEATH, ENCLOSURES, Options, Source
 
 
+@naming_options
 def table(
     columns: Any,
     show: str | Sequence[str] = "coef",

@@ -17,6 +17,7 @@ from econ_binary.errors import (
     listing,
     silenced,
 )
+from econ_binary.hints import naming_options
 from econ_binary.models.base import Model
 from econ_binary.numerics.distributions import critical_value
 from econ_binary.report import numbers, style
@@ -219,6 +220,7 @@ def _beats_baseline(validation: CrossValidation, metric: str) -> bool:
     return bool((gains.mean() > critical * gains.agg(validation._error) + ROUNDING).any())
 
 
+@naming_options
 def overfitting_curve(
     model: Callable[[str, Any], Model],
     formula: str,

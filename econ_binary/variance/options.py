@@ -44,7 +44,11 @@ _NAMES = {
     "none": "none given",
     **dict.fromkeys(["HC0", "HC1", "HC2", "HC3"], "robust"),
 }
-_FLOORS = {"": "", "classical": ", with a floor", "uniform level": ", raised for a uniform level"}
+_FLOORS = {
+    "": "",
+    "classical": ", with a floor",
+    "uniform level": ", raised where a level has one outcome",
+}
 _LONELY = {
     "certainty": "taken as certain",
     "centered": "centred at the overall mean",

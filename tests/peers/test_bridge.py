@@ -175,7 +175,7 @@ class OwnLogit(sm.Logit):
         (lambda d: smf.logit("y ~ x + I(count^2)", d).fit(disp=0), r"I\(count\*\*2\)"),
         (
             lambda d: glm(d).fit(cov_type="hac-panel", cov_kwds={"time": d.year, "maxlags": 2}),
-            "no equal",
+            "time=, lags=",
         ),
     ],
 )

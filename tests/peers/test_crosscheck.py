@@ -176,5 +176,6 @@ def test_errors_that_are_raised_for_a_uniform_level_are_named_in_words(frame):
     data = frame.assign(y=frame.y.mask(frame.index < 3, 0), rare=frame.index < 3)
     rows = eb.LPM("y ~ x + rare", data).fit().crosscheck().tidy().set_index("quantity")
     assert rows.loc["standard error: rare[T.True]", "reason"] == (
-        "Our errors are robust (HC1), raised for a uniform level; statsmodels gives HC1 ones here."
+        "Our errors are robust (HC1), raised where a level has one outcome; statsmodels gives HC1 "
+        "ones here."
     )

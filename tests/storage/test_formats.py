@@ -210,7 +210,7 @@ def loaded_from(document, folder):
 def test_format_1_keeps_the_reason_that_its_errors_were_raised(early, tmp_path):
     fields = next(x["fields"] for x in early["objects"] if x["class"] == "Covariance")
     fields |= {"floored": True, "description": "robust (HC1), raised for a uniform level"}
-    assert "uniform level" in loaded_from(early, tmp_path).glance()["std_errors"].item()
+    assert "a level has one outcome" in loaded_from(early, tmp_path).glance()["std_errors"].item()
 
 
 def test_a_table_gives_the_finding_of_a_format_1_warning_and_not_its_advice(early, tmp_path):

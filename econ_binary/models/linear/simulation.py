@@ -11,6 +11,7 @@ import pandas as pd
 from econ_binary.common import Array, progress
 from econ_binary.errors import EconBinaryError, check_choice, check_count
 from econ_binary.estimation.single_index import Ramp
+from econ_binary.hints import naming_options
 from econ_binary.numerics.distributions import critical_value
 from econ_binary.numerics.families import Bernoulli, Response, outside_unit
 from econ_binary.numerics.links import LOGIT, PROBIT
@@ -77,6 +78,7 @@ class Simulation(Displayed):
         ]
 
 
+@naming_options
 def simulate_lpm(
     truth: str = "linear",
     *,
