@@ -62,3 +62,20 @@ def test_single_precision_on_the_way_leaves_no_trace(unit, origin):
     theirs = smf.logit("y ~ x + z", ROWS).fit(disp=0, tol=1e-12)
     expected = [theirs.params["z"] / unit, theirs.bse["z"] / unit]
     assert_allclose([res.params["z"], res.bse["z"]], expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("model", [eb.Logit, eb.Probit])
+def test_separation_in_a_few_rows_of_the_subsample_is_named(model):
+    rare = 1 * ROWS.index.isin(ROWS.index[ROWS.y == 1][:20])
+    with pytest.raises(eb.SeparationError, match="rare"):
+        model("y ~ x + rare", ROWS.assign(rare=rare)).fit()
+
+
+def test_a_factor_with_one_level_is_named():
+    with pytest.warns(eb.EconBinaryWarning, match="one level"):
+        eb.Logit("y ~ x + C(same)", ROWS.assign(same="a")).fit()
+
+
+def test_the_users_choice_of_optimiser_holds():
+    with pytest.raises(eb.ConvergenceError):
+        eb.Logit("y ~ x + z", ROWS).fit(method="gd", maxiter=1)

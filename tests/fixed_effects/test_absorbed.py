@@ -321,3 +321,15 @@ def test_a_slope_that_rests_on_one_of_very_many_clusters_has_no_error(treated):
     data = data.assign(d=1 * ((person < treated) & (year > 2)), y=rng.integers(2, size=len(year)))
     res = eb.LPM("y ~ x + d | person + year", data).fit()
     assert res.bse.isna().tolist() == [False, treated == 1]
+
+
+@pytest.mark.parametrize("apart", [1, 1e-3])
+def test_clustered_errors_with_weights_an_offset_and_near_collinearity(apart):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(900, 3)), columns=["x", "noise", "shift"])
+    data = data.assign(g=data.index // 6, c=rng.integers(60, size=900), w=rng.integers(1, 5, 900))
+    data = data.assign(y=1 * (rng.logistic(size=900) < data.x), z=data.x + apart * data.noise)
+    ours = eb.LPM("y ~ x + z | g", data, survey_weights="w", offset="shift").fit(cluster="c")
+    theirs = smf.wls("I(y - shift) ~ x + z + C(g)", data, weights=data.w)
+    theirs = theirs.fit(cov_type="cluster", cov_kwds={"groups": data.c})
+    assert_allclose(ours.bse, theirs.bse[["x", "z"]], rtol=1e-6)

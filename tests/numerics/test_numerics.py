@@ -231,3 +231,17 @@ def test_sums_of_what_effects_leave_are_those_of_the_written_matrix(in_order):
     left = x - np.hstack([np.eye(30)[first], np.eye(4)[second]]) @ effects
     found = Dummies((first, second), (30, 4)).removed_sums(x, effects, weights, groups, 10)
     assert_allclose(found, np.eye(10)[groups].T * weights @ left, atol=1e-12)
+
+
+def test_an_overflow_in_another_thread_is_raised_and_leaves_no_partial_sum(monkeypatch):
+    monkeypatch.setattr(threads, "_thread_count", lambda: 2)
+    begun = threading.Event()
+
+    def work(item):
+        if threading.current_thread() is threading.main_thread():
+            return begun.wait(5)
+        begun.set()
+        return np.exp(np.array(1e4))
+
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+        threads.total(work, range(2))
