@@ -17,8 +17,9 @@ from econ_binary.numerics.distributions import two_sided
 from econ_binary.numerics.matrix import Matrix
 from econ_binary.sampling.design import SamplingDesign
 
-# A fit is refused past both: the p-value of the shift, and its size in standard errors.
-LEVEL, MOST_SHIFT = 0.001, 0.5
+# A fit is refused past both of a pair: the p-value of the shift, and its size in standard errors.
+# A few clusters cannot give a tiny p-value, so a large shift needs less evidence.
+LIMITS = ((0.001, 0.5), (0.02, 1.5))
 
 
 def comparison_weights(timing: Timing, weights: Array) -> Array:
@@ -49,7 +50,9 @@ def _imbalance(timing: Timing, weights: Array, clusters: Array) -> Array | None:
 
 def require_stable_cohorts(fit: CellModel, design: SamplingDesign, effect: Quantities) -> None:
     """Refuse if the units' levels are related to their imbalance, by a score test of that."""
-    way = max(design.clusters, key=lambda clusters: clusters.count)
+    number, way = max(enumerate(design.clusters), key=lambda each: each[1].count)
+    if len(design.clusters) > 1:
+        design = design.one_way(number)
     imbalance = _imbalance(fit.timing, fit.weights, way.codes(design.sample.parts.whole("DiD")))
     if imbalance is None:
         return
@@ -66,12 +69,14 @@ def require_stable_cohorts(fit: CellModel, design: SamplingDesign, effect: Quant
     shift = (effect.jacobian @ explained).item() * total / information
     with np.errstate(all="ignore"):
         p_value = two_sided(np.array([total / np.sqrt(variance)]), design.degrees_of_freedom)[0]
-    if p_value < LEVEL and abs(shift) > MOST_SHIFT * np.nan_to_num(effect.std_errors.item()):
-        name, time = way.name, fit.timing.time
+    std_error = np.nan_to_num(effect.std_errors.item())
+    if any(p_value < level and abs(shift) > most * std_error for level, most in LIMITS):
         raise DataError(
-            f"The cohorts' members change over time: the clusters of `{name}` that enter, leave "
-            "or grow differ in their outcomes from the others. DiD would take that for an effect: "
-            f"it adds about {shift:.2g} to the estimate, which is {effect.values.item():.3g}. Keep "
-            f"the clusters that have the same rows and weights in every `{time}`, with fewer "
-            "periods if need be. fit(cluster=, cov_type='cluster') gives the estimate as it is."
+            f"The cohorts' members change over time: the clusters of `{way.name}` that enter, "
+            "leave or grow differ in their outcomes from the others. If that difference lasts, DiD "
+            f"takes it for an effect, and it adds about {shift:.2g} to the estimate, which is "
+            f"{effect.values.item():.3g}. Then keep the clusters that have the same rows and "
+            f"weights in every `{fit.timing.time}`. But that is wrong if they leave because of a "
+            "passing outcome, or if your weights already allow for who leaves. In those cases "
+            "fit(cluster=, cov_type='cluster') gives the estimate as it is."
         )
