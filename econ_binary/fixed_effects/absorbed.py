@@ -184,8 +184,8 @@ class AbsorbedFactors(FixedEffects):
         crossing = self.crossing(sample, ways)
         if len(crossing) == len(self.levels):
             return self.rank
-        if not crossing:
-            return 1
+        if len(crossing) < 2:
+            return self.levels[crossing[0]] if crossing else 1
         tables = sample.blocks.reduce(lambda block: block.absorbed.only(crossing).tables())
         return find_structure(tables).rank
 

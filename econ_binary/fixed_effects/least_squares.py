@@ -57,6 +57,7 @@ class Residualiser:
 
     designs: tuple[Within, ...]
     outcome: Array  # L: the effects that fit y less the offset
+    outcome_sums: Array  # L: D′W times the same
 
     @staticmethod
     def of(sample: Sample, blocks: Partitions[Block], projection: Projection) -> Residualiser:
@@ -73,7 +74,7 @@ class Residualiser:
             for i in range(designs)
         ]
         sums = blocks.reduce(lambda block: block.absorbed.sums(block.weigh(_net(block))))
-        return Residualiser(tuple(withins), projection.solve(sums))
+        return Residualiser(tuple(withins), projection.solve(sums), sums)
 
     def x(self, block: Block, design: int = 0) -> Array:
         return self.designs[design].working(slope_columns(block, design), block.absorbed)
@@ -166,7 +167,8 @@ def _regress(
     residualiser: Residualiser, blocks: Partitions[Block], weight: float
 ) -> tuple[Array, Array, float, float]:
     """Return the point, the bread, and the sums of squares of the residuals and of ỹ."""
-    basis = residualiser.designs[0].basis
+    within = residualiser.designs[0]
+    basis = within.basis
 
     def moments(point: Array, effects: Array, run: Block) -> tuple[Array, float]:
         if basis.identity:
@@ -174,20 +176,25 @@ def _regress(
             x, left = slope_columns(run), run.absorbed.removed(_net(run), effects)
         else:
             x, left = residualiser.x(run), residualiser.y(run)
-        if point.any():
-            left -= x @ point
+        left -= x @ point
         return Matrix.of(x).sums(run.weigh(left)), float(run.weigh(left) @ left)
 
     def summed(point: Array) -> tuple[Array, float]:
         on_run = partial(moments, point, residualiser.effects(point))
         return blocks.reduce(lambda block: block.sum(on_run))
 
-    bread = np.linalg.inv(basis.gram * weight)
-    products, squares = summed(np.zeros(basis.rank))
+    if basis.identity:  # X̃′Wy needs no pass for ỹ, which saves a twentieth of a fit
+        products = blocks.reduce(lambda b: Matrix.of(slope_columns(b)).sums(b.weigh(_net(b))))
+        products = products - residualiser.outcome_sums @ within.fitted
+    else:
+        products, _ = summed(np.zeros(basis.rank))
+    squares = basis.gram * weight
+    bread = np.linalg.inv(squares)
     point = bread @ products
     # One step on the residuals recovers the digits that the normal equations lose.
     products, ssr = summed(point)
-    return point + bread @ products, bread, ssr, squares
+    point = point + bread @ products
+    return point, bread, ssr, ssr + float(point @ squares @ point)
 
 
 def _estimand(absorbed: Absorbed, residualiser: Residualiser, point: Array) -> Estimand:

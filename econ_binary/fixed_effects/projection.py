@@ -179,22 +179,21 @@ class Projection:
         others = [f for f, is_free in enumerate(free) if f != largest and is_free.any()]
         chosen = np.concatenate([free[f] for f in others])
         pieces = [tables.pair(largest, f) for f in others]
-        blocks = [
-            [sparse.diags_array(tables.totals[i]) if i == j else tables.pair(i, j) for j in others]
-            for i in others
-        ]
-        self._among = sparse.block_array(blocks, format="csr")[chosen][:, chosen]  # B′WB
         inverse = self.inverse[self.first]
         cells = sum(piece.nnz for piece in pieces)
         if len(chosen) <= MOST_DENSE_LEVELS and len(inverse) * len(chosen) <= 4 * cells + 1e4:
             dense = [piece.toarray() for piece in pieces]
+            among: Any = np.block(_blocks(tables, others, np.diag, lambda pair: pair.toarray()))
             self._table: Any = dense[0] if len(dense) == 1 else np.hstack(dense)
             self._columns: Array | slice = chosen  # selecting them would copy the table
             products = 0.0
         else:
             self._table = sparse.hstack([piece.tocsr() for piece in pieces], "csr")[:, chosen]
             self._columns = slice(None)
+            blocks = _blocks(tables, others, sparse.diags_array, lambda pair: pair)
+            among = sparse.block_array(blocks, format="csr")
             products = float(np.sum(np.diff(self._table.indptr).astype(float) ** 2))
+        self._among = among[chosen][:, chosen]  # B′WB
         self._affordable = products <= max(MOST_PRODUCTS, 30 * cells)
         if products <= 2 * cells + 1e6 or (self.hard and self._affordable):
             self._form()
@@ -204,16 +203,17 @@ class Projection:
     def _form(self) -> None:
         """Form S, and factorise it if that is cheap."""
         table, inverse = self._table, self.inverse[self.first]
+        # The shift keeps rounding error from breaking the factor. The answer is that of S itself.
+        shift = ROUNDING * self.totals[self.rest]
         if sparse.issparse(table):
             self._schur = self._among - table.T.tocsr() @ (sparse.diags_array(inverse) @ table)
+            self._factorised = _factorise((self._schur + sparse.diags_array(shift)).tocsr())
         else:
             runs = spans(len(table), RUN_ROWS)
             explained: Any = sum((table[run].T * inverse[run]) @ table[run] for run in runs)
-            self._schur = self._among - sparse.csr_array(explained[self._columns][:, self._columns])
+            self._schur = self._among - explained[self._columns][:, self._columns]
+            self._factorised = _factorise_dense(self._schur + np.diag(shift))
         self._diagonal = self._schur.diagonal()
-        # The shift keeps rounding error from breaking the factor. The answer is that of S itself.
-        shifted = self._schur + sparse.diags_array(ROUNDING * self.totals[self.rest])
-        self._factorised = _factorise(shifted.tocsr())
 
     def _spread(self, effects: Array) -> Array:
         """Return diag(1/a) C times effects of B."""
@@ -318,6 +318,22 @@ class Projection:
             null[self.rest] = vectors / root
             null[self.first] = -self._spread(vectors / root)
         return null
+
+
+def _blocks(
+    tables: Tables, factors: list[int], diagonal: Callable[..., Any], pair: Callable[..., Any]
+) -> list[list[Any]]:
+    return [
+        [diagonal(tables.totals[i]) if i == j else pair(tables.pair(i, j)) for j in factors]
+        for i in factors
+    ]
+
+
+def _factorise_dense(matrix: Array) -> Callable[[Array], Array]:
+    try:
+        return functools.partial(linalg.cho_solve, linalg.cho_factor(matrix), check_finite=False)
+    except ValueError:  # it is not definite, or not finite
+        raise _not_definite() from None
 
 
 def _factorise(matrix: Any) -> Callable[[Array], Array] | None:
