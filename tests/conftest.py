@@ -1,3 +1,5 @@
+import gc
+
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -75,3 +77,9 @@ def close_figures():
     from matplotlib import pyplot
 
     pyplot.close("all")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the imported modules, which it would search again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)

@@ -108,6 +108,7 @@ def assert_same(found, expected):
     assert_allclose(found.bse, expected.bse[names], rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4 * len(NAMES)))
 def test_features_together_equal_a_plain_fit(seed, tmp_path):
     drawn = Combination.drawn(seed)
