@@ -89,6 +89,7 @@ def test_plots(name):
     assert all(isinstance(ax, Axes) and ax.get_xlabel() and ax.get_ylabel() for ax in axes)
 
 
+@pytest.mark.slow
 @having(but="long grouped")
 def test_frequency_weights_repeat_the_rows(name):
     data = data_for(name)
@@ -104,6 +105,7 @@ def test_frequency_weights_repeat_the_rows(name):
         pd.testing.assert_frame_equal(a, b, rtol=1e-6)
 
 
+@pytest.mark.slow
 @having(but="hard", predicts=False)
 def test_survey_weights_are_free_of_scale(name):
     data = data_for(name)
@@ -194,6 +196,7 @@ def test_margins_are_differences_of_predictions(name):
     assert_allclose(res.average_prediction().params, mean_prediction(name, res, data))
 
 
+@pytest.mark.slow
 @having("errors", but="absorbed")  # models/panel compares their errors with those of dummies
 def test_delta_method_errors_match_a_numerical_jacobian(name):
     res = fitted(name)
@@ -254,6 +257,7 @@ def test_the_three_tests_are_close(name):
     assert_allclose(tests["statistic"], tests["statistic"].mean(), rtol=0.15)
 
 
+@pytest.mark.slow
 @having("likelihood", but="absorbed", predicts=False)
 def test_every_optimiser_reaches_the_maximum(name):
     res = fitted(name)
@@ -279,6 +283,7 @@ def test_crosscheck(name):
     assert ("no counterpart" in repr(report)) != claims(name, "counterpart")
 
 
+@pytest.mark.slow
 @having(but="hard share")
 def test_cross_validation_beats_the_baseline(name):
     found = eb.cross_validate(fitted(name).model, folds=4, fit_options=fit_options(name))

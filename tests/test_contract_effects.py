@@ -59,6 +59,7 @@ def test_ratios_are_of_average_predictions(name):
         assert_allclose(found.conf_low * found.conf_high, expected**2)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*only 2 clusters", "ignore:The strength of the instruments")
 @having("errors")
 def test_unconditional_errors_are_the_response_to_reweighting(name):
@@ -102,6 +103,7 @@ def test_a_pairwise_difference_is_a_contrast(name):
     assert_allclose(found.adjusted_pvalues("bonferroni"), adjusted, rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Logit", "cauchit", "LPM", "OrderedProbit"])
 @pytest.mark.parametrize("terms", ["x + C(town, Sum)", "x + town + x:town"])
 def test_the_levels_of_a_wide_factor_equal_a_pass_for_each(name, terms, monkeypatch):

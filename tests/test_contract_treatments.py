@@ -72,6 +72,7 @@ def test_a_collinear_column_changes_nothing(name):
     assert_same(fit_treatment(name, terms="x + z + I(x + z)"), fit_treatment(name), 1e-6)
 
 
+@pytest.mark.slow
 def test_covariances_roughly_agree(name):
     plain = fit_treatment(name, errors={"cluster": "firm", "cov_type": "cluster"})
     one_step, refitted, drawn = (
@@ -105,6 +106,7 @@ def test_joins_and_pools(name):
     assert_allclose(eb.pool([first, second]).params, (first.params + second.params) / 2)
 
 
+@pytest.mark.slow
 def test_a_dask_frame_is_fitted_or_refused(name):
     frame = dd.from_pandas(DATA, npartitions=3)
     with dask.config.set(scheduler="synchronous"):

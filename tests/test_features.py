@@ -69,6 +69,7 @@ def test_an_offset_is_refused_where_it_is_not_claimed(name):
         fit(name, offset="shift")
 
 
+@pytest.mark.slow
 @having(predicts=False)
 def test_a_dask_frame_is_fitted_or_refused(name):
     frame = dd.from_pandas(data_for(name), npartitions=2)

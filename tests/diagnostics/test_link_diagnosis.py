@@ -144,6 +144,7 @@ def test_it_is_quiet_on_a_true_model(design):
     assert sum(map(bool, found)) <= stats.binom.ppf(0.995, samples, 0.10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [eb.LPM, eb.Logit, eb.FirthLogit, eb.FractionalProbit])
 def test_the_advice_comes_first_and_each_step_is_folded(frame, model):
     report = model(FORMULA, frame).fit().diagnose()

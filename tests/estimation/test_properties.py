@@ -91,6 +91,7 @@ def is_separated(x, y):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(
     seeds,

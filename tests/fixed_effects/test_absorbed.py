@@ -281,6 +281,7 @@ def test_the_correction_is_the_published_one():
     assert res.margins().params["x"] == pytest.approx((slope * w.sum() - bias) / len(DATA))
 
 
+@pytest.mark.slow
 def test_corrected_slopes_are_centred_and_their_intervals_cover():
     runs, found = 40, []
     large = np.random.default_rng(0).normal(size=400_000) * np.sqrt(1.5**2 + 0.98)  # x + effect

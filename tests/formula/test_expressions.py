@@ -68,6 +68,7 @@ DTYPES = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(
     st.integers(0, 1000),

@@ -19,6 +19,7 @@ def with_towns(frame, twin):
     return clean, clean.assign(town=clean.town.mask((frame.d == 1) & (frame.index < 100), twin))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("twin", TWINS)
 @pytest.mark.parametrize("term", ["town", "C(town)", "I(town == 'Zürich')"])
 @pytest.mark.parametrize(
@@ -119,6 +120,7 @@ LONG_IDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", LONG_IDS)
 @pytest.mark.parametrize(
     "fit",

@@ -117,6 +117,7 @@ def single_precision_panel():
     return data.astype({"age": "float32", "total": "float32"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("term", ["I(age / 10)", "center(age)", "I(age - 40)"])
 @pytest.mark.parametrize("model", [eb.LPM, eb.Logit])
 def test_a_term_inherits_the_precision_of_its_column(model, term):

@@ -90,6 +90,7 @@ def test_dask_gives_the_same(model):
     assert_allclose(*(res.margins(unconditional=True).bse for res in fits))
 
 
+@pytest.mark.slow
 @having("errors", but="skewed simulated", predicts=False)
 def test_every_model_is_near_its_refits(name):
     res = fit(name, data_for(name)).with_covariance(cluster="firm")

@@ -27,6 +27,7 @@ def test_equals_sandwich_in_r_with_t_tests(model):
 
 
 # A scobit needs all 400 rows, and a simulated fit to fewer rows deals its draws differently.
+@pytest.mark.slow
 @having("errors", but="skewed simulated", predicts=False)
 def test_every_model_equals_its_refits(name):
     data = data_for(name)

@@ -176,6 +176,7 @@ def test_processes_do_not_change_the_scores(frame):
     )
 
 
+@pytest.mark.slow
 def test_high_degrees_separate_and_are_counted(frame):
     with pytest.warns(eb.EconBinaryWarning, match="separated"):
         curve = eb.overfitting_curve(

@@ -11,6 +11,7 @@ from statsmodels.stats import diagnostic
 import econ_binary as eb
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
 def test_the_tests_match_statsmodels(mroz):
     report, theirs = eb.LPM(MROZ, mroz).fit().diagnose(), smf.ols(MROZ, mroz).fit()

@@ -136,6 +136,7 @@ def test_multinomial(frame):
     assert_allclose(ratios[["[1]x", "[2]x"]], np.exp(theirs.params.loc["x"]), rtol=1e-8)
 
 
+@pytest.mark.slow
 @threadpool_limits.wrap(limits=2)
 def test_large_data_takes_the_same_answer_twice():
     """Enough rows for the subsample start, threads, and a factor kept as codes."""

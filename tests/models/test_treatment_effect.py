@@ -50,6 +50,7 @@ def by_hand(frame, link, method, on):
     return theta[-2:], -np.linalg.solve(slope, equations(theta).T)[-2:].T
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("on", ["all", "treated"])
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("link", LINKS)

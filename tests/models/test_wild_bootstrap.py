@@ -104,6 +104,7 @@ def test_refusals():
             model.fit(**options).wild_test(hypothesis)
 
 
+@pytest.mark.slow
 def test_holds_its_level_with_eight_clusters_where_the_t_test_does_not():
     rng = np.random.default_rng(0)
     state = np.repeat(np.arange(8), [10, 15, 20, 25, 30, 40, 60, 100])

@@ -42,6 +42,7 @@ def objectives():
     return found | {"loglog": lambda: eb.Binary("y ~ x + z", simulate(), link="loglog").fit()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", objectives())
 def test_score_and_hessian_are_derivatives_of_the_likelihood(name):
     fit = objectives()[name]()._equations
@@ -81,6 +82,7 @@ def test_links_are_exact_in_the_tails(name, y):
     links.Link._check(links.LINKS[name])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("h", "k", "rho"), list(itertools.product([-12, -3, 0.5], [-8, 0, 2], [-0.95, -0.3, 0.6, 0.99]))
 )

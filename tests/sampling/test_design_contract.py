@@ -26,6 +26,7 @@ def test_every_fit_with_clusters_takes_the_design_too():
     assert [name for name, own in clustered.items() if {"strata", "fpc", "lonely"} - set(own)] == []
 
 
+@pytest.mark.slow
 @having()
 def test_a_subset_is_the_same_as_filtering(name):
     data = data_for(name)
@@ -66,6 +67,7 @@ def surveyed(name):
     return data.assign(stratum=data.firm % 5, half=data.firm % 2, nearly_all=1 - 1e-6)
 
 
+@pytest.mark.slow
 @having("errors")
 def test_everything_takes_the_designs_degrees_of_freedom(name, tmp_path):
     data = surveyed(name)
@@ -89,6 +91,7 @@ def test_everything_takes_the_designs_degrees_of_freedom(name, tmp_path):
     assert_allclose(loaded.predict(data), res.predict(data))
 
 
+@pytest.mark.slow
 @having("errors")
 def test_the_bootstrap_follows_the_design(name):
     # Of two PSUs it draws one. Near a census the weights then move so little that each replicate
@@ -103,6 +106,7 @@ def test_the_bootstrap_follows_the_design(name):
     assert_allclose(abs(draws.iloc[0] - res.params) / usual, res.bse / usual, atol=0.05)
 
 
+@pytest.mark.slow
 @having()
 def test_cross_validation_keeps_to_the_subset(name):
     data = data_for(name)

@@ -68,6 +68,7 @@ def test_other_statistics_follow_the_replicates(survey):
         res.optimism()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::econ_binary.EconBinaryWarning")
 @having("errors", predicts=False)
 def test_every_model_takes_replicate_weights(name):

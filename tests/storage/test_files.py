@@ -56,6 +56,7 @@ def test_a_loaded_result_is_the_original(name, reopened):
         assert twin.predict_interval(data).equals(res.predict_interval(data))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings(
     "ignore:A saved file does not hold the means", "ignore:The errors are NaN"
 )
@@ -98,6 +99,7 @@ def test_whatever_needs_rows_says_so(name, reopened):
         twin.model.fit()
 
 
+@pytest.mark.slow
 @having(but="example", predicts=False)
 def test_a_file_holds_no_rows(name, path):
     data = data_for(name)

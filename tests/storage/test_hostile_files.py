@@ -102,6 +102,7 @@ def test_objects_that_each_hold_the_one_before_twice_are_refused(tmp_path):
         eb.load(tmp_path / "fit.json")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", FOLDERS, ids=["format 1", "format 2"])
 def test_a_file_that_lacks_a_field_is_refused_or_gives_the_same(tmp_path, folder):
     path, source, refused = tmp_path / "fit.json", folder / "logit-jackknife.json", 0

@@ -86,6 +86,7 @@ def test_it_agrees_with_mlogit_on_unscaled_prices():
     assert res.llf == pytest.approx(theirs["llf"], abs=1)
 
 
+@pytest.mark.slow
 def test_the_likelihood_and_its_errors_are_those_of_quadrature():
     res = panel_fit()
     b = res.params.to_numpy()

@@ -150,6 +150,7 @@ def profile(data, deviation):
     return -optimize.minimize_scalar(loss, bounds=(-1, 1), options={"xatol": 1e-3}).fun
 
 
+@pytest.mark.slow
 def test_the_highest_peak_is_found_with_very_uneven_groups():
     rng, with_two_peaks = np.random.default_rng(0), 0
     for _ in range(20):
