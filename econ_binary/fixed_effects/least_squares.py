@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -57,7 +57,7 @@ class Residualiser:
 
     designs: tuple[Within, ...]
     outcome: Array  # L: the effects that fit y less the offset
-    outcome_sums: Array  # L: D′W times the same
+    outcome_sums: Array  # L: each level's weighted sum of y less the offset
 
     @staticmethod
     def of(sample: Sample, blocks: Partitions[Block], projection: Projection) -> Residualiser:
@@ -112,7 +112,7 @@ class AbsorbedSquares(LeastSquares):
     memory: Refits = field(default_factory=Refits)
 
     def scores(self) -> Scores:
-        return _WithinScores(self.residualiser, self.point, self.residualiser.effects(self.point))
+        return _WithinScores(self.residualiser, self.point)
 
     def refit(self, weights: Array) -> Array | None:
         return self.memory.recall(weights, self._refit)
@@ -143,9 +143,14 @@ class AbsorbedSquares(LeastSquares):
 
 @dataclass(frozen=True)
 class _WithinScores(GroupedScores):
+    """A row's score is x̃ times its residual. Their sums by cluster need no X̃."""
+
     residualiser: Residualiser
     point: Array
-    effects: Array  # that go with the point
+
+    @cached_property
+    def effects(self) -> Array:
+        return self.residualiser.effects(self.point)
 
     def __call__(self, block: Block) -> list[tuple[Matrix, Array]]:
         x, residuals = self.residualiser.x(block), self.residualiser.y(block)

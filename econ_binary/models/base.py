@@ -418,7 +418,11 @@ class Model(Displayed):
             return error
 
     def _threads(self) -> AbstractContextManager[None]:
-        """Absorbed effects put a small product between every two passes. This saves a quarter."""
+        """Keep BLAS on one thread during a large fit with absorbed effects.
+
+        Such a fit has a small matrix product between every two passes over the rows, so this
+        saves a quarter of its time.
+        """
         return threads.instead_of_blas(self._sample.rows_used if self._sample.spec.absorbed else 0)
 
     def _document(self) -> list[Element]:

@@ -122,10 +122,10 @@ class Dummies:
         """Return D′WV, for n values or n × k. Without values, return each level's weight."""
         if values is not None:
             return self._sums(values, weights)
-        return self._rows.copy() if weights is None else self._sums(weights, None)
+        return self._level_sizes.copy() if weights is None else self._sums(weights, None)
 
     @cached_property
-    def _rows(self) -> Array:
+    def _level_sizes(self) -> Array:
         return self._sums(None, None)
 
     def _sums(self, values: Array | None, weights: Array | None) -> Array:

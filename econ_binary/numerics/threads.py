@@ -39,8 +39,10 @@ def _thread_count() -> int:
     # A Dask worker's threads already fill the cores. The BLAS setting carries the user's limit.
     if threading.current_thread() is not threading.main_thread():
         return 1
+    if _taken_from_blas:
+        return _taken_from_blas
     allowed = [library.num_threads for library in _blas().lib_controllers]
-    return _taken_from_blas or min([MOST_THREADS, os.cpu_count() or 1, *allowed])
+    return min([MOST_THREADS, os.cpu_count() or 1, *allowed])
 
 
 def _one_blas_thread() -> AbstractContextManager[Any]:
@@ -49,7 +51,7 @@ def _one_blas_thread() -> AbstractContextManager[Any]:
 
 @contextmanager
 def instead_of_blas(rows: int) -> Iterator[None]:
-    """Hold BLAS to one thread between our passes too, if they are over so many rows.
+    """Hold BLAS to one thread between our passes too, if ``rows`` is large enough for those.
 
     After each product its threads spin for a while, on the cores that our next pass needs.
     """
