@@ -198,13 +198,7 @@ def other_rows(coder: Coder, data: Any) -> tuple[Sample, list[Note]]:
 
     def tally(part: Part) -> tuple[int, int, int, float, dict[str, int]]:
         rows = part.rows
-        return (
-            len(rows.frame),
-            len(rows),
-            rows.weightless,
-            part.block.row_weights.sum(),
-            rows.missing,
-        )
+        return len(rows.frame), len(rows), rows.weightless, part.block.total_weight, rows.missing
 
     given, used, weightless, total, missing = parts.reduce(tally)
     dropped = {}

@@ -474,7 +474,7 @@ class Block:
 
     @property
     def total_weight(self) -> float:
-        return len(self) if self.weights is None else float(self.weights.sum())
+        return float(len(self) if self.weights is None else self.weights.sum())
 
     @property
     def row_offsets(self) -> Array | float:

@@ -454,7 +454,7 @@ class Sample:
 
     def _on(self, parts: Partitions[Part], scale: float) -> Sample:
         """Return the sample on other rows, with the weights scaled to their observations."""
-        used, weight = parts.reduce(lambda part: (len(part.block), part.block.row_weights.sum()))
+        used, weight = parts.reduce(lambda part: (len(part.block), part.block.total_weight))
         nobs = self.spec.weights.observations(used, weight)
         if used and nobs != weight:
 

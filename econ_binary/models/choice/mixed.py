@@ -214,7 +214,7 @@ class MixedLogit(ChoiceModel):
         slopes[fixed, : basis.rank] = basis.transform
         slopes[columns, basis.rank + np.arange(count)] = 1
         working = replace(gaps, x=gaps.x @ slopes)
-        gram = (working.x.T * block.row_weights) @ working.x / block.row_weights.sum()
+        gram = (working.x.T * block.row_weights) @ working.x / block.total_weight
         start = np.linalg.solve(slopes[logit_map.shown], logit_map.values(maximise(logit).point))
         mixing = Normals(basis.rank + np.arange(count), lognormal)
         labels = [logit_map.parameters[j].label for j in columns]

@@ -60,9 +60,7 @@ class LPMResult(InferenceResult["LPM"]):
         def sums(block: Block) -> Array:
             y = block.y - block.row_offsets
             squares = y * y + (mean_square(block.y) - block.y * block.y)
-            return np.array(
-                [block.row_weights.sum(), block.weigh(y).sum(), block.weigh(squares).sum()]
-            )
+            return np.array([block.total_weight, block.weigh(y).sum(), block.weigh(squares).sum()])
 
         return self._equations.weighted_blocks.reduce(sums)
 

@@ -108,7 +108,7 @@ class Structure:
         groups = list({t.columns: t.groups(part.rows) for t in terms}.items())
         by_term = [dict(groups)[term.columns] for term in terms]
         names, raw = [t.names(sample) for t in terms], [t.z(part.block) for t in terms]
-        root = np.sqrt(part.block.row_weights / part.block.row_weights.sum())[:, None]
+        root = np.sqrt(part.block.row_weights / part.block.total_weight)[:, None]
         for term, own in zip(terms, by_term, strict=True):
             alike = [i for i, g in enumerate(by_term) if np.array_equal(g.codes, own.codes)]
             columns = [name for i in alike for name in names[i]]
