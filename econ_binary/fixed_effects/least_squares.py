@@ -112,7 +112,9 @@ class AbsorbedSquares(LeastSquares):
     memory: Refits = field(default_factory=Refits)
 
     def scores(self) -> Scores:
-        return _WithinScores(self.residualiser, self.point)
+        if self.residualiser.designs[0].basis.identity:
+            return _WithinScores(self.residualiser, self.point)
+        return partial(_scores, self.residualiser, self.point)
 
     def refit(self, weights: Array) -> Array | None:
         return self.memory.recall(weights, self._refit)
@@ -130,7 +132,7 @@ class AbsorbedSquares(LeastSquares):
         return None if point is None else working_point(original, basis.transform @ point)
 
     def _solve(self, residualiser: Residualiser, block: Block) -> Array | None:
-        return _regress(residualiser, InMemory(block), block.row_weights.sum())[0]
+        return _regress(residualiser, InMemory(block), block.total_weight)[0]
 
     def including(self, jacobian: Array, kind: str) -> tuple[Equations, Array]:
         within = self.residualiser.designs[0]
@@ -141,9 +143,16 @@ class AbsorbedSquares(LeastSquares):
         )
 
 
+def _scores(residualiser: Residualiser, point: Array, block: Block) -> list[tuple[Matrix, Array]]:
+    """A row's score is x̃ times its residual."""
+    x, residuals = residualiser.x(block), residualiser.y(block)
+    residuals -= x @ point
+    return [(Matrix.of(x), residuals)]
+
+
 @dataclass(frozen=True)
 class _WithinScores(GroupedScores):
-    """A row's score is x̃ times its residual. Their sums by cluster need no X̃."""
+    """The scores where the basis leaves the columns as they are. Sums by cluster need no X̃."""
 
     residualiser: Residualiser
     point: Array
@@ -153,16 +162,10 @@ class _WithinScores(GroupedScores):
         return self.residualiser.effects(self.point)
 
     def __call__(self, block: Block) -> list[tuple[Matrix, Array]]:
-        x, residuals = self.residualiser.x(block), self.residualiser.y(block)
-        residuals -= x @ self.point
-        return [(Matrix.of(x), residuals)]
+        return _scores(self.residualiser, self.point, block)
 
     def group_sums(self, block: Block, weights: Array, groups: Array, count: int) -> Array:
-        within = self.residualiser.designs[0]
-        if not within.basis.identity:
-            [(x, residuals)] = self(block)
-            return np.asarray(x.group_sums(residuals * weights, groups, count))
-        columns = slope_columns(block)
+        within, columns = self.residualiser.designs[0], slope_columns(block)
         weighted = block.absorbed.removed(_net(block) - columns @ self.point, self.effects)
         weighted *= weights
         return block.absorbed.removed_sums(columns, within.fitted, weighted, groups, count)
