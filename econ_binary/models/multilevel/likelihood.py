@@ -328,11 +328,11 @@ class Multilevel(Objective):
         if not self._differences:
             return (self._own_share(point, row_weights) for row_weights in weights)
         sets = sparse.vstack([sparse.csr_array(row_weights[None]) for row_weights in weights])
+        design = self._design_in_sample_order()
 
         def gradients_at(at: Array) -> Array:
-            return np.hstack(
-                [sets @ (x.toarray() * slope[:, None]) for x, slope in self._row_scores(at)]
-            )
+            pairs = self._row_scores(design, at)
+            return np.hstack([sets @ (x.toarray() * slope[:, None]) for x, slope in pairs])
 
         self.sums(point)  # so that the next modes are exact
         gradients = gradients_at(point)
@@ -357,14 +357,16 @@ class Multilevel(Objective):
         ordered[..., self.order] = values
         return ordered
 
-    def _row_scores(self, point: Array) -> list[tuple[Matrix, Array]]:
+    def _design_in_sample_order(self) -> Matrix:
+        return self.rows.design.take(np.argsort(self.order))
+
+    def _row_scores(self, design: Matrix, point: Array) -> list[tuple[Matrix, Array]]:
         each = [chunk.evaluate(point, self.points)[1] for chunk in self.chunks]
         in_index, further = map(self._in_sample_order, zip(*each, strict=True))
-        design = self.rows.design.take(np.argsort(self.order))
         return [(design, in_index / self.counts), (Matrix.of(further.T), 1 / self.counts)]
 
     def scores(self, point: Array) -> Scores:
-        pairs = self._row_scores(point)
+        pairs = self._row_scores(self._design_in_sample_order(), point)
         return lambda block: pairs
 
     def effects(self, point: Array, combinations: Array) -> Array:
