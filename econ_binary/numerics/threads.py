@@ -18,7 +18,7 @@ from econ_binary.numerics.partitions import add
 T = TypeVar("T")
 U = TypeVar("U")
 MOST_THREADS = 8  # the passes are bound by memory traffic well before this
-LEAST_ROWS = 2**16
+LEAST_ROWS = 2**16  # with fewer, handing work to a thread costs more than it saves
 _taken_from_blas = 0  # its threads, while `instead_of_blas` holds it to one
 
 

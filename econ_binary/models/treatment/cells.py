@@ -140,7 +140,9 @@ class Timing:
             who = "the never treated" if is_never else f"cohort {spelled(self.label(start))}"
             when = listing((spelled(self.label(now)) for now in nows[starts == start]), "", 4)
             words.append(f"{who} in {self.time} = {when}")
-        return "; ".join(words[:3]) + "; and other cohorts" * (len(words) > 3)
+        if len(words) > 3:
+            words[3:] = ["and other cohorts"]
+        return "; ".join(words)
 
     def require_comparisons(self) -> None:
         if not len(self.treated):

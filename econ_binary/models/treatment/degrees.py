@@ -13,6 +13,8 @@ from econ_binary.common import Array
 from econ_binary.models.treatment.cells import CellModel
 from econ_binary.sampling.design import SamplingDesign
 
+FEW_IN_A_COHORT = 20  # clusters
+
 
 @dataclass(frozen=True)
 class CohortDegrees:
@@ -33,6 +35,10 @@ class CohortDegrees:
         totals, squares = sizes.sum(axis=1), (sizes * sizes).sum(axis=1)
         counts = {int(s): totals[s] ** 2 / squares[s] for s in np.flatnonzero(totals)}
         return CohortDegrees(fit, counts, way.count - 1)
+
+    @property
+    def has_small_cohort(self) -> bool:
+        return min(self.clusters.values()) < FEW_IN_A_COHORT
 
     @cached_property
     def _informations(self) -> list[sparse.csr_array]:

@@ -69,7 +69,6 @@ UNIFORM_CELLS = NoteKind(
     "An estimate that rests mostly on such cells has no standard error.",
     warns=True,
 )
-FEW_IN_A_COHORT = 20  # clusters
 ROUNDING = 1e-12  # of a probability: what is left where two equal shares are subtracted
 LEADS = NoteKind(
     "leads",
@@ -114,7 +113,7 @@ class CellEffects:
     def of(
         fit: CellModel, covariance: Covariance, degrees: CohortDegrees | None, measure: Measure
     ) -> CellEffects:
-        if degrees and min(degrees.clusters.values()) >= FEW_IN_A_COHORT:
+        if degrees and not degrees.has_small_cohort:
             degrees = None
         return CellEffects(*fit.effects(covariance, measure), fit.is_uniform, degrees)
 
@@ -304,7 +303,7 @@ def _covariance(
 ) -> tuple[Covariance, CohortDegrees | None]:
     """With few clusters in a cohort the usual clustered variance is too small, so take CR3."""
     degrees = CohortDegrees.of(fit, design)
-    is_few = asked.kind is None and degrees and min(degrees.clusters.values()) < FEW_IN_A_COHORT
+    is_few = asked.kind is None and degrees and degrees.has_small_cohort
     chosen = replace(asked, kind="CR3") if is_few else asked
     covariance = estimate_covariance(
         fit.equations, chosen, replace(design, sample=fit.equations.sample)
